@@ -1,0 +1,1 @@
+"""A local AWS and Kubernetes on which the real Pulumi CLI runs with no account."""

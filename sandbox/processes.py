@@ -1,0 +1,62 @@
+"""Child processes that never outlive whoever started them."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+Argv = Sequence[str | Path]
+
+# prctl(PR_SET_PDEATHSIG, SIGKILL), in a process of its own since preexec_fn is unsafe with threads.
+_DIE_WITH_PARENT = """
+import ctypes, os, sys
+ctypes.CDLL(None).prctl(1, 9)
+if os.getppid() == int(sys.argv[1]):
+    os.execvp(sys.argv[2], sys.argv[2:])
+"""
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def wait_until(predicate: Callable[[], object], what: str, timeout: float = 60) -> None:
+    deadline = time.monotonic() + timeout
+    while not predicate():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting for {what} after {timeout:g} s")
+        time.sleep(0.05)
+
+
+def tethered(argv: Argv) -> list[str]:
+    """Wrap a command so that Linux kills it when the thread that started it ends."""
+    wrapper = [sys.executable, "-ISc", _DIE_WITH_PARENT, str(os.getpid())]
+    return [*(wrapper if sys.platform == "linux" else []), *map(str, argv)]
+
+
+@contextmanager
+def running(
+    argv: Argv, *, log: Path, env: Mapping[str, str] | None = None
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Run a server for the length of the block, with its output in `log`."""
+    with log.open("ab") as output:
+        # In its own session Ctrl-C does not reach it, so its clients can wind down first.
+        process = subprocess.Popen(
+            tethered(argv),
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    try:
+        yield process
+    finally:
+        process.kill()  # its state is thrown away, so a graceful stop would only be slower
+        process.wait()
