@@ -1,0 +1,86 @@
+"""Made-up statuses, since neither KubeRay's operator nor Volcano can run in the sandbox.
+
+Nothing here starts a pod or judges a spec. A status shows only that a program waits for the
+right thing, never that the workload would become ready.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from sandbox.kubernetes.client import ApiError, Client, Object, address
+
+_QUEUE = ("scheduling.volcano.sh/v1beta1", "Queue")
+
+
+def _conditions(statuses: dict[str, bool], **extra: int) -> list[Object]:
+    common = {"reason": "Sandbox", "message": "", "lastTransitionTime": "2000-01-01T00:00:00Z"}
+    return [{"type": name, "status": str(on), **common, **extra} for name, on in statuses.items()]
+
+
+def _cluster(cluster: Object) -> Object:
+    # KubeRay writes no status when only the generation has moved (utils/consistency.go).
+    return cluster.get("status") or {
+        "state": "ready",
+        "observedGeneration": cluster["metadata"]["generation"],
+        "conditions": _conditions({"RayClusterProvisioned": True, "HeadPodReady": True}),
+    }
+
+
+def _job(job: Object) -> Object:
+    return job.get("status") or {
+        "dashboardURL": f"{job['metadata']['name']}.invalid:8265",
+        "jobDeploymentStatus": "Complete",
+        "jobStatus": "SUCCEEDED",
+    }
+
+
+def _service(service: Object) -> Object:
+    # Its conditions carry the generation, so KubeRay does write after every edit.
+    observed = {"observedGeneration": service["metadata"]["generation"]}
+    ready = {"Ready": True, "UpgradeInProgress": False}
+    return {**observed, "conditions": _conditions(ready, **observed)}
+
+
+_STATUSES: dict[tuple[str, str], Callable[[Object], Object]] = {
+    ("ray.io/v1", "RayCluster"): _cluster,
+    ("ray.io/v1", "RayJob"): _job,
+    ("ray.io/v1", "RayService"): _service,
+    _QUEUE: lambda queue: queue.get("status") or {"state": "Open"},
+}
+
+
+def write_statuses(client: Client) -> None:
+    """One pass over the cluster."""
+    for name in ("root", "default"):
+        # Refused until the CRD exists, and again once the queue does.
+        with suppress(ApiError):
+            if not client.get(*_QUEUE, name):
+                queue = {"apiVersion": _QUEUE[0], "kind": _QUEUE[1], "metadata": {"name": name}}
+                client.create(queue | {"spec": {"weight": 1}})
+    for kind, status_of in _STATUSES.items():
+        # An object or its CRD may go at any moment; the next pass takes up the rest.
+        with suppress(ApiError):
+            for obj in client.list(*kind):
+                status = status_of(obj)
+                if not status.items() <= obj.get("status", {}).items():
+                    client.patch(*address(obj), body={"status": status}, subresource="status")
+
+
+@contextmanager
+def status_writer(client: Client, pause: threading.Lock) -> Iterator[None]:
+    """Keep writing statuses, except while someone else holds `pause`."""
+    stop = threading.Event()
+
+    def run() -> None:
+        while not stop.wait(0.25):
+            with pause:
+                write_statuses(client)
+
+    thread = threading.Thread(target=run, name="status writer", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
