@@ -1,7 +1,9 @@
 """What stands for a Helm chart in the sandbox: its CRDs, and a ConfigMap of its values."""
 
+import hashlib
 import json
 import re
+import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -11,7 +13,7 @@ from typing import Any
 import yaml
 
 from sandbox.kubernetes.client import Object
-from sandbox.tools import UPSTREAM
+from sandbox.tools import CACHE, UPSTREAM
 
 CRD = ("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 
@@ -63,7 +65,8 @@ class Chart:
     def crds(self) -> list[Object]:
         """The CRDs, each with a reference in place of its schema; see `with_schemas`."""
         if self.folder is None:
-            return [self._schemaless(kind) for kind in self._source.scopes]
+            group, version = self._source.group, self._source.version
+            return [schemaless_crd(group, version, *item) for item in self._source.scopes.items()]
         return [
             _replace_schemas(_load(path), {"$ref": str(path.relative_to(self.folder.parent))})
             for path in sorted(self.folder.glob("crds/*.yaml"))
@@ -77,27 +80,28 @@ class Chart:
         if unknown := set(_unknown_keys(values, defaults)) - set(self._source.optional_values):
             raise ValueError(f"Chart {self._title} has no value {', '.join(sorted(unknown))}.")
 
-    def _schemaless(self, kind: str) -> Object:
-        plural = f"{kind.lower()}s"
-        anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-        version = {
-            "name": self._source.version,
-            "served": True,
-            "storage": True,
-            "schema": {"openAPIV3Schema": anything},
-            "subresources": {"status": {}},
-        }
-        return {
-            "apiVersion": CRD[0],
-            "kind": CRD[1],
-            "metadata": {"name": f"{plural}.{self._source.group}"},
-            "spec": {
-                "group": self._source.group,
-                "names": {"kind": kind, "plural": plural},
-                "scope": self._source.scopes[kind],
-                "versions": [version],
-            },
-        }
+
+def schemaless_crd(group: str, version: str, kind: str, scope: str) -> Object:
+    plural = f"{kind.lower()}s"
+    anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    served = {
+        "name": version,
+        "served": True,
+        "storage": True,
+        "schema": {"openAPIV3Schema": anything},
+        "subresources": {"status": {}},
+    }
+    return {
+        "apiVersion": CRD[0],
+        "kind": CRD[1],
+        "metadata": {"name": f"{plural}.{group}"},
+        "spec": {
+            "group": group,
+            "names": {"kind": kind, "plural": plural},
+            "scope": scope,
+            "versions": [served],
+        },
+    }
 
 
 def values_config_map(release: str, namespace: str, values: Object) -> Object:
@@ -154,4 +158,13 @@ def _minor(text: str) -> list[int]:
 
 @cache
 def _load(path: Path) -> Any:
-    return yaml.load(path.read_text(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    # KubeRay's CRDs take seconds to parse as YAML, and every run starts new plugin processes.
+    text = path.read_bytes()
+    parsed = CACHE / "charts" / f"{hashlib.sha256(text).hexdigest()}.json"
+    if not parsed.exists():
+        parsed.parent.mkdir(parents=True, exist_ok=True)
+        draft = parsed.with_suffix(f".{uuid.uuid4()}")
+        document = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        draft.write_text(json.dumps(document))
+        draft.replace(parsed)
+    return json.loads(parsed.read_text())

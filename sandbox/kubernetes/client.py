@@ -81,6 +81,9 @@ class Client:
         collection = self._path(*address(obj)).rpartition("/")[0]
         return self.request("POST", f"{collection}?{_options(manager, dry_run)}", obj)
 
+    def replace(self, obj: Object, *, dry_run: bool = False, manager: str = "sandbox") -> Object:
+        return self.request("PUT", f"{self._path(*address(obj))}?{_options(manager, dry_run)}", obj)
+
     def apply(
         self, obj: Object, *, dry_run: bool = False, manager: str = "sandbox", force: bool = False
     ) -> Object:

@@ -24,6 +24,7 @@ from sandbox.kubernetes.waiting import annotation, await_gone, await_ready, time
 from sandbox.plugin import PluginError, from_struct, has_unknowns, to_struct, unwrap_secrets
 
 _MANAGER = "__fieldManager"
+_READ_ONLY = ("creationTimestamp", "generation", "managedFields", "resourceVersion", "uid")
 _REFUSALS = (ApiError, OSError, ValueError)
 
 
@@ -78,7 +79,11 @@ class KubernetesProvider(plugin.Provider):
             obj = diff.as_stored(obj)
         metadata = obj.setdefault("metadata", {})
         if metadata != plugin.UNKNOWN:
+            for key in _READ_ONLY:
+                metadata.pop(key, None)
             if not metadata.get("name"):  # metadata/naming.go
+                if _is_patch(request):
+                    raise PluginError("patch resources require `.metadata.name` to be set")
                 suffix = request.randomSeed.hex()[:8] or secrets.token_hex(4)
                 metadata["name"] = f"{request.urn.split('::')[-1]}-{suffix}"
                 if annotation(olds, "autonamed"):
@@ -137,7 +142,7 @@ class KubernetesProvider(plugin.Provider):
             live.pop("status", None)
             return provider_pb2.CreateResponse(properties=_state(live, request.properties, manager))
         with self._partial_failure(context, live, request.properties, manager):
-            live = self._settle(live, timeout_seconds(request.timeout, obj))
+            live = self._settle(live, obj, request.timeout)
         plugin.journal("create", request.urn)
         state = _state(live, request.properties, manager)
         return provider_pb2.CreateResponse(id=_id(live), properties=state)
@@ -158,7 +163,7 @@ class KubernetesProvider(plugin.Provider):
                 preview=request.preview,
             )
             if not request.preview:
-                live = self._settle(live, timeout_seconds(request.timeout, obj))
+                live = self._settle(live, obj, request.timeout)
                 plugin.journal("update", request.urn)
         return provider_pb2.UpdateResponse(properties=_state(live, request.news, manager))
 
@@ -188,15 +193,23 @@ class KubernetesProvider(plugin.Provider):
         if not _is_patch(request):
             self.client.delete(*address(live))
             await_gone(self.client, live, timeout_seconds(request.timeout, live))
-        elif self.client.get(*address(live)):
+        else:
+            # ssa.Relinquish does not look first, so it brings a missing object back, empty.
             identity = {"apiVersion": "", "kind": "", "metadata": {"name": "", "namespace": ""}}
-            self.client.apply(diff.prune(live, identity), manager=live[_MANAGER])
+            try:
+                self.client.apply(diff.prune(live, identity), manager=live[_MANAGER])
+            except ApiError as error:
+                if error.status != 404:
+                    raise
         plugin.journal("delete", request.urn)
         return empty_pb2.Empty()
 
-    def _settle(self, live: Object, timeout: float) -> Object:
+    def _settle(self, live: Object, inputs: Object, custom_timeout: float) -> Object:
         writing.invent_load_balancer(self.client, live)
-        return await_ready(self.client, live, timeout)
+        # Unlike waitFor, this counts only in the resource's own inputs (metadata/overrides.go).
+        if annotation(inputs, "skipAwait") == "true":
+            return live
+        return await_ready(self.client, live, timeout_seconds(custom_timeout, inputs))
 
     @contextmanager
     def _partial_failure(

@@ -11,7 +11,7 @@ import trustme
 import urllib3
 import yaml
 
-from sandbox.kubernetes.charts import Chart, with_schemas
+from sandbox.kubernetes.charts import Chart, schemaless_crd, with_schemas
 from sandbox.kubernetes.client import ApiError, Client
 from sandbox.kubernetes.statuses import status_writer
 from sandbox.kubernetes.waiting import await_ready
@@ -32,6 +32,13 @@ class ApiServer(Client):
         """Install a chart's CRDs, over those of any other version."""
         for crd in Chart(chart, version).crds():
             await_ready(self, self.apply(with_schemas(crd), force=True), timeout=60)
+
+    def install_schemaless_crd(
+        self, api_version: str, kind: str, scope: str = "Namespaced"
+    ) -> None:
+        """Serve a kind that something else would have installed, such as Prometheus' PodMonitor."""
+        group, _, version = api_version.partition("/")
+        await_ready(self, self.apply(schemaless_crd(group, version, kind, scope)), timeout=60)
 
     @contextmanager
     def statuses_paused(self) -> Iterator[None]:

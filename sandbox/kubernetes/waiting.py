@@ -20,8 +20,8 @@ def timeout_seconds(custom_timeout: float, inputs: Object) -> float:
 
 
 def await_ready(client: Client, live: Object, timeout: float) -> Object:
-    """Wait for what the object's annotations name, and return it as last seen."""
-    wanted = "" if annotation(live, "skipAwait") == "true" else annotation(live, "waitFor")
+    """Wait for what the live object's annotation names, whoever wrote it, and return the object."""
+    wanted = annotation(live, "waitFor")
     expressions = json.loads(wanted) if wanted.startswith("[") else [wanted] if wanted else []
     if live["kind"] == "CustomResourceDefinition":
         expressions.append("condition=Established")

@@ -41,6 +41,9 @@ def update(
     live = client.get(*address(obj))
     if live is None:
         raise ApiError(404, f"{obj['kind']} {obj['metadata']['name']} not found")
+    if obj["kind"] == "CustomResourceDefinition":  # replaced whole, so it meets no conflicts
+        metadata = obj["metadata"] | {"resourceVersion": live["metadata"]["resourceVersion"]}
+        return client.replace(obj | {"metadata": metadata}, manager=manager, dry_run=preview)
     owners = live["metadata"].get("managedFields", [])
     created = any(owner["manager"] == _CREATOR for owner in owners)
     if created and take_over and not preview:
