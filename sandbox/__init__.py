@@ -1,1 +1,20 @@
 """A local AWS and Kubernetes on which the real Pulumi CLI runs with no account."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sandbox.core import Sandbox
+    from sandbox.stack import PulumiError, Stack
+    from sandbox.tools import Unavailable
+
+__all__ = ["PulumiError", "Sandbox", "Stack", "Unavailable"]
+
+_HOMES = {"PulumiError": "stack", "Sandbox": "core", "Stack": "stack", "Unavailable": "tools"}
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on demand, since every run of Pulumi starts the plugins, which need none of this.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"sandbox.{_HOMES[name]}"), name)

@@ -1,12 +1,13 @@
 """Child processes that never outlive whoever started them."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 Argv = Sequence[str | Path]
@@ -60,3 +61,34 @@ def running(
     finally:
         process.kill()  # its state is thrown away, so a graceful stop would only be slower
         process.wait()
+
+
+def run(
+    argv: Argv, *, cwd: Path, env: Mapping[str, str], capture: bool = True
+) -> subprocess.CompletedProcess[str]:
+    """Run a command to its end, and leave none of its children, even on Ctrl-C."""
+    output = subprocess.PIPE if capture else None
+    with subprocess.Popen(
+        tethered(argv),
+        cwd=cwd,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=output,
+        encoding="utf-8",
+        start_new_session=True,
+    ) as process:
+        try:
+            stdout, stderr = process.communicate()
+        finally:
+            process.kill()
+            _kill_descendants(process.pid)
+    return subprocess.CompletedProcess(argv, process.returncode, stdout or "", stderr or "")
+
+
+def _kill_descendants(leader: int) -> None:
+    # Pulumi gives each plugin a process group of its own, but they all keep its session id.
+    for entry in Path("/proc").glob("[0-9]*"):
+        with suppress(ProcessLookupError, PermissionError):
+            if os.getsid(int(entry.name)) == leader:
+                os.kill(int(entry.name), signal.SIGKILL)

@@ -1,0 +1,111 @@
+"""The servers, and an environment in which Pulumi finds only them."""
+
+import json
+import os
+import shlex
+import sys
+import tempfile
+from contextlib import ExitStack
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from sandbox.aws.server import AwsServer, aws_server
+from sandbox.kubernetes import ApiServer, api_server
+from sandbox.stack import Config, Stack
+from sandbox.tools import CACHE, CHECKOUT, conda_env
+
+PULUMI_VERSION = "3.125.0"
+_AMBIENT = ("AWS_", "HELM_", "KUBE", "MOTO_", "PULUMI_", "TF_")
+
+
+class Sandbox:
+    """A context manager. Everything it makes lives under `workdir` and goes when it exits."""
+
+    def __init__(self, aws: bool = True, kubernetes: bool = True) -> None:
+        self._wants_aws, self._wants_kubernetes = aws, kubernetes
+        self._aws: AwsServer | None = None
+        self._kubernetes: ApiServer | None = None
+
+    def __enter__(self) -> "Sandbox":
+        packages = (f"pulumi-{part}=={PULUMI_VERSION}" for part in ("core", "sdk-python"))
+        programs = conda_env("pulumi", *packages) / "bin"
+        with ExitStack() as stack:
+            folder = tempfile.TemporaryDirectory(prefix="ray-sandbox-", ignore_cleanup_errors=True)
+            self.workdir = Path(stack.enter_context(folder))
+            self.env = _environment(self.workdir, programs)
+            for name in ("aws", "kubernetes"):
+                _install_plugin(Path(self.env["PULUMI_HOME"]), name)
+            if self._wants_aws:
+                self._aws = stack.enter_context(aws_server(self.workdir / "aws", self.env))
+                self.env |= self._aws.env
+            if self._wants_kubernetes:
+                self._kubernetes = stack.enter_context(api_server(self.workdir / "kubernetes"))
+                self.env |= self._kubernetes.env
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def aws(self, service: str, region: str = "eu-west-1") -> Any:
+        """A boto3 client."""
+        if self._aws is None:
+            raise RuntimeError("this sandbox was started without AWS")
+        return self._aws.client(service, region)
+
+    @property
+    def kubernetes(self) -> ApiServer:
+        if self._kubernetes is None:
+            raise RuntimeError("this sandbox was started without Kubernetes")
+        return self._kubernetes
+
+    def journal(self) -> list[dict[str, str]]:
+        """The `op` and `urn` of every create, update and delete so far, in order of completion."""
+        lines = Path(self.env["SANDBOX_JOURNAL"]).read_text().splitlines()
+        return [json.loads(line) for line in lines]
+
+    def stack(
+        self, name: str, config: Config | None = None, program: str | Path | None = None
+    ) -> Stack:
+        """A new, empty stack in a copy of the project. See `Stack` for the arguments."""
+        folder = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=self.workdir))
+        return Stack(name, folder, self.env, config, program)
+
+
+def _environment(workdir: Path, programs: Path) -> dict[str, str]:
+    (workdir / "tmp").mkdir()
+    (workdir / "journal").touch()
+    inherited = {
+        key: value
+        for key, value in os.environ.items()
+        if not key.startswith(_AMBIENT) and not key.lower().endswith("_proxy")
+    }
+    path = [str(programs), str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]
+    return inherited | {
+        "PATH": os.pathsep.join(path),
+        "TMPDIR": str(workdir / "tmp"),
+        "SANDBOX_JOURNAL": str(workdir / "journal"),
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "KUBECONFIG": os.devnull,
+        "PULUMI_RAY_CACHE": str(CACHE),
+        "PULUMI_HOME": str(workdir / "pulumi"),
+        "PULUMI_BACKEND_URL": workdir.as_uri(),
+        "PULUMI_CONFIG_PASSPHRASE": "sandbox",
+        "PULUMI_SKIP_UPDATE_CHECK": "true",
+        "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    }
+
+
+def _install_plugin(home: Path, name: str) -> None:
+    # Where the official plugin would be; one found on PATH draws a warning on every run.
+    folder = home / "plugins" / f"resource-{name}-v{version(f'pulumi-{name}')}"
+    folder.mkdir(parents=True)
+    python = [sys.executable, "-m", f"sandbox.{name}.provider"]
+    launcher = folder / f"pulumi-resource-{name}"
+    command = shlex.join(["env", f"PYTHONPATH={CHECKOUT}", *python])
+    launcher.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    launcher.chmod(0o755)
