@@ -111,8 +111,10 @@ class Client:
 
     def delete(self, api_version: str, kind: str, name: str, namespace: str | None = None) -> None:
         """Start to delete the object, if it exists."""
+        # Any other policy, such as a Job's default, adds a finalizer that nothing here removes.
+        options = {"propagationPolicy": "Background"}
         try:
-            self.request("DELETE", self._path(api_version, kind, name, namespace))
+            self.request("DELETE", self._path(api_version, kind, name, namespace), options)
         except ApiError as error:
             if error.status != 404:
                 raise

@@ -80,11 +80,9 @@ def construct_chart(request: Any, default_namespace: str, engine: str) -> Any:
         objects = [record] if args.get("skipCrds") else [*chart.crds(), record]
         with ThreadPoolExecutor() as pool:
             children = list(pool.map(register_child, objects))
-    return provider_pb2.ConstructResponse(
-        urn=urn,
-        state=to_struct({"resources": children}),
-        stateDependencies={"resources": {"urns": [child["urn"] for child in children]}},
-    )
+    response = provider_pb2.ConstructResponse(urn=urn, state=to_struct({"resources": children}))
+    response.stateDependencies["resources"].urns.extend(child["urn"] for child in children)
+    return response
 
 
 def _warn(engine: str, urn: str, message: str) -> None:

@@ -24,6 +24,7 @@ from sandbox.kubernetes.waiting import annotation, await_gone, await_ready, time
 from sandbox.plugin import PluginError, from_struct, has_unknowns, to_struct, unwrap_secrets
 
 _MANAGER = "__fieldManager"
+_SOME, _NONE = provider_pb2.DiffResponse.DIFF_SOME, provider_pb2.DiffResponse.DIFF_NONE
 _READ_ONLY = ("creationTimestamp", "generation", "managedFields", "resourceVersion", "uid")
 _REFUSALS = (ApiError, OSError, ValueError)
 
@@ -55,7 +56,7 @@ class KubernetesProvider(plugin.Provider):
         # What is not known yet may turn out to be another cluster.
         news = from_struct(request.news)
         if unknown := [key for key in ("kubeconfig", "context") if has_unknowns(news.get(key))]:
-            return provider_pb2.DiffResponse(changes="DIFF_SOME", diffs=unknown, replaces=unknown)
+            return provider_pb2.DiffResponse(changes=_SOME, diffs=unknown, replaces=unknown)
         return super().DiffConfig(request, context)
 
     def Configure(self, request: Any, context: Any) -> Any:
@@ -110,12 +111,15 @@ class KubernetesProvider(plugin.Provider):
         replaces = [path for path, change in changed.items() if change.endswith("_REPLACE")]
         keeps_name = not {"metadata", "metadata.name", "metadata.namespace"} & changed.keys()
         return provider_pb2.DiffResponse(
-            changes="DIFF_SOME" if changed else "DIFF_NONE",
+            changes=_SOME if changed else _NONE,
             replaces=replaces,
             # Only for its own replacements: those from `replace_on_changes` create first.
             deleteBeforeReplace=bool(replaces) and keeps_name and not annotation(new, "autonamed"),
             detailedDiff={
-                path: {"kind": change, "inputDiff": change.startswith("DELETE")}
+                path: provider_pb2.PropertyDiff(
+                    kind=provider_pb2.PropertyDiff.Kind.Value(change),
+                    inputDiff=change.startswith("DELETE"),
+                )
                 for path, change in changed.items()
             },
             hasDetailedDiff=True,

@@ -96,8 +96,8 @@ def api_server(workdir: Path) -> Iterator[ApiServer]:
 
         def start(name: str, ready_path: str | None = None) -> None:
             log = workdir / f"{name}.log"
-            argv = [programs / name, *(f"--{flag}={value}" for flag, value in flags[name].items())]
-            process = stack.enter_context(running(argv, log=log))
+            options = [f"--{flag}={value}" for flag, value in flags[name].items()]
+            process = stack.enter_context(running([str(programs / name), *options], log=log))
 
             def is_ready() -> bool:
                 if process.poll() is not None:
