@@ -1,0 +1,61 @@
+"""Nested dicts and lists: how they are merged, pruned and read."""
+
+from collections.abc import Mapping
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def merge(base: Any, over: Any) -> Any:
+    """Lay `over` on `base`: mappings merge by key, lists of named things by name, the rest wins.
+
+    A null stays, so that it can pass through several layers before `without_nulls` deletes its key.
+    """
+    if isinstance(base, dict) and isinstance(over, dict):
+        return {**base, **{key: merge(base.get(key), item) for key, item in over.items()}}
+    if (under := _by_name(base)) and (above := _by_name(over)):
+        return list(merge(under, above).values())
+    return over
+
+
+def _by_name(items: object) -> Json | None:
+    if not isinstance(items, list):
+        return None
+    # One volume may be mounted twice, so a mount is known by its path, as it is to Kubernetes.
+    names = [
+        dig(item, "mountPath") or dig(item, "name") or dig(item, "groupName") for item in items
+    ]
+    if all(isinstance(name, str) for name in names) and len(set(names)) == len(names):
+        return dict(zip(names, items, strict=True))
+    return None
+
+
+def without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return [without_nulls(item) for item in value]
+    return value
+
+
+def override(rendered: Json, raw: Json) -> Json:
+    """Apply a user's raw override to something rendered. A null deletes the key."""
+    result: Json = without_nulls(merge(rendered, raw))
+    return result
+
+
+def present(mapping: Mapping[str, Any]) -> Json:
+    """The entries that say something: not None, and no empty mapping or list."""
+    return {key: item for key, item in mapping.items() if item not in (None, {}, [])}
+
+
+def dig(value: Any, *path: str | int) -> Any:
+    """The value at a path, or None wherever the data has another shape."""
+    for step in path:
+        if isinstance(value, dict):
+            value = value.get(step)
+        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
+            value = value[step]
+        else:
+            return None
+    return value

@@ -1,0 +1,90 @@
+"""Stand-ins for values that are known only once Pulumi runs.
+
+A `pulumi.Input` enters a spec as an `Unknown` and is rendered as `Late` text, such as `<image>`,
+so render and check can run at once. Whatever is computed from `Late` text remembers how, and `fill`
+computes it again from the real values. Nothing is ever searched for and replaced, so a real value
+is quoted for the place where it lands, and no user's text can be mistaken for a placeholder.
+"""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, ParamSpec
+
+P = ParamSpec("P")
+
+
+@dataclass(frozen=True, eq=False)
+class Unknown:
+    label: str
+    source: object = None
+
+
+class Late(str):
+    """Text to read and judge now, with the recipe for its real value."""
+
+    recipe: Callable[..., object]
+    arguments: tuple[object, ...]
+
+    def __new__(cls, text: str, recipe: Callable[..., object], *arguments: object) -> "Late":
+        late = super().__new__(cls, text)
+        late.recipe, late.arguments = recipe, arguments
+        return late
+
+
+class LateItems(Late):
+    """One item of a list that stands for any number of them."""
+
+
+def placeholder(unknown: Unknown, kind: type[Late] = Late) -> Late:
+    return kind(f"<{unknown.label}>", lambda value: value, unknown)
+
+
+def derived(function: Callable[P, str]) -> Callable[P, str]:
+    """Let a function that makes text take placeholders anywhere in its arguments."""
+
+    @functools.wraps(function)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> str:
+        text = function(*args, **kwargs)
+        if any(unknowns([args, kwargs])):
+            return Late(text, lambda args, kwargs: function(*args, **kwargs), args, kwargs)
+        return text
+
+    return wrapper
+
+
+@derived
+def concat(*parts: object) -> str:
+    return "".join(map(str, parts))
+
+
+@derived
+def first(items: list[str]) -> str:
+    return items[0]
+
+
+def unknowns(value: object) -> Iterator[Unknown]:
+    """Every unknown that a value rests on."""
+    if isinstance(value, Unknown):
+        yield value
+    elif isinstance(value, Late):
+        yield from unknowns(value.arguments)
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from unknowns(item)
+
+
+def fill(value: object, known: Mapping[Unknown, object]) -> Any:
+    """The value as it is with the real values in place of the unknowns."""
+    if isinstance(value, Unknown):
+        return known[value]
+    if isinstance(value, Late):
+        return value.recipe(*fill(value.arguments, known))
+    if isinstance(value, dict):
+        return {key: fill(item, known) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = []
+        for item in value:
+            items += fill(item, known) if isinstance(item, LateItems) else [fill(item, known)]
+        return items
+    return value

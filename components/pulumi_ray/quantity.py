@@ -1,0 +1,31 @@
+"""Kubernetes quantities, such as 500m and 8Gi."""
+
+import re
+from fractions import Fraction
+
+_BINARY = {f"{prefix}i": 1024**power for power, prefix in enumerate("KMGTPE", 1)}
+_DECIMAL = {
+    prefix.strip(): Fraction(1000) ** power for power, prefix in enumerate("num kMGTPE", -3)
+}
+_QUANTITY = re.compile(
+    r"([+-]?(?:\d{1,30}\.?\d{0,30}|\.\d{1,30}))(?:([eE][+-]?\d{1,2})|([KMGTPE]i|[numkMGTPE]?))",
+    re.ASCII,
+)
+
+
+def amount(quantity: object) -> Fraction | None:
+    """The exact value, or None if this is no quantity."""
+    match = _QUANTITY.fullmatch(str(quantity))
+    if not match:
+        return None
+    number, exponent, suffix = match.groups("")
+    return Fraction(number + exponent) * (_BINARY.get(suffix) or _DECIMAL[suffix])
+
+
+def show(resource: str, value: Fraction | int) -> str:
+    """An amount of a resource as people write it."""
+    if "memory" in resource or "storage" in resource:
+        for suffix, size in reversed(_BINARY.items()):
+            if value >= size:
+                return f"{round(float(value / size), 2):g}{suffix}"
+    return f"{float(value):.12g}"

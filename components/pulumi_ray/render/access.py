@@ -1,0 +1,69 @@
+"""How people reach a cluster: its addresses, and commands to paste."""
+
+import json
+import shlex
+
+from pulumi_ray.placeholders import concat, derived
+from pulumi_ray.render.commands import shell
+from pulumi_ray.spec.platform import Platform
+from pulumi_ray.spec.ports import Ports
+from pulumi_ray.spec.workloads import WorkloadSpec
+
+Access = dict[str, str | None]
+
+# Where a job or a service records the name of its current cluster.
+_CLUSTER_NAME = {
+    "RayJob": "{.status.rayClusterName}",
+    "RayService": "{.status.activeServiceStatus.rayClusterName}",
+}
+_DECODE_TOKEN = "go-template={{range .items}}{{.data.auth_token | base64decode}}{{end}}"
+
+
+def _addresses(head: str, ports: Ports) -> Access:
+    return {
+        "gcs_address": concat(head, ":", ports.gcs),
+        "client_address": concat("ray://", head, ":", ports.client),
+        "dashboard_url": concat("http://", head, ":", ports.dashboard),
+        "serve_url": concat("http://", head, ":", ports.serve),
+    }
+
+
+def ec2_access(ports: Ports, address: str, instance: str, region: str, token: str | None) -> Access:
+    forward = {"portNumber": [str(ports.dashboard)], "localPortNumber": [str(ports.dashboard)]}
+    return {
+        **_addresses(address, ports),
+        "dashboard_command": shell(
+            *("aws", "ssm", "start-session", "--region", region, "--target", instance),
+            *("--document-name", "AWS-StartPortForwardingSession"),
+            *("--parameters", json.dumps(forward)),
+        ),
+        "token_command": token
+        and shell(
+            *("aws", "ssm", "get-parameter", "--region", region, "--name", token),
+            *("--with-decryption", "--query", "Parameter.Value", "--output", "text"),
+        ),
+    }
+
+
+def kubernetes_access(name: str, spec: WorkloadSpec, platform: Platform) -> Access:
+    context = ["--context", platform.context] if platform.context else []
+    kubectl = ["kubectl", *context, "--namespace", spec.namespace]
+    service, dashboard = f"{name}-head-svc", spec.ports.dashboard
+    token = spec.uses_token(platform.operator.version)
+    return {
+        **_addresses(concat(service, ".", spec.namespace, ".svc"), spec.ports),
+        "dashboard_command": shell(*kubectl, "port-forward", f"service/{service}", str(dashboard)),
+        "token_command": _token(kubectl, spec.kind, name, spec.token_secret) if token else None,
+    }
+
+
+@derived
+def _token(kubectl: list[str], kind: str, name: str, secret: str | None) -> str:
+    # By label, because KubeRay shortens the Secret's name.
+    selector = shlex.quote(f"--selector=ray.io/cluster={name}")
+    if secret:
+        selector = shlex.quote(f"--field-selector=metadata.name={secret}")
+    elif kind in _CLUSTER_NAME:
+        lookup = shell(*kubectl, "get", kind.lower(), name, "-o", f"jsonpath={_CLUSTER_NAME[kind]}")
+        selector = f'"--selector=ray.io/cluster=$({lookup})"'
+    return " ".join([shell(*kubectl, "get", "secret"), selector, shell("-o", _DECODE_TOKEN)])

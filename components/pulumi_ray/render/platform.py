@@ -1,0 +1,67 @@
+"""Helm values for the KubeRay operator and Volcano, and Volcano's queues."""
+
+from pulumi_ray.data import Json, merge, present
+from pulumi_ray.render.pods import GPU
+from pulumi_ray.spec.platform import Amounts, OperatorSpec, QueueSpec, VolcanoSpec
+from pulumi_ray.yamltext import to_yaml
+
+
+def operator_values(operator: OperatorSpec, volcano: VolcanoSpec) -> Json:
+    derived = {"batchScheduler": {"name": "volcano"}} if volcano.enabled else {}
+    values: Json = merge(derived, operator.values)  # Helm gives a null its own meaning
+    return values
+
+
+def volcano_values(volcano: VolcanoSpec) -> Json:
+    derived = {"custom": {"scheduler_config_override": to_yaml(_scheduler(volcano))}}
+    values: Json = merge(derived, volcano.values)
+    return values
+
+
+def _scheduler(volcano: VolcanoSpec) -> Json:
+    """Volcano's default configuration, but for the policy and reclaim."""
+    options = {
+        "gang": {"enablePreemptable": False},
+        "drf": {"enablePreemptable": False},
+        "capacity": {"enableHierarchy": True},
+    }
+    # On a full cluster `overcommit` keeps a gang from being enqueued, and so from reclaiming.
+    admission = [] if volcano.reclaim else ["overcommit"]
+    tiers = [
+        ["priority", "gang", "conformance"],
+        [*admission, "drf", "predicates", volcano.policy, "nodeorder", "binpack"],
+    ]
+    return {
+        "actions": "enqueue, allocate, backfill" + (", reclaim" if volcano.reclaim else ""),
+        "tiers": [
+            {"plugins": [{"name": name, **options.get(name, {})} for name in tier]}
+            for tier in tiers
+        ],
+    }
+
+
+def _resources(amounts: Amounts | None) -> dict[str, str]:
+    if amounts is None:
+        return {}
+    named = present({"cpu": amounts.cpu, "memory": amounts.memory, GPU: amounts.gpu})
+    return {name: str(value) for name, value in (named | amounts.other).items()}
+
+
+def queue(name: str, spec: QueueSpec) -> Json:
+    guarantee = _resources(spec.guarantee)
+    fields = {
+        "parent": spec.parent,
+        "weight": spec.weight,
+        "priority": spec.priority,
+        "reclaimable": spec.reclaimable,
+        "capability": _resources(spec.capability),
+        # The webhook wants as much deserved as is guaranteed, even under a policy that ignores it.
+        "deserved": guarantee | _resources(spec.deserved),
+        "guarantee": present({"resource": guarantee}),
+    }
+    return {
+        "apiVersion": "scheduling.volcano.sh/v1beta1",
+        "kind": "Queue",
+        "metadata": {"name": name},
+        "spec": present(fields),
+    }

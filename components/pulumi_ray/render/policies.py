@@ -1,0 +1,123 @@
+"""IAM policy documents."""
+
+import json
+
+from pulumi_ray.data import Json, present
+from pulumi_ray.placeholders import derived
+from pulumi_ray.render.deployed import Deployed
+from pulumi_ray.render.user_data import CLUSTER_YAML
+from pulumi_ray.spec.ec2 import HEAD
+
+AGENT, STATUS = "agent.py", "status.json"
+CLUSTER_TAG = "ray-cluster-name"
+
+
+def _allow(actions: list[str], resources: list[str], **conditions: Json) -> Json:
+    statement = {"Action": actions, "Resource": resources, "Condition": conditions}
+    return {"Effect": "Allow", **present(statement)}
+
+
+def _document(*statements: Json) -> str:
+    return json.dumps({"Version": "2012-10-17", "Statement": statements}, indent=1)
+
+
+def trust(service: str) -> str:
+    principal = {"Service": f"{service}.amazonaws.com"}
+    return _document({"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": principal})
+
+
+def session_manager() -> str:
+    """Enough for SSM sessions. AWS's managed policy would also read every SSM parameter."""
+    channels = [
+        f"ssmmessages:{verb}{channel}Channel"
+        for verb in ("Create", "Open")
+        for channel in ("Control", "Data")
+    ]
+    return _document(_allow(["ssm:UpdateInstanceInformation", *channels], ["*"]))
+
+
+@derived
+def write_logs(log_group_arn: str) -> str:
+    actions = ["logs:CreateLogStream", "logs:PutLogEvents", "logs:DescribeLogStreams"]
+    return _document(
+        _allow(actions, [log_group_arn, f"{log_group_arn}:*"]),
+        _allow(["logs:DescribeLogGroups"], ["*"]),
+    )
+
+
+def head(deployed: Deployed, config: Json, worker_role_arn: str) -> str:
+    launches = [
+        node_type["node_config"]
+        for name, node_type in config["available_node_types"].items()
+        if name != HEAD
+    ]
+    token = config["metadata"].get("token")
+    return _head(deployed.cluster_name, deployed.region, worker_role_arn, launches, token)
+
+
+@derived
+def _head(
+    cluster: str, region: str, role_arn: str, launches: list[Json], token: Json | None
+) -> str:
+    """The head may launch, tag and end this cluster's instances, and no others."""
+    partition, account = _partition_and_account(role_arn)
+
+    def ec2(*resources: str) -> list[str]:
+        # Any account: subnets may be shared, and images have none.
+        return [f"arn:{partition}:ec2:{region}:*:{each}" for each in dict.fromkeys(resources)]
+
+    used = [
+        resource
+        for launch in launches
+        for resource in (
+            f"image/{launch.get('ImageId')}",
+            *(f"subnet/{subnet}" for subnet in launch.get("SubnetIds", [])),
+            *(f"security-group/{group}" for group in launch.get("SecurityGroupIds", [])),
+            *(
+                f"security-group/{group}"
+                for interface in launch.get("NetworkInterfaces", [])
+                for group in interface["Groups"]
+            ),
+        )
+    ]
+    made = ["volume/*", "network-interface/*", "spot-instances-request/*"]
+    named = ["placement-group/*", "key-pair/*", "capacity-reservation/*", "snapshot/*"]
+    ours, requested = (
+        {f"aws:{kind}Tag/{CLUSTER_TAG}": cluster} for kind in ("Resource", "Request")
+    )
+    bucket = f"arn:{partition}:s3:::{cluster}"
+    statements = [
+        _allow(["ec2:DescribeInstances"], ["*"]),
+        _allow(["ec2:RunInstances"], ec2("instance/*"), StringEquals=requested),
+        _allow(["ec2:RunInstances"], ec2(*used, *made, *named)),
+        _allow(
+            ["ec2:CreateTags"],
+            ec2("instance/*", *made),
+            StringEquals={"ec2:CreateAction": "RunInstances"},
+        ),
+        _allow(
+            ["ec2:CreateTags", "ec2:TerminateInstances"],
+            ec2("instance/*"),
+            StringEquals=ours,
+            StringEqualsIfExists=requested,
+        ),
+        _allow(["iam:PassRole"], [role_arn]),
+        _allow(["s3:GetObject"], [f"{bucket}/{CLUSTER_YAML}", f"{bucket}/{AGENT}"]),
+        _allow(["s3:PutObject"], [f"{bucket}/{STATUS}"]),
+    ]
+    if any("InstanceMarketOptions" in launch for launch in launches):
+        spot = {"iam:AWSServiceName": "spot.amazonaws.com"}
+        statements.append(_allow(["iam:CreateServiceLinkedRole"], ["*"], StringEquals=spot))
+    if token:
+        actions = ["ssm:GetParameter", *(["ssm:PutParameter"] if token["create"] else [])]
+        statements.append(_allow(actions, [_parameter(partition, region, account, token)]))
+    return _document(*statements)
+
+
+def _partition_and_account(arn: str) -> tuple[str, str]:
+    parts = arn.split(":")
+    return (parts[1], parts[4]) if len(parts) > 4 else ("<partition>", "<account>")
+
+
+def _parameter(partition: str, region: str, account: str, token: Json) -> str:
+    return f"arn:{partition}:ssm:{region}:{account}:parameter/{token['parameter'].lstrip('/')}"

@@ -1,0 +1,113 @@
+"""Renders a spec and runs the rules over the result, so that raw overrides are judged too."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from pulumi_ray import check
+from pulumi_ray.check.manifest import QUEUE_LABEL, Surroundings
+from pulumi_ray.data import Json, dig
+from pulumi_ray.problems import Path, Problem
+from pulumi_ray.render import platform as render_platform
+from pulumi_ray.render.workloads import workload
+from pulumi_ray.spec.ec2 import Ec2ClusterSpec
+from pulumi_ray.spec.environment import EnvironmentSpec
+from pulumi_ray.spec.parse import parse, where_written
+from pulumi_ray.spec.platform import DEFAULT_QUEUE, ROOT_QUEUE, Platform, QueueSpec
+from pulumi_ray.spec.ports import LISTENERS
+from pulumi_ray.spec.shared import name_problems
+from pulumi_ray.spec.workloads import WorkloadSpec
+
+_PORT_OF_FLAG = {each.flag: name for name, each in LISTENERS.items() if each.flag}
+
+
+def load_environment(written: Mapping[str, object]) -> tuple[EnvironmentSpec, list[Problem]]:
+    """The spec of an environment, and everything that is wrong with it."""
+    spec, problems = parse(EnvironmentSpec, written)
+    return spec, combined(problems, where_written(environment_problems(spec), written))
+
+
+def combined(found_first: list[Problem], found_later: list[Problem]) -> list[Problem]:
+    """Leave out what a rule repeats: a fault in a setting shows again in what is rendered."""
+    named = {problem.rule for problem in found_first} - {"setting"}
+    return found_first + [problem for problem in found_later if problem.rule not in named]
+
+
+def environment_problems(spec: EnvironmentSpec) -> Iterator[Problem]:
+    for name, cluster in spec.ec2.clusters.items():
+        yield from (each.under("ec2", "clusters", name) for each in ec2_problems(name, cluster))
+    if not spec.kubernetes:
+        return
+    platform = spec.kubernetes.platform
+    around = surroundings(platform)
+    for name, queue in platform.queues.items():
+        problems = queue_problems(name, queue, platform, around, spec.ignore_rules)
+        yield from (each.under("kubernetes", "queues", name) for each in problems)
+    for section, name, settings in spec.kubernetes.workloads():
+        problems = workload_problems(name, settings, platform, around)
+        yield from (each.under("kubernetes", section, name) for each in problems)
+
+
+def surroundings(platform: Platform) -> Surroundings:
+    queues = [render_platform.queue(name, queue) for name, queue in platform.queues.items()]
+    return check.surroundings(queues, platform.operator.version, platform.volcano.enabled)
+
+
+def ec2_problems(name: str, spec: Ec2ClusterSpec) -> Iterator[Problem]:
+    yield from name_problems(name, "an EC2 cluster", 40, "the names of its AWS resources")
+
+
+def queue_problems(
+    name: str, spec: QueueSpec, platform: Platform, around: Surroundings, ignore: list[str]
+) -> Iterator[Problem]:
+    if not platform.volcano.enabled:
+        yield Problem(
+            (), "is a queue, but Volcano is not enabled.", "Remove it, or enable Volcano."
+        )
+    if spec.existing:
+        return
+    if name in (DEFAULT_QUEUE, ROOT_QUEUE):
+        yield Problem((), "is created by Volcano itself.", "Mark it existing, or use another name.")
+    yield from name_problems(name, "a queue", 63, "a Kubernetes label")
+    yield from spec.policy_problems(platform.volcano)
+    for problem in check.check_manifest(render_platform.queue(name, spec), around, ignore):
+        yield replace(problem, path=problem.path[1:2] if problem.path[:1] == ("spec",) else ())
+
+
+def workload_problems(
+    name: str, spec: WorkloadSpec, platform: Platform, around: Surroundings
+) -> Iterator[Problem]:
+    manifest = workload(name, spec, platform)
+    rendered = check.check_manifest(manifest, around, spec.ignore_rules)
+    yield from combined(
+        list(spec.platform_problems(name, platform)),
+        [replace(each, path=_setting(each.path, spec, manifest)) for each in rendered],
+    )
+
+
+def _setting(path: Path, spec: WorkloadSpec, manifest: Json) -> Path:
+    """The setting behind a place in a rendered manifest, as nearly as can be told."""
+    if path == QUEUE_LABEL:
+        return ("queue",)
+    if "headGroupSpec" in path:
+        group: Path = ("head",)
+        rest = path[path.index("headGroupSpec") + 1 :]
+    elif "workerGroupSpecs" in path[:-1]:
+        end = path.index("workerGroupSpecs") + 2
+        group, rest = ("workers", str(dig(manifest, *path[:end], "groupName"))), path[end:]
+    else:
+        return ("manifest", *path) if dig(spec.manifest, *path) is not None else ()
+    pods = spec.head if group == ("head",) else spec.workers.get(str(group[1]))
+    if pods is None:
+        return ("manifest",)
+    match rest:
+        case ("rayStartParams", str(flag)) if flag in _PORT_OF_FLAG:
+            return (*group, "ports", _PORT_OF_FLAG[flag])
+        case ("rayStartParams", str(flag)) if flag in pods.start_params:
+            return (*group, "start_params", flag)
+        case ("template", "spec", "containers", 0, "image") if pods.image:
+            return (*group, "image")
+        case ("template", *_) if pods.pod_template:
+            return (*group, "pod_template")
+        case ("maxReplicas",):
+            return (*group, "max")
+    return group

@@ -1,0 +1,78 @@
+"""Who may connect from outside the cluster."""
+
+import ipaddress
+import re
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Literal
+
+from pulumi_ray.placeholders import Late
+from pulumi_ray.problems import Problem, listed, nearest
+from pulumi_ray.spec.base import Invalid
+from pulumi_ray.spec.ports import LISTENERS
+from pulumi_ray.spec.types import DNS_LABEL, INPUT, cidr, describe, parsed_by
+
+SourceKind = Literal["ipv4", "ipv6", "security_group", "prefix_list", "namespace"]
+NAMESPACE = "namespace:"
+
+_PATTERNS: dict[SourceKind, str] = {
+    "security_group": r"(\d{12}/)?sg-[0-9a-f]+",
+    "prefix_list": "pl-[0-9a-f]+",
+    "namespace": NAMESPACE + DNS_LABEL,
+    "ipv4": r"[\d.]+(/.*)?",
+    "ipv6": r"[\da-fA-F]*:[\da-fA-F:.]+(/.*)?",
+}
+
+
+def kind_of(source: object) -> SourceKind:
+    for kind, pattern in _PATTERNS.items():
+        if isinstance(source, str) and re.fullmatch(pattern, source):
+            return kind
+    raise Invalid(
+        f"{describe(source)} is not a CIDR, security group, prefix list or namespace.",
+        'Write it like 10.8.0.0/16, sg-0123abcd, pl-0123abcd or "namespace:monitoring".',
+    )
+
+
+def source(value: object) -> str:
+    return cidr(value) if kind_of(value) in ("ipv4", "ipv6") else str(value)
+
+
+def _port_name(value: object) -> str:
+    if value not in LISTENERS:
+        meant = nearest(value, LISTENERS)
+        raise Invalid(
+            "is not the name of a port.",
+            f"Did you mean {meant}?" if meant else f"Use {listed(LISTENERS, 'or')}.",
+        )
+    return str(value)
+
+
+PortName = Annotated[str, parsed_by(_port_name, Literal[tuple(LISTENERS)])]
+Allow = dict[PortName, list[Annotated[str, parsed_by(source), INPUT]]]
+
+
+def everyone(sources: Iterable[str]) -> str | None:
+    """0.0.0.0/0 or ::/0, if the sources add up to it, even in parts."""
+    known = [each for each in sources if not isinstance(each, Late)]
+    for whole in (
+        *ipaddress.collapse_addresses(
+            ipaddress.IPv4Network(each) for each in known if kind_of(each) == "ipv4"
+        ),
+        *ipaddress.collapse_addresses(
+            ipaddress.IPv6Network(each) for each in known if kind_of(each) == "ipv6"
+        ),
+    ):
+        if whole.prefixlen == 0:
+            return str(whole)
+    return None
+
+
+def exposure_problems(allow: Allow, allow_public: Iterable[str]) -> Iterator[Problem]:
+    for port, sources in allow.items():
+        if port not in allow_public and (whole := everyone(sources)):
+            yield Problem(
+                ("allow", port),
+                f"{whole} opens the {port} port to everyone, and whoever reaches a Ray port may "
+                "be able to run code on the cluster.",
+                f"Name your own networks, or accept that with allow_public: [{port}].",
+            )

@@ -1,0 +1,27 @@
+"""The base of every model."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+from pulumi_ray.problems import Problem
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    # The keys whose values merge down into this model from the models around it.
+    inherits: ClassVar[tuple[str, ...]] = ()
+
+    def problems(self) -> Iterator[Problem]:
+        """What is wrong between values that are each fine. Paths start at this model."""
+        return iter(())
+
+
+class Invalid(ValueError):
+    """Raised by a validator: what is wrong with one value, and the fix."""
+
+    def __init__(self, message: str, fix: str) -> None:
+        super().__init__(message)
+        self.message, self.fix = message, fix

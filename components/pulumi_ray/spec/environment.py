@@ -1,0 +1,103 @@
+"""A whole environment: the value of `ray:environment` in a stack file."""
+
+from collections.abc import Iterator
+
+from pulumi_ray.placeholders import Late
+from pulumi_ray.problems import Problem, nearest
+from pulumi_ray.spec.base import Spec
+from pulumi_ray.spec.ec2 import Ec2ClusterSpec
+from pulumi_ray.spec.network import NetworkSpec
+from pulumi_ray.spec.platform import (
+    DEFAULT_QUEUE,
+    ROOT_QUEUE,
+    Connection,
+    OperatorSpec,
+    Platform,
+    QueueSpec,
+    VolcanoSpec,
+)
+from pulumi_ray.spec.shared import Shared
+from pulumi_ray.spec.types import Namespace
+from pulumi_ray.spec.workloads import ClusterSpec, JobSpec, WorkloadSpec
+
+
+class Ec2Spec(Spec):
+    """Ray on EC2."""
+
+    clusters: dict[str, Ec2ClusterSpec] = {}
+    """Clusters, by name."""
+
+
+class KubernetesSpec(Connection):
+    """Ray on Kubernetes."""
+
+    namespace: Namespace = "default"
+    """The namespace of every workload that names none."""
+    create_namespaces: bool = True
+    """Create the workloads' namespaces. Turn it off for namespaces that others manage."""
+    operator: OperatorSpec = OperatorSpec()
+    """The KubeRay operator."""
+    volcano: VolcanoSpec = VolcanoSpec()
+    """The Volcano scheduler."""
+    queues: dict[str, QueueSpec] = {}
+    """Volcano queues, by name."""
+    clusters: dict[str, ClusterSpec] = {}
+    """Ray clusters, by name."""
+    jobs: dict[str, JobSpec] = {}
+    """Ray jobs, by name."""
+
+    @property
+    def platform(self) -> Platform:
+        return Platform(self.operator, self.volcano, self.queues, self.context)
+
+    def workloads(self) -> Iterator[tuple[str, str, WorkloadSpec]]:
+        """Each workload with its section and name."""
+        for section in ("clusters", "jobs"):
+            yield from ((section, *named) for named in getattr(self, section).items())
+
+    def problems(self) -> Iterator[Problem]:
+        for name, queue in self.queues.items():
+            if queue.parent != ROOT_QUEUE:
+                yield from self._undeclared(queue.parent, "queues", name, "parent")
+        seen: dict[tuple[str, str], str] = {}
+        for section, name, workload in self.workloads():
+            if self.volcano.enabled:
+                yield from self._undeclared(workload.queue, section, name, "queue")
+            if (other := seen.setdefault((workload.namespace, name), section)) != section:
+                yield Problem(
+                    (section, name),
+                    f"has the same name as {other}.{name}, so the two would share a Service.",
+                    "Rename one, or put it in another namespace.",
+                )
+
+    def _undeclared(self, queue: str | None, *path: str) -> Iterator[Problem]:
+        if queue not in (None, DEFAULT_QUEUE, *self.queues) and not isinstance(queue, Late):
+            meant = nearest(queue, self.queues)
+            yield Problem(
+                path,
+                f"the queue {queue} is not declared, and Volcano refuses what names a missing one.",
+                (f"Did you mean {meant}? Otherwise declare" if meant else "Declare")
+                + f" it under queues, as `{queue}: {{existing: true}}` if someone else manages it.",
+                rule="queue-unknown",
+            )
+
+
+class EnvironmentSpec(Shared):
+    """A whole environment. What it states is the default for each of its clusters."""
+
+    network: NetworkSpec | None = None
+    """The VPC. With EC2 clusters and no `network`, one is created with the defaults."""
+    ec2: Ec2Spec = Ec2Spec()
+    """Ray on EC2."""
+    kubernetes: KubernetesSpec | None = None
+    """Ray on Kubernetes."""
+
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        if self.ec2.clusters and self.network and self.network.nat == "none":
+            yield Problem(
+                ("network", "nat"),
+                "leaves EC2 nodes no way to install Ray or to reach the EC2 and SSM APIs.",
+                "Use nat: single, unless you add VPC endpoints and use an image that has Ray.",
+                severity="warning",
+            )

@@ -1,0 +1,187 @@
+"""Turns settings as written into a spec, and finds everything that is wrong in one go."""
+
+import functools
+import typing
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from pulumi_ray.data import Json, dig, merge
+from pulumi_ray.placeholders import Unknown
+from pulumi_ray.problems import Path, Problem, listed, nearest
+from pulumi_ray.spec.base import Invalid, Spec
+from pulumi_ray.spec.types import describe
+
+S = TypeVar("S", bound=Spec)
+
+_EXPECTED = {
+    "bool": ("true or false", "Write true or false."),
+    "int": ("a whole number", "Write a whole number."),
+    "float": ("a number", "Write a number."),
+    "string": ("text", "Put it in quotes."),
+    "list": ("a list", "Write it as [first, second]."),
+    "dict": ("a mapping", "Write it as {key: value}."),
+    "model": ("a mapping", "Write it as {key: value}."),
+}
+
+
+def parse(model: type[S], written: Mapping[str, object]) -> tuple[S, list[Problem]]:
+    """Return the spec and its problems.
+
+    A bad value is reported and then left out, so that everything else can still be judged. A spec
+    that comes with errors is therefore good for finding more of them, and for nothing else.
+    """
+    problems: list[Problem] = []
+    settings = _known_keys(model, _copy(written), (), problems)
+    while True:
+        settings = _inherit(model, settings, {})
+        try:
+            spec = model.model_validate(settings)
+        except ValidationError as failure:
+            details = failure.errors()
+            problems += [_explain(model, detail) for detail in details]
+            settings = _copy(settings)  # inherited values are shared between their heirs
+            for path in dict.fromkeys(_path(detail) for detail in reversed(details)):
+                _leave_out(model, settings, path)
+        else:
+            return spec, where_written([*problems, *_problems(spec)], written)
+
+
+def where_written(problems: Iterable[Problem], written: Mapping[str, object]) -> list[Problem]:
+    """Report a problem with an inherited value once, at the place that set the value."""
+
+    def origin(path: Path) -> Path:
+        moved = (path[:end] + path[start:] for end, start in _cuts(len(path)))
+        return next((each for each in (path, *moved) if dig(written, *each) is not None), path)
+
+    return list(dict.fromkeys(replace(each, path=origin(each.path)) for each in problems))
+
+
+def _cuts(length: int) -> Iterator[tuple[int, int]]:
+    """Every way to drop the middle of a path, keeping as much of both ends as possible first."""
+    for size in range(1, length):
+        for end in range(length - size):
+            yield end, end + size
+
+
+@functools.cache
+def nested(model: type[Spec]) -> dict[str, tuple[type[Spec], bool]]:
+    """The fields that hold models: the model, and whether the field maps names to several."""
+    found = {}
+    for key, field in model.model_fields.items():
+        for part in (field.annotation, *typing.get_args(field.annotation)):
+            if (
+                typing.get_origin(part) is None
+                and isinstance(part, type)
+                and issubclass(part, Spec)
+            ):
+                found[key] = (part, typing.get_origin(field.annotation) is dict)
+    return found
+
+
+def _children(model: type[Spec], settings: Json) -> Iterator[tuple[type[Spec], Json, str, Path]]:
+    """Each nested model that is set: its class, the mapping that holds it, its key and its path."""
+    for key, (child, several) in nested(model).items():
+        if several and isinstance(settings.get(key), dict):
+            yield from ((child, settings[key], name, (key, name)) for name in settings[key])
+        elif key in settings and not several:
+            yield child, settings, key, (key,)
+
+
+def _copy(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _copy(item) for key, item in value.items()}
+    return [_copy(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _known_keys(model: type[Spec], value: Any, path: Path, problems: list[Problem]) -> Any:
+    """Report unknown keys and go on with what was meant. A null counts as not written."""
+    if not isinstance(value, dict):
+        return {} if value is None else value
+    settings = {}
+    for key, item in value.items():
+        meant = key if key in model.model_fields else nearest(key, model.model_fields)
+        if meant != key:
+            fix = f"Did you mean {meant}?" if meant else f"Use {listed(model.model_fields, 'or')}."
+            problems.append(Problem((*path, key), "is not a known setting.", fix))
+            item = None if meant in value or not _fits(model, meant, item) else item
+        if meant and item is not None:
+            settings[meant] = item
+    for child, holder, key, steps in _children(model, settings):
+        holder[key] = _known_keys(child, holder[key], (*path, *steps), problems)
+    return settings
+
+
+def _fits(model: type[Spec], key: str | None, value: object) -> bool:
+    """Whether the guess at a misspelt key can take its value. If not, it would only add noise."""
+    try:
+        model.model_validate({key: value})
+    except ValidationError as failure:
+        return all(detail["loc"] != (key,) for detail in failure.errors())
+    return True
+
+
+def _inherit(model: type[Spec], settings: Any, around: Json) -> Any:
+    if not isinstance(settings, dict):
+        return settings
+    inherited = {key: around[key] for key in model.inherits if key in around}
+    settings = merge(inherited, settings)
+    for key, (child, several) in nested(model).items():
+        if child.inherits and not several and model.model_fields[key].default is not None:
+            settings.setdefault(key, {})
+    for child, holder, key, _ in _children(model, settings):
+        holder[key] = _inherit(child, holder[key], {**around, **settings})
+    return settings
+
+
+def _path(detail: ErrorDetails) -> Path:
+    return tuple(step for step in detail["loc"] if step != "[key]")
+
+
+def _example(model: type[Spec], path: Path) -> object:
+    """The example value of the field at a path, which every required field has."""
+    key, *rest = path
+    if not rest:
+        return (model.model_fields[str(key)].examples or [{}])[0]
+    child, several = nested(model)[str(key)]
+    return _example(child, tuple(rest[several:]))
+
+
+def _leave_out(model: type[Spec], settings: Json, path: Path) -> None:
+    holder, key = dig(settings, *path[:-1]), path[-1]
+    if isinstance(holder, dict) and key not in holder:
+        holder[key] = _example(model, path)
+    elif holder is not None:
+        del holder[key]
+
+
+def _explain(model: type[Spec], detail: ErrorDetails) -> Problem:
+    path, kind, found = _path(detail), detail["type"], detail["input"]
+    context = detail.get("ctx", {})
+    if isinstance(found, Unknown):
+        message = "is an Output, but it decides what is deployed and must be known at preview."
+        return Problem(path, message, "Pass a plain value.")
+    if isinstance(cause := context.get("error"), Invalid):
+        return Problem(path, cause.message, cause.fix)
+    if kind == "missing":
+        return Problem(path, "is required.", f"Set it, for example to {_example(model, path)}.")
+    if kind == "literal_error":
+        message = f"{describe(found)} is not one of the choices."
+        return Problem(path, message, f"Use {context['expected']}.")
+    if expected := _EXPECTED.get(kind.split("_")[0]):
+        return Problem(path, f"expected {expected[0]}, but found {describe(found)}.", expected[1])
+    wanted = detail["msg"].replace("Input should be", "Make it").removesuffix(".")
+    return Problem(path, f"{describe(found)} is out of range.", f"{wanted}.")
+
+
+def _problems(spec: Spec) -> Iterator[Problem]:
+    yield from spec.problems()
+    for key, (_, several) in nested(type(spec)).items():
+        value = getattr(spec, key)
+        children = {(key, name): value[name] for name in value} if several else {(key,): value}
+        for steps, child in children.items():
+            if child is not None:
+                yield from (problem.under(*steps) for problem in _problems(child))

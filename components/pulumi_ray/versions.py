@@ -1,0 +1,55 @@
+"""Everything that differs by the version of Ray, KubeRay or Volcano."""
+
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+DEFAULT_KUBERAY = "1.7.0"
+DEFAULT_VOLCANO = "1.15.1"
+DEFAULT_PYTHON = "3.12"
+
+
+@dataclass(frozen=True)
+class Supported:
+    """The versions of a product that the components deploy."""
+
+    product: str
+    oldest: str
+    below: str
+    in_words: str
+
+    def __contains__(self, version: str) -> bool:
+        return Version(self.oldest) <= Version(version) < Version(self.below)
+
+
+RAY = Supported("Ray", "2.51", "3", "2.51 or a later 2.x")
+KUBERAY = Supported("KubeRay", "1.5", "1.8", "1.5 to 1.7")
+VOLCANO = Supported("Volcano", "1.11", "1.16", "1.11 to 1.15")
+PYTHON = Supported("Python", "3.10", "3.15", "3.10 to 3.14")
+
+
+@dataclass(frozen=True)
+class Since:
+    """The first versions that have a behaviour."""
+
+    ray: str | None = None
+    kuberay: str | None = None
+
+    def holds(self, *, ray: str | None = None, kuberay: str | None = None) -> bool:
+        """Whether the given versions have it. A product that is left out is not judged."""
+        pairs = ((ray, self.ray), (kuberay, self.kuberay))
+        return all(Version(given) >= Version(first) for given, first in pairs if given and first)
+
+    def __str__(self) -> str:
+        firsts = (("Ray", self.ray), ("KubeRay", self.kuberay))
+        return " with ".join(f"{name} {first} or later" for name, first in firsts if first)
+
+
+TOKEN_AUTH = Since(ray="2.52", kuberay="1.5.1")
+TOKEN_FROM_SECRET = Since(kuberay="1.6")
+# One endpoint on the agent that covers the raylet and, on the head, GCS.
+UNIFIED_HEALTH_ENDPOINT = Since(ray="2.53")
+# Before it, the sidecar has 6379 built in, or its arguments cannot be changed.
+AUTOSCALER_GCS_ADDRESS = Since(ray="2.60", kuberay="1.7")
+# The RayJob owns the PodGroup, and its submitter counts towards the gang.
+JOB_OWNS_GANG = Since(kuberay="1.5")

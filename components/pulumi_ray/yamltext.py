@@ -1,0 +1,44 @@
+"""Writes YAML that reads well and means the same to every parser."""
+
+import re
+from typing import Any
+
+import yaml
+
+from pulumi_ray.placeholders import derived
+
+# Text to PyYAML, but a boolean or a number to the Go parsers in Kubernetes and Pulumi.
+_AMBIGUOUS = re.compile(
+    r"[yYnN]|[-+]?(0[oOxXbB][\da-fA-F_]+|(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?)"
+)
+# Line breaks to YAML 1.1 alone.
+_ODD_BREAKS = re.compile("[\x85\u2028\u2029]")
+
+
+class _Dumper(yaml.SafeDumper):
+    """The pure Python dumper, since libyaml's output differs from it and is not everywhere."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, indentless=False)
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        style = None
+        if _ODD_BREAKS.search(text) or _AMBIGUOUS.fullmatch(text):
+            style = '"'
+        elif "\n" in text or ("'" in text and not self.analyze_scalar(text).allow_block_plain):
+            style = "|"  # a literal block shows a command as typed, with no quote doubled
+        return self.represent_scalar("tag:yaml.org,2002:str", str(text), style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+_Dumper.add_multi_representer(str, _Dumper.represent_text)
+_Dumper.add_multi_representer(dict, _Dumper.represent_dict)
+_Dumper.add_multi_representer(list, _Dumper.represent_list)
+
+
+@derived
+def to_yaml(data: object) -> str:
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)
