@@ -72,6 +72,9 @@ def _keep_rule_description(original: Any, self: Any, *args: Any, **kwargs: Any) 
 
 @mends(SecurityGroupBackend, "modify_security_group_rules")
 def _change_rule_source(original: Any, self: Any, group_id: str, rules: Any) -> None:
+    for wanted in rules.values():
+        if wanted.get("IpProtocol") == "-1":  # moto demands ports even here
+            wanted |= {"FromPort": -1, "ToPort": -1}
     original(self, group_id, rules)
     for rule_id, wanted in rules.items():
         rule = self.get_security_group_from_id(group_id).get_rule(rule_id)
@@ -187,6 +190,29 @@ def _delete_placement_group(_: None, self: Any) -> Any:
     group = _placement_group(self, self._get_param("GroupName"))
     del _placement_groups[self.ec2_backend][group["GroupName"]]
     del self.ec2_backend.tags[group["GroupId"]]
+    return EmptyResult()
+
+
+@mends(EC2Response, "create_tags")
+def _tag_placement_group(original: Any, self: Any) -> Any:
+    return _retag(self, delete=False) or original(self)
+
+
+@mends(EC2Response, "delete_tags")
+def _untag_placement_group(original: Any, self: Any) -> Any:
+    return _retag(self, delete=True) or original(self)
+
+
+def _retag(response: Any, *, delete: bool) -> EmptyResult | None:
+    ids = response._get_param("Resources", [])
+    if len(ids) != 1 or not ids[0].startswith("pg-"):
+        return None
+    tags = response.ec2_backend.tags[ids[0]]
+    for tag in response._get_param("Tags", []):
+        if delete:
+            tags.pop(tag["Key"], None)
+        else:
+            tags[tag["Key"]] = tag.get("Value", "")
     return EmptyResult()
 
 
