@@ -13,6 +13,7 @@ from moto.core.config import default_user_config
 from moto.core.responses import ActionResult, EmptyResult
 from moto.ec2.exceptions import EC2ClientError
 from moto.ec2.models.instances import Instance
+from moto.ec2.models.nat_gateways import NatGatewayBackend
 from moto.ec2.models.security_groups import SecurityGroupBackend, SecurityGroupRule
 from moto.ec2.responses import EC2Response
 from moto.iam.access_control import IAMPolicy
@@ -91,6 +92,13 @@ def _refuse_group_in_use(original: Any, self: Any, vpc_id: str, group_id: str) -
             message = f"resource {group_id} has a dependent object"
             raise EC2ClientError("DependencyViolation", message)
     original(self, vpc_id, group_id)
+
+
+@mends(NatGatewayBackend, "delete_nat_gateway")
+def _drop_gateway_interface(original: Any, self: Any, nat_gateway_id: str) -> Any:
+    gateway = original(self, nat_gateway_id)
+    self.enis.pop(gateway._eni.id, None)  # it would keep the VPC's default group in use
+    return gateway
 
 
 def _check_user_data(encoded: str | bytes | None) -> None:
