@@ -31,7 +31,7 @@ def demo(stack: Stack) -> int:
     _step("pulumi up")
     stack.up("--suppress-outputs")
     _step("pulumi stack output")
-    stack.run("stack", "output")
+    stack.run("stack", "output", "--json")
 
     settings = yaml.safe_load(stack.config_file.read_text(encoding="utf-8"))["config"]
     ports = settings["ray:environment"].setdefault("ports", {})

@@ -1,11 +1,13 @@
-"""The programs that the sandbox runs, installed from conda-forge on first use."""
+"""The programs that the sandbox runs, installed into a cache on first use."""
 
 import asyncio
 import fcntl
 import hashlib
 import os
 import shutil
+import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import rattler
@@ -23,24 +25,44 @@ class Unavailable(Exception):
     """The sandbox needs something that this machine lacks."""
 
 
-def conda_env(name: str, *specs: str) -> Path:
-    """Return a prefix that holds the packages, such as `etcd==3.4.16`, installing them once."""
-    key = hashlib.sha256(" ".join(sorted(specs)).encode()).hexdigest()[:12]
+def cached(name: str, wanted: tuple[str, ...], make: Callable[[Path], None]) -> Path:
+    """Return a folder in the cache that holds what is wanted, calling `make` for it only once."""
+    key = hashlib.sha256(" ".join(sorted(wanted)).encode()).hexdigest()[:12]
     prefix = CACHE / f"{name}-{key}"
     complete = prefix / ".complete"
     CACHE.mkdir(parents=True, exist_ok=True)
     with (CACHE / f"{prefix.name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not complete.exists():
-            wanted = ", ".join(specs)
-            print(f"Downloading {wanted} into {CACHE} (once)", file=sys.stderr, flush=True)
+            words = ", ".join(wanted)
+            print(f"Downloading {words} into {CACHE} (once)", file=sys.stderr, flush=True)
             shutil.rmtree(prefix, ignore_errors=True)
             try:
-                asyncio.run(_install(specs, prefix))
+                make(prefix)
             except Exception as error:  # rattler's errors share no base class
-                raise Unavailable(f"cannot install {wanted} from conda-forge: {error}") from error
+                detail = getattr(error, "stderr", None) or error
+                raise Unavailable(f"cannot install {words}: {detail}") from error
             complete.touch()
     return prefix
+
+
+def conda_env(name: str, *specs: str) -> Path:
+    """Return a prefix that holds packages from conda-forge, such as `etcd==3.4.16`."""
+    return cached(name, specs, lambda prefix: asyncio.run(_install(specs, prefix)))
+
+
+def debian_files(*packages: str) -> Path:
+    """Return a folder that holds the packages' files. Nothing is installed on this machine."""
+
+    def unpack(prefix: Path) -> None:
+        (prefix / "lists" / "partial").mkdir(parents=True)
+        apt = ["apt-get", "-o", f"Dir::State::Lists={prefix}/lists", "-o", f"Dir::Cache={prefix}"]
+        subprocess.run([*apt, "update"], capture_output=True)  # some other source may be down
+        subprocess.run([*apt, "download", *packages], cwd=prefix, check=True, capture_output=True)
+        for archive in prefix.glob("*.deb"):
+            subprocess.run(["dpkg", "-x", archive, prefix], check=True, capture_output=True)
+
+    return cached(packages[0], packages, unpack)
 
 
 async def _install(specs: tuple[str, ...], prefix: Path) -> None:

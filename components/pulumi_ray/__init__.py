@@ -1,0 +1,44 @@
+"""Pulumi components that deploy Ray on AWS EC2 and on Kubernetes, or refuse at preview."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pulumi_ray.aws.cluster import Ec2RayCluster
+    from pulumi_ray.aws.network import RayNetwork
+    from pulumi_ray.aws.security_groups import RaySecurityGroups
+    from pulumi_ray.environment import RayEnvironment
+    from pulumi_ray.kubernetes.charts import KubeRayOperator, Volcano
+    from pulumi_ray.kubernetes.queue import VolcanoQueue
+    from pulumi_ray.kubernetes.workloads import RayCluster, RayJob
+
+__all__ = [
+    "Ec2RayCluster",
+    "KubeRayOperator",
+    "RayCluster",
+    "RayEnvironment",
+    "RayJob",
+    "RayNetwork",
+    "RaySecurityGroups",
+    "Volcano",
+    "VolcanoQueue",
+]
+
+# Loaded on first use: the command line needs no Pulumi, and Kubernetes needs no pulumi_aws.
+_MODULES = {
+    "aws.cluster": ["Ec2RayCluster"],
+    "aws.network": ["RayNetwork"],
+    "aws.security_groups": ["RaySecurityGroups"],
+    "environment": ["RayEnvironment"],
+    "kubernetes.charts": ["KubeRayOperator", "Volcano"],
+    "kubernetes.queue": ["VolcanoQueue"],
+    "kubernetes.workloads": ["RayCluster", "RayJob"],
+}
+
+if not TYPE_CHECKING:  # so that type checkers still catch a misspelt import
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -58,9 +58,10 @@ def concat(*parts: object) -> str:
     return "".join(map(str, parts))
 
 
-@derived
 def first(items: list[str]) -> str:
-    return items[0]
+    """Rests on the first item alone, so it stays known when an unknown one is added."""
+    item = items[0]
+    return Late(item, lambda *known: known[0], item) if isinstance(item, LateItems) else item
 
 
 def unknowns(value: object) -> Iterator[Unknown]:
@@ -83,7 +84,7 @@ def fill(value: object, known: Mapping[Unknown, object]) -> Any:
     if isinstance(value, dict):
         return {key: fill(item, known) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        items = []
+        items: list[object] = []
         for item in value:
             items += fill(item, known) if isinstance(item, LateItems) else [fill(item, known)]
         return items

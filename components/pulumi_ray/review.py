@@ -1,6 +1,6 @@
 """Renders a spec and runs the rules over the result, so that raw overrides are judged too."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from pulumi_ray import check
@@ -10,20 +10,25 @@ from pulumi_ray.problems import Path, Problem
 from pulumi_ray.render import platform as render_platform
 from pulumi_ray.render.workloads import workload
 from pulumi_ray.spec.ec2 import Ec2ClusterSpec
-from pulumi_ray.spec.environment import EnvironmentSpec
-from pulumi_ray.spec.parse import parse, where_written
+from pulumi_ray.spec.environment import DEFAULT_NAME, EnvironmentSpec
+from pulumi_ray.spec.parse import S, parse, where_written
 from pulumi_ray.spec.platform import DEFAULT_QUEUE, ROOT_QUEUE, Platform, QueueSpec
 from pulumi_ray.spec.ports import LISTENERS
 from pulumi_ray.spec.shared import name_problems
 from pulumi_ray.spec.workloads import WorkloadSpec
 
+# An IAM role's name has 64 characters, of which Pulumi's suffix takes 8 and ours up to 10.
+LONGEST_AWS_NAME = 46
+
 _PORT_OF_FLAG = {each.flag: name for name, each in LISTENERS.items() if each.flag}
 
 
-def load_environment(written: Mapping[str, object]) -> tuple[EnvironmentSpec, list[Problem]]:
-    """The spec of an environment, and everything that is wrong with it."""
-    spec, problems = parse(EnvironmentSpec, written)
-    return spec, combined(problems, where_written(environment_problems(spec), written))
+def load(
+    model: type[S], written: Mapping[str, object], review: Callable[[S], Iterable[Problem]]
+) -> tuple[S, list[Problem]]:
+    """A spec, and everything that is wrong with it or with what it renders."""
+    spec, problems = parse(model, written)
+    return spec, combined(problems, where_written(review(spec), written))
 
 
 def combined(found_first: list[Problem], found_later: list[Problem]) -> list[Problem]:
@@ -32,9 +37,14 @@ def combined(found_first: list[Problem], found_later: list[Problem]) -> list[Pro
     return found_first + [problem for problem in found_later if problem.rule not in named]
 
 
-def environment_problems(spec: EnvironmentSpec) -> Iterator[Problem]:
+def environment_problems(
+    spec: EnvironmentSpec, environment: str = DEFAULT_NAME
+) -> Iterator[Problem]:
+    if spec.ec2.clusters:
+        yield from name_problems(environment, "an environment on EC2", LONGEST_AWS_NAME - 2, "AWS")
     for name, cluster in spec.ec2.clusters.items():
-        yield from (each.under("ec2", "clusters", name) for each in ec2_problems(name, cluster))
+        problems = ec2_problems(name, cluster, LONGEST_AWS_NAME - len(f"{environment}-"))
+        yield from (each.under("ec2", "clusters", name) for each in problems)
     if not spec.kubernetes:
         return
     platform = spec.kubernetes.platform
@@ -52,8 +62,10 @@ def surroundings(platform: Platform) -> Surroundings:
     return check.surroundings(queues, platform.operator.version, platform.volcano.enabled)
 
 
-def ec2_problems(name: str, spec: Ec2ClusterSpec) -> Iterator[Problem]:
-    yield from name_problems(name, "an EC2 cluster", 40, "the names of its AWS resources")
+def ec2_problems(
+    name: str, spec: Ec2ClusterSpec, longest: int = LONGEST_AWS_NAME
+) -> Iterator[Problem]:
+    yield from name_problems(name, "an EC2 cluster", longest, "its AWS resources' names")
 
 
 def queue_problems(

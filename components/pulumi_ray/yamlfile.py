@@ -123,7 +123,8 @@ class _Builder:
 
     def documents(self, text: str) -> Iterator[Any]:
         for event in yaml.parse(text, _Loader):
-            line, anchor = event.start_mark.line + 1, getattr(event, "anchor", None)
+            line = event.start_mark.line + 1 if event.start_mark else 1
+            anchor = getattr(event, "anchor", None)
             if isinstance(event, yaml.CollectionStartEvent):
                 self._open(event, anchor, line)
                 continue

@@ -38,7 +38,7 @@ def autoscaler_gcs_port(workload: Workload) -> Iterator[Problem]:
     elif (looks_at := int(told[1]) if told else _BUILT_IN) != port:
         yield error(
             options.at("args").path if told else parameter.path,
-            f"GCS is on {port}, but the autoscaler looks for it on {looks_at} and would wait for ever.",
+            f"GCS is on {port}, but the autoscaler would wait for ever on {looks_at}.",
             "Set autoscalerOptions.args to ['ray kuberay-autoscaler --cluster-name "
             "$(RAY_CLUSTER_NAME) --cluster-namespace $(RAY_CLUSTER_NAMESPACE) --gcs-address "
             f"127.0.0.1:{port}'].",

@@ -20,7 +20,7 @@ def amounts(part: Part) -> Resources:
 
 def total(*parts: Resources) -> Resources:
     names = dict.fromkeys(name for part in parts for name in part)
-    return {name: sum((part.get(name, 0) for part in parts), Fraction()) for name in names}
+    return {name: sum((part.get(name, Fraction()) for part in parts), Fraction()) for name in names}
 
 
 def requested(resources: Part) -> Resources:

@@ -45,9 +45,15 @@ def ec2_access(ports: Ports, address: str, instance: str, region: str, token: st
     }
 
 
-def kubernetes_access(name: str, spec: WorkloadSpec, platform: Platform) -> Access:
-    context = ["--context", platform.context] if platform.context else []
-    kubectl = ["kubectl", *context, "--namespace", spec.namespace]
+def kubernetes_access(
+    name: str, spec: WorkloadSpec, platform: Platform, context: str | None
+) -> Access:
+    kubectl = [
+        "kubectl",
+        *(["--context", context] if context else []),
+        "--namespace",
+        spec.namespace,
+    ]
     service, dashboard = f"{name}-head-svc", spec.ports.dashboard
     token = spec.uses_token(platform.operator.version)
     return {

@@ -41,6 +41,7 @@ class Deployed:
     # Also the name of its bucket, which makes it unique across stacks.
     cluster_name: str = marked("cluster name")
     region: str = marked("region")
+    head_address: str = marked("head address")
     worker_security_group: str = marked("worker security group")
     efa_security_group: str = marked("EFA security group")
     worker_profile: str = marked("worker instance profile")

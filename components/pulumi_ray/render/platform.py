@@ -1,9 +1,14 @@
 """Helm values for the KubeRay operator and Volcano, and Volcano's queues."""
 
-from pulumi_ray.data import Json, merge, present
-from pulumi_ray.render.pods import GPU
+from typing import Any
+
+from pulumi_ray.data import Json, dig, merge, present
+from pulumi_ray.placeholders import concat
+from pulumi_ray.render.pods import GPU, RESTRICTED, RESTRICTED_POD
 from pulumi_ray.spec.platform import Amounts, OperatorSpec, QueueSpec, VolcanoSpec
 from pulumi_ray.yamltext import to_yaml
+
+CERTIFICATE_MAKER = "volcano-admission-init"
 
 
 def operator_values(operator: OperatorSpec, volcano: VolcanoSpec) -> Json:
@@ -16,6 +21,41 @@ def volcano_values(volcano: VolcanoSpec) -> Json:
     derived = {"custom": {"scheduler_config_override": to_yaml(_scheduler(volcano))}}
     values: Json = merge(derived, volcano.values)
     return values
+
+
+def certificate_job(volcano: VolcanoSpec) -> Json:
+    """The spec of a Job that does what the chart's pre-install hook does, by the same values."""
+
+    def value(section: str, key: str, default: object = None) -> Any:
+        return dig(volcano.values, section, key) or default
+
+    registry = value("basic", "image_registry")
+    image = concat(
+        concat(registry, "/") if registry else "",
+        value("basic", "admission_image_name", "volcanosh/vc-webhook-manager"),
+        ":",
+        value("basic", "image_tag_version", f"v{volcano.version}"),
+    )
+    command = [
+        *("./gen-admission-secret.sh", "--service", "volcano-admission-service"),
+        *("--namespace", volcano.namespace),
+        *("--secret", value("basic", "admission_secret_name", "volcano-admission-secret")),
+    ]
+    pull_secret = value("basic", "image_pull_secret")
+    pod = {
+        "serviceAccountName": CERTIFICATE_MAKER,
+        "restartPolicy": "Never",
+        "securityContext": RESTRICTED_POD,
+        "imagePullSecrets": pull_secret and [{"name": pull_secret}],
+        "nodeSelector": value("custom", "admission_ns", value("custom", "default_ns")),
+        "tolerations": value(
+            "custom", "admission_tolerations", value("custom", "default_tolerations")
+        ),
+        "containers": [
+            {"name": "main", "image": image, "command": command, "securityContext": RESTRICTED}
+        ],
+    }
+    return {"backoffLimit": 3, "template": {"spec": present(pod)}}
 
 
 def _scheduler(volcano: VolcanoSpec) -> Json:

@@ -20,7 +20,7 @@ OBJECT_STORE_PERCENT = 30
 # With the pod's own context, this meets the `restricted` Pod Security level. KubeRay copies it to
 # the init container that it adds.
 RESTRICTED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
-_RESTRICTED_POD = {
+RESTRICTED_POD = {
     "runAsNonRoot": True,
     "runAsUser": 1000,  # Ray's images name their user, and the kubelet can only verify a number
     "seccompProfile": {"type": "RuntimeDefault"},
@@ -60,7 +60,7 @@ def placement(settings: PodSettings) -> Json:
     """The part of a pod spec that says where and as whom it runs."""
     return present(
         {
-            "securityContext": _RESTRICTED_POD,
+            "securityContext": RESTRICTED_POD,
             "serviceAccountName": settings.service_account,
             "priorityClassName": settings.priority_class,
             "imagePullSecrets": [{"name": name} for name in settings.pull_secrets],

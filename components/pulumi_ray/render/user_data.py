@@ -34,6 +34,7 @@ def user_data(spec: Ec2ClusterSpec, deployed: Deployed, config: Json, cluster_ya
     boot = {
         "BOOT_BUCKET": deployed.cluster_name,
         "BOOT_REGION": deployed.region,
+        "BOOT_ADDRESS": deployed.head_address,
         "BOOT_SETTINGS": config["metadata"]["boot_settings"],
         "BOOT_CLUSTER_YAML_SHA256": sha256(cluster_yaml),
         "BOOT_PYTHON_VERSION": spec.python_version,

@@ -54,17 +54,10 @@ Allow = dict[PortName, list[Annotated[str, parsed_by(source), INPUT]]]
 def everyone(sources: Iterable[str]) -> str | None:
     """0.0.0.0/0 or ::/0, if the sources add up to it, even in parts."""
     known = [each for each in sources if not isinstance(each, Late)]
-    for whole in (
-        *ipaddress.collapse_addresses(
-            ipaddress.IPv4Network(each) for each in known if kind_of(each) == "ipv4"
-        ),
-        *ipaddress.collapse_addresses(
-            ipaddress.IPv6Network(each) for each in known if kind_of(each) == "ipv6"
-        ),
-    ):
-        if whole.prefixlen == 0:
-            return str(whole)
-    return None
+    v4 = [ipaddress.IPv4Network(each) for each in known if kind_of(each) == "ipv4"]
+    v6 = [ipaddress.IPv6Network(each) for each in known if kind_of(each) == "ipv6"]
+    joined = map(str, [*ipaddress.collapse_addresses(v4), *ipaddress.collapse_addresses(v6)])
+    return next((whole for whole in joined if whole.endswith("/0")), None)
 
 
 def exposure_problems(allow: Allow, allow_public: Iterable[str]) -> Iterator[Problem]:

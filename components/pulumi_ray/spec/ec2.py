@@ -215,6 +215,10 @@ class Ec2ClusterSpec(Shared):
     cluster_config: Raw = {}
     """Keys of Ray's cluster YAML, such as `max_workers`, merged over the derived ones."""
 
+    def nodes(self) -> dict[tuple[str, ...], Ec2Head | Ec2Workers]:
+        """The head and each worker group, by path. A path ends in the name of the node type."""
+        return {(HEAD,): self.head, **{("workers", n): each for n, each in self.workers.items()}}
+
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
         yield from self.auth_problems()

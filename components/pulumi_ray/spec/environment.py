@@ -1,6 +1,7 @@
 """A whole environment: the value of `ray:environment` in a stack file."""
 
 from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
 
 from pulumi_ray.placeholders import Late
 from pulumi_ray.problems import Problem, nearest
@@ -19,6 +20,20 @@ from pulumi_ray.spec.platform import (
 from pulumi_ray.spec.shared import Shared
 from pulumi_ray.spec.types import Namespace
 from pulumi_ray.spec.workloads import ClusterSpec, JobSpec, WorkloadSpec
+
+CONFIG_KEY = "ray:environment"
+DEFAULT_NAME = "ray"
+NO_ENVIRONMENT = Problem(
+    (),
+    f"the stack's configuration has no mapping under {CONFIG_KEY}.",
+    f"Add `{CONFIG_KEY}: {{ray_version: 2.61.0}}` under config, and go on from there.",
+)
+SECURE_VALUE = Problem(
+    (),
+    f"{CONFIG_KEY} holds a `secure:` value, which would be shown in previews and user data.",
+    "Refer to secrets instead, with secret_env, token_secret or token_parameter. A kubeconfig can "
+    "go in `pulumi config set --secret kubernetes:kubeconfig`.",
+)
 
 
 class Ec2Spec(Spec):
@@ -48,14 +63,37 @@ class KubernetesSpec(Connection):
 
     @property
     def platform(self) -> Platform:
-        return Platform(self.operator, self.volcano, self.queues, self.context)
+        return Platform(self.operator, self.volcano, self.queues)
 
     def workloads(self) -> Iterator[tuple[str, str, WorkloadSpec]]:
         """Each workload with its section and name."""
         for section in ("clusters", "jobs"):
-            yield from ((section, *named) for named in getattr(self, section).items())
+            yield from ((section, name, each) for name, each in getattr(self, section).items())
+
+    def queues_parents_first(self) -> list[tuple[str, QueueSpec]]:
+        parents = {name: {queue.parent} & self.queues.keys() for name, queue in self.queues.items()}
+        return [(str(n), self.queues[str(n)]) for n in TopologicalSorter(parents).static_order()]
+
+    def namespaces_to_create(self) -> list[str]:
+        used = dict.fromkeys(workload.namespace for _, _, workload in self.workloads())
+        return [
+            name
+            for name in used
+            if self.create_namespaces
+            and not (self.operator.creates(name) or self.volcano.creates(name))
+        ]
 
     def problems(self) -> Iterator[Problem]:
+        try:
+            self.queues_parents_first()
+        except CycleError as error:
+            circle = error.args[1]
+            yield Problem(
+                ("queues", circle[0], "parent"),
+                f"the parents form a circle: {' -> '.join(reversed(circle))}.",
+                "Remove one of these parents.",
+                rule="queue-parent",
+            )
         for name, queue in self.queues.items():
             if queue.parent != ROOT_QUEUE:
                 yield from self._undeclared(queue.parent, "queues", name, "parent")

@@ -36,13 +36,16 @@ def parse(model: type[S], written: Mapping[str, object]) -> tuple[S, list[Proble
     """
     problems: list[Problem] = []
     settings = _known_keys(model, _copy(written), (), problems)
+    explained = False
     while True:
         settings = _inherit(model, settings, {})
         try:
             spec = model.model_validate(settings)
         except ValidationError as failure:
             details = failure.errors()
-            problems += [_explain(model, detail) for detail in details]
+            if not explained:  # later failures only follow from what was left out
+                problems += [_explain(model, detail) for detail in _causes(details)]
+                explained = True
             settings = _copy(settings)  # inherited values are shared between their heirs
             for path in dict.fromkeys(_path(detail) for detail in reversed(details)):
                 _leave_out(model, settings, path)
@@ -135,6 +138,13 @@ def _inherit(model: type[Spec], settings: Any, around: Json) -> Any:
     for child, holder, key, _ in _children(model, settings):
         holder[key] = _inherit(child, holder[key], {**around, **settings})
     return settings
+
+
+def _causes(details: list[ErrorDetails]) -> list[ErrorDetails]:
+    """What is missing at the top is missing in every heir too, which is not worth saying."""
+    missing = {detail["loc"] for detail in details if detail["type"] == "missing"}
+    inherited = {path for path in missing if len(path) > 1 and path[-1:] in missing}
+    return [detail for detail in details if detail["loc"] not in inherited]
 
 
 def _path(detail: ErrorDetails) -> Path:

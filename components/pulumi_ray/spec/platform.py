@@ -35,6 +35,10 @@ class Connection(Spec):
     kubeconfig: Text | None = None
     """A kubeconfig's path or content. It is kept secret in the state."""
 
+    @property
+    def is_explicit(self) -> bool:
+        return bool(self.context or self.kubeconfig)
+
 
 class Chart(Spec):
     """A Helm chart."""
@@ -45,8 +49,16 @@ class Chart(Spec):
     """Create the chart's namespace."""
     repository: Text | None = None
     """A Helm repository to use instead of upstream's."""
+    namespace: DnsLabel
     values: Raw = {}
     """Helm values, merged over the derived ones."""
+
+    @property
+    def installs(self) -> bool:
+        return not self.existing
+
+    def creates(self, namespace: str) -> bool:
+        return self.installs and self.create_namespace and namespace == self.namespace
 
     def problems(self) -> Iterator[Problem]:
         for key in ("create_namespace", "repository", "values"):
@@ -80,6 +92,10 @@ class VolcanoSpec(Chart):
     """How queues share the cluster: by `weight`, or by `deserved` amounts and `parent` queues."""
     reclaim: bool = False
     """Evict pods of queues above their share for queues below theirs."""
+
+    @property
+    def installs(self) -> bool:
+        return self.enabled and not self.existing
 
 
 class Amounts(Spec):
@@ -140,4 +156,3 @@ class Platform:
     operator: OperatorSpec
     volcano: VolcanoSpec
     queues: Mapping[str, QueueSpec] = field(default_factory=dict)
-    context: str | None = None

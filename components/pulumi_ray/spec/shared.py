@@ -176,8 +176,8 @@ class Scaled(Spec):
 def group_port_problems(
     ports: Ports, head: Listening, workers: Mapping[str, Listening]
 ) -> Iterator[Problem]:
-    groups = {("head",): head, **{("workers", name): group for name, group in workers.items()}}
-    for steps, group in groups.items():
+    groups = [(["workers", name], group) for name, group in workers.items()]
+    for steps, group in [(["head"], head), *groups]:
         for name in CLUSTER_WIDE:
             if getattr(group.ports, name) != getattr(ports, name):
                 yield Problem(

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo shell test quick lint generate
+
+demo: $(READY)  ## deploy, change and destroy stacks/Pulumi.sandbox.yaml with no account
+	@$(BIN)/python -m sandbox demo
+
+shell: $(READY)  ## a shell in which `pulumi` talks to the sandbox
+	@$(BIN)/python -m sandbox shell
+
+test: $(READY)  ## every test
+	$(BIN)/pytest
+
+quick: $(READY)  ## the tests that start no server
+	$(BIN)/pytest -m "not e2e"
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+generate: $(READY)  ## rewrite the files that are derived from the models
+	$(BIN)/python -m tools.generate
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv==0.13.15
+	$(BIN)/uv pip install --python $(BIN)/python --editable . --group dev
+	@touch $@

@@ -1,0 +1,416 @@
+"""The types of the components' arguments. Written by `make generate` from the spec models."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from pulumi import Input
+from typing_extensions import Required, TypedDict
+
+
+class PortRangeArgs(TypedDict, total=False):
+    first: int
+    last: int
+
+
+class PortsArgs(TypedDict, total=False):
+    gcs: int
+    dashboard: int
+    client: int
+    metrics: int
+    agent: int
+    agent_grpc: int
+    runtime_env_agent: int
+    node_manager: int
+    object_manager: int
+    autoscaler_metrics: int
+    dashboard_metrics: int
+    serve: int
+    worker_range: PortRangeArgs
+
+
+class ProbesArgs(TypedDict, total=False):
+    period_seconds: int
+    timeout_seconds: int
+    failure_threshold: int
+    startup_seconds: int
+
+
+class ExistingNetworkArgs(TypedDict, total=False):
+    vpc_id: Required[Input[str]]
+    subnet_ids: Required[Input[Sequence[Input[str]]]]
+
+
+class NetworkArgs(TypedDict, total=False):
+    cidr: str
+    zones: int | Sequence[str]
+    nat: Literal["none", "single", "per_zone"]
+    flow_logs: bool
+    existing: ExistingNetworkArgs
+    tags: Mapping[str, Input[str | int | bool]]
+
+
+class Ec2HeadArgs(TypedDict, total=False):
+    ports: PortsArgs
+    env: Mapping[str, Input[str | int | bool]]
+    start_params: Mapping[str, Input[str | float | bool]]
+    resources: Mapping[str, int]
+    labels: Mapping[str, str]
+    image: Input[str]
+    disk_gib: int
+    pip: Sequence[Input[str]]
+    setup_commands: Sequence[Input[str]]
+    security_group_ids: Input[Sequence[Input[str]]]
+    subnet_ids: Input[Sequence[Input[str]]]
+    node_config: Mapping[str, Any]
+    instance_type: str
+
+
+class Ec2WorkersArgs(TypedDict, total=False):
+    min: int
+    max: int
+    ports: PortsArgs
+    env: Mapping[str, Input[str | int | bool]]
+    start_params: Mapping[str, Input[str | float | bool]]
+    resources: Mapping[str, int]
+    labels: Mapping[str, str]
+    image: Input[str]
+    disk_gib: int
+    pip: Sequence[Input[str]]
+    setup_commands: Sequence[Input[str]]
+    security_group_ids: Input[Sequence[Input[str]]]
+    subnet_ids: Input[Sequence[Input[str]]]
+    node_config: Mapping[str, Any]
+    instance_type: Required[str]
+    spot: bool
+    efa: bool
+
+
+class IamArgs(TypedDict, total=False):
+    policy_arns: Sequence[Input[str]]
+    head_profile: Input[str]
+    worker_profile: Input[str]
+
+
+class Ec2ClusterArgs(TypedDict, total=False):
+    ports: PortsArgs
+    allow: Mapping[str, Sequence[Input[str]]]
+    allow_public: Sequence[
+        Literal[
+            "gcs",
+            "dashboard",
+            "client",
+            "metrics",
+            "agent",
+            "agent_grpc",
+            "runtime_env_agent",
+            "node_manager",
+            "object_manager",
+            "autoscaler_metrics",
+            "dashboard_metrics",
+            "serve",
+            "worker_range",
+        ]
+    ]
+    tags: Mapping[str, Input[str | int | bool]]
+    ray_version: str
+    python_version: str
+    auth: Literal["token", "none"]
+    probes: ProbesArgs
+    env: Mapping[str, Input[str | int | bool]]
+    ignore_rules: Sequence[str]
+    head: Ec2HeadArgs
+    workers: Mapping[str, Ec2WorkersArgs]
+    image: Input[str]
+    disk_gib: int
+    ssh_user: str
+    pip: Sequence[Input[str]]
+    setup_commands: Sequence[Input[str]]
+    start_params: Mapping[str, Input[str | float | bool]]
+    security_group_ids: Input[Sequence[Input[str]]]
+    iam: IamArgs
+    token_parameter: Input[str]
+    idle_timeout_minutes: int
+    orphan_timeout_minutes: int
+    cluster_config: Mapping[str, Any]
+
+
+class Ec2Args(TypedDict, total=False):
+    clusters: Mapping[str, Ec2ClusterArgs]
+
+
+class OperatorArgs(TypedDict, total=False):
+    existing: bool
+    create_namespace: bool
+    repository: Input[str]
+    namespace: str
+    values: Mapping[str, Any]
+    version: str
+
+
+class VolcanoArgs(TypedDict, total=False):
+    existing: bool
+    create_namespace: bool
+    repository: Input[str]
+    namespace: str
+    values: Mapping[str, Any]
+    enabled: bool
+    version: str
+    policy: Literal["proportion", "capacity"]
+    reclaim: bool
+
+
+class AmountsArgs(TypedDict, total=False):
+    cpu: str | float
+    memory: str | int
+    gpu: int
+    other: Mapping[str, str | float]
+
+
+class QueueArgs(TypedDict, total=False):
+    existing: bool
+    weight: int
+    capability: AmountsArgs
+    deserved: AmountsArgs
+    guarantee: AmountsArgs
+    priority: int
+    reclaimable: bool
+
+
+class SecretKeyArgs(TypedDict, total=False):
+    secret: Required[Input[str]]
+    key: Required[Input[str]]
+
+
+class VolumeArgs(TypedDict, total=False):
+    mount_path: Required[str]
+    source: Required[Mapping[str, Any]]
+    sub_path: Input[str]
+    read_only: bool
+
+
+class PodsArgs(TypedDict, total=False):
+    image: Input[str]
+    secret_env: Mapping[str, SecretKeyArgs]
+    volumes: Mapping[str, VolumeArgs]
+    node_selector: Mapping[str, Input[str | int | bool]]
+    tolerations: Sequence[Mapping[str, Any]]
+    service_account: Input[str]
+    priority_class: Input[str]
+    pull_secrets: Sequence[Input[str]]
+    host_network: bool
+    start_params: Mapping[str, Input[str | float | bool]]
+    pod_template: Mapping[str, Any]
+    ports: PortsArgs
+    env: Mapping[str, Input[str | int | bool]]
+    resources: Mapping[str, int]
+    labels: Mapping[str, str]
+    cpu: str | float
+    memory: str | int
+    gpu: int
+    probes: ProbesArgs
+
+
+class WorkerPodsArgs(TypedDict, total=False):
+    min: int
+    max: int
+    image: Input[str]
+    secret_env: Mapping[str, SecretKeyArgs]
+    volumes: Mapping[str, VolumeArgs]
+    node_selector: Mapping[str, Input[str | int | bool]]
+    tolerations: Sequence[Mapping[str, Any]]
+    service_account: Input[str]
+    priority_class: Input[str]
+    pull_secrets: Sequence[Input[str]]
+    host_network: bool
+    start_params: Mapping[str, Input[str | float | bool]]
+    pod_template: Mapping[str, Any]
+    ports: PortsArgs
+    env: Mapping[str, Input[str | int | bool]]
+    resources: Mapping[str, int]
+    labels: Mapping[str, str]
+    cpu: str | float
+    memory: str | int
+    gpu: int
+    probes: ProbesArgs
+    hosts: int
+
+
+class RedisArgs(TypedDict, total=False):
+    address: Required[Input[str]]
+    username: SecretKeyArgs
+    password: SecretKeyArgs
+    storage_namespace: Input[str]
+
+
+class ClusterArgs(TypedDict, total=False):
+    image: Input[str]
+    secret_env: Mapping[str, SecretKeyArgs]
+    volumes: Mapping[str, VolumeArgs]
+    node_selector: Mapping[str, Input[str | int | bool]]
+    tolerations: Sequence[Mapping[str, Any]]
+    service_account: Input[str]
+    priority_class: Input[str]
+    pull_secrets: Sequence[Input[str]]
+    host_network: bool
+    start_params: Mapping[str, Input[str | float | bool]]
+    pod_template: Mapping[str, Any]
+    ports: PortsArgs
+    allow: Mapping[str, Sequence[Input[str]]]
+    allow_public: Sequence[
+        Literal[
+            "gcs",
+            "dashboard",
+            "client",
+            "metrics",
+            "agent",
+            "agent_grpc",
+            "runtime_env_agent",
+            "node_manager",
+            "object_manager",
+            "autoscaler_metrics",
+            "dashboard_metrics",
+            "serve",
+            "worker_range",
+        ]
+    ]
+    tags: Mapping[str, Input[str | int | bool]]
+    ray_version: str
+    python_version: str
+    auth: Literal["token", "none"]
+    probes: ProbesArgs
+    env: Mapping[str, Input[str | int | bool]]
+    ignore_rules: Sequence[str]
+    namespace: Input[str]
+    head: PodsArgs
+    workers: Mapping[str, WorkerPodsArgs]
+    idle_timeout_minutes: int
+    token_secret: Input[str]
+    redis: RedisArgs
+    manifest: Mapping[str, Any]
+
+
+class JobArgs(TypedDict, total=False):
+    image: Input[str]
+    secret_env: Mapping[str, SecretKeyArgs]
+    volumes: Mapping[str, VolumeArgs]
+    node_selector: Mapping[str, Input[str | int | bool]]
+    tolerations: Sequence[Mapping[str, Any]]
+    service_account: Input[str]
+    priority_class: Input[str]
+    pull_secrets: Sequence[Input[str]]
+    host_network: bool
+    start_params: Mapping[str, Input[str | float | bool]]
+    pod_template: Mapping[str, Any]
+    ports: PortsArgs
+    allow: Mapping[str, Sequence[Input[str]]]
+    allow_public: Sequence[
+        Literal[
+            "gcs",
+            "dashboard",
+            "client",
+            "metrics",
+            "agent",
+            "agent_grpc",
+            "runtime_env_agent",
+            "node_manager",
+            "object_manager",
+            "autoscaler_metrics",
+            "dashboard_metrics",
+            "serve",
+            "worker_range",
+        ]
+    ]
+    tags: Mapping[str, Input[str | int | bool]]
+    ray_version: str
+    python_version: str
+    auth: Literal["token", "none"]
+    probes: ProbesArgs
+    env: Mapping[str, Input[str | int | bool]]
+    ignore_rules: Sequence[str]
+    namespace: Input[str]
+    head: PodsArgs
+    workers: Mapping[str, WorkerPodsArgs]
+    idle_timeout_minutes: int
+    token_secret: Input[str]
+    redis: RedisArgs
+    manifest: Mapping[str, Any]
+    entrypoint: Required[Input[str]]
+    runtime_env: Mapping[str, Any]
+    deadline_seconds: int
+    retries: int
+    clean_up: bool
+    clean_up_delay_seconds: int
+
+
+class KubernetesArgs(TypedDict, total=False):
+    context: Input[str]
+    kubeconfig: Input[str]
+    namespace: Input[str]
+    create_namespaces: bool
+    operator: OperatorArgs
+    volcano: VolcanoArgs
+    queues: Mapping[str, QueueArgs]
+    clusters: Mapping[str, ClusterArgs]
+    jobs: Mapping[str, JobArgs]
+
+
+class EnvironmentArgs(TypedDict, total=False):
+    ports: PortsArgs
+    allow: Mapping[str, Sequence[Input[str]]]
+    allow_public: Sequence[
+        Literal[
+            "gcs",
+            "dashboard",
+            "client",
+            "metrics",
+            "agent",
+            "agent_grpc",
+            "runtime_env_agent",
+            "node_manager",
+            "object_manager",
+            "autoscaler_metrics",
+            "dashboard_metrics",
+            "serve",
+            "worker_range",
+        ]
+    ]
+    tags: Mapping[str, Input[str | int | bool]]
+    ray_version: Required[str]
+    python_version: str
+    auth: Literal["token", "none"]
+    probes: ProbesArgs
+    env: Mapping[str, Input[str | int | bool]]
+    ignore_rules: Sequence[str]
+    network: NetworkArgs
+    ec2: Ec2Args
+    kubernetes: KubernetesArgs
+
+
+class ListeningArgs(TypedDict, total=False):
+    ports: PortsArgs
+
+
+class SecurityGroupsArgs(TypedDict, total=False):
+    ports: PortsArgs
+    allow: Mapping[str, Sequence[Input[str]]]
+    allow_public: Sequence[
+        Literal[
+            "gcs",
+            "dashboard",
+            "client",
+            "metrics",
+            "agent",
+            "agent_grpc",
+            "runtime_env_agent",
+            "node_manager",
+            "object_manager",
+            "autoscaler_metrics",
+            "dashboard_metrics",
+            "serve",
+            "worker_range",
+        ]
+    ]
+    tags: Mapping[str, Input[str | int | bool]]
+    vpc_id: Required[Input[str]]
+    head: ListeningArgs
+    workers: Mapping[str, ListeningArgs]

@@ -1,0 +1,5 @@
+import sys
+
+from pulumi_ray.cli import main
+
+sys.exit(main())

@@ -1,0 +1,62 @@
+"""Reading the files that a command is given, and saying where in them something is wrong."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pulumi_ray import yamlfile
+from pulumi_ray.problems import Problem, Severity, dotted
+
+FINE, ERRORS, UNUSABLE = 0, 1, 2
+STDIN = "-"
+
+
+class Finding(NamedTuple):
+    """A problem at a line of a file."""
+
+    file: str
+    line: int | None
+    severity: Severity
+    rule: str
+    message: str
+    fix: str
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        return f"{place}: {self.severity}: {self.message} [{self.rule}]\n  {self.fix}"
+
+
+class Unusable(Exception):
+    def __init__(self, file: object, message: str, fix: str, line: int | None = None) -> None:
+        self.finding = Finding(str(file), line, "error", "unreadable", message, fix)
+        super().__init__(str(self.finding))
+
+
+def located(file: str, document: object, problem: Problem, *prefix: str) -> Finding:
+    """The finding for a problem whose path starts at `prefix` in the document."""
+    line = yamlfile.line_of(document, (*prefix, *problem.path))
+    message = f"{dotted(problem.path)}: {problem.message}" if problem.path else problem.message
+    return Finding(file, line, problem.severity, problem.rule, message, problem.fix)
+
+
+def status_of(findings: Iterable[Finding]) -> int:
+    return ERRORS if any(each.severity == "error" for each in findings) else FINE
+
+
+def read(file: str, most_bytes: int = yamlfile.MOST_BYTES) -> bytes:
+    """Up to one byte more than the limit, so that an endless input ends."""
+    try:
+        if file == STDIN:
+            return sys.stdin.buffer.read(most_bytes + 1)
+        with Path(file).open("rb") as stream:
+            return stream.read(most_bytes + 1)
+    except OSError as error:
+        raise Unusable(file, f"cannot be read: {error.strerror}.", "Check the path.") from None
+
+
+def documents(file: str) -> list[Any]:
+    try:
+        return yamlfile.load(read(file))
+    except yamlfile.Unreadable as error:
+        raise Unusable(file, error.message, error.fix, error.line) from None

@@ -1,0 +1,37 @@
+"""`pulumi-ray render`: the files that a stack file deploys."""
+
+import argparse
+import sys
+from dataclasses import replace
+
+from pulumi_ray.cli import files, stack_file
+from pulumi_ray.data import dig
+from pulumi_ray.render.deployed import Deployed
+from pulumi_ray.render.environment import rendered_files
+from pulumi_ray.spec.environment import NO_ENVIRONMENT
+
+
+def run(arguments: argparse.Namespace) -> int:
+    file = arguments.stack_file
+    document = next(iter(files.documents(file)), None)
+    if not (key := stack_file.settings_key(document)):
+        raise files.Unusable(file, NO_ENVIRONMENT.message, NO_ENVIRONMENT.fix)
+    spec, findings = stack_file.environment(file, document, key)
+    for finding in findings:
+        print(finding, file=sys.stderr)
+    if status := files.status_of(findings):
+        return status
+
+    deployed = Deployed()
+    if isinstance(region := dig(document, "config", "aws:region"), str):
+        deployed = replace(deployed, region=region)
+    for name, text in rendered_files(spec, deployed).items():
+        path = arguments.out / name
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text.encode())
+        except OSError as error:
+            message = f"cannot be written: {error.strerror}."
+            raise files.Unusable(path, message, "Choose another --out.") from None
+        print(path)
+    return files.FINE

@@ -1,0 +1,136 @@
+"""RayEnvironment: all of it from one spec."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import pulumi
+from pulumi.runtime.config import is_config_secret
+from typing_extensions import Unpack
+
+from pulumi_ray.args import EnvironmentArgs
+from pulumi_ray.component import Component, Refused, accept, accepted
+from pulumi_ray.data import Json, present
+from pulumi_ray.review import environment_problems
+from pulumi_ray.spec.environment import (
+    CONFIG_KEY,
+    DEFAULT_NAME,
+    NO_ENVIRONMENT,
+    SECURE_VALUE,
+    EnvironmentSpec,
+    KubernetesSpec,
+)
+from pulumi_ray.spec.network import NetworkSpec
+
+# Each SDK takes a while to import, so a stack loads only the ones that it uses.
+if TYPE_CHECKING:
+    from pulumi_ray.aws.cluster import Ec2RayCluster
+    from pulumi_ray.aws.network import RayNetwork
+    from pulumi_ray.kubernetes.charts import KubeRayOperator, Volcano
+    from pulumi_ray.kubernetes.queue import VolcanoQueue
+    from pulumi_ray.kubernetes.workloads import RayCluster, RayJob
+
+
+class RayEnvironment(Component):
+    """A network, EC2 clusters, KubeRay, Volcano, queues and workloads, judged as a whole."""
+
+    outputs: Mapping[str, Any]
+    """The outputs of all of these, in the shape of the stack file, for `pulumi.export`."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        opts: pulumi.ResourceOptions | None = None,
+        **settings: Unpack[EnvironmentArgs],
+    ) -> None:
+        spec = _accept(name, settings)
+        super().__init__("RayEnvironment", name, None, opts)
+        # Annotated here: Pulumi evaluates a class's annotations, and these names are not loaded.
+        self.network: RayNetwork | None = None
+        self.ec2_clusters: dict[str, Ec2RayCluster] = {}
+        self.volcano: Volcano | None = None
+        self.operator: KubeRayOperator | None = None
+        self.queues: dict[str, VolcanoQueue] = {}
+        self.clusters: dict[str, RayCluster] = {}
+        self.jobs: dict[str, RayJob] = {}
+        if spec.network or spec.ec2.clusters:
+            self._declare_aws(name, spec)
+        if spec.kubernetes:
+            self._declare_kubernetes(name, spec.kubernetes)
+
+        def of(**sections: Mapping[str, Component]) -> Json:
+            return present(
+                {
+                    section: {key: each._exported for key, each in components.items()}
+                    for section, components in sections.items()
+                }
+            )
+
+        self.outputs = present(
+            {
+                "network": self.network and self.network._exported,
+                "ec2": of(clusters=self.ec2_clusters),
+                "kubernetes": of(queues=self.queues, clusters=self.clusters, jobs=self.jobs),
+            }
+        )
+        self.register_outputs({})
+
+    @classmethod
+    def from_config(
+        cls, name: str = DEFAULT_NAME, opts: pulumi.ResourceOptions | None = None
+    ) -> "RayEnvironment":
+        """The environment that the stack's `ray:environment` describes."""
+        if is_config_secret(CONFIG_KEY):
+            raise Refused(name, [SECURE_VALUE])
+        project, key = CONFIG_KEY.split(":")
+        settings = pulumi.Config(project).get_object(key)
+        if not isinstance(settings, dict):
+            raise Refused(name, [NO_ENVIRONMENT])
+        return cls(name, opts=opts, **accepted(_accept(name, settings)))
+
+    def _declare_aws(self, name: str, spec: EnvironmentSpec) -> None:
+        from pulumi_ray.aws.cluster import Ec2RayCluster
+        from pulumi_ray.aws.network import RayNetwork
+
+        network = spec.network or NetworkSpec.model_construct(tags=spec.tags)
+        self.network = RayNetwork(name, opts=self._child(), **accepted(network))
+        for key, cluster in spec.ec2.clusters.items():
+            self.ec2_clusters[key] = Ec2RayCluster(
+                f"{name}-{key}", network=self.network, opts=self._child(), **accepted(cluster)
+            )
+
+    def _declare_kubernetes(self, name: str, spec: KubernetesSpec) -> None:
+        from pulumi_ray.kubernetes import workloads
+        from pulumi_ray.kubernetes.base import Provider, namespace
+        from pulumi_ray.kubernetes.charts import KubeRayOperator, Volcano
+        from pulumi_ray.kubernetes.queue import VolcanoQueue
+
+        provider = Provider(name, spec, self._child()) if spec.is_explicit else None
+        opts = self._child(provider=provider)
+        self.volcano = Volcano(f"{name}-volcano", opts=opts, **accepted(spec.volcano))
+        self.operator = KubeRayOperator(
+            f"{name}-kuberay", volcano=self.volcano, opts=opts, **accepted(spec.operator)
+        )
+        for key, queue in spec.queues_parents_first():
+            self.queues[key] = VolcanoQueue(
+                f"{name}-{key}",
+                object_name=key,
+                volcano=self.volcano,
+                parent=self.queues.get(queue.parent or ""),
+                opts=opts,
+                **accepted(queue),
+            )
+        namespaces = {each: namespace(name, each, opts) for each in spec.namespaces_to_create()}
+        for section, key, workload in spec.workloads():
+            getattr(self, section)[key] = getattr(workloads, workload.kind)(
+                f"{name}-{key}",
+                object_name=key,
+                operator=self.operator,
+                queue=self.queues.get(workload.queue or ""),
+                opts=self._child(provider=provider, depends_on=namespaces.get(workload.namespace)),
+                **accepted(workload),
+            )
+
+
+def _accept(name: str, settings: Mapping[str, object]) -> EnvironmentSpec:
+    return accept(name, EnvironmentSpec, settings, lambda spec: environment_problems(spec, name))

@@ -1,0 +1,84 @@
+"""What the Kubernetes components share: their connection to a cluster, and declaring objects."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pulumi
+import pulumi_kubernetes as k8s
+
+from pulumi_ray.component import Component, provider_for
+from pulumi_ray.data import Json, merge
+from pulumi_ray.inputs import restored, swapped
+from pulumi_ray.placeholders import Late
+from pulumi_ray.problems import Problem
+from pulumi_ray.spec.base import Spec
+from pulumi_ray.spec.parse import parse
+from pulumi_ray.spec.platform import Connection
+
+_BUILT_IN_NAMESPACES = ("default", "kube-system")
+# Controllers rewrite whole objects, and so come to own fields that are ours to set.
+FORCE = {"pulumi.com/patchForce": "true"}
+
+
+class Provider(k8s.Provider):
+    """A provider that remembers its connection, for commands and for a twin."""
+
+    def __init__(
+        self, name: str, connection: Connection, opts: pulumi.ResourceOptions, **more: Any
+    ) -> None:
+        kubeconfig = connection.kubeconfig and pulumi.Output.secret(restored(connection.kubeconfig))
+        context = restored(connection.context)
+        super().__init__(name, context=context, kubeconfig=kubeconfig, opts=opts, **more)
+        self.connection = connection
+
+
+def connect(context: object, kubeconfig: object) -> tuple[Connection, list[Problem]]:
+    return parse(Connection, swapped({"context": context, "kubeconfig": kubeconfig}))
+
+
+class KubernetesComponent(Component):
+    def __init__(
+        self,
+        kind: str,
+        name: str,
+        spec: Spec,
+        connection: Connection,
+        needs: Sequence[object],
+        opts: pulumi.ResourceOptions | None,
+    ) -> None:
+        """Comes after the components among `needs`, and by default goes to their cluster."""
+        first = [each for each in needs if isinstance(each, KubernetesComponent)]
+        after = [*first, *(child for each in first for child in each._late_children)]
+        opts = pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(depends_on=after))
+        self._late_children: list[pulumi.Output[Any]] = []
+        super().__init__(kind, name, spec, opts)
+        known = [provider_for("kubernetes", opts), *(each._cluster for each in first)]
+        self._cluster: pulumi.ProviderResource | None = next(filter(None, known), None)
+        if connection.is_explicit:
+            self._cluster = Provider(name, connection, super()._child())
+
+    def _child(self, **options: Any) -> pulumi.ResourceOptions:
+        return super()._child(**{"provider": self._cluster, **options})
+
+    @property
+    def _context(self) -> str | None:
+        return self._cluster.connection.context if isinstance(self._cluster, Provider) else None
+
+    def _declare(
+        self, name: str, manifest: Json, annotations: Mapping[str, str], **options: Any
+    ) -> k8s.apiextensions.CustomResource:
+        return k8s.apiextensions.CustomResource(
+            name,
+            api_version=manifest["apiVersion"],
+            kind=manifest["kind"],
+            metadata=restored(merge({"annotations": dict(annotations)}, manifest["metadata"])),
+            spec=restored(manifest["spec"]),
+            opts=self._child(**options),
+        )
+
+
+def namespace(prefix: str, name: str, opts: pulumi.ResourceOptions) -> list[pulumi.Resource]:
+    """The namespace, unless it is built in or comes from another resource."""
+    if name in _BUILT_IN_NAMESPACES or isinstance(name, Late):
+        return []
+    return [k8s.core.v1.Namespace(f"{prefix}-{name}", metadata={"name": name}, opts=opts)]

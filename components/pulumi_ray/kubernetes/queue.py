@@ -1,0 +1,61 @@
+"""VolcanoQueue: a share of the cluster."""
+
+import pulumi
+from typing_extensions import Unpack
+
+from pulumi_ray.args import QueueArgs, VolcanoArgs
+from pulumi_ray.component import accept, linked
+from pulumi_ray.kubernetes.base import FORCE, KubernetesComponent, connect
+from pulumi_ray.kubernetes.charts import Volcano
+from pulumi_ray.problems import Problem
+from pulumi_ray.render.platform import queue
+from pulumi_ray.review import queue_problems, surroundings
+from pulumi_ray.spec.platform import OperatorSpec, Platform, QueueSpec, VolcanoSpec
+
+
+class VolcanoQueue(KubernetesComponent):
+    """A Volcano queue, or with `existing` a handle on someone else's."""
+
+    queue_name: pulumi.Output[str]
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        parent: "VolcanoQueue | pulumi.Input[str] | None" = None,
+        volcano: Volcano | VolcanoArgs | None = None,
+        object_name: str | None = None,
+        context: pulumi.Input[str] | None = None,
+        kubeconfig: pulumi.Input[str] | None = None,
+        opts: pulumi.ResourceOptions | None = None,
+        **settings: Unpack[QueueArgs],
+    ) -> None:
+        """`volcano` is the component, or describes an existing one. It defaults to the parent's."""
+        connection, found = connect(context, kubeconfig)
+        self._volcano: VolcanoSpec
+        self._volcano, more = linked("volcano", VolcanoSpec, volcano, Volcano)
+        self._object_name: str = object_name or name
+        # Every queue that this one is known to be related to: the webhook judges them together.
+        self._family: dict[str, QueueSpec] = {}
+        written = {**settings, "parent": parent}
+        if isinstance(parent, VolcanoQueue):
+            self._family, written["parent"] = parent._family, parent._object_name
+            self._volcano = self._volcano if volcano else parent._volcano
+
+        def review(spec: QueueSpec) -> list[Problem]:
+            platform = Platform(
+                OperatorSpec(), self._volcano, {**self._family, self._object_name: spec}
+            )
+            return list(
+                queue_problems(self._object_name, spec, platform, surroundings(platform), [])
+            )
+
+        spec = accept(name, QueueSpec, written, review, [*found, *more])
+        self._family[self._object_name] = spec
+        super().__init__("VolcanoQueue", name, spec, connection, [volcano, parent], opts)
+        queue_name: pulumi.Input[str] = self._object_name
+        if not spec.existing:
+            waits = {"pulumi.com/waitFor": "jsonpath={.status.state}=Open"}
+            declared = self._declare(name, queue(self._object_name, spec), FORCE | waits)
+            queue_name = declared.id.apply(lambda _: self._object_name)
+        self._export(queue_name=queue_name)

@@ -1,0 +1,34 @@
+"""Every file of an environment."""
+
+from dataclasses import replace
+
+from pulumi_ray.data import Json
+from pulumi_ray.render import platform
+from pulumi_ray.render.cluster_yaml import cluster_config, cluster_yaml
+from pulumi_ray.render.deployed import Deployed
+from pulumi_ray.render.user_data import user_data
+from pulumi_ray.render.workloads import workload
+from pulumi_ray.spec.environment import EnvironmentSpec, KubernetesSpec
+from pulumi_ray.yamltext import to_yaml
+
+
+def rendered_files(spec: EnvironmentSpec, deployed: Deployed) -> dict[str, str]:
+    """By relative path."""
+    if spec.network and spec.network.existing:
+        deployed = replace(deployed, subnet_ids=spec.network.existing.subnet_ids)
+    files = {}
+    for name, cluster in spec.ec2.clusters.items():
+        config = cluster_config(cluster, deployed)
+        files[f"ec2/{name}/cluster.yaml"] = text = cluster_yaml(config)
+        files[f"ec2/{name}/user-data"] = user_data(cluster, deployed, config, text)
+    for manifest in manifests(spec.kubernetes) if spec.kubernetes else []:
+        name = f"{manifest['kind'].lower()}-{manifest['metadata']['name']}"
+        files[f"kubernetes/{name}.yaml"] = to_yaml(manifest)
+    return files
+
+
+def manifests(spec: KubernetesSpec) -> list[Json]:
+    return [
+        *(platform.queue(name, queue) for name, queue in spec.queues.items() if not queue.existing),
+        *(workload(name, each, spec.platform) for _, name, each in spec.workloads()),
+    ]

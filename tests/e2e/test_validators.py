@@ -1,0 +1,57 @@
+"""What is rendered, put before the real programs that will read it."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from sandbox import Unavailable
+from sandbox.kubernetes import ApiError, api_server
+from sandbox.tools import debian_files
+from tests.support import KNOWN, documents, example, render
+
+
+@pytest.fixture(scope="module")
+def cloud_init_accepts(tmp_path_factory):
+    try:
+        packages = debian_files("cloud-init", "python3-configobj", "python3-six")
+    except Unavailable as error:
+        pytest.skip(str(error))
+    file = tmp_path_factory.mktemp("cloud-init") / "user-data"
+    env = os.environ | {"PYTHONPATH": str(packages / "usr/lib/python3/dist-packages")}
+
+    def accepts(text):
+        file.write_text(text)
+        command = [sys.executable, "-m", "cloudinit.config.schema", "--config-file", file]
+        return subprocess.run(command, env=env).returncode == 0
+
+    return accepts
+
+
+@pytest.mark.parametrize("value", ["é `$x`\n{{ y }}", "x" * 30_000], ids=["inline", "pointer"])
+def test_cloud_init_accepts_the_user_data(cloud_init_accepts, value):
+    user_data = render(example({"env.V": value}), KNOWN)["ec2/train/user-data"]
+    assert cloud_init_accepts(user_data)
+    assert not cloud_init_accepts(user_data.replace("  - path:", "  - pth:"))
+
+
+@pytest.fixture(scope="module", params=["1.5.2", "1.7.0"])
+def cluster(request, upstream, tmp_path_factory):
+    with api_server(tmp_path_factory.mktemp("api") / "server") as server:
+        server.install_crds("kuberay-operator", request.param)
+        server.install_crds("volcano", "1.15.1")
+        server.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "ray"}})
+        yield server, request.param
+
+
+def test_the_api_server_accepts_the_manifests(cluster):
+    server, version = cluster
+    gcs = {} if version == "1.7.0" else {"ports.gcs": 6379}
+    files = documents(example({"kubernetes.operator.version": version, "ec2": None, **gcs}))
+    for manifest in files.values():
+        assert server.apply(manifest, dry_run=True)["kind"] == manifest["kind"]
+    manifest = files["kubernetes/rayjob-nightly.yaml"]
+    manifest["spec"]["rayClusterSpec"]["headGroupSpec"]["replica"] = 1
+    with pytest.raises(ApiError):
+        server.apply(manifest, dry_run=True)

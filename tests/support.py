@@ -1,0 +1,98 @@
+"""Small builders that many tests share."""
+
+import re
+from pathlib import Path
+
+import yaml
+
+from pulumi_ray.data import merge
+from pulumi_ray.problems import dotted, errors
+from pulumi_ray.render.deployed import Deployed, Image, Machine
+from pulumi_ray.render.environment import rendered_files
+from pulumi_ray.review import environment_problems, load
+from pulumi_ray.spec.environment import EnvironmentSpec
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT / "tests" / "data"
+EXAMPLE = DATA / "Pulumi.example.yaml"
+
+
+def settings_of(stack_file):
+    return yaml.safe_load(stack_file.read_text())["config"]["ray:environment"]
+
+
+def changed(settings, changes):
+    """`changes` maps dotted paths to values."""
+    for path, value in changes.items():
+        for step in reversed(path.split(".")):
+            value = {step: value}
+        settings = merge(settings, value)
+    return settings
+
+
+def example(changes=()):
+    return changed(settings_of(EXAMPLE), dict(changes))
+
+
+def config(settings, region="eu-west-1"):
+    return {"aws:region": region, "ray:environment": settings}
+
+
+def problems(settings, severity="error"):
+    """Messages and fixes by dotted path."""
+    found = {}
+    for each in load(EnvironmentSpec, settings, environment_problems)[1]:
+        if each.severity == severity:
+            found[dotted(each.path)] = (
+                found.get(dotted(each.path), "") + f"{each.message} {each.fix} "
+            )
+    return found
+
+
+def spec_of(settings):
+    spec, found = load(EnvironmentSpec, settings, environment_problems)
+    assert not errors(found), "\n".join(map(str, found))
+    return spec
+
+
+def render(settings, deployed=None):
+    return rendered_files(spec_of(settings), deployed or Deployed())
+
+
+def documents(settings, deployed=None):
+    return {name: yaml.safe_load(text) for name, text in render(settings, deployed).items()}
+
+
+def written_files(user_data):
+    return {file["path"]: file["content"] for file in yaml.safe_load(user_data)["write_files"]}
+
+
+def container(group):
+    return group["template"]["spec"]["containers"][0]
+
+
+def expanded(text, variables=()):
+    """What Kubernetes makes of a variable's value or an argument."""
+    known = dict(variables)
+    return re.sub(
+        r"\$\$|\$\(([^)]*)\)", lambda m: "$" if m[0] == "$$" else known.get(m[1], m[0]), text
+    )
+
+
+# What AWS would know about the example's cluster.
+KNOWN = Deployed(
+    machines={
+        "m6i.xlarge": Machine("x86_64", 4, 16384),
+        "c6i.2xlarge": Machine("x86_64", 8, 16384),
+        "p4d.24xlarge": Machine("x86_64", 96, 1179648, 8, "A100", 4),
+    },
+    images={name: Image("ami-1") for name in ("head", "cpu", "gpu")},
+    placement_groups={"gpu": "near"},
+    subnet_ids=["subnet-1", "subnet-2"],
+    cluster_name="ray-train-1a2b3c4",
+    region="eu-west-1",
+    head_address="10.40.0.4",
+    worker_security_group="sg-1",
+    efa_security_group="sg-2",
+    worker_profile="ray-train-workers",
+)

@@ -1,0 +1,1 @@
+"""Generators and benchmarks for the project's own use. Not in the wheel."""

@@ -1,0 +1,52 @@
+"""Writes the files that are derived from the models and the rules: `make generate`."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from pulumi_ray.spec.platform import QueueSpec
+from pulumi_ray.spec.workloads import WorkloadSpec
+from tools.models import models, python_type, title
+
+ROOT = Path(__file__).resolve().parent.parent
+
+_ARGS_HEADER = '''\
+"""The types of the components' arguments. Written by `make generate` from the spec models."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from pulumi import Input
+from typing_extensions import Required, TypedDict
+'''
+
+
+def arguments() -> str:
+    lines = [_ARGS_HEADER]
+    for model in models():
+        lines += [f"class {title(model)}Args(TypedDict, total=False):"]
+        for key, field in model.model_fields.items():
+            # A component declares these two itself, since they may also be components.
+            if (key == "queue" and issubclass(model, WorkloadSpec)) or (
+                key == "parent" and model is QueueSpec
+            ):
+                continue
+            required = field.is_required() and key not in model.inherits
+            lines += [
+                f"    {key}: "
+                + (f"Required[{python_type(field)}]" if required else python_type(field))
+            ]
+    command = [sys.executable, "-m", "ruff", "format", "--stdin-filename", "args.py"]
+    source = "\n".join(lines)
+    return subprocess.run(
+        command, input=source, text=True, capture_output=True, check=True, cwd=ROOT
+    ).stdout
+
+
+def generated() -> dict[Path, str]:
+    return {ROOT / "components/pulumi_ray/args.py": arguments()}
+
+
+if __name__ == "__main__":
+    for path, text in generated().items():
+        path.write_text(text, encoding="utf-8")

@@ -1,0 +1,73 @@
+"""What the generators need to know about the spec models."""
+
+import ast
+import functools
+import inspect
+import itertools
+import types
+import typing
+from typing import Annotated, Any, Literal
+
+from pydantic import PlainValidator
+from pydantic.fields import FieldInfo
+
+from pulumi_ray.spec.base import Spec
+from pulumi_ray.spec.environment import EnvironmentSpec
+from pulumi_ray.spec.network import SecurityGroupsSpec
+from pulumi_ray.spec.parse import nested
+from pulumi_ray.spec.types import INPUT, INPUT_LIST
+
+
+def models() -> list[type[Spec]]:
+    """Every model that users write, each after the models in it."""
+
+    def walk(model: type[Spec]) -> list[type[Spec]]:
+        return [*(each for child, _ in nested(model).values() for each in walk(child)), model]
+
+    return list(dict.fromkeys([*walk(EnvironmentSpec), *walk(SecurityGroupsSpec)]))
+
+
+def title(model: type[Spec]) -> str:
+    return model.__name__.removesuffix("Spec")
+
+
+@functools.cache
+def descriptions(model: type) -> dict[str, str]:
+    """The docstrings under a class's attributes. Pydantic could read them, but on every import."""
+    found: dict[str, str] = {}
+    for base in reversed(model.__mro__):
+        if base.__module__.startswith("pulumi_ray"):
+            (definition,) = ast.parse(inspect.getsource(base)).body
+            for pair in itertools.pairwise(getattr(definition, "body", [])):
+                match pair:
+                    case ast.AnnAssign(ast.Name(key)), ast.Expr(ast.Constant(str(text))):
+                        found[key] = " ".join(text.split())
+    return found
+
+
+def python_type(field: FieldInfo) -> str:
+    """The type of a field as an argument of a component."""
+    return _spell(field.annotation, field.metadata)
+
+
+def _spell(annotation: Any, metadata: typing.Sequence[object] = ()) -> str:
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is Annotated:
+        return _spell(arguments[0], [*arguments[1:], *metadata])
+    if any(item is INPUT or item is INPUT_LIST for item in metadata):
+        plain = [item for item in metadata if item is not INPUT and item is not INPUT_LIST]
+        return f"Input[{_spell(annotation, plain)}]"
+    for item in metadata:
+        if isinstance(item, PlainValidator):
+            return _spell(item.json_schema_input_type)
+    if origin in (typing.Union, types.UnionType):
+        return " | ".join(_spell(each) for each in arguments if each is not type(None))
+    if origin is Literal:
+        return f"Literal[{', '.join(map(repr, arguments))}]"
+    if origin is dict:
+        return f"Mapping[str, {_spell(arguments[1])}]"
+    if origin is list:
+        return f"Sequence[{_spell(arguments[0])}]"
+    if annotation is Any:
+        return "Any"
+    return f"{title(annotation)}Args" if issubclass(annotation, Spec) else annotation.__name__
