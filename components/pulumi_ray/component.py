@@ -14,6 +14,9 @@ from pulumi_ray.review import load
 from pulumi_ray.spec.base import Spec
 from pulumi_ray.spec.parse import S, parse
 
+# Makes the options of a child resource.
+Child = Callable[..., pulumi.ResourceOptions]
+
 _ACCEPTED = "_accepted"
 
 
@@ -54,8 +57,8 @@ def report(name: str, problems: Sequence[Problem]) -> None:
         raise Refused(name, refusals)
 
 
-def refuse_secrets(name: str, settings: object) -> pulumi.Output[None]:
-    """An Output that fails if one of the settings is a secret."""
+def refuse_secrets(name: str, spec: Spec, gate: pulumi.Output[str]) -> pulumi.Output[str]:
+    """`gate`, which fails if one of the settings is a secret. That shows only asynchronously."""
 
     async def judge() -> None:
         problems = [
@@ -65,13 +68,20 @@ def refuse_secrets(name: str, settings: object) -> pulumi.Output[None]:
                 "Keep it in SSM or Secrets Manager, grant access with iam.policy_arns and read it "
                 "on the node. If it is no secret, wrap it in pulumi.Output.unsecret.",
             )
-            for each in dict.fromkeys(unknowns(settings))
+            for each in dict.fromkeys(unknowns(_values(spec)))
             if isinstance(each.source, pulumi.Output) and await each.source.is_secret()
         ]
         if problems:
             raise Refused(name, problems)
 
-    return pulumi.Output.from_input(judge())
+    return pulumi.Output.all(gate, judge())[0]
+
+
+def _values(value: object) -> object:
+    """As `model_dump`, but placeholders stay what they are."""
+    if isinstance(value, Spec | dict):
+        return [_values(item) for item in dict(value).values()]
+    return value
 
 
 def linked(key: str, model: type[S], given: object, component: type) -> tuple[S, list[Problem]]:

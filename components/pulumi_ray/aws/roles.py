@@ -1,18 +1,18 @@
 """The IAM identity of a head or of the workers."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import pulumi
 import pulumi_aws as aws
 
 from pulumi_ray.aws import lookups
-from pulumi_ray.inputs import restored
+from pulumi_ray.component import Child
+from pulumi_ray.data import Json
+from pulumi_ray.inputs import late, restored
 from pulumi_ray.placeholders import Late
 from pulumi_ray.render import policies
+from pulumi_ray.render.deployed import Deployed
 from pulumi_ray.spec.ec2 import Ec2ClusterSpec
-
-Child = Callable[..., pulumi.ResourceOptions]
 
 
 @dataclass(frozen=True)
@@ -20,30 +20,41 @@ class Identity:
     profile: pulumi.Output[str]
     role_name: pulumi.Output[str]
     role_arn: pulumi.Output[str]
-    grants: list[pulumi.Resource]  # an instance must not start before these exist
+    resources: list[pulumi.Resource]  # must exist for as long as an instance does
 
 
 def identity(name: str, spec: Ec2ClusterSpec, existing: str | None, child: Child) -> Identity:
+    resources: list[pulumi.Resource] = []
     if existing:
         found = aws.iam.get_instance_profile_output(restored(existing), lookups.asking(child()))
         profile, role_name, role_arn = found.name, found.role_name, found.role_arn
     else:
         tags = restored(spec.tags)
         role = aws.iam.Role(name, assume_role_policy=policies.trust("ec2"), tags=tags, opts=child())
-        profile = aws.iam.InstanceProfile(name, role=role.name, tags=tags, opts=child()).name
-        role_name, role_arn = role.name, role.arn
+        made = aws.iam.InstanceProfile(name, role=role.name, tags=tags, opts=child())
+        profile, role_name, role_arn = made.name, role.name, role.arn
+        resources.append(made)
 
     sessions = policies.session_manager()
-    grants: list[pulumi.Resource] = [
+    resources.append(
         aws.iam.RolePolicy(f"{name}-ssm", role=role_name, policy=sessions, opts=child())
-    ]
+    )
     outputs: list[str] = [arn for arn in spec.iam.policy_arns if isinstance(arn, Late)]
     for arn in dict.fromkeys(spec.iam.policy_arns):
         # Named by the policy, so that reordering the list detaches nothing.
         label = f"output-{outputs.index(arn)}" if arn in outputs else arn.partition("::")[2]
-        grants.append(
+        resources.append(
             aws.iam.RolePolicyAttachment(
                 f"{name}-{label}", role=role_name, policy_arn=restored(arn), opts=child()
             )
         )
-    return Identity(profile, role_name, role_arn, grants)
+    return Identity(profile, role_name, role_arn, resources)
+
+
+def autoscaler_policy(
+    name: str, deployed: Deployed, config: Json, head: Identity, workers: Identity, child: Child
+) -> pulumi.Resource:
+    document = policies.head(deployed, config, late("worker role", workers.role_arn))
+    return aws.iam.RolePolicy(
+        f"{name}-autoscaler", role=head.role_name, policy=restored(document), opts=child()
+    )

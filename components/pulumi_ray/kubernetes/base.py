@@ -48,7 +48,7 @@ class KubernetesComponent(Component):
     ) -> None:
         """Comes after the components among `needs`, and by default goes to their cluster."""
         first = [each for each in needs if isinstance(each, KubernetesComponent)]
-        after = [*first, *(child for each in first for child in each._late_children)]
+        after: list[Any] = [*first, *(child for each in first for child in each._late_children)]
         opts = pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(depends_on=after))
         self._late_children: list[pulumi.Output[Any]] = []
         super().__init__(kind, name, spec, opts)

@@ -52,6 +52,10 @@ class Deployed:
     def placement_group(self, name: str) -> str:
         return self.placement_groups.get(name) or marked(f"placement group for {name}")
 
+    @property
+    def own_token_parameter(self) -> str:
+        """Where the head keeps a token that it has made."""
+        return concat("/pulumi-ray/", self.cluster_name, "/token")
+
     def token_parameter(self, spec: Ec2ClusterSpec) -> str | None:
-        made_on_head = concat("/pulumi-ray/", self.cluster_name, "/token")
-        return (spec.token_parameter or made_on_head) if spec.uses_token() else None
+        return (spec.token_parameter or self.own_token_parameter) if spec.uses_token() else None

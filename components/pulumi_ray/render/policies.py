@@ -60,7 +60,7 @@ def _head(
     cluster: str, region: str, role_arn: str, launches: list[Json], token: Json | None
 ) -> str:
     """The head may launch, tag and end this cluster's instances, and no others."""
-    partition, account = _partition_and_account(role_arn)
+    partition = _partition(role_arn)
 
     def ec2(*resources: str) -> list[str]:
         # Any account: subnets may be shared, and images have none.
@@ -110,14 +110,37 @@ def _head(
         statements.append(_allow(["iam:CreateServiceLinkedRole"], ["*"], StringEquals=spot))
     if token:
         actions = ["ssm:GetParameter", *(["ssm:PutParameter"] if token["create"] else [])]
-        statements.append(_allow(actions, [_parameter(partition, region, account, token)]))
+        statements.append(_allow(actions, [_parameter(role_arn, region, token["parameter"])]))
     return _document(*statements)
 
 
-def _partition_and_account(arn: str) -> tuple[str, str]:
-    parts = arn.split(":")
-    return (parts[1], parts[4]) if len(parts) > 4 else ("<partition>", "<account>")
+def lifecycle(deployed: Deployed, role_arn: str) -> str:
+    return _lifecycle(
+        deployed.cluster_name, deployed.region, role_arn, deployed.own_token_parameter
+    )
 
 
-def _parameter(partition: str, region: str, account: str, token: Json) -> str:
-    return f"arn:{partition}:ssm:{region}:{account}:parameter/{token['parameter'].lstrip('/')}"
+@derived
+def _lifecycle(cluster: str, region: str, role_arn: str, token_parameter: str) -> str:
+    """It may write no logs, so it leaves no log group behind."""
+    partition = _partition(role_arn)
+    return _document(
+        _allow(["ec2:DescribeInstances"], ["*"]),
+        _allow(
+            ["ec2:GetConsoleOutput", "ec2:TerminateInstances"],
+            [f"arn:{partition}:ec2:{region}:*:instance/*"],
+            StringEquals={f"aws:ResourceTag/{CLUSTER_TAG}": cluster},
+        ),
+        _allow(["s3:GetObject"], [f"arn:{partition}:s3:::{cluster}/{STATUS}"]),
+        _allow(["ssm:DeleteParameter"], [_parameter(role_arn, region, token_parameter)]),
+    )
+
+
+def _partition(arn: str) -> str:
+    return arn.removeprefix("arn:").partition(":")[0]
+
+
+def _parameter(role_arn: str, region: str, name: str) -> str:
+    """The ARN of an SSM parameter in the role's own account."""
+    account = role_arn.partition("::")[2].partition(":")[0]
+    return f"arn:{_partition(role_arn)}:ssm:{region}:{account}:parameter/{name.lstrip('/')}"

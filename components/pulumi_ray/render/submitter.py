@@ -6,10 +6,10 @@ whatever follows `&&` outside the cluster. This one hands the job to Ray's API a
 
 import contextlib
 import json
-from importlib import resources
 
 import yaml
 
+from pulumi_ray import remote
 from pulumi_ray.data import Json, dig, present
 from pulumi_ray.placeholders import derived
 from pulumi_ray.render import pods, start
@@ -32,13 +32,12 @@ _ARGUMENTS = {
 
 def template(spec: JobSpec, job: Json, token: bool, labels: Json) -> Json:
     """The submitter for `job`, the finished spec of a RayJob."""
-    script = (resources.files("pulumi_ray") / "remote" / "submit.py").read_text(encoding="utf-8")
     arguments = _arguments({key: job[key] for key in _ARGUMENTS if key in job})
     head = dig(job, "rayClusterSpec", "headGroupSpec", "template", "spec", "containers", 0, "image")
     container = {
         "name": "submitter",
         "image": head,
-        "command": ["python", "-c", pods.literal(script)],
+        "command": ["python", "-c", pods.literal(remote.text("submit.py"))],
         "env": pods.env(pods.own_variables(start.auth_variables(token)) | {"JOB": arguments}),
         "resources": RESOURCES,
         "securityContext": pods.RESTRICTED,

@@ -7,8 +7,8 @@ zlib.
 import hashlib
 import re
 from collections.abc import Mapping
-from importlib import resources
 
+from pulumi_ray import remote
 from pulumi_ray.data import Json
 from pulumi_ray.placeholders import derived
 from pulumi_ray.render import commands
@@ -19,7 +19,6 @@ from pulumi_ray.yamltext import to_yaml
 MOST_BYTES = 16384
 CLUSTER_YAML = "cluster.yaml"
 
-_REMOTE = resources.files("pulumi_ray") / "remote"
 _UNITS = ("ray-head.service", "ray-node.service", "ray-autoscaler.service")
 # What the installer needs before the agent can read the cluster YAML.
 _FOR_THE_INSTALLER = re.compile(r"(PIP|UV)_\w+|(?i:(https?|no|all)_proxy)")
@@ -50,9 +49,6 @@ def user_data(spec: Ec2ClusterSpec, deployed: Deployed, config: Json, cluster_ya
 
 @derived
 def _cloud_config(user: str, boot: Mapping[str, str], cluster_yaml: str) -> str:
-    def read(name: str) -> str:
-        return (_REMOTE / name).read_text(encoding="utf-8")
-
     def with_files(files: Mapping[str, str]) -> str:
         return "#cloud-config\n" + to_yaml(
             {
@@ -67,8 +63,8 @@ def _cloud_config(user: str, boot: Mapping[str, str], cluster_yaml: str) -> str:
 
     files = {
         "/etc/ray/boot.env": commands.exports(boot),
-        **{f"/etc/ray/{name}": read(name) for name in ("boot.sh", "install.sh")},
-        **{f"/etc/systemd/system/{name}": read(name) for name in _UNITS},
+        **{f"/etc/ray/{name}": remote.text(name) for name in ("boot.sh", "install.sh")},
+        **{f"/etc/systemd/system/{name}": remote.text(name) for name in _UNITS},
         # A drop-in for every unit whose name starts with "ray-".
         "/etc/systemd/system/ray-.service.d/user.conf": f"[Service]\nUser={user}\n",
     }
