@@ -1,5 +1,7 @@
 """Invocations of the Lambda that waits for a head and ends its workers."""
 
+from typing import Any
+
 import pulumi
 import pulumi_aws as aws
 
@@ -18,7 +20,7 @@ class Lifecycle:
             name, assume_role_policy=policies.trust("lambda"), tags=tags, opts=child()
         )
         document = policies.lifecycle(deployed, late("lifecycle role", role.arn))
-        self._policy = aws.iam.RolePolicy(
+        policy = aws.iam.RolePolicy(
             name, role=role.name, policy=restored(document), opts=child()
         )
         self._function = aws.lambda_.Function(
@@ -33,7 +35,7 @@ class Lifecycle:
             timeout=900,
             role=role.arn,
             tags=tags,
-            opts=child(depends_on=[self._policy]),
+            opts=child(depends_on=[policy]),
         )
 
     def workers(self, using: list[pulumi.Resource]) -> pulumi.Resource:
@@ -42,23 +44,25 @@ class Lifecycle:
         Whatever they use is deleted after it. The head must depend on it, so that the head is gone
         first and launches no more.
         """
-        token = self._deployed.own_token_parameter
-        return self._invoke("workers", using, "CRUD", token_parameter=token)
+        event = {"token_parameter": self._deployed.own_token_parameter}
+        return self._invoke("workers", event, self._child(depends_on=using), lifecycle_scope="CRUD")
 
-    def ready(self, head: str, sha256: str, after: list[pulumi.Resource]) -> aws.lambda_.Invocation:
+    def ready(self, head: str, sha256: str, after: list[pulumi.Resource]) -> pulumi.Resource:
         """Fails with the step that went wrong, unless this head comes to run this cluster YAML."""
-        return self._invoke("ready", after, "CREATE_ONLY", head=head, sha256=sha256)
+        event = {"head": head, "sha256": sha256}
+        # Every edit replaces it, which `protect` would forbid. Unlike a failed update, a failed
+        # replacement is tried again.
+        opts = self._child(depends_on=after, protect=False)
+        return self._invoke("ready", event, opts, triggers=restored(event))
 
     def _invoke(
-        self, action: str, after: list[pulumi.Resource], scope: str, **arguments: str
-    ) -> aws.lambda_.Invocation:
-        event = {"action": action, "cluster": self._deployed.cluster_name, **arguments}
+        self, action: str, event: dict[str, str], opts: pulumi.ResourceOptions, **more: Any
+    ) -> pulumi.Resource:
+        event = {"action": action, "cluster": self._deployed.cluster_name, **event}
         return aws.lambda_.Invocation(
             f"{self._name}-{action}",
             function_name=self._function.name,
             input=pulumi.Output.json_dumps(restored(event)),
-            lifecycle_scope=scope,
-            # A failed update would be recorded as done. A failed replacement is tried again.
-            triggers=restored(arguments) if scope == "CREATE_ONLY" else None,
-            opts=self._child(depends_on=[self._policy, *after]),
+            opts=opts,
+            **more,
         )
