@@ -5,11 +5,10 @@ import json
 import os
 import secrets
 from collections import defaultdict
-from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from moto.core.config import default_user_config
 from moto.core.responses import ActionResult, EmptyResult
 from moto.ec2.exceptions import EC2ClientError
 from moto.ec2.models.instances import Instance
@@ -26,18 +25,11 @@ from moto.s3.models import FakeBucket
 from moto.s3.responses import S3Response
 from werkzeug.serving import make_server
 
+from sandbox.aws import functions, instances, recorder
+from sandbox.aws.mending import mends
+
 _USER_DATA_LIMIT = 16384
 _placement_groups: dict[object, dict[str, dict[str, Any]]] = defaultdict(dict)  # by backend
-
-
-def mends(owner: type, name: str) -> Callable[[Callable[..., Any]], None]:
-    """Replace or add a method. The replacement takes the original, if any, before `self`."""
-
-    def install(mended: Callable[..., Any]) -> None:
-        original = getattr(owner, name, None)
-        setattr(owner, name, lambda *args, **kwargs: mended(original, *args, **kwargs))
-
-    return install
 
 
 @mends(S3Response, "_bucket_response_put")
@@ -229,8 +221,9 @@ def main() -> None:
     Instance.security_groups = property(  # type: ignore[assignment]
         _instance_groups, lambda self, groups: setattr(self, "_groups", groups)
     )
-    # Otherwise invoking a function would reach for this machine's Docker daemon.
-    default_user_config["lambda"] = {"use_docker": False}
+    functions.install(boots=os.environ["SANDBOX_BOOTS"] == "true")
+    recorder.install(Path(os.environ["SANDBOX_CALLS"]))
+    instances.install(Path(os.environ["SANDBOX_CONSOLES"]))
     app = DomainDispatcherApplication(create_backend_app)
     port = int(os.environ["MOTO_PORT"])
     server = make_server("127.0.0.1", port, app, threaded=True, request_handler=MotoRequestHandler)

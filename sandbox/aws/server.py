@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import sys
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any
 import botocore.config
 import botocore.session
 
+from sandbox.aws.calls import Call, read
 from sandbox.aws.terraform import prepare
 from sandbox.processes import free_port, running, wait_until
 from sandbox.tools import CHECKOUT
@@ -31,7 +33,8 @@ _IMAGES = [
 class AwsServer:
     """A running moto. `env` points any AWS SDK at it."""
 
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, workdir: Path) -> None:
+        self._workdir = workdir
         self.url = f"http://127.0.0.1:{port}"
         self.env = {
             "AWS_ENDPOINT_URL": self.url,
@@ -52,16 +55,31 @@ class AwsServer:
         config = botocore.config.Config(proxies={}, defaults_mode="legacy")
         return self._session.create_client(service, region, endpoint_url=self.url, config=config)
 
+    def calls(self, access_key: str) -> list[Call]:
+        """Every request so far that was signed with this key, oldest first."""
+        return read(self._workdir / "calls", access_key)
+
+    def set_console(self, instance_id: str, text: str) -> None:
+        """Replace what GetConsoleOutput returns."""
+        with tempfile.NamedTemporaryFile(dir=self._workdir, delete=False) as file:
+            file.write(text.encode(errors="replace"))
+        Path(file.name).replace(self._workdir / "consoles" / instance_id)
+
 
 @contextmanager
-def aws_server(workdir: Path, env: Mapping[str, str]) -> Iterator[AwsServer]:
-    """Run moto on loopback, with its log in `workdir`."""
+def aws_server(workdir: Path, env: Mapping[str, str], boots: bool = False) -> Iterator[AwsServer]:
+    """Run moto on loopback, with its log in `workdir`.
+
+    `boots` promises that something boots its instances. Without it no head would ever report, so
+    a Lambda's `"action": "ready"` succeeds at once, without its handler.
+    """
     prepare()
-    workdir.mkdir(parents=True, exist_ok=True)
+    for folder in ("calls", "consoles"):
+        (workdir / folder).mkdir(parents=True, exist_ok=True)
     images, log = workdir / "images.json", workdir / "moto.log"
     images.write_text(json.dumps([_image(n, *image) for n, image in enumerate(_IMAGES, 1)]))
     port = free_port()
-    server = AwsServer(port)
+    server = AwsServer(port, workdir)
     env = {
         **env,
         **server.env,
@@ -69,6 +87,9 @@ def aws_server(workdir: Path, env: Mapping[str, str]) -> Iterator[AwsServer]:
         "MOTO_AMIS_PATH": str(images),
         "MOTO_IAM_LOAD_MANAGED_POLICIES": "true",
         "MOTO_PORT": str(port),
+        "SANDBOX_BOOTS": json.dumps(boots),
+        "SANDBOX_CALLS": str(workdir / "calls"),
+        "SANDBOX_CONSOLES": str(workdir / "consoles"),
     }
     with running([sys.executable, "-m", "sandbox.aws.mended_moto"], log=log, env=env) as process:
 

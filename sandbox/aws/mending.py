@@ -1,0 +1,14 @@
+"""Replaces methods of moto's classes."""
+
+from collections.abc import Callable
+from typing import Any
+
+
+def mends(owner: type, name: str) -> Callable[[Callable[..., Any]], None]:
+    """Replace or add a method. The replacement takes the original, if any, before `self`."""
+
+    def install(mended: Callable[..., Any]) -> None:
+        original = getattr(owner, name, None)
+        setattr(owner, name, lambda *args, **kwargs: mended(original, *args, **kwargs))
+
+    return install
