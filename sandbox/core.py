@@ -10,7 +10,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from sandbox.aws.calls import Call
 from sandbox.aws.server import AwsServer, aws_server
+from sandbox.hosts import Hosts, booting_hosts, check_machine
 from sandbox.kubernetes import ApiServer, api_server
 from sandbox.stack import Config, Stack
 from sandbox.tools import CACHE, CHECKOUT, conda_env
@@ -20,14 +22,22 @@ _AMBIENT = ("AWS_", "HELM_", "KUBE", "MOTO_", "PULUMI_", "TF_")
 
 
 class Sandbox:
-    """A context manager. Everything it makes lives under `workdir` and goes when it exits."""
+    """A context manager. Everything it makes lives under `workdir` and goes when it exits.
 
-    def __init__(self, aws: bool = True, kubernetes: bool = True) -> None:
-        self._wants_aws, self._wants_kubernetes = aws, kubernetes
+    With `boot`, instances really boot. Entering raises `Unavailable` where they cannot.
+    """
+
+    def __init__(self, aws: bool = True, kubernetes: bool = True, boot: bool = False) -> None:
+        if boot and not aws:
+            raise ValueError("there are no instances to boot without AWS")
+        self._wants_aws, self._wants_kubernetes, self.boots = aws, kubernetes, boot
+        self._hosts: Hosts | None = None
         self._aws: AwsServer | None = None
         self._kubernetes: ApiServer | None = None
 
     def __enter__(self) -> "Sandbox":
+        if self.boots:
+            check_machine()
         packages = (f"pulumi-{part}=={PULUMI_VERSION}" for part in ("core", "sdk-python"))
         programs = conda_env("pulumi", *packages) / "bin"
         with ExitStack() as stack:
@@ -37,8 +47,12 @@ class Sandbox:
             for name in ("aws", "kubernetes"):
                 _install_plugin(Path(self.env["PULUMI_HOME"]), name)
             if self._wants_aws:
-                self._aws = stack.enter_context(aws_server(self.workdir / "aws", self.env))
+                server = aws_server(self.workdir / "aws", self.env, boots=self.boots)
+                self._aws = stack.enter_context(server)
                 self.env |= self._aws.env
+                if self.boots:
+                    hosts = booting_hosts(self.workdir / "hosts", self._aws)
+                    self._hosts = stack.enter_context(hosts)
             if self._wants_kubernetes:
                 self._kubernetes = stack.enter_context(api_server(self.workdir / "kubernetes"))
                 self.env |= self._kubernetes.env
@@ -50,9 +64,23 @@ class Sandbox:
 
     def aws(self, service: str, region: str = "eu-west-1") -> Any:
         """A boto3 client."""
+        return self._aws_server.client(service, region)
+
+    def calls(self, access_key: str) -> list[Call]:
+        """The AWS calls that were signed with this key. A host's key is its instance's id."""
+        return self._aws_server.calls(access_key)
+
+    @property
+    def _aws_server(self) -> AwsServer:
         if self._aws is None:
             raise RuntimeError("this sandbox was started without AWS")
-        return self._aws.client(service, region)
+        return self._aws
+
+    @property
+    def hosts(self) -> Hosts:
+        if self._hosts is None:
+            raise RuntimeError("this sandbox was started without boot=True")
+        return self._hosts
 
     @property
     def kubernetes(self) -> ApiServer:

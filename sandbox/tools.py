@@ -48,7 +48,11 @@ def cached(name: str, wanted: tuple[str, ...], make: Callable[[Path], None]) -> 
 
 def conda_env(name: str, *specs: str) -> Path:
     """Return a prefix that holds packages from conda-forge, such as `etcd==3.4.16`."""
-    return cached(name, specs, lambda prefix: asyncio.run(_install(specs, prefix)))
+    return cached(name, specs, lambda prefix: conda_install(prefix, *specs))
+
+
+def conda_install(prefix: Path, *specs: str) -> None:
+    asyncio.run(_install(specs, prefix))
 
 
 def debian_files(*packages: str) -> Path:
