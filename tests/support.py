@@ -96,3 +96,19 @@ KNOWN = Deployed(
     efa_security_group="sg-2",
     worker_profile="ray-train-workers",
 )
+
+CUSTOM_PORTS = {
+    "gcs": 61379,
+    "dashboard": 61265,
+    "client": 61001,
+    "metrics": 61080,
+    "agent": 61365,
+    "agent_grpc": 61366,
+    "runtime_env_agent": 61367,
+    "node_manager": 61368,
+    "object_manager": 61369,
+    "autoscaler_metrics": 61217,
+    "dashboard_metrics": 61227,
+    "serve": 61800,
+    "worker_range": {"first": 21000, "last": 21199},
+}

@@ -23,6 +23,7 @@ _CANONICAL, _AMAZON = "099720109477", "898082745236"
 _UBUNTU = "ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-{}-server-20260115"
 _DEEP_LEARNING = "Deep Learning {}Base OSS Nvidia Driver GPU AMI (Ubuntu 24.04) 20260115"
 _IMAGES = [
+    (_CANONICAL, "x86_64", _UBUNTU.format("amd64").replace("2026", "2025")),
     (_CANONICAL, "x86_64", _UBUNTU.format("amd64")),
     (_CANONICAL, "arm64", _UBUNTU.format("arm64")),
     (_AMAZON, "x86_64", _DEEP_LEARNING.format("")),
@@ -110,7 +111,7 @@ def _image(number: int, owner: str, architecture: str, name: str) -> dict[str, A
         "description": name,
         "owner_id": owner,
         "architecture": architecture,
-        "creation_date": "2026-01-15T00:00:00.000Z",
+        "creation_date": f"{name[-8:-4]}-01-15T00:00:00.000Z",
         "public": True,
         "virtualization_type": "hvm",
         "hypervisor": "xen",

@@ -30,14 +30,18 @@ def ec2(monkeypatch):
 
 def launch(ec2, cluster):
     tags = [{"ResourceType": "instance", "Tags": [{"Key": "ray-cluster-name", "Value": cluster}]}]
-    launched = ec2.run_instances(ImageId="ami-12c6146b", MinCount=1, MaxCount=1, TagSpecifications=tags)
+    launched = ec2.run_instances(
+        ImageId="ami-12c6146b", MinCount=1, MaxCount=1, TagSpecifications=tags
+    )
     return launched["Instances"][0]["InstanceId"]
 
 
 def wait(head, **status):
     body = json.dumps({"instance": head, "sha256": "new", "step": "", "detail": "", **status})
     boto3.client("s3").put_object(Bucket="ours", Key="status.json", Body=body)
-    return lifecycle.handler({"action": "ready", "cluster": "ours", "head": head, "sha256": "new"}, Context())
+    return lifecycle.handler(
+        {"action": "ready", "cluster": "ours", "head": head, "sha256": "new"}, Context()
+    )
 
 
 def test_ready(ec2):
@@ -70,8 +74,15 @@ def test_a_stopped_head_is_not_ready_whatever_it_last_said(ec2):
 def test_only_deletion_ends_workers_and_only_this_clusters(ec2, action):
     running, stopped, strangers = launch(ec2, "ours"), launch(ec2, "ours"), launch(ec2, "ours-2")
     ec2.stop_instances(InstanceIds=[stopped])
-    event = {"action": "workers", "cluster": "ours", "token_parameter": "/absent", "tf": {"action": action}}
+    event = {
+        "action": "workers",
+        "cluster": "ours",
+        "token_parameter": "/absent",
+        "tf": {"action": action},
+    }
     lifecycle.handler(event, Context())
-    alive = ec2.describe_instances(Filters=[{"Name": "instance-state-name", "Values": lifecycle.ALIVE}])
+    alive = ec2.describe_instances(
+        Filters=[{"Name": "instance-state-name", "Values": lifecycle.ALIVE}]
+    )
     left = {each["Instances"][0]["InstanceId"] for each in alive["Reservations"]}
     assert left == ({strangers} if action == "delete" else {running, stopped, strangers})

@@ -217,3 +217,10 @@ def test_the_judge_does_not_guess(change):
     statement = {"Effect": "Allow", "Action": "*", "Resource": "*"} | change
     with pytest.raises(Unsupported):
         denials([{"Statement": statement}], terminate("i-1", {}))
+
+
+def test_a_worker_gets_no_snapshot_but_those_that_the_settings_name():
+    disks = {"BlockDeviceMappings": [{"DeviceName": "/dev/sdf", "Ebs": {"SnapshotId": "snap-1"}}]}
+    named = {f"{TRAIN}.workers.cpu.node_config": disks}
+    assert "snapshot/snap-1" in str(head(named))
+    assert "snapshot/" not in str(head())

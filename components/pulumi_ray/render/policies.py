@@ -1,8 +1,9 @@
 """IAM policy documents."""
 
 import json
+from collections.abc import Iterator
 
-from pulumi_ray.data import Json, present
+from pulumi_ray.data import Json, dig, present
 from pulumi_ray.placeholders import derived
 from pulumi_ray.render.deployed import Deployed
 from pulumi_ray.render.user_data import CLUSTER_YAML
@@ -10,6 +11,11 @@ from pulumi_ray.spec.ec2 import HEAD
 
 AGENT, STATUS = "agent.py", "status.json"
 CLUSTER_TAG = "ray-cluster-name"
+_RESERVATION_GROUP = (
+    "CapacityReservationSpecification",
+    "CapacityReservationTarget",
+    "CapacityReservationResourceGroupArn",
+)
 
 
 def _allow(actions: list[str], resources: list[str], **conditions: Json) -> Json:
@@ -66,30 +72,18 @@ def _head(
         # Any account: subnets may be shared, and images have none.
         return [f"arn:{partition}:ec2:{region}:*:{each}" for each in dict.fromkeys(resources)]
 
-    used = [
-        resource
-        for launch in launches
-        for resource in (
-            f"image/{launch.get('ImageId')}",
-            *(f"subnet/{subnet}" for subnet in launch.get("SubnetIds", [])),
-            *(f"security-group/{group}" for group in launch.get("SecurityGroupIds", [])),
-            *(
-                f"security-group/{group}"
-                for interface in launch.get("NetworkInterfaces", [])
-                for group in interface["Groups"]
-            ),
-        )
-    ]
+    used = [resource for launch in launches for resource in _named_in(launch)]
     made = ["volume/*", "network-interface/*", "spot-instances-request/*"]
-    named = ["placement-group/*", "key-pair/*", "capacity-reservation/*", "snapshot/*"]
+    named = ["placement-group/*", "key-pair/*", "capacity-reservation/*"]
     ours, requested = (
         {f"aws:{kind}Tag/{CLUSTER_TAG}": cluster} for kind in ("Resource", "Request")
     )
+    pools = [dig(launch, *_RESERVATION_GROUP) for launch in launches]
     bucket = f"arn:{partition}:s3:::{cluster}"
     statements = [
         _allow(["ec2:DescribeInstances"], ["*"]),
         _allow(["ec2:RunInstances"], ec2("instance/*"), StringEquals=requested),
-        _allow(["ec2:RunInstances"], ec2(*used, *made, *named)),
+        _allow(["ec2:RunInstances"], ec2(*used, *made, *named) + list(filter(None, pools))),
         _allow(
             ["ec2:CreateTags"],
             ec2("instance/*", *made),
@@ -112,6 +106,16 @@ def _head(
         actions = ["ssm:GetParameter", *(["ssm:PutParameter"] if token["create"] else [])]
         statements.append(_allow(actions, [_parameter(role_arn, region, token["parameter"])]))
     return _document(*statements)
+
+
+def _named_in(launch: Json) -> Iterator[str]:
+    yield f"image/{launch.get('ImageId')}"
+    yield from (f"subnet/{subnet}" for subnet in launch["SubnetIds"])
+    for groups in launch.get("NetworkInterfaces") or [{"Groups": launch["SecurityGroupIds"]}]:
+        yield from (f"security-group/{group}" for group in groups["Groups"])
+    for disk in launch.get("BlockDeviceMappings", []):
+        if snapshot := dig(disk, "Ebs", "SnapshotId"):
+            yield f"snapshot/{snapshot}"
 
 
 def lifecycle(deployed: Deployed, role_arn: str) -> str:

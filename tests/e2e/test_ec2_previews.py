@@ -1,0 +1,108 @@
+"""What edits to an EC2 cluster show in a preview."""
+
+import pytest
+import yaml
+
+from tests.support import changed, config
+
+TRAIN = "ec2.clusters.train"
+SETTINGS = {
+    "ray_version": "2.61.0",
+    "network": {"zones": 1, "nat": "none", "flow_logs": True},
+    "ec2": {
+        "clusters": {
+            "train": {
+                "iam": {"policy_arns": ["arn:aws:iam::aws:policy/AmazonS3ReadOnlyAccess"]},
+                "workers": {
+                    "arm": {"instance_type": "m7g.large"},
+                    "gpu": {"instance_type": "p4d.24xlarge", "max": 2, "efa": True},
+                },
+            }
+        }
+    },
+}
+
+
+@pytest.fixture(scope="module")
+def stack(sandbox):
+    deployed = sandbox.stack("previews", config(SETTINGS))
+    deployed.up()
+    return deployed
+
+
+def ops_on_the_head(stack, changes):
+    stack.configure(config(changed(SETTINGS, changes)))
+    return {step["op"] for step in stack.changes() if "Instance::" in step["urn"]}
+
+
+def test_images_and_resources_follow_the_instance_type(sandbox, stack):
+    name = stack.outputs()["ec2"]["clusters"]["train"]["cluster_name"]
+    live = yaml.safe_load(sandbox.aws("s3").get_object(Bucket=name, Key="cluster.yaml")["Body"])
+
+    def image(node_type):
+        ami = live["available_node_types"][node_type]["node_config"]["ImageId"]
+        return sandbox.aws("ec2").describe_images(ImageIds=[ami])["Images"][0]["Name"]
+
+    assert "noble-24.04-amd64" in image("head")
+    assert "noble-24.04-arm64" in image("arm")
+    assert image("gpu").startswith("Deep Learning Base OSS Nvidia")
+    assert live["available_node_types"]["gpu"]["resources"]["GPU"] == 8
+
+
+def test_policies_reach_the_head_and_the_workers(sandbox, stack):
+    outputs = stack.outputs()["ec2"]["clusters"]["train"]
+    for role in (outputs["head_role_arn"], outputs["worker_role_arn"]):
+        attached = sandbox.aws("iam").list_attached_role_policies(RoleName=role.split("/")[-1])
+        assert [each["PolicyName"] for each in attached["AttachedPolicies"]] == [
+            "AmazonS3ReadOnlyAccess"
+        ]
+
+
+def test_live_edits_replace_nothing(stack):
+    edits = {
+        f"{TRAIN}.workers.arm.max": 9,
+        f"{TRAIN}.workers.new": {"instance_type": "g5g.xlarge", "spot": True},
+        "allow.dashboard": ["10.8.0.0/16"],
+        "probes.period_seconds": 3,
+    }
+    assert ops_on_the_head(stack, edits) == set()
+    assert ops_on_the_head(stack, {"tags.team": "ml"}) == {"update"}
+
+
+def test_boot_settings_replace_the_head(stack):
+    assert "replace" in ops_on_the_head(stack, {"ports.agent": 7000})
+
+
+def test_another_newest_ami_changes_nothing_until_it_is_pinned(sandbox, stack):
+    ec2, pattern = sandbox.aws("ec2"), "*noble-24.04-amd64*"
+    images = ec2.describe_images(Filters=[{"Name": "name", "Values": [pattern]}])["Images"]
+    *_, other, newest = (
+        each["ImageId"] for each in sorted(images, key=lambda i: i["CreationDate"])
+    )
+    ec2.deregister_image(ImageId=newest)  # nobody but Canonical can publish one
+    stack.configure(config(SETTINGS))
+    assert stack.changes() == []
+    assert "replace" in ops_on_the_head(stack, {f"{TRAIN}.head.image": other})
+
+
+def test_what_only_aws_knows_is_refused_too(stack):
+    faults = {f"{TRAIN}.head.instance_type": "m6i.huge", f"{TRAIN}.workers.arm.efa": True}
+    stack.configure(config(changed(SETTINGS, faults)))
+    output = stack.run("preview", check=False).stdout
+    assert "no instance type m6i.huge" in output
+    assert "m7g.large has no Elastic Fabric Adapter" in output
+    assert "Traceback" not in output
+
+
+def test_a_secret_is_refused_before_it_reaches_user_data(sandbox):
+    program = """
+import pulumi, pulumi_ray
+pulumi_ray.Ec2RayCluster("c", ray_version="2.61.0", env={"KEY": pulumi.Output.secret("hunter2")})
+"""
+    result = sandbox.stack("secret", {"aws:region": "eu-west-1"}, program).run(
+        "preview", "--diff", check=False
+    )
+    assert result.returncode
+    assert "env.KEY: is a secret" in result.stdout
+    assert "hunter2" not in result.stdout
+    assert "Traceback" not in result.stdout
