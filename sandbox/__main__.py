@@ -6,17 +6,23 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 
 import yaml
 
+from sandbox.cluster import BootedCluster
 from sandbox.core import Sandbox
+from sandbox.hosts import CannotBoot
 from sandbox.stack import PulumiError, Stack
 from sandbox.tools import UPSTREAM, Unavailable
 
 _WHAT_IS_REAL = """\
 Real:      the Pulumi CLI, the components, terraform-provider-aws, kube-apiserver and etcd.
 Stand-ins: moto for AWS, both Pulumi provider plugins, Helm, and the operators' status reports.
-           No instance boots and no pod runs. Everything listens on loopback."""
+           No pod runs. The servers listen on loopback."""
+_BOOTING = """\
+Instances: real systemd, cloud-init, sshd and Ray, firewalled by the deployed security groups.
+           Each is Debian in namespaces with no way out, in place of Ubuntu on a virtual machine."""
 _SCHEMALESS = "The charts' own files are absent, so CRDs are schemaless and values go unchecked."
 _START = time.monotonic()
 
@@ -26,12 +32,34 @@ def _step(title: str) -> None:
     print(f"\n==> [{minutes}:{seconds:02}] {title}", flush=True)
 
 
-def demo(stack: Stack) -> int:
+def _run_task(sandbox: Sandbox) -> None:
+    _step("A task that needs one CPU. The head has none, so it waits for the autoscaler's worker")
+    (head,) = BootedCluster(sandbox, "*").instances("head")
+    name = next(tag["Value"] for tag in head["Tags"] if tag["Key"] == "ray-cluster-name")
+    worker = BootedCluster(sandbox, name).task(timeout=180)
+    print(f"Submitted on the head {head['InstanceId']} at {head['PrivateIpAddress']}.")
+    print(f"The task returned the address where it ran: {worker['PrivateIpAddress']},")
+    print(f"which is the {worker['InstanceType']} worker {worker['InstanceId']}.")
+
+
+def _start(cleanup: ExitStack) -> Sandbox:
+    try:
+        sandbox = cleanup.enter_context(Sandbox(boot=True))
+    except CannotBoot as reason:
+        print(f"No instance will boot, so no Ray task will run: {reason}")
+        return cleanup.enter_context(Sandbox())
+    print(_BOOTING)
+    return sandbox
+
+
+def demo(sandbox: Sandbox, stack: Stack) -> int:
     stack.echo = True
     _step("pulumi up")
     stack.up("--suppress-outputs")
     _step("pulumi stack output")
     stack.run("stack", "output", "--json")
+    if sandbox.boots:
+        _run_task(sandbox)
 
     settings = yaml.safe_load(stack.config_file.read_text(encoding="utf-8"))["config"]
     ports = settings["ray:environment"].setdefault("ports", {})
@@ -46,7 +74,7 @@ def demo(stack: Stack) -> int:
     return 0
 
 
-def shell(stack: Stack) -> int:
+def shell(_: Sandbox, stack: Stack) -> int:
     _step(f"A copy of the project, on the stack {stack.name!r}. Try `pulumi up`.")
     print("Leaving the shell discards the copy and all that was deployed.", flush=True)
     # Ctrl-C belongs to whatever runs in the shell. SIG_IGN would be inherited by it.
@@ -62,7 +90,7 @@ def main() -> int:
     parser.add_argument(
         "command",
         choices=commands,
-        help="demo: deploy, preview a change and destroy; shell: run pulumi yourself",
+        help="demo: deploy, run a task, preview a change and destroy; shell: run pulumi yourself",
     )
     command = commands[parser.parse_args().command]
     for ending in (signal.SIGTERM, signal.SIGHUP):
@@ -72,9 +100,10 @@ def main() -> int:
         print(_SCHEMALESS)
     try:
         _step("Starting a local AWS and Kubernetes")
-        with Sandbox() as sandbox:
-            return command(sandbox.stack("sandbox"))
-    except (PulumiError, Unavailable) as error:
+        with ExitStack() as cleanup:
+            sandbox = _start(cleanup)
+            return command(sandbox, sandbox.stack("sandbox"))
+    except (PulumiError, TimeoutError, Unavailable) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
