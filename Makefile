@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo shell test quick lint generate
+.PHONY: demo shell test quick lint bench generate
 
 demo: $(READY)  ## deploy, change and destroy stacks/Pulumi.sandbox.yaml with no account
 	@$(BIN)/python -m sandbox demo
@@ -20,6 +20,9 @@ lint: $(READY)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+bench: $(READY)  ## the figures in docs/speed.md
+	$(BIN)/python -m tools.bench
 
 generate: $(READY)  ## rewrite the files that are derived from the models
 	$(BIN)/python -m tools.generate

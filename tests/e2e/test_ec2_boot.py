@@ -250,13 +250,13 @@ def test_without_the_gcs_rule_a_worker_stays_out_and_ends_itself(old):
     ec2.terminate_instances(InstanceIds=[inside["InstanceId"]])
 
     wait_until(lambda: old.instances("worker"), "a new worker", 120)
-    outside = old.instances("worker")[0]["InstanceId"]
-    assert old.try_task(timeout=40) is None
+    assert old.try_task(timeout=30) is None
     # From here on only the worker can end itself.
-    ec2.terminate_instances(InstanceIds=[old.head])
-    wait_until(
-        lambda: outside not in [each["InstanceId"] for each in old.instances()], "its end", 150
-    )
+    head, last = old.head, old.instances("worker")[-1]["InstanceId"]
+    ec2.terminate_instances(InstanceIds=[head])
+    wait_until(lambda: not old.instances("worker"), "the worker to end itself", 150)
+    ended = [call for call in old.sandbox.calls(head) if call.action == "ec2:TerminateInstances"]
+    assert last not in str(ended)
 
 
 @pytest.mark.parametrize(

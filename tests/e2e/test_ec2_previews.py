@@ -103,6 +103,7 @@ pulumi_ray.Ec2RayCluster("c", ray_version="2.61.0", env={"KEY": pulumi.Output.se
         "preview", "--diff", check=False
     )
     assert result.returncode
-    assert "env.KEY: is a secret" in result.stdout
-    assert "hunter2" not in result.stdout
-    assert "Traceback" not in result.stdout
+    output = result.stdout + result.stderr
+    assert "env.KEY: is a secret" in output
+    assert "hunter2" not in output
+    assert "Traceback" not in output

@@ -1,0 +1,13 @@
+"""Usage: python -m tools.bench [NAME...]"""
+
+import importlib
+import sys
+
+from sandbox import Unavailable
+
+for name in sys.argv[1:] or ["boot"]:
+    try:
+        for ratio in importlib.import_module(f"tools.bench.{name}").measure():
+            print(ratio, flush=True)
+    except Unavailable as error:
+        print(f"{name}: not measured, since {error}")
