@@ -15,6 +15,7 @@ from pulumi_ray.spec.environment import EnvironmentSpec
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
 EXAMPLE = DATA / "Pulumi.example.yaml"
+COMPLETE = DATA / "Pulumi.complete.yaml"
 
 
 def settings_of(stack_file):
@@ -112,3 +113,25 @@ CUSTOM_PORTS = {
     "serve": 61800,
     "worker_range": {"first": 21000, "last": 21199},
 }
+
+
+def complete_in(sandbox):
+    """The complete stack file's settings, with ids and a context that the sandbox has."""
+    ec2 = sandbox.aws("ec2")
+    vpc = ec2.create_vpc(CidrBlock="10.0.0.0/16")["Vpc"]["VpcId"]
+    subnets = [
+        ec2.create_subnet(
+            VpcId=vpc, CidrBlock=f"10.0.{i}.0/24", AvailabilityZone=f"eu-west-1{zone}"
+        )
+        for i, zone in enumerate("ab")
+    ]
+    group = ec2.create_security_group(GroupName="vpn", Description="vpn", VpcId=vpc)
+    prefixes = ec2.create_managed_prefix_list(
+        PrefixListName=vpc, MaxEntries=1, AddressFamily="IPv4"
+    )
+    sources = ["10.8.0.0/16", group["GroupId"], prefixes["PrefixList"]["PrefixListId"]]
+    existing = {"vpc_id": vpc, "subnet_ids": [each["Subnet"]["SubnetId"] for each in subnets]}
+    return changed(
+        settings_of(COMPLETE),
+        {"network.existing": existing, "allow.dashboard": sources, "kubernetes.context": "sandbox"},
+    )

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from pulumi_ray.environment import RayEnvironment
     from pulumi_ray.kubernetes.charts import KubeRayOperator, Volcano
     from pulumi_ray.kubernetes.queue import VolcanoQueue
-    from pulumi_ray.kubernetes.workloads import RayCluster, RayJob
+    from pulumi_ray.kubernetes.workloads import RayCluster, RayJob, RayService
 
 __all__ = [
     "Ec2RayCluster",
@@ -20,6 +20,7 @@ __all__ = [
     "RayJob",
     "RayNetwork",
     "RaySecurityGroups",
+    "RayService",
     "Volcano",
     "VolcanoQueue",
 ]
@@ -32,7 +33,7 @@ _MODULES = {
     "environment": ["RayEnvironment"],
     "kubernetes.charts": ["KubeRayOperator", "Volcano"],
     "kubernetes.queue": ["VolcanoQueue"],
-    "kubernetes.workloads": ["RayCluster", "RayJob"],
+    "kubernetes.workloads": ["RayCluster", "RayJob", "RayService"],
 }
 
 if not TYPE_CHECKING:  # so that type checkers still catch a misspelt import

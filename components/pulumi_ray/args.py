@@ -242,6 +242,11 @@ class RedisArgs(TypedDict, total=False):
     storage_namespace: Input[str]
 
 
+class PodMonitorArgs(TypedDict, total=False):
+    prometheus_namespace: str
+    labels: Mapping[str, str]
+
+
 class ClusterArgs(TypedDict, total=False):
     image: Input[str]
     secret_env: Mapping[str, SecretKeyArgs]
@@ -283,9 +288,13 @@ class ClusterArgs(TypedDict, total=False):
     namespace: Input[str]
     head: PodsArgs
     workers: Mapping[str, WorkerPodsArgs]
+    autoscaling: bool
     idle_timeout_minutes: int
     token_secret: Input[str]
     redis: RedisArgs
+    network_policy: bool
+    pod_monitor: PodMonitorArgs
+    ready_timeout_minutes: int
     manifest: Mapping[str, Any]
 
 
@@ -330,9 +339,13 @@ class JobArgs(TypedDict, total=False):
     namespace: Input[str]
     head: PodsArgs
     workers: Mapping[str, WorkerPodsArgs]
+    autoscaling: bool
     idle_timeout_minutes: int
     token_secret: Input[str]
     redis: RedisArgs
+    network_policy: bool
+    pod_monitor: PodMonitorArgs
+    ready_timeout_minutes: int
     manifest: Mapping[str, Any]
     entrypoint: Required[Input[str]]
     runtime_env: Mapping[str, Any]
@@ -340,6 +353,60 @@ class JobArgs(TypedDict, total=False):
     retries: int
     clean_up: bool
     clean_up_delay_seconds: int
+    wait: bool
+
+
+class ServiceArgs(TypedDict, total=False):
+    image: Input[str]
+    secret_env: Mapping[str, SecretKeyArgs]
+    volumes: Mapping[str, VolumeArgs]
+    node_selector: Mapping[str, Input[str | int | bool]]
+    tolerations: Sequence[Mapping[str, Any]]
+    service_account: Input[str]
+    priority_class: Input[str]
+    pull_secrets: Sequence[Input[str]]
+    host_network: bool
+    start_params: Mapping[str, Input[str | float | bool]]
+    pod_template: Mapping[str, Any]
+    ports: PortsArgs
+    allow: Mapping[str, Sequence[Input[str]]]
+    allow_public: Sequence[
+        Literal[
+            "gcs",
+            "dashboard",
+            "client",
+            "metrics",
+            "agent",
+            "agent_grpc",
+            "runtime_env_agent",
+            "node_manager",
+            "object_manager",
+            "autoscaler_metrics",
+            "dashboard_metrics",
+            "serve",
+            "worker_range",
+        ]
+    ]
+    tags: Mapping[str, Input[str | int | bool]]
+    ray_version: str
+    python_version: str
+    auth: Literal["token", "none"]
+    probes: ProbesArgs
+    env: Mapping[str, Input[str | int | bool]]
+    ignore_rules: Sequence[str]
+    namespace: Input[str]
+    head: PodsArgs
+    workers: Mapping[str, WorkerPodsArgs]
+    autoscaling: bool
+    idle_timeout_minutes: int
+    token_secret: Input[str]
+    redis: RedisArgs
+    network_policy: bool
+    pod_monitor: PodMonitorArgs
+    ready_timeout_minutes: int
+    manifest: Mapping[str, Any]
+    serve_config: Required[Mapping[str, Any]]
+    expose: Literal["cluster", "internal", "public"]
 
 
 class KubernetesArgs(TypedDict, total=False):
@@ -352,6 +419,7 @@ class KubernetesArgs(TypedDict, total=False):
     queues: Mapping[str, QueueArgs]
     clusters: Mapping[str, ClusterArgs]
     jobs: Mapping[str, JobArgs]
+    services: Mapping[str, ServiceArgs]
 
 
 class EnvironmentArgs(TypedDict, total=False):

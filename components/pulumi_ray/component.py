@@ -11,8 +11,10 @@ from pulumi_ray.inputs import restored, swapped
 from pulumi_ray.placeholders import unknowns
 from pulumi_ray.problems import Problem, errors
 from pulumi_ray.review import load
-from pulumi_ray.spec.base import Spec
+from pulumi_ray.spec import allow
+from pulumi_ray.spec.base import Invalid, Spec
 from pulumi_ray.spec.parse import S, parse
+from pulumi_ray.spec.shared import Firewall
 
 # Makes the options of a child resource.
 Child = Callable[..., pulumi.ResourceOptions]
@@ -75,6 +77,21 @@ def refuse_secrets(name: str, spec: Spec, gate: pulumi.Output[str]) -> pulumi.Ou
             raise Refused(name, problems)
 
     return pulumi.Output.all(gate, judge())[0]
+
+
+def late_source(name: str, spec: Firewall, port: str, source: str) -> pulumi.Output[str]:
+    """An entry of `allow` that is an Output, judged once it is known."""
+
+    def judged(value: object) -> str:
+        try:
+            known = allow.source(value)
+        except Invalid as error:
+            raise Refused(name, [Problem(("allow", port), error.message, error.fix)]) from None
+        report(name, list(allow.exposure_problems({port: [known]}, spec.allow_public)))
+        return known
+
+    judging: pulumi.Output[str] = restored(source).apply(judged)
+    return judging
 
 
 def _values(value: object) -> object:

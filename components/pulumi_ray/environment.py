@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from pulumi_ray.aws.network import RayNetwork
     from pulumi_ray.kubernetes.charts import KubeRayOperator, Volcano
     from pulumi_ray.kubernetes.queue import VolcanoQueue
-    from pulumi_ray.kubernetes.workloads import RayCluster, RayJob
+    from pulumi_ray.kubernetes.workloads import RayCluster, RayJob, RayService
 
 
 class RayEnvironment(Component):
@@ -53,6 +53,7 @@ class RayEnvironment(Component):
         self.queues: dict[str, VolcanoQueue] = {}
         self.clusters: dict[str, RayCluster] = {}
         self.jobs: dict[str, RayJob] = {}
+        self.services: dict[str, RayService] = {}
         if spec.network or spec.ec2.clusters:
             self._declare_aws(name, spec)
         if spec.kubernetes:
@@ -70,7 +71,12 @@ class RayEnvironment(Component):
             {
                 "network": self.network and self.network._exported,
                 "ec2": of(clusters=self.ec2_clusters),
-                "kubernetes": of(queues=self.queues, clusters=self.clusters, jobs=self.jobs),
+                "kubernetes": of(
+                    queues=self.queues,
+                    clusters=self.clusters,
+                    jobs=self.jobs,
+                    services=self.services,
+                ),
             }
         )
         self.register_outputs({})

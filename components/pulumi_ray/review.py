@@ -75,12 +75,14 @@ def queue_problems(
         yield Problem(
             (), "is a queue, but Volcano is not enabled.", "Remove it, or enable Volcano."
         )
-    if spec.existing:
-        return
-    if name in (DEFAULT_QUEUE, ROOT_QUEUE):
-        yield Problem((), "is created by Volcano itself.", "Mark it existing, or use another name.")
-    yield from name_problems(name, "a queue", 63, "a Kubernetes label")
-    yield from spec.policy_problems(platform.volcano)
+    if spec.existing and not (spec.deserved or spec.guarantee):
+        return  # nothing is known that its children could exceed
+    if not spec.existing:
+        if name in (DEFAULT_QUEUE, ROOT_QUEUE):
+            fix = "Mark it existing, or use another name."
+            yield Problem((), "is created by Volcano itself.", fix)
+        yield from name_problems(name, "a queue", 63, "a Kubernetes label")
+        yield from spec.policy_problems(platform.volcano)
     for problem in check.check_manifest(render_platform.queue(name, spec), around, ignore):
         yield replace(problem, path=problem.path[1:2] if problem.path[:1] == ("spec",) else ())
 

@@ -47,6 +47,8 @@ class Since:
 
 TOKEN_AUTH = Since(ray="2.52", kuberay="1.5.1")
 TOKEN_FROM_SECRET = Since(kuberay="1.6")
+# The metrics ports want the token too.
+METRICS_TOKEN = Since(ray="2.61")
 # One endpoint on the agent that covers the raylet and, on the head, GCS.
 UNIFIED_HEALTH_ENDPOINT = Since(ray="2.53")
 # Before it, the sidecar has 6379 built in, or its arguments cannot be changed.

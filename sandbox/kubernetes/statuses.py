@@ -32,6 +32,7 @@ def _job(job: Object) -> Object:
         "dashboardURL": f"{job['metadata']['name']}.invalid:8265",
         "jobDeploymentStatus": "Complete",
         "jobStatus": "SUCCEEDED",
+        "endTime": "2000-01-01T00:00:00Z",
     }
 
 
@@ -40,6 +41,14 @@ def _service(service: Object) -> Object:
     observed = {"observedGeneration": service["metadata"]["generation"]}
     ready = {"Ready": True, "UpgradeInProgress": False}
     return {**observed, "conditions": _conditions(ready, **observed)}
+
+
+def _load_balancer(service: Object) -> Object:
+    """As KubeRay makes it from `serveService`, but with a made-up port and no selector."""
+    wanted, owner = service["spec"]["serveService"], service["metadata"]
+    names = {"name": f"{owner['name']}-serve-svc", "namespace": owner["namespace"]}
+    metadata, spec = names | wanted.get("metadata", {}), {"ports": [{"port": 1}]} | wanted["spec"]
+    return {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}
 
 
 _STATUSES: dict[tuple[str, str], Callable[[Object], Object]] = {
@@ -63,6 +72,9 @@ def write_statuses(client: Client) -> None:
         with suppress(ApiError):
             for obj in client.list(*kind):
                 status = status_of(obj)
+                if "status" not in obj and "spec" in obj["spec"].get("serveService", {}):
+                    client.delete(*address(_load_balancer(obj)))  # nothing here collects garbage
+                    client.create(_load_balancer(obj))
                 if not status.items() <= obj.get("status", {}).items():
                     client.patch(*address(obj), body={"status": status}, subresource="status")
 

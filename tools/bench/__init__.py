@@ -13,5 +13,7 @@ class Ratio(NamedTuple):
     def __str__(self) -> str:
         ratio = self.ours / self.theirs
         figures = f"{self.ours:.3g} {self.unit} / {self.theirs:.3g} {self.unit} = {ratio:.2f}"
-        verdict = f" (aim {self.aim:g}: {'met' if ratio <= self.aim else 'MISSED'})" if self.aim else ""
+        verdict = (
+            f" (aim {self.aim:g}: {'met' if ratio <= self.aim else 'MISSED'})" if self.aim else ""
+        )
         return f"{self.what}: {figures}{verdict}"

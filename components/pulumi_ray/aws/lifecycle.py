@@ -20,9 +20,7 @@ class Lifecycle:
             name, assume_role_policy=policies.trust("lambda"), tags=tags, opts=child()
         )
         document = policies.lifecycle(deployed, late("lifecycle role", role.arn))
-        policy = aws.iam.RolePolicy(
-            name, role=role.name, policy=restored(document), opts=child()
-        )
+        policy = aws.iam.RolePolicy(name, role=role.name, policy=restored(document), opts=child())
         self._function = aws.lambda_.Function(
             name,
             description="Waits for a Ray head to be ready, and ends its workers at destroy",

@@ -1,5 +1,6 @@
 """RaySecurityGroups: the head's and the workers' groups, with rules from the port model."""
 
+from functools import partial
 from typing import Any
 
 import pulumi
@@ -8,13 +9,11 @@ from typing_extensions import Unpack
 
 from pulumi_ray.args import SecurityGroupsArgs
 from pulumi_ray.aws.network import ANYWHERE
-from pulumi_ray.component import Component, Refused, accept
+from pulumi_ray.component import Component, accept, late_source
 from pulumi_ray.inputs import restored
 from pulumi_ray.placeholders import Late
-from pulumi_ray.problems import Problem
 from pulumi_ray.render.firewall import Opening, ec2_openings
 from pulumi_ray.spec import allow
-from pulumi_ray.spec.base import Invalid
 from pulumi_ray.spec.network import SecurityGroupsSpec
 from pulumi_ray.spec.ports import ROLES
 
@@ -91,21 +90,11 @@ class RaySecurityGroups(Component):
         if not isinstance(opening.source, Late):
             return {_SOURCE_ARGUMENTS[allow.kind_of(opening.source)]: opening.source}
 
-        def judged(value: object) -> dict[str, str]:
-            try:
-                source = allow.source(value)
-            except Invalid as error:
-                problems = [Problem(("allow", opening.port), error.message, error.fix)]
-            else:
-                exposed = allow.exposure_problems({opening.port: [source]}, self._spec.allow_public)
-                problems = list(exposed)
-            if problems:
-                raise Refused(name, problems)
-            return {_SOURCE_ARGUMENTS.get(allow.kind_of(source), ""): source}
+        def argument(source: str, wanted: str) -> str | None:
+            return source if _SOURCE_ARGUMENTS.get(allow.kind_of(source)) == wanted else None
 
         # What kind of source an Output is shows only once it is known.
-        known = restored(opening.source).apply(judged)
+        known = late_source(name, self._spec, opening.port, opening.source)
         return {
-            argument: known.apply(lambda found, argument=argument: found.get(argument))
-            for argument in _SOURCE_ARGUMENTS.values()
+            each: known.apply(partial(argument, wanted=each)) for each in _SOURCE_ARGUMENTS.values()
         }

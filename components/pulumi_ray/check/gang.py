@@ -4,7 +4,7 @@ from collections.abc import Callable
 from fractions import Fraction
 
 from pulumi_ray import versions
-from pulumi_ray.check.manifest import Group, Part, Workload
+from pulumi_ray.check.manifest import UNLIMITED, Group, Part, Workload
 from pulumi_ray.quantity import amount
 
 Resources = dict[str, Fraction]
@@ -59,3 +59,23 @@ def smallest(workload: Workload) -> Resources:
         return _size(workload, lambda group: group.fewest)
     # KubeRay clamps `replicas` for the number of members, but not here.
     return _size(workload, lambda group: group.spec.at("replicas").number(0))
+
+
+def with_autoscaler(workload: Workload) -> Resources:
+    """What Volcano counts against the queue once the smallest gang runs."""
+    return total(smallest(workload), _autoscaler(workload))
+
+
+def largest(workload: Workload) -> Resources:
+    """With every group at its most. A group with no stated limit stays at its fewest."""
+    if not workload.autoscales:
+        return smallest(workload)
+    size = _size(workload, lambda each: each.most if each.most < UNLIMITED else each.fewest)
+    return total(size, _autoscaler(workload))
+
+
+def _autoscaler(workload: Workload) -> Resources:
+    if not workload.autoscales:
+        return {}
+    resources = workload.cluster.at("autoscalerOptions", "resources")
+    return requested(resources) if resources else DEFAULT_AUTOSCALER

@@ -14,6 +14,7 @@ _CLUSTER_SPEC: dict[str, Path] = {
     "RayJob": ("spec", "rayClusterSpec"),
     "RayService": ("spec", "rayClusterConfig"),
 }
+UNLIMITED = 2**31 - 1
 QUEUE_LABEL: Path = ("metadata", "labels", "volcano.sh/queue-name")
 
 
@@ -62,6 +63,11 @@ class Surroundings:
     queues: Mapping[str, Part]
     volcano: bool | None = None  # None where only a manifest's own labels can tell
 
+    @property
+    def from_files(self) -> bool:
+        """Whether these are someone's files, which may be only a part of what the cluster has."""
+        return self.volcano is None
+
 
 @dataclass(frozen=True)
 class Group:
@@ -92,7 +98,7 @@ class Group:
 
     @property
     def most(self) -> int:
-        return self.spec.at("maxReplicas").number(2**31 - 1)
+        return self.spec.at("maxReplicas").number(UNLIMITED)
 
     @property
     def hosts(self) -> int:
@@ -174,3 +180,7 @@ def lineage(name: str, queues: Mapping[str, Part]) -> dict[str, Part]:
         line[name] = queues[name]
         name = queues[name].at("spec", "parent").text
     return line
+
+
+def children_of(name: str, queues: Mapping[str, Part]) -> dict[str, Part]:
+    return {key: each for key, each in queues.items() if each.at("spec", "parent").text == name}

@@ -1,13 +1,14 @@
 """What the Kubernetes components share: their connection to a cluster, and declaring objects."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Sequence
 from typing import Any
 
 import pulumi
 import pulumi_kubernetes as k8s
 
 from pulumi_ray.component import Component, provider_for
-from pulumi_ray.data import Json, merge
+from pulumi_ray.data import Json, merge, present
 from pulumi_ray.inputs import restored, swapped
 from pulumi_ray.placeholders import Late
 from pulumi_ray.problems import Problem
@@ -65,16 +66,21 @@ class KubernetesComponent(Component):
         return self._cluster.connection.context if isinstance(self._cluster, Provider) else None
 
     def _declare(
-        self, name: str, manifest: Json, annotations: Mapping[str, str], **options: Any
+        self, name: str, manifest: Json, annotations: Json, **options: Any
     ) -> k8s.apiextensions.CustomResource:
         return k8s.apiextensions.CustomResource(
             name,
             api_version=manifest["apiVersion"],
             kind=manifest["kind"],
-            metadata=restored(merge({"annotations": dict(annotations)}, manifest["metadata"])),
+            metadata=restored(merge(present({"annotations": annotations}), manifest["metadata"])),
             spec=restored(manifest["spec"]),
             opts=self._child(**options),
         )
+
+
+def wait_for(*conditions: str) -> dict[str, str]:
+    """The annotation that makes the provider wait until all of these hold."""
+    return {"pulumi.com/waitFor": json.dumps(conditions) if conditions[1:] else conditions[0]}
 
 
 def namespace(prefix: str, name: str, opts: pulumi.ResourceOptions) -> list[pulumi.Resource]:

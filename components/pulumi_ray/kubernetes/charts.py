@@ -17,6 +17,7 @@ _REPOSITORIES = {
     "kuberay-operator": "https://ray-project.github.io/kuberay-helm/",
     "volcano": "https://volcano-sh.github.io/helm-charts",
 }
+_DEPLOYMENT = "kubernetes:apps/v1:Deployment"
 _CRD = "kubernetes:apiextensions.k8s.io/v1:CustomResourceDefinition"
 
 
@@ -32,7 +33,10 @@ class _Installation(KubernetesComponent):
         """A Chart, not a Release: Helm neither upgrades KubeRay's CRDs nor spares Volcano's."""
         adopting = self._adopting_provider(name)
 
-        def keep_crds(args: pulumi.ResourceTransformArgs) -> pulumi.ResourceTransformResult | None:
+        def amend(args: pulumi.ResourceTransformArgs) -> pulumi.ResourceTransformResult | None:
+            if args.type_ == _DEPLOYMENT:
+                probed = platform.with_readiness(dict(args.props))
+                return pulumi.ResourceTransformResult(probed, args.opts)
             if args.type_ != _CRD:
                 return None
             # Deleting a CRD would delete everyone's clusters or queues with it.
@@ -49,7 +53,7 @@ class _Installation(KubernetesComponent):
                 namespace=spec.namespace,
                 repository_opts={"repo": restored(spec.repository) or _REPOSITORIES[chart]},
                 values=restored(values),
-                opts=self._child(depends_on=after, transforms=[keep_crds]),
+                opts=self._child(depends_on=after, transforms=[amend]),
             )
 
         # A chart cannot be previewed for a cluster that does not exist yet. Recent versions of

@@ -5,7 +5,7 @@ from typing_extensions import Unpack
 
 from pulumi_ray.args import QueueArgs, VolcanoArgs
 from pulumi_ray.component import accept, linked
-from pulumi_ray.kubernetes.base import FORCE, KubernetesComponent, connect
+from pulumi_ray.kubernetes.base import FORCE, KubernetesComponent, connect, wait_for
 from pulumi_ray.kubernetes.charts import Volcano
 from pulumi_ray.problems import Problem
 from pulumi_ray.render.platform import queue
@@ -46,16 +46,19 @@ class VolcanoQueue(KubernetesComponent):
             platform = Platform(
                 OperatorSpec(), self._volcano, {**self._family, self._object_name: spec}
             )
-            return list(
-                queue_problems(self._object_name, spec, platform, surroundings(platform), [])
-            )
+            around = surroundings(platform)
+            problems = list(queue_problems(self._object_name, spec, platform, around, []))
+            if above := self._family.get(spec.parent or ""):  # whose share the children divide
+                found = queue_problems(str(spec.parent), above, platform, around, [])
+                problems += [each.under("parent") for each in found]
+            return problems
 
         spec = accept(name, QueueSpec, written, review, [*found, *more])
         self._family[self._object_name] = spec
         super().__init__("VolcanoQueue", name, spec, connection, [volcano, parent], opts)
         queue_name: pulumi.Input[str] = self._object_name
         if not spec.existing:
-            waits = {"pulumi.com/waitFor": "jsonpath={.status.state}=Open"}
+            waits = wait_for("jsonpath={.status.state}=Open")
             declared = self._declare(name, queue(self._object_name, spec), FORCE | waits)
             queue_name = declared.id.apply(lambda _: self._object_name)
         self._export(queue_name=queue_name)

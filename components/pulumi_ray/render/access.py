@@ -7,7 +7,7 @@ from pulumi_ray.placeholders import concat, derived
 from pulumi_ray.render.commands import shell
 from pulumi_ray.spec.platform import Platform
 from pulumi_ray.spec.ports import Ports
-from pulumi_ray.spec.workloads import WorkloadSpec
+from pulumi_ray.spec.workloads import ServiceSpec, WorkloadSpec
 
 Access = dict[str, str | None]
 
@@ -24,8 +24,12 @@ def _addresses(head: str, ports: Ports) -> Access:
         "gcs_address": concat(head, ":", ports.gcs),
         "client_address": concat("ray://", head, ":", ports.client),
         "dashboard_url": concat("http://", head, ":", ports.dashboard),
-        "serve_url": concat("http://", head, ":", ports.serve),
+        "serve_url": serve_url(head, ports),
     }
+
+
+def serve_url(host: str, ports: Ports) -> str:
+    return concat("http://", host, ":", ports.serve)
 
 
 def ec2_access(ports: Ports, address: str, instance: str, region: str, token: str | None) -> Access:
@@ -56,8 +60,13 @@ def kubernetes_access(
     ]
     service, dashboard = f"{name}-head-svc", spec.ports.dashboard
     token = spec.uses_token(platform.operator.version)
+    addresses = _addresses(concat(service, ".", spec.namespace, ".svc"), spec.ports)
+    if isinstance(spec, ServiceSpec):
+        addresses["serve_url"] = serve_url(
+            concat(name, "-serve-svc.", spec.namespace, ".svc"), spec.ports
+        )
     return {
-        **_addresses(concat(service, ".", spec.namespace, ".svc"), spec.ports),
+        **addresses,
         "dashboard_command": shell(*kubectl, "port-forward", f"service/{service}", str(dashboard)),
         "token_command": _token(kubectl, spec.kind, name, spec.token_secret) if token else None,
     }

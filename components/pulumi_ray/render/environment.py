@@ -1,11 +1,14 @@
 """Every file of an environment."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from pulumi_ray.data import Json
 from pulumi_ray.render import platform
 from pulumi_ray.render.cluster_yaml import cluster_config, cluster_yaml
 from pulumi_ray.render.deployed import Deployed
+from pulumi_ray.render.exposure import network_policies
+from pulumi_ray.render.monitor import pod_monitors
 from pulumi_ray.render.user_data import user_data
 from pulumi_ray.render.workloads import workload
 from pulumi_ray.spec.environment import EnvironmentSpec, KubernetesSpec
@@ -27,8 +30,11 @@ def rendered_files(spec: EnvironmentSpec, deployed: Deployed) -> dict[str, str]:
     return files
 
 
-def manifests(spec: KubernetesSpec) -> list[Json]:
-    return [
-        *(platform.queue(name, queue) for name, queue in spec.queues.items() if not queue.existing),
-        *(workload(name, each, spec.platform) for _, name, each in spec.workloads()),
-    ]
+def manifests(spec: KubernetesSpec) -> Iterator[Json]:
+    for name, queue in spec.queues.items():
+        if not queue.existing:
+            yield platform.queue(name, queue)
+    for _, name, each in spec.workloads():
+        yield workload(name, each, spec.platform)
+        yield from network_policies(name, each, spec.operator)
+        yield from pod_monitors(name, each, spec.operator.version)

@@ -1,5 +1,6 @@
 """Helm values for the KubeRay operator and Volcano, and Volcano's queues."""
 
+import re
 from typing import Any
 
 from pulumi_ray.data import Json, dig, merge, present
@@ -9,6 +10,11 @@ from pulumi_ray.spec.platform import Amounts, OperatorSpec, QueueSpec, VolcanoSp
 from pulumi_ray.yamltext import to_yaml
 
 CERTIFICATE_MAKER = "volcano-admission-init"
+# The webhook listens once it is registered, and the scheduler once it has made the default queue.
+_VOLCANO_PORTS = {
+    "volcano-admission": ("port", 8443),
+    "volcano-scheduler": ("healthz-address", 11251),
+}
 
 
 def operator_values(operator: OperatorSpec, volcano: VolcanoSpec) -> Json:
@@ -56,6 +62,23 @@ def certificate_job(volcano: VolcanoSpec) -> Json:
         ],
     }
     return {"backoffLimit": 3, "template": {"spec": present(pod)}}
+
+
+def with_readiness(deployment: Json) -> Json:
+    """One of Volcano's Deployments, ready only once a queue can be created.
+
+    The chart has no probes, so Pulumi would go on while the webhook still refuses every queue.
+    """
+    port = _VOLCANO_PORTS.get(dig(deployment, "metadata", "name"))
+    container = dig(deployment, "spec", "template", "spec", "containers", 0)
+    if not port or not container or "readinessProbe" in container:
+        return deployment
+    flag, default = port
+    given = re.search(rf"--{flag}=\S*?(\d+)(?!\S)", " ".join(container.get("args", [])))
+    probe = {"tcpSocket": {"port": int(given[1]) if given else default}, "periodSeconds": 2}
+    pod = {"containers": [{"name": container["name"], "readinessProbe": probe}]}
+    probed: Json = merge(deployment, {"spec": {"template": {"spec": pod}}})
+    return probed
 
 
 def _scheduler(volcano: VolcanoSpec) -> Json:

@@ -10,8 +10,8 @@ from pulumi_ray.placeholders import derived
 from pulumi_ray.quantity import amount
 from pulumi_ray.render import health, start
 from pulumi_ray.spec.pods import Pods, PodSettings, SecretKey
-from pulumi_ray.spec.ports import LISTENERS, Role
-from pulumi_ray.spec.workloads import JobSpec, WorkloadSpec
+from pulumi_ray.spec.ports import LISTENERS, Ports, Role
+from pulumi_ray.spec.workloads import JobSpec, ServiceSpec, WorkloadSpec
 
 RAY_CONTAINER = "ray"
 GPU = "nvidia.com/gpu"
@@ -70,9 +70,9 @@ def placement(settings: PodSettings) -> Json:
     )
 
 
-def group(spec: WorkloadSpec, pods: Pods, role: Role, token: bool, labels: Json) -> Json:
+def group(spec: WorkloadSpec, pods: Pods, role: Role, kuberay: str, labels: Json) -> Json:
     """What `headGroupSpec` and an entry of `workerGroupSpecs` have in common."""
-    template = override(_template(spec, pods, role, token, labels), pods.pod_template)
+    template = override(_template(spec, pods, role, kuberay, labels), pods.pod_template)
     flags = start.flags(spec.ports_of(pods), role)
     # Read after the override, which may have changed it. KubeRay sizes /dev/shm by the limit.
     if limit := amount(dig(template, "spec", "containers", 0, "resources", "limits", "memory")):
@@ -84,21 +84,21 @@ def group(spec: WorkloadSpec, pods: Pods, role: Role, token: bool, labels: Json)
     return present({"rayStartParams": parameters, "labels": pods.labels, "template": template})
 
 
-def _template(spec: WorkloadSpec, pods: Pods, role: Role, token: bool, labels: Json) -> Json:
+def _template(spec: WorkloadSpec, pods: Pods, role: Role, kuberay: str, labels: Json) -> Json:
     pinned = role == "head" or isinstance(spec, JobSpec)
     host_network = {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"}
     pod = {
         **placement(pods),
         **(host_network if pods.host_network else {}),
-        "containers": [_container(spec, pods, role, token)],
+        "containers": [_container(spec, pods, role, kuberay)],
         "volumes": [{"name": name, **volume.source} for name, volume in pods.volumes.items()],
     }
     metadata = {"labels": labels, "annotations": DO_NOT_EVICT if pinned else None}
     return present({"metadata": present(metadata), "spec": present(pod)})
 
 
-def _container(spec: WorkloadSpec, pods: Pods, role: Role, token: bool) -> Json:
-    ports, serves = spec.ports_of(pods), spec.kind == "RayService"
+def _container(spec: WorkloadSpec, pods: Pods, role: Role, kuberay: str) -> Json:
+    ports, serves = spec.ports_of(pods), isinstance(spec, ServiceSpec)
     size = {"cpu": pods.cpu, "memory": pods.memory, **({GPU: str(pods.gpu)} if pods.gpu else {})}
     mounts = [
         {
@@ -120,7 +120,7 @@ def _container(spec: WorkloadSpec, pods: Pods, role: Role, token: bool) -> Json:
                 if name != "serve" or role == "head" or serves
             ],
             "env": [
-                *env(own_variables(start.variables(ports, role, token)) | pods.env),
+                *env(variables(spec, ports, role, kuberay) | pods.env),
                 *({"name": name, **from_secret(key)} for name, key in pods.secret_env.items()),
             ],
             "resources": {"requests": size, "limits": size},
@@ -129,6 +129,11 @@ def _container(spec: WorkloadSpec, pods: Pods, role: Role, token: bool) -> Json:
             "volumeMounts": [present(mount) for mount in mounts],
         }
     )
+
+
+def variables(spec: WorkloadSpec, ports: Ports, role: Role, kuberay: str) -> dict[str, str]:
+    open_metrics = {"RAY_AUTH_SKIP_METRICS": "1"} if spec.metrics_lack_token(kuberay) else {}
+    return own_variables(start.variables(ports, role, spec.uses_token(kuberay))) | open_metrics
 
 
 def own_variables(variables: Mapping[str, str]) -> dict[str, str]:

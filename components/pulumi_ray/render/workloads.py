@@ -1,68 +1,38 @@
 """RayCluster, RayJob and RayService manifests."""
 
-import re
-
 from pulumi_ray import versions
-from pulumi_ray.data import Json, override, present
-from pulumi_ray.placeholders import Late
-from pulumi_ray.render import pods, start, submitter
+from pulumi_ray.data import Json, merge, override, present
+from pulumi_ray.render import exposure, labels, pods, submitter, updates
 from pulumi_ray.spec.platform import Platform
 from pulumi_ray.spec.ports import Ports
-from pulumi_ray.spec.shared import LABEL_KEY, LABEL_VALUE
-from pulumi_ray.spec.workloads import JobSpec, Redis, WorkloadSpec
+from pulumi_ray.spec.workloads import JobSpec, Redis, ServiceSpec, WorkloadSpec
 from pulumi_ray.yamltext import to_yaml
-
-QUEUE_LABEL = "volcano.sh/queue-name"
-PRIORITY_LABEL = "ray.io/priority-class-name"
-# On every pod of a workload. KubeRay's own labels hold a name that changes for jobs and services.
-WORKLOAD_LABEL = "pulumi-ray/workload"
-
-
-def pod_selector(name: str, spec: WorkloadSpec) -> dict[str, str]:
-    return {WORKLOAD_LABEL: f"{spec.kind.removeprefix('Ray').lower()}.{name}"}
-
-
-def tag_labels(spec: WorkloadSpec) -> dict[str, str]:
-    return {
-        key: value
-        for key, value in spec.tags.items()
-        if re.fullmatch(LABEL_KEY, key, re.ASCII)
-        and not isinstance(value, Late)
-        and re.fullmatch(LABEL_VALUE, value, re.ASCII)
-    }
 
 
 def workload(name: str, spec: WorkloadSpec, platform: Platform) -> Json:
-    token = spec.uses_token(platform.operator.version)
-    pod_labels = pod_selector(name, spec)
-    cluster = _cluster(spec, platform, token, pod_labels)
-    # KubeRay reads these on the top-level object, for jobs and services as for clusters.
-    gang = present({QUEUE_LABEL: spec.queue, PRIORITY_LABEL: spec.priority_class})
-    labels = tag_labels(spec) | (gang if platform.volcano.enabled else {})
-    manifest: Json = {
-        "apiVersion": "ray.io/v1",
-        "kind": spec.kind,
-        "metadata": present({"name": name, "namespace": spec.namespace, "labels": labels}),
-        "spec": _job(spec, cluster) if isinstance(spec, JobSpec) else cluster,
-    }
+    kuberay, pod_labels = platform.operator.version, labels.selector(name, spec)
+    body = _cluster(spec, kuberay, pod_labels)
     if isinstance(spec, JobSpec):
-        job = override(manifest, spec.manifest).get("spec")
-        if isinstance(job, dict) and job.get("submissionMode", "K8sJobMode") == "K8sJobMode":
-            manifest["spec"]["submitterPodTemplate"] = submitter.template(
-                spec, job, token, pod_labels
-            )
-    return override(manifest, spec.manifest)
+        body = _job(spec, body, kuberay, pod_labels)
+    elif isinstance(spec, ServiceSpec):
+        body = _service(spec, body)
+    # KubeRay reads these on the top-level object, for jobs and services as for clusters.
+    gang = present({labels.QUEUE: spec.queue, labels.PRIORITY: spec.priority_class})
+    metadata = labels.metadata(name, spec, more=gang if platform.volcano.enabled else {})
+    derived = {"apiVersion": "ray.io/v1", "kind": spec.kind, "metadata": metadata, "spec": body}
+    return updates.noticed(override(derived, spec.manifest))
 
 
-def _cluster(spec: WorkloadSpec, platform: Platform, token: bool, labels: Json) -> Json:
+def _cluster(spec: WorkloadSpec, kuberay: str, pod_labels: Json) -> Json:
     groups = [
         {
             "groupName": name,
-            "replicas": group.min,
+            # The autoscaler's to set. Until it does, KubeRay starts minReplicas.
+            **({} if spec.autoscales else {"replicas": group.min}),
             "minReplicas": group.min,
             "maxReplicas": group.max,
             "numOfHosts": group.hosts,
-            **pods.group(spec, group, "workers", token, labels),
+            **pods.group(spec, group, "workers", kuberay, pod_labels),
         }
         for name, group in spec.workers.items()
     ]
@@ -70,26 +40,24 @@ def _cluster(spec: WorkloadSpec, platform: Platform, token: bool, labels: Json) 
     return present(
         {
             "rayVersion": spec.ray_version,
-            "authOptions": auth if token else None,
+            "authOptions": auth if spec.uses_token(kuberay) else None,
             "enableInTreeAutoscaling": spec.autoscales or None,
-            "autoscalerOptions": _autoscaler(spec, platform, token) if spec.autoscales else None,
+            "autoscalerOptions": _autoscaler(spec, kuberay) if spec.autoscales else None,
             "gcsFaultToleranceOptions": spec.redis and _fault_tolerance(spec.redis),
-            "headGroupSpec": pods.group(spec, spec.head, "head", token, labels),
+            "headGroupSpec": pods.group(spec, spec.head, "head", kuberay, pod_labels),
             "workerGroupSpecs": groups,
         }
     )
 
 
-def _autoscaler(spec: WorkloadSpec, platform: Platform, token: bool) -> Json:
+def _autoscaler(spec: WorkloadSpec, kuberay: str) -> Json:
     options = {
         "version": "v2",
         "idleTimeoutSeconds": spec.idle_timeout_minutes * 60,
-        "env": pods.env(pods.own_variables(start.variables(spec.ports, "head", token))),
+        "env": pods.env(pods.variables(spec, spec.ports, "head", kuberay)),
         "securityContext": pods.RESTRICTED,
     }
-    can_be_told = versions.AUTOSCALER_GCS_ADDRESS.holds(
-        ray=spec.ray_version, kuberay=platform.operator.version
-    )
+    can_be_told = versions.AUTOSCALER_GCS_ADDRESS.holds(ray=spec.ray_version, kuberay=kuberay)
     if spec.ports.gcs != Ports().gcs and can_be_told:
         # One string for `bash -c`. Kubernetes fills in the two names.
         options["args"] = [
@@ -110,8 +78,8 @@ def _fault_tolerance(redis: Redis) -> Json:
     )
 
 
-def _job(spec: JobSpec, cluster: Json) -> Json:
-    return present(
+def _job(spec: JobSpec, cluster: Json, kuberay: str, pod_labels: Json) -> Json:
+    job = present(
         {
             "entrypoint": spec.entrypoint,
             "runtimeEnvYAML": to_yaml(spec.runtime_env) if spec.runtime_env else None,
@@ -120,5 +88,21 @@ def _job(spec: JobSpec, cluster: Json) -> Json:
             "shutdownAfterJobFinishes": spec.clean_up,
             "ttlSecondsAfterFinished": spec.clean_up_delay_seconds,
             "rayClusterSpec": cluster,
+        }
+    )
+    final = override({"spec": job}, spec.manifest).get("spec")
+    if isinstance(final, dict) and final.get("submissionMode", "K8sJobMode") == "K8sJobMode":
+        token = spec.uses_token(kuberay)
+        job["submitterPodTemplate"] = submitter.template(spec, final, token, pod_labels)
+    return job
+
+
+def _service(spec: ServiceSpec, cluster: Json) -> Json:
+    listening = {"http_options": {"host": "0.0.0.0", "port": spec.ports.serve}}
+    return present(
+        {
+            "serveConfigV2": to_yaml(merge(listening, spec.serve_config)),
+            "serveService": exposure.load_balancer(spec),
+            "rayClusterConfig": cluster,
         }
     )

@@ -19,7 +19,7 @@ from pulumi_ray.spec.platform import (
 )
 from pulumi_ray.spec.shared import Shared
 from pulumi_ray.spec.types import Namespace
-from pulumi_ray.spec.workloads import ClusterSpec, JobSpec, WorkloadSpec
+from pulumi_ray.spec.workloads import ClusterSpec, JobSpec, ServiceSpec, WorkloadSpec
 
 CONFIG_KEY = "ray:environment"
 DEFAULT_NAME = "ray"
@@ -60,6 +60,8 @@ class KubernetesSpec(Connection):
     """Ray clusters, by name."""
     jobs: dict[str, JobSpec] = {}
     """Ray jobs, by name."""
+    services: dict[str, ServiceSpec] = {}
+    """Ray services, by name."""
 
     @property
     def platform(self) -> Platform:
@@ -67,7 +69,7 @@ class KubernetesSpec(Connection):
 
     def workloads(self) -> Iterator[tuple[str, str, WorkloadSpec]]:
         """Each workload with its section and name."""
-        for section in ("clusters", "jobs"):
+        for section in ("clusters", "jobs", "services"):
             yield from ((section, name, each) for name, each in getattr(self, section).items())
 
     def queues_parents_first(self) -> list[tuple[str, QueueSpec]]:

@@ -1,0 +1,31 @@
+"""The labels by which a workload's objects and pods are known."""
+
+import re
+
+from pulumi_ray.data import Json
+from pulumi_ray.placeholders import Late
+from pulumi_ray.spec.shared import LABEL_KEY, LABEL_VALUE
+from pulumi_ray.spec.workloads import WorkloadSpec
+
+QUEUE = "volcano.sh/queue-name"
+PRIORITY = "ray.io/priority-class-name"
+# KubeRay's own labels hold the name of a cluster, which changes for jobs and services.
+WORKLOAD = "pulumi-ray/workload"
+
+
+def selector(name: str, spec: WorkloadSpec) -> dict[str, str]:
+    """Matches every pod of a workload, its submitter too."""
+    return {WORKLOAD: f"{spec.kind.removeprefix('Ray').lower()}.{name}"}
+
+
+def metadata(name: str, spec: WorkloadSpec, suffix: str = "", more: Json | None = None) -> Json:
+    """The metadata of a workload, or with a suffix of an object that belongs to it."""
+    tags = {
+        key: value
+        for key, value in spec.tags.items()
+        if re.fullmatch(LABEL_KEY, key, re.ASCII)
+        and not isinstance(value, Late)
+        and re.fullmatch(LABEL_VALUE, value, re.ASCII)
+    }
+    labels = tags | selector(name, spec) | (more or {})
+    return {"name": name + suffix, "namespace": spec.namespace, "labels": labels}

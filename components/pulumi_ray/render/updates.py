@@ -1,0 +1,73 @@
+"""Makes edits take effect which KubeRay would accept and then not apply."""
+
+import json
+
+from pulumi_ray.data import Json, dig, merge, present
+from pulumi_ray.placeholders import derived
+from pulumi_ray.render import labels
+
+UNWATCHED = "pulumi-ray/unwatched"
+
+# Read once, when a pod, the head's Service or the PodGroup is created.
+_GANG = [f'metadata.labels["{label}"]' for label in (labels.QUEUE, labels.PRIORITY)]
+_CLUSTER = (
+    "authOptions enableInTreeAutoscaling gcsFaultToleranceOptions headGroupSpec "
+    "headServiceAnnotations rayVersion tlsOptions"
+)
+_AUTOSCALER = (
+    "args command env envFrom image imagePullPolicy resources securityContext version volumeMounts"
+)
+_GROUP = "groupName labels numOfHosts rayStartParams resources template"
+
+
+def replacing_paths(manifest: Json) -> list[str]:
+    """The properties whose change must replace a workload."""
+    if manifest["kind"] == "RayJob":
+        return ["spec", *_GANG]
+    if manifest["kind"] == "RayService":
+        # No cloud turns one kind of load balancer into another. The rest KubeRay upgrades itself.
+        return [f'metadata.annotations["{UNWATCHED}"]']
+    groups = len(dig(manifest, "spec", "workerGroupSpecs") or [])
+    return [
+        *_GANG,
+        *(f"spec.{key}" for key in _CLUSTER.split()),
+        *(f"spec.autoscalerOptions.{key}" for key in _AUTOSCALER.split()),
+        *(f"spec.workerGroupSpecs[*].{key}" for key in _GROUP.split()),
+        # A removed group, whose pods KubeRay would leave running.
+        f"spec.workerGroupSpecs[{groups}]" if groups else "spec.workerGroupSpecs",
+    ]
+
+
+def noticed(manifest: Json) -> Json:
+    """A RayService, with the fields that KubeRay does not watch repeated where it does."""
+    cluster = dig(manifest, "spec", "rayClusterConfig")
+    if not isinstance(cluster, dict):
+        return manifest
+    gang = {
+        key: dig(manifest, "metadata", "labels", key) for key in (labels.QUEUE, labels.PRIORITY)
+    }
+    groups: Json = {"headGroupSpec": _marked(cluster.get("headGroupSpec"), gang)}
+    if isinstance(workers := cluster.get("workerGroupSpecs"), list):
+        groups["workerGroupSpecs"] = [_marked(group, {}) for group in workers]
+    balancer = dig(manifest, "spec", "serveService", "metadata")
+    marks = {
+        "metadata": _annotation({"serveService": balancer}),
+        "spec": {"rayClusterConfig": groups},
+    }
+    marked: Json = merge(manifest, marks)
+    return marked
+
+
+def _marked(group: object, more: Json) -> object:
+    sizes = {key: dig(group, key) for key in ("replicas", "minReplicas", "maxReplicas")}
+    fields = sizes | more | {"tolerations": dig(group, "template", "spec", "tolerations")}
+    return merge(group, {"template": {"metadata": _annotation(fields)}})
+
+
+def _annotation(fields: Json) -> Json:
+    return {"annotations": {UNWATCHED: _as_json(present(fields))}}
+
+
+@derived
+def _as_json(fields: Json) -> str:
+    return json.dumps(fields, sort_keys=True)
