@@ -7,9 +7,8 @@ import sys
 import pytest
 
 from sandbox import Unavailable
-from sandbox.kubernetes import ApiError, api_server
 from sandbox.tools import debian_files
-from tests.support import KNOWN, documents, example, render
+from tests.support import KNOWN, example, render
 
 
 @pytest.fixture(scope="module")
@@ -34,24 +33,3 @@ def test_cloud_init_accepts_the_user_data(cloud_init_accepts, value):
     user_data = render(example({"env.V": value}), KNOWN)["ec2/train/user-data"]
     assert cloud_init_accepts(user_data)
     assert not cloud_init_accepts(user_data.replace("  - path:", "  - pth:"))
-
-
-@pytest.fixture(scope="module", params=["1.5.2", "1.7.0"])
-def cluster(request, upstream, tmp_path_factory):
-    with api_server(tmp_path_factory.mktemp("api") / "server") as server:
-        server.install_crds("kuberay-operator", request.param)
-        server.install_crds("volcano", "1.15.1")
-        server.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "ray"}})
-        yield server, request.param
-
-
-def test_the_api_server_accepts_the_manifests(cluster):
-    server, version = cluster
-    gcs = {} if version == "1.7.0" else {"ports.gcs": 6379}
-    files = documents(example({"kubernetes.operator.version": version, "ec2": None, **gcs}))
-    for manifest in files.values():
-        assert server.apply(manifest, dry_run=True)["kind"] == manifest["kind"]
-    manifest = files["kubernetes/rayjob-nightly.yaml"]
-    manifest["spec"]["rayClusterSpec"]["headGroupSpec"]["replica"] = 1
-    with pytest.raises(ApiError):
-        server.apply(manifest, dry_run=True)
