@@ -4,7 +4,9 @@ import base64
 import json
 import os
 import secrets
+import threading
 from collections import defaultdict
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -216,6 +218,17 @@ def _retag(response: Any, *, delete: bool) -> EmptyResult | None:
     return EmptyResult()
 
 
+def _one_ec2_call_at_a_time(app: Any) -> Any:
+    """moto walks a group's rules while another thread removes one, and then misses the next."""
+    lock = threading.Lock()
+
+    def serve(environ: dict[str, Any], start_response: Any) -> Any:
+        with lock if "/ec2/" in environ.get("HTTP_AUTHORIZATION", "") else nullcontext():
+            return app(environ, start_response)
+
+    return serve
+
+
 def main() -> None:
     # An instance launched on an interface has that interface's groups.
     Instance.security_groups = property(  # type: ignore[assignment]
@@ -224,7 +237,7 @@ def main() -> None:
     functions.install(boots=os.environ["SANDBOX_BOOTS"] == "true")
     recorder.install(Path(os.environ["SANDBOX_CALLS"]))
     instances.install(Path(os.environ["SANDBOX_CONSOLES"]))
-    app = DomainDispatcherApplication(create_backend_app)
+    app = _one_ec2_call_at_a_time(DomainDispatcherApplication(create_backend_app))
     port = int(os.environ["MOTO_PORT"])
     server = make_server("127.0.0.1", port, app, threaded=True, request_handler=MotoRequestHandler)
     server.serve_forever()

@@ -99,5 +99,6 @@ def _launcher_config(launch: dict[str, Any]) -> dict[str, Any]:
             "cpu": {"resources": {}, "node_config": dict(launch), "min_workers": 1},
         },
         "setup_commands": [],
-        "head_setup_commands": [],
+        # `auth_mode` reaches Ray's start commands, but not the driver that asks for the task.
+        "head_setup_commands": ["echo export RAY_AUTH_MODE=disabled >> ~/.profile"],
     }
