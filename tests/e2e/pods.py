@@ -21,6 +21,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import urllib3
+import yaml
 
 from sandbox import Unavailable
 from sandbox.processes import running, wait_until
@@ -30,10 +31,14 @@ from tests.support import expanded
 NODE_ADDRESS = "10.244.0.1"
 _CLONE_NEWNET = 0x40000000
 _TOOLS = ("ip", "nsenter", "setpriv", "unshare")
+_PINS = {"2.51.1": ["protobuf<7"]}  # its Serve reads a field that protobuf 7 removed
 _ENV = {"PATH": "/opt/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
 _IMAGE_ENV = _ENV | {
     "HOME": "/home/ray",
     "LANG": "C.UTF-8",
+    "GRPC_DNS_RESOLVER": "native",  # its own would wait for a name server that is not there
+    "KUBERNETES_SERVICE_HOST": "kubernetes.default",
+    "KUBERNETES_SERVICE_PORT_HTTPS": "443",
     "AWS_EC2_METADATA_DISABLED": "true",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",  # it reports even that it is off
@@ -42,7 +47,8 @@ _IMAGE_ENV = _ENV | {
 
 def image(name):
     """What stands for rayproject/ray:VERSION-py312: a Python with that Ray, to mount at /opt."""
-    wanted = ("python=3.12", f"ray[serve]=={name.partition(':')[2].partition('-')[0]}")
+    version = name.partition(":")[2].partition("-")[0]
+    wanted = ("python=3.12", f"ray[serve]=={version}", *_PINS.get(version, ()))
 
     def install(prefix):
         conda_install(prefix, wanted[0], "pip")
@@ -169,7 +175,8 @@ def service_account_files(server, namespace, name):
     """What the kubelet mounts for a service account, with a token that the API server issued."""
     path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token"
     token = server.request("POST", path, {"spec": {}})["status"]["token"]
-    authority = server.kubeconfig.read_text().split("certificate-authority-data:")[1].split()[0]
+    (entry,) = yaml.safe_load(server.kubeconfig.read_text())["clusters"]
+    authority = entry["cluster"]["certificate-authority-data"]
     folder = "secrets/kubernetes.io/serviceaccount"
     return {f"{folder}/token": token, f"{folder}/ca.crt": base64.b64decode(authority).decode()}
 
