@@ -9,7 +9,7 @@ import pulumi
 from pulumi_ray.data import Json
 from pulumi_ray.inputs import restored, swapped
 from pulumi_ray.placeholders import unknowns
-from pulumi_ray.problems import Problem, errors
+from pulumi_ray.problems import Problem, counted, errors
 from pulumi_ray.review import load
 from pulumi_ray.spec import allow
 from pulumi_ray.spec.base import Invalid, Spec
@@ -26,7 +26,7 @@ class Refused(pulumi.RunError):
     """Settings that cannot work. Pulumi prints the message with no traceback."""
 
     def __init__(self, name: str, problems: Sequence[Problem]) -> None:
-        count = "1 error" if len(problems) == 1 else f"{len(problems)} errors"
+        count = counted(len(problems), "error")
         super().__init__("\n\n".join([f"{name} is refused, with {count}:", *map(str, problems)]))
         self.problems = problems
 

@@ -11,8 +11,8 @@ from pulumi_ray.args import EnvironmentArgs
 from pulumi_ray.component import Component, Refused, accept, accepted
 from pulumi_ray.data import Json, present
 from pulumi_ray.review import environment_problems
+from pulumi_ray.spec import CONFIG_KEY
 from pulumi_ray.spec.environment import (
-    CONFIG_KEY,
     DEFAULT_NAME,
     NO_ENVIRONMENT,
     SECURE_VALUE,

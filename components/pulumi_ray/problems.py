@@ -7,6 +7,8 @@ from typing import Literal
 
 Path = tuple[str | int, ...]
 Severity = Literal["error", "warning"]
+# The rule of a fault in a setting itself. It cannot be switched off.
+SETTING = "setting"
 
 
 @dataclass(frozen=True)
@@ -15,7 +17,7 @@ class Problem:
     message: str
     fix: str
     severity: Severity = "error"
-    rule: str = "setting"
+    rule: str = SETTING
 
     def under(self, *prefix: str | int) -> "Problem":
         return replace(self, path=(*prefix, *self.path))
@@ -30,8 +32,12 @@ def errors(problems: Iterable[Problem]) -> list[Problem]:
 
 
 def dotted(path: Path) -> str:
-    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
-    return "".join(steps).removeprefix(".")
+    def spell(step: str | int) -> str:
+        if isinstance(step, int):
+            return f"[{step}]"
+        return f" {step}" if step.startswith("--") else f".{step}"  # a flag inside a command
+
+    return "".join(map(spell, path)).removeprefix(".")
 
 
 def nearest(word: object, known: Iterable[str]) -> str | None:
@@ -43,3 +49,12 @@ def nearest(word: object, known: Iterable[str]) -> str | None:
 def listed(words: Iterable[object], conjunction: str = "and") -> str:
     *others, last = map(str, words)
     return f"{', '.join(others)} {conjunction} {last}" if others else last
+
+
+def suggestion(word: object, known: Iterable[str], otherwise: str) -> str:
+    meant = nearest(word, known)
+    return f"Did you mean {meant}?" if meant else otherwise
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -6,15 +6,17 @@ from dataclasses import replace
 from pulumi_ray import check
 from pulumi_ray.check.manifest import QUEUE_LABEL, Surroundings
 from pulumi_ray.data import Json, dig
-from pulumi_ray.problems import Path, Problem
+from pulumi_ray.problems import SETTING, Path, Problem
 from pulumi_ray.render import platform as render_platform
+from pulumi_ray.render.cluster_yaml import cluster_config
+from pulumi_ray.render.deployed import Deployed
 from pulumi_ray.render.workloads import workload
 from pulumi_ray.spec.ec2 import Ec2ClusterSpec
 from pulumi_ray.spec.environment import DEFAULT_NAME, EnvironmentSpec
+from pulumi_ray.spec.names import name_problems
 from pulumi_ray.spec.parse import S, parse, where_written
 from pulumi_ray.spec.platform import DEFAULT_QUEUE, ROOT_QUEUE, Platform, QueueSpec
 from pulumi_ray.spec.ports import LISTENERS
-from pulumi_ray.spec.shared import name_problems
 from pulumi_ray.spec.workloads import WorkloadSpec
 
 # An IAM role's name has 64 characters, of which Pulumi's suffix takes 8 and ours up to 10.
@@ -33,7 +35,7 @@ def load(
 
 def combined(found_first: list[Problem], found_later: list[Problem]) -> list[Problem]:
     """Leave out what a rule repeats: a fault in a setting shows again in what is rendered."""
-    named = {problem.rule for problem in found_first} - {"setting"}
+    named = {problem.rule for problem in found_first} - {SETTING}
     return found_first + [problem for problem in found_later if problem.rule not in named]
 
 
@@ -66,6 +68,26 @@ def ec2_problems(
     name: str, spec: Ec2ClusterSpec, longest: int = LONGEST_AWS_NAME
 ) -> Iterator[Problem]:
     yield from name_problems(name, "an EC2 cluster", longest, "its AWS resources' names")
+    yield from check.unknown_rules(spec.ignore_rules)
+    for problem in check.check_launcher(cluster_config(spec, Deployed()), spec.ignore_rules):
+        yield replace(problem, path=_ec2_setting(problem.path, spec))
+
+
+def _ec2_setting(path: Path, spec: Ec2ClusterSpec) -> Path:
+    """The setting behind a place in a rendered cluster YAML."""
+    flag = _flag_setting(str(path[-1])[2:]) if str(path[-1]).startswith("--") else ()
+    match path:
+        case ("head_start_ray_commands", *_):
+            return ("head", *flag)
+        case ("worker_start_ray_commands", int(index), *_) if spec.workers:
+            return ("workers", list(spec.workers)[index - 1], *flag)
+        case ("available_node_types", name, *_) if name in spec.workers:
+            return ("workers", name)
+    return ("cluster_config", *path) if path[0] in spec.cluster_config else flag
+
+
+def _flag_setting(flag: str) -> Path:
+    return ("ports", _PORT_OF_FLAG[flag]) if flag in _PORT_OF_FLAG else ("start_params", flag)
 
 
 def queue_problems(
@@ -90,6 +112,7 @@ def queue_problems(
 def workload_problems(
     name: str, spec: WorkloadSpec, platform: Platform, around: Surroundings
 ) -> Iterator[Problem]:
+    yield from check.unknown_rules(spec.ignore_rules)
     manifest = workload(name, spec, platform)
     rendered = check.check_manifest(manifest, around, spec.ignore_rules)
     yield from combined(
@@ -102,6 +125,8 @@ def _setting(path: Path, spec: WorkloadSpec, manifest: Json) -> Path:
     """The setting behind a place in a rendered manifest, as nearly as can be told."""
     if path == QUEUE_LABEL:
         return ("queue",)
+    if path[:2] == ("spec", "serveConfigV2"):
+        return ("serve_config", *path[2:])
     if "headGroupSpec" in path:
         group: Path = ("head",)
         rest = path[path.index("headGroupSpec") + 1 :]
@@ -114,10 +139,8 @@ def _setting(path: Path, spec: WorkloadSpec, manifest: Json) -> Path:
     if pods is None:
         return ("manifest",)
     match rest:
-        case ("rayStartParams", str(flag)) if flag in _PORT_OF_FLAG:
-            return (*group, "ports", _PORT_OF_FLAG[flag])
-        case ("rayStartParams", str(flag)) if flag in pods.start_params:
-            return (*group, "start_params", flag)
+        case ("rayStartParams", str(flag)) if flag in (*_PORT_OF_FLAG, *pods.start_params):
+            return (*group, *_flag_setting(flag))
         case ("template", "spec", "containers", 0, "image") if pods.image:
             return (*group, "image")
         case ("template", *_) if pods.pod_template:

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
+# The newest Ray whose flags and launcher keys are known here.
+NEWEST_RAY = "2.61.0"
+OLDEST_RAY = "2.51.1"
 DEFAULT_KUBERAY = "1.7.0"
 DEFAULT_VOLCANO = "1.15.1"
 DEFAULT_PYTHON = "3.12"
@@ -55,3 +58,28 @@ UNIFIED_HEALTH_ENDPOINT = Since(ray="2.53")
 AUTOSCALER_GCS_ADDRESS = Since(ray="2.60", kuberay="1.7")
 # The RayJob owns the PodGroup, and its submitter counts towards the gang.
 JOB_OWNS_GANG = Since(kuberay="1.5")
+# The operator's own probes follow the start parameters, and before that use the default ports.
+INJECTED_PROBES_FOLLOW_PORTS = Since(kuberay="1.6")
+# They are HTTP probes, and before that run wget.
+INJECTED_HTTP_PROBES = Since(ray="2.53", kuberay="1.6")
+# Before it, the operator crashes on a Volcano workload with no headGroupSpec.replicas.
+HEAD_WITHOUT_REPLICAS = Since(kuberay="1.1")
+TOKEN_BY_DEFAULT = Since(ray="2.61")
+KUBERNETES_TOKEN_AUTH = Since(ray="2.55")
+GROUP_PRIORITY = Since(ray="2.56")
+# Fields of a cluster's spec that an older operator's CRD does not have.
+CLUSTER_FIELDS = {
+    "gcsFaultToleranceOptions": Since(kuberay="1.3"),
+    "autoscalerOptions.version": Since(kuberay="1.4"),
+    "authOptions": Since(kuberay="1.5.1"),
+    "authOptions.secretName": TOKEN_FROM_SECRET,
+    "authOptions.enableK8sTokenAuth": Since(kuberay="1.6"),
+    "upgradeStrategy": Since(kuberay="1.6"),
+    "autoscalerOptions.args": Since(kuberay="1.7"),
+    "autoscalerOptions.command": Since(kuberay="1.7"),
+    "gcsFaultToleranceOptions.backend": Since(kuberay="1.7"),
+    "networkPolicy": Since(kuberay="1.7"),
+    "tlsOptions": Since(kuberay="1.7"),
+}
+# The feature gate RayJobDeletionPolicy is on by default.
+DELETION_POLICY = Since(kuberay="1.6")

@@ -2,11 +2,29 @@
 
 from collections.abc import Collection, Iterable
 
-from pulumi_ray.check import autoscaler, queues, volcano  # noqa: F401 (importing registers their rules)
-from pulumi_ray.check.manifest import Part, Surroundings, is_queue, view
-from pulumi_ray.check.rules import apply
+# Importing a module registers its rules.
+from pulumi_ray.check import (  # noqa: F401
+    autoscaler,
+    cluster_spec,
+    job_spec,
+    launcher_aws,
+    launcher_keys,
+    launcher_start,
+    pods,
+    ports,
+    probes,
+    queues,
+    serve,
+    service_spec,
+    starts,
+    volcano,
+)
+from pulumi_ray.check.launcher import Launcher
+from pulumi_ray.check.manifest import Surroundings, Workload, is_queue, view
+from pulumi_ray.check.part import Part
+from pulumi_ray.check.rules import RULES, apply
 from pulumi_ray.data import Json
-from pulumi_ray.problems import Problem
+from pulumi_ray.problems import Problem, suggestion
 
 
 def surroundings(
@@ -19,4 +37,24 @@ def surroundings(
 def check_manifest(
     document: Json, around: Surroundings, ignore: Collection[str] = ()
 ) -> list[Problem]:
-    return list(apply(view(document, around), ignore))
+    subject = view(document, around)
+    groups = subject.groups if isinstance(subject, Workload) else []
+    return apply([subject, *(group.start for group in groups)], ignore)
+
+
+def check_launcher(document: Json, ignore: Collection[str] = ()) -> list[Problem]:
+    launcher = Launcher(Part(document))
+    return apply([launcher, launcher.head_start, *launcher.worker_starts], ignore)
+
+
+def unknown_rules(names: Iterable[str]) -> list[Problem]:
+    known = {rule.name for rule in RULES}
+    return [
+        Problem(
+            ("ignore_rules",),
+            f"{name} is no rule that can be switched off.",
+            suggestion(name, known, "Use the name in a finding's brackets."),
+        )
+        for name in names
+        if name not in known
+    ]

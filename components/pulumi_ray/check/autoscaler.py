@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from pulumi_ray import versions
 from pulumi_ray.check.manifest import Workload
+from pulumi_ray.check.ray_start import DEFAULT_PORTS
 from pulumi_ray.check.rules import error, rule
 from pulumi_ray.problems import Problem
-from pulumi_ray.spec.ports import Ports
 
-_BUILT_IN = Ports.model_fields["gcs"].default
+_BUILT_IN = DEFAULT_PORTS["gcs"]
 
 
 @rule("autoscaler-gcs-port", Workload)
@@ -43,3 +43,17 @@ def autoscaler_gcs_port(workload: Workload) -> Iterator[Problem]:
             "$(RAY_CLUSTER_NAME) --cluster-namespace $(RAY_CLUSTER_NAMESPACE) --gcs-address "
             f"127.0.0.1:{port}'].",
         )
+
+
+@rule("autoscaler-needs-cpu", Workload)
+def autoscaler_needs_cpu(workload: Workload) -> Iterator[Problem]:
+    """The autoscaler crashes on a group whose CPUs it cannot read from the spec."""
+    for group in workload.groups if workload.autoscales else ():
+        stated = group.parameter("num-cpus") or group.spec.at("resources", "CPU")
+        if not (stated or group.amount("cpu")):
+            yield error(
+                group.container.at("resources").path,
+                f"{group.name} has no CPU limit, CPU request or num-cpus, so the autoscaler would "
+                "crash when it reads the spec.",
+                "Give the Ray container a CPU limit.",
+            )

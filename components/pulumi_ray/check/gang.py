@@ -4,7 +4,8 @@ from collections.abc import Callable
 from fractions import Fraction
 
 from pulumi_ray import versions
-from pulumi_ray.check.manifest import UNLIMITED, Group, Part, Workload
+from pulumi_ray.check.manifest import UNLIMITED, Group, Workload
+from pulumi_ray.check.part import Part
 from pulumi_ray.quantity import amount
 
 Resources = dict[str, Fraction]

@@ -4,55 +4,22 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
+from pulumi_ray import yamlfile
+from pulumi_ray.check import images, shell
+from pulumi_ray.check.part import Part
+from pulumi_ray.check.ray_start import DEFAULT_PORTS, Flag, Start, flags_in
 from pulumi_ray.data import Json, dig
 from pulumi_ray.problems import Path
+from pulumi_ray.spec.flags import VALUED_BOOLEANS
 
-_CLUSTER_SPEC: dict[str, Path] = {
+CLUSTER_SPEC: dict[str, Path] = {
     "RayCluster": ("spec",),
     "RayJob": ("spec", "rayClusterSpec"),
     "RayService": ("spec", "rayClusterConfig"),
 }
 UNLIMITED = 2**31 - 1
 QUEUE_LABEL: Path = ("metadata", "labels", "volcano.sh/queue-name")
-
-
-@dataclass(frozen=True)
-class Part:
-    """A value in a document, or the place where it would be."""
-
-    value: Any
-    path: Path = ()
-
-    def at(self, *steps: str | int) -> "Part":
-        return Part(dig(self.value, *steps), (*self.path, *steps))
-
-    def __bool__(self) -> bool:
-        return self.value is not None
-
-    @property
-    def items(self) -> list["Part"]:
-        return [self.at(i) for i in range(len(self.value))] if isinstance(self.value, list) else []
-
-    @property
-    def entries(self) -> dict[str, "Part"]:
-        return {key: self.at(key) for key in self.value} if isinstance(self.value, dict) else {}
-
-    @property
-    def text(self) -> str:
-        if isinstance(self.value, str):
-            return self.value
-        return str(self.value).lower() if isinstance(self.value, int | float) else ""
-
-    @property
-    def true(self) -> bool:
-        return self.text.lower() == "true"
-
-    def number(self, default: int) -> int:
-        """A whole number, quoted or not."""
-        found = re.fullmatch(r"""\s*["']?(-?\d{1,20})["']?\s*""", self.text, re.ASCII)
-        return int(found[1]) if found else default
 
 
 @dataclass(frozen=True)
@@ -74,6 +41,7 @@ class Group:
     """The head group or a worker group."""
 
     spec: Part
+    stated_version: str | None
     is_head: bool = False
 
     @property
@@ -93,6 +61,39 @@ class Group:
         return self.spec.at("rayStartParams", flag)
 
     @property
+    def image(self) -> Part:
+        return self.container.at("image")
+
+    @property
+    def ray_version(self) -> str | None:
+        """The version that runs: the image's if its tag tells, else the one that is stated."""
+        return images.ray_version(self.image.text) or self.stated_version
+
+    @cached_property
+    def env(self) -> dict[str, Part]:
+        return self.container.at("env").by_name
+
+    @cached_property
+    def declared_ports(self) -> dict[str, Part]:
+        """The numbers of the Ray container's ports, by name."""
+        ports = self.container.at("ports").by_name
+        return {name: each.at("containerPort") for name, each in ports.items()}
+
+    def amount(self, resource: str) -> Part:
+        """The limit, or else the request, which is the order in which KubeRay looks."""
+        resources = self.container.at("resources")
+        return resources.at("limits", resource) or resources.at("requests", resource)
+
+    @cached_property
+    def start(self) -> Start:
+        parameters = self.spec.at("rayStartParams")
+        flags = [flag for name, part in parameters.entries.items() for flag in _flags(name, part)]
+        values = {name: each.at("value") for name, each in self.env.items()}
+        return Start(
+            self.name, self.is_head, flags, parameters.path, self.ray_version, values, True
+        )
+
+    @property
     def fewest(self) -> int:
         return self.spec.at("minReplicas").number(0)
 
@@ -103,6 +104,23 @@ class Group:
     @property
     def hosts(self) -> int:
         return self.spec.at("numOfHosts").number(1)
+
+
+def _flags(name: str, value: Part) -> list[Flag]:
+    """KubeRay pastes a start parameter into a shell command, with no quotes."""
+    if value.text.lower() in ("true", "false") and name not in VALUED_BOOLEANS:
+        return [Flag(name, None, value.path)] if value.true else []
+    try:
+        commands = list(shell.commands(f"--{name}={expanded(value.text)}"))
+    except shell.Unbalanced:
+        return [Flag("", value.text, value.path)]
+    cut_off = [Flag("", command[0].text, value.path) for command in commands[1:]]
+    return [flag._replace(path=value.path) for flag in flags_in(commands[0], ())] + cut_off
+
+
+def expanded(text: str) -> str:
+    """What Kubernetes makes of its own escape in a variable's value or an argument."""
+    return text.replace("$$", "$")
 
 
 @dataclass(frozen=True)
@@ -122,27 +140,56 @@ class Workload:
 
     @cached_property
     def cluster(self) -> Part:
-        return self.root.at(*_CLUSTER_SPEC[self.kind])
+        return self.root.at(*CLUSTER_SPEC[self.kind])
 
     @cached_property
     def head(self) -> Group:
-        return Group(self.cluster.at("headGroupSpec"), is_head=True)
+        return Group(self.cluster.at("headGroupSpec"), self.stated_version, is_head=True)
 
     @cached_property
     def workers(self) -> list[Group]:
-        return [Group(spec) for spec in self.cluster.at("workerGroupSpecs").items]
+        specs = self.cluster.at("workerGroupSpecs").items
+        return [Group(spec, self.stated_version) for spec in specs]
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        """The groups that have a container. A job on someone else's cluster has none."""
+        return [group for group in (self.head, *self.workers) if group.container]
 
     @property
     def autoscales(self) -> bool:
         return self.cluster.at("enableInTreeAutoscaling").true
 
     @cached_property
+    def stated_version(self) -> str | None:
+        stated = self.cluster.at("rayVersion")
+        found = re.match(r"v?(\d{1,4}\.\d{1,4}(\.\d{1,4})?)", stated.text, re.ASCII)
+        return found[1] if found and isinstance(stated.value, str) else None
+
+    @property
     def ray_version(self) -> str | None:
-        """The version that runs: the head image's if its tag tells, else the one that is stated."""
-        image, stated = self.head.container.at("image").text, self.cluster.at("rayVersion").text
-        found = re.search(r"(?:^|/)rayproject/ray[\w-]*:(\d+\.\d+\.\d+)", image, re.ASCII)
-        found = found or re.fullmatch(r"(\d+\.\d+(?:\.\d+)?)", stated, re.ASCII)
-        return found[1] if found else None
+        return self.head.ray_version
+
+    @cached_property
+    def serve_config(self) -> Part:
+        text = self.root.at("spec", "serveConfigV2")
+        try:
+            return text.parsed()
+        except yamlfile.Unreadable:
+            return Part(None, text.path)
+
+    @property
+    def serve_port(self) -> int | None:
+        """Where a service's proxies listen."""
+        port = self.serve_config.at("http_options", "port").number(DEFAULT_PORTS["serve"])
+        return port if self.kind == "RayService" and self.serve_config else None
+
+    @property
+    def under_volcano(self) -> bool:
+        if self.around.volcano is not None:
+            return self.around.volcano
+        scheduler = self.root.at("metadata", "labels", "ray.io/scheduler-name")
+        return bool(self.queue) or scheduler.text == "volcano"
 
     @property
     def queue(self) -> Part:
@@ -168,7 +215,7 @@ def is_queue(document: object) -> bool:
 
 def view(document: Json, around: Surroundings) -> Workload | Queue | None:
     root = Part(document)
-    if root.at("apiVersion").text.startswith("ray.io/") and root.at("kind").text in _CLUSTER_SPEC:
+    if root.at("apiVersion").text.startswith("ray.io/") and root.at("kind").text in CLUSTER_SPEC:
         return Workload(root, around)
     return Queue(root, around) if is_queue(document) else None
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from pulumi_ray.check.gang import Resources, amounts, total
-from pulumi_ray.check.manifest import Part, Queue, children_of, lineage
+from pulumi_ray.check.manifest import Queue, children_of, lineage
+from pulumi_ray.check.part import Part
 from pulumi_ray.check.rules import error, rule, warning
 from pulumi_ray.problems import Problem
 from pulumi_ray.quantity import amount, show

@@ -1,10 +1,12 @@
 """The registry of rules."""
 
 import inspect
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
+from pulumi_ray import yamlfile
+from pulumi_ray.check.part import Part
 from pulumi_ray.problems import Path, Problem
 
 Subject = TypeVar("Subject")
@@ -45,7 +47,27 @@ def warning(path: Path, message: str, fix: str) -> Problem:
     return Problem(path, message, fix, "warning")
 
 
-def apply(subject: object, ignore: Collection[str]) -> Iterator[Problem]:
-    for each in RULES:
-        if isinstance(subject, each.subject) and each.name not in ignore:
-            yield from (replace(problem, rule=each.name) for problem in each.judge(subject))
+def refused(part: Part, when: str, fix: str = "Remove it.") -> Iterator[Problem]:
+    """An error for a field, if it is there, that the operator's validation turns down."""
+    if part:
+        yield error(part.path, f"KubeRay refuses this {when}, and starts nothing.", fix)
+
+
+def embedded_mapping(part: Part) -> Iterator[Problem]:
+    """An error for a field whose text should be a YAML mapping, and is not."""
+    try:
+        if not isinstance(part.parsed().value, dict | None):
+            yield error(part.path, "is not a YAML mapping.", "Write it as `key: value` lines.")
+    except yamlfile.Unreadable as fault:
+        yield error(part.path, f"on line {fault.line} of this text, {fault.message}", fault.fix)
+
+
+def apply(subjects: Iterable[object], ignore: Collection[str]) -> list[Problem]:
+    found = (
+        replace(problem, rule=each.name)
+        for subject in subjects
+        for each in RULES
+        if isinstance(subject, each.subject) and each.name not in ignore
+        for problem in each.judge(subject)
+    )
+    return list(dict.fromkeys(found))

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from pulumi_ray import versions
 from pulumi_ray.check import gang
-from pulumi_ray.check.manifest import Workload, children_of, lineage
+from pulumi_ray.check.manifest import QUEUE_LABEL, Workload, children_of, lineage
 from pulumi_ray.check.rules import error, rule, warning
-from pulumi_ray.problems import Problem, listed
+from pulumi_ray.problems import Problem, listed, suggestion
 from pulumi_ray.quantity import show
 
 
@@ -69,4 +70,53 @@ def queue_not_leaf(workload: Workload) -> Iterator[Problem]:
             workload.queue.path,
             f"the queue {name} is a parent, and Volcano runs workloads only in leaf queues.",
             f"Use {listed(children or ['default'], 'or')}.",
+        )
+
+
+@rule("queue-unknown", Workload)
+def queue_unknown(workload: Workload) -> Iterator[Problem]:
+    """Volcano refuses a gang whose queue does not exist. Files are judged if they have queues."""
+    name, queues = workload.queue.text, workload.around.queues
+    if workload.around.from_files and queues and name not in ("", "default", "root", *queues):
+        yield warning(
+            workload.queue.path,
+            f"the queue {name} is not among these files' queues, and Volcano refuses a gang whose "
+            "queue is missing.",
+            suggestion(name, queues, "Add it, or make sure that the cluster has it."),
+        )
+
+
+@rule("queue-label-misplaced", Workload)
+def queue_label_misplaced(workload: Workload) -> Iterator[Problem]:
+    """KubeRay reads the queue from a label of the top-level object, and from nowhere else."""
+    templates = (group.spec.at("template", *QUEUE_LABEL) for group in workload.groups)
+    for part in (workload.root.at("metadata", "annotations", QUEUE_LABEL[-1]), *templates):
+        if part and part.text != workload.queue.text:
+            yield warning(
+                part.path,
+                f"the queue {part.text} is named where KubeRay does not look, so the gang goes to "
+                f"{workload.queue.text or 'default'}.",
+                f"Make it a label in the {workload.kind}'s own metadata.",
+            )
+
+
+@rule("volcano-operator", Workload)
+def volcano_operator(workload: Workload) -> Iterator[Problem]:
+    """Workloads on which some versions of the operator crash or hang under Volcano."""
+    kuberay, selector = workload.around.kuberay, workload.root.at("spec", "clusterSelector")
+    if not workload.under_volcano:
+        return
+    if selector.value and not workload.cluster and versions.JOB_OWNS_GANG.holds(kuberay=kuberay):
+        yield error(
+            selector.path,
+            f"under Volcano, KubeRay {kuberay} leaves a RayJob that has only a clusterSelector "
+            "Initializing for ever.",
+            "Give the job a rayClusterSpec, or submit it to that cluster with `ray job submit`.",
+        )
+    replicas = workload.head.spec.at("replicas")
+    if workload.cluster and not (replicas or versions.HEAD_WITHOUT_REPLICAS.holds(kuberay=kuberay)):
+        yield error(
+            replicas.path,
+            f"under Volcano, KubeRay {kuberay} crashes on a head with no replicas.",
+            f"Set replicas: 1 on the head, or use {versions.HEAD_WITHOUT_REPLICAS}.",
         )

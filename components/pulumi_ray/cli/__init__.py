@@ -3,11 +3,19 @@
 import argparse
 import importlib
 import os
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from pulumi_ray.cli.files import UNUSABLE, Unusable
+from pulumi_ray.versions import DEFAULT_KUBERAY
+
+
+def _version(text: str) -> str:
+    if not re.fullmatch(r"v?\d{1,4}(\.\d{1,4}){1,2}", text, re.ASCII):
+        raise argparse.ArgumentTypeError(f"write it like {DEFAULT_KUBERAY}")
+    return text.removeprefix("v")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -21,6 +29,23 @@ def _parser() -> argparse.ArgumentParser:
         subparser = commands.add_parser(name, help=summary, description=summary)
         subparser.set_defaults(module=module)
         return subparser
+
+    check = command("check", "check", "Judge stack files, launcher YAML and manifests.")
+    check.add_argument("files", nargs="+", metavar="FILE", help="a file, a folder, or - for stdin")
+    check.add_argument("--format", choices=["text", "json"], default="text")
+    check.add_argument(
+        "--kuberay",
+        type=_version,
+        default=DEFAULT_KUBERAY,
+        metavar="VERSION",
+        help="the operator that manifests are meant for (default: %(default)s)",
+    )
+    check.add_argument(
+        "--ignore", action="append", default=[], metavar="RULE", help="switch a rule off"
+    )
+
+    convert = command("import", "convert", "Print the stack file for a launcher YAML or manifests.")
+    convert.add_argument("file", metavar="FILE", help="a file, or - for stdin")
 
     render = command("render", "render", "Write the files that a stack file deploys.")
     render.add_argument("stack_file", metavar="STACK_FILE")

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pulumi_ray import yamlfile
+from pulumi_ray.data import dig
 from pulumi_ray.problems import Problem, Severity, dotted
+from pulumi_ray.spec import CONFIG_KEY
 
 FINE, ERRORS, UNUSABLE = 0, 1, 2
 STDIN = "-"
@@ -60,3 +62,19 @@ def documents(file: str) -> list[Any]:
         return yamlfile.load(read(file))
     except yamlfile.Unreadable as error:
         raise Unusable(file, error.message, error.fix, error.line) from None
+
+
+def objects(file: str) -> list[Any]:
+    """The mappings in a file, with the items of a Kubernetes List in its place."""
+    found = []
+    for document in documents(file):
+        is_list = str(dig(document, "kind")).endswith("List")
+        items = dig(document, "items") if is_list else document
+        found += items if isinstance(items, list) else [document]
+    return [each for each in found if isinstance(each, dict)]
+
+
+def settings_key(document: object) -> str | None:
+    """Where under `config` the environment is. Pulumi lets the project's own name be left out."""
+    keys = (CONFIG_KEY, CONFIG_KEY.partition(":")[2])
+    return next((key for key in keys if isinstance(dig(document, "config", key), dict)), None)

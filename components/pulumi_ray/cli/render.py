@@ -14,7 +14,7 @@ from pulumi_ray.spec.environment import NO_ENVIRONMENT
 def run(arguments: argparse.Namespace) -> int:
     file = arguments.stack_file
     document = next(iter(files.documents(file)), None)
-    if not (key := stack_file.settings_key(document)):
+    if not (key := files.settings_key(document)):
         raise files.Unusable(file, NO_ENVIRONMENT.message, NO_ENVIRONMENT.fix)
     spec, findings = stack_file.environment(file, document, key)
     for finding in findings:

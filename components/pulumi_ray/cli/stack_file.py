@@ -3,13 +3,7 @@
 from pulumi_ray.cli.files import Finding, located
 from pulumi_ray.data import dig
 from pulumi_ray.review import environment_problems, load
-from pulumi_ray.spec.environment import CONFIG_KEY, SECURE_VALUE, EnvironmentSpec
-
-
-def settings_key(document: object) -> str | None:
-    """Where under `config` the environment is. Pulumi lets the project's own name be left out."""
-    keys = (CONFIG_KEY, CONFIG_KEY.partition(":")[2])
-    return next((key for key in keys if isinstance(dig(document, "config", key), dict)), None)
+from pulumi_ray.spec.environment import SECURE_VALUE, EnvironmentSpec
 
 
 def environment(file: str, document: object, key: str) -> tuple[EnvironmentSpec, list[Finding]]:

@@ -5,9 +5,11 @@ import json
 
 from pulumi_ray.data import Json, override, present
 from pulumi_ray.placeholders import Late, concat, derived, first
-from pulumi_ray.render import commands, health
+from pulumi_ray.render import commands
 from pulumi_ray.render.deployed import Deployed
-from pulumi_ray.spec.ec2 import HEAD, RESOURCE_FLAGS, Ec2ClusterSpec, Ec2Head, Ec2Workers
+from pulumi_ray.spec import endpoints
+from pulumi_ray.spec.ec2 import HEAD, Ec2ClusterSpec, Ec2Head, Ec2Workers
+from pulumi_ray.spec.flags import RESOURCE_FLAGS
 from pulumi_ray.yamltext import to_yaml
 
 TOKEN_FILE = "~/.ray/auth_token"
@@ -78,8 +80,8 @@ def _for_the_head(spec: Ec2ClusterSpec, deployed: Deployed, config: Json) -> Jso
             "token": token and {"parameter": token, "create": not spec.token_parameter},
             "probes": spec.probes.model_dump(),
             "health": {
-                "gcs": health.GCS.on(ports),
-                "raylet": health.RAYLET.on(ports),
+                "gcs": endpoints.GCS.on(ports),
+                "raylet": endpoints.RAYLET.on(ports),
                 "autoscaler": {"path": "/metrics", "port": ports.autoscaler_metrics},
             },
             "orphan_timeout_minutes": spec.orphan_timeout_minutes,

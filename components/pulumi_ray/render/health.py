@@ -1,25 +1,10 @@
 """How a node's health is checked. Always by HTTP: exec probes time out under load."""
 
-from typing import NamedTuple
-
 from pulumi_ray import versions
 from pulumi_ray.data import Json
+from pulumi_ray.spec.endpoints import GCS, NODE, RAYLET, SERVE, Endpoint
 from pulumi_ray.spec.ports import Ports, Role
 from pulumi_ray.spec.shared import Probes
-
-
-class Endpoint(NamedTuple):
-    port_name: str
-    path: str
-
-    def on(self, ports: Ports) -> Json:
-        return {"path": self.path, "port": getattr(ports, self.port_name)}
-
-
-NODE = Endpoint("agent", "/api/healthz")
-RAYLET = Endpoint("agent", "/api/local_raylet_healthz")
-GCS = Endpoint("dashboard", "/api/gcs_healthz")
-SERVE = Endpoint("serve", "/-/healthz")
 
 
 def pod_probes(probes: Probes, ports: Ports, role: Role, ray_version: str, serves: bool) -> Json:

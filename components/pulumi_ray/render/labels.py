@@ -4,7 +4,7 @@ import re
 
 from pulumi_ray.data import Json
 from pulumi_ray.placeholders import Late
-from pulumi_ray.spec.shared import LABEL_KEY, LABEL_VALUE
+from pulumi_ray.spec.names import LABEL_KEY, LABEL_VALUE
 from pulumi_ray.spec.workloads import WorkloadSpec
 
 QUEUE = "volcano.sh/queue-name"

@@ -28,7 +28,6 @@ def pod_monitors(name: str, spec: WorkloadSpec, kuberay: str) -> list[Json]:
             "relabelings": [_CLUSTER_LABEL],
         }
         for port in METRICS_PORTS
-        if port != "autoscaler_metrics" or spec.autoscales
     ]
     monitor = {
         "apiVersion": "monitoring.coreos.com/v1",

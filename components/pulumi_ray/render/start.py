@@ -3,10 +3,8 @@
 import shlex
 from collections.abc import Mapping
 
+from pulumi_ray.spec.flags import VALUED_BOOLEANS
 from pulumi_ray.spec.ports import LISTENERS, WORKER_RANGE_FLAGS, Ports, Role
-
-# These take true or false as a value. Other boolean flags are given bare or left out.
-VALUED_BOOLEANS = ("include-dashboard", "include-log-monitor", "log-color")
 
 
 def flags(ports: Ports, role: Role) -> dict[str, str]:

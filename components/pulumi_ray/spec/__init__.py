@@ -1,1 +1,3 @@
 """What the user asks for, as frozen and validated models."""
+
+CONFIG_KEY = "ray:environment"

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from pulumi_ray.problems import Problem, listed
 from pulumi_ray.spec.base import Spec
+from pulumi_ray.spec.flags import RESOURCE_FLAGS
 from pulumi_ray.spec.network import SubnetIds
 from pulumi_ray.spec.shared import SHARED, Node, Scaled, Shared, group_port_problems
 from pulumi_ray.spec.types import (
@@ -86,13 +87,6 @@ HEAD_NODE_CONFIG = (
     "EbsOptimized",
     "KeyName",
 )
-# Ray takes these from the node type, whatever the flags say, so that is where they go.
-RESOURCE_FLAGS = {
-    "num-cpus": "CPU",
-    "num-gpus": "GPU",
-    "memory": "memory",
-    "object-store-memory": "object_store_memory",
-}
 
 
 def _bypasses(key: str, raw: Raw, derived: dict[str, str]) -> Iterator[Problem]:

@@ -5,6 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from pulumi_ray.placeholders import Late
 from pulumi_ray.problems import Problem, nearest
+from pulumi_ray.spec import CONFIG_KEY
 from pulumi_ray.spec.base import Spec
 from pulumi_ray.spec.ec2 import Ec2ClusterSpec
 from pulumi_ray.spec.network import NetworkSpec
@@ -21,7 +22,6 @@ from pulumi_ray.spec.shared import Shared
 from pulumi_ray.spec.types import Namespace
 from pulumi_ray.spec.workloads import ClusterSpec, JobSpec, ServiceSpec, WorkloadSpec
 
-CONFIG_KEY = "ray:environment"
 DEFAULT_NAME = "ray"
 NO_ENVIRONMENT = Problem(
     (),

@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 
 from pulumi_ray.data import Json, dig, merge
 from pulumi_ray.placeholders import Unknown
-from pulumi_ray.problems import Path, Problem, listed, nearest
+from pulumi_ray.problems import SETTING, Path, Problem, listed, nearest
 from pulumi_ray.spec.base import Invalid, Spec
 from pulumi_ray.spec.types import describe
 
@@ -188,6 +188,12 @@ def _explain(model: type[Spec], detail: ErrorDetails) -> Problem:
 
 
 def _problems(spec: Spec) -> Iterator[Problem]:
+    # Queues in a circle cannot even be put in order.
+    ignored = set(getattr(spec, "ignore_rules", ())) - {SETTING, "queue-parent"}
+    return (problem for problem in _all_problems(spec) if problem.rule not in ignored)
+
+
+def _all_problems(spec: Spec) -> Iterator[Problem]:
     yield from spec.problems()
     for key, (_, several) in nested(type(spec)).items():
         value = getattr(spec, key)

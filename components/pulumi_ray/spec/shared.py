@@ -10,6 +10,7 @@ from pulumi_ray import versions
 from pulumi_ray.problems import Problem
 from pulumi_ray.spec.allow import Allow, PortName, exposure_problems
 from pulumi_ray.spec.base import Spec
+from pulumi_ray.spec.names import LABEL_KEY, LABEL_VALUE
 from pulumi_ray.spec.ports import CLUSTER_WIDE, LISTENERS, WORKER_RANGE_FLAGS, Ports
 from pulumi_ray.spec.types import (
     Count,
@@ -22,8 +23,6 @@ from pulumi_ray.spec.types import (
     shaped,
 )
 
-LABEL_VALUE = r"([A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?)?"
-LABEL_KEY = r"([a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
 _LABEL_FIX = "Use up to 63 letters, digits, dashes, dots and underscores, as text."
 Labels = dict[
     Annotated[str, shaped(LABEL_KEY, "the key of a label", _LABEL_FIX)],
@@ -187,21 +186,3 @@ def group_port_problems(
                 )
         if group is not head:
             yield from (each.under(*steps, "ports") for each in group.ports.worker_problems())
-
-
-def name_problems(name: str, what: str, longest: int, because: str) -> Iterator[Problem]:
-    """Judge the name of a cluster, group or queue. It ends up in DNS names and shell commands."""
-    if not re.fullmatch("[a-z]([a-z0-9-]*[a-z0-9])?", name):
-        yield Problem(
-            (),
-            f"{name!r} cannot be the name of {what}.",
-            "Use lower-case letters, digits and dashes, and start with a letter.",
-            rule="name",
-        )
-    elif len(name) > longest:
-        yield Problem(
-            (),
-            f"the name has {len(name)} characters, too many for {because}.",
-            f"Shorten it to {longest} characters.",
-            rule="name",
-        )

@@ -11,10 +11,11 @@ from pulumi_ray.placeholders import Late
 from pulumi_ray.problems import Problem
 from pulumi_ray.spec.allow import kind_of
 from pulumi_ray.spec.base import Spec
+from pulumi_ray.spec.names import name_problems, workload_name_problems
 from pulumi_ray.spec.platform import Platform
 from pulumi_ray.spec.pods import Pods, PodSettings, SecretKey, WorkerPods, beside, halves
 from pulumi_ray.spec.ports import Ports
-from pulumi_ray.spec.shared import SHARED, Labels, Shared, group_port_problems, name_problems
+from pulumi_ray.spec.shared import SHARED, Labels, Shared, group_port_problems
 from pulumi_ray.spec.types import Count, DnsLabel, Namespace, ObjectName, Positive, Raw, Text
 
 
@@ -44,7 +45,6 @@ class WorkloadSpec(Shared, PodSettings):
     """What clusters, jobs and services have in common."""
 
     kind: ClassVar[str]
-    longest_name: ClassVar[int]
     inherits = (*SHARED, "namespace")
 
     namespace: Namespace = "default"
@@ -135,7 +135,7 @@ class WorkloadSpec(Shared, PodSettings):
 
     def platform_problems(self, name: str, platform: Platform) -> Iterator[Problem]:
         kuberay = platform.operator.version
-        yield from name_problems(name, f"a {self.kind}", self.longest_name, "KubeRay")
+        yield from workload_name_problems(name, self.kind)
         yield from self.auth_problems(kuberay)
         if self.queue and not platform.volcano.enabled:
             yield Problem(
@@ -162,7 +162,6 @@ class ClusterSpec(WorkloadSpec):
     """A long-lived Ray cluster."""
 
     kind = "RayCluster"
-    longest_name = 53
 
     def metrics_lack_token(self, kuberay: str) -> bool:
         return False  # its Secret is named after it
@@ -172,7 +171,6 @@ class JobSpec(WorkloadSpec):
     """A command that runs once, on a cluster of its own."""
 
     kind = "RayJob"
-    longest_name = 47
 
     entrypoint: Text = Field(examples=["python train.py"])
     """The shell command, which reaches the head exactly as written."""
@@ -204,7 +202,6 @@ class ServiceSpec(WorkloadSpec):
     """Ray Serve applications, which move to a new cluster with no downtime when it changes."""
 
     kind = "RayService"
-    longest_name = 47
 
     serve_config: Raw = Field(examples=[{"applications": [{"import_path": "main:app"}]}])
     """Serve's own config, with its `applications`. The HTTP port comes from `ports.serve`."""

@@ -1,0 +1,127 @@
+"""Rules for the keys of a cluster launcher's YAML. Ray refuses the whole file for one of them."""
+
+from collections.abc import Iterator, Mapping
+
+from pulumi_ray.check.launcher import Launcher
+from pulumi_ray.check.part import Part
+from pulumi_ray.check.rules import error, rule, warning
+from pulumi_ray.problems import Problem, listed, suggestion
+from pulumi_ray.quantity import amount
+
+
+def _table(**keys_by_type: str) -> dict[str, str]:
+    return {key: kind for kind, keys in keys_by_type.items() for key in keys.split()}
+
+
+# The types are those of Ray's ray-schema.json.
+TOP_KEYS = _table(
+    string="auth_mode cluster_name head_node_type",
+    integer="max_workers",
+    number="idle_timeout_minutes upscaling_speed",
+    boolean="file_mounts_sync_continuously no_restart",
+    object="auth available_node_types docker file_mounts metadata provider",
+    array="""cluster_synced_files rsync_exclude rsync_filter initialization_commands setup_commands
+        head_setup_commands worker_setup_commands head_start_ray_commands
+        worker_start_ray_commands""",
+)
+AUTH_KEYS = _table(
+    string="ssh_private_key ssh_proxy_command ssh_public_key ssh_user",
+    boolean="ssh_proxy_use_node_id",
+)
+DOCKER_KEYS = _table(
+    string="container_name head_image image worker_image",
+    boolean="""disable_automatic_runtime_detection disable_shm_size_detection pull_before_run
+        use_podman""",
+    array="head_run_options run_options worker_run_options",
+)
+NODE_TYPE_KEYS = _table(
+    integer="max_workers min_workers priority",
+    number="idle_timeout_s",
+    object="docker labels node_config resources",
+    array="initialization_commands worker_setup_commands",
+)
+DROPPED_KEYS = {
+    "autoscaling_mode": "Use upscaling_speed.",
+    "head_node": "Move it to a node type's node_config, and name that type as head_node_type.",
+    "initial_workers": "Use min_workers on a node type.",
+    "min_workers": "Set it on each node type.",
+    "target_utilization_fraction": "Use upscaling_speed.",
+    "worker_default_node_type": "Remove it: the autoscaler chooses by resources.",
+    "worker_nodes": "Move it to the node_config of a type under available_node_types.",
+}
+_IN_WORDS = {
+    "string": "text",
+    "integer": "a whole number",
+    "number": "a number",
+    "boolean": "true or false",
+    "object": "a mapping",
+    "array": "a list",
+}
+
+
+def _has_type(part: Part, kind: str) -> bool:
+    if kind in ("integer", "number"):
+        return (part.whole if kind == "integer" else amount(part.text)) is not None
+    if kind == "boolean":
+        return part.text.lower() in ("true", "false", "yes", "no", "on", "off")
+    return isinstance(part.value, {"string": str, "object": dict, "array": list}[kind])
+
+
+@rule("launcher-key-dropped", Launcher)
+def launcher_key_dropped(launcher: Launcher) -> Iterator[Problem]:
+    """Keys from older examples that Ray no longer accepts."""
+    for key, part in launcher.root.entries.items():
+        if key in DROPPED_KEYS:
+            message = f"Ray has dropped {key}, and refuses a file that has it."
+            yield error(part.path, message, DROPPED_KEYS[key])
+
+
+@rule("launcher-key", Launcher)
+def launcher_key(launcher: Launcher) -> Iterator[Problem]:
+    """Every key is one of Ray's and has the right type, and the required ones are there."""
+    root = launcher.root
+    yield from _key_problems(root, TOP_KEYS)
+    yield from _key_problems(root.at("auth"), AUTH_KEYS)
+    yield from _key_problems(root.at("docker"), DOCKER_KEYS)
+    required = [root.at("cluster_name"), root.at("provider", "type")]
+    for node in launcher.node_types.values():
+        yield from _key_problems(node, NODE_TYPE_KEYS)
+        required.append(node.at("node_config"))
+    if any(image.text for image in launcher.images.values()):
+        required.append(root.at("docker", "container_name"))
+    yield from (error(part.path, "is required.", "Add it.") for part in required if not part)
+    if launcher.node_types and not launcher.head:
+        fix = f"Set it to {listed(launcher.node_types, 'or')}."
+        yield error(("head_node_type",), "names none of the available_node_types.", fix)
+
+
+def _key_problems(section: Part, known: Mapping[str, str]) -> Iterator[Problem]:
+    for key, part in section.entries.items():
+        if key in known and not _has_type(part, known[key]):
+            yield error(part.path, f"must be {_IN_WORDS[known[key]]}.", "Make it so, or remove it.")
+        elif key not in known and (section.path or key not in DROPPED_KEYS):
+            message = f"Ray has no key {key} here, and refuses the file."
+            yield error(part.path, message, suggestion(key, known, "Remove it."))
+        for item in part.items if key.endswith("commands") else ():
+            if not isinstance(item.value, str):
+                yield error(item.path, "was not read as a command's text.", "Put it in quotes.")
+
+
+@rule("worker-limits", Launcher)
+def worker_limits(launcher: Launcher) -> Iterator[Problem]:
+    """A node type's `min_workers` fits its `max_workers`, and all of them fit the cluster's, which
+    is 2 when it is left out."""
+    whole, stated = launcher.max_workers, launcher.root.at("max_workers")
+    cap = f"the cluster's max_workers of {whole}" + ("" if stated else ", Ray's default")
+    for name, node in launcher.workers.items():
+        fewest, most = node.at("min_workers"), node.at("max_workers")
+        if not 0 <= fewest.number(0) <= most.number(2**31):
+            message = f"{name} is to have {fewest.number(0)} to {most.number(whole)} workers."
+            yield error(fewest.path, message, "Keep min_workers from 0 to max_workers.")
+        elif most.number(0) > whole:
+            message = f"{name} can never have {most.text} workers, given {cap}."
+            yield warning(most.path, message, "Raise the cluster's max_workers.")
+    fewest_in_all = sum(each.at("min_workers").number(0) for each in launcher.node_types.values())
+    if fewest_in_all > whole:
+        message = f"min_workers add up to {fewest_in_all}, above {cap}, so Ray refuses the file."
+        yield error(stated.path, message, f"Set max_workers to {fewest_in_all} or more.")

@@ -1,0 +1,82 @@
+"""`pulumi-ray check`: what would break in stack files, launcher YAML and manifests."""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pulumi_ray import check
+from pulumi_ray.check.launcher import is_launcher
+from pulumi_ray.check.manifest import Surroundings
+from pulumi_ray.cli import files
+from pulumi_ray.cli.files import Finding, Unusable
+from pulumi_ray.problems import counted
+
+_SUFFIXES = (".yaml", ".yml")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if unknown := check.unknown_rules(arguments.ignore):
+        raise Unusable("--ignore", unknown[0].message, unknown[0].fix)
+    unusable, documents = [], {}
+    for given in arguments.files:
+        is_folder = given != files.STDIN and Path(given).is_dir()
+        for file in _files_in(Path(given)) if is_folder else [given]:
+            try:
+                documents[file] = files.objects(file) if is_folder else _usable_objects(file)
+            except Unusable as error:
+                unusable.append(error.finding)
+
+    # A workload may well be in one file and its queue in another.
+    everything = (each for objects in documents.values() for each in objects)
+    around = check.surroundings(everything, arguments.kuberay)
+    findings = [*unusable]
+    for file, objects in documents.items():
+        findings += (
+            each for each in judge(file, objects, around) if each.rule not in arguments.ignore
+        )
+    if arguments.format == "json":
+        print(json.dumps([finding._asdict() for finding in findings], indent=2))
+    else:
+        for finding in findings:
+            print(finding)
+        errors = sum(each.severity == "error" for each in findings)
+        found = f"{counted(errors, 'error')} and {counted(len(findings) - errors, 'warning')}"
+        print(f"{found} in {counted(len(documents) + len(unusable), 'file')}.", file=sys.stderr)
+    return files.UNUSABLE if unusable else files.status_of(findings)
+
+
+def judge(file: str, objects: list[Any], around: Surroundings) -> list[Finding]:
+    findings = []
+    for document in objects:
+        if key := files.settings_key(document):
+            from pulumi_ray.cli import stack_file  # it loads every model, which takes a while
+
+            findings += stack_file.environment(file, document, key)[1]
+        elif is_launcher(document):
+            findings += [files.located(file, document, p) for p in check.check_launcher(document)]
+        else:
+            problems = check.check_manifest(document, around)
+            findings += [files.located(file, document, problem) for problem in problems]
+    return sorted(findings, key=lambda finding: finding.line or 0)
+
+
+def _files_in(folder: Path) -> Iterator[str]:
+    for path in sorted(folder.rglob("*")):
+        hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if path.suffix in _SUFFIXES and path.is_file() and not hidden:
+            yield str(path)
+
+
+def _usable_objects(file: str) -> list[Any]:
+    """A file that is named must be of a kind that is known, or a typo would pass for a success."""
+    objects = files.objects(file)
+    if not any(files.settings_key(each) or is_launcher(each) or "kind" in each for each in objects):
+        raise Unusable(
+            file,
+            "is no stack file with ray:environment, launcher YAML or Kubernetes manifest.",
+            "Check that this is the file you meant.",
+        )
+    return objects

@@ -1,0 +1,20 @@
+"""Ray's health endpoints. None of them needs the token."""
+
+from typing import NamedTuple
+
+from pulumi_ray.data import Json
+from pulumi_ray.spec.ports import Ports
+
+
+class Endpoint(NamedTuple):
+    port_name: str
+    path: str
+
+    def on(self, ports: Ports) -> Json:
+        return {"path": self.path, "port": getattr(ports, self.port_name)}
+
+
+NODE = Endpoint("agent", "/api/healthz")
+RAYLET = Endpoint("agent", "/api/local_raylet_healthz")
+GCS = Endpoint("dashboard", "/api/gcs_healthz")
+SERVE = Endpoint("serve", "/-/healthz")
