@@ -13,6 +13,8 @@ from pulumi_ray.problems import Path
 MOST_BYTES = 16 * 2**20
 MOST_DEPTH = 100
 MOST_ALIASED = 200_000  # values that aliases add to one file
+_CHARACTERS_PER_VALUE = 100  # so that a long text counts as many values
+_LONGEST_NUMBER = 100  # Python refuses to print a very long one
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _BOMS = {
@@ -23,6 +25,7 @@ _BOMS = {
 }
 _TAG = "tag:yaml.org,2002:"
 _MERGE, _NO_KEY = object(), object()
+_HELM = re.compile(r"\{\{-?\s*(\$?\.(Values|Release|Chart)\.|include \")")
 
 
 class Unreadable(Exception):
@@ -31,6 +34,10 @@ class Unreadable(Exception):
     def __init__(self, message: str, fix: str, line: int | None = None) -> None:
         super().__init__(message)
         self.message, self.fix, self.line = message, fix, line
+
+
+class DuplicateKey(Unreadable):
+    """Other tools read such a file, and drop the first value."""
 
 
 class _Mapping(dict[Any, Any]):
@@ -60,6 +67,8 @@ def load(content: bytes) -> list[Any]:
         return [document for document in _Builder().documents(text) if document is not None]
     except yaml.MarkedYAMLError as error:
         marks = [mark.line + 1 for mark in (error.problem_mark, error.context_mark) if mark]
+        if "nesting depth" in str(error.problem):  # libyaml reads ahead, to a limit of its own
+            raise _too_deep(next(iter(marks), 1)) from None
         raise _cause(text, marks, f"this is not valid YAML: {error.problem}.") from None
     except yaml.YAMLError as error:
         found = re.search("[^\t\n\r -~\x85\xa0-\ufffd\U00010000-\U0010ffff]", text)
@@ -88,6 +97,10 @@ def _cause(text: str, suspects: list[int], otherwise: str) -> Unreadable:
         if "{{" in lines.get(number, ""):
             return _template(number)
     return Unreadable(otherwise, "Mend the syntax on or before this line.", next(iter(suspects), 1))
+
+
+def _too_deep(line: int) -> Unreadable:
+    return Unreadable(f"nesting is deeper than {MOST_DEPTH} levels.", "Flatten it.", line)
 
 
 def _template(line: int) -> Unreadable:
@@ -120,6 +133,7 @@ class _Builder:
         self.anchors: dict[str, tuple[Any, int, int]] = {}
         self.stack: list[_Open] = []
         self.aliased = 0
+        self.templated: int | None = None  # the first line of this document with Helm's syntax
 
     def documents(self, text: str) -> Iterator[Any]:
         for event in yaml.parse(text, _Loader):
@@ -129,7 +143,8 @@ class _Builder:
                 self._open(event, anchor, line)
                 continue
             if isinstance(event, yaml.ScalarEvent):
-                value, size, height = self._scalar(event, line), 1, 0
+                value, height = self._scalar(event, line), 0
+                size = 1 + len(event.value) // _CHARACTERS_PER_VALUE
             elif isinstance(event, yaml.AliasEvent):
                 (value, size, height), anchor = self._alias(str(anchor), line), None
             elif isinstance(event, yaml.CollectionEndEvent):
@@ -141,11 +156,18 @@ class _Builder:
             if anchor:
                 self.anchors[anchor] = (value, size, height)
             if not self.stack:
-                yield value
+                yield self._finished(value)
                 continue
             parent = self.stack[-1]
             parent.size, parent.height = parent.size + size, max(parent.height, height + 1)
             self._add(parent, value, line)
+
+    def _finished(self, document: Any) -> Any:
+        # A chart's values may hold templates on purpose, so only a manifest is refused for one.
+        if self.templated and isinstance(document, dict) and "apiVersion" in document:
+            raise _template(self.templated)
+        self.anchors, self.templated = {}, None
+        return document
 
     def _open(self, event: yaml.CollectionStartEvent, anchor: str | None, line: int) -> None:
         self._limit_depth(1, line)
@@ -155,7 +177,7 @@ class _Builder:
 
     def _limit_depth(self, height: int, line: int) -> None:
         if len(self.stack) + height > MOST_DEPTH:
-            raise Unreadable(f"nesting is deeper than {MOST_DEPTH} levels.", "Flatten it.", line)
+            raise _too_deep(line)
 
     def _alias(self, anchor: str, line: int) -> tuple[Any, int, int]:
         if anchor not in self.anchors:
@@ -171,6 +193,8 @@ class _Builder:
 
     def _scalar(self, event: yaml.ScalarEvent, line: int) -> Any:
         text, tag = event.value, event.tag
+        if "{{" in text and event.style not in ("|", ">") and _HELM.search(text):
+            self.templated = self.templated or line
         if tag in (None, "!"):
             tag = self.scalars.resolve(yaml.ScalarNode, text, event.implicit)  # type: ignore[no-untyped-call]
         kind = str(tag).removeprefix(_TAG)
@@ -180,7 +204,7 @@ class _Builder:
         # Dates, `on` and 12:30 are text to Pulumi and to YAML 1.2, though not to PyYAML.
         if kind == "bool":
             return {"true": True, "false": False}.get(text.lower(), text)
-        if kind not in ("null", "int", "float") or ":" in text:
+        if kind not in ("null", "int", "float") or ":" in text or len(text) > _LONGEST_NUMBER:
             return text
         try:
             construct = self.scalars.yaml_constructors[tag]
@@ -198,7 +222,7 @@ class _Builder:
                 raise _template(line)  # {{ x }} parses as a mapping whose key is a mapping
             if isinstance(value, list):
                 raise Unreadable("a list is used as a key.", "Put the key in quotes.", line)
-            parent.key, parent.key_line = value, line
+            parent.key, parent.key_line = value if value is _MERGE else str(value), line
         else:
             key, parent.key = parent.key, _NO_KEY
             if key is _MERGE:
@@ -206,7 +230,7 @@ class _Builder:
                 return
             parent.written = written = parent.written or {}
             if key in written:
-                raise Unreadable(
+                raise DuplicateKey(
                     f"duplicate key {key}: it is already on line {written[key]}.",
                     "Keep one of the two. Most tools would silently use the last.",
                     parent.key_line,

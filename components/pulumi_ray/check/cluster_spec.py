@@ -5,14 +5,21 @@ from collections.abc import Iterator
 
 from pulumi_ray import versions
 from pulumi_ray.check.manifest import Workload
-from pulumi_ray.check.part import NOTHING
+from pulumi_ray.check.part import NOTHING, Part
 from pulumi_ray.check.rules import error, refused, rule, warning
 from pulumi_ray.problems import Problem
 from pulumi_ray.spec.names import LABEL_KEY, LABEL_VALUE, workload_name_problems
 
 _TLS_VARIABLES = ("RAY_USE_TLS", "RAY_TLS_SERVER_CERT", "RAY_TLS_SERVER_KEY", "RAY_TLS_CA_CERT")
+_POD_PREFIX = 50  # the characters of CLUSTER-GROUP that a pod's name keeps
 _REDIS_VARIABLES = ("RAY_REDIS_ADDRESS", "REDIS_PASSWORD", "REDIS_USERNAME")
 _REDIS_ANNOTATIONS = ("ray.io/ft-enabled", "ray.io/external-storage-namespace")
+
+
+def _clashing_mounts(holder: Part, volume: str, path: str) -> Iterator[Part]:
+    for mount in holder.at("volumeMounts").items:
+        if mount.at("name").text == volume or mount.at("mountPath").text == path:
+            yield mount
 
 
 @rule("name", Workload)
@@ -27,6 +34,11 @@ def name(workload: Workload) -> Iterator[Problem]:
         if not part.text or not re.fullmatch(LABEL_VALUE, part.text, re.ASCII):
             message = f"{part.text!r} cannot be a group's name, which becomes a label."
             yield error(part.path, message, "Use up to 63 letters, digits and dashes.")
+        elif "_" in f"{workload.name}-{part.text}"[:_POD_PREFIX].removeprefix(workload.name):
+            # A job's or a service's cluster has a longer name, which may push the underscore out.
+            report = error if workload.kind == "RayCluster" else warning
+            message = f"{part.text} becomes part of pods' names, which cannot have an underscore."
+            yield report(part.path, message, "Use a dash.")
         elif part.text in seen:
             message = f"two groups are named {part.text}, so each would delete the other's pods."
             yield error(part.path, message, "Give each group a name of its own.")
@@ -112,6 +124,15 @@ def fault_tolerance(workload: Workload) -> Iterator[Problem]:
     if options.at("backend").text == "rocksdb":
         for key in ("redisAddress", "redisUsername", "redisPassword", "externalStorageNamespace"):
             yield from refused(options.at(key), "with the rocksdb backend")
+        if options.at("storage", "claimName").text:
+            for key in ("size", "storageClassName", "accessModes"):
+                yield from refused(options.at("storage", key), "beside claimName")
+        for part in (
+            *(head.env.get(each, NOTHING) for each in ("RAY_gcs_storage", "RAY_gcs_storage_path")),
+            *_clashing_mounts(head.container, "gcs-storage", "/data/gcs"),
+            head.pod.at("volumes").by_name.get("gcs-storage", NOTHING),
+        ):
+            yield from refused(part, "since it sets up the rocksdb backend's storage itself")
     else:
         yield from refused(options.at("storage"), "with the Redis backend")
 
@@ -132,10 +153,32 @@ def auth_settings(workload: Workload) -> Iterator[Problem]:
             when = f"without mode: token and a rayVersion of {versions.KUBERNETES_TOKEN_AUTH}"
             yield from refused(by_kubernetes, when)
     if workload.cluster.at("tlsOptions", "enabled").true:
-        sidecar = workload.cluster.at("autoscalerOptions", "env").by_name
-        for env in (sidecar, *(group.env for group in workload.groups)):
-            for variable in _TLS_VARIABLES:
-                yield from refused(env.get(variable, NOTHING), "beside tlsOptions")
+        sidecar = workload.cluster.at("autoscalerOptions")
+        for holder in (sidecar, *(group.container for group in workload.groups)):
+            variables = (holder.at("env").by_name.get(each, NOTHING) for each in _TLS_VARIABLES)
+            for part in (*variables, *_clashing_mounts(holder, "ray-tls", "/etc/ray/tls")):
+                yield from refused(part, "beside tlsOptions")
+
+
+@rule("network-policy", Workload)
+def network_policy(workload: Workload) -> Iterator[Problem]:
+    """A `networkPolicy` has rules only for a direction that it denies, and for groups that exist
+    and are named as DNS labels."""
+    if not (policy := workload.cluster.at("networkPolicy")):
+        return
+    mode, by_group = policy.at("mode").text, policy.at("workerGroups").items
+    unused = {"DenyAllEgress": "ingressRules", "DenyAllIngress": "egressRules"}.get(mode)
+    for holder in (policy.at("head"), policy.at("worker"), *by_group):
+        if unused and holder.at(unused).items:
+            yield from refused(holder.at(unused), f"in the mode {mode}", "Use DenyAll.")
+    names = [group.spec.at("groupName") for group in workload.workers]
+    for part in names:
+        if not re.fullmatch("[a-z0-9]([a-z0-9-]*[a-z0-9])?", part.text):
+            fix = "Use lower-case letters, digits and dashes."
+            yield from refused(part, "as a group's name beside networkPolicy", fix)
+    for part in (each.at("groupName") for each in by_group):
+        if part.text not in (each.text for each in names):
+            yield from refused(part, "as the name of no worker group", "Name one of the groups.")
 
 
 @rule("operator-feature", Workload)
@@ -151,6 +194,7 @@ def operator_feature(workload: Workload) -> Iterator[Problem]:
     gated = [
         (cluster.at("networkPolicy"), "RayClusterNetworkPolicy"),
         (cluster.at("tlsOptions"), "RayClusterMTLS"),
+        (cluster.at("historyServerOptions"), "RayClusterHistoryServer"),
         (backend if backend.text == "rocksdb" else NOTHING, "GCSFaultToleranceEmbeddedStorage"),
     ]
     if not versions.DELETION_POLICY.holds(kuberay=kuberay):

@@ -8,12 +8,13 @@ from functools import cached_property
 
 from pulumi_ray.check import images, shell
 from pulumi_ray.check.part import NOTHING, Part
-from pulumi_ray.check.ray_start import Start, flags_in
+from pulumi_ray.check.ray_start import Start, flags_in, hides_flags
 from pulumi_ray.check.shell import Word
 
 HEAD_START, WORKER_START = "head_start_ray_commands", "worker_start_ray_commands"
 # What Ray fills in from its example cluster.
 DEFAULT_MAX_WORKERS = 2
+_DEFAULT_HEAD = {"aws": "ray.head.default", "azure": "ray.head.default", "gcp": "ray_head_default"}
 _RAY_PIN = re.compile(r"(?<![\w-])ray(?:\[[\w, -]*\])?==(2\.\d{1,4}\.\d{1,4})", re.ASCII)
 
 
@@ -58,7 +59,8 @@ class Launcher:
 
     @property
     def head(self) -> Part:
-        return self.root.at("available_node_types", self.root.at("head_node_type").text)
+        default = _DEFAULT_HEAD.get(self.root.at("provider", "type").text, "")
+        return self.root.at("available_node_types", self.root.at("head_node_type").text or default)
 
     @cached_property
     def workers(self) -> dict[str, Part]:
@@ -114,6 +116,12 @@ class Launcher:
                 for name, _, value in (word.text.partition("=") for word in words):
                     variables[name] = Part(value, command.path)
                 if (arguments := ray_start_arguments(words)) is not None:
-                    flags = flags_in(arguments, command.path)
-                    is_head = key == HEAD_START
-                    yield Start(who, is_head, flags, command.path, self.ray_version, variables)
+                    yield Start(
+                        who,
+                        key == HEAD_START,
+                        flags_in(arguments, command.path),
+                        command.path,
+                        self.ray_version,
+                        dict(variables),
+                        complete=not hides_flags(arguments),
+                    )

@@ -39,7 +39,7 @@ def ssh_key(launcher: Launcher) -> Iterator[Problem]:
 @rule("pass-role", Launcher)
 def pass_role(launcher: Launcher) -> Iterator[Problem]:
     """To launch workers with an instance profile, the head needs `iam:PassRole`."""
-    configs, head = _node_configs(launcher), launcher.root.at("head_node_type").text
+    configs, head = _node_configs(launcher), str(launcher.head.path[-1])
     if head in configs and not configs.pop(head).at("IamInstanceProfile"):
         for name, config in configs.items():
             if profile := config.at("IamInstanceProfile"):

@@ -1,12 +1,12 @@
 """Rules for the keys of a cluster launcher's YAML. Ray refuses the whole file for one of them."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from pulumi_ray.check.launcher import Launcher
 from pulumi_ray.check.part import Part
 from pulumi_ray.check.rules import error, rule, warning
 from pulumi_ray.problems import Problem, listed, suggestion
-from pulumi_ray.quantity import amount
 
 
 def _table(**keys_by_type: str) -> dict[str, str]:
@@ -18,7 +18,8 @@ TOP_KEYS = _table(
     string="auth_mode cluster_name head_node_type",
     integer="max_workers",
     number="idle_timeout_minutes upscaling_speed",
-    boolean="file_mounts_sync_continuously no_restart",
+    boolean="file_mounts_sync_continuously",
+    anything="no_restart",
     object="auth available_node_types docker file_mounts metadata provider",
     array="""cluster_synced_files rsync_exclude rsync_filter initialization_commands setup_commands
         head_setup_commands worker_setup_commands head_start_ray_commands
@@ -40,6 +41,11 @@ NODE_TYPE_KEYS = _table(
     object="docker labels node_config resources",
     array="initialization_commands worker_setup_commands",
 )
+NODE_DOCKER_KEYS = _table(
+    string="worker_image", boolean="pull_before_run", array="worker_run_options"
+)
+NOT_NEGATIVE = ("idle_timeout_minutes", "max_workers", "upscaling_speed")
+AUTH_MODES = ("token", "disabled")
 DROPPED_KEYS = {
     "autoscaling_mode": "Use upscaling_speed.",
     "head_node": "Move it to a node type's node_config, and name that type as head_node_type.",
@@ -60,8 +66,12 @@ _IN_WORDS = {
 
 
 def _has_type(part: Part, kind: str) -> bool:
-    if kind in ("integer", "number"):
-        return (part.whole if kind == "integer" else amount(part.text)) is not None
+    if kind == "anything":
+        return True
+    if kind == "integer":
+        return part.whole is not None
+    if kind == "number":
+        return bool(re.fullmatch(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf", part.text))
     if kind == "boolean":
         return part.text.lower() in ("true", "false", "yes", "no", "on", "off")
     return isinstance(part.value, {"string": str, "object": dict, "array": list}[kind])
@@ -69,9 +79,15 @@ def _has_type(part: Part, kind: str) -> bool:
 
 @rule("launcher-key-dropped", Launcher)
 def launcher_key_dropped(launcher: Launcher) -> Iterator[Problem]:
-    """Keys from older examples that Ray no longer accepts."""
+    """Keys from older examples that Ray no longer accepts, or accepts and ignores."""
+    is_local = launcher.root.at("provider", "type").text == "local"
     for key, part in launcher.root.entries.items():
-        if key in DROPPED_KEYS:
+        if key == "min_workers" and is_local:
+            continue  # that provider has no node types, and still reads it
+        # Ray's fillout_defaults takes these out before it validates the file.
+        if key == "min_workers" or (key in ("head_node", "worker_nodes") and not part.value):
+            yield warning(part.path, f"Ray has dropped {key}, and ignores it.", DROPPED_KEYS[key])
+        elif key in DROPPED_KEYS:
             message = f"Ray has dropped {key}, and refuses a file that has it."
             yield error(part.path, message, DROPPED_KEYS[key])
 
@@ -83,16 +99,43 @@ def launcher_key(launcher: Launcher) -> Iterator[Problem]:
     yield from _key_problems(root, TOP_KEYS)
     yield from _key_problems(root.at("auth"), AUTH_KEYS)
     yield from _key_problems(root.at("docker"), DOCKER_KEYS)
-    required = [root.at("cluster_name"), root.at("provider", "type")]
+    if not root.at("cluster_name"):
+        message = "is left out, so the cluster shares its nodes with any other that has no name."
+        yield warning(("cluster_name",), message, "Add it.")
+    required = [root.at("provider", "type")]
     for node in launcher.node_types.values():
         yield from _key_problems(node, NODE_TYPE_KEYS)
+        yield from _key_problems(node.at("docker"), NODE_DOCKER_KEYS)
         required.append(node.at("node_config"))
-    if any(image.text for image in launcher.images.values()):
-        required.append(root.at("docker", "container_name"))
+    docker = root.at("docker")
+    by_role = docker.at("head_image").text and docker.at("worker_image").text
+    if by_role or docker.at("image").text:
+        required.append(docker.at("container_name"))
+    elif docker.at("container_name").text:
+        required.append(docker.at("image"))
+    if root.at("auth", "ssh_proxy_use_node_id").true:
+        required.append(root.at("auth", "ssh_proxy_command"))
+    yield from _value_problems(launcher)
     yield from (error(part.path, "is required.", "Add it.") for part in required if not part)
     if launcher.node_types and not launcher.head:
         fix = f"Set it to {listed(launcher.node_types, 'or')}."
         yield error(("head_node_type",), "names none of the available_node_types.", fix)
+
+
+def _value_problems(launcher: Launcher) -> Iterator[Problem]:
+    for part in map(launcher.root.at, NOT_NEGATIVE):
+        if re.match(r"-[0.]*[1-9]", part.text):
+            yield error(part.path, "is below zero, so Ray refuses the file.", "Use 0 or more.")
+    if (mode := launcher.root.at("auth_mode")).text not in ("", *AUTH_MODES):
+        yield error(mode.path, f"{mode.text} is no mode.", f"Use {listed(AUTH_MODES, 'or')}.")
+    for node in launcher.node_types.values():
+        for part in node.at("resources").entries.values():
+            if part.number(-1) < 0:
+                message = "must be a whole number of zero or more, or Ray refuses the file."
+                yield error(part.path, message, "Round it; memory is in bytes.")
+        for part in node.at("labels").entries.values():
+            if not isinstance(part.value, str):
+                yield error(part.path, "must be text.", "Put it in quotes.")
 
 
 def _key_problems(section: Part, known: Mapping[str, str]) -> Iterator[Problem]:

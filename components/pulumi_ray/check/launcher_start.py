@@ -27,7 +27,8 @@ def head_address(launcher: Launcher) -> Iterator[Problem]:
 def _address_problems(start: Start, gcs: int | None) -> Iterator[Problem]:
     fix = f"Write --address=$RAY_HEAD_IP:{gcs or 'PORT'}, and let nothing expand it on the way."
     if not (flag := start.flag("address")):
-        yield error(start.path, "the workers have no --address with $RAY_HEAD_IP.", fix)
+        if start.complete:
+            yield error(start.path, "the workers have no --address with $RAY_HEAD_IP.", fix)
         return
     host, colon, port = (flag.value or "").rpartition(":")
     host = host if colon else port
@@ -54,9 +55,10 @@ def start_command(launcher: Launcher) -> Iterator[Problem]:
     """The head starts with `--head` and `--autoscaling-config`, and no start command blocks or
     leaves a quote open."""
     head = launcher.head_start
-    if head and not head.flag("head"):
+    has_workers = launcher.max_workers and (launcher.workers or not launcher.node_types)
+    if head and head.complete and not head.flag("head"):
         yield error(head.path, "the head's `ray start` has no --head.", "Add it.")
-    if head and launcher.max_workers and not head.flag("autoscaling-config"):
+    if head and head.complete and has_workers and not head.flag("autoscaling-config"):
         message = "the head's `ray start` has no --autoscaling-config, so no worker is launched."
         yield error(head.path, message, "Add --autoscaling-config=~/ray_bootstrap_config.yaml.")
     for start in [*launcher.worker_starts, *([] if launcher.boots_itself else [head])]:

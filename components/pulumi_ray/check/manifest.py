@@ -89,9 +89,11 @@ class Group:
         parameters = self.spec.at("rayStartParams")
         flags = [flag for name, part in parameters.entries.items() for flag in _flags(name, part)]
         values = {name: each.at("value") for name, each in self.env.items()}
-        return Start(
-            self.name, self.is_head, flags, parameters.path, self.ray_version, values, True
-        )
+        # KubeRay leaves a command alone that starts Ray itself.
+        words = (word.text for key in ("command", "args") for word in self.container.at(key).items)
+        generated = "ray start" not in " ".join(words)
+        path, version = parameters.path, self.ray_version
+        return Start(self.name, self.is_head, flags, path, version, values, True, generated)
 
     @property
     def fewest(self) -> int:

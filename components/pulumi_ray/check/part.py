@@ -43,7 +43,7 @@ class Part:
     @property
     def whole(self) -> int | None:
         """A whole number, quoted or not."""
-        found = re.fullmatch(r"""\s*["']?(-?\d{1,20})["']?\s*""", self.text, re.ASCII)
+        found = re.fullmatch(r"""\s*["']?(-?\d{1,20})(?:\.0)?["']?\s*""", self.text, re.ASCII)
         return int(found[1]) if found else None
 
     def number(self, default: int) -> int:

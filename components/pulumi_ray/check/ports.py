@@ -27,6 +27,7 @@ def container_port(workload: Workload) -> Iterator[Problem]:
     """KubeRay builds Services and URLs from the named container ports, and never compares them with
     the start parameters."""
     essential = {"gcs": _has_cluster_ip(workload), "dashboard": workload.kind != "RayCluster"}
+    own_service = workload.head.spec.at("headService", "spec", "ports").by_name
     for group in workload.groups:
         declared, place = group.declared_ports, group.container.at("ports")
         numbers = [each.at("containerPort").whole for each in place.items]
@@ -43,6 +44,8 @@ def container_port(workload: Workload) -> Iterator[Problem]:
                         f"Ray listens on {port}, so whatever goes by the name finds it closed.",
                         f"{fix} Or set {LISTENERS[name].variable or LISTENERS[name].flag}.",
                     )
+            elif group.is_head and label in own_service:
+                continue
             elif assumed and port != DEFAULT_PORTS[name]:
                 yield report(
                     path or place.path,

@@ -62,6 +62,10 @@ def _target_problems(
     path, name = target.place.path, _PORT_OF_PATH.get(target.path.rstrip("/"))
     port = Part(target.port).whole or group.declared_ports.get(target.port, NOTHING).whole
     listening = workload.serve_port if name == "serve" else group.start.port(name or "")
+    sidecars = group.pod.at("containers").items[1:]
+    elsewhere = {p.at("containerPort").whole for each in sidecars for p in each.at("ports").items}
+    if port is not None and port in elsewhere:
+        return  # the probe asks a sidecar, of which nothing is known
     if port is None:
         message = f"{probe} names the port {target.port}, which the container does not declare."
         yield error(path, message, "Use the port's number.")
@@ -79,7 +83,7 @@ def _target_problems(
         in_use = {workload.serve_port, *(each.number for each in group.start.ports.values())}
         if port not in in_use and (key := next(moved, "")) in group.start.ports:
             message = f"{probe} asks port {port}, but the {key} port is {group.start.port(key)}."
-            yield error(path, message, f"Use port {group.start.port(key)}.")
+            yield warning(path, message, f"Use port {group.start.port(key)}.")
 
 
 def _has_node_endpoint(ray: str | None) -> bool:

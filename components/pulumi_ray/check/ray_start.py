@@ -1,7 +1,7 @@
 """One `ray start`, from a launcher's command or from KubeRay's start parameters alike."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -52,6 +52,15 @@ def flags_in(words: Iterable[Word], path: Path) -> list[Flag]:
     return flags
 
 
+def hides_flags(words: Sequence[Word]) -> bool:
+    """Whether a variable stands where a flag could, as in `ray start $FLAGS`."""
+    for before, word in zip(["", *(each.text for each in words)], words, strict=False):
+        is_value = FLAGS.get(before.removeprefix("--"), "switch") != "switch"
+        if word.expands and not word.text.startswith("--") and not is_value:
+            return True
+    return False
+
+
 @dataclass(frozen=True)
 class Start:
     who: str
@@ -61,6 +70,7 @@ class Start:
     ray_version: str | None
     variables: Mapping[str, Part] = field(default_factory=dict)
     under_kuberay: bool = False
+    complete: bool = True  # not if there may be more flags, so that no default can be relied on
 
     def flag(self, name: str) -> Flag | None:
         """The last one, which is the one that counts."""
@@ -78,6 +88,8 @@ class Start:
             if given is not None:
                 if given.whole:
                     found[name] = PortInUse(given.whole, given.path)
+            elif not self.complete:
+                continue
             elif name not in _RANDOM or (name == "metrics" and self.under_kuberay):
                 found[name] = PortInUse(default, None)
         return found
@@ -88,6 +100,8 @@ class Start:
     @cached_property
     def worker_range(self) -> PortRange | None:
         """None where the ports are listed, left to chance or not known."""
+        if not (self.complete or all(map(self.flag, WORKER_RANGE_FLAGS))):
+            return None
         ends = zip(WORKER_RANGE_FLAGS, PortRange.model_fields.values(), strict=True)
         first, last = (
             given.whole if (given := self.flag(flag)) else end.default for flag, end in ends

@@ -49,7 +49,7 @@ def warning(path: Path, message: str, fix: str) -> Problem:
 
 def refused(part: Part, when: str, fix: str = "Remove it.") -> Iterator[Problem]:
     """An error for a field, if it is there, that the operator's validation turns down."""
-    if part:
+    if part and part.value != "":  # to Go, empty text is a field that was left out
         yield error(part.path, f"KubeRay refuses this {when}, and starts nothing.", fix)
 
 
@@ -59,7 +59,8 @@ def embedded_mapping(part: Part) -> Iterator[Problem]:
         if not isinstance(part.parsed().value, dict | None):
             yield error(part.path, "is not a YAML mapping.", "Write it as `key: value` lines.")
     except yamlfile.Unreadable as fault:
-        yield error(part.path, f"on line {fault.line} of this text, {fault.message}", fault.fix)
+        report = warning if isinstance(fault, yamlfile.DuplicateKey) else error
+        yield report(part.path, f"on line {fault.line} of this text, {fault.message}", fault.fix)
 
 
 def apply(subjects: Iterable[object], ignore: Collection[str]) -> list[Problem]:

@@ -39,8 +39,10 @@ def serve_port(workload: Workload) -> Iterator[Problem]:
             message = f"the proxy is on {port}, but {group.name} has no port named serve, so "
             yield error(place.path, f"{message}KubeRay asks {DEFAULT_PORTS['serve']}.", fix)
         elif not declared and group.is_head and place.items and not own_service:
-            message = "the head declares ports but none named serve, so Serve gets no Service."
-            yield error(place.path, message, fix)
+            other = any(name.startswith("serve-") for name in group.declared_ports)
+            outcome = "its Service may lack the HTTP port" if other else "Serve gets no Service"
+            message = f"the head declares ports but none named serve, so {outcome}."
+            yield (warning if other else error)(place.path, message, fix)
     if (host := workload.serve_config.at("http_options", "host")).text in LOOPBACK:
         message = f"the proxies listen on {host.text} alone, so no Service can reach them."
         yield error(host.path, message, "Use 0.0.0.0.")

@@ -1,7 +1,6 @@
 """Enough of the shell's grammar to find a command and its words."""
 
 import re
-import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,6 +13,12 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _LITERAL = re.compile(r"""\\.|'[^']*'|("(?:\\.|[^"\\])*")""", re.DOTALL)
+_QUOTED = re.compile(r"""\\(.)|'([^']*)'|"((?:\\.|[^"\\])*)\"""", re.DOTALL)
+
+
+def _unquoted(found: re.Match[str]) -> str:
+    # Unlike shlex, the shell drops the backslash of \$ and \` inside double quotes.
+    return found[1] or found[2] or re.sub(r'\\([$`"\\])', r"\1", found[3] or "")
 
 
 class Unbalanced(ValueError):
@@ -26,10 +31,7 @@ class Word(NamedTuple):
     @property
     def text(self) -> str:
         """Without its quotes, and with nothing expanded."""
-        try:
-            return " ".join(shlex.split(self.raw))
-        except ValueError:  # a quote inside backticks
-            return self.raw
+        return _QUOTED.sub(_unquoted, self.raw)
 
     @property
     def expands(self) -> bool:

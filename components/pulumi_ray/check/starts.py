@@ -25,6 +25,11 @@ _SHAPES = {
     "number": (r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", "a number", "Write it like 1.5."),
     "boolean": ("true|false|t|f|yes|no|y|n|on|off|1|0", "true or false", "Write true or false."),
 }
+_TEXT_SHAPES = {
+    "worker-port-list": (r"\d+( *, *\d+)*", "a list of ports", "Write it like 20000,20001."),
+    "log-style": ("auto|record|pretty", "a style", "Use auto, record or pretty."),
+    "log-color": ("auto|false|true", "a choice", "Use auto, false or true."),
+}
 _SMALLEST_OBJECT_STORE = 75 * 2**20
 _NO_RANGE = PortRange.model_construct(first=0, last=0)
 
@@ -85,7 +90,7 @@ def _bad_value(flag: Flag) -> tuple[str, str] | None:
         return "has no value", "Give it one."
     if kind == "json":
         return _bad_json(flag.name, value)
-    pattern, what, fix = _SHAPES.get(kind, (".*", "", ""))
+    pattern, what, fix = _SHAPES.get(kind) or _TEXT_SHAPES.get(flag.name, (".*", "", ""))
     if not re.fullmatch(pattern, value.strip().lower(), re.ASCII | re.DOTALL):
         return f"is {value!r}, which is not {what}", fix
     if flag.name.endswith("port") and not 0 <= (flag.whole or 0) <= 65535:
@@ -111,14 +116,24 @@ def _bad_json(name: str, text: str) -> tuple[str, str] | None:
     return None
 
 
+def _reserved_range(start: Start) -> PortRange | None:
+    """What `ray start` keeps for workers. It counts from a min of 0, but not to a max of 0."""
+    first, last = (flag.whole if (flag := start.flag(n)) else None for n in WORKER_RANGE_FLAGS)
+    if last == 0:
+        return None
+    if first == 0 and start.complete and not start.flag("worker-port-list"):
+        return PortRange.model_construct(first=0, last=last or PortRange().last)
+    return start.worker_range
+
+
 @rule("port-collision", Start)
 def port_collision(start: Start) -> Iterator[Problem]:
     """No two of a node's ports are the same, and none lies among its worker ports. Defaults count,
     and on a worker so do 8265 and 10001."""
-    ports, span = dict(start.ports), start.worker_range
+    ports, span = dict(start.ports), _reserved_range(start)
     flags = (start.flag(name) for name in (*WORKER_RANGE_FLAGS, "worker-port-list"))
     range_path = next((flag.path for flag in flags if flag), start.path)
-    if span and not 1024 <= span.first < span.last:
+    if span and span.first and not 1024 <= span.first < span.last:
         message = f"{span} is no range of worker ports, so `ray start` would abort."
         yield error(range_path, message, "Use ports from 1024 up, with the max above the min.")
     for name, default in zip(("dashboard", "client"), RESERVED_ON_WORKERS, strict=True):

@@ -1,9 +1,12 @@
 """`pulumi-ray check`: what would break in stack files, launcher YAML and manifests."""
 
 import argparse
+import io
 import json
 import sys
+from collections import ChainMap
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +26,10 @@ def run(arguments: argparse.Namespace) -> int:
     unusable, documents = [], {}
     for given in arguments.files:
         is_folder = given != files.STDIN and Path(given).is_dir()
-        for file in _files_in(Path(given)) if is_folder else [given]:
+        named = list(_files_in(Path(given))) if is_folder else [given]
+        if not named:
+            unusable.append(Unusable(given, "holds no YAML file.", "Check the path.").finding)
+        for file in named:
             try:
                 documents[file] = files.objects(file) if is_folder else _usable_objects(file)
             except Unusable as error:
@@ -32,11 +38,14 @@ def run(arguments: argparse.Namespace) -> int:
     # A workload may well be in one file and its queue in another.
     everything = (each for objects in documents.values() for each in objects)
     around = check.surroundings(everything, arguments.kuberay)
-    findings = [*unusable]
+    findings, shared = [*unusable], dict(around.queues)
     for file, objects in documents.items():
-        findings += (
-            each for each in judge(file, objects, around) if each.rule not in arguments.ignore
-        )
+        # Files for several clusters may each have a queue of the same name.
+        own = dict(check.surroundings(objects, arguments.kuberay).queues)
+        near = replace(around, queues=ChainMap(own, shared))
+        findings += (f for f in judge(file, objects, near) if f.rule not in arguments.ignore)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # findings quote files' own text
     if arguments.format == "json":
         print(json.dumps([finding._asdict() for finding in findings], indent=2))
     else:
