@@ -1,0 +1,56 @@
+"""Whole-process times of `pulumi-ray check`: beside Ray's own validator, and as input grows."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
+
+from tools.bench import Ratio
+
+_CASES = Path(__file__).resolve().parents[2] / "tests/data/cases"
+_LAUNCHER = _CASES / "launcher-head-ip-lost/good.yaml"
+_MANIFEST = _CASES / "exec-probe/good.yaml"
+_CHECK = [str(Path(sys.executable).with_name("pulumi-ray")), "check"]
+_RUNS = 5
+# validate_config refuses a file whose defaults are not filled in, so `ray up` prepares it first.
+_VALIDATE = """
+import sys, yaml
+from ray.autoscaler._private.util import prepare_config, validate_config
+with open(sys.argv[1]) as file:
+    validate_config(prepare_config(yaml.safe_load(file)))
+"""
+
+
+def measure() -> Iterator[Ratio]:
+    ours, theirs = _best([*_CHECK, _LAUNCHER], [sys.executable, "-c", _VALIDATE, _LAUNCHER])
+    yield Ratio("`check` on a launcher file / Ray's `validate_config`", ours, theirs, 0.5)
+    with tempfile.TemporaryDirectory() as folder:
+        many, few = _best(*([*_CHECK, _manifests(Path(folder), n)] for n in (1000, 100)))
+    yield Ratio("`check` on 1,000 manifests / on 100", many, few, 11)
+
+
+def _manifests(parent: Path, count: int) -> Path:
+    """A folder with one cluster in each file."""
+    folder = parent / str(count)
+    folder.mkdir()
+    manifest = yaml.safe_load(_MANIFEST.read_bytes())
+    for index in range(count):
+        manifest["metadata"]["name"] = name = f"cluster-{index}"
+        (folder / f"{name}.yaml").write_text(yaml.safe_dump(manifest), encoding="utf-8")
+    return folder
+
+
+def _best(*commands: list[str | Path]) -> list[float]:
+    """The commands take turns, so that a busy spell hits them alike."""
+    rounds = [[_seconds(command) for command in commands] for _ in range(_RUNS)]
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
+def _seconds(command: list[str | Path]) -> float:
+    began = time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True)
+    return time.perf_counter() - began

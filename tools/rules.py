@@ -1,0 +1,62 @@
+"""Makes docs/rules.md from the docstrings of the registered rules."""
+
+from typing import Any
+
+from pulumi_ray.check.launcher import Launcher
+from pulumi_ray.check.manifest import Queue, Workload
+from pulumi_ray.check.ray_start import Start
+from pulumi_ray.check.rules import RULES, Rule
+
+_HEAD = """\
+<!-- Written by `make generate` from the rules' docstrings. -->
+
+# Rules
+
+These rules judge the files given to `pulumi-ray check`. At `pulumi preview` they judge what the
+components render, raw overrides included. An error means that it will fail. Anything less certain
+is a warning.
+
+## Switching a rule off
+
+A finding ends with its rule's name in brackets. An unknown name is refused.
+
+| Where | How |
+|---|---|
+| The command | `pulumi-ray check --ignore probe-exec --ignore pass-role FILE` |
+| A stack file | `ignore_rules: [probe-exec]`, on the environment, a cluster, a job or a service |
+| A component | `ignore_rules=["probe-exec"]` |
+
+Two names cannot be switched off. `setting` is a fault in a setting of a stack file or a component,
+such as an unknown key or a wrong type. `unreadable` is a file that cannot be used at all, for which
+the command exits with status 2.
+
+## The rules
+
+A workload is a RayCluster, RayJob or RayService manifest. `ray start` is that command in a launcher
+YAML, or a workload's `rayStartParams`.
+
+| Rule | Applies to | What it checks |
+|---|---|---|
+"""
+_SUBJECTS: dict[type, str] = {
+    Start: "`ray start`",
+    Launcher: "Launcher YAML",
+    Workload: "Workloads",
+    Queue: "Volcano queues",
+}
+
+
+def _row(name: str, rules: list[Rule[Any]]) -> str:
+    subjects = [_SUBJECTS[rule.subject] for rule in rules]
+    texts = [" ".join(rule.description.split()) for rule in rules]
+    if len(rules) > 1:
+        texts = [f"{subject}: {text}" for subject, text in zip(subjects, texts, strict=True)]
+    return f"| `{name}` | {'<br>'.join(subjects)} | {'<br>'.join(texts)} |\n"
+
+
+def page() -> str:
+    by_name: dict[str, list[Rule[Any]]] = {}
+    # The order of registration follows the order of imports, which is no order to publish.
+    for rule in sorted(RULES, key=lambda each: (each.name, list(_SUBJECTS).index(each.subject))):
+        by_name.setdefault(rule.name, []).append(rule)
+    return _HEAD + "".join(_row(name, rules) for name, rules in by_name.items())
