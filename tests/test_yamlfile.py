@@ -62,6 +62,8 @@ def test_lines():
         ("a: 1\n{{- if .Values.b }}\nb: 1\n{{- end }}", "Helm", 2),
         ("a:\n  {{- toYaml .Values.a | nindent 2 }}", "Helm", 2),
         ('apiVersion: v1\nimage: "ray:{{ .Values.tag }}"', "Helm", 2),
+        ("a:\xa0b\nc: d", "no-break space", 1),
+        ("```yaml\na: 1\n```", "Markdown", 1),
         ("a: 1\nb: c: d", "not valid YAML", 2),
         ("a: 1\nb: *c", "no complete anchor", 2),
         ("a: &a [*a]", "no complete anchor", 1),

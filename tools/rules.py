@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from pulumi_ray.check.kinds import Manifest
 from pulumi_ray.check.launcher import Launcher
 from pulumi_ray.check.manifest import Queue, Workload
 from pulumi_ray.check.ray_start import Start
 from pulumi_ray.check.rules import RULES, Rule
+from pulumi_ray.yamlfile import MOST_ALIASED, MOST_BYTES, MOST_DEPTH
 
-_HEAD = """\
+_HEAD = f"""\
 <!-- Written by `make generate` from the rules' docstrings. -->
 
 # Rules
@@ -28,7 +30,8 @@ A finding ends with its rule's name in brackets. An unknown name is refused.
 
 Two names cannot be switched off. `setting` is a fault in a setting of a stack file or a component,
 such as an unknown key or a wrong type. `unreadable` is a file that cannot be used at all, for which
-the command exits with status 2.
+the command exits with status 2. That includes a file above {MOST_BYTES >> 20} MiB, nesting deeper
+than {MOST_DEPTH} levels, and aliases that expand to more than {MOST_ALIASED:,} values.
 
 ## The rules
 
@@ -41,6 +44,7 @@ YAML, or a workload's `rayStartParams`.
 _SUBJECTS: dict[type, str] = {
     Start: "`ray start`",
     Launcher: "Launcher YAML",
+    Manifest: "Manifests",
     Workload: "Workloads",
     Queue: "Volcano queues",
 }

@@ -96,6 +96,13 @@ def _cause(text: str, suspects: list[int], otherwise: str) -> Unreadable:
     for number in suspects:
         if "{{" in lines.get(number, ""):
             return _template(number)
+    for number, line in lines.items():
+        if line.startswith("```"):
+            return Unreadable("this line is a Markdown code fence.", "Remove the fences.", number)
+        # The parser stumbles only on a later line.
+        if number <= max(suspects, default=0) and re.match(r"[ -]*([\w./-]+:)?\xa0", line):
+            message = "this line has a no-break space, as text that is copied from a web page does."
+            return Unreadable(message, "Replace it with a plain space.", number)
     return Unreadable(otherwise, "Mend the syntax on or before this line.", next(iter(suspects), 1))
 
 

@@ -29,7 +29,8 @@ def measure() -> Iterator[Ratio]:
     ours, theirs = _best([*_CHECK, _LAUNCHER], [sys.executable, "-c", _VALIDATE, _LAUNCHER])
     yield Ratio("`check` on a launcher file / Ray's `validate_config`", ours, theirs, 0.5)
     with tempfile.TemporaryDirectory() as folder:
-        many, few = _best(*([*_CHECK, _manifests(Path(folder), n)] for n in (1000, 100)))
+        large, small = (_manifests(Path(folder), count) for count in (1000, 100))
+        many, few = _best([*_CHECK, large], [*_CHECK, small])
     yield Ratio("`check` on 1,000 manifests / on 100", many, few, 11)
 
 

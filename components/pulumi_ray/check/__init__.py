@@ -19,6 +19,7 @@ from pulumi_ray.check import (  # noqa: F401
     starts,
     volcano,
 )
+from pulumi_ray.check.kinds import Manifest
 from pulumi_ray.check.launcher import Launcher
 from pulumi_ray.check.manifest import Surroundings, Workload, is_queue, view
 from pulumi_ray.check.part import Part
@@ -39,7 +40,7 @@ def check_manifest(
 ) -> list[Problem]:
     subject = view(document, around)
     groups = subject.groups if isinstance(subject, Workload) else []
-    return apply([subject, *(group.start for group in groups)], ignore)
+    return apply([Manifest(Part(document)), subject, *(group.start for group in groups)], ignore)
 
 
 def check_launcher(document: Json, ignore: Collection[str] = ()) -> list[Problem]:

@@ -225,11 +225,12 @@ def view(document: Json, around: Surroundings) -> Workload | Queue | None:
 def lineage(name: str, queues: Mapping[str, Part]) -> dict[str, Part]:
     """A queue and its ancestors, nearest first, as far as they are known."""
     line: dict[str, Part] = {}
-    while name in queues and name not in line:
+    while name and name in queues and name not in line:
         line[name] = queues[name]
         name = queues[name].at("spec", "parent").text
     return line
 
 
 def children_of(name: str, queues: Mapping[str, Part]) -> dict[str, Part]:
-    return {key: each for key, each in queues.items() if each.at("spec", "parent").text == name}
+    parents = {key: each.at("spec", "parent").text for key, each in queues.items()}
+    return {key: queues[key] for key, parent in parents.items() if name and parent == name}

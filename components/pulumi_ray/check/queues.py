@@ -1,5 +1,6 @@
 """What Volcano's admission webhook refuses in a queue."""
 
+import re
 from collections.abc import Iterator
 
 from pulumi_ray.check.gang import Resources, amounts, total
@@ -19,6 +20,17 @@ _PLACES = {
 
 def _amounts(queue: Part, field: str) -> Resources:
     return amounts(queue.at(*_PLACES[field]))
+
+
+@rule("name", Queue)
+def queue_name(queue: Queue) -> Iterator[Problem]:
+    """A queue's name is a DNS name."""
+    label, metadata = "[a-z0-9]([a-z0-9-]*[a-z0-9])?", queue.root.at("metadata")
+    # A stack file's queue has its name judged as a setting.
+    judged = queue.around.from_files and not metadata.at("generateName")
+    if judged and not re.fullmatch(rf"{label}(\.{label})*", queue.name):
+        message = f"{queue.name!r} cannot be the name of a queue."
+        yield error(metadata.at("name").path, message, "Use lower-case letters, digits and dashes.")
 
 
 @rule("queue-amounts", Queue)

@@ -51,3 +51,5 @@ def commands(script: str) -> Iterator[list[Word]]:
         elif token["end"] and words:
             yield words
             words = []
+    if words:  # a last backslash has taken the newline
+        yield words

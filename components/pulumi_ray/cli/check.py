@@ -83,9 +83,10 @@ def _usable_objects(file: str) -> list[Any]:
     """A file that is named must be of a kind that is known, or a typo would pass for a success."""
     objects = files.objects(file)
     if not any(files.settings_key(each) or is_launcher(each) or "kind" in each for each in objects):
+        cause = "is no" if objects else "is empty or has no keys, so it is no"
         raise Unusable(
             file,
-            "is no stack file with ray:environment, launcher YAML or Kubernetes manifest.",
+            f"{cause} stack file with ray:environment, launcher YAML or Kubernetes manifest.",
             "Check that this is the file you meant.",
         )
     return objects

@@ -97,6 +97,7 @@ ROWS = [
     error("start-flag-value", "--num-gpus", flags(resources="""'{"GPU": 1}'""")),
     error("start-flag-value", "no flag", flags(node_name="my node")),
     error("start-flag-value", "no flag", flags(node_name="it's")),
+    error("start-flag-value", "whole number", flags(num_cpus="one\\")),
     silent("JSON in single quotes", flags(resources="""'{"a": 1}'""")),
     silent("JSON in double quotes", flags(resources=r'"{\"a\": 1}"')),
     silent("variables", flags(num_cpus="$CPUS", memory="$(MEMORY)", node_ip_address="${IP}")),

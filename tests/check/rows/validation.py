@@ -82,6 +82,8 @@ ROWS = [
     error("name", "label", workers(groupName="small ones")),
     error("name", "underscore", workers(groupName="small_ones")),
     silent("capitals in a group's name", workers(groupName="smallOnes")),
+    error("kind-unknown", "Did you mean RayCluster?", {**cluster(), "kind": "Raycluster"}),
+    warning("kind-unknown", "RayFleet", {**cluster(), "kind": "RayFleet"}),
     # Groups
     error("worker-limits", "4 to 3", workers(minReplicas=4)),
     error("worker-limits", "-1", workers(minReplicas=-1)),

@@ -48,6 +48,11 @@ ROWS = [
     error("volcano-operator", "crashes", FIXED, kuberay="1.0.0"),
     silent("replicas", cluster(group(spec={"replicas": 1}), metadata=QUEUED), kuberay="1.0.0"),
     silent("the crash is mended", FIXED, kuberay="1.1.0"),
+    error("kind-unknown", "Did you mean Queue?", {**queue(), "kind": "QUEUE"}),
+    silent("a kind that is not judged", {**queue(), "kind": "PodGroup"}),
+    error("name", "Team A", queue("Team A")),
+    error("name", "''", queue("", deserved={"cpu": 1}), queue(deserved={"cpu": 2})),
+    silent("a dotted name", queue("1.team")),
     # The webhook
     error("queue-amounts", "zero or more", capped(-1)),
     error("queue-amounts", "64GB", queue(capability={"memory": "64GB"})),
