@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pulumi_ray.spec.platform import QueueSpec
 from pulumi_ray.spec.workloads import WorkloadSpec
+from tools import rules
 from tools.models import models, python_type, title
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -44,7 +45,10 @@ def arguments() -> str:
 
 
 def generated() -> dict[Path, str]:
-    return {ROOT / "components/pulumi_ray/args.py": arguments()}
+    return {
+        ROOT / "components/pulumi_ray/args.py": arguments(),
+        ROOT / "docs/rules.md": rules.page(),
+    }
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ class ProbesArgs(TypedDict, total=False):
 
 
 class ExistingNetworkArgs(TypedDict, total=False):
-    vpc_id: Required[Input[str]]
+    vpc_id: Input[str]
     subnet_ids: Required[Input[Sequence[Input[str]]]]
 
 
@@ -174,6 +174,7 @@ class QueueArgs(TypedDict, total=False):
     guarantee: AmountsArgs
     priority: int
     reclaimable: bool
+    manifest: Mapping[str, Any]
 
 
 class SecretKeyArgs(TypedDict, total=False):
@@ -198,6 +199,7 @@ class PodsArgs(TypedDict, total=False):
     priority_class: Input[str]
     pull_secrets: Sequence[Input[str]]
     host_network: bool
+    restricted: bool
     start_params: Mapping[str, Input[str | float | bool]]
     pod_template: Mapping[str, Any]
     ports: PortsArgs
@@ -222,6 +224,7 @@ class WorkerPodsArgs(TypedDict, total=False):
     priority_class: Input[str]
     pull_secrets: Sequence[Input[str]]
     host_network: bool
+    restricted: bool
     start_params: Mapping[str, Input[str | float | bool]]
     pod_template: Mapping[str, Any]
     ports: PortsArgs
@@ -257,6 +260,7 @@ class ClusterArgs(TypedDict, total=False):
     priority_class: Input[str]
     pull_secrets: Sequence[Input[str]]
     host_network: bool
+    restricted: bool
     start_params: Mapping[str, Input[str | float | bool]]
     pod_template: Mapping[str, Any]
     ports: PortsArgs
@@ -308,6 +312,7 @@ class JobArgs(TypedDict, total=False):
     priority_class: Input[str]
     pull_secrets: Sequence[Input[str]]
     host_network: bool
+    restricted: bool
     start_params: Mapping[str, Input[str | float | bool]]
     pod_template: Mapping[str, Any]
     ports: PortsArgs
@@ -366,6 +371,7 @@ class ServiceArgs(TypedDict, total=False):
     priority_class: Input[str]
     pull_secrets: Sequence[Input[str]]
     host_network: bool
+    restricted: bool
     start_params: Mapping[str, Input[str | float | bool]]
     pod_template: Mapping[str, Any]
     ports: PortsArgs

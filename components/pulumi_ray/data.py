@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 Json = dict[str, Any]
+# One volume may be mounted twice, so a mount is known by its path, as it is to Kubernetes.
+NAME_KEYS = ("mountPath", "name", "groupName")
 
 
 def merge(base: Any, over: Any) -> Any:
@@ -13,17 +15,17 @@ def merge(base: Any, over: Any) -> Any:
     """
     if isinstance(base, dict) and isinstance(over, dict):
         return {**base, **{key: merge(base.get(key), item) for key, item in over.items()}}
-    if (under := _by_name(base)) and (above := _by_name(over)):
+    if (under := by_name(base)) and (above := by_name(over)):
         return list(merge(under, above).values())
     return over
 
 
-def _by_name(items: object) -> Json | None:
+def by_name(items: object) -> Json | None:
+    """A list of things that each have a name of their own, as a mapping."""
     if not isinstance(items, list):
         return None
-    # One volume may be mounted twice, so a mount is known by its path, as it is to Kubernetes.
-    names = [
-        dig(item, "mountPath") or dig(item, "name") or dig(item, "groupName") for item in items
+    names: list[Any] = [
+        next(filter(None, (dig(item, key) for key in NAME_KEYS)), None) for item in items
     ]
     if all(isinstance(name, str) for name in names) and len(set(names)) == len(names):
         return dict(zip(names, items, strict=True))

@@ -128,13 +128,13 @@ def test_ignoring_what_is_no_rule(name, capsys):
     assert f"{name} is no rule" in capsys.readouterr().err
 
 
-def test_a_terminal_that_has_only_ascii(file):
+def test_output_is_utf8_whatever_the_locale(file):
     saved(file, cluster(metadata={"name": "d\u00e9mo"}))
     command = [sys.executable, "-m", "pulumi_ray.cli", "check", file]
     env = {**os.environ, "PYTHONIOENCODING": "ascii"}
-    done = subprocess.run(command, capture_output=True, text=True, env=env)
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", env=env)
     assert done.returncode == 1
-    assert r"'d\xe9mo' cannot be the name" in done.stdout
+    assert "'d\u00e9mo' cannot be the name" in done.stdout
 
 
 FAULTY = {

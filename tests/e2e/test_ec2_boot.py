@@ -1,4 +1,4 @@
-"""Two EC2 clusters that really boot, every port custom and the firewall on. The tests run in order."""
+"""Two EC2 clusters that really boot, with custom ports and the firewall on. Tests run in order."""
 
 import base64
 import hashlib
@@ -126,7 +126,8 @@ def test_the_token_and_the_key_stay_secret(new):
     places += [user_data(new, each["InstanceId"]) for each in new.instances()]
     assert not any(secret in place for place in places for secret in (token, key))
     assert "401" in new.run(
-        f"python3 -c \"import requests; print(requests.get('{new.outputs['dashboard_url']}/api/jobs/'))\""
+        "python3 -c 'import requests, sys; print(requests.get(sys.argv[1]))' "
+        f"{new.outputs['dashboard_url']}/api/jobs/"
     )
 
 
@@ -206,7 +207,8 @@ def test_a_worker_runs_a_task_and_a_job_succeeds(request, which):
     versions = "ray --version; python3 --version"
     assert cluster.settings["ray_version"] in cluster.run(versions)
     assert cluster.sandbox.hosts.run(worker, versions).stdout.strip() == cluster.run(versions)
-    job = f"ray job submit --address {cluster.outputs['dashboard_url']} --entrypoint-num-cpus 1 -- echo hello"
+    address = cluster.outputs["dashboard_url"]
+    job = f"ray job submit --address {address} --entrypoint-num-cpus 1 -- echo hello"
     assert "succeeded" in cluster.run(job)
 
 

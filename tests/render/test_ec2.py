@@ -84,10 +84,10 @@ def test_each_group_starts_with_its_own_flags():
         env = {"RAY_NODE_TYPE_NAME": group, "RAY_HEAD_IP": "10.0.0.4", "HOME": "/nonexistent"}
         result = subprocess.run(["bash", "-c", script], env=env, capture_output=True, text=True)
         (line,) = result.stdout.splitlines()
-        return line
+        return set(line.split())
 
-    assert "--address=10.0.0.4:61379 --metrics-export-port=61080" in started("cpu")
-    assert "--address=10.0.0.4:61379 --metrics-export-port=9090" in started("gpu")
+    assert {"--address=10.0.0.4:61379", "--metrics-export-port=61080"} <= started("cpu")
+    assert {"--address=10.0.0.4:61379", "--metrics-export-port=9090"} <= started("gpu")
 
 
 @pytest.mark.parametrize(
@@ -147,3 +147,13 @@ def test_subnets_lie_in_the_vpc_and_never_overlap(address, prefix):
 def test_subnets_stay_where_they_are():
     assert zone_cidrs("10.40.0.0/16", 0) == ("10.40.0.0/19", "10.40.224.0/22")
     assert zone_cidrs("10.40.0.0/16", 2) == ("10.40.64.0/19", "10.40.232.0/22")
+
+
+def test_the_order_of_settings_changes_nothing():
+    def rendered(order):
+        volumes = {key: {"mount_path": f"/{key}", "source": {"emptyDir": {}}} for key in order}
+        flags = dict(zip(order, "12"[:: 1 if order == "ab" else -1], strict=True))
+        changes = {"env": flags, "tags": flags, "kubernetes.clusters.shared.volumes": volumes}
+        return documents(example(changes))
+
+    assert rendered("ab") == rendered("ba")

@@ -47,6 +47,10 @@ def zones(name: str, wanted: int | list[str], opts: Options) -> list[pulumi.Outp
     return [chosen[position] for position in range(count)]
 
 
+def vpc_of(subnet: pulumi.Input[str], opts: Options) -> pulumi.Output[str]:
+    return aws.ec2.get_subnet_output(id=subnet, opts=asking(opts)).vpc_id
+
+
 def machines(name: str, spec: Ec2ClusterSpec, opts: Options) -> dict[str, Machine]:
     """The cluster's instance types. Empty in a preview whose provider is not configured yet."""
     found: dict[str, Machine] = {}

@@ -8,7 +8,7 @@ from pulumi_ray.args import NetworkArgs
 from pulumi_ray.aws import lookups
 from pulumi_ray.component import Component, accept
 from pulumi_ray.inputs import late, restored
-from pulumi_ray.placeholders import concat
+from pulumi_ray.placeholders import concat, first
 from pulumi_ray.render import policies
 from pulumi_ray.render.subnets import zone_cidrs
 from pulumi_ray.spec.network import NetworkSpec
@@ -36,8 +36,9 @@ class RayNetwork(Component):
         super().__init__("RayNetwork", name, spec, opts)
         if existing := spec.existing:
             self._subnet_ids = existing.subnet_ids
+            vpc_id = existing.vpc_id or lookups.vpc_of(restored(first(existing.subnet_ids)), opts)
             self._export(
-                vpc_id=existing.vpc_id, private_subnet_ids=existing.subnet_ids, public_subnet_ids=[]
+                vpc_id=vpc_id, private_subnet_ids=existing.subnet_ids, public_subnet_ids=[]
             )
             return
 

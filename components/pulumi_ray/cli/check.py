@@ -1,7 +1,6 @@
 """`pulumi-ray check`: what would break in stack files, launcher YAML and manifests."""
 
 import argparse
-import io
 import json
 import sys
 from collections import ChainMap
@@ -44,8 +43,6 @@ def run(arguments: argparse.Namespace) -> int:
         own = dict(check.surroundings(objects, arguments.kuberay).queues)
         near = replace(around, queues=ChainMap(own, shared))
         findings += (f for f in judge(file, objects, near) if f.rule not in arguments.ignore)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # findings quote files' own text
     if arguments.format == "json":
         print(json.dumps([finding._asdict() for finding in findings], indent=2))
     else:

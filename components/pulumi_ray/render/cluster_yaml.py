@@ -163,7 +163,7 @@ def _worker_launch(
             "NetworkInterfaces": interfaces,
             "Placement": {"GroupName": deployed.placement_group(name)},
         }
-    tags = [{"Key": key, "Value": value} for key, value in spec.tags.items()]
+    tags = [{"Key": key, "Value": value} for key, value in sorted(spec.tags.items())]
     return present(
         {
             **network,

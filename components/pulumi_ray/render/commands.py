@@ -11,6 +11,7 @@ from pulumi_ray.spec.ports import Role
 
 ENV_FILE = "~/.ray/env"
 INSTALLER = "~/.ray/install.sh"
+PIP_INSTALL = ("python3", "-m", "pip", "install")
 # With any other name, Ray's dashboard probes the metadata addresses of three clouds.
 BOOTSTRAP_CONFIG = "~/ray_bootstrap_config.yaml"
 # Ray's SSH wrapper sets OMP_NUM_THREADS after .bashrc has run, so the file is read again.
@@ -19,8 +20,9 @@ START_PREFIX = f"source {ENV_FILE}; ulimit -n 65536; "
 
 @derived
 def exports(variables: Mapping[str, str]) -> str:
+    """Sorted, as flags are, so that reordering settings does not replace the head."""
     return "".join(
-        f"export {name}={shlex.quote(str(value))}\n" for name, value in variables.items()
+        f"export {name}={shlex.quote(str(variables[name]))}\n" for name in sorted(variables)
     )
 
 
@@ -45,15 +47,13 @@ def setup(spec: Ec2ClusterSpec, node: Ec2Node, role: Role) -> list[str]:
     ]
     if packages := [*spec.pip, *node.pip]:
         # Naming Ray stops a package from moving it to another version on some nodes.
-        commands.append(
-            shell("python3", "-m", "pip", "install", f"ray=={spec.ray_version}", *packages)
-        )
+        commands.append(shell(*PIP_INSTALL, f"ray=={spec.ray_version}", *packages))
     return [*commands, *spec.setup_commands, *node.setup_commands]
 
 
 @derived
 def _ray_start(how: str, flags: Mapping[str, str]) -> str:
-    ours = {flag: value for flag, value in flags.items() if flag not in RESOURCE_FLAGS}
+    ours = {flag: flags[flag] for flag in sorted(flags) if flag not in RESOURCE_FLAGS}
     return " ".join(["ray start", how, *start.shell_flags(ours)])
 
 
@@ -67,10 +67,9 @@ def head_start(spec: Ec2ClusterSpec) -> list[str]:
 def worker_start(spec: Ec2ClusterSpec) -> list[str]:
     # Ray's autoscaler exports both variables. Nothing between here and there may expand them.
     how = f"--address=$RAY_HEAD_IP:{spec.ports.gcs}"
-    groups: Mapping[str, Ec2Node | Ec2ClusterSpec] = spec.workers or {"": spec}
     commands = {
         name: _ray_start(how, start.flags(group.ports, "workers") | group.start_params)
-        for name, group in groups.items()
+        for name, group in spec.workers.items()
     }
     if len(set(commands.values())) == 1:
         return ["ray stop", concat(START_PREFIX, next(iter(commands.values())))]

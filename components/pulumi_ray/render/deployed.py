@@ -14,6 +14,10 @@ def marked(label: str) -> str:
     return placeholder(Unknown(label))
 
 
+def is_marked(text: str) -> bool:
+    return text.startswith("<") and text.endswith(">")
+
+
 class Machine(NamedTuple):
     """An instance type."""
 

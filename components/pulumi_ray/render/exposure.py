@@ -16,9 +16,9 @@ from pulumi_ray.spec.workloads import ServiceSpec, WorkloadSpec
 Span = tuple[int, int]
 
 _NODE_TYPES = {"head": "head", "workers": "worker"}
-_EVERYONE = "0.0.0.0/0"
+EVERYONE = "0.0.0.0/0"
 # For the load balancer controllers of AWS (new and old), Google and Azure.
-_SCHEMES = {
+SCHEMES = {
     "internal": {
         "service.beta.kubernetes.io/aws-load-balancer-scheme": "internal",
         "service.beta.kubernetes.io/aws-load-balancer-internal": "true",
@@ -35,13 +35,13 @@ def load_balancer(spec: ServiceSpec) -> Json | None:
         return None
     ranges = _once_known(spec.allow.get("serve", []), _source_ranges)
     return {
-        "metadata": {"annotations": _SCHEMES[spec.expose]},
+        "metadata": {"annotations": SCHEMES[spec.expose]},
         "spec": {"type": "LoadBalancer", "loadBalancerSourceRanges": ranges},
     }
 
 
 def _source_ranges(sources: Sequence[str]) -> list[object]:
-    return [each for each in sources if kind_of(each) in ("ipv4", "ipv6")] or [_EVERYONE]
+    return [*sorted({each for each in sources if kind_of(each) in ("ipv4", "ipv6")})] or [EVERYONE]
 
 
 def network_policies(name: str, spec: WorkloadSpec, operator: OperatorSpec) -> list[Json]:
@@ -61,7 +61,7 @@ def _policy(name: str, spec: WorkloadSpec, operator: OperatorSpec, role: Role) -
             rules.append(serve)  # a load balancer hides the client's address, so it filters itself
         elif "serve" not in spec.allow:
             rules.append({"from": [{"namespaceSelector": {}}], **serve})
-    for source, spans in _allowed(spec, role).items():
+    for source, spans in sorted(_allowed(spec, role).items()):
         rules += _once_known([source], partial(_rules, spans=spans))
     return {
         "apiVersion": "networking.k8s.io/v1",
@@ -83,7 +83,8 @@ def _allowed(spec: WorkloadSpec, role: Role) -> dict[str, list[Span]]:
         allow |= {port: [*allow.get(port, []), prometheus] for port in METRICS_PORTS}
     workers = {name: spec.ports_of(group) for name, group in spec.workers.items()}
     spans: dict[str, list[Span]] = {}
-    for each in openings(spec.ports, spec.ports_of(spec.head), workers, allow):
+    head = spec.ports_of(spec.head)
+    for each in openings(head, head, workers, allow):
         if each.target == role and each.source not in ROLES:
             spans.setdefault(each.source, []).append(each.span)
     return spans

@@ -11,6 +11,7 @@ QUEUE = "volcano.sh/queue-name"
 PRIORITY = "ray.io/priority-class-name"
 # KubeRay's own labels hold the name of a cluster, which changes for jobs and services.
 WORKLOAD = "pulumi-ray/workload"
+OURS = (QUEUE, PRIORITY, WORKLOAD)
 
 
 def selector(name: str, spec: WorkloadSpec) -> dict[str, str]:

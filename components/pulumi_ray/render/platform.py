@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from pulumi_ray.data import Json, dig, merge, present
+from pulumi_ray.data import Json, dig, merge, override, present
 from pulumi_ray.placeholders import concat
 from pulumi_ray.render.pods import GPU, RESTRICTED, RESTRICTED_POD
 from pulumi_ray.spec.platform import Amounts, OperatorSpec, QueueSpec, VolcanoSpec
@@ -122,9 +122,10 @@ def queue(name: str, spec: QueueSpec) -> Json:
         "deserved": guarantee | _resources(spec.deserved),
         "guarantee": present({"resource": guarantee}),
     }
-    return {
+    derived = {
         "apiVersion": "scheduling.volcano.sh/v1beta1",
         "kind": "Queue",
         "metadata": {"name": name},
         "spec": present(fields),
     }
+    return override(derived, spec.manifest)

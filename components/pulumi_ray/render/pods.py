@@ -16,6 +16,7 @@ from pulumi_ray.spec.workloads import JobSpec, ServiceSpec, WorkloadSpec
 RAY_CONTAINER = "ray"
 GPU = "nvidia.com/gpu"
 OBJECT_STORE_PERCENT = 30
+OPEN_METRICS = {"RAY_AUTH_SKIP_METRICS": "1"}
 
 # With the pod's own context, this meets the `restricted` Pod Security level. KubeRay copies it to
 # the init container that it adds.
@@ -44,7 +45,8 @@ def _shell_word(text: str) -> str:
 
 
 def env(variables: Mapping[str, str]) -> list[Json]:
-    return [{"name": name, "value": literal(value)} for name, value in variables.items()]
+    """Sorted, like every list that is made from a mapping, so that reordering restarts nothing."""
+    return [{"name": name, "value": literal(variables[name])} for name in sorted(variables)]
 
 
 def from_secret(source: SecretKey) -> Json:
@@ -56,11 +58,16 @@ def image(spec: WorkloadSpec, pods: Pods) -> str:
     return pods.image or f"rayproject/ray:{spec.ray_version}-py{python}{'-gpu' if pods.gpu else ''}"
 
 
+def privileges(settings: PodSettings) -> Json:
+    """The part of a container that limits what it may do."""
+    return {"securityContext": RESTRICTED} if settings.restricted else {}
+
+
 def placement(settings: PodSettings) -> Json:
     """The part of a pod spec that says where and as whom it runs."""
     return present(
         {
-            "securityContext": RESTRICTED_POD,
+            "securityContext": RESTRICTED_POD if settings.restricted else None,
             "serviceAccountName": settings.service_account,
             "priorityClassName": settings.priority_class,
             "imagePullSecrets": [{"name": name} for name in settings.pull_secrets],
@@ -74,14 +81,18 @@ def group(spec: WorkloadSpec, pods: Pods, role: Role, kuberay: str, labels: Json
     """What `headGroupSpec` and an entry of `workerGroupSpecs` have in common."""
     template = override(_template(spec, pods, role, kuberay, labels), pods.pod_template)
     flags = start.flags(spec.ports_of(pods), role)
-    # Read after the override, which may have changed it. KubeRay sizes /dev/shm by the limit.
-    if limit := amount(dig(template, "spec", "containers", 0, "resources", "limits", "memory")):
-        flags["object-store-memory"] = str(limit * OBJECT_STORE_PERCENT // 100)
+    flags |= object_store(template)  # after the override, which may have changed the limit
     if pods.resources:
-        flags["resources"] = json.dumps(pods.resources)
+        flags["resources"] = json.dumps(pods.resources, sort_keys=True)
     flags |= pods.start_params
     parameters = {flag: _shell_word(value) for flag, value in flags.items()}
     return present({"rayStartParams": parameters, "labels": pods.labels, "template": template})
+
+
+def object_store(template: object) -> dict[str, str]:
+    """The flag that fits the object store to a pod. KubeRay sizes /dev/shm by the memory limit."""
+    limit = amount(dig(template, "spec", "containers", 0, "resources", "limits", "memory"))
+    return {"object-store-memory": str(limit * OBJECT_STORE_PERCENT // 100)} if limit else {}
 
 
 def _template(spec: WorkloadSpec, pods: Pods, role: Role, kuberay: str, labels: Json) -> Json:
@@ -91,7 +102,9 @@ def _template(spec: WorkloadSpec, pods: Pods, role: Role, kuberay: str, labels: 
         **placement(pods),
         **(host_network if pods.host_network else {}),
         "containers": [_container(spec, pods, role, kuberay)],
-        "volumes": [{"name": name, **volume.source} for name, volume in pods.volumes.items()],
+        "volumes": [
+            {"name": name, **volume.source} for name, volume in sorted(pods.volumes.items())
+        ],
     }
     metadata = {"labels": labels, "annotations": DO_NOT_EVICT if pinned else None}
     return present({"metadata": present(metadata), "spec": present(pod)})
@@ -100,6 +113,7 @@ def _template(spec: WorkloadSpec, pods: Pods, role: Role, kuberay: str, labels: 
 def _container(spec: WorkloadSpec, pods: Pods, role: Role, kuberay: str) -> Json:
     ports, serves = spec.ports_of(pods), isinstance(spec, ServiceSpec)
     size = {"cpu": pods.cpu, "memory": pods.memory, **({GPU: str(pods.gpu)} if pods.gpu else {})}
+    secrets = sorted(pods.secret_env.items())
     mounts = [
         {
             "name": name,
@@ -107,7 +121,7 @@ def _container(spec: WorkloadSpec, pods: Pods, role: Role, kuberay: str) -> Json
             "subPath": volume.sub_path,
             "readOnly": volume.read_only or None,
         }
-        for name, volume in pods.volumes.items()
+        for name, volume in sorted(pods.volumes.items())
     ]
     return present(
         {
@@ -121,18 +135,18 @@ def _container(spec: WorkloadSpec, pods: Pods, role: Role, kuberay: str) -> Json
             ],
             "env": [
                 *env(variables(spec, ports, role, kuberay) | pods.env),
-                *({"name": name, **from_secret(key)} for name, key in pods.secret_env.items()),
+                *({"name": name, **from_secret(key)} for name, key in secrets),
             ],
             "resources": {"requests": size, "limits": size},
             **health.pod_probes(pods.probes, ports, role, spec.ray_version, serves),
-            "securityContext": RESTRICTED,
+            **privileges(pods),
             "volumeMounts": [present(mount) for mount in mounts],
         }
     )
 
 
 def variables(spec: WorkloadSpec, ports: Ports, role: Role, kuberay: str) -> dict[str, str]:
-    open_metrics = {"RAY_AUTH_SKIP_METRICS": "1"} if spec.metrics_lack_token(kuberay) else {}
+    open_metrics = OPEN_METRICS if spec.metrics_lack_token(kuberay) else {}
     return own_variables(start.variables(ports, role, spec.uses_token(kuberay))) | open_metrics
 
 

@@ -10,11 +10,12 @@ import json
 import yaml
 
 from pulumi_ray import remote
-from pulumi_ray.data import Json, dig, present
+from pulumi_ray.data import Json, by_name, dig, present
 from pulumi_ray.placeholders import derived
 from pulumi_ray.render import pods, start
 from pulumi_ray.spec.workloads import JobSpec
 
+CONTAINER = "submitter"
 # KubeRay's defaults.
 RESOURCES = {
     "requests": {"cpu": "500m", "memory": "200Mi"},
@@ -30,17 +31,24 @@ _ARGUMENTS = {
 }
 
 
+def is_wanted(job: object) -> bool:
+    """Whether a RayJob needs a submitter pod, and has brought none of its own."""
+    mode = dig(job, "submissionMode") or "K8sJobMode"
+    own = by_name(dig(job, "submitterPodTemplate", "spec", "containers")) or [CONTAINER]
+    return mode == "K8sJobMode" and CONTAINER in own and bool(dig(job, "rayClusterSpec"))
+
+
 def template(spec: JobSpec, job: Json, token: bool, labels: Json) -> Json:
     """The submitter for `job`, the finished spec of a RayJob."""
     arguments = _arguments({key: job[key] for key in _ARGUMENTS if key in job})
     head = dig(job, "rayClusterSpec", "headGroupSpec", "template", "spec", "containers", 0, "image")
     container = {
-        "name": "submitter",
+        "name": CONTAINER,
         "image": head,
         "command": ["python", "-c", pods.literal(remote.text("submit.py"))],
         "env": pods.env(pods.own_variables(start.auth_variables(token)) | {"JOB": arguments}),
         "resources": RESOURCES,
-        "securityContext": pods.RESTRICTED,
+        **pods.privileges(spec.head),
     }
     return {
         "metadata": present({"labels": labels, "annotations": pods.DO_NOT_EVICT}),

@@ -55,7 +55,7 @@ def _autoscaler(spec: WorkloadSpec, kuberay: str) -> Json:
         "version": "v2",
         "idleTimeoutSeconds": spec.idle_timeout_minutes * 60,
         "env": pods.env(pods.variables(spec, spec.ports, "head", kuberay)),
-        "securityContext": pods.RESTRICTED,
+        **pods.privileges(spec.head),
     }
     can_be_told = versions.AUTOSCALER_GCS_ADDRESS.holds(ray=spec.ray_version, kuberay=kuberay)
     if spec.ports.gcs != Ports().gcs and can_be_told:
@@ -90,8 +90,8 @@ def _job(spec: JobSpec, cluster: Json, kuberay: str, pod_labels: Json) -> Json:
             "rayClusterSpec": cluster,
         }
     )
-    final = override({"spec": job}, spec.manifest).get("spec")
-    if isinstance(final, dict) and final.get("submissionMode", "K8sJobMode") == "K8sJobMode":
+    final = override({"spec": job}, spec.manifest).get("spec", {})
+    if submitter.is_wanted(final):
         token = spec.uses_token(kuberay)
         job["submitterPodTemplate"] = submitter.template(spec, final, token, pod_labels)
     return job

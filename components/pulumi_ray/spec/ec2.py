@@ -10,14 +10,13 @@ from pulumi_ray.problems import Problem, listed
 from pulumi_ray.spec.base import Spec
 from pulumi_ray.spec.flags import RESOURCE_FLAGS
 from pulumi_ray.spec.network import SubnetIds
-from pulumi_ray.spec.shared import SHARED, Node, Scaled, Shared, group_port_problems
+from pulumi_ray.spec.shared import SHARED, Node, Scaled, Shared, StartParams, group_port_problems
 from pulumi_ray.spec.types import (
     INPUT,
     INPUT_LIST,
     Count,
     Positive,
     Raw,
-    StartParams,
     Text,
     Whole,
     aws_id,
@@ -25,6 +24,7 @@ from pulumi_ray.spec.types import (
 )
 
 HEAD = "head"
+GROUP_NAME = r"[A-Za-z0-9][\w.-]{0,62}"  # Ray pastes it into shell commands without quotes
 
 InstanceType = Annotated[
     str, shaped(r"[a-z][a-z0-9-]*\.[a-z0-9-]+", "an instance type", "Write it like m6i.xlarge.")
@@ -54,7 +54,7 @@ ParameterName = Annotated[
 UserName = Annotated[str, shaped("[a-z_][a-z0-9_-]{0,31}", "a user name", "Write it like ubuntu.")]
 
 # Overrides that would bypass what is derived, and the setting to use for each.
-_DERIVED_NODE_CONFIG = {
+DERIVED_NODE_CONFIG = {
     "ImageId": "image",
     "InstanceType": "instance_type",
     "IamInstanceProfile": "iam",
@@ -65,7 +65,7 @@ _DERIVED_NODE_CONFIG = {
     **dict.fromkeys(["SubnetId", "SubnetIds", "PrivateIpAddress"], "subnet_ids"),
     **dict.fromkeys(["SecurityGroupIds", "SecurityGroups"], "security_group_ids"),
 }
-_DERIVED_CLUSTER_CONFIG = {
+DERIVED_CLUSTER_CONFIG = {
     "cluster_name": "the cluster's own name",
     "provider": "network, or the AWS provider's region",
     "auth": "ssh_user",
@@ -122,7 +122,7 @@ class Ec2Node(Node):
 
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
-        yield from _bypasses("node_config", self.node_config, _DERIVED_NODE_CONFIG)
+        yield from _bypasses("node_config", self.node_config, DERIVED_NODE_CONFIG)
         for flag in RESOURCE_FLAGS:
             if not re.fullmatch(r"\d{1,18}", self.start_params.get(flag, "0"), re.ASCII):
                 yield Problem(
@@ -141,7 +141,7 @@ class Ec2Head(Ec2Node):
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
         for key in self.node_config:
-            if key not in (*HEAD_NODE_CONFIG, *_DERIVED_NODE_CONFIG):
+            if key not in (*HEAD_NODE_CONFIG, *DERIVED_NODE_CONFIG):
                 yield Problem(
                     ("node_config", key),
                     "cannot be set on the head, which Pulumi launches, not Ray.",
@@ -217,7 +217,7 @@ class Ec2ClusterSpec(Shared):
         yield from super().problems()
         yield from self.auth_problems()
         yield from group_port_problems(self.ports, self.head, self.workers)
-        yield from _bypasses("cluster_config", self.cluster_config, _DERIVED_CLUSTER_CONFIG)
+        yield from _bypasses("cluster_config", self.cluster_config, DERIVED_CLUSTER_CONFIG)
         if self.token_parameter and not self.uses_token():
             yield Problem(
                 ("token_parameter",),
@@ -225,8 +225,7 @@ class Ec2ClusterSpec(Shared):
                 "Remove it, or set auth: token.",
             )
         for name in self.workers:
-            # Ray pastes the name into shell commands without quotes.
-            if name == HEAD or not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,62}", name, re.ASCII):
+            if name == HEAD or not re.fullmatch(GROUP_NAME, name, re.ASCII):
                 yield Problem(
                     ("workers", name),
                     f"{name!r} cannot be the name of a worker group.",

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 
 from pulumi_ray.problems import Problem
 
+NAME = "[a-z]([a-z0-9-]*[a-z0-9])?"
 LABEL_VALUE = r"([A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?)?"
 LABEL_KEY = r"([a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
 
 
 def name_problems(name: str, what: str, longest: int, because: str) -> Iterator[Problem]:
     """Judge the name of a cluster, group or queue. It ends up in DNS names and shell commands."""
-    if not re.fullmatch("[a-z]([a-z0-9-]*[a-z0-9])?", name):
+    if not re.fullmatch(NAME, name):
         yield Problem(
             (),
             f"{name!r} cannot be the name of {what}.",

@@ -45,8 +45,8 @@ def _zones(value: object) -> int | list[str]:
 class ExistingNetwork(Spec):
     """A VPC of your own."""
 
-    vpc_id: VpcId = Field(examples=["vpc-0123456789abcdef0"])
-    """The VPC."""
+    vpc_id: VpcId | None = None
+    """The VPC. Defaults to that of the first subnet."""
     subnet_ids: SubnetIds = Field(examples=[["subnet-0123456789abcdef0"]])
     """Private subnets with a way out. Heads use the first, and workers try them in order."""
 

@@ -130,6 +130,8 @@ class QueueSpec(Spec):
     """Whether others may take back what it uses above its share. Volcano's default is true."""
     parent: ObjectName | None = None
     """The parent queue, under the `capacity` policy. Only leaves run workloads."""
+    manifest: Raw = {}
+    """Merged over the derived manifest."""
 
     def policy_problems(self, volcano: VolcanoSpec) -> Iterator[Problem]:
         """Fields that Volcano would accept and then ignore."""

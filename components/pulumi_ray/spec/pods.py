@@ -1,6 +1,5 @@
 """The pods of a Ray workload on Kubernetes."""
 
-import itertools
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -9,8 +8,8 @@ from pydantic import Field
 from pulumi_ray.problems import Problem
 from pulumi_ray.quantity import amount
 from pulumi_ray.spec.base import Spec
-from pulumi_ray.spec.ports import CLUSTER_WIDE, RESERVED_ON_WORKERS, PortRange, Ports
-from pulumi_ray.spec.shared import Node, Probes, Scaled
+from pulumi_ray.spec.ports import CLUSTER_WIDE, RESERVED_ON_WORKERS, PortRange, Ports, free_port
+from pulumi_ray.spec.shared import Node, Probes, Scaled, StartParams
 from pulumi_ray.spec.types import (
     INPUT,
     Count,
@@ -20,7 +19,6 @@ from pulumi_ray.spec.types import (
     ObjectName,
     Positive,
     Raw,
-    StartParams,
     Text,
     Value,
     VariableName,
@@ -77,6 +75,8 @@ class PodSettings(Spec):
     """Secrets to pull the image with."""
     host_network: bool = False
     """Use the node's network. Workers then move off the head's ports, so both fit on one node."""
+    restricted: bool = True
+    """Meet the `restricted` Pod Security level, as user 1000. Off for an image that needs root."""
     start_params: StartParams = {}
     """Extra `ray start` flags, without their dashes. `true` gives a flag with no value."""
     pod_template: Raw = {}
@@ -137,16 +137,7 @@ def beside(worker: Ports, head: Ports) -> Ports:
     moved: dict[str, object] = {}
     for name, port in worker.numbers().items():
         if name not in CLUSTER_WIDE and (port in heads or port in head.worker_range):
-            moved[name] = free = next(
-                (
-                    each
-                    for each in itertools.chain(range(port, 65536), range(port, 1023, -1))
-                    if each not in taken
-                    and each not in worker.worker_range
-                    and each not in head.worker_range
-                ),
-                port,
-            )
+            moved[name] = free = free_port(port, taken, [worker.worker_range, head.worker_range])
             taken.add(free)
     if worker.worker_range == head.worker_range:
         moved["worker_range"] = halves(head.worker_range)[1]

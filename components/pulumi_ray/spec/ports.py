@@ -1,7 +1,7 @@
 """Every port that a Ray node listens on: one name, one default and one place to change it."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -156,6 +156,11 @@ LISTENERS = {
 }
 # The same on every node of a cluster: the head's own ports, and Serve's, which it sets only once.
 CLUSTER_WIDE = (*(name for name, listener in LISTENERS.items() if listener.head_only), "serve")
+PORT_FLAGS = (
+    *(listener.flag for listener in LISTENERS.values() if listener.flag),
+    *WORKER_RANGE_FLAGS,
+    "worker-port-list",
+)
 RESERVED_ON_WORKERS = tuple(Ports.model_fields[name].default for name in ("dashboard", "client"))
 
 
@@ -165,3 +170,10 @@ def collisions(ports: Mapping[str, int], worker_range: PortRange) -> Iterator[tu
         if ports[earlier] == ports[later]:
             yield later, earlier
     yield from ((name, "worker_range") for name, port in ports.items() if port in worker_range)
+
+
+def free_port(wanted: int, taken: Collection[int], ranges: Collection[PortRange]) -> int:
+    """The wanted port or the next one that is free; where none is, the wanted one."""
+    nearby = itertools.chain(range(wanted, 65536), range(wanted, 1023, -1))
+    free = (port for port in nearby if port not in taken and not any(port in r for r in ranges))
+    return next(free, wanted)

@@ -4,22 +4,24 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from pulumi_ray import versions
 from pulumi_ray.problems import Problem
 from pulumi_ray.spec.allow import Allow, PortName, exposure_problems
-from pulumi_ray.spec.base import Spec
+from pulumi_ray.spec.base import Invalid, Spec
 from pulumi_ray.spec.names import LABEL_KEY, LABEL_VALUE
 from pulumi_ray.spec.ports import CLUSTER_WIDE, LISTENERS, WORKER_RANGE_FLAGS, Ports
 from pulumi_ray.spec.types import (
     Count,
-    Env,
+    FlagName,
+    FlagValue,
     Positive,
     PythonVersion,
     RayVersion,
-    StartParams,
     Tags,
+    Value,
+    VariableName,
     shaped,
 )
 
@@ -46,6 +48,22 @@ _DERIVED_VARIABLES = {
     "RAY_AUTH_MODE": "auth",
     "RAY_AUTH_TOKEN": "token_parameter on EC2, or token_secret on Kubernetes,",
 }
+
+
+def _not_among(derived: Mapping[str, str]) -> AfterValidator:
+    def validate(name: str) -> str:
+        if name in derived:
+            raise Invalid(
+                "is derived from another setting. Set here, the rest would not follow it.",
+                f"Set {derived[name]} instead.",
+            )
+        return name
+
+    return AfterValidator(validate)
+
+
+Env = dict[Annotated[VariableName, _not_among(_DERIVED_VARIABLES)], Value]
+StartParams = dict[Annotated[FlagName, _not_among(_DERIVED_FLAGS)], FlagValue]
 
 
 class Probes(Spec):
@@ -133,16 +151,6 @@ class Node(Listening):
     """Ray's custom resources on each node."""
     labels: Labels = {}
     """Ray's labels on each node."""
-
-    def problems(self) -> Iterator[Problem]:
-        for key, derived in (("start_params", _DERIVED_FLAGS), ("env", _DERIVED_VARIABLES)):
-            for name in getattr(self, key):
-                if name in derived:
-                    yield Problem(
-                        (key, name),
-                        "is derived from another setting. Set here, the rest would not follow it.",
-                        f"Set {derived[name]} instead.",
-                    )
 
 
 class Scaled(Spec):

@@ -198,18 +198,15 @@ VariableName = Annotated[
         "Use letters, digits and underscores, and do not start with a digit.",
     ),
 ]
-Env = dict[VariableName, Value]
-StartParams = dict[
-    Annotated[
-        str,
-        shaped(
-            "[a-z][a-z0-9_-]*",
-            "the name of a `ray start` flag",
-            "Write it without the leading dashes, like num-cpus.",
-        ),
-    ],
-    Annotated[str, parsed_by(_flag_value, str | float | bool), INPUT],
+FlagName = Annotated[
+    str,
+    shaped(
+        "[a-z][a-z0-9_-]*",
+        "the name of a `ray start` flag",
+        "Write it without the leading dashes, like num-cpus.",
+    ),
 ]
+FlagValue = Annotated[str, parsed_by(_flag_value, str | float | bool), INPUT]
 
 DNS_LABEL = "[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 DnsLabel = Annotated[

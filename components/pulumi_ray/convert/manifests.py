@@ -1,0 +1,108 @@
+"""The environment for a set of manifests."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pulumi_ray import versions
+from pulumi_ray.check.manifest import Queue, Surroundings, Workload, view
+from pulumi_ray.check.part import Part
+from pulumi_ray.check.rules import error
+from pulumi_ray.convert import tidy
+from pulumi_ray.convert.exposure import Companions, owner
+from pulumi_ray.convert.notes import Notes
+from pulumi_ray.convert.queues import queue_settings
+from pulumi_ray.convert.settings import hoist
+from pulumi_ray.convert.workloads import workload_settings
+from pulumi_ray.data import Json, dig, present
+from pulumi_ray.problems import nearest
+from pulumi_ray.render import labels
+from pulumi_ray.spec.names import NAME
+from pulumi_ray.spec.platform import DEFAULT_QUEUE, ROOT_QUEUE
+
+_SECTIONS = {"RayCluster": "clusters", "RayJob": "jobs", "RayService": "services"}
+_COMPANIONS = ("NetworkPolicy", "PodMonitor")
+
+
+def manifests_environment(documents: Sequence[Notes], around: Surroundings) -> Json:
+    companions: dict[object, list[Part]] = {}
+    for root in (Part(each.document) for each in documents):
+        if root.at("kind").text in _COMPANIONS and (key := owner(root.value)):
+            companions.setdefault(key, []).append(root)
+    owners = {owner(each.document) for each in documents if view(each.document, around)}
+
+    sections: dict[str, Json] = {section: {} for section in _SECTIONS.values()}
+    queues: dict[str, tuple[Json, Notes]] = {}
+    operator: Json = {}
+    gangs = False
+    for notes in documents:
+        subject, key = view(notes.document, around), owner(notes.document)
+        if subject is None:
+            if not (key in companions and key in owners):
+                _skip(notes)
+            continue
+        manifest = tidy.as_written(notes.document, notes)
+        found: Json = queues if isinstance(subject, Queue) else sections[_SECTIONS[subject.kind]]
+        name = _name(manifest, found, notes)
+        if isinstance(subject, Queue):
+            queues[name] = manifest, notes
+        elif _is_whole(subject, notes):
+            beside = Companions(companions.get(key, []))
+            found[name] = workload_settings(manifest, around, beside, notes)
+            operator |= beside.operator()
+            gangs |= subject.under_volcano or bool(
+                subject.root.at("metadata", "labels", labels.PRIORITY)
+            )
+
+    workloads = [each for section in sections.values() for each in section.values()]
+    volcano, declared = queue_settings(queues)
+    named = [each.get("queue") for each in workloads] + [q.get("parent") for q in declared.values()]
+    for name in dict.fromkeys(map(str, filter(None, named))):
+        # In a stranger's files a near miss is more likely a typo, and is left for `check` to name.
+        typo = not any(owners) and workloads and nearest(name, queues)
+        if name not in (DEFAULT_QUEUE, ROOT_QUEUE, *declared) and not typo:
+            declared[name] = {"existing": True}
+    first = dig(workloads, 0, "ray_version") or versions.NEWEST_RAY
+    environment = {"ray_version": first} | hoist(
+        workloads, ("ray_version", "python_version", "auth", "ports")
+    )
+    kubernetes = {
+        **hoist(workloads, ["namespace"]),
+        "operator": operator,
+        "volcano": volcano if gangs or declared else {"enabled": False},
+        "queues": declared,
+        **sections,
+    }
+    return environment | {"kubernetes": present(kubernetes)}
+
+
+def _skip(notes: Notes) -> None:
+    root = Part(notes.document)
+    what = f"{root.at('kind').text} {root.at('metadata', 'name').text}".strip() or "this document"
+    notes.dropped((), f"{what} is no Ray workload or Volcano queue. Deploy it as before.")
+
+
+def _name(manifest: Json, taken: Json, notes: Notes) -> str:
+    metadata = Part(manifest).at("metadata")
+    given = metadata.at("name").text or metadata.at("generateName").text
+    name = notes.name(
+        ("metadata", "name"),
+        given,
+        NAME if given not in taken and manifest["kind"] != "Queue" else ".+",
+        taken,
+    )
+    kept = {key: each.value for key, each in metadata.entries.items() if key != "generateName"}
+    manifest["metadata"] = kept | {"name": name}
+    return name
+
+
+def _is_whole(workload: Workload, notes: Notes) -> bool:
+    """Whether each group has a container to read. A job may also have no cluster at all."""
+    groups = [workload.head, *workload.workers]
+    if all(group.container.entries for group in groups) or (
+        workload.kind == "RayJob" and not workload.cluster
+    ):
+        return True
+    message = f"{workload.kind} {workload.name} is left out, since a group has no container."
+    problem = error(workload.cluster.path, message, "Add Ray's, and import it again.")
+    notes.problems.append(replace(problem, rule="group-settings"))
+    return False

@@ -1,0 +1,45 @@
+"""The record of what a conversion did not carry over as it was."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from pulumi_ray.data import Json
+from pulumi_ray.problems import Path, Problem
+
+
+class Note(NamedTuple):
+    verb: Literal["dropped", "changed", "assumed"]
+    path: Path
+    text: str
+
+
+@dataclass
+class Notes:
+    """About one document. A note never quotes a value that could be a secret."""
+
+    document: Json
+    notes: list[Note] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+    def dropped(self, path: Path, why: str) -> None:
+        self.notes.append(Note("dropped", path, why))
+
+    def changed(self, path: Path, how: str) -> None:
+        self.notes.append(Note("changed", path, how))
+
+    def assumed(self, path: Path, what: str) -> None:
+        self.notes.append(Note("assumed", path, what))
+
+    def name(self, path: Path, given: str, pattern: str, taken: Collection[str] = ()) -> str:
+        """The name if it fits the pattern and is free, or else the nearest one that is."""
+        name = given
+        if not re.fullmatch(pattern, name, re.ASCII):
+            words = re.sub("[^a-z0-9]+", "-", name.lower()).lstrip("-0123456789")
+            name = words[:40].rstrip("-") or "main"
+        choices = (name, *(f"{name}-{count + 2}" for count in range(len(taken))))
+        name = next(each for each in choices if each not in taken)
+        if name != given:
+            self.changed(path, f"is now {name}, since {given!r} is taken or cannot be a name.")
+        return name

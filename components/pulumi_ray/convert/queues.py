@@ -1,0 +1,70 @@
+"""The settings of Volcano and its queues."""
+
+from collections.abc import Mapping
+
+from pulumi_ray.check.part import Part
+from pulumi_ray.convert import tidy
+from pulumi_ray.convert.notes import Notes
+from pulumi_ray.convert.settings import residual, said, unlike
+from pulumi_ray.data import Json, present
+from pulumi_ray.render import platform
+from pulumi_ray.render.pods import GPU
+from pulumi_ray.spec.parse import parse
+from pulumi_ray.spec.platform import DEFAULT_QUEUE, ROOT_QUEUE, QueueSpec, VolcanoSpec
+
+_FIELDS = {"cpu": "cpu", "memory": "memory", GPU: "gpu"}
+
+
+def queue_settings(queues: Mapping[str, tuple[Json, Notes]]) -> tuple[Json, Json]:
+    """Volcano's settings, which the queues imply, and the queues' own by name."""
+    read = {name: _read(Part(manifest).at("spec")) for name, (manifest, _) in queues.items()}
+
+    def any_has(key: str) -> bool:
+        return any(key in each for each in read.values())
+
+    nested = any(each.get("parent", ROOT_QUEUE) != ROOT_QUEUE for each in read.values())
+    by_capacity = nested or any_has("deserved") or (any_has("parent") and not any_has("weight"))
+    policy, ignored = ("capacity", "weight") if by_capacity else ("proportion", "parent")
+    for name, (manifest, notes) in queues.items():
+        settings, spec = read[name], Part(manifest).at("spec")
+        if settings.pop(ignored, None) is not None:
+            notes.dropped(("spec", ignored), f"is ignored by the {policy} policy that is implied.")
+            tidy.take(spec.at(ignored), spec)
+        if "reclaimable" in settings:
+            notes.assumed(
+                ("spec", "reclaimable"), "volcano.reclaim is on, or this would be ignored."
+            )
+        if name in (DEFAULT_QUEUE, ROOT_QUEUE):
+            notes.changed((), f"Volcano creates the queue {name} itself, so it is marked existing.")
+            settings["existing"] = True
+            continue
+        rendered = platform.queue(name, parse(QueueSpec, settings)[0])
+        settings |= present({"manifest": residual(rendered, manifest, lambda _: False)})
+    return said(VolcanoSpec, policy=policy, reclaim=any_has("reclaimable")), read
+
+
+def _read(spec: Part) -> Json:
+    guarantee = _texts(spec.at("guarantee", "resource"))
+    return said(
+        QueueSpec,
+        parent=spec.at("parent").text or None,
+        weight=spec.at("weight").value,
+        priority=spec.at("priority").value,
+        reclaimable=spec.at("reclaimable").value,
+        capability=_amounts(_texts(spec.at("capability"))),
+        deserved=_amounts(unlike(_texts(spec.at("deserved")), guarantee)),
+        guarantee=_amounts(guarantee),
+    )
+
+
+def _texts(resources: Part) -> Json:
+    return {name: each.text for name, each in resources.entries.items()}
+
+
+def _amounts(resources: Json) -> Json | None:
+    values = {
+        name: int(text) if str(Part(text).whole) == text else text
+        for name, text in resources.items()
+    }
+    named = {field: values.pop(name) for name, field in _FIELDS.items() if name in values}
+    return present({**named, "other": values}) or None

@@ -1,0 +1,92 @@
+"""The port model and the other settings, from the `ray start` of each node."""
+
+import json
+import re
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from pulumi_ray.check.ray_start import DEFAULT_PORTS, Start
+from pulumi_ray.convert.notes import Notes
+from pulumi_ray.convert.settings import unlike
+from pulumi_ray.data import Json
+from pulumi_ray.spec.ports import (
+    CLUSTER_WIDE,
+    PORT_FLAGS,
+    RESERVED_ON_WORKERS,
+    PortRange,
+    Ports,
+    free_port,
+)
+
+
+class ClusterPorts(NamedTuple):
+    cluster: Json  # what differs from the defaults
+    workers: dict[str, Json]  # what differs from the cluster's
+
+
+def cluster_ports(
+    head: Start,
+    workers: Mapping[str, Start],
+    notes: Notes,
+    serve: int | None = None,
+    taken: Collection[int] = (),
+) -> ClusterPorts:
+    """Stated ports stay. The others are pinned, clear of those and of what is `taken`."""
+    starts = [head, *workers.values()]
+    for start in starts:
+        for flag in start.flags:
+            if flag.name in PORT_FLAGS and not flag.whole:
+                notes.changed(flag.path, "is now pinned: firewalls and probes need a fixed number.")
+    stated = {port.number for start in starts for port in start.ports.values() if port.path}
+    taken = {*taken, *stated}
+    ranges = [_worker_range(start) for start in starts]
+    of_head = _pinned(head, {"serve": serve} if serve else {}, DEFAULT_PORTS, taken, ranges, notes)
+    wide = {name: of_head[name] for name in CLUSTER_WIDE}
+    reserved = {*taken, *RESERVED_ON_WORKERS} - {port.number for port in head.ports.values()}
+    return ClusterPorts(
+        unlike(of_head, Ports().model_dump()),
+        {
+            name: unlike(
+                _pinned(each, wide, of_head, reserved, [_worker_range(each)], notes), of_head
+            )
+            for name, each in workers.items()
+        },
+    )
+
+
+def _pinned(
+    start: Start,
+    fixed: Json,
+    usual: Json,
+    taken: Collection[int],
+    ranges: list[PortRange],
+    notes: Notes,
+) -> Json:
+    ports = {name: port.number for name, port in start.ports.items() if port.path} | fixed
+    for name in (name for name in DEFAULT_PORTS if name not in ports):
+        default = start.port(name)  # None where Ray would pick one at random
+        ports[name] = free_port(default or usual[name], {*taken, *ports.values()}, ranges)
+        if default not in (None, ports[name]):
+            notes.changed(start.path, f"the {name} port is now {ports[name]}: {default} is taken.")
+    span = {"worker_range": _worker_range(start).model_dump()}
+    return {name: ports[name] for name in DEFAULT_PORTS} | span
+
+
+def _worker_range(start: Start) -> PortRange:
+    flag = start.flag("worker-port-list")
+    if listed := [int(port) for port in re.findall(r"\d{1,5}", (flag and flag.value) or "")]:
+        return PortRange.model_construct(first=min(listed), last=max(listed))
+    return start.worker_range or PortRange()
+
+
+def json_object(text: str | None) -> Json | None:
+    try:
+        value = json.loads(text or "")
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def is_derived(flag: str, value: str | None) -> bool:
+    """Whether the port model gives this flag."""
+    return flag in PORT_FLAGS or (flag, value) == ("dashboard-host", "0.0.0.0")

@@ -1,0 +1,172 @@
+import pytest
+import yaml
+
+from tests.convert.support import imported
+from tests.support import changed, documents
+
+LAUNCHER = yaml.safe_load("""
+cluster_name: Train_1
+max_workers: 10
+provider:
+  type: aws
+  region: eu-west-1
+  use_internal_ips: true
+  cache_stopped_nodes: false
+  security_group:
+    IpPermissions:
+      - {IpProtocol: tcp, FromPort: 8280, ToPort: 8280, IpRanges: [{CidrIp: 10.8.0.0/16}]}
+auth: {ssh_user: ec2-user}
+head_node_type: control
+available_node_types:
+  control:
+    resources: {CPU: 0}
+    node_config: &launch
+      InstanceType: m6i.large
+      ImageId: ami-01
+      SubnetIds: [subnet-01, subnet-02]
+      SecurityGroupIds: [sg-01]
+      IamInstanceProfile: {Arn: "arn:aws:iam::123456789012:instance-profile/ray/head"}
+      TagSpecifications: [{ResourceType: instance, Tags: [{Key: team, Value: ml}]}]
+  gpu:
+    min_workers: 1
+    max_workers: 4
+    resources: {fast: 1}
+    node_config:
+      <<: *launch
+      InstanceType: g5.xlarge
+      IamInstanceProfile: {Name: workers}
+      InstanceMarketOptions: {MarketType: spot, SpotOptions: {MaxPrice: "1.5"}}
+      BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 300}}]
+setup_commands:
+  - pip install -U "ray[default]==2.55.1"
+  - echo "$HOME" `id` > 'a b'
+head_start_ray_commands:
+  - ray stop
+  - >-
+    ulimit -n 65536; A='x y' ray start --head --port=7000 --dashboard-port 8280
+    --autoscaling-config=~/ray_bootstrap_config.yaml --disable-usage-stats
+worker_start_ray_commands:
+  - ray start --address=$RAY_HEAD_IP:7000 --labels=pool=a --resources='{"b":2}'
+""")
+HEAD, GPU = (f"available_node_types.{name}" for name in ("control", "gpu"))
+
+
+def test_everything_becomes_a_field_or_an_override():
+    result = imported(LAUNCHER)
+    assert result.status == 0
+    assert yaml.safe_load(result.out)["config"]["aws:region"] == "eu-west-1"
+    cluster = {
+        "ssh_user": "ec2-user",
+        "iam": {"head_profile": "head", "worker_profile": "workers"},
+        "image": "ami-01",
+        "setup_commands": ["""echo "$HOME" `id` > 'a b'"""],
+        "security_group_ids": ["sg-01"],
+        "head": {
+            "instance_type": "m6i.large",
+            "env": {"A": "x y"},
+            "start_params": {"disable-usage-stats": "true", "num-cpus": 0},
+        },
+        "workers": {
+            "gpu": {
+                "instance_type": "g5.xlarge",
+                "min": 1,
+                "max": 4,
+                "spot": True,
+                "disk_gib": 300,
+                "resources": {"b": 2, "fast": 1},
+                "labels": {"pool": "a"},
+                "node_config": {"InstanceMarketOptions": {"SpotOptions": {"MaxPrice": "1.5"}}},
+            }
+        },
+        "cluster_config": {"max_workers": 10},
+    }
+    assert result.settings == {
+        "ray_version": "2.55.1",
+        "auth": "none",
+        "ports": {"gcs": 7000, "dashboard": 8280},
+        "tags": {"team": "ml"},
+        "allow": {"dashboard": ["10.8.0.0/16"]},
+        "network": {"existing": {"subnet_ids": ["subnet-01", "subnet-02"]}},
+        "ec2": {"clusters": {"train-1": cluster}},
+    }
+    assert " dropped: " not in result.err
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "said"),
+    [
+        ("file_mounts", {"/app": "./app"}, "dropped: file_mounts./app"),
+        (
+            "provider.aws_credentials",
+            {"aws_secret_access_key": "hunter2"},
+            "dropped: provider.aws_",
+        ),
+        ("auth.ssh_proxy_command", "ssh hunter2", "dropped: auth.ssh_proxy_command"),
+        ("docker", {"image": "rayproject/ray:2.55.1", "container_name": "r"}, "dropped: docker"),
+        (f"{GPU}.node_config.UserData", "hunter2", f"dropped: {GPU}.node_config.UserData"),
+        (f"{GPU}.idle_timeout_s", 5, f"dropped: {GPU}.idle_timeout_s"),
+        (f"{GPU}.resources.half", 0.5, "resources.half expected a whole number"),
+        (f"{HEAD}.node_config.Monitoring", {"Enabled": True}, f"dropped: {HEAD}.node_config.Mon"),
+        ("initialization_commands", ["true"], "changed: initialization_commands[0]"),
+        ("setup_commands", ["pip install ray[tune]==2.9.0 a"], "now installs Ray 2.51.1"),
+        ("worker_start_ray_commands", ["cd /a && ray start --address=$RAY_HEAD_IP:7000"], "`cd "),
+        ("worker_start_ray_commands", ["ray start --address=:7000"], "mended: "),
+        ("worker_start_ray_commands", ["ray start --address=$RAY_HEAD_IP:7000", "a"], "dropped: "),
+        ("worker_start_ray_commands", ["ray start --node-name=$(id)"], "--node-name: its value"),
+    ],
+)
+def test_nothing_is_lost_silently(path, value, said):
+    result = imported(changed(LAUNCHER, {path: value}))
+    assert result.status == 0, result.err
+    assert said in result.err
+    assert "hunter2" not in result.out + result.err
+    assert documents(result.settings)
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "said"),
+    [
+        ("docker", {"image": "example/own:1", "container_name": "r"}, "Docker is not supported"),
+        (f"{GPU}.min_workers", 5, "[worker-limits]"),
+        (f"{GPU}.node_config.InstanceType", None, "has no InstanceType"),
+        (
+            "provider.security_group.IpPermissions",
+            [{"IpProtocol": "-1", "IpRanges": [{"CidrIp": "0.0.0.0/0"}]}],
+            "allow_public",
+        ),
+    ],
+)
+def test_a_fault_that_stays_is_an_error_and_the_stack_file_is_still_printed(path, value, said):
+    result = imported(changed(LAUNCHER, {path: value}))
+    assert result.status == 1
+    assert any(
+        said in each and ": error: " in each for each in result.err.replace("\n  ", " ").split("\n")
+    )
+    assert result.settings["ec2"]
+
+
+def test_a_file_from_before_node_types():
+    old = {key: LAUNCHER[key] for key in ("cluster_name", "provider", "max_workers")}
+    nodes = {"head_node": {"InstanceType": "m5.xlarge"}, "worker_nodes": {}, "min_workers": 3}
+    cluster = imported(old | nodes).settings["ec2"]["clusters"]["train-1"]
+    assert cluster == {
+        "head": {"instance_type": "m5.xlarge"},
+        "workers": {"workers": {"instance_type": "m5.large", "min": 3, "max": 10}},
+    }
+
+
+def test_quoted_numbers_and_booleans_change_nothing():
+    quoted = {"max_workers": "10", f"{GPU}.min_workers": "1", f"{GPU}.resources.fast": "1"}
+    assert imported(changed(LAUNCHER, quoted | {"provider.use_internal_ips": "true"})) == imported(
+        LAUNCHER
+    )
+
+
+@pytest.mark.parametrize(
+    "documents",
+    [[changed(LAUNCHER, {"provider.type": "gcp"})], [LAUNCHER, LAUNCHER], [{"a": 1}], [""]],
+)
+def test_unusable_input(documents):
+    result = imported(*documents)
+    assert (result.status, result.out) == (2, "")
+    assert ": error: " in result.err

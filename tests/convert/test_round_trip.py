@@ -1,0 +1,47 @@
+"""Whatever valid settings render passes `check`, and imports back to settings that render it."""
+
+import pytest
+import yaml
+from hypothesis import assume, given
+
+from tests.convert import strategies
+from tests.convert.support import imported, piped
+from tests.support import COMPLETE, EXAMPLE, problems, render, settings_of
+
+
+def loaded(files):
+    return {
+        name: text if name.endswith("user-data") else yaml.load(text.encode(), yaml.CSafeLoader)
+        for name, text in files.items()
+    }
+
+
+def comes_back(files):
+    texts = [text for name, text in files.items() if name.endswith(".yaml")]
+    checked = piped("check", *texts)
+    assert checked.status == 0, checked.out
+    result = imported(*texts)
+    assert result.status == 0, result.err
+    assert " dropped: " not in result.err
+    assert loaded(render(result.settings)) == loaded(files)
+
+
+@given(strategies.on_ec2)
+def test_on_ec2(settings):
+    assume(not problems(settings))
+    comes_back(render(settings))
+
+
+@given(strategies.on_kubernetes)
+def test_on_kubernetes(settings):
+    assume(not problems(settings))
+    comes_back(render(settings))
+
+
+@pytest.mark.parametrize("stack", [EXAMPLE, COMPLETE], ids=lambda path: path.name)
+def test_whole_stack_files(stack):
+    files = render(settings_of(stack))
+    comes_back({name: text for name, text in files.items() if name.startswith("kubernetes/")})
+    comes_back(
+        {f"ec2/main/{name}": files[f"ec2/train/{name}"] for name in ("cluster.yaml", "user-data")}
+    )
