@@ -11,20 +11,21 @@ shell: $(READY)  ## a shell in which `pulumi` talks to the sandbox
 	@$(BIN)/python -m sandbox shell
 
 test: $(READY)  ## every test
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 quick: $(READY)  ## the tests that start no server
-	$(BIN)/pytest -m "not e2e"
+	$(BIN)/pytest -n 2 -m "not e2e"
 
 lint: $(READY)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 bench: $(READY)  ## the figures in docs/speed.md
 	$(BIN)/python -m tools.bench
 
-generate: $(READY)  ## rewrite the files that are derived from the models
+generate: $(READY)  ## rewrite the files that are derived from the models and the rules
 	$(BIN)/python -m tools.generate
 
 $(READY): pyproject.toml

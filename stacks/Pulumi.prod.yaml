@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../docs/stack.schema.json
 # Training on EC2, and shared queues on a Kubernetes cluster that you already have.
 config:
   aws:region: eu-west-1

@@ -1,21 +1,39 @@
 """Small builders that many tests share."""
 
+import io
 import re
+import sys
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
 
 import yaml
 
+from pulumi_ray.cli import main
 from pulumi_ray.data import merge
 from pulumi_ray.problems import dotted, errors
 from pulumi_ray.render.deployed import Deployed, Image, Machine
 from pulumi_ray.render.environment import rendered_files
 from pulumi_ray.review import environment_problems, load
 from pulumi_ray.spec.environment import EnvironmentSpec
+from pulumi_ray.yamltext import to_yaml
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
 EXAMPLE = DATA / "Pulumi.example.yaml"
 COMPLETE = DATA / "Pulumi.complete.yaml"
+PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")])
+
+
+def snippets(language):
+    """The manual's code blocks, by page and position."""
+    blocks = re.compile(f"^```{language}\n(.*?)^```", re.MULTILINE | re.DOTALL)
+    return {
+        f"{page.relative_to(ROOT)}-{number}": text
+        for page in PAGES
+        for number, text in enumerate(blocks.findall(page.read_text()))
+    }
 
 
 def settings_of(stack_file):
@@ -135,3 +153,26 @@ def complete_in(sandbox):
         settings_of(COMPLETE),
         {"network.existing": existing, "allow.dashboard": sources, "kubernetes.context": "sandbox"},
     )
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def settings(self):
+        return yaml.safe_load(self.out)["config"]["ray:environment"]
+
+
+def piped(command, *documents, flags=()):
+    """Run a command on standard input. A document is text or data."""
+    text = "---\n".join(each if isinstance(each, str) else to_yaml(each) for each in documents)
+    stdin, out, err = io.TextIOWrapper(io.BytesIO(text.encode())), io.StringIO(), io.StringIO()
+    with patch.object(sys, "stdin", stdin), redirect_stdout(out), redirect_stderr(err):
+        status = main([command, "-", *flags])
+    return Result(status, out.getvalue(), err.getvalue())
+
+
+def imported(*documents):
+    return piped("import", *documents)

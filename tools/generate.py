@@ -1,12 +1,13 @@
 """Writes the files that are derived from the models and the rules: `make generate`."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 from pulumi_ray.spec.platform import QueueSpec
 from pulumi_ray.spec.workloads import WorkloadSpec
-from tools import rules
+from tools import reference, rules, schema
 from tools.models import models, python_type, title
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -44,10 +45,19 @@ def arguments() -> str:
     ).stdout
 
 
+def _with_table(page: Path, table: str) -> str:
+    """A page that is written by hand, but for the table under its marker."""
+    marked = r"(<!-- `make generate` writes this table\. -->\n\n)(\|.*\n)*"
+    return re.sub(marked, lambda found: found[1] + table, page.read_text(encoding="utf-8"))
+
+
 def generated() -> dict[Path, str]:
     return {
         ROOT / "components/pulumi_ray/args.py": arguments(),
         ROOT / "docs/rules.md": rules.page(),
+        ROOT / "docs/reference.md": reference.page(),
+        ROOT / "docs/stack.schema.json": schema.text(),
+        ROOT / "docs/ports.md": _with_table(ROOT / "docs/ports.md", reference.ports_table()),
     }
 
 

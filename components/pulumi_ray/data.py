@@ -1,6 +1,6 @@
 """Nested dicts and lists: how they are merged, pruned and read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 Json = dict[str, Any]
@@ -61,3 +61,20 @@ def dig(value: Any, *path: str | int) -> Any:
         else:
             return None
     return value
+
+
+def differences(old: Any, new: Any, into_lists: bool = True) -> Iterator[tuple[str | int, ...]]:
+    """The paths of the innermost values that differ. A missing mapping counts as an empty one."""
+    steps: Iterable[str | int] = ()
+    if old == new:
+        return
+    if isinstance(old, dict | None) and isinstance(new, dict | None):
+        steps = {**(old or {}), **(new or {})}
+    elif into_lists and isinstance(old, list) and isinstance(new, list):
+        steps = range(max(len(old), len(new)))
+    inner = [
+        (step, *path)
+        for step in steps
+        for path in differences(dig(old, step), dig(new, step), into_lists)
+    ]
+    yield from inner or [()]

@@ -8,9 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pulumi_ray.data import dig
-from tests.convert.support import imported, piped
 from tests.convert.test_launcher import LAUNCHER
-from tests.support import COMPLETE, DATA, documents, settings_of
+from tests.support import COMPLETE, DATA, documents, imported, piped, settings_of
 
 CASES = sorted(path.parent for path in DATA.glob("cases/*/bad.yaml"))
 # Where only the user can say what was meant.

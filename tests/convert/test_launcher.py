@@ -1,8 +1,7 @@
 import pytest
 import yaml
 
-from tests.convert.support import imported
-from tests.support import changed, documents
+from tests.support import changed, documents, imported
 
 LAUNCHER = yaml.safe_load("""
 cluster_name: Train_1

@@ -5,8 +5,7 @@ import yaml
 
 from pulumi_ray.data import dig, merge
 from pulumi_ray.quantity import amount
-from tests.convert.support import imported
-from tests.support import container, documents
+from tests.support import container, documents, imported
 
 IMAGE = "rayproject/ray:2.55.1"
 

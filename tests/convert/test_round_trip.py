@@ -5,8 +5,7 @@ import yaml
 from hypothesis import assume, given
 
 from tests.convert import strategies
-from tests.convert.support import imported, piped
-from tests.support import COMPLETE, EXAMPLE, problems, render, settings_of
+from tests.support import COMPLETE, EXAMPLE, imported, piped, problems, render, settings_of
 
 
 def loaded(files):

@@ -1,5 +1,4 @@
-from tests.convert.support import imported
-from tests.support import documents
+from tests.support import documents, imported
 
 
 def test_upstreams_samples_import_to_what_the_api_server_accepts(sandbox, upstream):

@@ -19,6 +19,15 @@ def _version(text: str) -> str:
     return text.removeprefix("v")
 
 
+def _operations(text: str) -> list[str]:
+    from pulumi_ray.diff.preview import OPS
+
+    given = [each.strip() for each in text.split(",") if each.strip()]
+    if not set(given) <= set(OPS):
+        raise argparse.ArgumentTypeError(f"use {', '.join(OPS)}, with commas between them")
+    return given
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="pulumi-ray",
@@ -51,6 +60,17 @@ def _parser() -> argparse.ArgumentParser:
     render = command("render", "render", "Write the files that a stack file deploys.")
     render.add_argument("stack_file", metavar="STACK_FILE")
     render.add_argument("--out", required=True, type=Path, metavar="DIR")
+
+    diff = command("diff", "diff", "Turn `pulumi preview --json` into Markdown for a pull request.")
+    diff.add_argument("preview_json", metavar="PREVIEW_JSON", help="a file, or - for stdin")
+    diff.add_argument(
+        "--fail-on",
+        type=_operations,
+        action="extend",
+        default=[],
+        metavar="OPS",
+        help="exit with 1 if the preview has one of these, such as replace,delete",
+    )
     return parser
 
 

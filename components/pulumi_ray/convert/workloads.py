@@ -17,16 +17,12 @@ from pulumi_ray.problems import Path
 from pulumi_ray.render import pods, submitter
 from pulumi_ray.render.workloads import workload as rendered_workload
 from pulumi_ray.spec.parse import parse
-from pulumi_ray.spec.platform import OperatorSpec, Platform, VolcanoSpec
+from pulumi_ray.spec.platform import Platform
 from pulumi_ray.spec.pods import Pods
 from pulumi_ray.spec.shared import Firewall
-from pulumi_ray.spec.workloads import ClusterSpec, JobSpec, ServiceSpec, WorkloadSpec
+from pulumi_ray.spec.workloads import WORKLOADS, ClusterSpec, JobSpec, WorkloadSpec
 
-_MODELS: dict[str, type[WorkloadSpec]] = {
-    model.kind: model for model in (ClusterSpec, JobSpec, ServiceSpec)
-}
 _KUBERAY_IDLE_SECONDS = 60
-_PLATFORM = Platform(OperatorSpec(), VolcanoSpec())
 
 
 def workload_settings(
@@ -37,7 +33,7 @@ def workload_settings(
     if not ours:
         tidy.mend(Workload(Part(manifest), around), notes)
     workload = Workload(Part(manifest), around)
-    model = _MODELS[workload.kind]
+    model = WORKLOADS[workload.kind]
     ports = _ports(workload, notes)
     settings = _versions(workload, ours, notes)
     tags = {"tags": companions.tags(workload.root)}
@@ -185,8 +181,8 @@ def _add_overrides(
     workload: Workload, settings: Json, nodes: Json, ours: bool, notes: Notes
 ) -> None:
     def render() -> tuple[WorkloadSpec, Workload]:
-        spec = parse(_MODELS[workload.kind], settings | nodes)[0]
-        manifest = tidy.plain(rendered_workload(workload.name, spec, _PLATFORM))
+        spec = parse(WORKLOADS[workload.kind], settings | nodes)[0]
+        manifest = tidy.plain(rendered_workload(workload.name, spec, Platform()))
         return spec, Workload(Part(manifest), workload.around)
 
     def deletes(path: Path) -> bool:

@@ -1,9 +1,12 @@
 """Makes edits take effect which KubeRay would accept and then not apply."""
 
+import copy
 import json
+import re
 
-from pulumi_ray.data import Json, dig, merge, present
+from pulumi_ray.data import Json, differences, dig, merge, present
 from pulumi_ray.placeholders import derived
+from pulumi_ray.problems import dotted
 from pulumi_ray.render import labels
 
 UNWATCHED = "pulumi-ray/unwatched"
@@ -36,6 +39,30 @@ def replacing_paths(manifest: Json) -> list[str]:
         # A removed group, whose pods KubeRay would leave running.
         f"spec.workerGroupSpecs[{groups}]" if groups else "spec.workerGroupSpecs",
     ]
+
+
+def replaces(old: Json, new: Json) -> bool:
+    """Whether Pulumi, given `replacing_paths`, replaces a workload for this edit."""
+    patterns = (re.escape(re.sub(r'\["(.*)"\]', r".\1", path)) for path in replacing_paths(new))
+    forcing = re.compile(f"({'|'.join(patterns)})($|[.[])".replace(r"\*", r"\d+"))
+    old, new = _without_new_groups(old, new, "spec")
+    return any(forcing.match(dotted(path)) for path in differences(old, new))
+
+
+def upgrades(old: Json, new: Json) -> bool:
+    """Whether KubeRay moves a service to a new cluster for this edit."""
+    place = ("spec", "rayClusterConfig")
+    before, after = (dig(each, *place) for each in _without_new_groups(old, new, *place))
+    return bool(before != after)
+
+
+def _without_new_groups(old: Json, new: Json, *place: str) -> tuple[Json, Json]:
+    """Groups that are added at the end are started in place."""
+    new = copy.deepcopy(new)
+    before, after = (dig(each, *place, "workerGroupSpecs") for each in (old, new))
+    if isinstance(before, list) and isinstance(after, list):
+        del after[len(before) :]
+    return old, new
 
 
 def noticed(manifest: Json) -> Json:

@@ -155,6 +155,6 @@ class QueueSpec(Spec):
 class Platform:
     """All that a workload knows of the cluster that it runs on."""
 
-    operator: OperatorSpec
-    volcano: VolcanoSpec
+    operator: OperatorSpec = field(default_factory=OperatorSpec)
+    volcano: VolcanoSpec = field(default_factory=VolcanoSpec)
     queues: Mapping[str, QueueSpec] = field(default_factory=dict)

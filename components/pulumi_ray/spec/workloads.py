@@ -223,3 +223,8 @@ class ServiceSpec(WorkloadSpec):
                 "Set ports.serve instead.",
                 rule="serve-port",
             )
+
+
+WORKLOADS: dict[str, type[WorkloadSpec]] = {
+    model.kind: model for model in (ClusterSpec, JobSpec, ServiceSpec)
+}

@@ -1,0 +1,39 @@
+"""`pulumi-ray diff`: a preview as Markdown for a pull request."""
+
+import argparse
+import json
+
+from pulumi_ray.check.part import NOTHING, Part
+from pulumi_ray.cli import files
+from pulumi_ray.diff.preview import Preview
+from pulumi_ray.diff.report import blocked_by, report
+
+_MOST_BYTES = 256 * 2**20
+_FIX = "Give it all that `pulumi preview --json` prints on standard output."
+
+
+def run(arguments: argparse.Namespace) -> int:
+    try:
+        preview = _read(arguments.preview_json)
+        print(report(preview, arguments.fail_on), end="")
+    except (files.Unusable, RecursionError) as error:
+        # Pulumi prints nothing when it cannot even start, and the comment must not look clean.
+        print(report(Preview(NOTHING)), end="")
+        if isinstance(error, files.Unusable):
+            raise
+        raise files.Unusable(arguments.preview_json, "is nested too deeply.", _FIX) from None
+    return files.ERRORS if preview.failed or blocked_by(preview, arguments.fail_on) else files.FINE
+
+
+def _read(file: str) -> Preview:
+    content = files.read(file, _MOST_BYTES)
+    if len(content) > _MOST_BYTES:
+        raise files.Unusable(file, f"is larger than {_MOST_BYTES >> 20} MiB.", "Split the stack.")
+    try:
+        root = Part(json.loads(content))
+    except ValueError as error:
+        cause = "is empty." if not content.strip() else f"is not JSON: {error}."
+        raise files.Unusable(file, cause, _FIX, getattr(error, "lineno", None)) from None
+    if not root.entries.keys() & {"steps", "diagnostics", "changeSummary"}:
+        raise files.Unusable(file, "is not a preview.", _FIX)
+    return Preview(root)

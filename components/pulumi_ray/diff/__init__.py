@@ -1,0 +1,1 @@
+"""Tells a reviewer what a `pulumi preview --json` means for Ray."""

@@ -1,0 +1,81 @@
+"""Which setting replaces or restarts a cluster.
+
+Each changed setting is applied alone to the old settings, and the result is rendered. So there is
+no second list of what is disruptive, to drift from the one that the components go by.
+"""
+
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from pulumi_ray.data import Json, differences, dig
+from pulumi_ray.diff.preview import Step
+from pulumi_ray.problems import Path
+from pulumi_ray.render import updates
+from pulumi_ray.render.cluster_yaml import cluster_config
+from pulumi_ray.render.deployed import Deployed
+from pulumi_ray.render.workloads import workload
+from pulumi_ray.spec.ec2 import Ec2ClusterSpec
+from pulumi_ray.spec.parse import parse
+from pulumi_ray.spec.platform import Platform
+from pulumi_ray.spec.workloads import WORKLOADS
+
+
+class Cause(NamedTuple):
+    path: Path
+    old: object
+    new: object
+
+
+def causes(component: Step) -> Iterator[Cause]:
+    old, new = (each.at("settings").value for each in (component.old, component.new))
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return
+    disrupts = _judge(component.type.rpartition(":")[2], old)
+    for path, heirs in _settings_changed(old, new).items():
+        if disrupts(_with(old, new, heirs)):
+            yield Cause(path, dig(old, *path), dig(new, *path))
+
+
+def _judge(kind: str, old: Json) -> Callable[[Json], bool]:
+    def boot_settings(settings: Json) -> object:
+        return cluster_config(parse(Ec2ClusterSpec, settings)[0], Deployed())["metadata"][
+            "boot_settings"
+        ]
+
+    def manifest(settings: Json) -> Json:
+        return workload("any", parse(WORKLOADS[kind], settings)[0], Platform())
+
+    if kind in WORKLOADS:
+        before = manifest(old)
+        return lambda new: (
+            updates.replaces(before, after := manifest(new)) or updates.upgrades(before, after)
+        )
+    booted = boot_settings(old)
+    return lambda new: boot_settings(new) != booted
+
+
+def _settings_changed(old: Json, new: Json) -> dict[Path, list[Path]]:
+    """Each changed setting, with the places in the head and the groups that inherited it."""
+    changed: dict[Path, list[Path]] = {}
+    paths = dict.fromkeys(differences(old, new, into_lists=False))
+    for path in paths:
+        if path[0] == "workers" and None in (dig(old, *path[:2]), dig(new, *path[:2])):
+            changed[path[:2]] = [path[:2]]  # a whole group comes or goes
+            continue
+        own = path[1:] if path[0] == "head" else path[2:] if path[0] == "workers" else path
+        inherited = own in paths and dig(new, *own) == dig(new, *path)
+        changed.setdefault(own if inherited else path, []).append(path)
+    return changed
+
+
+def _with(old: Json, new: Json, paths: list[Path]) -> Json:
+    settings = copy.deepcopy(old)
+    for *steps, key in paths:
+        holder: Any = settings
+        for step in steps:
+            holder = holder.setdefault(step, {})
+        holder.pop(key, None)
+        if (value := dig(new, *steps, key)) is not None:
+            holder[key] = value
+    return settings

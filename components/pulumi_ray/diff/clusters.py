@@ -1,0 +1,89 @@
+"""The Ray clusters that a preview touches, on EC2 and on Kubernetes."""
+
+from dataclasses import dataclass
+
+from pulumi_ray import versions, yamlfile
+from pulumi_ray.check.manifest import CLUSTER_SPEC, Surroundings, Workload
+from pulumi_ray.check.part import NOTHING, Part
+from pulumi_ray.diff.markdown import code
+from pulumi_ray.diff.preview import UNKNOWN, Preview, Step, name_in
+from pulumi_ray.render.user_data import CLUSTER_YAML
+
+ANY_WORKLOAD = "|".join(CLUSTER_SPEC)
+
+
+@dataclass(frozen=True)
+class Ec2Change:
+    name: str
+    component: Step | None
+    head: Step | None
+    old_yaml: str
+    new_yaml: str
+
+    @property
+    def title(self) -> str:
+        return ec2_title(self.name)
+
+
+def ec2_title(name: str) -> str:
+    return f"EC2 cluster {code(name)}"
+
+
+def ec2_changes(preview: Preview) -> list[Ec2Change]:
+    heads, files = {}, {}
+    for step in preview.steps:
+        if step.is_under("Ec2RayCluster", "ec2/instance:Instance"):
+            heads[step.parent] = step
+        elif (
+            step.is_under("Ec2RayCluster", "Objectv2")
+            and step.inputs.at("key").text == CLUSTER_YAML
+        ):
+            files[step.parent] = step
+    components = [step.urn for step in preview.steps if step.type == "ray:index:Ec2RayCluster"]
+    changes = []
+    for urn in dict.fromkeys([*components, *heads, *files]):
+        component, live = preview.by_urn.get(urn), files.get(urn)
+        old, new = _both(live, "content")
+        # One unknown id makes the whole file unknown. The component has it with placeholders.
+        if not live or new == UNKNOWN:
+            old, new = _both(component, "clusterYaml")
+        changes.append(Ec2Change(name_in(urn), component, heads.get(urn), old, new))
+    return changes
+
+
+def _both(step: Step | None, key: str) -> tuple[str, str]:
+    return (step.old.at(key).text, step.new.at(key).text) if step else ("", "")
+
+
+def parsed(text: str) -> Part:
+    try:
+        return Part(text).parsed()
+    except yamlfile.Unreadable:
+        return NOTHING
+
+
+def workload_steps(preview: Preview) -> list[Step]:
+    return [
+        step
+        for step in preview.steps
+        if any(step.is_under(k, f"ray.io/v1:{k}") for k in CLUSTER_SPEC)
+    ]
+
+
+def queue_steps(preview: Preview) -> list[Step]:
+    return [step for step in preview.steps if step.is_under("VolcanoQueue", ":Queue")]
+
+
+def workload_of(inputs: Part) -> Workload | None:
+    known = inputs.at("kind").text in CLUSTER_SPEC
+    return Workload(inputs, Surroundings(versions.DEFAULT_KUBERAY, {})) if known else None
+
+
+def object_name(manifest: Part) -> str:
+    # Until its CRD exists, the provider gives a queue a namespace too.
+    keys = ("name",) if manifest.at("kind").text == "Queue" else ("namespace", "name")
+    return "/".join(filter(None, (manifest.at("metadata", key).text for key in keys)))
+
+
+def object_title(step: Step) -> str:
+    return f"{step.type.rpartition(':')[2]} {code(object_name(step.inputs))}"

@@ -1,0 +1,97 @@
+"""What is deleted, replaced or restarted, and why."""
+
+import json
+from collections.abc import Iterator
+from itertools import islice
+
+from pulumi_ray.diff import clusters
+from pulumi_ray.diff.causes import Cause, causes
+from pulumi_ray.diff.markdown import code, some_of
+from pulumi_ray.diff.preview import Preview, Step
+from pulumi_ray.problems import dotted
+from pulumi_ray.render import updates
+
+_MOST_CAUSES = 5
+_ORDER = ("Deleted", "Replaced", "Runs again", "Restarted", "Reloaded")
+_OF_WORKLOAD = {
+    "RayCluster": ("Replaced", "What runs on it ends."),
+    "RayJob": ("Runs again", "A run in progress ends."),
+    "RayService": ("Replaced", "It is down until the new one is ready."),
+}
+# The provider stops and starts an instance for these.
+_RESTARTING = ("instanceType", "userData", "userDataBase64")
+
+
+def disruptions(preview: Preview) -> list[str]:
+    found = [*_on_ec2(preview), *_on_kubernetes(preview), *_others(preview)]
+    found.sort(key=lambda each: _ORDER.index(each[0]))
+    return [f"**{verb}:** {text}" for verb, text in found]
+
+
+def _on_ec2(preview: Preview) -> Iterator[tuple[str, str]]:
+    for each in clusters.ec2_changes(preview):
+        head, op = each.head, each.head.op if each.head else None
+        if op == "delete":
+            yield "Deleted", f"{each.title}, with its head and all workers."
+        elif head and op == "replace":
+            why = _why(head, each.component)
+            yield "Replaced", f"the head of {each.title}, and all workers. Running jobs end.{why}"
+        elif head and op == "update" and set(head.properties) & set(_RESTARTING):
+            yield "Restarted", f"the head of {each.title}. Running jobs end.{_why(head, None)}"
+        elif each.old_yaml not in ("", each.new_yaml):
+            yield "Reloaded", f"the autoscaler of {each.title}. Running jobs carry on."
+
+
+def _on_kubernetes(preview: Preview) -> Iterator[tuple[str, str]]:
+    for step in clusters.workload_steps(preview):
+        title, component = clusters.object_title(step), preview.by_urn.get(step.parent)
+        if step.op == "delete":
+            yield "Deleted", f"{title}."
+        elif step.op == "replace":
+            verb, outcome = _OF_WORKLOAD[step.type.rpartition(":")[2]]
+            yield verb, f"{title}. {outcome}{_why(step, component)}"
+        elif step.op == "update" and updates.upgrades(step.old.value, step.new.value):
+            outcome = "moves to a new cluster with no downtime, and needs room for both."
+            yield "Restarted", f"{title} {outcome}{_why(step, component)}"
+
+
+def _others(preview: Preview) -> Iterator[tuple[str, str]]:
+    """Whatever else is lost, but for what goes with a deleted cluster or shows as a port."""
+    told = {step.urn for step in clusters.workload_steps(preview)}
+    gone = {step.urn for step in preview.steps if step.is_component and step.op == "delete"}
+    lost: dict[tuple[str, str], list[Step]] = {}
+    for step in preview.changes:
+        on_ec2 = "ray:index:Ec2RayCluster$" in step.urn
+        guards = step.is_under(clusters.ANY_WORKLOAD, ":NetworkPolicy") or step.is_under(
+            "RaySecurityGroups", "IngressRule"
+        )
+        covered = (
+            guards
+            or step.is_under("Ec2RayCluster", ":Instance")
+            or (on_ec2 and step.parent in gone)
+        )
+        if step.op in ("delete", "replace") and step.urn not in told and not covered:
+            lost.setdefault((step.op, step.type), []).append(step)
+    for (op, kind), steps in lost.items():
+        names = some_of([code(step.name) for step in steps])
+        why = _why(steps[0], None) if op == "replace" and not steps[1:] else ""
+        yield f"{op.title()}d", f"{code(kind)} {names}.{why}"
+
+
+def _why(step: Step, component: Step | None) -> str:
+    found = list(islice(causes(component), _MOST_CAUSES + 1)) if component else []
+    if found:
+        more = " and more" if found[_MOST_CAUSES:] else ""
+        return f" Cause: {', '.join(map(_spelt, found[:_MOST_CAUSES]))}{more}."
+    # The value of an Output, a secret, or what another version of this library renders.
+    return (
+        f" Changed: {some_of([code(each) for each in step.properties])}." if step.properties else ""
+    )
+
+
+def _spelt(cause: Cause) -> str:
+    def value(item: object) -> str:
+        text = item if isinstance(item, str) and item else json.dumps(item, ensure_ascii=False)
+        return "unset" if item is None else code(text, 60)
+
+    return f"{code(dotted(cause.path))} ({value(cause.old)} → {value(cause.new)})"

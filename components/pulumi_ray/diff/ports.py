@@ -1,0 +1,137 @@
+"""Which ports open or close, and to whom: from security group rules and network policies."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pulumi_ray.check.part import NOTHING, Part
+from pulumi_ray.diff import clusters
+from pulumi_ray.diff.markdown import code, some_of
+from pulumi_ray.diff.preview import UNKNOWN, Preview, Step, name_in
+from pulumi_ray.render import labels
+from pulumi_ray.spec.parse import parse
+from pulumi_ray.spec.ports import LISTENERS, Ports
+
+EVERYONE = "**everyone**"
+_EVERY_PORT = "every port"
+_ROLES = {"head": "the head", "workers": "the workers"}
+_SOURCE_KEYS = ("cidrIpv4", "cidrIpv6", "prefixListId", "referencedSecurityGroupId")
+
+
+class Access(NamedTuple):
+    """In Markdown."""
+
+    target: str
+    source: str
+    port: str
+
+
+def port_changes(preview: Preview) -> list[str]:
+    """What opens before what closes, and strangers before a cluster's own nodes."""
+    gone = {step.urn for step in preview.steps if step.op == "delete"}
+    before: dict[Access, None] = {}
+    after: dict[Access, None] = {}
+    for step in (each for each in preview.steps if each.parent not in gone):
+        component = preview.by_urn.get(step.parent)
+        before |= dict.fromkeys(_access(step, step.old, component.old if component else Part({})))
+        after |= dict.fromkeys(_access(step, step.new, component.new if component else Part({})))
+    after |= dict.fromkeys(_unguarded(preview))
+    wide_open = {each.target for each in after if each.port == _EVERY_PORT}
+    opened = [each for each in after if each not in before]
+    closed = [each for each in before if each not in after and each.target not in wide_open]
+    return [*_lines("Opens", opened), *_lines("Closes", closed)]
+
+
+def _lines(verb: str, changed: list[Access]) -> Iterator[str]:
+    ports: dict[tuple[str, str], list[str]] = {}
+    for each in sorted(changed):
+        ports.setdefault((each.source, each.target), []).append(each.port)
+    targets: dict[tuple[str, str], list[str]] = {}
+    for (source, target), names in ports.items():
+        targets.setdefault((source, some_of(names, 15)), []).append(target)
+    for source, port in sorted(targets, key=lambda k: (k[0] != EVERYONE, k[0].startswith("the "))):
+        yield f"**{verb}** {port} to {source}, on {some_of(targets[source, port])}."
+
+
+def _access(step: Step, inputs: Part, component: Part) -> Iterator[Access]:
+    """What one resource admits, before or after. `component` is its parent's inputs then."""
+    if step.is_under("RaySecurityGroups", "IngressRule") and inputs:
+        yield from _of_rule(inputs, clusters.ec2_title(name_in(step.parent)))
+    elif step.is_under(clusters.ANY_WORKLOAD, ":NetworkPolicy") and component:
+        yield from _of_policy(inputs, _guarded_by(step.inputs), _port_names(component))
+    elif step.is_under("RayService", "v1:RayService"):
+        target = f"the load balancer of {clusters.object_title(step)}"
+        for each in inputs.at("spec", "serveService", "spec", "loadBalancerSourceRanges").items:
+            yield Access(target, _network(each.text), "`serve`")
+
+
+def _port(name: str | None, first: Part, last: Part) -> str:
+    span = first.text if last.text in ("", first.text) else f"{first.text}-{last.text}"
+    return code(f"{name} {span}" if name else span)
+
+
+def _network(source: str) -> str:
+    return EVERYONE if source.endswith("/0") else code(source)
+
+
+def _of_rule(rule: Part, title: str) -> Iterator[Access]:
+    if found := re.fullmatch(
+        r"Ray (\S+) on (head|workers) from (\S+)", rule.at("description").text
+    ):
+        name, target, source = found.groups()
+        given = (rule.at(key).text for key in _SOURCE_KEYS)
+        whom = _ROLES.get(source) or _network(
+            next((each for each in given if each not in ("", UNKNOWN)), UNKNOWN)
+        )
+        yield Access(
+            f"{_ROLES[target]} of {title}",
+            whom,
+            _port(name, rule.at("fromPort"), rule.at("toPort")),
+        )
+
+
+def _guarded_by(policy: Part) -> str:
+    metadata = policy.at("metadata")
+    kind, _, name = metadata.at("labels", labels.WORKLOAD).text.partition(".")
+    role = "head" if metadata.at("name").text.endswith("-head") else "workers"
+    kind = f"Ray{kind.title()}" if kind in ("cluster", "job", "service") else "workload"
+    return f"{_ROLES[role]} of {kind} {code(metadata.at('namespace').text + '/' + name)}"
+
+
+def _port_names(component: Part) -> dict[int | None, str]:
+    settings = component.at("settings")
+    nodes = (settings.at("head"), *settings.at("workers").entries.values())
+    stated = ({key: each.value for key, each in node.at("ports").entries.items()} for node in nodes)
+    every = [parse(Ports, each)[0] for each in stated] if settings else []
+    return {ports.span(name)[0]: name for ports in every for name in LISTENERS}
+
+
+def _of_policy(policy: Part, target: str, names: dict[int | None, str]) -> Iterator[Access]:
+    if not policy:
+        yield Access(target, EVERYONE, _EVERY_PORT)
+    rules = policy.at("spec", "ingress")
+    if isinstance(rules.value, str):
+        yield Access(target, code(rules.value), "the ports in `allow`")
+    for rule in rules.items:
+        for port in rule.at("ports").items:  # the rule for the workload's own pods has none
+            spelt = _port(names.get(port.at("port").whole), port.at("port"), port.at("endPort"))
+            yield from (
+                Access(target, _peer(peer), spelt) for peer in rule.at("from").items or [NOTHING]
+            )
+
+
+def _peer(peer: Part) -> str:
+    if not peer:
+        return EVERYONE
+    if peer.at("podSelector"):
+        return "the operator"
+    if namespace := peer.at("namespaceSelector", "matchLabels", "kubernetes.io/metadata.name"):
+        return f"namespace {code(namespace.text)}"
+    return _network(peer.at("ipBlock", "cidr").text) if peer.at("ipBlock") else "every namespace"
+
+
+def _unguarded(preview: Preview) -> Iterator[Access]:
+    guarded = {step.parent for step in preview.steps if step.type.endswith(":NetworkPolicy")}
+    for step in clusters.workload_steps(preview):
+        if step.op == "create" and step.parent not in guarded:
+            yield Access(clusters.object_title(step), EVERYONE, _EVERY_PORT)

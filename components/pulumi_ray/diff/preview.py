@@ -1,0 +1,132 @@
+"""A preview's steps and errors, with secrets masked. It takes JSON of any shape."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from pulumi_ray.check.part import Part
+
+OPS = ("delete", "replace", "update", "create")
+UNKNOWN, SECRET = "(known after up)", "[secret]"
+
+_UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
+_SIGNATURE, _OF_SECRET = "4dabf18193072939515e22adb298388d", "1b47061264138c4ac30d75fd1eb44270"
+_COLOUR = re.compile(r"<\{%.*?%\}>|\x1b\[[\d;]*m")
+
+
+@dataclass(frozen=True)
+class Step:
+    op: str
+    urn: str
+    parent: str
+    old: Part  # the inputs; nothing where the resource does not exist
+    new: Part
+    properties: list[str]  # those that differ, or of a replacement those that force it
+    retained: bool
+
+    @property
+    def type(self) -> str:
+        return _urn_parts(self.urn)[2].rpartition("$")[2]
+
+    @property
+    def name(self) -> str:
+        return name_in(self.urn)
+
+    @property
+    def inputs(self) -> Part:
+        return self.new or self.old
+
+    @property
+    def is_component(self) -> bool:
+        return self.type.startswith("ray:index:")
+
+    @property
+    def is_bookkeeping(self) -> bool:
+        """Whether nothing that runs is touched. Any edit replaces a wait, for instance."""
+        waits = self.is_under("Ec2RayCluster", "lambda/invocation:Invocation")
+        return (
+            self.is_component
+            or self.type.startswith("pulumi:")
+            or (waits and self.name.endswith("-ready"))
+            or (self.retained and (self.op == "delete" or self.type.endswith("Patch")))
+        )
+
+    def is_under(self, component: str, type_ending: str) -> bool:
+        """Whether this is a child of one of our components."""
+        of_parent = _urn_parts(self.parent)[2].rpartition("$")[2]
+        return bool(re.fullmatch(f"ray:index:({component})", of_parent)) and self.type.endswith(
+            type_ending
+        )
+
+
+def _urn_parts(urn: str) -> list[str]:
+    return [*urn.split("::", 3), "", "", ""]
+
+
+def name_in(urn: str) -> str:
+    return _urn_parts(urn)[3]
+
+
+def _masked(value: Any) -> Any:
+    """Pulumi masks secrets itself, unless it is given --show-secrets."""
+    if isinstance(value, dict):
+        if value.get(_SIGNATURE) == _OF_SECRET:
+            return SECRET
+        return {key: _masked(item) for key, item in value.items() if key != "__defaults"}
+    if isinstance(value, list):
+        return [_masked(item) for item in value]
+    return UNKNOWN if value == _UNKNOWN else value
+
+
+def _step(step: Part) -> Step:
+    op, old, new = step.at("op").text, step.at("oldState"), step.at("newState")
+    differing = step.at("detailedDiff").entries
+    forcing = [path for path, each in differing.items() if each.at("kind").text.endswith("replace")]
+    reasons = [each.text for each in step.at("replaceReasons").items]
+    return Step(
+        op,
+        step.at("urn").text,
+        (new or old).at("parent").text,
+        Part(None if op == "create" else _masked(old.at("inputs").value or {})),
+        Part(None if op == "delete" else _masked(new.at("inputs").value or {})),
+        reasons or forcing or [*differing] or [each.text for each in step.at("diffReasons").items],
+        (old or new).at("retainOnDelete").true,
+    )
+
+
+@dataclass(frozen=True)
+class Preview:
+    root: Part
+
+    @property
+    def stack(self) -> str:
+        return _urn_parts(self.root.at("steps", 0, "urn").text)[0].removeprefix("urn:pulumi:")
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        """One for each resource that changes. The halves of a replacement are left out."""
+        return [_step(each) for each in self.root.at("steps").items if each.at("op").text in OPS]
+
+    @cached_property
+    def by_urn(self) -> dict[str, Step]:
+        return {step.urn: step for step in self.steps}
+
+    @cached_property
+    def changes(self) -> list[Step]:
+        return [step for step in self.steps if not step.is_bookkeeping]
+
+    def messages(self, severity: str) -> list[str]:
+        found = (
+            each
+            for each in self.root.at("diagnostics").items
+            if each.at("severity").text == severity
+        )
+        return list(
+            dict.fromkeys(_COLOUR.sub("", each.at("message").text).strip() for each in found)
+        )
+
+    @property
+    def failed(self) -> bool:
+        """A preview that was cut short has no summary."""
+        return bool(self.messages("error")) or not self.root.at("changeSummary")

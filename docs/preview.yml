@@ -1,0 +1,78 @@
+# Copy to .github/workflows/preview.yml. Set the repository variables PREVIEW_ROLE_ARN, AWS_REGION and
+# PULUMI_BACKEND_URL, and list your stacks under `matrix`.
+name: Ray preview
+
+on: pull_request
+
+permissions: {}
+
+jobs:
+  # Needs no credentials, so it is all that a fork's pull request gets.
+  check:
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - run: pip install -r requirements.txt
+      - run: git ls-files -z '*Pulumi.*.yaml' | xargs -0 pulumi-ray check
+
+  preview:
+    if: github.event.pull_request.head.repo.full_name == github.repository
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: read
+      id-token: write
+      pull-requests: write
+    strategy:
+      fail-fast: false
+      matrix:
+        stack: [dev, prod]
+    concurrency:
+      group: ray-preview-${{ github.event.number }}-${{ matrix.stack }}
+      cancel-in-progress: true
+    env:
+      STACK: ${{ matrix.stack }}
+      PULUMI_BACKEND_URL: ${{ vars.PULUMI_BACKEND_URL }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - run: python -m venv .venv && .venv/bin/pip install -r requirements.txt
+      - uses: pulumi/actions@v6 # with no command, it only installs the CLI
+      - uses: aws-actions/configure-aws-credentials@v5
+        with:
+          role-to-assume: ${{ vars.PREVIEW_ROLE_ARN }}
+          aws-region: ${{ vars.AWS_REGION }}
+      # For Kubernetes, add a step that writes a kubeconfig, such as `aws eks update-kubeconfig`.
+
+      - name: Preview
+        run: |
+          pulumi preview --stack "$STACK" --json > preview.json || true # `diff` reports a failure
+          .venv/bin/pulumi-ray diff preview.json --fail-on replace,delete > report.md
+
+      - name: Comment
+        if: ${{ !cancelled() }} # also after a failure, or an old comment would stand
+        env:
+          GH_TOKEN: ${{ github.token }}
+          ISSUES: repos/${{ github.repository }}/issues
+          NUMBER: ${{ github.event.number }}
+          MARK: "<!-- pulumi-ray: ${{ matrix.stack }} -->"
+        run: |
+          [ -s report.md ] || echo "### Preview of $STACK failed to start" > report.md
+          { echo "$MARK"; cat report.md; } > comment.md
+          ours='.[] | select(.user.login == "github-actions[bot]" and (.body | startswith(env.MARK))) | .id'
+          id=$(gh api --paginate "$ISSUES/$NUMBER/comments" --jq "$ours" | tail -n 1)
+          if [ -n "$id" ]; then
+            gh api --silent --method PATCH "$ISSUES/comments/$id" --field body=@comment.md
+          else
+            gh api --silent "$ISSUES/$NUMBER/comments" --field body=@comment.md
+          fi

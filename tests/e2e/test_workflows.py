@@ -1,0 +1,24 @@
+import os
+import subprocess
+
+import pytest
+
+from sandbox import Unavailable
+from sandbox.tools import conda_env
+from tests.support import ROOT
+
+
+@pytest.mark.parametrize("workflow", [".github/workflows/ci.yml", "docs/preview.yml"])
+def test_actionlint_and_shellcheck_accept(workflow):
+    try:
+        programs = conda_env("actionlint", "actionlint==1.7.12", "shellcheck") / "bin"
+    except Unavailable as error:
+        pytest.skip(str(error))
+
+    def accepts(text):
+        env = os.environ | {"PATH": str(programs)}
+        return subprocess.run(["actionlint", "-"], input=text.encode(), env=env).returncode == 0
+
+    text = (ROOT / workflow).read_text()
+    assert accepts(text)
+    assert not accepts(text.replace("matrix.", "matrx."))

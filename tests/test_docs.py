@@ -1,0 +1,60 @@
+"""The manual's stack files, snippets and links. tests/e2e/test_docs.py previews its programs."""
+
+import json
+import re
+import subprocess
+import sys
+
+import jsonschema
+import pytest
+import yaml
+
+from tests.support import COMPLETE, EXAMPLE, PAGES, ROOT, config, example, piped, snippets
+
+SCHEMA = jsonschema.Draft202012Validator(json.loads((ROOT / "docs/stack.schema.json").read_text()))
+STACK_FILES = {
+    path.name: path.read_text() for path in (EXAMPLE, COMPLETE, *ROOT.glob("stacks/*.yaml"))
+}
+LIBRARY_CODE = {
+    key: text for key, text in snippets("python").items() if "import pulumi\n" not in text
+}
+
+
+@pytest.mark.parametrize("name", snippets("yaml"))
+def test_a_stack_file_in_the_manual_has_no_finding(name):
+    assert piped("check", snippets("yaml")[name])[:2] == (0, "")
+
+
+@pytest.mark.parametrize("name", sorted(snippets("yaml") | STACK_FILES))
+def test_the_schema_accepts(name):
+    SCHEMA.validate(yaml.safe_load((snippets("yaml") | STACK_FILES)[name]))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"prots": {}},
+        {"ports.gcs": "x"},
+        {"network.nat": "two"},
+        {"allow.dash": []},
+        {"kubernetes.jobs.a": {}},
+    ],
+    ids=str,
+)
+def test_the_schema_refuses(change):
+    assert not SCHEMA.is_valid({"config": config(example(change))})
+
+
+@pytest.mark.parametrize("name", LIBRARY_CODE)
+def test_a_snippet_for_contributors_runs(name):
+    assert subprocess.run([sys.executable, "-c", LIBRARY_CODE[name]]).returncode == 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (file or page.name)
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [each.lower().replace(" ", "-") for each in headings]
