@@ -1,7 +1,8 @@
 """Writes YAML that reads well and means the same to every parser."""
 
+import functools
+import json
 import re
-from typing import Any
 
 import yaml
 
@@ -18,9 +19,6 @@ _ODD_BREAKS = re.compile("[\x85\u2028\u2029]")
 class _Dumper(yaml.SafeDumper):
     """The pure Python dumper, since libyaml's output differs from it and is not everywhere."""
 
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
     def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
         super().increase_indent(flow, indentless=False)
 
@@ -30,15 +28,19 @@ class _Dumper(yaml.SafeDumper):
             style = '"'
         elif "\n" in text or ("'" in text and not self.analyze_scalar(text).allow_block_plain):
             style = "|"  # a literal block shows a command as typed, with no quote doubled
-        return self.represent_scalar("tag:yaml.org,2002:str", str(text), style)
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
-_Dumper.add_multi_representer(str, _Dumper.represent_text)
-_Dumper.add_multi_representer(dict, _Dumper.represent_dict)
-_Dumper.add_multi_representer(list, _Dumper.represent_list)
 
 
 @derived
 def to_yaml(data: object) -> str:
+    return _from_json(json.dumps(data))
+
+
+# The dumper is slow, and a cluster's YAML is needed for its file, its checksum and its user data.
+@functools.lru_cache(maxsize=256)
+def _from_json(text: str) -> str:
+    data = json.loads(text)
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)

@@ -63,7 +63,7 @@ def test_everything_becomes_a_field_or_an_override():
         "head": {
             "instance_type": "m6i.large",
             "env": {"A": "x y"},
-            "start_params": {"disable-usage-stats": "true", "num-cpus": 0},
+            "start_params": {"disable-usage-stats": True, "num-cpus": 0},
         },
         "workers": {
             "gpu": {

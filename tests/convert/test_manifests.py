@@ -205,3 +205,4 @@ def test_two_workloads_of_one_name_both_arrive():
     result = imported(*(merge(cluster(), {"metadata": {"namespace": each}}) for each in "xy"))
     clusters = result.settings["kubernetes"]["clusters"]
     assert {name: each["namespace"] for name, each in clusters.items()} == {"a": "x", "a-2": "y"}
+    assert result.settings["kubernetes"]["create_namespaces"] is False

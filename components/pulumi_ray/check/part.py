@@ -46,6 +46,16 @@ class Part:
         found = re.fullmatch(r"""\s*["']?(-?\d{1,20})(?:\.0)?["']?\s*""", self.text, re.ASCII)
         return int(found[1]) if found else None
 
+    @property
+    def typed(self) -> Any:
+        """The value, with a whole number that was quoted as a number."""
+        return self.whole if str(self.whole) == self.text else self.value
+
+    @property
+    def texts(self) -> dict[str, str]:
+        """A mapping of text, such as labels."""
+        return {key: each.text for key, each in self.entries.items()}
+
     def number(self, default: int) -> int:
         return default if self.whole is None else self.whole
 

@@ -64,8 +64,9 @@ def flag_settings(start: Start, notes: Notes) -> Json:
             pairs = (pair.partition("=") for pair in (flag.value or "").split(",") if pair)
             settings["labels"] = json_object(flag.value) or {key: text for key, _, text in pairs}
         else:
-            text = "true" if flag.value is None else flag.value
-            settings["start_params"][flag.name] = flag.whole if str(flag.whole) == text else text
+            settings["start_params"][flag.name] = (
+                Part(flag.value).typed if flag.value is not None else True
+            )
     return settings
 
 

@@ -105,7 +105,7 @@ class Companions:
 
 
 def _labels(document: Part) -> Json:
-    return {key: each.text for key, each in document.at("metadata", "labels").entries.items()}
+    return document.at("metadata", "labels").texts
 
 
 def _sources(texts: list[str]) -> list[str]:

@@ -1,12 +1,10 @@
 """The environment for a set of manifests."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from pulumi_ray import versions
 from pulumi_ray.check.manifest import Queue, Surroundings, Workload, view
 from pulumi_ray.check.part import Part
-from pulumi_ray.check.rules import error
 from pulumi_ray.convert import tidy
 from pulumi_ray.convert.exposure import Companions, owner
 from pulumi_ray.convert.notes import Notes
@@ -49,9 +47,8 @@ def manifests_environment(documents: Sequence[Notes], around: Surroundings) -> J
             beside = Companions(companions.get(key, []))
             found[name] = workload_settings(manifest, around, beside, notes)
             operator |= beside.operator()
-            gangs |= subject.under_volcano or bool(
-                subject.root.at("metadata", "labels", labels.PRIORITY)
-            )
+            ranked = subject.root.at("metadata", "labels", labels.PRIORITY)
+            gangs = gangs or subject.under_volcano or bool(ranked)
 
     workloads = [each for section in sections.values() for each in section.values()]
     volcano, declared = queue_settings(queues)
@@ -61,12 +58,13 @@ def manifests_environment(documents: Sequence[Notes], around: Surroundings) -> J
         typo = not any(owners) and workloads and nearest(name, queues)
         if name not in (DEFAULT_QUEUE, ROOT_QUEUE, *declared) and not typo:
             declared[name] = {"existing": True}
-    first = dig(workloads, 0, "ray_version") or versions.NEWEST_RAY
-    environment = {"ray_version": first} | hoist(
-        workloads, ("ray_version", "python_version", "auth", "ports")
-    )
+    environment = {"ray_version": dig(workloads, 0, "ray_version") or versions.NEWEST_RAY}
+    environment |= hoist(workloads, ("ray_version", "python_version", "auth", "ports"))
+    # A namespace that a stranger's manifest names exists, and must outlive this stack.
+    borrowed = not any(owners) and any("namespace" in each for each in workloads)
     kubernetes = {
         **hoist(workloads, ["namespace"]),
+        "create_namespaces": False if borrowed else None,
         "operator": operator,
         "volcano": volcano if gangs or declared else {"enabled": False},
         "queues": declared,
@@ -84,12 +82,8 @@ def _skip(notes: Notes) -> None:
 def _name(manifest: Json, taken: Json, notes: Notes) -> str:
     metadata = Part(manifest).at("metadata")
     given = metadata.at("name").text or metadata.at("generateName").text
-    name = notes.name(
-        ("metadata", "name"),
-        given,
-        NAME if given not in taken and manifest["kind"] != "Queue" else ".+",
-        taken,
-    )
+    pattern = ".+" if manifest["kind"] == "Queue" else NAME  # workloads refer to a queue by name
+    name = notes.name(("metadata", "name"), given, pattern, taken)
     kept = {key: each.value for key, each in metadata.entries.items() if key != "generateName"}
     manifest["metadata"] = kept | {"name": name}
     return name
@@ -103,6 +97,5 @@ def _is_whole(workload: Workload, notes: Notes) -> bool:
     ):
         return True
     message = f"{workload.kind} {workload.name} is left out, since a group has no container."
-    problem = error(workload.cluster.path, message, "Add Ray's, and import it again.")
-    notes.problems.append(replace(problem, rule="group-settings"))
+    notes.fault(workload.cluster.path, message, "Add Ray's, and import again.", "group-settings")
     return False

@@ -64,7 +64,6 @@ def launch_settings(config: Part, is_head: bool, ours: bool) -> Json:
     image = config.at("ImageId").text
     spot = config.at("InstanceMarketOptions", "MarketType").text == "spot"
     return {
-        "instance_type": config.at("InstanceType").value,
         **({} if is_head else {"spot": spot, "efa": _has_efa(config)}),
         # Ray takes latest_dlami for its own default.
         "image": None if is_marked(image) or image in ("", "latest_dlami") else image,

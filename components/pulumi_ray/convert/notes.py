@@ -5,8 +5,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from pulumi_ray import versions
 from pulumi_ray.data import Json
-from pulumi_ray.problems import Path, Problem
+from pulumi_ray.problems import SETTING, Path, Problem
 
 
 class Note(NamedTuple):
@@ -31,6 +32,18 @@ class Notes:
 
     def assumed(self, path: Path, what: str) -> None:
         self.notes.append(Note("assumed", path, what))
+
+    def fault(self, path: Path, message: str, fix: str, rule: str = SETTING) -> None:
+        self.problems.append(Problem(path, message, fix, rule=rule))
+
+    def ray_version(self, path: Path, found: str | None, unknown: str) -> str:
+        """The version that was found if it is supported, or else one that is."""
+        if found and found in versions.RAY:
+            return found
+        chosen = versions.OLDEST_RAY if found else unknown
+        why = f"Ray {found} is not supported" if found else "nothing tells the version of Ray"
+        self.assumed(path, f"{why}, so ray_version is {chosen}.")
+        return chosen
 
     def name(self, path: Path, given: str, pattern: str, taken: Collection[str] = ()) -> str:
         """The name if it fits the pattern and is free, or else the nearest one that is."""

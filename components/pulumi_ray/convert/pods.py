@@ -19,7 +19,7 @@ def group_settings(group: Group, ours: bool) -> Json:
         model,
         hosts=None if group.is_head else group.hosts,
         image=group.image.value,
-        cpu=_number(group.amount("cpu")),
+        cpu=group.amount("cpu").typed,
         memory=group.amount("memory").value,
         gpu=group.amount(pods.GPU).whole,
         **_start(group),
@@ -44,10 +44,6 @@ def group_settings(group: Group, ours: bool) -> Json:
     return settings
 
 
-def _number(part: Part) -> object:
-    return part.whole if str(part.whole) == part.text else part.value
-
-
 def _start(group: Group) -> Json:
     """What the shell would expand or split is not read."""
     parameters: Json = {}
@@ -61,7 +57,7 @@ def _start(group: Group) -> Json:
             # Bare JSON does not survive the shell, but what was meant is clear.
             resources = json_object(part.text) or json_object(value if readable else None)
         elif readable and not is_derived(name, value) and automatic.get(name) != value:
-            parameters[name] = _number(Part(value))
+            parameters[name] = Part(value).typed
     whole = resources and all(type(amount) is int for amount in resources.values())
     return {"start_params": parameters, "resources": resources if whole else None}
 

@@ -6,6 +6,7 @@ from pulumi_ray.check.launcher import Launcher
 from pulumi_ray.check.launcher_aws import zones
 from pulumi_ray.check.part import Part
 from pulumi_ray.convert import node_config
+from pulumi_ray.convert.node_types import Node
 from pulumi_ray.convert.notes import Notes
 from pulumi_ray.data import Json, present
 from pulumi_ray.problems import Problem
@@ -22,9 +23,7 @@ _SOURCES = {
 }
 
 
-def network(
-    launcher: Launcher, configs: Mapping[str, Part], nodes: Mapping[str, Json], notes: Notes
-) -> Json:
+def network(launcher: Launcher, nodes: Mapping[str, Node], notes: Notes) -> Json:
     """The network's settings. A node with subnets of its own gets them in `nodes`."""
     provider, ours = launcher.root.at("provider"), launcher.boots_itself
     for key, each in provider.entries.items():
@@ -35,7 +34,7 @@ def network(
             provider.path, "the head is private: reached through SSM, and leaving by NAT."
         )
 
-    subnets = {name: node_config.subnets(config) for name, config in configs.items()}
+    subnets = {name: node_config.subnets(node.config) for name, node in nodes.items()}
     stated = {name: ids for name, ids in subnets.items() if ids and not is_marked(ids[0])}
     # Our own head lists subnets only if they are its own, and EFA takes only the first.
     candidates = [ids for name, ids in stated.items() if not (ours and name == HEAD)]
@@ -43,7 +42,7 @@ def network(
     shared = [] if is_new else max(candidates, key=len, default=[])
     for name, ids in stated.items():
         if ids != shared or (ours and name == HEAD):
-            nodes[name]["subnet_ids"] = ids
+            nodes[name].settings["subnet_ids"] = ids
 
     zone = provider.at("availability_zone")
     if shared:
@@ -52,7 +51,7 @@ def network(
         return {"existing": {"subnet_ids": shared}}
     if not ours:
         notes.assumed(provider.path, "a new VPC, since no node names a subnet.")
-    if not ours and any("security_group_ids" in node for node in nodes.values()):
+    if not ours and any("security_group_ids" in node.settings for node in nodes.values()):
         message = "the security groups belong to a VPC, but no node names a subnet of it."
         fix = "Add network: {existing: {subnet_ids: [...]}} to the stack file."
         notes.problems.append(Problem(provider.path, message, fix, "warning"))
@@ -91,7 +90,8 @@ def allowed(root: Part, ports: Ports, notes: Notes) -> Json:
     return allow
 
 
-def profiles(configs: Mapping[str, Part], ours: bool, notes: Notes) -> Json:
+def profiles(nodes: Mapping[str, Node], ours: bool, notes: Notes) -> Json:
+    configs = {name: node.config for name, node in nodes.items()}
     found = {name: node_config.profile(config) for name, config in configs.items()}
     head = found.pop(HEAD)
     workers = next(filter(None, found.values()), None)

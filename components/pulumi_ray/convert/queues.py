@@ -44,27 +44,20 @@ def queue_settings(queues: Mapping[str, tuple[Json, Notes]]) -> tuple[Json, Json
 
 
 def _read(spec: Part) -> Json:
-    guarantee = _texts(spec.at("guarantee", "resource"))
+    guarantee = spec.at("guarantee", "resource").texts
     return said(
         QueueSpec,
         parent=spec.at("parent").text or None,
         weight=spec.at("weight").value,
         priority=spec.at("priority").value,
         reclaimable=spec.at("reclaimable").value,
-        capability=_amounts(_texts(spec.at("capability"))),
-        deserved=_amounts(unlike(_texts(spec.at("deserved")), guarantee)),
+        capability=_amounts(spec.at("capability").texts),
+        deserved=_amounts(unlike(spec.at("deserved").texts, guarantee)),
         guarantee=_amounts(guarantee),
     )
 
 
-def _texts(resources: Part) -> Json:
-    return {name: each.text for name, each in resources.entries.items()}
-
-
 def _amounts(resources: Json) -> Json | None:
-    values = {
-        name: int(text) if str(Part(text).whole) == text else text
-        for name, text in resources.items()
-    }
+    values = {name: Part(text).typed for name, text in resources.items()}
     named = {field: values.pop(name) for name, field in _FIELDS.items() if name in values}
     return present({**named, "other": values}) or None

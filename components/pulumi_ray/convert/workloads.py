@@ -12,7 +12,7 @@ from pulumi_ray.convert.notes import Notes
 from pulumi_ray.convert.pods import group_settings, secret_key
 from pulumi_ray.convert.settings import hoist, residual, said, weed
 from pulumi_ray.convert.starts import ClusterPorts, cluster_ports
-from pulumi_ray.data import Json, dig, present
+from pulumi_ray.data import Json, present
 from pulumi_ray.problems import Path
 from pulumi_ray.render import pods, submitter
 from pulumi_ray.render.workloads import workload as rendered_workload
@@ -54,12 +54,11 @@ def workload_settings(
 
     groups = [group_settings(group, ours) for group in workload.groups]
     head, *workers = groups or [{}]
-    named = {
-        str(g.spec.value.get("groupName")): s
-        for g, s in zip(workload.workers, workers, strict=True)
-    }
-    for name, group in named.items():
-        group |= present({"ports": ports.workers[name]})
+    named = {}
+    for group, own in zip(workload.workers, workers, strict=True):
+        name = group.spec.at("groupName").text
+        named[name] = own
+        own |= present({"ports": ports.workers[name]})
     nodes = {"head": head, "workers": named}
     _add_overrides(workload, settings, nodes, ours, notes)
     if workload.groups and not ours:
@@ -80,7 +79,7 @@ def _ports(workload: Workload, notes: Notes) -> ClusterPorts:
         port.at("containerPort").number(0) for each in sidecars for port in each.at("ports").items
     ]
     serve = workload.serve_port or workload.head.declared_ports.get("serve", NOTHING).whole
-    workers = {str(group.spec.value.get("groupName")): group.start for group in workload.workers}
+    workers = {group.spec.at("groupName").text: group.start for group in workload.workers}
     return cluster_ports(workload.head.start, workers, notes, serve, taken)
 
 
@@ -92,10 +91,7 @@ def _versions(workload: Workload, ours: bool, notes: Notes) -> Json:
         if stated.text not in ("", ray):
             notes.changed(stated.path, f"is now {ray}.")
         workload.cluster.value["rayVersion"] = ray
-    if not ray or ray not in versions.RAY:
-        known = f"Ray {ray} is not supported" if ray else "nothing tells the version of Ray"
-        ray = versions.OLDEST_RAY
-        notes.assumed(stated.path, f"{known}, so ray_version is {ray}. The images are kept.")
+    ray = notes.ray_version(stated.path, ray, unknown=versions.OLDEST_RAY)
     python = images.python_version(workload.head.image.text)
     supported = python if python and python in versions.PYTHON else None
     return said(WorkloadSpec, ray_version=ray, python_version=supported)
@@ -148,7 +144,7 @@ def _job(job: Workload, ours: bool) -> Json:
     return said(
         JobSpec,
         # The field is required, so a job without one gets a word that the override then deletes.
-        entrypoint=(spec.at("entrypoint").text.strip() and spec.at("entrypoint").text) or "unused",
+        entrypoint=command if (command := spec.at("entrypoint").text).strip() else "unused",
         runtime_env=_embedded(spec, "runtimeEnvYAML", ours),
         deadline_seconds=spec.at("activeDeadlineSeconds").whole,
         retries=spec.at("backoffLimit").whole,
@@ -191,15 +187,14 @@ def _add_overrides(
     spec, rendered = render()
     specs = [spec.head, *spec.workers.values()]
     written = [nodes["head"], *nodes["workers"].values()]
-    for group, derived, own, each in zip(
-        workload.groups, rendered.groups, specs, written, strict=False
-    ):
+    groups = zip(workload.groups, rendered.groups, specs, written, strict=False)
+    for group, derived, own, each in groups:
         if not ours:
             tidy.align_ports(group, spec.ports_of(own).numbers(), notes)
         if each.get("image") == pods.image(spec, own.model_copy(update={"image": None})):
             del each["image"]
-        templates = (dig(one.spec.value, "template") for one in (derived, group))
-        each |= present({"pod_template": residual(next(templates), next(templates), deletes)})
+        have, want = (one.spec.at("template").value for one in (derived, group))
+        each |= present({"pod_template": residual(have, want, deletes)})
     # Pod templates come first, since flags and the submitter are derived from the finished ones.
     manifest, wanted = render()[1].root, workload.root
     if not submitter.is_wanted(wanted.at("spec").value):
