@@ -1,5 +1,6 @@
 """RayEnvironment: all of it from one spec."""
 
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ from pulumi_ray.spec.environment import (
     EnvironmentSpec,
     KubernetesSpec,
 )
+from pulumi_ray.spec.names import LABEL_KEY, LABEL_VALUE
 from pulumi_ray.spec.network import NetworkSpec
 
 # Each SDK takes a while to import, so a stack loads only the ones that it uses.
@@ -57,7 +59,7 @@ class RayEnvironment(Component):
         if spec.network or spec.ec2.clusters:
             self._declare_aws(name, spec)
         if spec.kubernetes:
-            self._declare_kubernetes(name, spec.kubernetes)
+            self._declare_kubernetes(name, spec.kubernetes, _as_labels(spec.tags))
 
         def of(**sections: Mapping[str, Component]) -> Json:
             return present(
@@ -105,7 +107,7 @@ class RayEnvironment(Component):
                 f"{name}-{key}", network=self.network, opts=self._child(), **accepted(cluster)
             )
 
-    def _declare_kubernetes(self, name: str, spec: KubernetesSpec) -> None:
+    def _declare_kubernetes(self, name: str, spec: KubernetesSpec, labels: dict[str, str]) -> None:
         from pulumi_ray.kubernetes import workloads
         from pulumi_ray.kubernetes.base import Provider, namespace
         from pulumi_ray.kubernetes.charts import KubeRayOperator, Volcano
@@ -126,7 +128,9 @@ class RayEnvironment(Component):
                 opts=opts,
                 **accepted(queue),
             )
-        namespaces = {each: namespace(name, each, opts) for each in spec.namespaces_to_create()}
+        namespaces = {
+            each: namespace(name, each, opts, labels) for each in spec.namespaces_to_create()
+        }
         for section, key, workload in spec.workloads():
             getattr(self, section)[key] = getattr(workloads, workload.kind)(
                 f"{name}-{key}",
@@ -136,6 +140,14 @@ class RayEnvironment(Component):
                 opts=self._child(provider=provider, depends_on=namespaces.get(workload.namespace)),
                 **accepted(workload),
             )
+
+
+def _as_labels(tags: Mapping[str, str]) -> dict[str, str]:
+    return {
+        key: value
+        for key, value in tags.items()
+        if re.fullmatch(LABEL_KEY, key, re.ASCII) and re.fullmatch(LABEL_VALUE, value, re.ASCII)
+    }
 
 
 def _accept(name: str, settings: Mapping[str, object]) -> EnvironmentSpec:

@@ -38,7 +38,7 @@ def bucket(name: str, spec: Ec2ClusterSpec, child: Child) -> aws.s3.Bucket:
 def files(
     name: str, bucket: aws.s3.Bucket, text: str, opts: pulumi.ResourceOptions
 ) -> list[pulumi.Resource]:
-    """The live cluster YAML and the agent."""
+    """The live cluster YAML and the agent. Untagged, since an object takes only ten tags."""
     return [
         aws.s3.BucketObjectv2(
             f"{name}-cluster-yaml",

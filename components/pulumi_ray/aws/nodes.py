@@ -69,7 +69,8 @@ def fabric(name: str, spec: Ec2ClusterSpec, vpc_id: pulumi.Output[str], child: C
         for rule in (aws.vpc.SecurityGroupIngressRule, aws.vpc.SecurityGroupEgressRule)
     ]
     placements = {
-        each: aws.ec2.PlacementGroup(f"{name}-{each}", strategy="cluster", tags=tags, opts=child())
+        # With a dash, group b-c of cluster a and group c of cluster a-b would share a URN.
+        each: aws.ec2.PlacementGroup(f"{name}.{each}", strategy="cluster", tags=tags, opts=child())
         for each in names
     }
     return Fabric(

@@ -1,7 +1,7 @@
 """What the Kubernetes components share: their connection to a cluster, and declaring objects."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pulumi
@@ -27,7 +27,10 @@ class Provider(k8s.Provider):
     def __init__(
         self, name: str, connection: Connection, opts: pulumi.ResourceOptions, **more: Any
     ) -> None:
-        kubeconfig = connection.kubeconfig and pulumi.Output.secret(restored(connection.kubeconfig))
+        # Empty means the ambient one. For None the SDK would put this machine's $KUBECONFIG in the
+        # state, and every other machine's preview would show a change.
+        given = connection.kubeconfig
+        kubeconfig = pulumi.Output.secret(restored(given)) if given else ""
         context = restored(connection.context)
         super().__init__(name, context=context, kubeconfig=kubeconfig, opts=opts, **more)
         self.connection = connection
@@ -83,8 +86,11 @@ def wait_for(*conditions: str) -> dict[str, str]:
     return {"pulumi.com/waitFor": json.dumps(conditions) if conditions[1:] else conditions[0]}
 
 
-def namespace(prefix: str, name: str, opts: pulumi.ResourceOptions) -> list[pulumi.Resource]:
+def namespace(
+    prefix: str, name: str, opts: pulumi.ResourceOptions, labels: Mapping[str, str] | None = None
+) -> list[pulumi.Resource]:
     """The namespace, unless it is built in or comes from another resource."""
     if name in _BUILT_IN_NAMESPACES or isinstance(name, Late):
         return []
-    return [k8s.core.v1.Namespace(f"{prefix}-{name}", metadata={"name": name}, opts=opts)]
+    metadata = k8s.meta.v1.ObjectMetaArgs(name=name, labels=labels or None)
+    return [k8s.core.v1.Namespace(f"{prefix}-{name}", metadata=metadata, opts=opts)]

@@ -66,17 +66,21 @@ class _Installation(KubernetesComponent):
 
     def _adopting_provider(self, name: str) -> pulumi.ProviderResource:
         """A provider that takes over the CRDs which an earlier installation has left."""
+        cluster = None
         if isinstance(self._cluster, Provider):
             connection = self._cluster.connection
         elif self._cluster:
             return self._cluster  # the user's own, whose settings cannot be read back
         else:
             ambient = pulumi.Config("kubernetes")
+            cluster = ambient.get("cluster")
             connection = Connection.model_construct(
                 context=ambient.get("context"), kubeconfig=ambient.get("kubeconfig")
             )
         opts = self._child(provider=None)
-        return Provider(f"{name}-crds", connection, opts, upsert_existing_objects=True)
+        return Provider(
+            f"{name}-crds", connection, opts, cluster=cluster, upsert_existing_objects=True
+        )
 
 
 class Volcano(_Installation):

@@ -136,6 +136,14 @@ class _Workload(KubernetesComponent, ClusterOutputs, Generic[W]):
         longest = f"{seconds or self._spec.ready_timeout_minutes * 60}s"
         return pulumi.CustomTimeouts(create=longest, update=longest)
 
+    def _patch_options(self) -> pulumi.ResourceOptions:
+        return self._child(
+            custom_timeouts=self._timeouts(),
+            retain_on_delete=True,
+            # A patch's outputs are the whole live object, with no memory of what was secret in it.
+            additional_secret_outputs=["metadata", "spec"],
+        )
+
     def _patch_metadata(self, of: pulumi.CustomResource, name: str, waits: Json) -> Any:
         """The metadata of a patch that changes, and so waits, only when `of` has been created."""
         uid = pulumi.get(of, "metadata").apply(lambda metadata: dig(metadata, "uid") or "")
@@ -169,7 +177,7 @@ class RayCluster(_Workload[ClusterSpec]):
                 api_version=self._manifest["apiVersion"],
                 kind=self._manifest["kind"],
                 metadata=self._patch_metadata(cluster, self._manifest["metadata"]["name"], waits),
-                opts=self._child(custom_timeouts=self._timeouts(), retain_on_delete=True),
+                opts=self._patch_options(),
             )
         return {}
 
@@ -244,7 +252,7 @@ class RayService(_Workload[ServiceSpec]):
                 wait_for("jsonpath={.status.loadBalancer.ingress}"),
             ),
             spec=restored(balancer.get("spec")),
-            opts=self._child(custom_timeouts=self._timeouts(), retain_on_delete=True),
+            opts=self._patch_options(),
         )
 
         def url(status: object) -> str:
