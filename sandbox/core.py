@@ -25,12 +25,16 @@ class Sandbox:
     """A context manager. Everything it makes lives under `workdir` and goes when it exits.
 
     With `boot`, instances really boot. Entering raises `Unavailable` where they cannot.
+    Without `upstream`, charts yield the same schemaless CRDs on every machine.
     """
 
-    def __init__(self, aws: bool = True, kubernetes: bool = True, boot: bool = False) -> None:
+    def __init__(
+        self, aws: bool = True, kubernetes: bool = True, boot: bool = False, upstream: bool = True
+    ) -> None:
         if boot and not aws:
             raise ValueError("there are no instances to boot without AWS")
         self._wants_aws, self._wants_kubernetes, self.boots = aws, kubernetes, boot
+        self._wants_upstream = upstream
         self._hosts: Hosts | None = None
         self._aws: AwsServer | None = None
         self._kubernetes: ApiServer | None = None
@@ -44,6 +48,8 @@ class Sandbox:
             folder = tempfile.TemporaryDirectory(prefix="ray-sandbox-", ignore_cleanup_errors=True)
             self.workdir = Path(stack.enter_context(folder))
             self.env = _environment(self.workdir, programs)
+            if not self._wants_upstream:
+                self.env["SANDBOX_UPSTREAM"] = os.devnull
             for name in ("aws", "kubernetes"):
                 _install_plugin(Path(self.env["PULUMI_HOME"]), name)
             if self._wants_aws:
@@ -94,11 +100,15 @@ class Sandbox:
         return [json.loads(line) for line in lines]
 
     def stack(
-        self, name: str, config: Config | None = None, program: str | Path | None = None
+        self,
+        name: str,
+        config: Config | None = None,
+        program: str | Path | None = None,
+        beside: Stack | None = None,
     ) -> Stack:
         """A new, empty stack in a copy of the project. See `Stack` for the arguments."""
         folder = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=self.workdir))
-        return Stack(name, folder, self.env, config, program)
+        return Stack(name, folder, self.env, config, program, beside)
 
 
 def _environment(workdir: Path, programs: Path) -> dict[str, str]:

@@ -28,6 +28,7 @@ class Stack:
     """`program` is Python source or a folder, with or without a Pulumi.yaml of its own.
 
     It defaults to stacks/, and `config` to the project's own file for a stack of this name.
+    A stack has a backend to itself, unless it stands `beside` another, which it can then refer to.
     """
 
     def __init__(
@@ -37,12 +38,15 @@ class Stack:
         env: Mapping[str, str],
         config: Config | None = None,
         program: str | Path | None = None,
+        beside: "Stack | None" = None,
     ) -> None:
         self.name = name
         self.path = folder / "project"
-        self.env = {**env, "PULUMI_BACKEND_URL": folder.as_uri()}
+        backend = beside.env["PULUMI_BACKEND_URL"] if beside else folder.as_uri()
+        self.env: dict[str, str] = {**env, "PULUMI_BACKEND_URL": backend}
         self.echo = False  # show the output as it comes, in place of returning it
-        project = _copy_project(self.path, program)
+        self._project = project = _copy_project(self.path, program)
+        self.use_virtualenv(Path(sys.prefix))
         self.config_file: Path = (
             self.path / project.get("stackConfigDir", "") / f"Pulumi.{name}.yaml"
         )
@@ -63,6 +67,12 @@ class Stack:
         salt = "".join(_SALT.findall(self.config_file.read_text(encoding="utf-8")))
         text = _SALT.sub("", text).removesuffix("\n")
         self.config_file.write_text(f"{text}\n{salt}", encoding="utf-8")
+
+    def use_virtualenv(self, virtualenv: Path) -> None:
+        """Run the program with this one's Python and packages from now on."""
+        runtime = {"name": "python", "options": {"virtualenv": str(virtualenv)}}
+        text = yaml.safe_dump(self._project | {"runtime": runtime}, sort_keys=False)
+        (self.path / "Pulumi.yaml").write_text(text, encoding="utf-8")
 
     def run(self, *args: str, check: bool = True) -> subprocess.CompletedProcess[str]:
         """Run `pulumi` with these arguments."""
@@ -86,9 +96,18 @@ class Stack:
         """The stack's outputs, with secrets in the clear."""
         return self._json("stack", "output", "--json", "--show-secrets")
 
-    def state(self) -> list[dict[str, Any]]:
-        """The resources as they are stored, with secrets encrypted."""
-        return list(self._json("stack", "export")["deployment"].get("resources", []))
+    def state(self, *args: str) -> list[dict[str, Any]]:
+        """The resources as they are stored, with secrets encrypted unless `--show-secrets`."""
+        return list(self._json("stack", "export", *args)["deployment"].get("resources", []))
+
+    def restore(self, resources: list[dict[str, Any]]) -> None:
+        """Replace the state with these resources. Their secrets, if any, are in the clear."""
+        salt = yaml.safe_load(self.config_file.read_text(encoding="utf-8"))["encryptionsalt"]
+        secrets = {"type": "passphrase", "state": {"salt": salt}}
+        deployment = {"secrets_providers": secrets, "resources": resources}
+        file = self.path.parent / "restored.json"
+        file.write_text(json.dumps({"version": 3, "deployment": deployment}), encoding="utf-8")
+        self.run("stack", "import", "--file", str(file))
 
     def _json(self, *args: str) -> dict[str, Any]:
         return dict(json.loads(self._run(args, check=True, capture=True).stdout))
@@ -117,6 +136,4 @@ def _copy_project(target: Path, program: str | Path | None) -> dict[str, Any]:
         if isinstance(program, str):
             (target / "stacks" / "__main__.py").write_text(program, encoding="utf-8")
     project: dict[str, Any] = yaml.safe_load((target / "Pulumi.yaml").read_text(encoding="utf-8"))
-    project["runtime"] = {"name": "python", "options": {"virtualenv": sys.prefix}}
-    (target / "Pulumi.yaml").write_text(yaml.safe_dump(project, sort_keys=False), encoding="utf-8")
     return project

@@ -17,6 +17,7 @@ from moto.ec2.models.instances import Instance
 from moto.ec2.models.nat_gateways import NatGatewayBackend
 from moto.ec2.models.security_groups import SecurityGroupBackend, SecurityGroupRule
 from moto.ec2.responses import EC2Response
+from moto.eks.models import Nodegroup
 from moto.iam.access_control import IAMPolicy
 from moto.moto_server.werkzeug_app import (
     DomainDispatcherApplication,
@@ -53,6 +54,12 @@ def _skip_conditions(_: Any, self: Any, action: str, resource: str) -> Any:
     statements = [statements] if isinstance(statements, dict) else statements
     policy["Statement"] = [statement for statement in statements if "Condition" not in statement]
     return IAMPolicy(json.dumps(policy)).is_action_permitted(action, resource)
+
+
+@mends(Nodegroup, "__init__")
+def _invent_no_key_pair(original: Any, self: Any, *args: Any, **kwargs: Any) -> None:
+    original(self, *args, **kwargs)
+    self.remote_access = kwargs.get("remote_access")
 
 
 @mends(SecurityGroupRule, "__init__")

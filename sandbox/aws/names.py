@@ -10,6 +10,8 @@ from sandbox.plugin import PluginError
 
 _TYPES = {"aws:s3/bucketObjectv2:BucketObjectv2": "aws_s3_object"}
 _RENAMED = {"aws_lambda_function": {"function_name": "name", "filename": "code"}}
+# Lists to Terraform, of which pulumi-aws shows the one item.
+_SINGLE = {"aws_eks_cluster": ["certificate_authority"]}
 _PLURAL_IN_ES = ("address", "gpus")
 # The attribute that gets an invented name, and its longest length, where not ("name", 255).
 _AUTO_NAMED = {
@@ -31,6 +33,8 @@ def resolve(kind: str, token: str) -> tuple[str, Fields]:
             for attribute, renamed in _RENAMED.get(candidate, {}).items():
                 if kind == "resource":
                     fields[attribute]["pulumi"] = renamed
+            for attribute in _SINGLE.get(candidate, []):
+                fields[attribute]["single"] = True
             return candidate, fields
     raise PluginError(f"the stand-in AWS plugin knows no Terraform type for {token}")
 

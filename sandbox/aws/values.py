@@ -39,7 +39,7 @@ def _object(value: dict[str, Any], fields: Fields, path: str) -> dict[str, Any]:
         item = left.pop(key, None)
         if item is None and field.get("block"):
             item = {} if field["type"][0] == "map" else []
-        elif field.get("single") and item != UNKNOWN:
+        elif field.get("single") and item not in (None, UNKNOWN):
             item = [item]
         result[name] = to_terraform(item, field["type"], f"{path}.{key}".lstrip("."))
     if left:
