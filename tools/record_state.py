@@ -1,0 +1,94 @@
+"""Records what this version deploys, for tests/e2e/test_upgrade.py to preview later versions over.
+
+Run it once for each release. It deploys the version's stack file, or a copy of the latest one.
+"""
+
+import argparse
+import json
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from graphlib import TopologicalSorter
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from packaging.version import Version
+
+from sandbox import Sandbox
+from sandbox.tools import CHECKOUT
+
+RECORDS = CHECKOUT / "tests" / "data" / "state"
+STACK = "recorded"
+STACK_FILE, STATE_FILE = f"Pulumi.{STACK}.yaml", "state.json"
+
+Resource = dict[str, Any]
+
+# When and from which line a thing was made, which no preview reads.
+_HISTORY = {"created", "modified", "sourcePosition", "managedFields"}
+
+
+def records() -> list[Path]:
+    """The folder of each recorded version, oldest first."""
+    folders = (file.parent for file in RECORDS.glob(f"*/{STACK_FILE}"))
+    return sorted(folders, key=lambda folder: Version(folder.name))
+
+
+@contextmanager
+def plain_sandbox() -> Iterator[Sandbox]:
+    """The same on every machine, and with none of upstream's files to get into a record."""
+    with Sandbox(upstream=False) as sandbox:
+        sandbox.kubernetes.install_schemaless_crd("monitoring.coreos.com/v1", "PodMonitor")
+        yield sandbox
+
+
+def record(stack_file: Path) -> str:
+    with plain_sandbox() as sandbox:
+        stack = sandbox.stack(STACK, stack_file)
+        stack.up()
+        resources = _ordered(_without_history(stack.state("--show-secrets")))
+    lines = (json.dumps(each, sort_keys=True, separators=(",", ":")) for each in resources)
+    text = "[\n" + ",\n".join(lines) + "\n]\n"
+    text = text.replace(str(CHECKOUT / "components"), "/site-packages")  # in the assets
+    for local in (CHECKOUT, sandbox.workdir, sys.prefix):
+        if str(local) in text:
+            raise SystemExit(f"The state holds {local}, so it would differ on another machine.")
+    return text
+
+
+def _without_history(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_history(item) for key, item in value.items() if key not in _HISTORY}
+    return [_without_history(item) for item in value] if isinstance(value, list) else value
+
+
+def _ordered(resources: list[Resource]) -> list[Resource]:
+    """Each after what it needs, as Pulumi demands, but no longer in the order of a race."""
+    by_urn = {each["urn"]: each for each in resources}
+    order: TopologicalSorter[str] = TopologicalSorter()
+    for urn, each in sorted(by_urn.items()):
+        each["dependencies"] = sorted(each.get("dependencies", []))
+        for urns in each.get("propertyDependencies", {}).values():
+            (urns or []).sort()
+        provider = each.get("provider", "").rpartition("::")[0]
+        order.add(urn, *filter(None, [each.get("parent"), provider, *each["dependencies"]]))
+    return [by_urn[urn] for urn in order.static_order()]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m tools.record_state", description=__doc__)
+    parser.add_argument("--force", action="store_true", help="overwrite an unreleased record")
+    force = parser.parse_args().force
+    folder = RECORDS / version("pulumi-ray")
+    if (folder / STATE_FILE).exists() and not force:
+        parser.error(f"{folder.name} is recorded. A new record would hide what has changed since.")
+    if not (folder / STACK_FILE).exists():
+        folder.mkdir(exist_ok=True)
+        shutil.copy(records()[-1] / STACK_FILE, folder)
+    (folder / STATE_FILE).write_text(record(folder / STACK_FILE), encoding="utf-8")
+    print(f"Wrote {(folder / STATE_FILE).relative_to(CHECKOUT)}")
+
+
+if __name__ == "__main__":
+    main()
