@@ -1,0 +1,259 @@
+"""Each project in examples/, from its first preview to its destruction. The tests run in order."""
+
+import base64
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from tests.support import ROOT, complete_in, container
+
+EXAMPLES = ROOT / "examples"
+VPN = "10.8.0.0/16"
+IMAGE = "registry.example.com/ranker:1.4.0"
+SECRET = "correct-horse-battery"
+
+
+def example(sandbox, name, settings, beside=None):
+    config = {key if ":" in key else f"{name}:{key}": value for key, value in settings.items()}
+    return sandbox.stack("dev", config, EXAMPLES / name, beside)
+
+
+def types(steps):
+    return [step["urn"].split("::")[2].rpartition("$")[2] for step in steps]
+
+
+def previews_clean_and_goes_down(stack):
+    assert stack.changes() == []
+    stack.destroy()
+    assert stack.state() == []
+
+
+def shows(secret, text):
+    return secret in text or base64.b64encode(secret.encode()).decode() in text
+
+
+@pytest.fixture(scope="module")
+def existing(sandbox):
+    return complete_in(sandbox)["network"]["existing"]
+
+
+def test_existing_vpc(sandbox, existing):
+    subnets, ec2 = existing["subnet_ids"], sandbox.aws("ec2")
+    settings = {"aws:region": "eu-west-1", "subnet_ids": subnets, "vpn_cidr": VPN}
+    stack = example(sandbox, "existing-vpc", settings)
+    planned = types(stack.changes())
+    assert "aws:ec2/instance:Instance" in planned
+    assert "aws:ec2/vpc:Vpc" not in planned
+    stack.up()
+    outputs = stack.outputs()
+
+    def head():
+        found = ec2.describe_instances(InstanceIds=[outputs["head_instance_id"]])
+        return found["Reservations"][0]["Instances"][0]
+
+    assert head()["SubnetId"] == subnets[0]
+    assert outputs["client_address"] == f"ray://{head()['PrivateIpAddress']}:10001"
+    # The example names no VPC, so this one was looked up.
+    groups = ec2.describe_security_groups(Filters=[{"Name": "tag:team", "Values": ["analytics"]}])
+    assert [each["VpcId"] for each in groups["SecurityGroups"]] == [existing["vpc_id"]] * 2
+    assert {
+        (rule["FromPort"], source["CidrIp"])
+        for group in groups["SecurityGroups"]
+        for rule in group["IpPermissions"]
+        for source in rule["IpRanges"]
+    } == {(8265, VPN), (10001, VPN)}
+
+    previews_clean_and_goes_down(stack)
+    assert head()["State"]["Name"] == "terminated"
+    assert len(ec2.describe_subnets(SubnetIds=subnets)["Subnets"]) == 2
+
+
+def test_gpu_job(sandbox, existing):
+    role = "arn:aws:iam::123456789012:role/eks"
+    settings = {
+        "aws:region": "eu-west-1",
+        "pulumi:disable-default-providers": ["kubernetes"],  # only the kubeconfig may lead there
+        "subnet_ids": existing["subnet_ids"],
+        "cluster_role_arn": role,
+        "node_role_arn": role,
+        "code_url": "https://example.com/train.zip",
+    }
+    stack = example(sandbox, "gpu-job", settings)
+    planned = types(stack.changes())
+    assert "kubernetes:ray.io/v1:RayJob" in planned
+    assert "kubernetes:helm.sh/v4:Chart" not in planned
+    start = len(sandbox.journal())
+    stack.up()
+
+    job = sandbox.kubernetes.get("ray.io/v1", "RayJob", "finetune", "default")
+    assert job["metadata"]["labels"]["volcano.sh/queue-name"] == "training"
+    (workers,) = job["spec"]["rayClusterSpec"]["workerGroupSpecs"]
+    assert workers["minReplicas"] == 2
+    assert int(container(workers)["resources"]["limits"]["nvidia.com/gpu"]) == 1
+    queue = sandbox.kubernetes.get("scheduling.volcano.sh/v1beta1", "Queue", "training")
+    assert queue["spec"]["capability"] == {"nvidia.com/gpu": "2"}
+    assert "certificate-authority-data" not in json.dumps(stack.state())
+
+    previews_clean_and_goes_down(stack)
+    assert sandbox.kubernetes.list("ray.io/v1", "RayJob") == []
+    assert sandbox.aws("eks").list_clusters()["clusters"] == []
+
+    def when(op, words):
+        journal = enumerate(sandbox.journal()[start:])
+        (position,) = (i for i, each in journal if each["op"] == op and words in each["urn"])
+        return position
+
+    # The charts were declared late, and what needs them waited all the same.
+    for earlier, later in [
+        ("NodeGroup::", "volcano-values"),
+        ("volcano-values", "kuberay-operator-values"),
+        ("volcano-values", "v1beta1:Queue::"),
+        ("kuberay-operator-values", "v1:RayJob::"),
+    ]:
+        assert when("create", earlier) < when("create", later), (earlier, later)
+        assert when("delete", later) < when("delete", earlier), (earlier, later)
+
+
+@pytest.fixture(scope="module")
+def platform(sandbox):
+    stack = example(sandbox, "platform", {"vpn_cidr": VPN})
+    assert types(stack.changes()).count("kubernetes:helm.sh/v4:Chart") == 2
+    stack.up()
+    return stack
+
+
+def test_platform(sandbox, platform):
+    queues = sandbox.kubernetes.list("scheduling.volcano.sh/v1beta1", "Queue")
+    assert {
+        each["metadata"]["name"]: each["spec"]["deserved"]["nvidia.com/gpu"]
+        for each in queues
+        if each["spec"].get("parent") == "ml"
+    } == {"vision": "6", "search": "2"}
+    assert platform.outputs()["search"] == {"queue": "search", "namespace": "search"}
+
+
+def test_team(sandbox, platform):
+    stack = example(sandbox, "team", {"platform_stack": "organization/platform/dev"}, platform)
+    planned = types(stack.changes())
+    assert "kubernetes:ray.io/v1:RayCluster" in planned
+    assert "kubernetes:helm.sh/v4:Chart" not in planned
+    stack.up()
+
+    cluster = sandbox.kubernetes.get("ray.io/v1", "RayCluster", "notebooks", "vision")
+    assert cluster["metadata"]["labels"]["volcano.sh/queue-name"] == "vision"
+    assert stack.outputs()["client_address"] == "ray://notebooks-head-svc.vision.svc:10001"
+    policy = sandbox.kubernetes.get(
+        "networking.k8s.io/v1", "NetworkPolicy", "notebooks-head", "vision"
+    )
+    from_vpn = {"from": [{"ipBlock": {"cidr": VPN}}], "ports": [{"port": 8265, "protocol": "TCP"}]}
+    assert from_vpn in policy["spec"]["ingress"]
+
+    previews_clean_and_goes_down(stack)
+    assert sandbox.kubernetes.list("ray.io/v1", "RayCluster") == []
+
+
+def test_serve(sandbox, platform):
+    build = sandbox.stack("build", {}, f"import pulumi\npulumi.export('image', {IMAGE!r})\n")
+    build.up()
+    settings = {"build_stack": "organization/ray/build", "clients_cidr": VPN}
+    stack = example(sandbox, "serve", settings, build)
+    stack.run("config", "set", "--secret", "api_key", SECRET)
+    preview = stack.preview("--json")
+    assert "kubernetes:ray.io/v1:RayService" in types(json.loads(preview)["steps"])
+    assert not shows(SECRET, preview + stack.up() + json.dumps(stack.state()))
+
+    spec = sandbox.kubernetes.get("ray.io/v1", "RayService", "ranker", "ranker")["spec"]
+    assert yaml.safe_load(spec["serveConfigV2"])["http_options"]["port"] == 9000
+    head, (workers,) = map(spec["rayClusterConfig"].get, ("headGroupSpec", "workerGroupSpecs"))
+    assert head["rayStartParams"]["port"] == "6380"
+    for group in (head, workers):
+        assert group["template"]["spec"]["hostNetwork"]
+        assert container(group)["image"] == IMAGE
+        (variable,) = (each for each in container(group)["env"] if each["name"] == "API_KEY")
+        source = variable["valueFrom"]["secretKeyRef"]
+        secret = sandbox.kubernetes.get("v1", "Secret", source["name"], "ranker")
+        assert base64.b64decode(secret["data"][source["key"]]).decode() == SECRET
+    balancer = sandbox.kubernetes.get("v1", "Service", "ranker-serve-svc", "ranker")
+    assert balancer["spec"]["loadBalancerSourceRanges"] == [VPN]
+    assert stack.outputs()["serve_url"] == "http://ranker-serve-svc.ranker.invalid:9000"
+
+    previews_clean_and_goes_down(stack)
+    assert sandbox.kubernetes.list("ray.io/v1", "RayService") == []
+
+
+SECRETS_EVERYWHERE = """
+import os, pulumi, pulumi_ray
+
+# Not from the configuration, whose secrets the CLI would blank out wherever it saw them.
+secret = pulumi.Output.secret(os.environ["SECRET"])
+source = pulumi.Output.secret(os.environ["SOURCE"])
+app = {"import_path": "main:app", "args": {"key": secret}}
+shared = dict(ray_version="2.61.0", env={"KEY": secret}, image=secret.apply("{}:1".format))
+pulumi_ray.RayCluster("cluster", allow={"dashboard": [source]}, **shared)
+pulumi_ray.RayJob("job", entrypoint=secret, runtime_env={"env_vars": {"A": secret}}, **shared)
+pulumi_ray.RayService(
+    "service",
+    serve_config={"applications": [app]},
+    tolerations=[{"key": "pool", "value": secret}],
+    expose="internal",
+    allow={"serve": [source]},
+    **shared,
+)
+"""
+
+
+def test_secret_outputs_are_delivered_and_never_shown(sandbox, platform):
+    stack = sandbox.stack("secrets", {}, SECRETS_EVERYWHERE)
+    stack.env |= {"SECRET": SECRET, "SOURCE": "10.77.0.0/16"}
+    shown = stack.preview("--json") + stack.up("--diff") + json.dumps(stack.state())
+    for kind, name in (("RayCluster", "cluster"), ("RayJob", "job"), ("RayService", "service")):
+        assert SECRET in json.dumps(sandbox.kubernetes.get("ray.io/v1", kind, name, "default"))
+    balancer = sandbox.kubernetes.get("v1", "Service", "service-serve-svc", "default")
+    assert balancer["spec"]["loadBalancerSourceRanges"] == ["10.77.0.0/16"]
+
+    stack.env["SECRET"] = "rotated-staple"
+    edit = stack.preview("--json")
+    assert "replace" in {step["op"] for step in json.loads(edit)["steps"]}
+    for secret in (SECRET, "rotated-staple", "10.77.0.0"):
+        assert not shows(secret, shown + edit)
+
+    stack.env["SOURCE"] = "0.0.0.0/0"
+    refusal = stack.run("preview", check=False)
+    assert refusal.returncode
+    assert "port to everyone" in refusal.stdout
+    assert "Traceback" not in refusal.stdout + refusal.stderr
+    stack.destroy()
+
+
+def test_the_platform_previews_clean_and_goes_down(sandbox, platform):
+    previews_clean_and_goes_down(platform)
+    assert sandbox.kubernetes.get("scheduling.volcano.sh/v1beta1", "Queue", "ml") is None
+
+
+def test_the_examples_are_typed_and_mistakes_are_type_errors(tmp_path):
+    for project in EXAMPLES.glob("*/Pulumi.yaml"):
+        for file in project.parent.glob("*.py"):  # mypy takes only one __main__ at a time
+            name = project.parent.name.replace("-", "_") if file.stem == "__main__" else file.stem
+            shutil.copy(file, tmp_path / f"{'example_' * (name != file.stem)}{name}.py")
+    team = (tmp_path / "example_team.py").read_text()
+    mistakes = {
+        "argument": ("workers=", "wrokers=", 'Unexpected keyword argument "wrokers"'),
+        "key": ('"gpu": 1', '"gpus": 1', 'Extra key "gpus"'),
+        "value": ('"max": 4', '"max": ours["max"]', 'TypedDict item "max" has type "int"'),
+        "output": ("cluster.client_address", "cluster.client", 'has no attribute "client"'),
+    }
+    for name, (right, wrong, _) in mistakes.items():
+        (tmp_path / f"wrong_{name}.py").write_text(team.replace(right, wrong))
+
+    # From the root, to share the cache of `make lint`: pulumi_aws takes over a minute to read.
+    command = [sys.executable, "-m", "mypy", "--strict", tmp_path]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    lines = (line.rpartition(f"{tmp_path.name}/")[2] for line in result.stdout.splitlines())
+    errors = [line for line in lines if ": error: " in line]
+    assert [line for line in errors if not line.startswith("wrong_")] == []
+    for name, (_, _, words) in mistakes.items():
+        assert any(line.startswith(f"wrong_{name}") and words in line for line in errors), result
