@@ -5,10 +5,12 @@ import json
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
 
+from sandbox import Sandbox
 from tests.support import ROOT, complete_in, container
 
 EXAMPLES = ROOT / "examples"
@@ -36,12 +38,22 @@ def shows(secret, text):
     return secret in text or base64.b64encode(secret.encode()).decode() in text
 
 
-@pytest.fixture(scope="module")
-def existing(sandbox):
-    return complete_in(sandbox)["network"]["existing"]
+@pytest.fixture(scope="module", autouse=True)
+def on_aws(request, sandbox):
+    """These two mostly wait for the AWS provider's polls, so they run beside the other tests."""
+
+    def apart():
+        with Sandbox() as own:  # since it installs what the platform does
+            gpu_job(own)
+
+    runs = {"test_existing_vpc": lambda: existing_vpc(sandbox), "test_gpu_job": apart}
+    chosen = {item.name for item in request.session.items if item.module is request.module}
+    with ThreadPoolExecutor() as pool:
+        yield {name: pool.submit(run) for name, run in runs.items() if name in chosen}
 
 
-def test_existing_vpc(sandbox, existing):
+def existing_vpc(sandbox):
+    existing = complete_in(sandbox)["network"]["existing"]
     subnets, ec2 = existing["subnet_ids"], sandbox.aws("ec2")
     settings = {"aws:region": "eu-west-1", "subnet_ids": subnets, "vpn_cidr": VPN}
     stack = example(sandbox, "existing-vpc", settings)
@@ -72,12 +84,12 @@ def test_existing_vpc(sandbox, existing):
     assert len(ec2.describe_subnets(SubnetIds=subnets)["Subnets"]) == 2
 
 
-def test_gpu_job(sandbox, existing):
+def gpu_job(sandbox):
     role = "arn:aws:iam::123456789012:role/eks"
     settings = {
         "aws:region": "eu-west-1",
         "pulumi:disable-default-providers": ["kubernetes"],  # only the kubeconfig may lead there
-        "subnet_ids": existing["subnet_ids"],
+        "subnet_ids": complete_in(sandbox)["network"]["existing"]["subnet_ids"],
         "cluster_role_arn": role,
         "node_role_arn": role,
         "code_url": "https://example.com/train.zip",
@@ -86,7 +98,6 @@ def test_gpu_job(sandbox, existing):
     planned = types(stack.changes())
     assert "kubernetes:ray.io/v1:RayJob" in planned
     assert "kubernetes:helm.sh/v4:Chart" not in planned
-    start = len(sandbox.journal())
     stack.up()
 
     job = sandbox.kubernetes.get("ray.io/v1", "RayJob", "finetune", "default")
@@ -103,7 +114,7 @@ def test_gpu_job(sandbox, existing):
     assert sandbox.aws("eks").list_clusters()["clusters"] == []
 
     def when(op, words):
-        journal = enumerate(sandbox.journal()[start:])
+        journal = enumerate(sandbox.journal())
         (position,) = (i for i, each in journal if each["op"] == op and words in each["urn"])
         return position
 
@@ -257,3 +268,11 @@ def test_the_examples_are_typed_and_mistakes_are_type_errors(tmp_path):
     assert [line for line in errors if not line.startswith("wrong_")] == []
     for name, (_, _, words) in mistakes.items():
         assert any(line.startswith(f"wrong_{name}") and words in line for line in errors), result
+
+
+def test_existing_vpc(on_aws):
+    on_aws["test_existing_vpc"].result()
+
+
+def test_gpu_job(on_aws):
+    on_aws["test_gpu_job"].result()
