@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from pulumi_ray.data import dig
 from tests.convert.test_launcher import LAUNCHER
+from tests.convert.test_manifests import cluster, job, pods, started
 from tests.support import COMPLETE, DATA, documents, imported, piped, settings_of
 
 CASES = sorted(path.parent for path in DATA.glob("cases/*/bad.yaml"))
@@ -34,6 +35,50 @@ def test_a_fault_is_mended_and_listed_or_else_reported_as_check_does(case):
         assert finding in result.err
     else:
         assert f"mended: {finding.split(': ', 2)[2]}" in result.err
+
+
+def test_findings_of_one_rule_are_mended_or_left_each_on_its_own():
+    result = imported(cluster(rayVersion="2.54.0", worker=pods(image="rayproject/ray:2.53.0")))
+    assert "mended: spec.rayVersion: rayVersion is 2.54.0" in result.err
+    assert "error: spec.workerGroupSpecs[0].template.spec.containers[0].image" in result.err
+
+
+def test_nothing_is_mended_by_leaving_its_workload_out():
+    broken = cluster(pods(livenessProbe={"exec": {"command": ["true"]}}), {"template": {}})
+    result = imported(broken, job())
+    assert "[probe-exec]" in result.err
+    assert "mended" not in result.err
+
+
+def test_one_fault_does_not_make_another_look_mended():
+    no_cpu = pods(resources={})
+    result = imported(cluster(started(port="16400"), no_cpu, enableInTreeAutoscaling=True))
+    alone = piped("check", cluster(worker=no_cpu, enableInTreeAutoscaling=True))
+    assert alone.status == 1
+    assert all(
+        f"mended: {line.split(': ', 2)[-1]}" not in result.err for line in alone.out.splitlines()
+    )
+
+
+def test_what_only_a_running_cluster_has_is_dropped():
+    made = cluster(worker=pods() | {"scaleStrategy": {"workersToDelete": ["a-cpu-x"]}})
+    made["metadata"] = {
+        "name": "a-xyz",
+        "labels": {"ray.io/originated-from-crd": "RayJob"},
+        "ownerReferences": [{"kind": "RayJob", "name": "a"}],
+    }
+    beside = imported({"kind": "List", "items": [job(), made]})
+    assert beside.out == imported(job()).out
+    assert "dropped: this cluster is made by the RayJob a." in beside.err
+    alone = imported(made)
+    assert alone.out == imported(cluster() | {"metadata": {"name": "a-xyz"}}).out
+    assert "dropped: spec.workerGroupSpecs[0].scaleStrategy" in alone.err
+
+
+def test_a_repeated_variable_is_listed():
+    result = imported(cluster(pods(env=[{"name": "A", "value": value} for value in "xy"])))
+    assert result.settings["kubernetes"]["clusters"]["a"]["head"]["env"] == {"A": "y"}
+    assert "dropped: spec.headGroupSpec.template.spec.containers[0].env[0]" in result.err
 
 
 def places(value, path=()):

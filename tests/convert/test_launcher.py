@@ -1,3 +1,5 @@
+from importlib.metadata import distribution
+
 import pytest
 import yaml
 
@@ -48,6 +50,7 @@ worker_start_ray_commands:
   - ray start --address=$RAY_HEAD_IP:7000 --labels=pool=a --resources='{"b":2}'
 """)
 HEAD, GPU = (f"available_node_types.{name}" for name in ("control", "gpu"))
+START = "ray start --address=$RAY_HEAD_IP:7000"
 
 
 def test_everything_becomes_a_field_or_an_override():
@@ -112,6 +115,21 @@ def test_everything_becomes_a_field_or_an_override():
         ("worker_start_ray_commands", ["ray start --address=:7000"], "mended: "),
         ("worker_start_ray_commands", ["ray start --address=$RAY_HEAD_IP:7000", "a"], "dropped: "),
         ("worker_start_ray_commands", ["ray start --node-name=$(id)"], "--node-name: its value"),
+        ("worker_start_ray_commands", [f"{START} $MORE"], "the flags that the shell supplies"),
+        ("worker_start_ray_commands", [f"{START} --num-gpus=1", START], "[0]: a node has one"),
+        ("worker_start_ray_commands", [f"{START} --num-gpus=1 || {START}"], "a node has one"),
+        ("worker_start_ray_commands", [f"ulimit -n 999999; {START}"], "`ulimit -n 65536`"),
+        ("worker_start_ray_commands", [f"[ -f /a ] && {START}"], "`[ ...`"),
+        ("worker_start_ray_commands", [f"~/envs/a/bin/{START}"], "no longer runs from this path"),
+        ("worker_start_ray_commands", [f"B=hunter2; {START}"], "B was not exported"),
+        ("worker_start_ray_commands", [f"{START}; export B=hunter2"], "B was not exported"),
+        ("worker_start_ray_commands", ["/opt/start.sh hunter2"], "may start Ray"),
+        ("head_start_ray_commands", ["ray start --head --port=7000 --no-monitor"], "always runs"),
+        ("head_start_ray_commands", ["ray start --head --port=7000"], "beyond localhost"),
+        ("setup_commands", ["conda activate a && pip install b"], "no longer runs in this env"),
+        ("provider.cache_stopped_nodes", None, "no longer stopped"),
+        (f"{GPU}.node_config.ImageId", "latest_dlami", "gpu.node_config: image is our default"),
+        (f"{GPU}.node_config.BlockDeviceMappings", None, "gpu.node_config: disk_gib is 128"),
     ],
 )
 def test_nothing_is_lost_silently(path, value, said):
@@ -126,6 +144,7 @@ def test_nothing_is_lost_silently(path, value, said):
     ("path", "value", "said"),
     [
         ("docker", {"image": "example/own:1", "container_name": "r"}, "Docker is not supported"),
+        ("provider.region", "eu-west-1a", "is not a region"),
         (f"{GPU}.min_workers", 5, "[worker-limits]"),
         (f"{GPU}.node_config.InstanceType", None, "has no InstanceType"),
         (
@@ -142,6 +161,46 @@ def test_a_fault_that_stays_is_an_error_and_the_stack_file_is_still_printed(path
         said in each and ": error: " in each for each in result.err.replace("\n  ", " ").split("\n")
     )
     assert result.settings["ec2"]
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [
+        ('pip install "ray[tune]>=2.9, <2.20" a', ['pip install "ray[tune]==2.55.1" a']),
+        ("pip install 'ray[tune] == 2.9.0'", ["pip install 'ray[tune]==2.55.1'"]),
+        ('pip install "ray @ git+https://a.test/b" c', ['pip install "ray==2.55.1" c']),
+        ("pip install ray raydp x-ray > log", ["pip install ray==2.55.1 raydp x-ray > log"]),
+        ("pip uninstall -y ray || true", []),
+        ("pip3 uninstall ray a -y; b", ["pip3 uninstall a -y; b"]),
+        ("python -m pip uninstall -y ray && b", ["true && b"]),
+        ("pip uninstall -y raydp", ["pip uninstall -y raydp"]),
+    ],
+)
+def test_setup_leaves_ray_as_it_was_installed(given, kept):
+    result = imported(changed(LAUNCHER, {"setup_commands": [given, "pip install ray==2.55.1"]}))
+    assert result.settings["ec2"]["clusters"]["train-1"].get("setup_commands", []) == kept
+    assert ("changed: setup_commands[0]" in result.err) == (kept != [given])
+
+
+def test_the_tags_of_volumes_stay():
+    tags = [
+        {"ResourceType": kind, "Tags": [{"Key": "team", "Value": team}]}
+        for kind, team in (("instance", "ml"), ("volume", "storage"))
+    ]
+    result = imported(changed(LAUNCHER, {f"{GPU}.node_config.TagSpecifications": tags}))
+    gpu = result.settings["ec2"]["clusters"]["train-1"]["workers"]["gpu"]
+    assert gpu["node_config"]["TagSpecifications"] == tags
+
+
+def test_a_file_without_nodes_gets_those_of_rays_defaults():
+    def nodes(file):
+        (cluster,) = imported(file).settings["ec2"]["clusters"].values()
+        return [cluster["head"], *cluster["workers"].values()]
+
+    text = distribution("ray").locate_file("ray/autoscaler/aws/defaults.yaml").read_text()
+    minimal = {"cluster_name": "a", "provider": {"type": "aws", "region": "eu-west-1"}}
+    types = {key: yaml.safe_load(text)[key] for key in ("available_node_types", "head_node_type")}
+    assert nodes(minimal) == nodes(minimal | types)
 
 
 def test_a_file_from_before_node_types():

@@ -37,13 +37,19 @@ def run(arguments: argparse.Namespace) -> int:
     objects = files.objects(file)
     documents = [Notes(each) for each in objects]
     around = check.surroundings(objects, versions.DEFAULT_KUBERAY)
-    before = judge(file, objects, around)
+    found = [judge(file, [each], around) for each in objects]
     config = _config(file, documents, around)
     header = _HEADER + (_INSTALLS if "kubernetes" in config[CONFIG_KEY] else "")
     print(header + to_yaml({"config": config}), end="")
 
-    left = list(dict.fromkeys(_left(file, documents, config[CONFIG_KEY], before)))
-    mended = [each for each in before if each.rule not in {finding.rule for finding in left}]
+    before = [each for findings in found for each in findings]
+    left = [
+        each
+        for notes, findings in zip(documents, found, strict=True)
+        for each in _unconverted(file, notes, findings)
+    ]
+    left = list(dict.fromkeys([*left, *_left(file, config[CONFIG_KEY], before)]))
+    mended = [each for each in before if each not in left]
     for line, text in sorted(dict.fromkeys(_said(documents, mended)), key=lambda pair: pair[0]):
         print(f"{file}:{line}: {text}", file=sys.stderr)
     for finding in left:
@@ -67,6 +73,8 @@ def _config(file: str, documents: list[Notes], around: Surroundings) -> Json:
         )
     region = launcher.root.at("provider", "region").text
     config = {"aws:region": region} if re.fullmatch(REGION, region) else {}
+    if not config:
+        documents[0].left_out.append(("provider", "region"))
     # `render` writes ec2/NAME/cluster.yaml.
     return config | {CONFIG_KEY: launcher_environment(documents[0], Path(file).parent.name)}
 
@@ -82,19 +90,22 @@ def _said(documents: list[Notes], mended: list[Finding]) -> Iterator[tuple[int, 
                 yield line, f"{verb}: {place}: {text}" if place else f"{verb}: {text}"
 
 
-def _left(
-    file: str, documents: list[Notes], settings: Json, before: list[Finding]
-) -> Iterator[Finding]:
+def _unconverted(file: str, notes: Notes, before: list[Finding]) -> Iterator[Finding]:
+    places = tuple(map(dotted, notes.left_out))
+    yield from (f for f in before if f.rule in _NEVER_MENDED or f.message.startswith(places))
+    yield from (files.located(file, notes.document, problem) for problem in notes.problems)
+
+
+def _left(file: str, settings: Json, before: list[Finding]) -> Iterator[Finding]:
     """What is still wrong, in the words and at the lines of `check` wherever it has said it."""
-    for each in documents:
-        yield from (files.located(file, each.document, problem) for problem in each.problems)
     problems = load(EnvironmentSpec, settings, environment_problems)[1]
     if any(problem.rule == SETTING for problem in errors(problems)):
         yield from before  # a refused setting is not rendered, so nothing shows what is mended
     for problem in problems:
         said = [each for each in before if each.rule == problem.rule != SETTING]
+        # Where the words differ, any finding of the rule may be the one that stays.
+        said = [each for each in said if each.message.endswith(problem.message)] or said
         yield from said
         if not any(each.severity in (problem.severity, "error") for each in said):
             message = f"in the stack file, {dotted(problem.path)}: {problem.message}"
             yield Finding(file, None, problem.severity, problem.rule, message, problem.fix)
-    yield from (each for each in before if each.rule in _NEVER_MENDED)

@@ -15,6 +15,7 @@ from pulumi_ray.check.launcher import (
 from pulumi_ray.check.part import Part
 from pulumi_ray.check.ray_start import Start
 from pulumi_ray.check.shell import Word
+from pulumi_ray.convert.installs import keeping_ray
 from pulumi_ray.convert.notes import Notes
 from pulumi_ray.convert.starts import is_derived, json_object
 from pulumi_ray.data import Json
@@ -23,13 +24,10 @@ from pulumi_ray.render.deployed import is_marked
 
 # Flags that say how a node is started, and not what it is like.
 _WIRING = ("head", "address", "block", "no-monitor", "autoscaling-config")
-_ROUTINE = re.compile(rf"ray stop\b.*|ulimit -n \d+|source {commands.ENV_FILE}|\[ .*")
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.ASCII | re.DOTALL)
-_RAY_PACKAGE = re.compile(r"""(?<=[\s"'])ray(\[[\w, -]*\])?(?:[=<>~]=[\w.*]+)?(?=[\s"';&]|$)""")
-_PIP_INSTALL = re.compile(r"\bpip3? +install\b[^\n;&|]*")
-_ONLY_RAY = re.compile(
-    r"""\s*(python3? -m |uv )?pip3? install( -[\w-]+)* ["']?ray(\[default\])?==[\d.]+["']?\s*"""
+_ROUTINE = re.compile(
+    rf"ray stop\b.*|ulimit -n \d+|source {commands.ENV_FILE}|\[ \$RAY_NODE_TYPE_NAME != .*"
 )
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.ASCII | re.DOTALL)
 
 
 def start_of(launcher: Launcher, node: str | None) -> Start:
@@ -94,43 +92,85 @@ def own_setup(setup: list[Part]) -> Json:
     return settings
 
 
-def foreign_setup(launcher: Launcher, node: Part, is_head: bool, ray: str, notes: Notes) -> Json:
+def foreign_setup(launcher: Launcher, node: Part, start: Start, ray: str, notes: Notes) -> Json:
     """Everything that runs before Ray starts becomes a setup command."""
     first = node.at("initialization_commands") or launcher.root.at("initialization_commands")
     for command in first.items:
         notes.changed(command.path, "is now a setup command, and runs once Ray is installed.")
+    _note_wiring(start, notes)
     env: Json = {}
-    before_start, started = [], False
-    for command in launcher.root.at(HEAD_START if is_head else WORKER_START).items:
+    before_start = []
+    scripts = launcher.root.at(start.path[0]).items
+    for command in scripts:
         parts = list(simple_commands(command.text))
-        if any(ray_start_arguments(words) is not None for words in parts):
-            env |= _variables(command, parts, notes)
-            started = True
+        for words in parts:
+            _note_limit(command, words, notes)
+        if command.path == start.path:
+            env = _variables(command, parts, notes)
         elif all(map(_is_routine, parts)):
             continue
-        elif started:
+        elif any(ray_start_arguments(words) is not None for words in parts):
+            if "RAY_NODE_TYPE_NAME" not in command.text:
+                notes.dropped(command.path, "a node has one `ray start`, and the last is taken.")
+        elif len(start.path) == 1:
+            why = "may start Ray in a way that cannot be read. Set ports and start_params to match."
+            notes.dropped(command.path, why)
+        elif command.path > start.path:
             notes.dropped(command.path, "nothing runs after `ray start`. Submit it as a job.")
         else:
             notes.changed(command.path, "is now a setup command, and so runs only once.")
             before_start.append(command)
     setup = (*first.items, *launcher.setup_commands(node), *before_start)
-    kept = (_keeping_ray(command, ray, notes) for command in setup)
+    kept = (keeping_ray(command, ray, notes) for command in setup)
     return {"env": env, "setup_commands": [text for text in kept if text.strip()]}
 
 
+def _note_wiring(start: Start, notes: Notes) -> None:
+    if not start.complete:
+        notes.dropped(start.path, "the flags that the shell supplies. Add them as start_params.")
+    if flag := start.flag("no-monitor"):
+        notes.dropped(flag.path, "the head always runs the autoscaler.")
+    if start.is_head and start.flags and not start.flag("dashboard-host"):
+        how = "the dashboard listens beyond localhost, for the workers and those in `allow`."
+        notes.changed(start.path, how)
+
+
+def _spelt(words: list[Word]) -> str:
+    return " ".join(word.text for word in words)
+
+
 def _is_routine(words: list[Word]) -> bool:
-    return bool(_ROUTINE.fullmatch(" ".join(word.text for word in words)))
+    return bool(_ROUTINE.fullmatch(_spelt(words)))
+
+
+def _note_limit(command: Part, words: list[Word], notes: Notes) -> None:
+    ours = re.findall(r"ulimit -n \d+", commands.START_PREFIX)[0]
+    if _is_routine(words) and words[0].text == "ulimit" and _spelt(words) != ours:
+        notes.changed(command.path, f"Ray now starts with `{ours}`.")
 
 
 def _variables(command: Part, parts: list[list[Word]], notes: Notes) -> Json:
-    """The variables that a start command sets. Whatever else it does is dropped."""
-    env = {}
-    for words in (each for each in parts if not _is_routine(each)):
-        if (arguments := ray_start_arguments(words)) is not None:
-            words = words[: -len(arguments) - 2]
-        for word in words:
+    """The variables that a command gives its last `ray start`. The rest of it is dropped."""
+    starts = {
+        index: words[: -len(arguments) - 1]
+        for index, words in enumerate(parts)
+        if (arguments := ray_start_arguments(words)) is not None
+    }
+    last, env = max(starts), {}
+    if len(starts) > 1:
+        notes.dropped(command.path, "a node has one `ray start`, and the last is taken.")
+    *prefix, program = starts[last]
+    if "/" in program.text:
+        notes.changed(command.path, "Ray no longer runs from this path. Name packages under pip.")
+    for index, words in enumerate(parts):
+        if _is_routine(words) or (index in starts and index != last):
+            continue
+        reaches_ray = index == last or (index < last and words[0].text == "export")
+        for word in prefix if index == last else words:
             found = _ASSIGNMENT.fullmatch(word.text)
-            if found and word.expands:
+            if found and not reaches_ray:
+                notes.dropped(command.path, f"{found[1]} was not exported to `ray start`.")
+            elif found and word.expands:
                 notes.dropped(command.path, f"{found[1]} is expanded by the shell; env is not.")
             elif found:
                 env[found[1]] = found[2]
@@ -138,21 +178,3 @@ def _variables(command: Part, parts: list[list[Word]], notes: Notes) -> Json:
                 notes.dropped(command.path, f"`{word.text} ...`, which ran beside `ray start`.")
                 break
     return env
-
-
-def _keeping_ray(command: Part, ray: str, notes: Notes) -> str:
-    """The command, made to leave Ray at `ray_version`."""
-    if not isinstance(command.value, str):
-        notes.dropped(command.path, "was not read as a command's text.")
-        return ""
-    if re.search(r"\bray-\d[\w.-]*\.whl", command.text):
-        notes.dropped(command.path, "installs a wheel of Ray, which comes from ray_version here.")
-        return ""
-
-    def pinned(install: re.Match[str]) -> str:
-        return _RAY_PACKAGE.sub(lambda found: f"ray{found[1] or ''}=={ray}", install[0])
-
-    text = _PIP_INSTALL.sub(pinned, command.text)
-    if text != command.text:
-        notes.changed(command.path, f"now installs Ray {ray}, so that every node has one version.")
-    return "" if _ONLY_RAY.fullmatch(text) else text

@@ -27,6 +27,7 @@ def manifests_environment(documents: Sequence[Notes], around: Surroundings) -> J
         if root.at("kind").text in _COMPANIONS and (key := owner(root.value)):
             companions.setdefault(key, []).append(root)
     owners = {owner(each.document) for each in documents if view(each.document, around)}
+    given = {_identity(Part(each.document)) for each in documents}
 
     sections: dict[str, Json] = {section: {} for section in _SECTIONS.values()}
     queues: dict[str, tuple[Json, Notes]] = {}
@@ -37,6 +38,9 @@ def manifests_environment(documents: Sequence[Notes], around: Surroundings) -> J
         if subject is None:
             if not (key in companions and key in owners):
                 _skip(notes)
+            continue
+        if maker := min(_makers(notes.document) & given, default=None):
+            notes.dropped((), f"this cluster is made by the {maker[0]} {maker[2]}.")
             continue
         manifest = tidy.as_written(notes.document, notes)
         found: Json = queues if isinstance(subject, Queue) else sections[_SECTIONS[subject.kind]]
@@ -73,6 +77,21 @@ def manifests_environment(documents: Sequence[Notes], around: Surroundings) -> J
     return environment | {"kubernetes": present(kubernetes)}
 
 
+def _identity(root: Part) -> tuple[str, str, str]:
+    metadata = root.at("metadata")
+    return root.at("kind").text, metadata.at("namespace").text, metadata.at("name").text
+
+
+def _makers(document: Json) -> set[tuple[str, str, str]]:
+    """`kubectl get` lists the clusters of jobs and services beside them."""
+    metadata = Part(document).at("metadata")
+    return {
+        (each.at("kind").text, metadata.at("namespace").text, each.at("name").text)
+        for each in metadata.at("ownerReferences").items
+        if each.at("kind").text in ("RayJob", "RayService")
+    }
+
+
 def _skip(notes: Notes) -> None:
     root = Part(notes.document)
     what = f"{root.at('kind').text} {root.at('metadata', 'name').text}".strip() or "this document"
@@ -98,4 +117,5 @@ def _is_whole(workload: Workload, notes: Notes) -> bool:
         return True
     message = f"{workload.kind} {workload.name} is left out, since a group has no container."
     notes.fault(workload.cluster.path, message, "Add Ray's, and import again.", "group-settings")
+    notes.left_out.append(())
     return False

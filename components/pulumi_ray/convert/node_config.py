@@ -5,9 +5,10 @@ from pulumi_ray.convert.notes import Notes
 from pulumi_ray.convert.settings import residual
 from pulumi_ray.data import Json, present
 from pulumi_ray.render.deployed import is_marked
-from pulumi_ray.spec.ec2 import DERIVED_NODE_CONFIG, HEAD_NODE_CONFIG
+from pulumi_ray.spec.ec2 import DERIVED_NODE_CONFIG, HEAD_NODE_CONFIG, Ec2Node
 
 _ROOT_DEVICES = ("/dev/sda1", "/dev/xvda")
+_DISK_GIB = Ec2Node.model_fields["disk_gib"].default
 _READ = (
     "InstanceType",
     "ImageId",
@@ -72,6 +73,14 @@ def launch_settings(config: Part, is_head: bool, ours: bool) -> Json:
     }
 
 
+def note_defaults(config: Part, notes: Notes) -> None:
+    """Where a launcher says nothing, Ray's choice and ours differ."""
+    if config.at("ImageId").text in ("", "latest_dlami"):
+        notes.assumed(config.path, "image is our default, and not the AMI that Ray picks.")
+    if not _root_disk(config).at("VolumeSize"):
+        notes.assumed(config.path, f"disk_gib is {_DISK_GIB}, and not the AMI's size.")
+
+
 def overrides(
     config: Part, rendered: Json, cluster_tags: Json, is_head: bool, ours: bool, notes: Notes
 ) -> Json:
@@ -83,7 +92,8 @@ def overrides(
         as_usual = all(each.text == Part(usual.get(key)).text for key, each in disk.items())
         if disk and as_usual and len(config.at("BlockDeviceMappings").items) == 1:
             del wanted["BlockDeviceMappings"]
-        if tags(config) == cluster_tags:
+        tagged = {each.at("ResourceType").text for each in config.at("TagSpecifications").items}
+        if tags(config) == cluster_tags and tagged <= {"instance"}:
             wanted.pop("TagSpecifications", None)
     found = residual(rendered, wanted, lambda path: ours and path[0] not in DERIVED_NODE_CONFIG)
     for key in list(found):

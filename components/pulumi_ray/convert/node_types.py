@@ -20,7 +20,11 @@ _READ_KEYS = (
 )
 _READ_VARIABLES = ("RAY_AUTH_MODE", *(each.variable for each in LISTENERS.values()))
 _LEGACY_KEYS = {"head": "head_node", "workers": "worker_nodes"}
-_RAYS_DEFAULT = {"InstanceType": "m5.large"}
+_RAYS_TYPE = {"InstanceType": "m5.large"}
+_RAYS_DEFAULTS: Json = {
+    "head": {"BlockDeviceMappings": [{"DeviceName": "/dev/sda1", "Ebs": {"VolumeSize": 256}}]},
+    "workers": {"InstanceMarketOptions": {"MarketType": "spot"}},
+}
 
 
 class Node(NamedTuple):
@@ -36,9 +40,12 @@ def with_node_types(notes: Notes) -> Json:
         return document
     types: Json = {}
     for name, key in _LEGACY_KEYS.items():
-        given = document.pop(key, None)
-        types[name] = {"node_config": _RAYS_DEFAULT | (given if isinstance(given, dict) else {})}
-        notes.changed((key,), f"is now the node type {name}, with Ray's defaults for the rest.")
+        if isinstance(given := document.pop(key, None), dict):
+            notes.changed((key,), f"is now the node type {name}.")
+        else:
+            notes.assumed((), f"the node type {name} is Ray's default.")
+            given = _RAYS_DEFAULTS[name]
+        types[name] = {"node_config": _RAYS_TYPE | given}
     types["workers"]["min_workers"] = document.pop("min_workers", 0)
     return document | {"available_node_types": types, "head_node_type": "head"}
 
@@ -61,12 +68,14 @@ def _node(launcher: Launcher, spec: Part, worker_type: str | None, ray: str, not
     is_head, config = worker_type is None, spec.at("node_config")
     for key in (key for key in spec.entries if key not in _READ_KEYS.split()):
         notes.dropped((*spec.path, key), "a worker group has no such setting.")
+    start = commands.start_of(launcher, worker_type)
     if launcher.boots_itself:
         setup = commands.own_setup(launcher.setup_commands(spec))
     else:
-        setup = commands.foreign_setup(launcher, spec, is_head, ray, notes)
+        setup = commands.foreign_setup(launcher, spec, start, ray, notes)
+        node_config.note_defaults(config, notes)
     env = setup.get("env", {})
-    start = commands.with_variables(commands.start_of(launcher, worker_type), env)
+    start = commands.with_variables(start, env)
 
     mappings = {"env": dict(env), **_offered(spec, commands.flag_settings(start, notes))}
     for problem in weed(Ec2Node, mappings):

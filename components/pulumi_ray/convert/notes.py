@@ -23,6 +23,8 @@ class Notes:
     document: Json
     notes: list[Note] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    # Places that the stack file lacks, which is no mend of what `check` finds there.
+    left_out: list[Path] = field(default_factory=list)
 
     def dropped(self, path: Path, why: str) -> None:
         self.notes.append(Note("dropped", path, why))

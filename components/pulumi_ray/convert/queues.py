@@ -35,7 +35,10 @@ def queue_settings(queues: Mapping[str, tuple[Json, Notes]]) -> tuple[Json, Json
                 ("spec", "reclaimable"), "volcano.reclaim is on, or this would be ignored."
             )
         if name in (DEFAULT_QUEUE, ROOT_QUEUE):
-            notes.changed((), f"Volcano creates the queue {name} itself, so it is marked existing.")
+            how = (
+                f"Volcano creates the queue {name} itself, so it is marked existing and not edited."
+            )
+            notes.changed((), how)
             settings["existing"] = True
             continue
         rendered = platform.queue(name, parse(QueueSpec, settings)[0])

@@ -30,7 +30,7 @@ _TEXTS = re.compile(
 _SERVER_SIDE = re.compile(
     "uid|resourceVersion|generation|creationTimestamp|managedFields|selfLink|finalizers"
     r"|ownerReferences|kubectl\.kubernetes\.io/last-applied-configuration|pulumi\.com/.*"
-    "|pulumi-ray/awaited"
+    r"|pulumi-ray/awaited|deletion(Timestamp|GracePeriodSeconds)|ray\.io/originated-from-.*"
 )
 
 
@@ -61,7 +61,7 @@ def as_written(document: Json, notes: Notes) -> Json:
     """A plain copy, without what only a running object has."""
     manifest: Json = plain(document)
     metadata = Part(manifest).at("metadata")
-    for holder in (metadata, metadata.at("annotations")):
+    for holder in (metadata, metadata.at("annotations"), metadata.at("labels")):
         for key in filter(_SERVER_SIDE.fullmatch, holder.entries):
             notes.dropped((*holder.path, key), "belongs to the running object.")
             del holder.value[key]
@@ -96,9 +96,7 @@ def mend(workload: Workload, notes: Notes) -> None:
                 take(probe, group.container)
         _put_ray_first(group, notes)
         _settle_replicas(group, workload.autoscales, notes)
-        if group.container.at("env").items:  # of two variables with one name, the last counts
-            last = group.container.at("env").by_name.values()
-            group.container.value["env"] = [each.value for each in last]
+        _settle_variables(group, notes)
     if workload.autoscales:
         workload.cluster.value.setdefault("autoscalerOptions", {})
 
@@ -130,7 +128,20 @@ def _rename_references(part: Part, old: str) -> None:
         _rename_references(each, old)
 
 
+def _settle_variables(group: Group, notes: Notes) -> None:
+    env = group.container.at("env")
+    last = env.by_name
+    for each in env.items:
+        if last[each.at("name").text].path != each.path:
+            notes.dropped(each.path, "a later variable has the same name, and that one counts.")
+    if last:
+        group.container.value["env"] = [each.value for each in last.values()]
+
+
 def _settle_replicas(group: Group, autoscales: bool, notes: Notes) -> None:
+    if (strategy := group.spec.at("scaleStrategy")).at("workersToDelete").items:
+        notes.dropped(strategy.path, "names pods of the running cluster.")
+    take(strategy, group.spec)
     replicas = group.spec.at("replicas")
     if group.is_head or autoscales:
         if replicas.whole not in (None, 1 if group.is_head else group.fewest):
