@@ -20,10 +20,16 @@ jobs:
         with:
           python-version: "3.12"
       - run: pip install -r requirements.txt
-      - run: git ls-files -z '*Pulumi.*.yaml' | xargs -0 pulumi-ray check
+      # A stack that only imports the components has no settings here to check.
+      - run: >-
+          git grep -lzE 'ray:environment|^  environment:\s*$' -- '*Pulumi.*.yaml'
+          | xargs -0r pulumi-ray check
 
   preview:
-    if: github.event.pull_request.head.repo.full_name == github.repository
+    # Dependabot's pull requests run code from other people too.
+    if: >-
+      github.event.pull_request.head.repo.full_name == github.repository
+      && github.event.pull_request.user.login != 'dependabot[bot]'
     runs-on: ubuntu-24.04
     permissions:
       contents: read
@@ -56,8 +62,14 @@ jobs:
 
       - name: Preview
         run: |
-          pulumi preview --stack "$STACK" --json > preview.json || true # `diff` reports a failure
-          .venv/bin/pulumi-ray diff preview.json --fail-on replace,delete > report.md
+          status=0
+          pulumi preview --stack "$STACK" --json > preview.json || status=$?
+          # The JSON leaves some failures out, such as a policy's, so the exit status counts too.
+          if [ "$status" != 0 ]; then
+            printf '**Pulumi exited with %s on %s.** See the log.\n\n' "$status" "$STACK"
+          fi > report.md
+          .venv/bin/pulumi-ray diff preview.json --fail-on replace,delete >> report.md
+          exit "$status"
 
       - name: Comment
         if: ${{ !cancelled() }} # also after a failure, or an old comment would stand

@@ -1,5 +1,7 @@
 """How queues' amounts, and the most CPUs and GPUs of each cluster, change."""
 
+import json
+import re
 from collections.abc import Iterator
 from fractions import Fraction
 
@@ -9,31 +11,51 @@ from pulumi_ray.check.part import Part
 from pulumi_ray.data import differences
 from pulumi_ray.diff import clusters
 from pulumi_ray.diff.markdown import code
-from pulumi_ray.diff.preview import Preview
+from pulumi_ray.diff.preview import Preview, is_hidden
 from pulumi_ray.problems import dotted
 from pulumi_ray.quantity import show
 from pulumi_ray.render.pods import GPU
 
 Size = dict[str, Fraction | int]
+_SIZING = re.compile(
+    "spec|rayCluster(Spec|Config)|headGroupSpec|workerGroupSpecs|replicas|maxReplicas|numOfHosts"
+    "|template|submitterPodTemplate|containers|resources|requests|limits"
+)
 
 
 def capacity_changes(preview: Preview) -> Iterator[str]:
     for step in clusters.queue_steps(preview):
-        old, new = step.old.at("spec"), step.new.at("spec")
+        old, new = step.old, step.new
+        paths = differences({"spec": old.at("spec").value}, {"spec": new.at("spec").value})
         changes = [
-            f"{code(dotted(path))} {_value(old.at(*path))} → {_value(new.at(*path))}"
-            for path in differences(old.value or {}, new.value or {})
+            f"{code(dotted(path[1:] or path))} {_value(old.at(*path))} → {_value(new.at(*path))}"
+            for path in paths
+            if old.at(*path).value or new.at(*path).value or path[1:]
         ]
         if changes:
             yield f"{clusters.object_title(step)}: {', '.join(changes)}."
     for each in clusters.ec2_changes(preview):
         yield from _resized(each.title, _ec2_size(each.old_yaml), _ec2_size(each.new_yaml))
     for step in clusters.workload_steps(preview):
-        yield from _resized(clusters.object_title(step), _size(step.old), _size(step.new))
+        title = clusters.object_title(step)
+        if _hides_size(step.old) or _hides_size(step.new):
+            yield f"{title}: its size is secret, or not known until `pulumi up`."
+        else:
+            yield from _resized(title, _size(step.old), _size(step.new))
 
 
 def _value(part: Part) -> str:
+    if isinstance(part.value, dict | list):
+        return code(json.dumps(part.value, ensure_ascii=False))
     return code(part.text) if part else "unset"
+
+
+def _hides_size(part: Part) -> bool:
+    """Whether a placeholder stands anywhere on the way to a count or a request."""
+    if part.path[-2:-1] == ("resources",):
+        return is_hidden(part.value)
+    inner = [*part.items, *(each for key, each in part.entries.items() if _SIZING.fullmatch(key))]
+    return any(map(_hides_size, inner)) or (isinstance(part.value, str) and is_hidden(part.value))
 
 
 def _resized(title: str, old: Size, new: Size) -> Iterator[str]:

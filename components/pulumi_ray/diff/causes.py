@@ -74,7 +74,9 @@ def _with(old: Json, new: Json, paths: list[Path]) -> Json:
     for *steps, key in paths:
         holder: Any = settings
         for step in steps:
-            holder = holder.setdefault(step, {})
+            if not isinstance(holder.get(step), dict):
+                holder[step] = {}
+            holder = holder[step]
         holder.pop(key, None)
         if (value := dig(new, *steps, key)) is not None:
             holder[key] = value

@@ -6,7 +6,7 @@ from pulumi_ray import versions, yamlfile
 from pulumi_ray.check.manifest import CLUSTER_SPEC, Surroundings, Workload
 from pulumi_ray.check.part import NOTHING, Part
 from pulumi_ray.diff.markdown import code
-from pulumi_ray.diff.preview import UNKNOWN, Preview, Step, name_in
+from pulumi_ray.diff.preview import Preview, Step, is_hidden, name_in
 from pulumi_ray.render.user_data import CLUSTER_YAML
 
 ANY_WORKLOAD = "|".join(CLUSTER_SPEC)
@@ -45,8 +45,11 @@ def ec2_changes(preview: Preview) -> list[Ec2Change]:
         component, live = preview.by_urn.get(urn), files.get(urn)
         old, new = _both(live, "content")
         # One unknown id makes the whole file unknown. The component has it with placeholders.
-        if not live or new == UNKNOWN:
-            old, new = _both(component, "clusterYaml")
+        if not live or is_hidden([old, new]):
+            recorded = _both(component, "clusterYaml")
+            # A state that an older Pulumi wrote has no inputs of components.
+            lacking = not component or (component.op == "update" and not all(recorded))
+            old, new = ("", "") if lacking else recorded
         changes.append(Ec2Change(name_in(urn), component, heads.get(urn), old, new))
     return changes
 

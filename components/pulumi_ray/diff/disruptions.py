@@ -4,10 +4,11 @@ import json
 from collections.abc import Iterator
 from itertools import islice
 
+from pulumi_ray.check.part import Part
 from pulumi_ray.diff import clusters
 from pulumi_ray.diff.causes import Cause, causes
 from pulumi_ray.diff.markdown import code, some_of
-from pulumi_ray.diff.preview import Preview, Step
+from pulumi_ray.diff.preview import SECRET, UNKNOWN, Preview, Step
 from pulumi_ray.problems import dotted
 from pulumi_ray.render import updates
 
@@ -50,9 +51,26 @@ def _on_kubernetes(preview: Preview) -> Iterator[tuple[str, str]]:
         elif step.op == "replace":
             verb, outcome = _OF_WORKLOAD[step.type.rpartition(":")[2]]
             yield verb, f"{title}. {outcome}{_why(step, component)}"
-        elif step.op == "update" and updates.upgrades(step.old.value, step.new.value):
+        elif step.op != "update" or not step.type.endswith(":RayService"):
+            continue
+        elif any(map(_hides_cluster, (step.old, step.new))):
+            outcome = "may move to a new cluster: what changes is secret, or not known yet."
+            yield "Restarted", f"{title} {outcome}{_why(step, component)}"
+        elif updates.upgrades(step.old.value, step.new.value) or _changes_secretly(step):
             outcome = "moves to a new cluster with no downtime, and needs room for both."
             yield "Restarted", f"{title} {outcome}{_why(step, component)}"
+
+
+def _hides_cluster(manifest: Part) -> bool:
+    spec = manifest.at("spec")
+    return any(each.value in (SECRET, UNKNOWN) for each in (spec, spec.at("rayClusterConfig")))
+
+
+def _changes_secretly(service: Step) -> bool:
+    """Two secrets look alike, but Pulumi names the property in which they differ."""
+    place = ("spec", "rayClusterConfig")
+    before, after = (each.at(*place).value for each in (service.old, service.new))
+    return before == after and any(each.startswith(dotted(place)) for each in service.properties)
 
 
 def _others(preview: Preview) -> Iterator[tuple[str, str]]:

@@ -7,13 +7,13 @@ from typing import NamedTuple
 from pulumi_ray.check.part import NOTHING, Part
 from pulumi_ray.diff import clusters
 from pulumi_ray.diff.markdown import code, some_of
-from pulumi_ray.diff.preview import UNKNOWN, Preview, Step, name_in
+from pulumi_ray.diff.preview import SECRET, UNKNOWN, Preview, Step, name_in
 from pulumi_ray.render import labels
 from pulumi_ray.spec.parse import parse
 from pulumi_ray.spec.ports import LISTENERS, Ports
 
 EVERYONE = "**everyone**"
-_EVERY_PORT = "every port"
+_EVERY_PORT, _HIDDEN_PORTS = "every port", "the ports in `allow`"
 _ROLES = {"head": "the head", "workers": "the workers"}
 _SOURCE_KEYS = ("cidrIpv4", "cidrIpv6", "prefixListId", "referencedSecurityGroupId")
 
@@ -33,8 +33,13 @@ def port_changes(preview: Preview) -> list[str]:
     after: dict[Access, None] = {}
     for step in (each for each in preview.steps if each.parent not in gone):
         component = preview.by_urn.get(step.parent)
-        before |= dict.fromkeys(_access(step, step.old, component.old if component else Part({})))
-        after |= dict.fromkeys(_access(step, step.new, component.new if component else Part({})))
+        old, new = (component.old, component.new) if component else (Part({}), Part({}))
+        if old and not old.at("settings"):  # an older Pulumi did not record them
+            old = new
+        was, will_be = list(_access(step, step.old, old)), list(_access(step, step.new, new))
+        if not any(each.port == _HIDDEN_PORTS for each in will_be):
+            before |= dict.fromkeys(was)
+        after |= dict.fromkeys(will_be)
     after |= dict.fromkeys(_unguarded(preview))
     wide_open = {each.target for each in after if each.port == _EVERY_PORT}
     opened = [each for each in after if each not in before]
@@ -61,8 +66,19 @@ def _access(step: Step, inputs: Part, component: Part) -> Iterator[Access]:
         yield from _of_policy(inputs, _guarded_by(step.inputs), _port_names(component))
     elif step.is_under("RayService", "v1:RayService"):
         target = f"the load balancer of {clusters.object_title(step)}"
-        for each in inputs.at("spec", "serveService", "spec", "loadBalancerSourceRanges").items:
-            yield Access(target, _network(each.text), "`serve`")
+        service = inputs.at("spec", "serveService", "spec")
+        ranges = service.at("loadBalancerSourceRanges")
+        if hidden := _placeholder(ranges, inputs):
+            yield Access(target, code(hidden), _HIDDEN_PORTS)
+        elif service.at("type").text == "LoadBalancer":
+            for source in [_network(each.text) for each in ranges.items] or [EVERYONE]:
+                yield Access(target, source, "`serve`")
+
+
+def _placeholder(part: Part, root: Part) -> str | None:
+    """What stands for this part, or for one that holds it, if that is secret or unknown."""
+    holders = (root.at(*part.path[: depth + 1]).text for depth in range(len(part.path)))
+    return next((each for each in holders if each in (SECRET, UNKNOWN)), None)
 
 
 def _port(name: str | None, first: Part, last: Part) -> str:
@@ -110,8 +126,8 @@ def _of_policy(policy: Part, target: str, names: dict[int | None, str]) -> Itera
     if not policy:
         yield Access(target, EVERYONE, _EVERY_PORT)
     rules = policy.at("spec", "ingress")
-    if isinstance(rules.value, str):
-        yield Access(target, code(rules.value), "the ports in `allow`")
+    if hidden := _placeholder(rules, policy):
+        yield Access(target, code(hidden), _HIDDEN_PORTS)
     for rule in rules.items:
         for port in rule.at("ports").items:  # the rule for the workload's own pods has none
             spelt = _port(names.get(port.at("port").whole), port.at("port"), port.at("endPort"))
@@ -131,7 +147,11 @@ def _peer(peer: Part) -> str:
 
 
 def _unguarded(preview: Preview) -> Iterator[Access]:
+    """A policy that has no step may exist all the same, as after an update that failed."""
     guarded = {step.parent for step in preview.steps if step.type.endswith(":NetworkPolicy")}
     for step in clusters.workload_steps(preview):
-        if step.op == "create" and step.parent not in guarded:
-            yield Access(clusters.object_title(step), EVERYONE, _EVERY_PORT)
+        component = preview.by_urn.get(step.parent)
+        if step.op == "create" and component and step.parent not in guarded:
+            setting = component.new.at("settings", "network_policy")
+            if component.op == "create" or setting.value is False:
+                yield Access(clusters.object_title(step), EVERYONE, _EVERY_PORT)

@@ -7,7 +7,7 @@ from typing import Any
 
 from pulumi_ray.check.part import Part
 
-OPS = ("delete", "replace", "update", "create")
+OPS = ("delete", "replace", "update", "create", "import")
 UNKNOWN, SECRET = "(known after up)", "[secret]"
 
 _UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
@@ -49,7 +49,7 @@ class Step:
             self.is_component
             or self.type.startswith("pulumi:")
             or (waits and self.name.endswith("-ready"))
-            or (self.retained and (self.op == "delete" or self.type.endswith("Patch")))
+            or (self.retained and self.type.endswith("Patch"))
         )
 
     def is_under(self, component: str, type_ending: str) -> bool:
@@ -58,6 +58,13 @@ class Step:
         return bool(re.fullmatch(f"ray:index:({component})", of_parent)) and self.type.endswith(
             type_ending
         )
+
+
+def is_hidden(value: object) -> bool:
+    """Whether a value is, or holds, a secret or something that is not known yet."""
+    if isinstance(value, dict | list):
+        return any(map(is_hidden, value.values() if isinstance(value, dict) else value))
+    return value in (UNKNOWN, SECRET)
 
 
 def _urn_parts(urn: str) -> list[str]:
@@ -88,7 +95,7 @@ def _step(step: Part) -> Step:
         op,
         step.at("urn").text,
         (new or old).at("parent").text,
-        Part(None if op == "create" else _masked(old.at("inputs").value or {})),
+        Part(None if op in ("create", "import") else _masked(old.at("inputs").value or {})),
         Part(None if op == "delete" else _masked(new.at("inputs").value or {})),
         reasons or forcing or [*differing] or [each.text for each in step.at("diffReasons").items],
         (old or new).at("retainOnDelete").true,
@@ -104,13 +111,18 @@ class Preview:
         return _urn_parts(self.root.at("steps", 0, "urn").text)[0].removeprefix("urn:pulumi:")
 
     @cached_property
-    def steps(self) -> list[Step]:
-        """One for each resource that changes. The halves of a replacement are left out."""
-        return [_step(each) for each in self.root.at("steps").items if each.at("op").text in OPS]
-
-    @cached_property
     def by_urn(self) -> dict[str, Step]:
-        return {step.urn: step for step in self.steps}
+        """One step for each resource that changes. The halves of a replacement are left out.
+
+        With --refresh, a resource that has vanished comes as a deletion and then as a creation.
+        """
+        steps = (_step(each) for each in self.root.at("steps").items if each.at("op").text in OPS)
+        last = {step.urn: step for step in steps}
+        return {urn: s for urn, s in last.items() if not (s.retained and s.op == "delete")}
+
+    @property
+    def steps(self) -> list[Step]:
+        return list(self.by_urn.values())
 
     @cached_property
     def changes(self) -> list[Step]:

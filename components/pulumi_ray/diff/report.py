@@ -3,6 +3,7 @@
 import difflib
 from collections import Counter
 from collections.abc import Collection, Iterator
+from itertools import accumulate
 
 from pulumi_ray.check.part import Part
 from pulumi_ray.diff import clusters, markdown
@@ -77,9 +78,8 @@ def _as_text(manifest: Part) -> str:
 def _fitted_folds(folds: list[tuple[str, list[str], str]], room: int) -> list[str]:
     """Short ones stay whole, and the long ones share the rest of the room."""
     whole = [markdown.folded(title, lines, room, language) for title, lines, language in folds]
-    shown = len(folds)
-    while sum(min(size(each), _SMALLEST_FOLD) + 2 for each in whole[:shown]) > room:
-        shown -= 1
+    needs = accumulate(min(size(each), _SMALLEST_FOLD) + 2 for each in whole)
+    shown = sum(need <= room for need in needs)
     for done, index in enumerate(sorted(range(shown), key=lambda index: size(whole[index]))):
         share = max(room // (shown - done) - 2, min(size(whole[index]), _SMALLEST_FOLD))
         if size(whole[index]) > share:
