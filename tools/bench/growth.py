@@ -38,7 +38,8 @@ def _declare(name: str, count: int) -> None:
             kubernetes={"clusters": dict.fromkeys(names, on_kubernetes)},
         )
 
-    pulumi.runtime.test(program)()  # waits until every resource is registered
+    run: Any = pulumi.runtime.test  # waits until every resource is registered
+    run(program)()
 
 
 def _cost(count: int, of_memory: bool) -> float:

@@ -20,6 +20,8 @@ from pulumi_ray.spec.ports import (
 )
 
 _HEAD_ONLY = ("head", "port", "redis-shard-ports", "include-dashboard")
+# Findings end up in CI logs, so these values are never quoted.
+_PRIVATE = ("redis-password", "system-config")
 _SHAPES = {
     "integer": (r"[-+]?\d+(_\d+)*", "a whole number", "Write digits only; memory is in bytes."),
     "number": (r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", "a number", "Write it like 1.5."),
@@ -61,9 +63,12 @@ def start_flag_repeated(start: Start) -> Iterator[Problem]:
     first: dict[str, Flag] = {}
     for flag in start.flags:
         if flag.name and (earlier := first.setdefault(flag.name, flag)).value != flag.value:
+            last, lost = (
+                ("the last", "the first") if flag.name in _PRIVATE else (flag.value, earlier.value)
+            )
             yield warning(
                 flag.path,
-                f"--{flag.name} is given twice, so {flag.value} silently replaces {earlier.value}.",
+                f"--{flag.name} is given twice, so {last} silently replaces {lost}.",
                 "Keep one. The other may have been meant for another flag.",
             )
 
@@ -74,7 +79,8 @@ def start_flag_value(start: Start) -> Iterator[Problem]:
     for before, flag in zip([None, *start.flags], start.flags, strict=False):
         if not flag.name:
             if not (before and (not before.name or _bad_value(before))):  # said already
-                message = f"`ray start` would abort on {flag.value!r}, which belongs to no flag."
+                word = "a word" if before and before.name in _PRIVATE else repr(flag.value)
+                message = f"`ray start` would abort on {word}, which belongs to no flag."
                 yield error(flag.path, message, "Quote a value that holds a space.")
         elif found := _bad_value(flag):
             yield error(flag.path, f"--{flag.name} {found[0]}, so `ray start` aborts.", found[1])
@@ -106,8 +112,9 @@ def _bad_json(name: str, text: str) -> tuple[str, str] | None:
     except (ValueError, RecursionError):
         value = None
     if not isinstance(value, dict):
+        seen = "" if name in _PRIVATE else f"reaches Ray as {text!r}, which "
         return (
-            f"reaches Ray as {text!r}, which is no JSON object once the shell has read it",
+            f"{seen}is no JSON object once the shell has read it",
             """Wrap the JSON in single quotes that reach the shell: '{"name": 1}'.""",
         )
     for flag, resource in RESOURCE_FLAGS.items():
