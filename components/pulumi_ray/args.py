@@ -174,6 +174,7 @@ class QueueArgs(TypedDict, total=False):
     guarantee: AmountsArgs
     priority: int
     reclaimable: bool
+    tags: Mapping[str, Input[str | int | bool]]
     manifest: Mapping[str, Any]
 
 

@@ -1,6 +1,5 @@
 """RayEnvironment: all of it from one spec."""
 
-import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +10,7 @@ from typing_extensions import Unpack
 from pulumi_ray.args import EnvironmentArgs
 from pulumi_ray.component import Component, Refused, accept, accepted
 from pulumi_ray.data import Json, present
+from pulumi_ray.render.labels import from_tags
 from pulumi_ray.review import environment_problems
 from pulumi_ray.spec import CONFIG_KEY
 from pulumi_ray.spec.environment import (
@@ -20,7 +20,6 @@ from pulumi_ray.spec.environment import (
     EnvironmentSpec,
     KubernetesSpec,
 )
-from pulumi_ray.spec.names import LABEL_KEY, LABEL_VALUE
 from pulumi_ray.spec.network import NetworkSpec
 
 # Each SDK takes a while to import, so a stack loads only the ones that it uses.
@@ -59,7 +58,7 @@ class RayEnvironment(Component):
         if spec.network or spec.ec2.clusters:
             self._declare_aws(name, spec)
         if spec.kubernetes:
-            self._declare_kubernetes(name, spec.kubernetes, _as_labels(spec.tags))
+            self._declare_kubernetes(name, spec.kubernetes, from_tags(spec.tags))
 
         def of(**sections: Mapping[str, Component]) -> Json:
             return present(
@@ -140,14 +139,6 @@ class RayEnvironment(Component):
                 opts=self._child(provider=provider, depends_on=namespaces.get(workload.namespace)),
                 **accepted(workload),
             )
-
-
-def _as_labels(tags: Mapping[str, str]) -> dict[str, str]:
-    return {
-        key: value
-        for key, value in tags.items()
-        if re.fullmatch(LABEL_KEY, key, re.ASCII) and re.fullmatch(LABEL_VALUE, value, re.ASCII)
-    }
 
 
 def _accept(name: str, settings: Mapping[str, object]) -> EnvironmentSpec:

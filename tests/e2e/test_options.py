@@ -148,13 +148,22 @@ def test_tags_reach_all_that_can_have_them(children):
         for each in of("kubernetes:", children)
         if each["outputs"]["metadata"].get("labels", {}).get("owner") == place(each)
     }
-    kinds = ("RayCluster", "RayJob", "RayService", "NetworkPolicy", "PodMonitor", "Namespace")
+    kinds = (
+        "RayCluster",
+        "RayJob",
+        "RayService",
+        "NetworkPolicy",
+        "PodMonitor",
+        "Namespace",
+        "Queue",
+    )
     assert labelled >= {(owner, each) for owner in REGIONS for each in kinds}
 
 
-def test_protect_reaches_all_but_the_wait_for_a_head(children):
+def test_protect_reaches_all_but_what_an_edit_must_replace(children):
     unprotected = {name(each) for each in children if not each.get("protect")}
-    assert unprotected == {"eu-a-ready", "us-a-ready", "us-alone-ready"}
+    certificates = {"eu-volcano-certificate", "us-volcano-certificate"}
+    assert unprotected == {"eu-a-ready", "us-a-ready", "us-alone-ready", *certificates}
 
 
 def test_depends_on_reaches_every_child(sandbox, state, children):

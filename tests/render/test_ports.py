@@ -139,3 +139,11 @@ def test_nothing_is_open_to_the_outside_but_what_allow_names():
     rules = ec2_openings(cluster.ports, cluster.head.ports, {}, cluster.allow)
     outside = [(r.target, r.span, r.source) for r in rules if r.source not in ("head", "workers")]
     assert outside == [("head", (61265, 61265), "10.8.0.0/16")]
+
+
+def test_a_rule_keeps_its_name_when_another_group_comes_to_need_it():
+    def names(*groups):
+        workers = dict.fromkeys(groups, Ports(metrics=9090))
+        return {each.name for each in ec2_openings(Ports(), Ports(), workers, {})}
+
+    assert "metrics-9090" in names("b") == names("a", "b", "c")

@@ -20,7 +20,9 @@ class _Mocks(pulumi.runtime.Mocks):
         arn = {"arn": f"arn:aws:iam::123456789012:role/{args.name}"}
         return args.name, dict.fromkeys(made_up, args.name) | arn | args.inputs
 
-    def call(self, args: pulumi.runtime.MockCallArgs) -> tuple[dict[str, Any], list[tuple[str, str]]]:
+    def call(
+        self, args: pulumi.runtime.MockCallArgs
+    ) -> tuple[dict[str, Any], list[tuple[str, str]]]:
         machine = {"defaultVcpus": 4, "memorySize": 16384, "supportedArchitectures": ["x86_64"]}
         return {**machine, "names": ["a", "b"], "imageId": "ami-1"}, []
 

@@ -1,6 +1,7 @@
 """Facts that AWS knows, asked of the provider that the component will use."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import pulumi
 import pulumi_aws as aws
@@ -20,6 +21,9 @@ DEFAULT_IMAGES = {
     "x86_64-gpu": ("amazon", f"Deep Learning {_NVIDIA_IMAGE}"),
     "arm64-gpu": ("amazon", f"Deep Learning ARM64 {_NVIDIA_IMAGE}"),
 }
+
+# Each look-up blocks the program, so clusters with one provider share the answers.
+_MACHINES: WeakKeyDictionary[pulumi.Resource, dict[str, Machine]] = WeakKeyDictionary()
 
 Options = pulumi.ResourceOptions | None
 
@@ -53,11 +57,13 @@ def vpc_of(subnet: pulumi.Input[str], opts: Options) -> pulumi.Output[str]:
 
 def machines(name: str, spec: Ec2ClusterSpec, opts: Options) -> dict[str, Machine]:
     """The cluster's instance types. Empty in a preview whose provider is not configured yet."""
+    asker = provider_for("aws", opts) or pulumi.runtime.get_root_resource()
+    known = _MACHINES.setdefault(asker, {}) if asker else {}
     found: dict[str, Machine] = {}
     problems = []
     for path, node in spec.nodes().items():
         try:
-            machine = found.get(node.instance_type) or _machine(node.instance_type, opts)
+            machine = known.get(node.instance_type) or _machine(node.instance_type, opts)
         except Exception as error:  # the SDK raises nothing narrower
             if "InvalidInstanceType" not in str(error):
                 raise
@@ -66,7 +72,7 @@ def machines(name: str, spec: Ec2ClusterSpec, opts: Options) -> dict[str, Machin
             problems.append(Problem((*path, "instance_type"), message, fix))
             continue
         if machine:
-            found[node.instance_type] = machine
+            found[node.instance_type] = known[node.instance_type] = machine
             if getattr(node, "efa", False) and not machine.efa_interfaces:
                 message = f"{node.instance_type} has no Elastic Fabric Adapter."
                 problems.append(Problem((*path, "efa"), message, "Remove efa, or change the type."))

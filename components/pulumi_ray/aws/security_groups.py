@@ -65,7 +65,7 @@ class RaySecurityGroups(Component):
             aws.vpc.SecurityGroupIngressRule(
                 f"{name}-{opening.target}-{opening.name}-from-{source}",
                 security_group_id=self._groups[opening.target].id,
-                description=f"Ray {opening.name} on {opening.target} from {source}",
+                description=f"Ray {opening.port} on {opening.target} from {source}",
                 ip_protocol="tcp",
                 from_port=opening.span[0],
                 to_port=opening.span[1],

@@ -141,7 +141,8 @@ class Volcano(_Installation):
             name,
             metadata=named,
             spec=restored(platform.certificate_job(self._spec)),
-            opts=self._child(depends_on=[binding], replace_on_changes=["spec"]),
+            # An upgrade replaces it, which `protect` would forbid.
+            opts=self._child(depends_on=[binding], replace_on_changes=["spec"], protect=False),
         )
 
 

@@ -18,12 +18,12 @@ class Opening(NamedTuple):
     port: str
     span: tuple[int, int]
     source: str  # a role, or an entry of `allow`
-    group: str | None = None  # the worker group, where its port differs from the cluster's
+    differs: bool = False  # whether some worker groups use this span in place of the cluster's
 
     @property
     def name(self) -> str:
-        """Stays the same when the port is moved."""
-        return f"{self.port}-{self.group}" if self.group else self.port
+        """Stays the same when the cluster's port is moved, and when groups come and go."""
+        return "-".join([self.port, *map(str, dict.fromkeys(self.span if self.differs else ()))])
 
 
 def openings(
@@ -31,14 +31,12 @@ def openings(
 ) -> Iterator[Opening]:
     """What Ray's own nodes need, and what `allow` names."""
     for port, listener in LISTENERS.items():
-        spans = {each.span(port): group for group, each in (workers or {"": ports}).items()}
+        spans = sorted({each.span(port) for each in workers.values() or [ports]})
         for source in dict.fromkeys([*listener.callers, *allow.get(port, [])]):
             if source != "head":  # there is only one
                 yield Opening("head", port, head.span(port), source)
-            for span, group in () if listener.head_only else spans.items():
-                yield Opening(
-                    "workers", port, span, source, None if span == ports.span(port) else group
-                )
+            for span in () if listener.head_only else spans:
+                yield Opening("workers", port, span, source, span != ports.span(port))
 
 
 def ec2_openings(

@@ -1,6 +1,7 @@
 """The labels by which a workload's objects and pods are known."""
 
 import re
+from collections.abc import Mapping
 
 from pulumi_ray.data import Json
 from pulumi_ray.placeholders import Late
@@ -19,14 +20,18 @@ def selector(name: str, spec: WorkloadSpec) -> dict[str, str]:
     return {WORKLOAD: f"{spec.kind.removeprefix('Ray').lower()}.{name}"}
 
 
-def metadata(name: str, spec: WorkloadSpec, suffix: str = "", more: Json | None = None) -> Json:
-    """The metadata of a workload, or with a suffix of an object that belongs to it."""
-    tags = {
+def from_tags(tags: Mapping[str, str]) -> dict[str, str]:
+    """The tags that are valid labels."""
+    return {
         key: value
-        for key, value in spec.tags.items()
+        for key, value in tags.items()
         if re.fullmatch(LABEL_KEY, key, re.ASCII)
         and not isinstance(value, Late)
         and re.fullmatch(LABEL_VALUE, value, re.ASCII)
     }
-    labels = tags | selector(name, spec) | (more or {})
+
+
+def metadata(name: str, spec: WorkloadSpec, suffix: str = "", more: Json | None = None) -> Json:
+    """The metadata of a workload, or with a suffix of an object that belongs to it."""
+    labels = from_tags(spec.tags) | selector(name, spec) | (more or {})
     return {"name": name + suffix, "namespace": spec.namespace, "labels": labels}

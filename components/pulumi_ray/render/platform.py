@@ -5,6 +5,7 @@ from typing import Any
 
 from pulumi_ray.data import Json, dig, merge, override, present
 from pulumi_ray.placeholders import concat
+from pulumi_ray.render.labels import from_tags
 from pulumi_ray.render.pods import GPU, RESTRICTED, RESTRICTED_POD
 from pulumi_ray.spec.platform import Amounts, OperatorSpec, QueueSpec, VolcanoSpec
 from pulumi_ray.yamltext import to_yaml
@@ -125,7 +126,7 @@ def queue(name: str, spec: QueueSpec) -> Json:
     derived = {
         "apiVersion": "scheduling.volcano.sh/v1beta1",
         "kind": "Queue",
-        "metadata": {"name": name},
+        "metadata": present({"name": name, "labels": from_tags(spec.tags)}),
         "spec": present(fields),
     }
     return override(derived, spec.manifest)

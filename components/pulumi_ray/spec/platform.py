@@ -18,6 +18,7 @@ from pulumi_ray.spec.types import (
     ObjectName,
     Quantity,
     Raw,
+    Tags,
     Text,
     VolcanoVersion,
     Whole,
@@ -114,6 +115,8 @@ class Amounts(Spec):
 class QueueSpec(Spec):
     """A Volcano queue."""
 
+    inherits = ("tags",)
+
     existing: bool = False
     """Someone else manages the queue. Limits stated here are only used to judge workloads."""
     weight: Annotated[Whole, Field(ge=1, le=65535)] | None = None
@@ -130,6 +133,8 @@ class QueueSpec(Spec):
     """Whether others may take back what it uses above its share. Volcano's default is true."""
     parent: ObjectName | None = None
     """The parent queue, under the `capacity` policy. Only leaves run workloads."""
+    tags: Tags = {}
+    """Those that are valid labels become labels."""
     manifest: Raw = {}
     """Merged over the derived manifest."""
 
