@@ -21,8 +21,8 @@ _HEAD = """\
 
 # Reference
 
-A stack file's `ray:environment` is an [Environment](#environment). A component takes the same keys as
-keyword arguments, after its name. In Python, a key whose type has `Input` also takes an Output.
+A stack file's `ray:environment` is an [Environment](#environment). A component takes the same
+keys as keyword arguments, after its name. A key whose type has `Input` also takes an Output.
 
 Settings merge by key from the environment to a cluster, and from there to its head and groups.
 """
@@ -89,8 +89,8 @@ def page() -> str:
     links = """\
 `operator`, `volcano` and `network` take that component or a dict of its settings, and `queue` and
 `parent` take a `VolcanoQueue` or the name of an existing queue. `object_name` is the name in
-Kubernetes, by default the component's. `context` and `kubeconfig` choose the cluster; without them a
-component goes to that of its provider, or of the component that it is given.
+Kubernetes, by default the component's. `context` and `kubeconfig` choose the cluster; without them
+a component goes to that of its provider, or of the component that it is given.
 """
     sections = [_section(model) for model in dict.fromkeys([*sorted(models() + _PARTS, key=title)])]
     return "\n".join([_HEAD, "## Components\n", components, links, "## Settings\n", *sections])

@@ -7,6 +7,7 @@ import yaml
 
 from pulumi_ray.render.access import ec2_access, kubernetes_access
 from pulumi_ray.render.firewall import ec2_openings
+from pulumi_ray.spec.ports import Ports
 from tests.support import container, documents, example, render, spec_of, written_files
 
 # The expected wiring, from Ray's and KubeRay's documentation: flag or variable, container port.

@@ -2,7 +2,9 @@
 
 import importlib
 import inspect
+import json
 import pickle
+import re
 from pathlib import Path
 from typing import Any
 
@@ -26,29 +28,38 @@ def record() -> None:
         named = {{"apiVersion": "api_version"}.get(key, key): item for key, item in given.items()}
         props = {key: item for key, item in named.items() if key in taken and item is not None}
 
-        async def urn() -> pulumi.Output[str]:  # once the resource has been made
-            return args.resource.urn
-
-        def keep(known: list[Any]) -> None:
-            resources.append((kind.__module__, kind.__name__, args.name, *known))
+        def keep(known: dict[str, Any]) -> None:
+            resources.append((kind.__module__, kind.__name__, args.name, known))
             RECORD.write_bytes(pickle.dumps(resources))
 
-        pulumi.Output.all(urn(), props).apply(keep)
+        pulumi.Output.from_input(props).apply(keep)
 
     pulumi.runtime.register_stack_transformation(note)
 
 
 def declare() -> None:
-    """With no components, look-ups or dependencies. Aliases let it run over the same state."""
-    providers: dict[str, pulumi.ProviderResource] = {}
-    resources = pickle.loads(RECORD.read_bytes())
-    for module, kind, name, urn, props in sorted(resources, key=lambda r: r[1] != "Provider"):
-        opts = pulumi.ResourceOptions(aliases=[urn])
+    """With no components, look-ups or dependencies."""
+    for module, kind, name, props in pickle.loads(RECORD.read_bytes()):
+        opts = pulumi.ResourceOptions()
+        sdk = importlib.import_module(module)
         if kind == "Chart":
-            opts.transforms = [_keeping_crds(providers[f"{name}-crds"])]
-        resource = getattr(importlib.import_module(module), kind)(name, opts=opts, **props)
-        if kind == "Provider":
-            providers[name] = resource
+            provider = importlib.import_module("pulumi_kubernetes").Provider
+            adopting = provider(f"{name}-crds", kubeconfig="", upsert_existing_objects=True)
+            opts.transforms = [_keeping_crds(adopting)]
+        if kind != "Provider":  # the only ones are those for the charts' CRDs
+            getattr(sdk, kind)(name, opts=opts, **props)
+
+
+def flattened(exported: str) -> str:
+    """An exported state as `declare` would have left it."""
+    state = json.loads(re.sub(r"ray:index:\w+\$", "", exported))
+    resources = state["deployment"]["resources"]
+    resources[:] = [each for each in resources if not each["type"].startswith("ray:index:")]
+    for each in resources:
+        each.update(dependencies=[], propertyDependencies={})
+        if "ray:index:" in each.get("parent", ""):
+            each["parent"] = resources[0]["urn"]
+    return json.dumps(state)
 
 
 def _keeping_crds(provider: pulumi.ProviderResource) -> pulumi.ResourceTransform:

@@ -26,15 +26,16 @@ def measure() -> Iterator[Ratio]:
         main = stack.path / "stacks/__main__.py"
         shutil.copy(flat.__file__, main.parent)
         stack.up()
+        exported = stack.run("stack", "export").stdout
+        states = {"ours": exported, "flat": flat.flattened(exported)}
         for _ in range(_RUNS):
             for name, program in programs.items():
                 main.write_text(program)
+                (stack.path / "state.json").write_text(states[name])
+                stack.run("stack", "import", "--file", "state.json")
                 started, changes = time.monotonic(), stack.changes()
                 times[name].append(time.monotonic() - started)
-                differing = [
-                    s["urn"] for s in changes if (s.get("newState") or s["oldState"])["custom"]
-                ]
-                if differing:
+                if differing := [step["urn"] for step in changes]:
                     raise RuntimeError(f"{name} does not declare what is deployed: {differing}")
         count = sum(resource["custom"] for resource in stack.state())
     medians = (statistics.median(each) for each in times.values())
