@@ -21,7 +21,7 @@ def record() -> None:
     def note(args: pulumi.ResourceTransformationArgs) -> None:
         sdks = ("pulumi_aws", "pulumi_kubernetes")
         kind = next((c for c in type(args.resource).__mro__ if c.__module__.startswith(sdks)), None)
-        if kind is None:
+        if kind is None or args.opts.urn:  # with a URN, it is a handle on a chart's object
             return
         given = args.props if isinstance(args.props, dict) else vars(args.props)
         taken = inspect.signature(vars(kind).get("_internal_init", kind)).parameters
