@@ -158,12 +158,12 @@ def test_tags_reach_all_that_can_have_them(children):
         "Queue",
     )
     assert labelled >= {(owner, each) for owner in REGIONS for each in kinds}
+    assert ("eu", "Queue") in labelled
 
 
 def test_protect_reaches_all_but_what_an_edit_must_replace(children):
     unprotected = {name(each) for each in children if not each.get("protect")}
-    certificates = {"eu-volcano-certificate", "us-volcano-certificate"}
-    assert unprotected == {"eu-a-ready", "us-a-ready", "us-alone-ready", *certificates}
+    assert unprotected == {"eu-a-ready", "us-a-ready", "us-alone-ready", "eu-volcano-certificate"}
 
 
 def test_depends_on_reaches_every_child(sandbox, state, children):
