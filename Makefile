@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
+# uv compiles nothing, so with this set every Pulumi run would compile the SDKs anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo shell test quick lint bench generate
 
 demo: $(READY)  ## deploy, change and destroy stacks/Pulumi.sandbox.yaml with no account

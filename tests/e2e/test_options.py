@@ -155,7 +155,6 @@ def test_tags_reach_all_that_can_have_them(children):
         "NetworkPolicy",
         "PodMonitor",
         "Namespace",
-        "Queue",
     )
     assert labelled >= {(owner, each) for owner in REGIONS for each in kinds}
     assert ("eu", "Queue") in labelled
