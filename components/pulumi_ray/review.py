@@ -13,10 +13,10 @@ from pulumi_ray.render.deployed import Deployed
 from pulumi_ray.render.workloads import workload
 from pulumi_ray.spec.ec2 import Ec2ClusterSpec
 from pulumi_ray.spec.environment import DEFAULT_NAME, EnvironmentSpec
+from pulumi_ray.spec.listeners import LISTENERS
 from pulumi_ray.spec.names import name_problems
 from pulumi_ray.spec.parse import S, parse, where_written
 from pulumi_ray.spec.platform import DEFAULT_QUEUE, ROOT_QUEUE, Platform, QueueSpec
-from pulumi_ray.spec.ports import LISTENERS
 from pulumi_ray.spec.workloads import WorkloadSpec
 
 # An IAM role's name has 64 characters, of which Pulumi's suffix takes 8 and ours up to 10.

@@ -12,9 +12,9 @@ from ray.scripts.scripts import start
 
 from pulumi_ray import versions
 from pulumi_ray.check import launcher, launcher_keys
-from pulumi_ray.check.ray_start import DEFAULT_PORTS
 from pulumi_ray.spec.flags import FLAGS, RETIRED_FLAGS
-from pulumi_ray.spec.ports import LISTENERS, WORKER_RANGE_FLAGS, PortRange
+from pulumi_ray.spec.listeners import DEFAULT_PORTS, LISTENERS, WORKER_RANGE_FLAGS
+from pulumi_ray.spec.ports import PortRange
 from tests.check.rows.launchers import ROWS
 
 SCHEMA = json.loads((files("ray.autoscaler") / "ray-schema.json").read_text())

@@ -7,6 +7,7 @@ import yaml
 
 from pulumi_ray.render.access import ec2_access, kubernetes_access
 from pulumi_ray.render.firewall import ec2_openings
+from pulumi_ray.spec.listeners import LISTENERS
 from pulumi_ray.spec.ports import Ports
 from tests.support import container, documents, example, render, spec_of, written_files
 
@@ -148,3 +149,7 @@ def test_a_rule_keeps_its_name_when_another_group_comes_to_need_it():
         return {each.name for each in ec2_openings(Ports(), Ports(), workers, {})}
 
     assert "metrics-9090" in names("b") == names("a", "b", "c")
+
+
+def test_every_port_has_a_setting_and_its_wiring():
+    assert list(Ports.model_fields) == list(LISTENERS)

@@ -14,8 +14,8 @@ from pulumi_ray.inputs import restored
 from pulumi_ray.placeholders import Late
 from pulumi_ray.render.firewall import Opening, ec2_openings
 from pulumi_ray.spec import allow
+from pulumi_ray.spec.listeners import ROLES
 from pulumi_ray.spec.network import SecurityGroupsSpec
-from pulumi_ray.spec.ports import ROLES
 
 _SOURCE_ARGUMENTS = {
     "ipv4": "cidr_ipv4",

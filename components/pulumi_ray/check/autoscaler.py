@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from pulumi_ray import versions
 from pulumi_ray.check.manifest import Workload
-from pulumi_ray.check.ray_start import DEFAULT_PORTS
 from pulumi_ray.check.rules import error, rule
 from pulumi_ray.problems import Problem
+from pulumi_ray.spec.listeners import DEFAULT_PORTS
 
 _BUILT_IN = DEFAULT_PORTS["gcs"]
 

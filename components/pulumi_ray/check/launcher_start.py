@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from pulumi_ray.check import pods, shell
 from pulumi_ray.check.launcher import HEAD_START, WORKER_START, Launcher
-from pulumi_ray.check.ray_start import DEFAULT_PORTS, Start
+from pulumi_ray.check.ray_start import Start
 from pulumi_ray.check.rules import error, rule, warning
 from pulumi_ray.problems import Problem
+from pulumi_ray.spec.listeners import DEFAULT_PORTS
 
 
 @rule("head-address", Launcher)

@@ -8,10 +8,11 @@ from functools import cached_property
 from pulumi_ray import yamlfile
 from pulumi_ray.check import images, shell
 from pulumi_ray.check.part import Part
-from pulumi_ray.check.ray_start import DEFAULT_PORTS, Flag, Start, flags_in
+from pulumi_ray.check.ray_start import Flag, Start, flags_in
 from pulumi_ray.data import Json, dig
 from pulumi_ray.problems import Path
 from pulumi_ray.spec.flags import VALUED_BOOLEANS
+from pulumi_ray.spec.listeners import DEFAULT_PORTS
 
 CLUSTER_SPEC: dict[str, Path] = {
     "RayCluster": ("spec",),

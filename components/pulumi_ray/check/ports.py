@@ -5,10 +5,9 @@ import re
 from collections.abc import Iterator
 
 from pulumi_ray.check.manifest import Group, Workload
-from pulumi_ray.check.ray_start import DEFAULT_PORTS
 from pulumi_ray.check.rules import error, rule, warning
 from pulumi_ray.problems import Problem, listed
-from pulumi_ray.spec.ports import LISTENERS
+from pulumi_ray.spec.listeners import DEFAULT_PORTS, LISTENERS
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 # What the head's Service has when the head declares no port.

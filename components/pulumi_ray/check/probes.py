@@ -8,10 +8,10 @@ from pulumi_ray import versions
 from pulumi_ray.check import images
 from pulumi_ray.check.manifest import Group, Workload
 from pulumi_ray.check.part import NOTHING, Part
-from pulumi_ray.check.ray_start import DEFAULT_PORTS
 from pulumi_ray.check.rules import error, rule, warning
 from pulumi_ray.problems import Problem
 from pulumi_ray.spec.endpoints import GCS, NODE, RAYLET, SERVE
+from pulumi_ray.spec.listeners import DEFAULT_PORTS
 
 PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
 _INJECTED = PROBES[1:]

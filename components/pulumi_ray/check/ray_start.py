@@ -10,13 +10,7 @@ from pulumi_ray.check.part import Part
 from pulumi_ray.check.shell import Word
 from pulumi_ray.problems import Path
 from pulumi_ray.spec.flags import FLAGS
-from pulumi_ray.spec.ports import LISTENERS, WORKER_RANGE_FLAGS, PortRange, Ports
-
-# Unless a flag says otherwise, Ray picks these at random.
-_RANDOM = ("metrics", "agent_grpc", "runtime_env_agent", "node_manager", "object_manager")
-DEFAULT_PORTS: dict[str, int] = {
-    name: each.default for name, each in Ports.model_fields.items() if name != "worker_range"
-}
+from pulumi_ray.spec.listeners import DEFAULT_PORTS, LISTENERS, WORKER_RANGE_FLAGS, Span
 
 
 class Flag(NamedTuple):
@@ -90,7 +84,7 @@ class Start:
                     found[name] = PortInUse(given.whole, given.path)
             elif not self.complete:
                 continue
-            elif name not in _RANDOM or (name == "metrics" and self.under_kuberay):
+            elif not listener.random or (name == "metrics" and self.under_kuberay):
                 found[name] = PortInUse(default, None)
         return found
 
@@ -98,14 +92,12 @@ class Start:
         return self.ports[name].number if name in self.ports else None
 
     @cached_property
-    def worker_range(self) -> PortRange | None:
+    def worker_range(self) -> Span | None:
         """None where the ports are listed, left to chance or not known."""
         if not (self.complete or all(map(self.flag, WORKER_RANGE_FLAGS))):
             return None
-        ends = zip(WORKER_RANGE_FLAGS, PortRange.model_fields.values(), strict=True)
-        first, last = (
-            given.whole if (given := self.flag(flag)) else end.default for flag, end in ends
-        )
+        ends = zip(WORKER_RANGE_FLAGS, (Span.first, Span.last), strict=True)
+        first, last = (given.whole if (given := self.flag(flag)) else end for flag, end in ends)
         if not first or last is None or self.flag("worker-port-list"):
             return None
-        return PortRange.model_construct(first=first, last=last or 65535)
+        return Span(first=first, last=last or 65535)

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pulumi_ray.check.manifest import Group, Workload
 from pulumi_ray.check.ports import LOOPBACK
 from pulumi_ray.check.probes import targets
-from pulumi_ray.check.ray_start import DEFAULT_PORTS
 from pulumi_ray.check.rules import error, rule, warning
 from pulumi_ray.problems import Problem
 from pulumi_ray.spec.endpoints import SERVE
+from pulumi_ray.spec.listeners import DEFAULT_PORTS
 
 
 def _waits_for_proxy(group: Group) -> bool:

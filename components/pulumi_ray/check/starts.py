@@ -11,11 +11,11 @@ from pulumi_ray.check.ray_start import Flag, PortInUse, Start
 from pulumi_ray.check.rules import error, rule, warning
 from pulumi_ray.problems import Problem, suggestion
 from pulumi_ray.spec.flags import FLAGS, RESOURCE_FLAGS, RETIRED_FLAGS
-from pulumi_ray.spec.ports import (
+from pulumi_ray.spec.listeners import (
     LISTENERS,
     RESERVED_ON_WORKERS,
     WORKER_RANGE_FLAGS,
-    PortRange,
+    Span,
     collisions,
 )
 
@@ -33,7 +33,7 @@ _TEXT_SHAPES = {
     "log-color": ("auto|false|true", "a choice", "Use auto, false or true."),
 }
 _SMALLEST_OBJECT_STORE = 75 * 2**20
-_NO_RANGE = PortRange.model_construct(first=0, last=0)
+_NO_RANGE = Span(first=0, last=0)
 
 
 @rule("start-flag-unknown", Start)
@@ -123,13 +123,13 @@ def _bad_json(name: str, text: str) -> tuple[str, str] | None:
     return None
 
 
-def _reserved_range(start: Start) -> PortRange | None:
+def _reserved_range(start: Start) -> Span | None:
     """What `ray start` keeps for workers. It counts from a min of 0, but not to a max of 0."""
     first, last = (flag.whole if (flag := start.flag(n)) else None for n in WORKER_RANGE_FLAGS)
     if last == 0:
         return None
     if first == 0 and start.complete and not start.flag("worker-port-list"):
-        return PortRange.model_construct(first=0, last=last or PortRange().last)
+        return Span(first=0, last=last or Span().last)
     return start.worker_range
 
 

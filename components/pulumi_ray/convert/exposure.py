@@ -11,8 +11,9 @@ from pulumi_ray.render.exposure import EVERYONE, SCHEMES
 from pulumi_ray.render.monitor import METRICS_PORTS
 from pulumi_ray.spec.allow import NAMESPACE, everyone, source
 from pulumi_ray.spec.base import Invalid
+from pulumi_ray.spec.listeners import LISTENERS
 from pulumi_ray.spec.platform import OperatorSpec
-from pulumi_ray.spec.ports import LISTENERS, Ports
+from pulumi_ray.spec.ports import Ports
 from pulumi_ray.spec.workloads import PodMonitor
 
 _NAMESPACE_LABEL = ("namespaceSelector", "matchLabels", "kubernetes.io/metadata.name")

@@ -12,7 +12,7 @@ from pulumi_ray.data import Json, present, without_nulls
 from pulumi_ray.problems import dotted
 from pulumi_ray.spec.ec2 import GROUP_NAME, HEAD, Ec2Head, Ec2Node, Ec2Workers
 from pulumi_ray.spec.flags import RESOURCE_FLAGS
-from pulumi_ray.spec.ports import LISTENERS
+from pulumi_ray.spec.listeners import LISTENERS
 
 _READ_KEYS = (
     "initialization_commands labels max_workers min_workers node_config resources "

@@ -12,7 +12,8 @@ from pulumi_ray.data import Json, present
 from pulumi_ray.problems import Problem
 from pulumi_ray.render.deployed import is_marked
 from pulumi_ray.spec.ec2 import HEAD
-from pulumi_ray.spec.ports import LISTENERS, Ports
+from pulumi_ray.spec.listeners import LISTENERS
+from pulumi_ray.spec.ports import Ports
 
 _READ = ("type", "region", "availability_zone", "security_group", "use_internal_ips")
 _SOURCES = {

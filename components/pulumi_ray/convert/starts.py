@@ -3,20 +3,22 @@
 import json
 import re
 from collections.abc import Collection, Mapping
+from dataclasses import asdict
 from typing import NamedTuple
 
-from pulumi_ray.check.ray_start import DEFAULT_PORTS, Start
+from pulumi_ray.check.ray_start import Start
 from pulumi_ray.convert.notes import Notes
 from pulumi_ray.convert.settings import unlike
 from pulumi_ray.data import Json
-from pulumi_ray.spec.ports import (
+from pulumi_ray.spec.listeners import (
     CLUSTER_WIDE,
+    DEFAULT_PORTS,
     PORT_FLAGS,
     RESERVED_ON_WORKERS,
-    PortRange,
-    Ports,
+    Span,
     free_port,
 )
+from pulumi_ray.spec.ports import Ports
 
 
 class ClusterPorts(NamedTuple):
@@ -59,7 +61,7 @@ def _pinned(
     fixed: Json,
     usual: Json,
     taken: Collection[int],
-    ranges: list[PortRange],
+    ranges: list[Span],
     notes: Notes,
 ) -> Json:
     ports = {name: port.number for name, port in start.ports.items() if port.path} | fixed
@@ -68,15 +70,15 @@ def _pinned(
         ports[name] = free_port(default or usual[name], {*taken, *ports.values()}, ranges)
         if default not in (None, ports[name]):
             notes.changed(start.path, f"the {name} port is now {ports[name]}: {default} is taken.")
-    span = {"worker_range": _worker_range(start).model_dump()}
+    span = {"worker_range": asdict(_worker_range(start))}
     return {name: ports[name] for name in DEFAULT_PORTS} | span
 
 
-def _worker_range(start: Start) -> PortRange:
+def _worker_range(start: Start) -> Span:
     flag = start.flag("worker-port-list")
     if listed := [int(port) for port in re.findall(r"\d{1,5}", (flag and flag.value) or "")]:
-        return PortRange.model_construct(first=min(listed), last=max(listed))
-    return start.worker_range or PortRange()
+        return Span(first=min(listed), last=max(listed))
+    return start.worker_range or Span()
 
 
 def json_object(text: str | None) -> Json | None:

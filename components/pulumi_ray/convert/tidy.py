@@ -13,8 +13,8 @@ from pulumi_ray.convert.notes import Notes
 from pulumi_ray.data import Json, dig
 from pulumi_ray.render.pods import RAY_CONTAINER
 from pulumi_ray.render.updates import UNWATCHED
+from pulumi_ray.spec.listeners import LISTENERS
 from pulumi_ray.spec.names import NAME
-from pulumi_ray.spec.ports import LISTENERS
 
 _NUMBERS = re.compile(
     r"replicas|(min|max)Replicas|numOfHosts|(container|host)Port|backoffLimit|weight|priority"

@@ -9,8 +9,9 @@ from pulumi_ray.diff import clusters
 from pulumi_ray.diff.markdown import code, some_of
 from pulumi_ray.diff.preview import SECRET, UNKNOWN, Preview, Step, name_in
 from pulumi_ray.render import labels
+from pulumi_ray.spec.listeners import LISTENERS
 from pulumi_ray.spec.parse import parse
-from pulumi_ray.spec.ports import LISTENERS, Ports
+from pulumi_ray.spec.ports import Ports
 
 EVERYONE = "**everyone**"
 _EVERY_PORT, _HIDDEN_PORTS = "every port", "the ports in `allow`"

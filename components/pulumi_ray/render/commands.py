@@ -7,7 +7,7 @@ from pulumi_ray.placeholders import concat, derived
 from pulumi_ray.render import start
 from pulumi_ray.spec.ec2 import Ec2ClusterSpec, Ec2Node
 from pulumi_ray.spec.flags import RESOURCE_FLAGS
-from pulumi_ray.spec.ports import Role
+from pulumi_ray.spec.listeners import Role
 
 ENV_FILE = "~/.ray/env"
 INSTALLER = "~/.ray/install.sh"

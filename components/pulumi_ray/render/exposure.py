@@ -9,8 +9,8 @@ from pulumi_ray.render import labels
 from pulumi_ray.render.firewall import openings
 from pulumi_ray.render.monitor import METRICS_PORTS
 from pulumi_ray.spec.allow import NAMESPACE, Allow, kind_of
+from pulumi_ray.spec.listeners import ROLES, Role
 from pulumi_ray.spec.platform import OperatorSpec
-from pulumi_ray.spec.ports import ROLES, Role
 from pulumi_ray.spec.workloads import ServiceSpec, WorkloadSpec
 
 Span = tuple[int, int]

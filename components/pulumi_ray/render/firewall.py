@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from pulumi_ray.spec.allow import NAMESPACE, Allow
-from pulumi_ray.spec.ports import LISTENERS, Ports, Role
+from pulumi_ray.spec.listeners import LISTENERS, Role
+from pulumi_ray.spec.ports import Ports
 
 SSH = (22, 22)
 # Linux's ephemeral range, from which NCCL, Gloo and PyTorch take the ports that they listen on.

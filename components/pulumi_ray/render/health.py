@@ -3,7 +3,8 @@
 from pulumi_ray import versions
 from pulumi_ray.data import Json
 from pulumi_ray.spec.endpoints import GCS, NODE, RAYLET, SERVE, Endpoint
-from pulumi_ray.spec.ports import Ports, Role
+from pulumi_ray.spec.listeners import Role
+from pulumi_ray.spec.ports import Ports
 from pulumi_ray.spec.shared import Probes
 
 

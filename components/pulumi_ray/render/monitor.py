@@ -4,7 +4,7 @@ import re
 
 from pulumi_ray.data import Json, present
 from pulumi_ray.render import labels
-from pulumi_ray.spec.ports import LISTENERS
+from pulumi_ray.spec.listeners import LISTENERS
 from pulumi_ray.spec.workloads import ClusterSpec, WorkloadSpec
 
 METRICS_PORTS = [name for name in LISTENERS if name.endswith("metrics")]

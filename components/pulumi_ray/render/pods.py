@@ -9,8 +9,9 @@ from pulumi_ray.data import Json, dig, override, present
 from pulumi_ray.placeholders import derived
 from pulumi_ray.quantity import amount
 from pulumi_ray.render import health, start
+from pulumi_ray.spec.listeners import LISTENERS, Role
 from pulumi_ray.spec.pods import Pods, PodSettings, SecretKey
-from pulumi_ray.spec.ports import LISTENERS, Ports, Role
+from pulumi_ray.spec.ports import Ports
 from pulumi_ray.spec.workloads import JobSpec, ServiceSpec, WorkloadSpec
 
 RAY_CONTAINER = "ray"

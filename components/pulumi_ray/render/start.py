@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Mapping
 
 from pulumi_ray.spec.flags import VALUED_BOOLEANS
-from pulumi_ray.spec.ports import LISTENERS, WORKER_RANGE_FLAGS, Ports, Role
+from pulumi_ray.spec.listeners import LISTENERS, WORKER_RANGE_FLAGS, Role
+from pulumi_ray.spec.ports import Ports
 
 
 def flags(ports: Ports, role: Role) -> dict[str, str]:

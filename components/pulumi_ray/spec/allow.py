@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pulumi_ray.placeholders import Late
 from pulumi_ray.problems import Problem, listed, nearest
 from pulumi_ray.spec.base import Invalid
-from pulumi_ray.spec.ports import LISTENERS
+from pulumi_ray.spec.listeners import LISTENERS
 from pulumi_ray.spec.types import DNS_LABEL, INPUT, cidr, describe, parsed_by
 
 SourceKind = Literal["ipv4", "ipv6", "security_group", "prefix_list", "namespace"]

@@ -3,14 +3,14 @@
 from typing import NamedTuple
 
 from pulumi_ray.data import Json
-from pulumi_ray.spec.ports import Ports
 
 
 class Endpoint(NamedTuple):
     port_name: str
     path: str
 
-    def on(self, ports: Ports) -> Json:
+    def on(self, ports: object) -> Json:
+        """`ports` is a `Ports`, which `check` does not load."""
         return {"path": self.path, "port": getattr(ports, self.port_name)}
 
 

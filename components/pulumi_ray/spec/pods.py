@@ -8,7 +8,8 @@ from pydantic import Field
 from pulumi_ray.problems import Problem
 from pulumi_ray.quantity import amount
 from pulumi_ray.spec.base import Spec
-from pulumi_ray.spec.ports import CLUSTER_WIDE, RESERVED_ON_WORKERS, PortRange, Ports, free_port
+from pulumi_ray.spec.listeners import CLUSTER_WIDE, RESERVED_ON_WORKERS, free_port
+from pulumi_ray.spec.ports import PortRange, Ports
 from pulumi_ray.spec.shared import Node, Probes, Scaled, StartParams
 from pulumi_ray.spec.types import (
     INPUT,

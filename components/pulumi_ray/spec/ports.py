@@ -1,30 +1,21 @@
-"""Every port that a Ray node listens on: one name, one default and one place to change it."""
+"""The settings for ports: each has one name and one place to change it."""
 
-import itertools
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from collections.abc import Iterator
+from typing import Annotated
 
 from pydantic import AfterValidator
 
 from pulumi_ray.problems import Problem
 from pulumi_ray.spec.base import Invalid, Spec
+from pulumi_ray.spec.listeners import (
+    DEFAULT_PORTS,
+    LISTENERS,
+    RESERVED_ON_WORKERS,
+    Role,
+    Span,
+    collisions,
+)
 from pulumi_ray.spec.types import Whole
-
-Role = Literal["head", "workers"]
-ROLES: tuple[Role, ...] = ("head", "workers")
-WORKER_RANGE_FLAGS = ("min-worker-port", "max-worker-port")
-
-
-@dataclass(frozen=True)
-class Listener:
-    """How one port is wired. Everything that mentions a port is derived from this."""
-
-    container_port: str | None = None  # its name in a pod; KubeRay looks some of them up
-    flag: str | None = None  # the `ray start` flag that sets it,
-    variable: str | None = None  # or the environment variable
-    head_only: bool = False
-    callers: tuple[Role, ...] = ()  # the cluster's own nodes that connect to it
 
 
 def _unprivileged(port: int) -> int:
@@ -41,16 +32,16 @@ Port = Annotated[Whole, AfterValidator(_unprivileged)]
 class PortRange(Spec):
     """A range of ports, both ends included."""
 
-    first: Port = 10002
+    first: Port = Span.first
     """The lowest port."""
-    last: Port = 19999
+    last: Port = Span.last
     """The highest port."""
 
     def __str__(self) -> str:
-        return f"{self.first}-{self.last}"
+        return str(Span(self.first, self.last))
 
-    def __contains__(self, port: int) -> bool:
-        return self.first <= port <= self.last
+    def __contains__(self, port: object) -> bool:
+        return port in Span(self.first, self.last)
 
     def problems(self) -> Iterator[Problem]:
         if self.first >= self.last:
@@ -65,47 +56,31 @@ class PortRange(Spec):
 class Ports(Spec):
     """The ports of a Ray node."""
 
-    gcs: Annotated[Port, Listener("gcs-server", "port", head_only=True, callers=("workers",))] = (
-        6379
-    )
+    gcs: Port = DEFAULT_PORTS["gcs"]
     """The Global Control Service, which workers join."""
-    dashboard: Annotated[
-        Port, Listener("dashboard", "dashboard-port", head_only=True, callers=("workers",))
-    ] = 8265
+    dashboard: Port = DEFAULT_PORTS["dashboard"]
     """The dashboard, and the Jobs and state APIs."""
-    client: Annotated[Port, Listener("client", "ray-client-server-port", head_only=True)] = 10001
+    client: Port = DEFAULT_PORTS["client"]
     """Ray Client, for `ray://` addresses."""
-    metrics: Annotated[Port, Listener("metrics", "metrics-export-port", callers=("head",))] = 8080
+    metrics: Port = DEFAULT_PORTS["metrics"]
     """A node's Prometheus metrics."""
-    agent: Annotated[Port, Listener("agent", "dashboard-agent-listen-port", callers=("head",))] = (
-        52365
-    )
+    agent: Port = DEFAULT_PORTS["agent"]
     """The node agent's HTTP server: health checks and jobs."""
-    agent_grpc: Annotated[
-        Port, Listener("agent-grpc", "dashboard-agent-grpc-port", callers=("head",))
-    ] = 8078
+    agent_grpc: Port = DEFAULT_PORTS["agent_grpc"]
     """The node agent's gRPC server: logs and profiling."""
-    runtime_env_agent: Annotated[Port, Listener("runtime-env", "runtime-env-agent-port")] = 8079
+    runtime_env_agent: Port = DEFAULT_PORTS["runtime_env_agent"]
     """The agent that builds runtime environments for its own node."""
-    node_manager: Annotated[Port, Listener("node-manager", "node-manager-port", callers=ROLES)] = (
-        8077
-    )
+    node_manager: Port = DEFAULT_PORTS["node_manager"]
     """The raylet's scheduler."""
-    object_manager: Annotated[
-        Port, Listener("object-manager", "object-manager-port", callers=ROLES)
-    ] = 8076
+    object_manager: Port = DEFAULT_PORTS["object_manager"]
     """The raylet's object transfers."""
-    autoscaler_metrics: Annotated[
-        Port, Listener("as-metrics", variable="AUTOSCALER_METRIC_PORT", head_only=True)
-    ] = 44217
+    autoscaler_metrics: Port = DEFAULT_PORTS["autoscaler_metrics"]
     """The autoscaler's Prometheus metrics."""
-    dashboard_metrics: Annotated[
-        Port, Listener("dash-metrics", variable="DASHBOARD_METRIC_PORT", head_only=True)
-    ] = 44227
+    dashboard_metrics: Port = DEFAULT_PORTS["dashboard_metrics"]
     """The dashboard's Prometheus metrics."""
-    serve: Annotated[Port, Listener("serve")] = 8000
+    serve: Port = DEFAULT_PORTS["serve"]
     """Ray Serve's HTTP proxy."""
-    worker_range: Annotated[PortRange, Listener(callers=ROLES)] = PortRange()
+    worker_range: PortRange = PortRange()
     """Worker processes and drivers, one port each."""
 
     def numbers(self, role: Role = "head") -> dict[str, int]:
@@ -148,32 +123,3 @@ class Ports(Spec):
                         f"Keep {port} free.",
                         rule="port-collision",
                     )
-
-
-LISTENERS = {
-    name: next(item for item in field.metadata if isinstance(item, Listener))
-    for name, field in Ports.model_fields.items()
-}
-# The same on every node of a cluster: the head's own ports, and Serve's, which it sets only once.
-CLUSTER_WIDE = (*(name for name, listener in LISTENERS.items() if listener.head_only), "serve")
-PORT_FLAGS = (
-    *(listener.flag for listener in LISTENERS.values() if listener.flag),
-    *WORKER_RANGE_FLAGS,
-    "worker-port-list",
-)
-RESERVED_ON_WORKERS = tuple(Ports.model_fields[name].default for name in ("dashboard", "client"))
-
-
-def collisions(ports: Mapping[str, int], worker_range: PortRange) -> Iterator[tuple[str, str]]:
-    """Pairs of names that claim the same port. The second may be `worker_range`."""
-    for earlier, later in itertools.combinations(ports, 2):
-        if ports[earlier] == ports[later]:
-            yield later, earlier
-    yield from ((name, "worker_range") for name, port in ports.items() if port in worker_range)
-
-
-def free_port(wanted: int, taken: Collection[int], ranges: Collection[PortRange]) -> int:
-    """The wanted port or the next one that is free; where none is, the wanted one."""
-    nearby = itertools.chain(range(wanted, 65536), range(wanted, 1023, -1))
-    free = (port for port in nearby if port not in taken and not any(port in r for r in ranges))
-    return next(free, wanted)

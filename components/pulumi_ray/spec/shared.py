@@ -10,8 +10,9 @@ from pulumi_ray import versions
 from pulumi_ray.problems import Problem
 from pulumi_ray.spec.allow import Allow, PortName, exposure_problems
 from pulumi_ray.spec.base import Invalid, Spec
+from pulumi_ray.spec.listeners import CLUSTER_WIDE, LISTENERS, WORKER_RANGE_FLAGS
 from pulumi_ray.spec.names import LABEL_KEY, LABEL_VALUE
-from pulumi_ray.spec.ports import CLUSTER_WIDE, LISTENERS, WORKER_RANGE_FLAGS, Ports
+from pulumi_ray.spec.ports import Ports
 from pulumi_ray.spec.types import (
     Count,
     FlagName,

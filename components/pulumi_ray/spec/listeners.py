@@ -1,0 +1,90 @@
+"""Every port that a Ray node listens on, and how it is wired.
+
+Plain data, apart from the models in `ports`, so that `check` starts without loading pydantic.
+"""
+
+import itertools
+from collections.abc import Collection, Container, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+Role = Literal["head", "workers"]
+ROLES: tuple[Role, ...] = ("head", "workers")
+_HEAD, _WORKERS = ROLES[:1], ROLES[1:]
+
+
+@dataclass(frozen=True)
+class Listener:
+    """Everything that mentions a port is derived from this."""
+
+    default: int | None = None
+    container_port: str | None = None  # its name in a pod; KubeRay looks some of them up
+    flag: str | None = None  # the `ray start` flag that sets it,
+    variable: str | None = None  # or the environment variable
+    head_only: bool = False
+    callers: tuple[Role, ...] = ()  # the cluster's own nodes that connect to it
+    random: bool = False  # left to itself, Ray picks a port at random and not the default
+
+
+@dataclass(frozen=True)
+class Span:
+    """A range of ports, both ends included. By default, that of Ray's worker processes."""
+
+    first: int = 10002
+    last: int = 19999
+
+    def __str__(self) -> str:
+        return f"{self.first}-{self.last}"
+
+    def __contains__(self, port: object) -> bool:
+        return port in range(self.first, self.last + 1)
+
+
+LISTENERS = {
+    "gcs": Listener(6379, "gcs-server", "port", head_only=True, callers=_WORKERS),
+    "dashboard": Listener(8265, "dashboard", "dashboard-port", head_only=True, callers=_WORKERS),
+    "client": Listener(10001, "client", "ray-client-server-port", head_only=True),
+    "metrics": Listener(8080, "metrics", "metrics-export-port", callers=_HEAD, random=True),
+    "agent": Listener(52365, "agent", "dashboard-agent-listen-port", callers=_HEAD),
+    "agent_grpc": Listener(
+        8078, "agent-grpc", "dashboard-agent-grpc-port", callers=_HEAD, random=True
+    ),
+    "runtime_env_agent": Listener(8079, "runtime-env", "runtime-env-agent-port", random=True),
+    "node_manager": Listener(8077, "node-manager", "node-manager-port", callers=ROLES, random=True),
+    "object_manager": Listener(
+        8076, "object-manager", "object-manager-port", callers=ROLES, random=True
+    ),
+    "autoscaler_metrics": Listener(
+        44217, "as-metrics", variable="AUTOSCALER_METRIC_PORT", head_only=True
+    ),
+    "dashboard_metrics": Listener(
+        44227, "dash-metrics", variable="DASHBOARD_METRIC_PORT", head_only=True
+    ),
+    "serve": Listener(8000, "serve"),
+    "worker_range": Listener(callers=ROLES),
+}
+DEFAULT_PORTS = {name: each.default for name, each in LISTENERS.items() if each.default}
+# The same on every node of a cluster: the head's own ports, and Serve's, which it sets only once.
+CLUSTER_WIDE = (*(name for name, each in LISTENERS.items() if each.head_only), "serve")
+RESERVED_ON_WORKERS = (DEFAULT_PORTS["dashboard"], DEFAULT_PORTS["client"])
+WORKER_RANGE_FLAGS = ("min-worker-port", "max-worker-port")
+PORT_FLAGS = (
+    *(each.flag for each in LISTENERS.values() if each.flag),
+    *WORKER_RANGE_FLAGS,
+    "worker-port-list",
+)
+
+
+def collisions(ports: Mapping[str, int], worker_range: Container[int]) -> Iterator[tuple[str, str]]:
+    """Pairs of names that claim the same port. The second may be `worker_range`."""
+    for earlier, later in itertools.combinations(ports, 2):
+        if ports[earlier] == ports[later]:
+            yield later, earlier
+    yield from ((name, "worker_range") for name, port in ports.items() if port in worker_range)
+
+
+def free_port(wanted: int, taken: Collection[int], ranges: Collection[Container[int]]) -> int:
+    """The wanted port or the next one that is free; where none is, the wanted one."""
+    nearby = itertools.chain(range(wanted, 65536), range(wanted, 1023, -1))
+    free = (port for port in nearby if port not in taken and not any(port in r for r in ranges))
+    return next(free, wanted)
