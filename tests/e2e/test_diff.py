@@ -33,7 +33,11 @@ def items(result, verb):
 
 
 def test_no_change(diff):
-    assert diff({}) == (0, "### Preview of `prod`: no changes\n", "")
+    result = diff({})
+    # Without upstream's files, the sandbox has a warning of its own.
+    summary = result.out.partition("\n<details><summary><code>Warnings")[0]
+    assert (result.status, summary) == (0, "### Preview of `prod`: no changes\n")
+    assert "All resources" not in result.out
 
 
 def test_scaling_passes_the_gate(diff):
