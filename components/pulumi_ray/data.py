@@ -1,5 +1,6 @@
 """Nested dicts and lists: how they are merged, pruned and read."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -78,3 +79,12 @@ def differences(old: Any, new: Any, into_lists: bool = True) -> Iterator[tuple[s
         for path in differences(dig(old, step), dig(new, step), into_lists)
     ]
     yield from inner or [()]
+
+
+def json_object(text: str | None) -> Json | None:
+    """The mapping that a text holds as JSON, or None if it holds anything else."""
+    try:
+        value = json.loads(text or "")
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None

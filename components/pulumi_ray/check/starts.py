@@ -1,6 +1,5 @@
 """Rules for `ray start`, on EC2 and on Kubernetes."""
 
-import json
 import re
 from collections.abc import Iterator
 
@@ -9,6 +8,7 @@ from packaging.version import Version
 from pulumi_ray import versions
 from pulumi_ray.check.ray_start import Flag, PortInUse, Start
 from pulumi_ray.check.rules import error, rule, warning
+from pulumi_ray.data import json_object
 from pulumi_ray.problems import Problem, suggestion
 from pulumi_ray.spec.flags import FLAGS, RESOURCE_FLAGS, RETIRED_FLAGS
 from pulumi_ray.spec.listeners import (
@@ -107,11 +107,7 @@ def _bad_value(flag: Flag) -> tuple[str, str] | None:
 
 
 def _bad_json(name: str, text: str) -> tuple[str, str] | None:
-    try:
-        value = json.loads(text)
-    except (ValueError, RecursionError):
-        value = None
-    if not isinstance(value, dict):
+    if (value := json_object(text)) is None:
         seen = "" if name in _PRIVATE else f"reaches Ray as {text!r}, which "
         return (
             f"{seen}is no JSON object once the shell has read it",

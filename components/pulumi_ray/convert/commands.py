@@ -17,8 +17,8 @@ from pulumi_ray.check.ray_start import Start
 from pulumi_ray.check.shell import Word
 from pulumi_ray.convert.installs import keeping_ray
 from pulumi_ray.convert.notes import Notes
-from pulumi_ray.convert.starts import is_derived, json_object
-from pulumi_ray.data import Json
+from pulumi_ray.convert.starts import is_derived
+from pulumi_ray.data import Json, json_object
 from pulumi_ray.render import commands
 from pulumi_ray.render.deployed import is_marked
 
@@ -144,9 +144,8 @@ def _is_routine(words: list[Word]) -> bool:
 
 
 def _note_limit(command: Part, words: list[Word], notes: Notes) -> None:
-    ours = re.findall(r"ulimit -n \d+", commands.START_PREFIX)[0]
-    if _is_routine(words) and words[0].text == "ulimit" and _spelt(words) != ours:
-        notes.changed(command.path, f"Ray now starts with `{ours}`.")
+    if _is_routine(words) and words[0].text == "ulimit" and _spelt(words) != commands.FILE_LIMIT:
+        notes.changed(command.path, f"Ray now starts with `{commands.FILE_LIMIT}`.")
 
 
 def _variables(command: Part, parts: list[list[Word]], notes: Notes) -> Json:

@@ -7,7 +7,7 @@ from pulumi_ray.check.part import NOTHING, Part
 from pulumi_ray.convert.settings import common_entries, said, unlike
 from pulumi_ray.data import Json, present
 from pulumi_ray.render import labels
-from pulumi_ray.render.exposure import EVERYONE, SCHEMES
+from pulumi_ray.render.exposure import EVERYONE, PEER_NAMESPACE, SCHEMES
 from pulumi_ray.render.monitor import METRICS_PORTS
 from pulumi_ray.spec.allow import NAMESPACE, everyone, source
 from pulumi_ray.spec.base import Invalid
@@ -15,8 +15,6 @@ from pulumi_ray.spec.listeners import LISTENERS
 from pulumi_ray.spec.platform import OperatorSpec
 from pulumi_ray.spec.ports import Ports
 from pulumi_ray.spec.workloads import PodMonitor
-
-_NAMESPACE_LABEL = ("namespaceSelector", "matchLabels", "kubernetes.io/metadata.name")
 
 
 def owner(document: object) -> tuple[str, str] | None:
@@ -54,7 +52,7 @@ class Companions:
 
     def operator(self) -> Json:
         peer = self._policy.at("spec", "ingress", 1, "from", 0)
-        if namespace := peer.at(*_NAMESPACE_LABEL).text:
+        if namespace := peer.at(*PEER_NAMESPACE).text:
             return said(OperatorSpec, namespace=namespace)
         return {"existing": True} if peer else {}
 
@@ -83,7 +81,7 @@ class Companions:
             peers = [peer for peer in rule.at("from").items if not peer.at("podSelector")]
             sources = _sources(
                 [
-                    p.at("ipBlock", "cidr").text or NAMESPACE + p.at(*_NAMESPACE_LABEL).text
+                    p.at("ipBlock", "cidr").text or NAMESPACE + p.at(*PEER_NAMESPACE).text
                     for p in peers
                 ]
             )

@@ -3,9 +3,9 @@
 from pulumi_ray.check.manifest import Group, expanded
 from pulumi_ray.check.part import NOTHING, Part
 from pulumi_ray.convert.settings import said, weed
-from pulumi_ray.convert.starts import is_derived, json_object
+from pulumi_ray.convert.starts import is_derived
 from pulumi_ray.convert.tidy import take
-from pulumi_ray.data import Json, present
+from pulumi_ray.data import Json, json_object, present
 from pulumi_ray.render import pods
 from pulumi_ray.spec.pods import Pods, WorkerPods
 from pulumi_ray.spec.shared import Probes

@@ -1,6 +1,5 @@
 """The port model and the other settings, from the `ray start` of each node."""
 
-import json
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import asdict
@@ -79,14 +78,6 @@ def _worker_range(start: Start) -> Span:
     if listed := [int(port) for port in re.findall(r"\d{1,5}", (flag and flag.value) or "")]:
         return Span(first=min(listed), last=max(listed))
     return start.worker_range or Span()
-
-
-def json_object(text: str | None) -> Json | None:
-    try:
-        value = json.loads(text or "")
-    except (ValueError, RecursionError):
-        return None
-    return value if isinstance(value, dict) else None
 
 
 def is_derived(flag: str, value: str | None) -> bool:

@@ -31,7 +31,7 @@ def causes(component: Step) -> Iterator[Cause]:
     old, new = (each.at("settings").value for each in (component.old, component.new))
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return
-    disrupts = _judge(component.type.rpartition(":")[2], old)
+    disrupts = _judge(component.kind, old)
     for path, heirs in _settings_changed(old, new).items():
         if disrupts(_with(old, new, heirs)):
             yield Cause(path, dig(old, *path), dig(new, *path))

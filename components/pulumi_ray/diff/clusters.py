@@ -89,4 +89,4 @@ def object_name(manifest: Part) -> str:
 
 
 def object_title(step: Step) -> str:
-    return f"{step.type.rpartition(':')[2]} {code(object_name(step.inputs))}"
+    return f"{step.kind} {code(object_name(step.inputs))}"

@@ -49,7 +49,7 @@ def _on_kubernetes(preview: Preview) -> Iterator[tuple[str, str]]:
         if step.op == "delete":
             yield "Deleted", f"{title}."
         elif step.op == "replace":
-            verb, outcome = _OF_WORKLOAD[step.type.rpartition(":")[2]]
+            verb, outcome = _OF_WORKLOAD[step.kind]
             yield verb, f"{title}. {outcome}{_why(step, component)}"
         elif step.op != "update" or not step.type.endswith(":RayService"):
             continue

@@ -9,6 +9,7 @@ from pulumi_ray.diff import clusters
 from pulumi_ray.diff.markdown import code, some_of
 from pulumi_ray.diff.preview import SECRET, UNKNOWN, Preview, Step, name_in
 from pulumi_ray.render import labels
+from pulumi_ray.render.exposure import PEER_NAMESPACE
 from pulumi_ray.spec.listeners import LISTENERS
 from pulumi_ray.spec.parse import parse
 from pulumi_ray.spec.ports import Ports
@@ -142,7 +143,7 @@ def _peer(peer: Part) -> str:
         return EVERYONE
     if peer.at("podSelector"):
         return "the operator"
-    if namespace := peer.at("namespaceSelector", "matchLabels", "kubernetes.io/metadata.name"):
+    if namespace := peer.at(*PEER_NAMESPACE):
         return f"namespace {code(namespace.text)}"
     return _network(peer.at("ipBlock", "cidr").text) if peer.at("ipBlock") else "every namespace"
 

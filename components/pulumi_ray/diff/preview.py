@@ -30,6 +30,10 @@ class Step:
         return _urn_parts(self.urn)[2].rpartition("$")[2]
 
     @property
+    def kind(self) -> str:
+        return self.type.rpartition(":")[2]
+
+    @property
     def name(self) -> str:
         return name_in(self.urn)
 
@@ -120,7 +124,7 @@ class Preview:
         last = {step.urn: step for step in steps}
         return {urn: s for urn, s in last.items() if not (s.retained and s.op == "delete")}
 
-    @property
+    @cached_property
     def steps(self) -> list[Step]:
         return list(self.by_urn.values())
 

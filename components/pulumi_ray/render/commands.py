@@ -11,11 +11,12 @@ from pulumi_ray.spec.listeners import Role
 
 ENV_FILE = "~/.ray/env"
 INSTALLER = "~/.ray/install.sh"
+FILE_LIMIT = "ulimit -n 65536"
 PIP_INSTALL = ("python3", "-m", "pip", "install")
 # With any other name, Ray's dashboard probes the metadata addresses of three clouds.
 BOOTSTRAP_CONFIG = "~/ray_bootstrap_config.yaml"
 # Ray's SSH wrapper sets OMP_NUM_THREADS after .bashrc has run, so the file is read again.
-START_PREFIX = f"source {ENV_FILE}; ulimit -n 65536; "
+START_PREFIX = f"source {ENV_FILE}; {FILE_LIMIT}; "
 
 
 @derived

@@ -15,6 +15,9 @@ from pulumi_ray.spec.workloads import ServiceSpec, WorkloadSpec
 
 Span = tuple[int, int]
 
+_NAMESPACE_LABEL = "kubernetes.io/metadata.name"
+# Where a peer of a network policy names its namespace.
+PEER_NAMESPACE = ("namespaceSelector", "matchLabels", _NAMESPACE_LABEL)
 _NODE_TYPES = {"head": "head", "workers": "worker"}
 EVERYONE = "0.0.0.0/0"
 # For the load balancer controllers of AWS (new and old), Google and Azure.
@@ -119,7 +122,7 @@ def _operator(operator: OperatorSpec) -> Json:
 
 
 def _namespace(name: str) -> Json:
-    return {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}}}
+    return {"namespaceSelector": {"matchLabels": {_NAMESPACE_LABEL: name}}}
 
 
 def _ports(spans: Iterable[Span]) -> list[Json]:
