@@ -12,7 +12,7 @@ import yaml
 
 from sandbox.cluster import BootedCluster
 from sandbox.core import Sandbox
-from sandbox.hosts import CannotBoot
+from sandbox.namespaces import CannotBoot
 from sandbox.stack import PulumiError, Stack
 from sandbox.tools import UPSTREAM, Unavailable
 

@@ -5,6 +5,7 @@ import os
 import shlex
 import sys
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
@@ -12,9 +13,12 @@ from typing import Any
 
 from sandbox.aws.calls import Call
 from sandbox.aws.server import AwsServer, aws_server
-from sandbox.hosts import Hosts, booting_hosts, check_machine
+from sandbox.hosts import Hosts, booting_hosts
 from sandbox.kubernetes import ApiServer, api_server
+from sandbox.namespaces import check_machine
+from sandbox.node import one_node_cluster
 from sandbox.stack import Config, Stack
+from sandbox.supplied import Supplied
 from sandbox.tools import CACHE, CHECKOUT, conda_env
 
 PULUMI_VERSION = "3.125.0"
@@ -24,34 +28,44 @@ _AMBIENT = ("AWS_", "HELM_", "KUBE", "MOTO_", "PULUMI_", "TF_")
 class Sandbox:
     """A context manager. Everything it makes lives under `workdir` and goes when it exits.
 
-    With `boot`, instances really boot. Entering raises `Unavailable` where they cannot.
+    With `boot`, instances really boot. With `node`, pods really run, from the images of these
+    versions of Ray. Entering raises `Unavailable` where they cannot.
     Without `upstream`, charts yield the same schemaless CRDs on every machine.
+    Each of the `supplied` programs takes the place of the sandbox's own.
     """
 
     def __init__(
-        self, aws: bool = True, kubernetes: bool = True, boot: bool = False, upstream: bool = True
+        self,
+        aws: bool = True,
+        kubernetes: bool = True,
+        boot: bool = False,
+        upstream: bool = True,
+        node: Sequence[str] = (),
+        supplied: Supplied | None = None,
     ) -> None:
         if boot and not aws:
             raise ValueError("there are no instances to boot without AWS")
         self._wants_aws, self._wants_kubernetes, self.boots = aws, kubernetes, boot
-        self._wants_upstream = upstream
+        self._wants_upstream, self._ray_versions = upstream, node
+        self.supplied = supplied or Supplied()
         self._hosts: Hosts | None = None
         self._aws: AwsServer | None = None
         self._kubernetes: ApiServer | None = None
 
     def __enter__(self) -> "Sandbox":
         if self.boots:
-            check_machine()
-        packages = (f"pulumi-{part}=={PULUMI_VERSION}" for part in ("core", "sdk-python"))
-        programs = conda_env("pulumi", *packages) / "bin"
+            check_machine("booting instances")
+        if self._ray_versions:
+            check_machine("running pods")
         with ExitStack() as stack:
             folder = tempfile.TemporaryDirectory(prefix="ray-sandbox-", ignore_cleanup_errors=True)
             self.workdir = Path(stack.enter_context(folder))
-            self.env = _environment(self.workdir, programs)
+            self.env = _environment(self.workdir, self._pulumi_folder())
             if not self._wants_upstream:
                 self.env["SANDBOX_UPSTREAM"] = os.devnull
-            for name in ("aws", "kubernetes"):
-                _install_plugin(Path(self.env["PULUMI_HOME"]), name)
+            home = Path(self.env["PULUMI_HOME"])
+            _install_plugin(home, "aws")
+            _install_plugin(home, "kubernetes", self.supplied.kubernetes_plugin)
             if self._wants_aws:
                 server = aws_server(self.workdir / "aws", self.env, boots=self.boots)
                 self._aws = stack.enter_context(server)
@@ -60,10 +74,26 @@ class Sandbox:
                     hosts = booting_hosts(self.workdir / "hosts", self._aws)
                     self._hosts = stack.enter_context(hosts)
             if self._wants_kubernetes:
-                self._kubernetes = stack.enter_context(api_server(self.workdir / "kubernetes"))
+                self._kubernetes = self._start_kubernetes(stack)
                 self.env |= self._kubernetes.env
+            self.chart_settings = stack.enter_context(self.supplied.chart_settings())
             self._cleanup = stack.pop_all()
         return self
+
+    def _pulumi_folder(self) -> Path:
+        if self.supplied.pulumi:
+            return self.supplied.pulumi.parent
+        packages = (f"pulumi-{part}=={PULUMI_VERSION}" for part in ("core", "sdk-python"))
+        return conda_env("pulumi", *packages) / "bin"
+
+    def _start_kubernetes(self, stack: ExitStack) -> ApiServer:
+        workdir = self.workdir / "kubernetes"
+        if not self._ray_versions:
+            return stack.enter_context(api_server(workdir))
+        server = stack.enter_context(one_node_cluster(workdir, self._ray_versions, self.supplied))
+        if not self.supplied.kubernetes_plugin:
+            stack.enter_context(server.with_made_up_operators())
+        return server
 
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
@@ -128,6 +158,9 @@ def _environment(workdir: Path, programs: Path) -> dict[str, str]:
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
         "AWS_EC2_METADATA_DISABLED": "true",
         "KUBECONFIG": os.devnull,
+        "KUBECACHEDIR": str(workdir / "kubectl"),
+        "HELM_CACHE_HOME": str(workdir / "helm"),
+        "HELM_CONFIG_HOME": str(workdir / "helm"),
         "PULUMI_RAY_CACHE": str(CACHE),
         "PULUMI_HOME": str(workdir / "pulumi"),
         "PULUMI_BACKEND_URL": workdir.as_uri(),
@@ -138,12 +171,12 @@ def _environment(workdir: Path, programs: Path) -> dict[str, str]:
     }
 
 
-def _install_plugin(home: Path, name: str) -> None:
+def _install_plugin(home: Path, name: str, program: Path | None = None) -> None:
     # Where the official plugin would be; one found on PATH draws a warning on every run.
     folder = home / "plugins" / f"resource-{name}-v{version(f'pulumi-{name}')}"
     folder.mkdir(parents=True)
-    python = [sys.executable, "-m", f"sandbox.{name}.provider"]
+    stand_in = ["env", f"PYTHONPATH={CHECKOUT}", sys.executable, "-m", f"sandbox.{name}.provider"]
     launcher = folder / f"pulumi-resource-{name}"
-    command = shlex.join(["env", f"PYTHONPATH={CHECKOUT}", *python])
+    command = shlex.join([str(program)] if program else stand_in)
     launcher.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
     launcher.chmod(0o755)

@@ -15,9 +15,10 @@ from urllib.parse import urlsplit
 
 from sandbox.aws.server import AwsServer
 from sandbox.hosts.firewall import Json, ruleset
-from sandbox.hosts.host import CONFINED, Host
+from sandbox.hosts.host import Host
 from sandbox.hosts.image import layers
-from sandbox.hosts.network import ENV, CannotBoot, Network, network, socket_in
+from sandbox.hosts.network import Network, network
+from sandbox.namespaces import CONFINED, ENV, CannotBoot, socket_in
 from sandbox.processes import wait_until
 from sandbox.tools import Unavailable
 

@@ -9,14 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from sandbox.hosts.disk import write_disk
-from sandbox.hosts.network import ENV, Network, remove_cgroup
+from sandbox.hosts.network import Network
+from sandbox.namespaces import CONFINED, ENV, remove_cgroup
 from sandbox.processes import wait_until
-
-# The powers that reach past any namespace.
-CONFINED = (
-    "setpriv",
-    "--bounding-set=-sys_module,-sys_time,-sys_rawio,-syslog,-audit_control,-audit_read",
-)
 
 _CREATE = """
 cd "$1"

@@ -20,8 +20,22 @@ def layers() -> list[Path]:
     """Return the image's layers, topmost first, downloading them on first use."""
     with ThreadPoolExecutor() as pool:
         python = pool.submit(cached, "host-python", (_PYTHON, *_INSTALLED, *_WHEELS), _python)
-        debian = pool.submit(cached, "host-debian", tuple(_PACKAGES), _debian)
-        return [python.result(), debian.result()]
+        base = pool.submit(debian)
+        return [python.result(), base.result()]
+
+
+def debian() -> Path:
+    return cached("host-debian", tuple(_PACKAGES), _debian)
+
+
+def install_python(root: Path, *requirements: str) -> None:
+    """Put Python with these packages at /opt/python of a root file system."""
+    prefix = root / "opt/python"
+    conda_install(prefix, _PYTHON, "pip")
+    _run(prefix / "bin/python3", "-I", "-m", "pip", "install", *requirements)
+    for script in (prefix / "bin").iterdir():
+        if script.is_file() and (content := script.read_bytes()).startswith(b"#!"):
+            script.write_bytes(content.replace(bytes(prefix), b"/opt/python"))
 
 
 def _run(*argv: str | Path, env: dict[str, str] | None = None) -> None:
@@ -41,11 +55,6 @@ def _debian(root: Path) -> None:
 
 
 def _python(root: Path) -> None:
-    prefix = root / "opt/python"
-    conda_install(prefix, _PYTHON, "pip")
-    pip = (prefix / "bin/python3", "-I", "-m", "pip")
-    _run(*pip, "install", *_INSTALLED)
+    install_python(root, *_INSTALLED)
+    pip = (root / "opt/python/bin/python3", "-I", "-m", "pip")
     _run(*pip, "download", "--dest", root / "opt/wheels", *_WHEELS)
-    for script in (prefix / "bin").iterdir():
-        if script.is_file() and (content := script.read_bytes()).startswith(b"#!"):
-            script.write_bytes(content.replace(bytes(prefix), b"/opt/python"))
