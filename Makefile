@@ -5,7 +5,13 @@ READY := .venv/.ready
 # uv compiles nothing, so with this set every Pulumi run would compile the SDKs anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo shell test quick lint bench generate
+# Only from make's command line: an ambient variable must not choose a cluster.
+CONTEXT :=
+KUBERAY :=
+VOLCANO :=
+OPTIONS :=
+
+.PHONY: demo shell test quick conformance lint bench generate
 
 demo: $(READY)  ## deploy, change and destroy stacks/Pulumi.sandbox.yaml with no account
 	@$(BIN)/python -m sandbox demo
@@ -18,6 +24,10 @@ test: $(READY)  ## every test
 
 quick: $(READY)  ## the tests that start no server
 	$(BIN)/pytest -n 2 -m "not e2e"
+
+conformance: $(READY)  ## the product on a real cluster: see docs/conformance.md
+	CONFORMANCE_CONTEXT="$(CONTEXT)" CONFORMANCE_KUBERAY="$(KUBERAY)" CONFORMANCE_VOLCANO="$(VOLCANO)" \
+	  $(BIN)/pytest conformance --verbose --durations=0 --durations-min=60 $(OPTIONS)
 
 lint: $(READY)
 	$(BIN)/ruff check

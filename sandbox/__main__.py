@@ -10,16 +10,24 @@ from contextlib import ExitStack
 
 import yaml
 
+from pulumi_ray.data import merge
+from pulumi_ray.versions import NEWEST_RAY
 from sandbox.cluster import BootedCluster
 from sandbox.core import Sandbox
+from sandbox.kubectl import Kubectl, KubectlError
+from sandbox.kubernetes.control_plane import CONTEXT
 from sandbox.namespaces import CannotBoot
 from sandbox.stack import PulumiError, Stack
+from sandbox.supplied import Supplied
 from sandbox.tools import UPSTREAM, Unavailable
 
 _WHAT_IS_REAL = """\
 Real:      the Pulumi CLI, the components, terraform-provider-aws, kube-apiserver and etcd.
-Stand-ins: moto for AWS, both Pulumi provider plugins, Helm, and the operators' status reports.
-           No pod runs. The servers listen on loopback."""
+Stand-ins: moto for AWS, and Pulumi's AWS plugin. The servers listen on loopback."""
+_NO_PODS = """\
+Pods:      none runs. Pulumi's Kubernetes plugin, Helm and the operators are stand-ins."""
+_PODS = """\
+Pods:      real, on one node in namespaces, under the plugin, charts and images that you supplied."""
 _BOOTING = """\
 Instances: real systemd, cloud-init, sshd and Ray, firewalled by the deployed security groups.
            Each is Debian in namespaces with no way out, in place of Ubuntu on a virtual machine."""
@@ -42,14 +50,35 @@ def _run_task(sandbox: Sandbox) -> None:
     print(f"which is the {worker['InstanceType']} worker {worker['InstanceId']}.")
 
 
+def _show_jobs(sandbox: Sandbox, stack: Stack) -> None:
+    for name, job in stack.outputs()["kubernetes"]["jobs"].items():
+        _step(f"The Kubernetes job {name}, run by KubeRay in a queue of Volcano's")
+        kubectl = Kubectl(CONTEXT, sandbox.env, job["namespace"])
+        kubectl("wait", f"rayjob/{name}", "--for=jsonpath={.status.endTime}", "--timeout=4m")
+        print(kubectl("logs", f"job/{name}"), kubectl("get", "rayjob", name), sep="\n", end="")
+
+
 def _start(cleanup: ExitStack) -> Sandbox:
+    supplied = Supplied.from_environment()
+    node = [NEWEST_RAY] if supplied.runs_operators else []
+    # The official plugin would wait for pods, so it is of use only with the rest.
+    supplied = supplied if node else Supplied(pulumi=supplied.pulumi)
     try:
-        sandbox = cleanup.enter_context(Sandbox(boot=True))
+        sandbox = cleanup.enter_context(Sandbox(boot=True, node=node, supplied=supplied))
     except CannotBoot as reason:
-        print(f"No instance will boot, so no Ray task will run: {reason}")
-        return cleanup.enter_context(Sandbox())
-    print(_BOOTING)
+        print(f"No instance will boot, so no Ray task will run: {reason}\n{_NO_PODS}")
+        return cleanup.enter_context(Sandbox(supplied=Supplied(pulumi=supplied.pulumi)))
+    print(_BOOTING, _PODS if node else _NO_PODS, sep="\n")
     return sandbox
+
+
+def _stack(sandbox: Sandbox) -> Stack:
+    stack = sandbox.stack("sandbox")
+    if sandbox.chart_settings:
+        charts = {"config": {"ray:environment": {"kubernetes": sandbox.chart_settings}}}
+        stack.configure(merge(yaml.safe_load(stack.config_file.read_text("utf-8")), charts))
+        stack.env["PULUMI_SKIP_CHECKPOINTS"] = "true"  # the real CRDs make each one slow
+    return stack
 
 
 def demo(sandbox: Sandbox, stack: Stack) -> int:
@@ -60,6 +89,8 @@ def demo(sandbox: Sandbox, stack: Stack) -> int:
     stack.run("stack", "output", "--json")
     if sandbox.boots:
         _run_task(sandbox)
+    if sandbox.supplied.runs_operators:
+        _show_jobs(sandbox, stack)
 
     settings = yaml.safe_load(stack.config_file.read_text(encoding="utf-8"))["config"]
     ports = settings["ray:environment"].setdefault("ports", {})
@@ -96,14 +127,14 @@ def main() -> int:
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
     print(_WHAT_IS_REAL)
-    if UPSTREAM is None:
-        print(_SCHEMALESS)
     try:
         _step("Starting a local AWS and Kubernetes")
         with ExitStack() as cleanup:
             sandbox = _start(cleanup)
-            return command(sandbox, sandbox.stack("sandbox"))
-    except (PulumiError, TimeoutError, Unavailable) as error:
+            if UPSTREAM is None and not sandbox.supplied.runs_operators:
+                print(_SCHEMALESS)
+            return command(sandbox, _stack(sandbox))
+    except (KubectlError, PulumiError, TimeoutError, Unavailable) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -15,6 +15,7 @@ from sandbox.aws.calls import Call
 from sandbox.aws.server import AwsServer, aws_server
 from sandbox.hosts import Hosts, booting_hosts
 from sandbox.kubernetes import ApiServer, api_server
+from sandbox.kubernetes.queue_webhook import queue_webhook
 from sandbox.namespaces import check_machine
 from sandbox.node import one_node_cluster
 from sandbox.stack import Config, Stack
@@ -66,6 +67,7 @@ class Sandbox:
             home = Path(self.env["PULUMI_HOME"])
             _install_plugin(home, "aws")
             _install_plugin(home, "kubernetes", self.supplied.kubernetes_plugin)
+            (home / "logs").touch()  # a recent CLI would spend half of its time on a debug log
             if self._wants_aws:
                 server = aws_server(self.workdir / "aws", self.env, boots=self.boots)
                 self._aws = stack.enter_context(server)
@@ -89,7 +91,9 @@ class Sandbox:
     def _start_kubernetes(self, stack: ExitStack) -> ApiServer:
         workdir = self.workdir / "kubernetes"
         if not self._ray_versions:
-            return stack.enter_context(api_server(workdir))
+            server = stack.enter_context(api_server(workdir))
+            stack.enter_context(queue_webhook(server))
+            return server
         server = stack.enter_context(one_node_cluster(workdir, self._ray_versions, self.supplied))
         if not self.supplied.kubernetes_plugin:
             stack.enter_context(server.with_made_up_operators())

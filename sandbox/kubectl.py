@@ -28,7 +28,8 @@ class Kubectl:
         return Kubectl(self.context, self.env, namespace)
 
     def __call__(self, *args: str, stdin: str = "", timeout: float = 300) -> str:
-        argv = [kubectl_program(), "--context", self.context, "--namespace", self.namespace, *args]
+        place = ["--context", self.context, "--namespace", self.namespace]
+        argv = [str(kubectl_program()), *place, *args]
         done = subprocess.run(
             argv, env=self.env, input=stdin, capture_output=True, text=True, timeout=timeout
         )

@@ -27,12 +27,14 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def wait_until(predicate: Callable[[], object], what: str, timeout: float = 60) -> None:
+def wait_until(
+    predicate: Callable[[], object], what: str, timeout: float = 60, pause: float = 0.05
+) -> None:
     deadline = time.monotonic() + timeout
     while not predicate():
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting for {what} after {timeout:g} s")
-        time.sleep(0.05)
+        time.sleep(pause)
 
 
 def tethered(argv: Argv) -> list[str]:

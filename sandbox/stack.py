@@ -90,7 +90,7 @@ class Stack:
     def changes(self, *args: str) -> list[dict[str, Any]]:
         """The steps of a preview that would do something."""
         steps = self._json("preview", "--json", *args).get("steps", [])
-        return [step for step in steps if step["op"] not in ("same", "refresh", "read")]
+        return [step for step in steps if step["op"] not in ("same", "refresh", "read", "discard")]
 
     def outputs(self) -> dict[str, Any]:
         """The stack's outputs, with secrets in the clear."""

@@ -15,7 +15,7 @@ concurrency:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 60
     strategy:
       matrix:
         python: ["3.10", "3.12"]
@@ -28,3 +28,26 @@ jobs:
           python-version: ${{ matrix.python }}
       # As root, so that the sandbox can boot instances in namespaces.
       - run: sudo env "PATH=$PATH" .ci/run
+
+  conformance:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - {kuberay: "", volcano: ""}  # the defaults
+          - {kuberay: 1.5.1, volcano: 1.11.0}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0  # one test deploys with an earlier release
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - uses: pulumi/actions@v6  # with no command, it only installs the CLI
+      - uses: helm/kind-action@v1
+        with:
+          cluster_name: ray
+      - run: make conformance CONTEXT=kind-ray KUBERAY=${{ matrix.kuberay }} VOLCANO=${{ matrix.volcano }}

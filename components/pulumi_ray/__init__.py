@@ -9,8 +9,10 @@ if TYPE_CHECKING:
     from pulumi_ray.aws.security_groups import RaySecurityGroups
     from pulumi_ray.environment import RayEnvironment
     from pulumi_ray.kubernetes.charts import KubeRayOperator, Volcano
+    from pulumi_ray.kubernetes.job import RayJob
     from pulumi_ray.kubernetes.queue import VolcanoQueue
-    from pulumi_ray.kubernetes.workloads import RayCluster, RayJob, RayService
+    from pulumi_ray.kubernetes.service import RayService
+    from pulumi_ray.kubernetes.workloads import RayCluster
 
 __all__ = [
     "Ec2RayCluster",
@@ -32,8 +34,10 @@ _MODULES = {
     "aws.security_groups": ["RaySecurityGroups"],
     "environment": ["RayEnvironment"],
     "kubernetes.charts": ["KubeRayOperator", "Volcano"],
+    "kubernetes.job": ["RayJob"],
     "kubernetes.queue": ["VolcanoQueue"],
-    "kubernetes.workloads": ["RayCluster", "RayJob", "RayService"],
+    "kubernetes.service": ["RayService"],
+    "kubernetes.workloads": ["RayCluster"],
 }
 
 if not TYPE_CHECKING:  # so that type checkers still catch a misspelt import

@@ -27,8 +27,10 @@ if TYPE_CHECKING:
     from pulumi_ray.aws.cluster import Ec2RayCluster
     from pulumi_ray.aws.network import RayNetwork
     from pulumi_ray.kubernetes.charts import KubeRayOperator, Volcano
+    from pulumi_ray.kubernetes.job import RayJob
     from pulumi_ray.kubernetes.queue import VolcanoQueue
-    from pulumi_ray.kubernetes.workloads import RayCluster, RayJob, RayService
+    from pulumi_ray.kubernetes.service import RayService
+    from pulumi_ray.kubernetes.workloads import RayCluster
 
 
 class RayEnvironment(Component):
@@ -107,10 +109,13 @@ class RayEnvironment(Component):
             )
 
     def _declare_kubernetes(self, name: str, spec: KubernetesSpec, labels: dict[str, str]) -> None:
-        from pulumi_ray.kubernetes import workloads
-        from pulumi_ray.kubernetes.base import Provider, namespace
+        from pulumi_ray.kubernetes.base import Provider
         from pulumi_ray.kubernetes.charts import KubeRayOperator, Volcano
+        from pulumi_ray.kubernetes.job import RayJob
+        from pulumi_ray.kubernetes.namespaces import namespace, release_namespace
         from pulumi_ray.kubernetes.queue import VolcanoQueue
+        from pulumi_ray.kubernetes.service import RayService
+        from pulumi_ray.kubernetes.workloads import RayCluster
 
         provider = Provider(name, spec, self._child()) if spec.is_explicit else None
         opts = self._child(provider=provider)
@@ -127,16 +132,27 @@ class RayEnvironment(Component):
                 opts=opts,
                 **accepted(queue),
             )
-        namespaces = {
-            each: namespace(name, each, opts, labels) for each in spec.namespaces_to_create()
-        }
+        namespaces = {}
+        for each in spec.workload_namespaces():
+            if spec.create_namespaces:
+                namespaces[each] = namespace(name, each, opts, labels)
+            else:
+                release_namespace(name, each, self.operator._live, opts)
+        components = {"clusters": RayCluster, "jobs": RayJob, "services": RayService}
         for section, key, workload in spec.workloads():
-            getattr(self, section)[key] = getattr(workloads, workload.kind)(
+            # A workload that has moved from another section takes the place of what it was.
+            earlier = [
+                pulumi.Alias(type_=f"ray:index:{component.__name__}")
+                for other, component in components.items()
+                if key not in getattr(spec, other)
+            ]
+            after = namespaces.get(workload.namespace)
+            getattr(self, section)[key] = components[section](
                 f"{name}-{key}",
                 object_name=key,
                 operator=self.operator,
                 queue=self.queues.get(workload.queue or ""),
-                opts=self._child(provider=provider, depends_on=namespaces.get(workload.namespace)),
+                opts=self._child(provider=provider, depends_on=after, aliases=earlier),
                 **accepted(workload),
             )
 

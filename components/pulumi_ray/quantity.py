@@ -22,6 +22,18 @@ def amount(quantity: object) -> Fraction | None:
     return Fraction(number + exponent) * (_BINARY.get(suffix) or _DECIMAL[suffix])
 
 
+def canonical(quantity: object) -> object:
+    """A spelling of the same amount that Kubernetes keeps as it is, such as 500m for 0.5."""
+    value = amount(quantity)
+    if not value:
+        return quantity if value is None else "0"
+    binary = _BINARY if str(quantity).endswith("i") else {}
+    for suffix, size in reversed((_DECIMAL | binary).items()):
+        if value % size == 0:
+            return f"{value // size}{suffix}"
+    return quantity
+
+
 def show(resource: str, value: Fraction | int) -> str:
     """An amount of a resource as people write it."""
     if "memory" in resource or "storage" in resource:

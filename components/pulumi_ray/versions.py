@@ -37,14 +37,17 @@ class Since:
 
     ray: str | None = None
     kuberay: str | None = None
+    volcano: str | None = None
 
-    def holds(self, *, ray: str | None = None, kuberay: str | None = None) -> bool:
+    def holds(
+        self, *, ray: str | None = None, kuberay: str | None = None, volcano: str | None = None
+    ) -> bool:
         """Whether the given versions have it. A product that is left out is not judged."""
-        pairs = ((ray, self.ray), (kuberay, self.kuberay))
+        pairs = ((ray, self.ray), (kuberay, self.kuberay), (volcano, self.volcano))
         return all(Version(given) >= Version(first) for given, first in pairs if given and first)
 
     def __str__(self) -> str:
-        firsts = (("Ray", self.ray), ("KubeRay", self.kuberay))
+        firsts = (("Ray", self.ray), ("KubeRay", self.kuberay), ("Volcano", self.volcano))
         return " with ".join(f"{name} {first} or later" for name, first in firsts if first)
 
 
@@ -83,3 +86,13 @@ CLUSTER_FIELDS = {
 }
 # The feature gate RayJobDeletionPolicy is on by default.
 DELETION_POLICY = Since(kuberay="1.6")
+# Before it, a finished job's gang keeps its place in the queue.
+JOB_FREES_QUEUE = Since(kuberay="1.6")
+# Before it, the operator makes a new cluster for a service that is being deleted.
+SERVICE_DELETES_IN_FOREGROUND = Since(kuberay="1.6.2")
+# Before it, the capacity policy schedules nothing while the queues' limits exceed the nodes.
+QUEUES_MAY_EXCEED_NODES = Since(volcano="1.14")
+# By the version of Python. No Ray of an earlier version runs on it.
+RAY_FOR_PYTHON = {"3.13": Since(ray="2.45"), "3.14": Since(ray="2.55")}
+# Ray's images came later than its wheels. These follow the dates at which their builds were added.
+IMAGE_FOR_PYTHON = {"3.13": Since(ray="2.54"), "3.14": Since(ray="2.57")}

@@ -17,7 +17,7 @@ from moto.ec2.models.instances import Instance
 from moto.ec2.models.nat_gateways import NatGatewayBackend
 from moto.ec2.models.security_groups import SecurityGroupBackend, SecurityGroupRule
 from moto.ec2.responses import EC2Response
-from moto.eks.models import Nodegroup
+from moto.eks import models as eks
 from moto.iam.access_control import IAMPolicy
 from moto.moto_server.werkzeug_app import (
     DomainDispatcherApplication,
@@ -32,6 +32,8 @@ from sandbox.aws import functions, instances, recorder
 from sandbox.aws.mending import mends
 
 _USER_DATA_LIMIT = 16384
+# So that no client looks up a name of the real AWS.
+eks.ENDPOINT_TEMPLATE = "https://127.0.0.1:9/{region}.eks.amazonaws.com"
 _placement_groups: dict[object, dict[str, dict[str, Any]]] = defaultdict(dict)  # by backend
 
 
@@ -56,7 +58,7 @@ def _skip_conditions(_: Any, self: Any, action: str, resource: str) -> Any:
     return IAMPolicy(json.dumps(policy)).is_action_permitted(action, resource)
 
 
-@mends(Nodegroup, "__init__")
+@mends(eks.Nodegroup, "__init__")
 def _invent_no_key_pair(original: Any, self: Any, *args: Any, **kwargs: Any) -> None:
     original(self, *args, **kwargs)
     self.remote_access = kwargs.get("remote_access")

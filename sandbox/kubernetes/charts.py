@@ -1,4 +1,4 @@
-"""What stands for a Helm chart in the sandbox: its CRDs, and a ConfigMap of its values."""
+"""What stands for a Helm chart in the sandbox: its CRDs, idle Deployments, and its values."""
 
 import hashlib
 import json
@@ -102,6 +102,28 @@ def schemaless_crd(group: str, version: str, kind: str, scope: str) -> Object:
             "versions": [served],
         },
     }
+
+
+def deployments(chart: str, version: str, namespace: str, values: Object) -> list[Object]:
+    """Named as the real ones are, but with no pods."""
+    custom = values.get("custom", {})
+    parts = {"admission": "admission", "scheduler": "scheduler", "controllers": "controller"}
+    names = [f"volcano-{name}" for name, key in parts.items() if custom.get(f"{key}_enable", True)]
+
+    def deployment(name: str) -> Object:
+        labels = {"app": name}
+        pod = {"containers": [{"name": "main", "image": f"{chart}:{version}"}]}
+        template = {"metadata": {"labels": labels}, "spec": pod}
+        return {
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": {"name": name, "namespace": namespace},
+            "spec": {"replicas": 0, "selector": {"matchLabels": labels}, "template": template},
+        }
+
+    return [
+        *map(deployment, names if chart == "volcano" else [values.get("fullnameOverride", chart)])
+    ]
 
 
 def values_config_map(release: str, namespace: str, values: Object) -> Object:

@@ -109,10 +109,16 @@ class Client:
         media = "merge-patch+json" if isinstance(body, dict) else "json-patch+json"
         return self.request("PATCH", f"{path}?{_options(manager, False)}", body, media)
 
-    def delete(self, api_version: str, kind: str, name: str, namespace: str | None = None) -> None:
-        """Start to delete the object, if it exists."""
-        # Any other policy, such as a Job's default, adds a finalizer that nothing here removes.
-        options = {"propagationPolicy": "Background"}
+    def delete(
+        self,
+        api_version: str,
+        kind: str,
+        name: str,
+        namespace: str | None = None,
+        policy: str = "Background",
+    ) -> None:
+        """Start to delete the object, if it exists. Another policy adds a finalizer."""
+        options = {"propagationPolicy": policy}
         try:
             self.request("DELETE", self._path(api_version, kind, name, namespace), options)
         except ApiError as error:

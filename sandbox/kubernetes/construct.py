@@ -13,7 +13,7 @@ from pulumi.runtime.proto import (
     resource_pb2_grpc,
 )
 
-from sandbox.kubernetes.charts import Chart, values_config_map
+from sandbox.kubernetes.charts import Chart, deployments, values_config_map
 from sandbox.kubernetes.client import Object
 from sandbox.plugin import (
     GRPC_OPTIONS,
@@ -57,7 +57,8 @@ def construct_chart(request: Any, default_namespace: str, engine: str) -> Any:
         values = args.get("values", {})
         chart.check(values)
         release = args.get("name", request.name)
-        record = values_config_map(release, args.get("namespace", default_namespace), values)
+        namespace = args.get("namespace", default_namespace)
+        record = values_config_map(release, namespace, values)
         if values != inputs.get("values", {}):
             record["data"] = secret(record["data"])
 
@@ -77,7 +78,13 @@ def construct_chart(request: Any, default_namespace: str, engine: str) -> Any:
             )
             return {SIGNATURE: _RESOURCE_REFERENCE, "urn": child.urn, "id": child.id}
 
-        objects = [record] if args.get("skipCrds") else [*chart.crds(), record]
+        # The real order is a race. This one is the worst: the Deployments need the last object.
+        objects = deployments(args["chart"], args.get("version", ""), namespace, values)
+        if args["chart"] == "volcano":
+            kind = "ValidatingWebhookConfiguration"
+            webhook = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind}
+            objects.append(webhook | {"metadata": {"name": "volcano"}})
+        objects += [record] if args.get("skipCrds") else [*chart.crds(), record]
         with ThreadPoolExecutor() as pool:
             children = list(pool.map(register_child, objects))
     response = provider_pb2.ConstructResponse(urn=urn, state=to_struct({"resources": children}))

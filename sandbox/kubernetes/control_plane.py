@@ -80,7 +80,9 @@ class ControlPlane:
     def controller_flags(self) -> Flags:
         return {"kubeconfig": self.kubeconfig, "leader-elect": "false", "secure-port": 0}
 
-    def run(self, program: Path, flags: Flags, is_ready: Callable[[], object] | None = None) -> None:
+    def run(
+        self, program: Path, flags: Flags, is_ready: Callable[[], object] | None = None
+    ) -> None:
         log = self.workdir / f"{program.name}.log"
         argv = [*self._enter, str(program), *(f"--{flag}={value}" for flag, value in flags.items())]
         process = self._cleanup.enter_context(running(argv, log=log))

@@ -1,6 +1,6 @@
 """A stand-in for pulumi-resource-kubernetes, after the official provider/provider.go (4.32).
 
-It differs in refusing unknown fields, and in never waiting for pods, since none can run.
+It differs in refusing unknown fields, and in waiting for no built-in kind but Deployments.
 """
 
 import os
@@ -197,7 +197,10 @@ class KubernetesProvider(plugin.Provider):
     def Delete(self, request: Any, context: Any) -> Any:
         live = _plain(request.properties)
         if not _is_patch(request):
-            self.client.delete(*address(live))
+            # The official default is the foreground. Only Ray's objects have dependants here.
+            policy = annotation(live, "deletionPropagationPolicy").title() or "Foreground"
+            is_ray = live["apiVersion"].startswith("ray.io/")
+            self.client.delete(*address(live), policy if is_ray else "Background")
             await_gone(self.client, live, timeout_seconds(request.timeout, live))
         else:
             # ssa.Relinquish does not look first, so it brings a missing object back, empty.

@@ -1,4 +1,4 @@
-"""Made-up statuses, since neither KubeRay's operator nor Volcano can run in the sandbox.
+"""Made-up statuses, for a sandbox in which neither KubeRay's operator nor Volcano runs.
 
 Nothing here starts a pod or judges a spec. A status shows only that a program waits for the
 right thing, never that the workload would become ready.
@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from sandbox.kubernetes.client import ApiError, Client, Object, address
+from sandbox.kubernetes.finalizers import finish_deletions, rewrite
 
 _QUEUE = ("scheduling.volcano.sh/v1beta1", "Queue")
 
@@ -44,10 +45,15 @@ def _service(service: Object) -> Object:
 
 
 def _load_balancer(service: Object) -> Object:
-    """As KubeRay makes it from `serveService`, but with a made-up port and no selector."""
+    """As KubeRay makes it from `serveService`, but with a made-up port and no selector.
+
+    It has the class that the webhook of AWS's load balancer controller adds.
+    """
     wanted, owner = service["spec"]["serveService"], service["metadata"]
     names = {"name": f"{owner['name']}-serve-svc", "namespace": owner["namespace"]}
     metadata, spec = names | wanted.get("metadata", {}), {"ports": [{"port": 1}]} | wanted["spec"]
+    if spec.get("type") == "LoadBalancer":
+        spec.setdefault("loadBalancerClass", "service.k8s.aws/nlb")
     return {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}
 
 
@@ -71,12 +77,24 @@ def write_statuses(client: Client) -> None:
         # An object or its CRD may go at any moment; the next pass takes up the rest.
         with suppress(ApiError):
             for obj in client.list(*kind):
+                if "status" not in obj:
+                    obj = rewrite(client, obj)
                 status = status_of(obj)
                 if "status" not in obj and "spec" in obj["spec"].get("serveService", {}):
                     client.delete(*address(_load_balancer(obj)))  # nothing here collects garbage
                     client.create(_load_balancer(obj))
                 if not status.items() <= obj.get("status", {}).items():
                     client.patch(*address(obj), body={"status": status}, subresource="status")
+
+
+def _start_deployments(client: Client) -> None:
+    """Like the real ones, a chart's Deployments need the rest of the chart to become ready."""
+    for each in client.list("apps/v1", "Deployment"):
+        chart = each["spec"]["template"]["spec"]["containers"][0]["image"].partition(":")[0]
+        namespace = each["metadata"]["namespace"]
+        if not each["status"] and client.get("v1", "ConfigMap", f"{chart}-values", namespace):
+            status = {"conditions": _conditions({"Available": True})}
+            client.patch(*address(each), body={"status": status}, subresource="status")
 
 
 @contextmanager
@@ -86,8 +104,14 @@ def status_writer(client: Client, pause: threading.Lock) -> Iterator[None]:
 
     def run() -> None:
         while not stop.wait(0.25):
-            with pause:
-                write_statuses(client)
+            with suppress(ApiError):
+                _start_deployments(client)
+                finish_deletions(client)
+            if pause.acquire(blocking=False):
+                try:
+                    write_statuses(client)
+                finally:
+                    pause.release()
 
     thread = threading.Thread(target=run, name="status writer", daemon=True)
     thread.start()

@@ -25,6 +25,8 @@ def await_ready(client: Client, live: Object, timeout: float) -> Object:
     expressions = json.loads(wanted) if wanted.startswith("[") else [wanted] if wanted else []
     if live["kind"] == "CustomResourceDefinition":
         expressions.append("condition=Established")
+    if live["kind"] == "Deployment" and not wanted:
+        expressions.append("condition=Available")
 
     def is_ready() -> bool:
         nonlocal live

@@ -121,6 +121,8 @@ def _start_node(plane: ControlPlane, settings: Path, policy_enforcer: Path | Non
     kubelet = {"config": settings / "kubelet", "node-ip": ADDRESS}
     plane.run(plane.programs / "kubelet", admin | kubelet, is_ready)
     plane.run(plane.programs / "kube-proxy", admin | proxy)
-    plane.run(conda_env("coredns", "coredns==1.8.4") / "bin/coredns", {"conf": settings / "coredns"})
+    plane.run(
+        conda_env("coredns", "coredns==1.8.4") / "bin/coredns", {"conf": settings / "coredns"}
+    )
     if policy_enforcer:
         plane.run(policy_enforcer, admin | {"fail-open": "false", "disable-nri": "true"})

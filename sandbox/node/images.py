@@ -50,7 +50,11 @@ def ray_image(version: str) -> Path:
             home = tarfile.TarInfo("home/ray")
             home.type, home.uid, home.mode = tarfile.DIRTYPE, 1000, 0o755
             layer.addfile(home)
-            _add(layer, "etc/passwd", b"root:x:0:0::/root:/bin/sh\nray:x:1000:100::/home/ray:/bin/sh\n")
+            _add(
+                layer,
+                "etc/passwd",
+                b"root:x:0:0::/root:/bin/sh\nray:x:1000:100::/home/ray:/bin/sh\n",
+            )
 
         config = {
             "User": "ray",

@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -14,11 +14,17 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
             item.add_marker(pytest.mark.e2e)
 
 
-@pytest.fixture(scope="module")
-def sandbox() -> Iterator[Sandbox]:
+@contextmanager
+def sandbox_or_skip(**options) -> Iterator[Sandbox]:
     with ExitStack() as stack:
         try:
-            started = stack.enter_context(Sandbox())
+            started = stack.enter_context(Sandbox(**options))
         except Unavailable as error:
             pytest.skip(str(error))
+        yield started
+
+
+@pytest.fixture(scope="module")
+def sandbox() -> Iterator[Sandbox]:
+    with sandbox_or_skip() as started:
         yield started

@@ -1,4 +1,4 @@
-"""A model of what the KubeRay operator makes of a manifest, since the operator cannot run here.
+"""A model of what the KubeRay operator makes of a manifest, for tests that run without it.
 
 It follows common/{pod,rbac}.go and rayjob_controller.go of KubeRay 1.7.0, for the fields that are
 rendered. It leaves out Redis, Volcano's annotations and the probes, which are always given.
@@ -151,6 +151,11 @@ class Operator:
         container["env"] += _values(variables)
         self._add_token(container)
         return pod
+
+    def head_service(self):
+        selector = {"ray.io/cluster": self.name, "ray.io/node-type": "head"}
+        spec = {"clusterIP": "None", "selector": selector, "publishNotReadyAddresses": True}
+        return self._object("v1", "Service", f"{self.name}-head-svc", spec=spec)
 
     def secret(self):
         return self._object("v1", "Secret", self.secret_name, stringData={"auth_token": TOKEN})

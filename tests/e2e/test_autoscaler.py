@@ -1,12 +1,13 @@
 """Ray's real autoscaler edits a cluster that Pulumi manages. The tests run in order."""
 
-from urllib.parse import urlsplit
+import json
 
 import pytest
 
-from sandbox import Sandbox, Unavailable
+from sandbox.kubectl import Kubectl
+from tests.e2e.conftest import sandbox_or_skip
 from tests.e2e.kuberay import Operator
-from tests.e2e.pods import isolated_node, service_account_files
+from tests.e2e.pods import Pod
 from tests.support import CUSTOM_PORTS, changed
 
 CLUSTER = ("ray.io/v1", "RayCluster", "elastic", "elastic")
@@ -30,12 +31,8 @@ LOAD = "import ray, time; ray.get([ray.remote(lambda: time.sleep(1e6)).remote() 
 
 @pytest.fixture(scope="module")
 def sandbox():
-    """One of its own, since pods are left in it."""
-    try:
-        with Sandbox(aws=False) as own:
-            yield own
-    except Unavailable as error:
-        pytest.skip(str(error))
+    with sandbox_or_skip(aws=False, node=[SETTINGS["ray_version"]]) as own:
+        yield own
 
 
 @pytest.fixture(scope="module")
@@ -51,20 +48,12 @@ def operator(sandbox, stack):
 
 
 @pytest.fixture(scope="module")
-def head(sandbox, operator, tmp_path_factory):
-    server, pod = sandbox.kubernetes, operator.head()
-    for each in (*operator.autoscaler_access(), pod):
-        server.create(each)
-    credentials = service_account_files(server, "elastic", pod["spec"]["serviceAccountName"])
-    try:
-        with isolated_node(tmp_path_factory.mktemp("node")) as node:
-            node.add_secret(operator.secret())
-            node.expose_api_server(urlsplit(server.url).port)
-            head = node.run(pod, operator.service, credentials)
-            head.wait_until(lambda: head.probe("readiness") == 200, "readiness")
-            yield head
-    except Unavailable as error:
-        pytest.skip(str(error))
+def head(sandbox, operator):
+    kubectl = Kubectl("sandbox", sandbox.env, "elastic")
+    kubectl.apply(*operator.autoscaler_access(), operator.secret(), operator.head_service())
+    head = Pod(kubectl, operator.head())
+    head.wait_until(lambda: head.has("ready"), "readiness")
+    return head
 
 
 def group(sandbox):
@@ -72,8 +61,8 @@ def group(sandbox):
 
 
 def busy_nodes(operator, head):
-    response = head.request("GET", head.ports["dashboard"], "/api/v0/tasks", operator.token)
-    tasks = response.json()["data"]["result"]["result"]
+    _, text = head.request(head.ports["dashboard"], "/api/v0/tasks", operator.token)
+    tasks = json.loads(text)["data"]["result"]["result"]
     return {task["node_id"] for task in tasks if task["state"] == "RUNNING"}
 
 
@@ -82,22 +71,21 @@ def test_the_sidecar_finds_gcs_and_serves_its_metrics(operator, head):
     assert not head.listens(6379)
     port = head.ports["as-metrics"]
     head.wait_until(lambda: head.listens(port), "the autoscaler's metrics")
-    assert head.status(port, "/metrics") == 401
-    assert head.status(port, "/metrics", token=operator.token) == 200
+    assert head.answer(port, "/metrics") == 401
+    assert head.answer(port, "/metrics", token=operator.token) == 200
 
 
 def test_load_raises_replicas_to_max(sandbox, operator, head):
     assert group(sandbox)["replicas"] == 0
     job, port = {"entrypoint": f"python -c '{LOAD}'"}, head.ports["dashboard"]
-    assert head.request("POST", port, "/api/jobs/", operator.token, json=job).status == 200
+    assert head.request(port, "/api/jobs/", operator.token, "POST", job)[0] == 200
     head.wait_until(lambda: group(sandbox)["replicas"] == 2, "the autoscaler to ask for workers")
 
 
 def test_the_workers_that_it_asked_for_take_the_tasks(sandbox, operator, head):
     for number in range(group(sandbox)["replicas"]):
         pod = changed(operator.workers()[0], {"metadata.name": f"elastic-cpu-{number}"})
-        sandbox.kubernetes.create(pod)
-        head.node.run(pod)
+        Pod(head.kubectl, pod)
     head.wait_until(lambda: len(busy_nodes(operator, head)) == 2, "two busy workers")
 
 

@@ -1,4 +1,4 @@
-"""Real Ray, started as the rendered pods would start it, with every port custom.
+"""Real Ray in the rendered pods, on a real node, with every port custom.
 
 Each class shares one cluster for each version of Ray, and its tests run in order.
 """
@@ -9,9 +9,10 @@ from contextlib import contextmanager
 import pytest
 import yaml
 
-from sandbox import Unavailable
+from sandbox.kubectl import Kubectl
+from tests.e2e.conftest import sandbox_or_skip
 from tests.e2e.kuberay import JOB_ID, Operator
-from tests.e2e.pods import isolated_node
+from tests.e2e.pods import Pod
 from tests.support import CUSTOM_PORTS, documents
 
 VERSIONS = ["2.51.1", "2.61.0"]
@@ -32,42 +33,55 @@ app = where.bind()
 """
 
 
-class Cluster:
-    def __init__(self, node, manifest):
-        self.node, self.operator = node, Operator(manifest)
-        self.token = self.operator.token
-        node.add_secret(self.operator.secret())
-        files = {"code/application.py": APPLICATION}
-        self.head = node.run(self.operator.head(), self.operator.service, files)
-        self.head.wait_until(lambda: self.head.probe("readiness") == 200, "readiness")
-        (self.worker,) = [node.run(pod, files=files) for pod in self.operator.workers()]
-        self.pods = (self.head, self.worker)
-        for pod in self.pods:
-            pod.wait_until(lambda pod=pod: pod.probe("startup") == 200, "the startup probe")
+@pytest.fixture(scope="module")
+def kubectl():
+    with sandbox_or_skip(aws=False, node=VERSIONS) as sandbox:
+        kubectl = Kubectl("sandbox", sandbox.env)
+        code = {"metadata": {"name": "code"}, "data": {"application.py": APPLICATION}}
+        kubectl.apply({"apiVersion": "v1", "kind": "ConfigMap", **code})
+        yield kubectl
 
-    def dashboard(self, path, method="GET", **options):
-        response = self.head.request(method, CUSTOM_PORTS["dashboard"], path, self.token, **options)
-        assert response, self.head.logs()
-        assert response.status == 200, response.data
-        return response.data and response.json()
+
+class Cluster:
+    def __init__(self, kubectl, manifest):
+        self.kubectl, self.operator = kubectl, Operator(manifest)
+        self.token = self.operator.token
+        kubectl.apply(self.operator.secret(), self.operator.head_service())
+        self.head = self._start(self.operator.head())
+        (self.worker,) = map(self._start, self.operator.workers())
+        self.pods = (self.head, self.worker)
+
+    def _start(self, manifest):
+        # The container outlives `ray start`, so that a probe is what notices a dead process.
+        manifest["spec"]["containers"][0]["args"][0] += "; sleep infinity"
+        pod = Pod(self.kubectl, manifest)
+        pod.wait_until(lambda: pod.has("started"), "the startup probe")
+        return pod
+
+    def dashboard(self, path, **options):
+        status, text = self.head.request(CUSTOM_PORTS["dashboard"], path, self.token, **options)
+        assert status == 200, text
+        return text and json.loads(text)
 
     def alive(self):
         nodes = self.dashboard("/api/v0/nodes")["data"]["result"]["result"]
-        return sorted(node["node_ip"] for node in nodes if node["state"] == "ALIVE")
+        return {node["node_id"]: node["node_ip"] for node in nodes if node["state"] == "ALIVE"}
 
 
 @contextmanager
-def started(folders, version, section, workload, worker=()):
+def started(kubectl, version, section, workload, worker=()):
     workers = {"cpu": {**SIZE, "min": 1, "max": 1, **dict(worker)}}
     workload = {"head": {**SIZE, "start_params": {"num-cpus": 0}}, "workers": workers, **workload}
-    settings = {"ray_version": version, "ports": CUSTOM_PORTS}
+    probes = {"period_seconds": 2, "failure_threshold": 60}
+    settings = {"ray_version": version, "ports": CUSTOM_PORTS, "probes": probes}
     files = documents(settings | {"kubernetes": {section: {"demo": workload}}})
     (manifest,) = [each for each in files.values() if each["kind"].startswith("Ray")]
     try:
-        with isolated_node(folders.mktemp("node")) as node:
-            yield Cluster(node, manifest)
-    except Unavailable as error:
-        pytest.skip(str(error))
+        cluster = Cluster(kubectl, manifest)
+        cluster.head.wait_until(lambda: cluster.head.has("ready"), "readiness")
+        yield cluster
+    finally:
+        kubectl("delete", "pods", "--all")
 
 
 def assert_listening(pod, but=()):
@@ -88,19 +102,20 @@ def assert_killing_fails(pod, program, probe):
 
 
 def scrape(pod, name, token=None):
-    return pod.status(pod.ports[name], "/metrics", token=token)
+    return pod.answer(pod.ports[name], "/metrics", token)
 
 
 class TestJob:
     @pytest.fixture(scope="class", params=VERSIONS)
     @classmethod
-    def cluster(cls, request, tmp_path_factory):
+    def cluster(cls, request, kubectl):
         job = {"entrypoint": ENTRYPOINT, "runtime_env": {"env_vars": {"GREETING": GREETING}}}
-        with started(tmp_path_factory, request.param, "jobs", job) as cluster:
+        with started(kubectl, request.param, "jobs", job) as cluster:
             yield cluster
 
     def test_the_worker_joins_from_its_own_address(self, cluster):
-        assert cluster.alive() == [cluster.head.address, cluster.worker.address]
+        assert {*cluster.alive().values()} == {cluster.head.address, cluster.worker.address}
+        assert len(cluster.alive()) == 2
 
     def test_each_declared_port_listens_but_serves(self, cluster):
         assert {*cluster.head.ports.values()} == {
@@ -120,8 +135,8 @@ class TestJob:
             assert scrape(pod, name, cluster.token) == 200, name
 
     def test_the_entrypoint_runs_on_the_cluster_as_typed(self, cluster):
-        submitter = cluster.node.run(cluster.operator.submitter())
-        assert submitter.exit_status() == 0, submitter.logs()
+        submitter = Pod(cluster.kubectl, cluster.operator.submitter())
+        submitter.wait_until(lambda: submitter.status["phase"] == "Succeeded", "success")
         job = cluster.dashboard(f"/api/jobs/{JOB_ID}")
         assert (job["status"], job["entrypoint"]) == ("SUCCEEDED", ENTRYPOINT)
         lines = submitter.logs().splitlines()
@@ -139,18 +154,18 @@ class TestJob:
 class TestHostNetwork:
     @pytest.fixture(scope="class", params=VERSIONS)
     @classmethod
-    def cluster(cls, request, tmp_path_factory):
+    def cluster(cls, request, kubectl):
         workload = {"host_network": True, "env": {"RAY_AUTH_SKIP_METRICS": "1"}}
         own = ("metrics", "agent", "agent_grpc", "runtime_env_agent")
         ports = {
             name: CUSTOM_PORTS[name] + 1000 for name in (*own, "node_manager", "object_manager")
         }
         worker = {"ports": ports | {"worker_range": {"first": 22000, "last": 22199}}}
-        with started(tmp_path_factory, request.param, "clusters", workload, worker) as cluster:
+        with started(kubectl, request.param, "clusters", workload, worker) as cluster:
             yield cluster
 
     def test_a_head_and_a_worker_share_an_address(self, cluster):
-        assert cluster.alive() == [cluster.head.address] * 2
+        assert [*cluster.alive().values()] == [cluster.head.address] * 2
         assert not {*cluster.head.ports.values()} & {*cluster.worker.ports.values()}
         for pod in cluster.pods:
             assert_listening(pod, but=["serve"])
@@ -158,7 +173,7 @@ class TestHostNetwork:
 
     def test_metrics_can_be_opened_while_the_dashboard_wants_the_token(self, cluster):
         assert [scrape(cluster.head, name) for name in METRICS] == [200] * 3
-        jobs = cluster.head.status(CUSTOM_PORTS["dashboard"], "/api/jobs/")
+        jobs = cluster.head.answer(CUSTOM_PORTS["dashboard"], "/api/jobs/")
         assert jobs == (401 if cluster.token else 200)
 
     def test_each_pods_probes_watch_its_own_raylet(self, cluster):
@@ -169,21 +184,23 @@ class TestHostNetwork:
 class TestService:
     @pytest.fixture(scope="class", params=VERSIONS)
     @classmethod
-    def cluster(cls, request, tmp_path_factory):
+    def cluster(cls, request, kubectl):
         service = {
-            "env": {"PYTHONPATH": "/run/code"},
+            "env": {"PYTHONPATH": "/code"},
+            "volumes": {"code": {"mount_path": "/code", "source": {"configMap": {"name": "code"}}}},
             "serve_config": {"applications": [{"name": "where", "import_path": "application:app"}]},
         }
-        with started(tmp_path_factory, request.param, "services", service) as cluster:
+        with started(kubectl, request.param, "services", service) as cluster:
             yield cluster
 
     def test_a_worker_is_unready_until_it_serves(self, cluster):
         assert cluster.worker.probe("liveness") == 200
         assert cluster.worker.probe("readiness") is None
+        assert not cluster.worker.has("ready")
 
         config = yaml.safe_load(cluster.operator.spec["serveConfigV2"])
-        cluster.dashboard("/api/serve/applications/", "PUT", body=json.dumps(config))
-        cluster.worker.wait_until(lambda: cluster.worker.probe("readiness") == 200, "readiness")
+        cluster.dashboard("/api/serve/applications/", method="PUT", body=config)
+        cluster.worker.wait_until(lambda: cluster.worker.has("ready"), "readiness")
 
     def test_each_declared_port_listens_and_each_probe_answers(self, cluster):
         for pod in cluster.pods:
@@ -194,8 +211,8 @@ class TestService:
     def test_each_proxy_reaches_the_application(self, cluster):
         port = CUSTOM_PORTS["serve"]
         for pod in cluster.pods:
-            pod.wait_until(lambda pod=pod: pod.status(port, "/") == 200, "the application")
-            assert pod.request("GET", port, "/").data == b"cpu"
+            pod.wait_until(lambda pod=pod: pod.answer(port, "/") == 200, "the application")
+            assert pod.request(port, "/") == [200, "cpu"]
 
     def test_a_dead_raylet_fails_liveness(self, cluster):
         # Not readiness: Serve's proxy can outlive its raylet, and still answer.

@@ -1,14 +1,14 @@
 """The Kubernetes stand-in, driven by the real Pulumi CLI."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
 from typing import Any
 
 import pytest
 
-from sandbox import Sandbox, Unavailable
+from sandbox import Sandbox
 from sandbox.kubernetes import ApiError, charts
 from sandbox.stack import PulumiError
+from tests.e2e.conftest import sandbox_or_skip
 
 CRD = ("apiextensions.k8s.io/v1", "CustomResourceDefinition", "rayclusters.ray.io")
 CLUSTER = ("ray.io/v1", "RayCluster", "ray", "team")
@@ -82,11 +82,7 @@ k8s.apiextensions.CustomResourcePatch(
 @pytest.fixture(scope="module")
 def sandbox() -> Iterator[Sandbox]:
     """A cluster apart from the shared one, where other tests leave their CRDs."""
-    with ExitStack() as stack:
-        try:
-            started = stack.enter_context(Sandbox(aws=False))
-        except Unavailable as error:
-            pytest.skip(str(error))
+    with sandbox_or_skip(aws=False) as started:
         yield started
 
 

@@ -73,3 +73,9 @@ def test_a_replacement_or_a_deletion_would_be_seen(record, stack):
         "kubernetes:ray.io/v1:RayCluster::ray-notebooks",
     }
     assert not any("ranker" in each for each in lost)
+
+
+def test_a_namespace_that_is_handed_over_with_the_upgrade_stays(record, stack):
+    edits = {"kubernetes.create_namespaces": False, "kubernetes.volcano.create_namespace": False}
+    stack.configure(config(changed(settings_of(record / STACK_FILE), edits)))
+    assert losses(stack) == set()

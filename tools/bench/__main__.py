@@ -5,7 +5,7 @@ import sys
 
 from sandbox import Unavailable
 
-for name in sys.argv[1:] or ["check", "growth", "preview", "boot"]:
+for name in sys.argv[1:] or ["check", "growth", "preview", "boot", "charts"]:
     try:
         for ratio in importlib.import_module(f"tools.bench.{name}").measure():
             print(ratio, flush=True)

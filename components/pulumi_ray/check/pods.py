@@ -127,3 +127,20 @@ def token_missing(workload: Workload) -> Iterator[Problem]:
                 f"Ray {ray} wants a token by default and {group.name} has none, so it would abort.",
                 "Set authOptions: {mode: token}, or RAY_AUTH_MODE=disabled in every container.",
             )
+
+
+@rule("image-exists", Workload)
+def image_exists(workload: Workload) -> Iterator[Problem]:
+    """Ray has published its image for that pair of Ray and Python versions."""
+    for group in workload.groups:
+        image = group.container.at("image")
+        ray, python = images.ray_version(image.text), images.python_version(image.text) or ""
+        first = versions.IMAGE_FOR_PYTHON.get(python)
+        if not ray or not first or first.holds(ray=ray):
+            continue
+        fix = f"Use Python {versions.DEFAULT_PYTHON}, or {first}."
+        if not versions.RAY_FOR_PYTHON[python].holds(ray=ray):
+            yield error(image.path, f"there is no Ray {ray} for Python {python}.", fix)
+        elif image.text.startswith("rayproject/"):
+            message = f"Ray probably published no image {image.text}, so no pod could start."
+            yield warning(image.path, message, fix)

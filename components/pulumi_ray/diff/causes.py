@@ -44,7 +44,7 @@ def _judge(kind: str, old: Json) -> Callable[[Json], bool]:
         ]
 
     def manifest(settings: Json) -> Json:
-        return workload("any", parse(WORKLOADS[kind], settings)[0], Platform())
+        return updates.settled(workload("any", parse(WORKLOADS[kind], settings)[0], Platform()))
 
     if kind in WORKLOADS:
         before = manifest(old)

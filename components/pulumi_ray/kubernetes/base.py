@@ -1,7 +1,7 @@
 """What the Kubernetes components share: their connection to a cluster, and declaring objects."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pulumi
@@ -10,15 +10,19 @@ import pulumi_kubernetes as k8s
 from pulumi_ray.component import Component, provider_for
 from pulumi_ray.data import Json, merge, present
 from pulumi_ray.inputs import restored, swapped
-from pulumi_ray.placeholders import Late
+from pulumi_ray.kubernetes.live import LiveCluster
+from pulumi_ray.placeholders import LateItems, Unknown, placeholder, unknowns
 from pulumi_ray.problems import Problem
+from pulumi_ray.render.access import cluster_flags
 from pulumi_ray.spec.base import Spec
 from pulumi_ray.spec.parse import parse
 from pulumi_ray.spec.platform import Connection
 
-_BUILT_IN_NAMESPACES = ("default", "kube-system")
 # Controllers rewrite whole objects, and so come to own fields that are ours to set.
 FORCE = {"pulumi.com/patchForce": "true"}
+NO_WAIT = {"pulumi.com/skipAwait": "true"}
+# By default the provider deletes an object's dependants first, while their owner is still there.
+OWNER_FIRST = {"pulumi.com/deletionPropagationPolicy": "background"}
 
 
 class Provider(k8s.Provider):
@@ -60,13 +64,28 @@ class KubernetesComponent(Component):
         self._cluster: pulumi.ProviderResource | None = next(filter(None, known), None)
         if connection.is_explicit:
             self._cluster = Provider(name, connection, super()._child())
+        self._live = LiveCluster.of(self._cluster)
 
     def _child(self, **options: Any) -> pulumi.ResourceOptions:
         return super()._child(**{"provider": self._cluster, **options})
 
+    def _patch_options(self, **options: Any) -> pulumi.ResourceOptions:
+        # A patch's outputs are the whole live object, with no memory of what was secret in it.
+        secret = ["metadata", "spec"]
+        return self._child(retain_on_delete=True, additional_secret_outputs=secret, **options)
+
     @property
-    def _context(self) -> str | None:
-        return self._cluster.connection.context if isinstance(self._cluster, Provider) else None
+    def _connection(self) -> Connection:
+        return self._cluster.connection if isinstance(self._cluster, Provider) else Connection()
+
+    def _kubectl_flags(self) -> list[str]:
+        context, kubeconfig = self._connection.context, self._connection.kubeconfig
+        if not any(unknowns([context, kubeconfig])):
+            return cluster_flags(context, kubeconfig)
+        # Only the credentials in a kubeconfig are secret, and the flags hold none of them.
+        given = pulumi.Output.all(restored(context), _unsecret(kubeconfig))
+        flags = given.apply(lambda known: cluster_flags(*known))
+        return [placeholder(Unknown("cluster", flags), LateItems)]
 
     def _declare(
         self, name: str, manifest: Json, annotations: Json, **options: Any
@@ -86,11 +105,5 @@ def wait_for(*conditions: str) -> dict[str, str]:
     return {"pulumi.com/waitFor": json.dumps(conditions) if conditions[1:] else conditions[0]}
 
 
-def namespace(
-    prefix: str, name: str, opts: pulumi.ResourceOptions, labels: Mapping[str, str] | None = None
-) -> list[pulumi.Resource]:
-    """The namespace, unless it is built in or comes from another resource."""
-    if name in _BUILT_IN_NAMESPACES or isinstance(name, Late):
-        return []
-    metadata = k8s.meta.v1.ObjectMetaArgs(name=name, labels=labels or None)
-    return [k8s.core.v1.Namespace(f"{prefix}-{name}", metadata=metadata, opts=opts)]
+def _unsecret(value: str | None) -> pulumi.Output[Any]:
+    return pulumi.Output.unsecret(pulumi.Output.from_input(restored(value)))

@@ -1,5 +1,9 @@
 """Volcano and KubeRayOperator: upstream's Helm charts."""
 
+import hashlib
+import json
+from collections.abc import Sequence
+
 import pulumi
 import pulumi_kubernetes as k8s
 from typing_extensions import Unpack
@@ -8,8 +12,18 @@ from pulumi_ray.args import OperatorArgs, VolcanoArgs
 from pulumi_ray.component import accept, linked
 from pulumi_ray.data import Json, merge
 from pulumi_ray.inputs import restored
-from pulumi_ray.kubernetes.base import FORCE, KubernetesComponent, Provider, connect, namespace
-from pulumi_ray.placeholders import unknowns
+from pulumi_ray.kubernetes.base import (
+    FORCE,
+    NO_WAIT,
+    OWNER_FIRST,
+    KubernetesComponent,
+    Provider,
+    connect,
+)
+from pulumi_ray.kubernetes.certificate import webhook_certificate
+from pulumi_ray.kubernetes.handover import Declared, record_installation, release_installation
+from pulumi_ray.kubernetes.namespaces import namespace, release_namespace
+from pulumi_ray.placeholders import derived, unknowns
 from pulumi_ray.render import platform
 from pulumi_ray.spec.platform import Connection, OperatorSpec, VolcanoSpec
 
@@ -17,52 +31,97 @@ _REPOSITORIES = {
     "kuberay-operator": "https://ray-project.github.io/kuberay-helm/",
     "volcano": "https://volcano-sh.github.io/helm-charts",
 }
-_DEPLOYMENT = "kubernetes:apps/v1:Deployment"
-_CRD = "kubernetes:apiextensions.k8s.io/v1:CustomResourceDefinition"
+_AWAITED_KINDS = ("DaemonSet", "Deployment", "Service")
 
 
 class _Installation(KubernetesComponent):
+    _chart: str
+    _spec: OperatorSpec | VolcanoSpec
+
+    def _home(self, name: str, create: bool) -> list[pulumi.Resource]:
+        if create:
+            return namespace(name, self._spec.namespace, self._child())
+        release_namespace(name, self._spec.namespace, self._live, self._child())
+        return []
+
+    def _hand_over(self, name: str) -> None:
+        self._home(name, create=False)
+        release_installation(self._live, name, self._chart, self._child)
+
     def _install(
         self,
         name: str,
-        chart: str,
-        spec: OperatorSpec | VolcanoSpec,
         values: Json,
         after: list[pulumi.Resource],
+        beside: Sequence[Declared] = (),
     ) -> None:
         """A Chart, not a Release: Helm neither upgrades KubeRay's CRDs nor spares Volcano's."""
-        adopting = self._adopting_provider(name)
+        spec, adopting, objects = self._spec, self._adopting_provider(name), [*beside]
 
         def amend(args: pulumi.ResourceTransformArgs) -> pulumi.ResourceTransformResult | None:
-            if args.type_ == _DEPLOYMENT:
-                probed = platform.with_readiness(dict(args.props))
-                return pulumi.ResourceTransformResult(probed, args.opts)
-            if args.type_ != _CRD:
+            props: Json = dict(args.props)
+            if not args.custom:
                 return None
-            # Deleting a CRD would delete everyone's clusters or queues with it.
-            kept = pulumi.ResourceOptions(retain_on_delete=True, provider=adopting)
-            props = merge(dict(args.props), {"metadata": {"annotations": FORCE}})
-            return pulumi.ResourceTransformResult(props, args.opts.merge(kept))
+            if props["kind"] == "CustomResourceDefinition":
+                # Deleting a CRD would delete everyone's clusters or queues with it.
+                kept = pulumi.ResourceOptions(retain_on_delete=True, provider=adopting)
+                props = merge(props, {"metadata": {"annotations": FORCE}})
+                return pulumi.ResourceTransformResult(props, args.opts.merge(kept))
+            place = props["metadata"]["name"], props["metadata"].get("namespace")
+            objects.append(Declared(args.name, props["apiVersion"], props["kind"], *place, True))
+            if props["kind"] not in _AWAITED_KINDS:
+                return None
+            # A wait takes one of the slots of --parallel, which the pod's other objects may need.
+            props = merge(props, {"metadata": {"annotations": NO_WAIT | OWNER_FIRST}})
+            return pulumi.ResourceTransformResult(platform.with_readiness(props), args.opts)
 
         def declare(_: object = None) -> pulumi.Resource:
-            return k8s.helm.v4.Chart(
+            chart = k8s.helm.v4.Chart(
                 name,
-                name=chart,
-                chart=chart,
+                name=self._chart,
+                chart=self._chart,
                 version=spec.version,
                 namespace=spec.namespace,
-                repository_opts={"repo": restored(spec.repository) or _REPOSITORIES[chart]},
+                repository_opts={"repo": restored(spec.repository) or _REPOSITORIES[self._chart]},
                 values=restored(values),
                 opts=self._child(depends_on=after, transforms=[amend]),
             )
+            # With an unknown value, a preview has none of the chart's objects.
+            needed = (each.source for each in unknowns([values, spec.repository]))
+            rendered = pulumi.Output.unsecret(pulumi.Output.all(chart.urn, *needed))
+            edition = restored(_digest([spec.version, values]))
+            waits = rendered.apply(lambda _: self._await(objects, edition, chart))
+            listed, opts = rendered.apply(lambda _: objects), self._child(depends_on=waits)
+            return record_installation(name, self._chart, spec.namespace, listed, opts)
 
         # A chart cannot be previewed for a cluster that does not exist yet. Recent versions of
         # Pulumi leave it out then; older ones fail.
-        known = self._cluster.connection if isinstance(self._cluster, Provider) else Connection()
+        known = self._connection
         if awaited := [each.source for each in unknowns([known.context, known.kubeconfig])]:
             self._late_children.append(pulumi.Output.all(*awaited).apply(declare))
         else:
             declare()
+
+    def _await(
+        self, objects: list[Declared], edition: pulumi.Input[str], chart: pulumi.Resource
+    ) -> list[pulumi.Resource]:
+        """Patches that change, and so wait, whenever the chart does."""
+
+        def touch(obj: Declared, after: list[pulumi.Resource]) -> pulumi.Resource:
+            annotations = {**FORCE, "pulumi-ray/awaited": edition}
+            return k8s.apiextensions.CustomResourcePatch(
+                obj.resource,
+                api_version=obj.api_version,
+                kind=obj.kind,
+                metadata={"name": obj.name, "namespace": obj.namespace, "annotations": annotations},
+                opts=self._patch_options(depends_on=after),
+            )
+
+        ready = [chart, *(touch(each, [chart]) for each in objects if each.kind == "Deployment")]
+        # Volcano writes its certificate into these in one burst. The API server can miss one of
+        # the writes, and then refuses every queue or gang until that object changes again.
+        webhooks = [each for each in objects if each.kind.endswith("WebhookConfiguration")]
+        return [*ready, *(touch(each, ready) for each in webhooks)]
 
     def _adopting_provider(self, name: str) -> pulumi.ProviderResource:
         """A provider that takes over the CRDs which an earlier installation has left."""
@@ -83,9 +142,16 @@ class _Installation(KubernetesComponent):
         )
 
 
+@derived
+def _digest(data: object) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]
+
+
 class Volcano(_Installation):
     """The Volcano scheduler."""
 
+    _chart = "volcano"
+    _spec: VolcanoSpec
     namespace: pulumi.Output[str]
 
     def __init__(
@@ -101,54 +167,34 @@ class Volcano(_Installation):
         self._spec = spec = accept(name, VolcanoSpec, settings, found=found)
         super().__init__("Volcano", name, spec, connection, [], opts)
         if spec.installs:
-            home = namespace(name, spec.namespace, self._child()) if spec.create_namespace else []
-            certificate = self._webhook_certificate(f"{name}-certificate", home)
-            self._install(name, "volcano", spec, platform.volcano_values(spec), [certificate])
+            self._install_volcano(name)
+        elif spec.enabled:
+            self._hand_over(name)
         self._export(namespace=spec.namespace)
 
-    def _webhook_certificate(self, name: str, after: list[pulumi.Resource]) -> pulumi.Resource:
-        """The chart makes it in a Helm hook, and a Chart runs no hooks."""
-        metadata: k8s.meta.v1.ObjectMetaArgsDict = {"namespace": self._spec.namespace}
-        named: k8s.meta.v1.ObjectMetaArgsDict = {**metadata, "name": platform.CERTIFICATE_MAKER}
-        opts = self._child(depends_on=after)
-        account = k8s.core.v1.ServiceAccount(name, metadata=named, opts=opts)
-        role = k8s.rbac.v1.Role(
-            name,
-            metadata=named,
-            rules=[
-                {"api_groups": [""], "resources": ["secrets"], "verbs": ["create", "get", "patch"]}
-            ],
-            opts=opts,
-        )
-        binding = k8s.rbac.v1.RoleBinding(
-            name,
-            metadata=named,
-            role_ref={
-                "api_group": "rbac.authorization.k8s.io",
-                "kind": "Role",
-                "name": platform.CERTIFICATE_MAKER,
-            },
-            subjects=[
-                {
-                    "kind": "ServiceAccount",
-                    "name": platform.CERTIFICATE_MAKER,
-                    "namespace": self._spec.namespace,
-                }
-            ],
-            opts=self._child(depends_on=[account, role]),
-        )
-        return k8s.batch.v1.Job(
-            name,
-            metadata=named,
-            spec=restored(platform.certificate_job(self._spec)),
-            # An upgrade replaces it, which `protect` would forbid.
-            opts=self._child(depends_on=[binding], replace_on_changes=["spec"], protect=False),
-        )
+    def _install_volcano(self, name: str) -> None:
+        spec, home = self._spec, self._home(name, self._spec.create_namespace)
+        quota = Declared(name, "v1", "ResourceQuota", "volcano-critical-pods", spec.namespace)
+        first: list[pulumi.Resource] = [
+            k8s.core.v1.ResourceQuota(
+                name,
+                metadata={"name": quota.name, "namespace": spec.namespace},
+                spec=restored(platform.critical_pods_quota()),
+                opts=self._child(depends_on=home),
+            )
+        ]
+        beside = [quota]
+        if platform.has_webhook(spec):
+            job, declared = webhook_certificate(f"{name}-certificate", spec, self._child, home)
+            first, beside = [*first, job], [*beside, *declared]
+        self._install(name, platform.volcano_values(spec), first, beside)
 
 
 class KubeRayOperator(_Installation):
     """The KubeRay operator, set to schedule through Volcano."""
 
+    _chart = "kuberay-operator"
+    _spec: OperatorSpec
     namespace: pulumi.Output[str]
     version: pulumi.Output[str]
 
@@ -169,8 +215,8 @@ class KubeRayOperator(_Installation):
         super().__init__("KubeRayOperator", name, spec, connection, [volcano], opts)
         if spec.installs:
             shared = isinstance(volcano, Volcano) and self._volcano.creates(spec.namespace)
-            create = spec.create_namespace and not shared
-            home = namespace(name, spec.namespace, self._child()) if create else []
-            values = platform.operator_values(spec, self._volcano)
-            self._install(name, "kuberay-operator", spec, values, home)
+            home = self._home(name, spec.create_namespace and not shared)
+            self._install(name, platform.operator_values(spec, self._volcano), home)
+        else:
+            self._hand_over(name)
         self._export(namespace=spec.namespace, version=spec.version)

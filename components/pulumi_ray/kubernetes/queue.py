@@ -5,10 +5,14 @@ from typing_extensions import Unpack
 
 from pulumi_ray.args import QueueArgs, VolcanoArgs
 from pulumi_ray.component import accept, linked
+from pulumi_ray.inputs import restored
 from pulumi_ray.kubernetes.base import FORCE, KubernetesComponent, connect, wait_for
 from pulumi_ray.kubernetes.charts import Volcano
+from pulumi_ray.kubernetes.handover import Declared, ownership, release
+from pulumi_ray.kubernetes.queue_tree import QUEUE, QueueTree
 from pulumi_ray.problems import Problem
 from pulumi_ray.render.platform import queue
+from pulumi_ray.render.spelling import as_stored
 from pulumi_ray.review import queue_problems, surroundings
 from pulumi_ray.spec.platform import OperatorSpec, Platform, QueueSpec, VolcanoSpec
 
@@ -57,8 +61,17 @@ class VolcanoQueue(KubernetesComponent):
         self._family[self._object_name] = spec
         super().__init__("VolcanoQueue", name, spec, connection, [volcano, parent], opts)
         queue_name: pulumi.Input[str] = self._object_name
-        if not spec.existing:
-            waits = wait_for("jsonpath={.status.state}=Open")
-            declared = self._declare(name, queue(self._object_name, spec), FORCE | waits)
+        self._tree: QueueTree
+        self._tree = parent._tree if isinstance(parent, VolcanoQueue) else QueueTree(self._live)
+        if spec.existing:
+            release(self._live, Declared(name, *QUEUE, self._object_name), self._child())
+        else:
+            manifest = as_stored(queue(self._object_name, spec))
+            declared = self._declare(
+                name,
+                manifest,
+                FORCE | ownership() | wait_for("jsonpath={.status.state}=Open"),
+                transforms=self._tree.add(self._object_name, restored(manifest["spec"])),
+            )
             queue_name = declared.id.apply(lambda _: self._object_name)
         self._export(queue_name=queue_name)

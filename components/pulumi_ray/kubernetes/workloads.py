@@ -1,4 +1,4 @@
-"""RayCluster, RayJob and RayService."""
+"""What every workload on Kubernetes declares, and RayCluster, which adds the least."""
 
 from collections.abc import Mapping
 from typing import Any, Generic, TypeVar
@@ -7,27 +7,33 @@ import pulumi
 import pulumi_kubernetes as k8s
 from typing_extensions import TypedDict, Unpack
 
-from pulumi_ray.args import ClusterArgs, JobArgs, OperatorArgs, ServiceArgs
+from pulumi_ray import versions
+from pulumi_ray.args import ClusterArgs, OperatorArgs
 from pulumi_ray.component import ClusterOutputs, accept, late_source, linked
 from pulumi_ray.data import Json, dig
 from pulumi_ray.inputs import restored
-from pulumi_ray.kubernetes.base import FORCE, KubernetesComponent, connect, wait_for
+from pulumi_ray.kubernetes.base import (
+    FORCE,
+    NO_WAIT,
+    OWNER_FIRST,
+    KubernetesComponent,
+    connect,
+    wait_for,
+)
 from pulumi_ray.kubernetes.charts import KubeRayOperator
 from pulumi_ray.kubernetes.queue import VolcanoQueue
+from pulumi_ray.kubernetes.rollout import AMBIENT, Rollout
 from pulumi_ray.placeholders import Late
-from pulumi_ray.render.access import kubernetes_access, serve_url
+from pulumi_ray.render.access import kubernetes_access
 from pulumi_ray.render.exposure import network_policies
 from pulumi_ray.render.monitor import pod_monitors
-from pulumi_ray.render.updates import replacing_paths
+from pulumi_ray.render.updates import replacing_paths, settled
 from pulumi_ray.render.workloads import workload
 from pulumi_ray.review import surroundings, workload_problems
 from pulumi_ray.spec.platform import OperatorSpec, Platform, VolcanoSpec
-from pulumi_ray.spec.workloads import ClusterSpec, JobSpec, ServiceSpec, WorkloadSpec
+from pulumi_ray.spec.workloads import WORKLOADS, ClusterSpec, ServiceSpec, WorkloadSpec
 
 W = TypeVar("W", bound=WorkloadSpec)
-
-_NO_WAIT = {"pulumi.com/skipAwait": "true"}
-_DAY = 24 * 60 * 60
 
 
 class Links(TypedDict, total=False):
@@ -46,13 +52,7 @@ class Links(TypedDict, total=False):
 class RayClusterArgs(ClusterArgs, Links): ...
 
 
-class RayJobArgs(JobArgs, Links): ...
-
-
-class RayServiceArgs(ServiceArgs, Links): ...
-
-
-class _Workload(KubernetesComponent, ClusterOutputs, Generic[W]):
+class Workload(KubernetesComponent, ClusterOutputs, Generic[W]):
     namespace: pulumi.Output[str]
     object_name: pulumi.Output[str]
 
@@ -106,9 +106,13 @@ class _Workload(KubernetesComponent, ClusterOutputs, Generic[W]):
         ]
         for monitor in pod_monitors(object_name, spec, operator_spec.version):
             self._declare(name, monitor, {})
-        self._manifest = workload(object_name, spec, platform)
+        written = workload(object_name, spec, platform)
+        self._manifest, self._operator = settled(written), operator_spec
+        self._rollout = self._live and Rollout(self, self._live, written)
+        self._timeout = spec.ready_timeout_minutes * 60
+        self._awaited: pulumi.Output[Any] | None = None  # known once Pulumi's wait has ended
         outputs = {
-            **kubernetes_access(object_name, spec, platform, self._context),
+            **kubernetes_access(object_name, spec, platform, self._kubectl_flags()),
             "namespace": spec.namespace,
             "object_name": object_name,
         }
@@ -118,35 +122,60 @@ class _Workload(KubernetesComponent, ClusterOutputs, Generic[W]):
         """Declare the workload itself, and return the outputs that only it can tell."""
         raise NotImplementedError
 
+    async def _before_applying(self, rollout: Rollout) -> None:
+        """In an update, the workload is applied only after this."""
+
     def _declare_workload(self, name: str, waits: Json, **options: Any) -> pulumi.CustomResource:
+        annotations = FORCE | waits | ({} if self._cluster else AMBIENT)
+        if self._must_go_first():
+            annotations |= OWNER_FIRST
+        # A workload of another kind that had this name is then deleted before this one is made.
+        others = [f"kubernetes:ray.io/v1:{kind}" for kind in WORKLOADS if kind != self._spec.kind]
         return self._declare(
             name,
             self._manifest,
-            FORCE | waits,
+            annotations,
             depends_on=self._guards,
+            aliases=[pulumi.Alias(type_=each) for each in others],
             replace_on_changes=replacing_paths(self._manifest),
             delete_before_replace=True,
+            transforms=self._transforms(),
             **options,
         )
 
-    def _if_waiting(self, *conditions: str) -> Json:
-        return wait_for(*conditions) if self._spec.ready_timeout_minutes else _NO_WAIT
+    def _must_go_first(self) -> bool:
+        """Whether KubeRay cannot cope with a workload that outlasts its dependants."""
+        mended = versions.SERVICE_DELETES_IN_FOREGROUND.holds(kuberay=self._operator.version)
+        # The version of someone else's operator is only what the user has said of it.
+        loops = isinstance(self._spec, ServiceSpec) and (self._operator.existing or not mended)
+        # The Job that cleans up Redis needs the token's Secret.
+        return loops or bool(self._spec.redis)
 
-    def _timeouts(self, seconds: int = 0) -> pulumi.CustomTimeouts:
-        longest = f"{seconds or self._spec.ready_timeout_minutes * 60}s"
+    def _transforms(self) -> list[pulumi.ResourceTransform]:
+        if not (rollout := self._rollout):
+            return []
+
+        async def start() -> None:
+            await self._before_applying(rollout)
+            if self._awaited is not None and self._timeout:
+                rollout.narrate(self._awaited, self._timeout)
+
+        return rollout.transforms(self._connection.is_explicit, start)
+
+    def _if_waiting(self, *conditions: str) -> Json:
+        return wait_for(*conditions) if self._timeout else NO_WAIT
+
+    def _timeouts(self) -> pulumi.CustomTimeouts:
+        longest = f"{self._timeout}s"
         return pulumi.CustomTimeouts(create=longest, update=longest)
 
-    def _patch_options(self) -> pulumi.ResourceOptions:
-        return self._child(
-            custom_timeouts=self._timeouts(),
-            retain_on_delete=True,
-            # A patch's outputs are the whole live object, with no memory of what was secret in it.
-            additional_secret_outputs=["metadata", "spec"],
-        )
+    @staticmethod
+    def _uid(of: pulumi.CustomResource) -> pulumi.Output[str]:
+        uid: pulumi.Output[str] = pulumi.get(of, "metadata").apply(lambda m: dig(m, "uid") or "")
+        return uid
 
-    def _patch_metadata(self, of: pulumi.CustomResource, name: str, waits: Json) -> Any:
-        """The metadata of a patch that changes, and so waits, only when `of` has been created."""
-        uid = pulumi.get(of, "metadata").apply(lambda metadata: dig(metadata, "uid") or "")
+    def _patch_metadata(self, uid: pulumi.Output[str], name: str, waits: Json) -> Any:
+        """The metadata of a patch that changes, and so waits, only for an object that is new."""
         annotations = {**FORCE, **waits, "pulumi-ray/awaited": uid}
         return {
             "name": name,
@@ -155,7 +184,7 @@ class _Workload(KubernetesComponent, ClusterOutputs, Generic[W]):
         }
 
 
-class RayCluster(_Workload[ClusterSpec]):
+class RayCluster(Workload[ClusterSpec]):
     """A long-lived Ray cluster on Kubernetes."""
 
     def __init__(
@@ -169,94 +198,15 @@ class RayCluster(_Workload[ClusterSpec]):
 
     def _run(self, name: str) -> Json:
         # After most edits KubeRay writes no status, so a wait on the cluster itself would hang.
-        cluster = self._declare_workload(name, _NO_WAIT)
-        if self._spec.ready_timeout_minutes:
+        cluster = self._declare_workload(name, NO_WAIT)
+        if self._timeout:
             waits = wait_for("condition=RayClusterProvisioned")
-            k8s.apiextensions.CustomResourcePatch(
+            own_name = self._manifest["metadata"]["name"]
+            self._awaited = k8s.apiextensions.CustomResourcePatch(
                 f"{name}-ready",
                 api_version=self._manifest["apiVersion"],
                 kind=self._manifest["kind"],
-                metadata=self._patch_metadata(cluster, self._manifest["metadata"]["name"], waits),
-                opts=self._patch_options(),
-            )
+                metadata=self._patch_metadata(self._uid(cluster), own_name, waits),
+                opts=self._patch_options(custom_timeouts=self._timeouts()),
+            ).id
         return {}
-
-
-class RayJob(_Workload[JobSpec]):
-    """A command that runs once, on a Ray cluster of its own. Any edit to it runs it again."""
-
-    def __init__(
-        self,
-        name: str,
-        *,
-        opts: pulumi.ResourceOptions | None = None,
-        **settings: Unpack[RayJobArgs],
-    ) -> None:
-        super().__init__(name, JobSpec, settings, opts)
-
-    def _run(self, name: str) -> Json:
-        if not self._spec.wait:
-            waits = self._if_waiting("jsonpath={.status.dashboardURL}")
-            self._declare_workload(name, waits, custom_timeouts=self._timeouts())
-            return {}
-        # For any end: the provider would wait on for a success after a failure.
-        attempts = 1 + self._spec.retries
-        job = self._declare_workload(
-            name,
-            wait_for("jsonpath={.status.endTime}"),
-            custom_timeouts=self._timeouts(attempts * ((self._spec.deadline_seconds or _DAY) + 60)),
-            transformations=[_with_status],
-        )
-
-        def succeeded(status: object) -> str:
-            if dig(status, "jobStatus") != "SUCCEEDED" and not pulumi.runtime.is_dry_run():
-                raise pulumi.RunError(
-                    f"{name}: the job failed ({dig(status, 'reason')}): {dig(status, 'message')}\n"
-                    "  Edit it, or run it again with `pulumi up --replace` and the RayJob's URN."
-                )
-            return str(self._manifest["metadata"]["name"])
-
-        return {"object_name": pulumi.get(job, "status").apply(succeeded)}
-
-
-def _with_status(args: pulumi.ResourceTransformationArgs) -> pulumi.ResourceTransformationResult:
-    """A CustomResource has only the outputs that it is told to expect."""
-    return pulumi.ResourceTransformationResult({**args.props, "status": None}, args.opts)
-
-
-class RayService(_Workload[ServiceSpec]):
-    """Ray Serve applications on a Ray cluster of their own."""
-
-    def __init__(
-        self,
-        name: str,
-        *,
-        opts: pulumi.ResourceOptions | None = None,
-        **settings: Unpack[RayServiceArgs],
-    ) -> None:
-        super().__init__(name, ServiceSpec, settings, opts)
-
-    def _run(self, name: str) -> Json:
-        waits = self._if_waiting("condition=Ready", "condition=UpgradeInProgress=False")
-        service = self._declare_workload(name, waits, custom_timeouts=self._timeouts())
-        balancer = dig(self._manifest, "spec", "serveService")
-        if self._spec.expose == "cluster" or not balancer:
-            return {}
-        # KubeRay creates the load balancer, but would edit it only at the next upgrade.
-        default_name = f"{self._manifest['metadata']['name']}-serve-svc"
-        patch = k8s.core.v1.ServicePatch(
-            f"{name}-load-balancer",
-            metadata=self._patch_metadata(
-                service,
-                dig(balancer, "metadata", "name") or default_name,
-                wait_for("jsonpath={.status.loadBalancer.ingress}"),
-            ),
-            spec=restored(balancer.get("spec")),
-            opts=self._patch_options(),
-        )
-
-        def url(status: object) -> str:
-            address = dig(status, "load_balancer", "ingress", 0)
-            return serve_url(dig(address, "hostname") or dig(address, "ip"), self._spec.ports)
-
-        return {"serve_url": patch.status.apply(url)}

@@ -3,6 +3,9 @@
 import json
 import shlex
 
+import yaml
+
+from pulumi_ray.data import Json
 from pulumi_ray.placeholders import concat, derived
 from pulumi_ray.render.commands import shell
 from pulumi_ray.spec.platform import Platform
@@ -49,15 +52,24 @@ def ec2_access(ports: Ports, address: str, instance: str, region: str, token: st
     }
 
 
+def kubeconfig_content(kubeconfig: str | None) -> Json | None:
+    """The content of a kubeconfig that is given as text, and not as a path."""
+    is_text = kubeconfig and ("\n" in kubeconfig or kubeconfig.startswith("{"))
+    return dict(yaml.safe_load(kubeconfig)) if kubeconfig and is_text else None
+
+
+def cluster_flags(context: str | None, kubeconfig: str | None) -> list[str]:
+    """How kubectl is told the cluster. Of a kubeconfig's text, only a context's name shows."""
+    if content := kubeconfig_content(kubeconfig):
+        context, kubeconfig = context or content.get("current-context"), None
+    flags = {"--kubeconfig": kubeconfig, "--context": context}
+    return [word for flag, value in flags.items() if value for word in (flag, value)]
+
+
 def kubernetes_access(
-    name: str, spec: WorkloadSpec, platform: Platform, context: str | None
+    name: str, spec: WorkloadSpec, platform: Platform, flags: list[str] | None
 ) -> Access:
-    kubectl = [
-        "kubectl",
-        *(["--context", context] if context else []),
-        "--namespace",
-        spec.namespace,
-    ]
+    kubectl = ["kubectl", *(flags or []), "--namespace", spec.namespace]
     service, dashboard = f"{name}-head-svc", spec.ports.dashboard
     token = spec.uses_token(platform.operator.version)
     addresses = _addresses(concat(service, ".", spec.namespace, ".svc"), spec.ports)
@@ -67,9 +79,16 @@ def kubernetes_access(
         )
     return {
         **addresses,
-        "dashboard_command": shell(*kubectl, "port-forward", f"service/{service}", str(dashboard)),
+        "dashboard_command": _command(
+            [*kubectl, "port-forward", f"service/{service}", str(dashboard)]
+        ),
         "token_command": _token(kubectl, spec.kind, name, spec.token_secret) if token else None,
     }
+
+
+@derived
+def _command(words: list[str]) -> str:
+    return shell(*words)
 
 
 @derived

@@ -9,6 +9,8 @@ from pulumi_ray.render.cluster_yaml import cluster_config, cluster_yaml
 from pulumi_ray.render.deployed import Deployed
 from pulumi_ray.render.exposure import network_policies
 from pulumi_ray.render.monitor import pod_monitors
+from pulumi_ray.render.spelling import as_stored
+from pulumi_ray.render.updates import settled
 from pulumi_ray.render.user_data import user_data
 from pulumi_ray.render.workloads import workload
 from pulumi_ray.spec.environment import EnvironmentSpec, KubernetesSpec
@@ -33,8 +35,8 @@ def rendered_files(spec: EnvironmentSpec, deployed: Deployed) -> dict[str, str]:
 def manifests(spec: KubernetesSpec) -> Iterator[Json]:
     for name, queue in spec.queues.items():
         if not queue.existing:
-            yield platform.queue(name, queue)
+            yield as_stored(platform.queue(name, queue))
     for _, name, each in spec.workloads():
-        yield workload(name, each, spec.platform)
+        yield settled(workload(name, each, spec.platform))
         yield from network_policies(name, each, spec.operator)
         yield from pod_monitors(name, each, spec.operator.version)

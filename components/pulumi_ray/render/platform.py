@@ -33,36 +33,55 @@ def volcano_values(volcano: VolcanoSpec) -> Json:
 def certificate_job(volcano: VolcanoSpec) -> Json:
     """The spec of a Job that does what the chart's pre-install hook does, by the same values."""
 
-    def value(section: str, key: str, default: object = None) -> Any:
-        return dig(volcano.values, section, key) or default
+    def basic(key: str, default: object = None) -> Any:
+        return dig(volcano.values, "basic", key) or default
 
-    registry = value("basic", "image_registry")
+    def custom(key: str, own: str = "admission") -> Any:
+        given = (dig(volcano.values, "custom", f"{each}_{key}") for each in (own, "default"))
+        return next(filter(None, given), None)
+
+    registry = basic("image_registry")
     image = concat(
         concat(registry, "/") if registry else "",
-        value("basic", "admission_image_name", "volcanosh/vc-webhook-manager"),
+        basic("admission_image_name", "volcanosh/vc-webhook-manager"),
         ":",
-        value("basic", "image_tag_version", f"v{volcano.version}"),
+        basic("admission_image_tag_version", basic("image_tag_version", f"v{volcano.version}")),
     )
-    command = [
-        *("./gen-admission-secret.sh", "--service", "volcano-admission-service"),
-        *("--namespace", volcano.namespace),
-        *("--secret", value("basic", "admission_secret_name", "volcano-admission-secret")),
-    ]
-    pull_secret = value("basic", "image_pull_secret")
+    container = {
+        "name": "main",
+        "image": image,
+        "imagePullPolicy": basic("image_pull_policy"),
+        "command": [
+            *("./gen-admission-secret.sh", "--service", "volcano-admission-service"),
+            *("--namespace", volcano.namespace),
+            *("--secret", basic("admission_secret_name", "volcano-admission-secret")),
+        ],
+        "resources": dig(volcano.values, "custom", "admission_resources"),
+        "securityContext": override(RESTRICTED, custom("csc", "admission_init") or {}),
+    }
+    pull_secret = basic("image_pull_secret")
     pod = {
         "serviceAccountName": CERTIFICATE_MAKER,
         "restartPolicy": "Never",
-        "securityContext": RESTRICTED_POD,
+        "securityContext": override(RESTRICTED_POD, custom("sc") or {}),
         "imagePullSecrets": pull_secret and [{"name": pull_secret}],
-        "nodeSelector": value("custom", "admission_ns", value("custom", "default_ns")),
-        "tolerations": value(
-            "custom", "admission_tolerations", value("custom", "default_tolerations")
-        ),
-        "containers": [
-            {"name": "main", "image": image, "command": command, "securityContext": RESTRICTED}
-        ],
+        "nodeSelector": custom("ns"),
+        "tolerations": custom("tolerations"),
+        "affinity": custom("affinity"),
+        "containers": [present(container)],
     }
     return {"backoffLimit": 3, "template": {"spec": present(pod)}}
+
+
+def has_webhook(volcano: VolcanoSpec) -> bool:
+    return dig(volcano.values, "custom", "admission_enable") is not False
+
+
+def critical_pods_quota() -> Json:
+    """A quota's spec that limits nothing. GKE admits Volcano's critical pods only under one."""
+    classes = ["system-cluster-critical", "system-node-critical"]
+    scope = {"scopeName": "PriorityClass", "operator": "In", "values": classes}
+    return {"hard": {"pods": "1M"}, "scopeSelector": {"matchExpressions": [scope]}}
 
 
 def with_readiness(deployment: Json) -> Json:

@@ -3,11 +3,14 @@
 import copy
 import json
 import re
+from collections.abc import Iterator
 
 from pulumi_ray.data import Json, differences, dig, merge, present
 from pulumi_ray.placeholders import derived
-from pulumi_ray.problems import dotted
+from pulumi_ray.problems import Path, dotted
 from pulumi_ray.render import labels
+from pulumi_ray.render.exposure import SCHEMES
+from pulumi_ray.render.spelling import as_stored
 
 UNWATCHED = "pulumi-ray/unwatched"
 
@@ -21,15 +24,27 @@ _AUTOSCALER = (
     "args command env envFrom image imagePullPolicy resources securityContext version volumeMounts"
 )
 _GROUP = "groupName labels numOfHosts rayStartParams resources template"
+_MARK = ("metadata", "annotations", UNWATCHED)
+# A load balancer's other annotations can be edited in place.
+_KIND_OF_BALANCER = {
+    *(key for annotations in SCHEMES.values() for key in annotations),
+    "service.beta.kubernetes.io/aws-load-balancer-name",
+    "service.beta.kubernetes.io/aws-load-balancer-type",
+}
 
 
 def replacing_paths(manifest: Json) -> list[str]:
     """The properties whose change must replace a workload."""
+    # `kind` changes when a workload moves to another section of a stack file.
+    return ["kind", *_replacing_paths(manifest)]
+
+
+def _replacing_paths(manifest: Json) -> list[str]:
     if manifest["kind"] == "RayJob":
         return ["spec", *_GANG]
     if manifest["kind"] == "RayService":
         # No cloud turns one kind of load balancer into another. The rest KubeRay upgrades itself.
-        return [f'metadata.annotations["{UNWATCHED}"]']
+        return [_property_path(_MARK)]
     groups = len(dig(manifest, "spec", "workerGroupSpecs") or [])
     return [
         *_GANG,
@@ -39,6 +54,60 @@ def replacing_paths(manifest: Json) -> list[str]:
         # A removed group, whose pods KubeRay would leave running.
         f"spec.workerGroupSpecs[{groups}]" if groups else "spec.workerGroupSpecs",
     ]
+
+
+def settled(manifest: Json) -> Json:
+    """A manifest as it is deployed, so that only an edit makes it differ from the live one."""
+    if _has_balancer(manifest):
+        manifest = merge(manifest, _kind_of_balancer(manifest))
+    return as_stored(manifest)
+
+
+def may_be_unsettled(manifest: Json) -> bool:
+    """Whether release 0.1.0, which deployed manifests as they were, may have left another form."""
+    return _has_balancer(manifest) or settled(manifest) != manifest
+
+
+def same_but_for_spelling(manifest: Json, live: Json) -> list[str]:
+    """The properties that `settled` changes, and whose live values already mean the same.
+
+    Pulumi's state has one spelling or the other, and neither may count as an edit.
+    """
+    wanted, found = settled(manifest), settled(live)
+    paths = [*_respelt(manifest, wanted), *([_MARK] if _has_balancer(manifest) else [])]
+    return [
+        _property_path(path)
+        for path in dict.fromkeys(paths)
+        if dig(live, *path[:-1]) is not None and dig(found, *path) == dig(wanted, *path)
+    ]
+
+
+def _respelt(before: object, after: object, path: Path = ()) -> Iterator[Path]:
+    if isinstance(before, dict | list) and after is not None:
+        for step in before if isinstance(before, dict) else range(len(before)):
+            yield from _respelt(dig(before, step), dig(after, step), (*path, step))
+    elif before != after:
+        yield path
+
+
+def _property_path(path: Path) -> str:
+    def spell(step: str | int) -> str:
+        return f".{step}" if str(step).isidentifier() else f"[{json.dumps(step)}]"
+
+    return "".join(map(spell, path)).removeprefix(".")
+
+
+def _has_balancer(manifest: Json) -> bool:
+    return bool(dig(manifest, "spec", "serveService", "spec", "type") == "LoadBalancer")
+
+
+def _kind_of_balancer(manifest: Json) -> Json:
+    """The mark of a service, with only what no cloud can change in a load balancer."""
+    metadata = dig(manifest, "spec", "serveService", "metadata") or {}
+    annotations = metadata.get("annotations") or {}
+    fixed = {key: value for key, value in annotations.items() if key in _KIND_OF_BALANCER}
+    kind = present({"name": metadata.get("name"), "annotations": fixed})
+    return {"metadata": _annotation({"serveService": kind})}
 
 
 def replaces(old: Json, new: Json) -> bool:

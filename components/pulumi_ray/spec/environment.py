@@ -76,14 +76,10 @@ class KubernetesSpec(Connection):
         parents = {name: {queue.parent} & self.queues.keys() for name, queue in self.queues.items()}
         return [(str(n), self.queues[str(n)]) for n in TopologicalSorter(parents).static_order()]
 
-    def namespaces_to_create(self) -> list[str]:
+    def workload_namespaces(self) -> list[str]:
+        """But for those that a chart's installation creates."""
         used = dict.fromkeys(workload.namespace for _, _, workload in self.workloads())
-        return [
-            name
-            for name in used
-            if self.create_namespaces
-            and not (self.operator.creates(name) or self.volcano.creates(name))
-        ]
+        return [n for n in used if not (self.operator.creates(n) or self.volcano.creates(n))]
 
     def problems(self) -> Iterator[Problem]:
         try:

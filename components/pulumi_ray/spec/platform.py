@@ -98,6 +98,18 @@ class VolcanoSpec(Chart):
     def installs(self) -> bool:
         return self.enabled and not self.existing
 
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        mended = versions.QUEUES_MAY_EXCEED_NODES
+        if self.enabled and self.policy == "capacity" and not mended.holds(volcano=self.version):
+            yield Problem(
+                ("policy",),
+                f"on Volcano {self.version}, capacity stops all scheduling while the queues' "
+                "limits exceed the nodes that are present, as when GPU nodes are scaled to zero.",
+                f"Use {mended}, or keep every queue's amounts within nodes that are always there.",
+                severity="warning",
+            )
+
 
 class Amounts(Spec):
     """Amounts of resources."""

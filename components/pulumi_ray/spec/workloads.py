@@ -197,6 +197,17 @@ class JobSpec(WorkloadSpec):
                 rule="job-settings",
             )
 
+    def platform_problems(self, name: str, platform: Platform) -> Iterator[Problem]:
+        yield from super().platform_problems(name, platform)
+        kuberay = platform.operator.version
+        if platform.volcano.enabled and not versions.JOB_FREES_QUEUE.holds(kuberay=kuberay):
+            yield Problem(
+                (),
+                f"on KubeRay {kuberay}, a finished job keeps its share of its queue for ever.",
+                f"Use {versions.JOB_FREES_QUEUE}, or remove each job once it has finished.",
+                severity="warning",
+            )
+
 
 class ServiceSpec(WorkloadSpec):
     """Ray Serve applications, which move to a new cluster with no downtime when it changes."""

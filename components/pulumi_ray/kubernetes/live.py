@@ -1,0 +1,154 @@
+"""The cluster as it is now, for what Pulumi's provider does not tell a program.
+
+Pulumi makes every change but one: see `queue_tree`.
+"""
+
+import asyncio
+import functools
+import json
+import os
+from collections.abc import Awaitable, Mapping
+from pathlib import Path
+from typing import Any
+
+import pulumi
+from pulumi.runtime.mocks import MockMonitor
+from pulumi.runtime.settings import get_monitor
+
+from pulumi_ray.data import Json, dig
+from pulumi_ray.render.access import kubeconfig_content
+
+# What Pulumi's provider creates objects as. It later takes over whatever this manager has written.
+MANAGER = "pulumi-kubernetes"
+
+_SETTINGS = ("kubeconfig", "context", "cluster", "render_yaml_to_directory")
+_NOT_FOUND, _FORBIDDEN = 404, 403
+
+
+class Unanswered(Exception):
+    """The cluster could not be asked, or refused."""
+
+    def __init__(self, reason: object, status: int | None = None) -> None:
+        super().__init__(reason)
+        self.status = status
+
+    @property
+    def is_forbidden(self) -> bool:
+        return self.status == _FORBIDDEN
+
+
+class LiveCluster:
+    """The cluster of a provider, with the same credentials. Nothing connects until it is asked."""
+
+    def __init__(self, settings: Mapping[str, object]) -> None:
+        self._settings = settings
+
+    @classmethod
+    def of(cls, provider: pulumi.ProviderResource | None) -> "LiveCluster | None":
+        """None in a unit test, and for a provider that was made in another program."""
+        if isinstance(get_monitor(), MockMonitor):
+            return None
+        if provider is None:
+            config = pulumi.Config("kubernetes")
+            keys = (*_SETTINGS[:-1], "renderYamlToDirectory")
+            return cls(dict(zip(_SETTINGS, map(config.get, keys), strict=True)))
+        settings = {key: vars(provider).get(key) for key in _SETTINGS}
+        return cls(settings) if any(each is not None for each in settings.values()) else None
+
+    async def get(
+        self, api_version: str, kind: str, name: str, namespace: str | None = None
+    ) -> Json | None:
+        """The object, or None if there is none."""
+        return await self._ask("GET", api_version, kind, namespace, name)
+
+    async def find(
+        self, api_version: str, kind: str, namespace: str | None = None, **selectors: str
+    ) -> list[Json]:
+        """The objects that match a `label_selector` or a `field_selector`."""
+        found = await self._ask("GET", api_version, kind, namespace, None, **selectors)
+        return list(dig(found, "items") or [])
+
+    async def patch(self, api_version: str, kind: str, name: str, changes: Json) -> None:
+        options = {"content_type": "application/merge-patch+json", "field_manager": MANAGER}
+        await self._ask("PATCH", api_version, kind, None, name, body=changes, **options)
+
+    async def _ask(
+        self,
+        method: str,
+        api_version: str,
+        kind: str,
+        namespace: str | None,
+        name: str | None,
+        **options: object,
+    ) -> Json | None:
+        settings = await known(self._settings)
+        if settings is None or settings["render_yaml_to_directory"]:
+            return None  # there is no cluster yet, or none at all
+        if settings["cluster"]:
+            raise Unanswered("its provider sets `cluster`; name a context instead")
+
+        def ask() -> Json:
+            send = functools.partial(_send, settings["kubeconfig"], settings["context"])
+            root = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
+            served = (each for each in send("GET", root)["resources"] if "/" not in each["name"])
+            plural = next((each["name"] for each in served if each["kind"] == kind), None)
+            if not plural:
+                raise Unanswered(f"it does not serve {kind}", _NOT_FOUND)
+            steps = (root, namespace and f"namespaces/{namespace}", plural, name)
+            return send(method, "/".join(filter(None, steps)), **options)
+
+        try:
+            return await asyncio.to_thread(ask)
+        except Unanswered as error:
+            if error.status != _NOT_FOUND:
+                raise
+            return None
+
+
+async def known(value: object) -> Any:
+    """The value with its Outputs resolved, or None while one of them is unknown."""
+    output = pulumi.Output.from_input(value)
+    return await output.future() if await output.is_known() else None
+
+
+def in_background(work: Awaitable[None]) -> None:
+    """Pulumi ends a program only once each of its Outputs is known, and reports their errors."""
+    pulumi.Output.all(work)
+
+
+def made_by_pulumi(live: Json | None) -> bool:
+    managers = dig(live, "metadata", "managedFields") or []
+    return any(each.get("manager", "").startswith(MANAGER) for each in managers)
+
+
+def _send(
+    kubeconfig: str | None, context: str | None, method: str, path: str, **options: object
+) -> Json:
+    try:
+        client = _client(kubeconfig, context)
+        response = client.request(method, path, serialize=False, _request_timeout=15, **options)
+        return dict(json.loads(response.data))
+    except Exception as error:  # those of the kubeconfig, its plugins and HTTP share no base class
+        summary = getattr(error, "summary", None)
+        raise Unanswered(
+            summary() if summary else str(error), getattr(error, "status", None)
+        ) from None
+
+
+@functools.cache
+def _client(kubeconfig: str | None, context: str | None) -> Any:
+    # Slow to import, and most previews ask nothing.
+    from kubernetes import client, config, dynamic
+
+    settings = client.Configuration()
+    settings.retries = False
+    options = {"context": context, "client_configuration": settings, "persist_config": False}
+    path = kubeconfig or os.environ.get("KUBECONFIG")
+    if content := kubeconfig_content(kubeconfig):
+        config.load_kube_config_from_dict(content, **options)
+    elif path or Path("~/.kube/config").expanduser().exists():
+        config.load_kube_config(path, **options)
+    else:
+        config.load_incluster_config(settings)
+    # Its own discovery would keep a cache in a folder that all users share.
+    return dynamic.DynamicClient(client.ApiClient(settings), discoverer=lambda *_: None)

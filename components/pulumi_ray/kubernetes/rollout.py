@@ -1,0 +1,109 @@
+"""Accompanies one workload through a preview or an update."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+import pulumi
+from pulumi.runtime.proto.resource_pb2 import SupportsFeatureRequest
+from pulumi.runtime.settings import get_monitor
+
+from pulumi_ray.data import Json, dig
+from pulumi_ray.inputs import restored
+from pulumi_ray.kubernetes.holdups import holdup
+from pulumi_ray.kubernetes.live import LiveCluster, Unanswered, in_background, known
+from pulumi_ray.placeholders import unknowns
+from pulumi_ray.render import updates
+
+# On a workload that the default provider manages.
+AMBIENT = {"pulumi-ray/provider": "default"}
+POLL_SECONDS = 3
+# How long before a timeout its cause goes into the update's summary. Afterwards is too late.
+_NOTICE_SECONDS = 20
+
+
+class Rollout:
+    def __init__(self, owner: pulumi.Resource, cluster: LiveCluster, written: Json) -> None:
+        """`written` is the manifest before `updates.settled`."""
+        self._owner, self.cluster, self._written = owner, cluster, written
+        self._said: tuple[str | None, bool] = (None, False)
+        self._noticed_from = float("inf")
+        self.before: Json | None = None
+        """The live object, if it was read before Pulumi changed it."""
+
+    async def live(self) -> Json | None:
+        written = self._written
+        namespace = await known(restored(written["metadata"]["namespace"]))
+        address = (written["apiVersion"], written["kind"], written["metadata"]["name"], namespace)
+        return await self.cluster.get(*address) if namespace else None
+
+    def transforms(
+        self, own_provider: bool, start: Callable[[], Awaitable[None]]
+    ) -> list[pulumi.ResourceTransform]:
+        """They run once the workload's turn has come. In an update, they then await `start`."""
+        preview = pulumi.runtime.is_dry_run()
+        may_differ = updates.may_be_unsettled(self._written) or any(unknowns(self._written))
+        may_switch = preview and own_provider and _replaces_with_provider()
+
+        async def prepare(
+            args: pulumi.ResourceTransformArgs,
+        ) -> pulumi.ResourceTransformResult | None:
+            try:
+                self.before = await self.live()
+            except Unanswered as error:
+                self.warn(
+                    f"The cluster could not be asked about this workload: {error}\n"
+                    "  So a timeout will not name its cause, and a workload that release 0.1.0 "
+                    "deployed may be replaced for its spelling."
+                )
+            annotations = dig(self.before, "metadata", "annotations") or {}
+            if may_switch and AMBIENT.items() <= annotations.items():
+                self.warn(
+                    "This workload was deployed with no `context` or `kubeconfig`. Pulumi before "
+                    '3.151 then replaces everything, and fails with "already exists".\n'
+                    "  Upgrade Pulumi, or set kubernetes:context in the stack's configuration."
+                )
+            if not preview:
+                await start()
+            written = await known(restored(self._written))
+            if not (self.before and written):
+                return None
+            ignored = updates.same_but_for_spelling(written, self.before)
+            opts = args.opts.merge(pulumi.ResourceOptions(ignore_changes=ignored))
+            return pulumi.ResourceTransformResult(args.props, opts) if ignored else None
+
+        return [prepare] if may_differ or may_switch or not preview else []
+
+    def narrate(self, until: pulumi.Output[Any], timeout: int) -> None:
+        """Say what holds the workload up, until the Output is known."""
+        self._noticed_from = time.monotonic() + timeout - _NOTICE_SECONDS
+
+        async def follow() -> None:
+            done = asyncio.ensure_future(until.future())
+            while not (await asyncio.wait([done], timeout=POLL_SECONDS))[0]:
+                with suppress(Unanswered):  # Pulumi's own wait goes on without it
+                    if (live := await self.live()) and not done.done():
+                        self.say(await holdup(self.cluster, live))
+            done.exception()  # reported by whoever owns the Output
+
+        in_background(follow())
+
+    def say(self, cause: str | None) -> None:
+        said = cause, time.monotonic() > self._noticed_from
+        if cause and said != self._said:
+            if said[1]:
+                self.warn(f"Still waiting: {cause}")
+            else:
+                pulumi.log.info(f"Waiting: {cause}", self._owner, ephemeral=True)
+        self._said = said
+
+    def warn(self, message: str) -> None:
+        pulumi.log.warn(message, self._owner)
+
+
+def _replaces_with_provider() -> bool:
+    """Whether the CLI may be older than 3.151. This feature is the first that came after it."""
+    monitor: Any = get_monitor()
+    return not monitor.SupportsFeature(SupportsFeatureRequest(id="resourceHooks")).hasSupport

@@ -1,0 +1,82 @@
+"""Each row of the table in docs/kubernetes.md. test_4 has those of `serve_config` and `expose`."""
+
+import pytest
+
+from conformance.deployment import job, service, workload
+
+SECTIONS = {"clusters": "raycluster", "jobs": "rayjob", "services": "rayservice"}
+EMPTY = {"min": 0, "max": 0}
+IN_PLACE, REPLACED, UPGRADE = "in place", "replaced", "upgrade"
+# Each edit builds on those before it. A job that is replaced runs again.
+ROWS = {
+    "max first rises above min": ({"workers.m.max": 1}, REPLACED, REPLACED, UPGRADE),
+    "sizes": ({"workers.m.max": 2, "idle_timeout_minutes": 9}, IN_PLACE, REPLACED, UPGRADE),
+    "a group that comes last": ({"workers.z": EMPTY}, IN_PLACE, REPLACED, IN_PLACE),
+    "a group that does not": ({"workers.a": EMPTY}, REPLACED, REPLACED, UPGRADE),
+    "a removed group": ({"workers.z": None}, REPLACED, REPLACED, UPGRADE),
+    "a port": ({"ports.client": 61002}, REPLACED, REPLACED, UPGRADE),
+    "the queue": ({"queue": "edits"}, REPLACED, REPLACED, UPGRADE),
+    "allow and tags": ({"allow.client": ["10.8.0.0/16"], "tags.a": "b"}, *[IN_PLACE] * 3),
+    "network_policy": ({"network_policy": False}, *[IN_PLACE] * 3),
+}
+
+
+class TestEdits:
+    @pytest.fixture(scope="class")
+    def three(self, lasting_team):
+        three, workers = lasting_team("edits"), {"workers": {"m": EMPTY}}
+        three.add_code()
+        three.up(
+            {
+                "queues.edits": {},
+                "clusters.clusters": workload(**workers),
+                "jobs.jobs": job(**workers),
+                "services.services": service(**workers),
+            }
+        )
+        return three
+
+    @pytest.mark.parametrize("row", ROWS)
+    def test_an_edit_does_what_the_table_says(self, three, row):
+        def identities():
+            return [three.uid(kind, name) for name, kind in SECTIONS.items()]
+
+        edit, *expected = ROWS[row]
+        uids, serving = identities(), three.active_cluster("services")
+        heads = three.pods("head", "cluster.clusters")
+        three.up({f"{s}.{s}.{path}": value for s in SECTIONS for path, value in edit.items()})
+
+        found = [IN_PLACE if a == b else REPLACED for a, b in zip(uids, identities(), strict=True)]
+        if found[2] == IN_PLACE and three.active_cluster("services") != serving:
+            found[2] = UPGRADE
+        assert found == expected
+        assert (three.pods("head", "cluster.clusters") == heads) == (found[0] == IN_PLACE)
+        assert three.kubectl.get("rayjob", "jobs")["status"]["jobStatus"] == "SUCCEEDED"
+
+    def test_the_edits_have_reached_the_running_clusters(self, three):
+        for name in ("clusters", three.active_cluster("services")):
+            groups = three.kubectl.get("raycluster", name)["spec"]["workerGroupSpecs"]
+            assert {each["groupName"]: each["maxReplicas"] for each in groups} == {"a": 0, "m": 2}
+            assert three.kubectl.get("podgroup", f"ray-{name}-pg")["spec"]["queue"] == "edits"
+            assert "61002" in three.kubectl("get", "service", f"{name}-head-svc")
+        assert three.kubectl.find("networkpolicies") == []
+
+
+def test_a_workload_moves_to_another_section(team):
+    moving = team("moving")
+    moving.up({"jobs.c": job()})
+    moving.up({"jobs": None, "clusters.c": workload()})
+    assert moving.pods("head", "cluster.c")
+    moving.up({"clusters": None, "jobs.c": job("echo moved")})
+    assert "moved" in moving.kubectl("logs", "job/c")
+    assert moving.kubectl.get("raycluster", "c") == {}
+    assert moving.stack.changes() == []
+
+
+def test_naming_the_context_replaces_nothing_or_warns(team, target):
+    named = team("named")
+    named.up({"context": None, "clusters.c": workload(ready_timeout_minutes=0, image="none")})
+    uid = named.uid("raycluster", "c")
+    if "Upgrade Pulumi" not in named.edit({"context": target.context}).stack.preview():
+        named.up()
+        assert named.uid("raycluster", "c") == uid

@@ -1,0 +1,84 @@
+"""Stands in for what Volcano 1.15's webhook says of a tree of queues."""
+
+import base64
+import json
+import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import trustme
+from kubernetes.utils import parse_quantity
+
+from sandbox.kubernetes.client import Client, Object
+
+
+def denials(queue: Object, queues: list[Object]) -> Iterator[str]:
+    """It judges a queue against the others as they stand."""
+    name = queue["metadata"]["name"]
+    specs = {each["metadata"]["name"]: each.get("spec", {}) for each in (*queues, queue)}
+    for parent in {name, specs[name].get("parent", "root")} - {"root"}:
+        if parent not in specs:
+            yield f"failed to get parent queue {parent} of queue {name}"
+            return
+        children = [spec for spec in specs.values() if spec.get("parent") == parent]
+        for resource in {key for child in children for key in child.get("deserved", {})}:
+            total = sum(parse_quantity(c.get("deserved", {}).get(resource, 0)) for c in children)
+            if total > parse_quantity(specs[parent].get("deserved", {}).get(resource, 0)):
+                yield f"sum of children's deserved {resource} exceeds that of {parent}"
+        for resource, most in specs[parent].get("capability", {}).items():
+            sizes = (child.get("capability", {}).get(resource, 0) for child in children)
+            if any(parse_quantity(size) > parse_quantity(most) for size in sizes):
+                yield f"a child's capability[{resource}] exceeds that of {parent}"
+
+
+@contextmanager
+def queue_webhook(client: Client) -> Iterator[None]:
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            asked = review.pop("request")
+            queue = asked["object"]
+            denial = next(denials(queue, client.list(queue["apiVersion"], "Queue")), None)
+            verdict = {"uid": asked["uid"], "allowed": not denial, "status": {"message": denial}}
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps(review | {"response": verdict}).encode())
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        rule = {
+            "apiGroups": ["scheduling.volcano.sh"],
+            "apiVersions": ["*"],
+            "resources": ["queues"],
+        }
+        webhook = {
+            "name": "queues.sandbox.invalid",
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "rules": [rule | {"operations": ["CREATE", "UPDATE"]}],
+            "clientConfig": {
+                "url": f"https://127.0.0.1:{server.server_port}",
+                "caBundle": base64.b64encode(authority.cert_pem.bytes()).decode(),
+            },
+        }
+        client.create(
+            {
+                "apiVersion": "admissionregistration.k8s.io/v1",
+                "kind": "ValidatingWebhookConfiguration",
+                "metadata": {"name": "sandbox-queues"},
+                "webhooks": [webhook],
+            }
+        )
+        try:
+            yield
+        finally:
+            server.shutdown()
