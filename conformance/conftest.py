@@ -9,8 +9,6 @@ from conformance.deployment import PREFIX, Deployment, job
 from conformance.target import chosen_target
 from sandbox import Unavailable
 
-pytest.register_assert_rewrite("conformance.deployment")
-
 CHART_NAMESPACES = ("kuberay-system", "volcano-system")
 FIRST_JOB = """python -c "
 import ray

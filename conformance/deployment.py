@@ -91,10 +91,10 @@ def until(predicate, what, timeout=300):
 class Deployment:
     """With `installs`, the stack brings KubeRay and Volcano. Otherwise it uses those there."""
 
-    def __init__(self, target, name, installs=False, kuberay=KUBERAY):
+    def __init__(self, target, name, installs=False, kuberay=KUBERAY, program=None):
         self.namespace = PREFIX + name
         self.kubectl = target.kubectl.within(self.namespace)
-        self.stack = target.stack(name)
+        self.stack = target.stack(name, program)
         charts = target.charts if installs else {}
         self.settings = changed(
             {"ray_version": RAY, "ports": ports(kuberay), "tags": RESTRICTED, "kubernetes": charts},

@@ -105,13 +105,24 @@ def test_every_valid_edit_of_a_tree_previews_and_applies(team):
     assert "left still hold" in preview
 
 
-def test_a_queue_and_a_namespace_that_are_handed_over_stay(team):
-    giver = team("giver")
+OWN_PROVIDER = """
+import pulumi, pulumi_kubernetes, pulumi_ray
+
+provider = pulumi_kubernetes.Provider("own", context={context!r})
+pulumi_ray.RayEnvironment.from_config(opts=pulumi.ResourceOptions(providers=[provider]))
+"""
+
+
+def test_a_queue_and_a_namespace_that_are_handed_over_stay(team, target):
+    program = OWN_PROVIDER.format(context=target.context)
+    giver = team("giver", program=program).edit({"context": None})
     giver.up({"queues.given": {}, "clusters.idle": workload(ready_timeout_minutes=0, image="none")})
     giver.kubectl("create", "configmap", "theirs")
     uid = giver.uid("queue", "given")
 
-    giver.up({"queues.given.existing": True, "create_namespaces": False})
+    steps = giver.edit({"queues.given.existing": True, "create_namespaces": False}).stack.changes()
+    assert not [step for step in steps if step["op"] == "delete" and "v1beta1:Queue" in step["urn"]]
+    giver.up()
     assert giver.stack.changes() == []
     giver.stack.destroy()
     assert giver.uid("queue", "given") == uid

@@ -22,7 +22,7 @@ if sys.argv[1:]:
 """
 # A stopped process is alive to `ray start --block`, so only a probe can notice it.
 SIGNAL = """
-import psutil, signal, sys
+import ray, psutil, signal, sys  # Ray brings psutil along
 for process in psutil.process_iter():
     if process.name() == sys.argv[1]:
         process.send_signal(getattr(signal, sys.argv[2]))

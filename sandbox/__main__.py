@@ -27,7 +27,7 @@ Stand-ins: moto for AWS, and Pulumi's AWS plugin. The servers listen on loopback
 _NO_PODS = """\
 Pods:      none runs. Pulumi's Kubernetes plugin, Helm and the operators are stand-ins."""
 _PODS = """\
-Pods:      real, on one node in namespaces, under the plugin, charts and images that you supplied."""
+Pods:      real, on one node in namespaces, with the plugin, charts and images you supplied."""
 _BOOTING = """\
 Instances: real systemd, cloud-init, sshd and Ray, firewalled by the deployed security groups.
            Each is Debian in namespaces with no way out, in place of Ubuntu on a virtual machine."""

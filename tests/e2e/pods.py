@@ -18,7 +18,7 @@ except OSError:
     print("null")
 """
 _KILL = """
-import psutil, sys
+import ray, psutil, sys  # Ray brings psutil along
 (process,) = [each for each in psutil.process_iter() if each.name() == sys.argv[1]]
 process.kill()
 """

@@ -64,7 +64,9 @@ class KubernetesComponent(Component):
         self._cluster: pulumi.ProviderResource | None = next(filter(None, known), None)
         if connection.is_explicit:
             self._cluster = Provider(name, connection, super()._child())
-        self._live = LiveCluster.of(self._cluster)
+        own = self._connection
+        given = {"context": own.context, "kubeconfig": own.kubeconfig} if own.is_explicit else None
+        self._live = LiveCluster.of(self._cluster, restored(given))
 
     def _child(self, **options: Any) -> pulumi.ResourceOptions:
         return super()._child(**{"provider": self._cluster, **options})

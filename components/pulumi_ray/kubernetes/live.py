@@ -13,6 +13,7 @@ from typing import Any
 
 import pulumi
 from pulumi.runtime.mocks import MockMonitor
+from pulumi.runtime.rpc import UNKNOWN
 from pulumi.runtime.settings import get_monitor
 
 from pulumi_ray.data import Json, dig
@@ -40,20 +41,28 @@ class Unanswered(Exception):
 class LiveCluster:
     """The cluster of a provider, with the same credentials. Nothing connects until it is asked."""
 
-    def __init__(self, settings: Mapping[str, object]) -> None:
+    def __init__(self, settings: pulumi.Input[Mapping[str, Any]]) -> None:
         self._settings = settings
 
     @classmethod
-    def of(cls, provider: pulumi.ProviderResource | None) -> "LiveCluster | None":
-        """None in a unit test, and for a provider that was made in another program."""
+    def of(
+        cls, provider: pulumi.ProviderResource | None, given: Mapping[str, Any] | None = None
+    ) -> "LiveCluster | None":
+        """`given` are the provider's settings, if they are at hand.
+
+        None in a unit test, and for a provider that was made in another program.
+        """
         if isinstance(get_monitor(), MockMonitor):
             return None
+        if given:
+            return cls(given)
         if provider is None:
             config = pulumi.Config("kubernetes")
             keys = (*_SETTINGS[:-1], "renderYamlToDirectory")
             return cls(dict(zip(_SETTINGS, map(config.get, keys), strict=True)))
-        settings = {key: vars(provider).get(key) for key in _SETTINGS}
-        return cls(settings) if any(each is not None for each in settings.values()) else None
+        if not vars(provider).keys() >= {*_SETTINGS}:
+            return None
+        return cls(provider.id.apply(lambda identity: _read_back(provider, identity)))
 
     async def get(
         self, api_version: str, kind: str, name: str, namespace: str | None = None
@@ -82,9 +91,9 @@ class LiveCluster:
         **options: object,
     ) -> Json | None:
         settings = await known(self._settings)
-        if settings is None or settings["render_yaml_to_directory"]:
+        if not settings or settings.get("render_yaml_to_directory"):
             return None  # there is no cluster yet, or none at all
-        if settings["cluster"]:
+        if settings.get("cluster"):
             raise Unanswered("its provider sets `cluster`; name a context instead")
 
         def ask() -> Json:
@@ -109,6 +118,16 @@ async def known(value: object) -> Any:
     """The value with its Outputs resolved, or None while one of them is unknown."""
     output = pulumi.Output.from_input(value)
     return await output.future() if await output.is_known() else None
+
+
+async def _read_back(provider: pulumi.ProviderResource, identity: str) -> Json:
+    """A preview cannot tell a setting that is unknown from one that was left out.
+
+    But a provider whose cluster is unknown is made anew, and so has no id yet either.
+    """
+    if identity == UNKNOWN:
+        return {}
+    return {key: await known(pulumi.get(provider, key)) for key in _SETTINGS}
 
 
 def in_background(work: Awaitable[None]) -> None:
