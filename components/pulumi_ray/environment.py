@@ -135,7 +135,7 @@ class RayEnvironment(Component):
         namespaces = {}
         for each in spec.workload_namespaces():
             if spec.create_namespaces:
-                namespaces[each] = namespace(name, each, opts, labels)
+                namespaces[each] = namespace(name, each, self.operator._live, opts, labels)
             else:
                 release_namespace(name, each, self.operator._live, opts)
         components = {"clusters": RayCluster, "jobs": RayJob, "services": RayService}

@@ -13,7 +13,7 @@ from pulumi_ray.data import without_nulls
 from pulumi_ray.render.workloads import workload
 from sandbox.processes import wait_until
 from tests.e2e.conftest import sandbox_or_skip
-from tests.support import DATA, changed, settings_of, spec_of
+from tests.support import DATA, changed, piped, settings_of, spec_of
 
 QUEUE = ("scheduling.volcano.sh/v1beta1", "Queue")
 SERVICE = ("ray.io/v1", "RayService", "s", "team")
@@ -188,7 +188,10 @@ def test_a_services_edit_waits_until_the_new_operator_has_adopted_its_cluster(se
 
 
 def test_a_workload_moves_to_another_section(server, edited):
-    edited.by({"clusters": None, "jobs.c.entrypoint": "true"}).up()
+    stack = edited.by({"clusters": None, "jobs.c.entrypoint": "true"})
+    report = piped("diff", stack.preview("--json")).out
+    assert "**Deleted:** RayCluster `team/c`, and what runs on it. RayJob" in report
+    stack.up()
     assert server.get("ray.io/v1", "RayCluster", "c", "team") is None
     policy = server.get("networking.k8s.io/v1", "NetworkPolicy", "c-head", "team")
     assert policy["spec"]["podSelector"]["matchLabels"]["pulumi-ray/workload"] == "job.c"
@@ -225,9 +228,34 @@ def test_what_is_handed_over_stays_through_a_destroy(server, edited):
     before = platform()
     owned = ["operator", "volcano", *(f"queues.{name}" for name in ("top", "middle", "a", "b"))]
     stack = edited.by({f"{each}.existing": True for each in owned} | {"create_namespaces": False})
+    assert "Deleted" not in piped("diff", stack.preview("--json")).out
     stack.up()
     assert stack.changes() == []
     stack.destroy()  # it would stall on a service that was deleted in the foreground
     assert platform() == before
     assert server.get("v1", "Secret", "x", "team")
     assert server.get(*SERVICE) is None
+
+
+MANY = """
+import pulumi, pulumi_kubernetes, pulumi_ray
+
+image = pulumi.Output.secret("example/ray:1")
+for number in range(10):
+    pulumi_ray.RayJob(f"j{number}", ray_version="2.61.0", entrypoint="true", image=image)
+
+plain = pulumi_kubernetes.Provider("plain", enable_server_side_apply=False)
+pulumi_ray.KubeRayOperator(
+    "plain", namespace="plain", values={"fullnameOverride": "plain"},
+    opts=pulumi.ResourceOptions(providers=[plain]),
+)
+"""
+
+
+def test_more_workloads_than_threads_and_a_provider_that_takes_no_patches(sandbox, edited):
+    """Pulumi has four threads a slot, and a workload holds one while it reads the cluster."""
+    stack = sandbox.stack("many", program=MANY)
+    created = [step["urn"].rpartition("$")[2] for step in stack.changes("--parallel", "2")]
+    assert sum("v1:RayJob::" in each for each in created) == 10
+    assert "kubernetes:core/v1:Namespace::plain-plain" in created
+    assert not any("Patch::" in each for each in created)

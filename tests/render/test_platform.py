@@ -66,7 +66,10 @@ def test_a_default_image_that_was_never_published(ray, python, severity, words):
     ("context", "kubeconfig", "flags"),
     [
         (None, None, []),
-        ("c", "my config", ["--kubeconfig", "my config", "--context", "c"]),
+        ("c", __file__, ["--kubeconfig", __file__, "--context", "c"]),
+        (None, ' {"current-context":\t"prod", "token": "hush"}', ["--context", "prod"]),
+        (None, {"current-context": "prod", "token": "hush" * 999}, ["--context", "prod"]),
+        (None, "{token: hush", []),
         (None, "current-context: prod\nusers: [{token: hush}]\n", ["--context", "prod"]),
         ("c", '{"current-context": "prod"}', ["--context", "c"]),
     ],

@@ -48,6 +48,9 @@ def _on_kubernetes(preview: Preview) -> Iterator[tuple[str, str]]:
         title, component = clusters.object_title(step), preview.by_urn.get(step.parent)
         if step.op == "delete":
             yield "Deleted", f"{title}."
+        elif step.op == "replace" and (was := step.old.at("kind").text) not in ("", step.kind):
+            name = code(clusters.object_name(step.old))
+            yield "Deleted", f"{was} {name}, and what runs on it. {title} takes its place."
         elif step.op == "replace":
             verb, outcome = _OF_WORKLOAD[step.kind]
             yield verb, f"{title}. {outcome}{_why(step, component)}"

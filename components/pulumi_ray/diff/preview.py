@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from pulumi_ray.check.part import Part
+from pulumi_ray.render.labels import INSTALLATION
 
 OPS = ("delete", "replace", "update", "create", "import")
 UNKNOWN, SECRET = "(known after up)", "[secret]"
@@ -53,7 +54,8 @@ class Step:
             self.is_component
             or self.type.startswith("pulumi:")
             or (waits and self.name.endswith("-ready"))
-            or (self.retained and self.type.endswith("Patch"))
+            or (self.retained and self.type.endswith("Patch") and self.kind != "NamespacePatch")
+            or bool(self.inputs.at("metadata", "labels", INSTALLATION))
         )
 
     def is_under(self, component: str, type_ending: str) -> bool:

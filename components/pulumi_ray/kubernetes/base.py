@@ -1,6 +1,7 @@
 """What the Kubernetes components share: their connection to a cluster, and declaring objects."""
 
 import json
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ import pulumi_kubernetes as k8s
 from pulumi_ray.component import Component, provider_for
 from pulumi_ray.data import Json, merge, present
 from pulumi_ray.inputs import restored, swapped
-from pulumi_ray.kubernetes.live import LiveCluster
+from pulumi_ray.kubernetes.live import LiveCluster, known
 from pulumi_ray.placeholders import LateItems, Unknown, placeholder, unknowns
 from pulumi_ray.problems import Problem
 from pulumi_ray.render.access import cluster_flags
@@ -44,6 +45,22 @@ def connect(context: object, kubeconfig: object) -> tuple[Connection, list[Probl
     return parse(Connection, swapped({"context": context, "kubeconfig": kubeconfig}))
 
 
+def takes_patches(provider: pulumi.ProviderResource | None) -> pulumi.Output[bool]:
+    """Not without server-side apply, nor where a patch would overwrite its object's YAML file."""
+    config = pulumi.Config("kubernetes")
+    ambient = config.get("enableServerSideApply"), config.get("renderYamlToDirectory")
+    keys = ("enable_server_side_apply", "render_yaml_to_directory")
+
+    async def judge() -> bool:
+        applies, folder = (
+            [await known(vars(provider).get(k)) for k in keys] if provider else ambient
+        )
+        applies = applies or os.environ.get("PULUMI_K8S_ENABLE_SERVER_SIDE_APPLY")
+        return str(applies).lower() != "false" and not folder
+
+    return pulumi.Output.from_input(judge())
+
+
 class KubernetesComponent(Component):
     def __init__(
         self,
@@ -60,8 +77,8 @@ class KubernetesComponent(Component):
         opts = pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(depends_on=after))
         self._late_children: list[pulumi.Output[Any]] = []
         super().__init__(kind, name, spec, opts)
-        known = [provider_for("kubernetes", opts), *(each._cluster for each in first)]
-        self._cluster: pulumi.ProviderResource | None = next(filter(None, known), None)
+        offered = [provider_for("kubernetes", opts), *(each._cluster for each in first)]
+        self._cluster: pulumi.ProviderResource | None = next(filter(None, offered), None)
         if connection.is_explicit:
             self._cluster = Provider(name, connection, super()._child())
         own = self._connection
@@ -86,7 +103,7 @@ class KubernetesComponent(Component):
             return cluster_flags(context, kubeconfig)
         # Only the credentials in a kubeconfig are secret, and the flags hold none of them.
         given = pulumi.Output.all(restored(context), _unsecret(kubeconfig))
-        flags = given.apply(lambda known: cluster_flags(*known))
+        flags = given.apply(lambda both: cluster_flags(*both))
         return [placeholder(Unknown("cluster", flags), LateItems)]
 
     def _declare(

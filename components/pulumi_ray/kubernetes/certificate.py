@@ -14,7 +14,7 @@ _KINDS = {"ServiceAccount": "v1", "Role": f"{_RBAC}/v1", "RoleBinding": f"{_RBAC
 
 
 def webhook_certificate(
-    name: str, spec: VolcanoSpec, child: Child, after: list[pulumi.Resource]
+    name: str, spec: VolcanoSpec, child: Child, after: pulumi.Input[list[pulumi.Resource]]
 ) -> tuple[pulumi.Resource, list[Declared]]:
     """The Job that makes it, and all that is declared for it."""
     named: k8s.meta.v1.ObjectMetaArgsDict = {"namespace": spec.namespace, "name": CERTIFICATE_MAKER}

@@ -19,6 +19,7 @@ from pulumi_ray.kubernetes.base import (
     KubernetesComponent,
     Provider,
     connect,
+    takes_patches,
 )
 from pulumi_ray.kubernetes.certificate import webhook_certificate
 from pulumi_ray.kubernetes.handover import Declared, record_installation, release_installation
@@ -38,27 +39,31 @@ class _Installation(KubernetesComponent):
     _chart: str
     _spec: OperatorSpec | VolcanoSpec
 
-    def _home(self, name: str, create: bool) -> list[pulumi.Resource]:
+    def _home(self, name: str, create: bool) -> pulumi.Input[list[pulumi.Resource]]:
         if create:
-            return namespace(name, self._spec.namespace, self._child())
+            return namespace(name, self._spec.namespace, self._live, self._child())
         release_namespace(name, self._spec.namespace, self._live, self._child())
         return []
 
     def _hand_over(self, name: str) -> None:
         self._home(name, create=False)
-        release_installation(self._live, name, self._chart, self._child)
+        release_installation(self._live, name, self._chart, self._spec.namespace, self._child)
 
     def _install(
         self,
         name: str,
         values: Json,
-        after: list[pulumi.Resource],
+        after: pulumi.Input[list[pulumi.Resource]],
         beside: Sequence[Declared] = (),
     ) -> None:
         """A Chart, not a Release: Helm neither upgrades KubeRay's CRDs nor spares Volcano's."""
         spec, adopting, objects = self._spec, self._adopting_provider(name), [*beside]
 
-        def amend(args: pulumi.ResourceTransformArgs) -> pulumi.ResourceTransformResult | None:
+        patchable = takes_patches(self._cluster)
+
+        async def amend(
+            args: pulumi.ResourceTransformArgs,
+        ) -> pulumi.ResourceTransformResult | None:
             props: Json = dict(args.props)
             if not args.custom:
                 return None
@@ -71,8 +76,9 @@ class _Installation(KubernetesComponent):
             objects.append(Declared(args.name, props["apiVersion"], props["kind"], *place, True))
             if props["kind"] not in _AWAITED_KINDS:
                 return None
-            # A wait takes one of the slots of --parallel, which the pod's other objects may need.
-            props = merge(props, {"metadata": {"annotations": NO_WAIT | OWNER_FIRST}})
+            if await patchable.future():
+                # A wait takes a slot of --parallel, which the pod's other objects may need.
+                props = merge(props, {"metadata": {"annotations": NO_WAIT | OWNER_FIRST}})
             return pulumi.ResourceTransformResult(platform.with_readiness(props), args.opts)
 
         def declare(_: object = None) -> pulumi.Resource:
@@ -90,7 +96,9 @@ class _Installation(KubernetesComponent):
             needed = (each.source for each in unknowns([values, spec.repository]))
             rendered = pulumi.Output.unsecret(pulumi.Output.all(chart.urn, *needed))
             edition = restored(_digest([spec.version, values]))
-            waits = rendered.apply(lambda _: self._await(objects, edition, chart))
+            waits = pulumi.Output.all(patchable, rendered).apply(
+                lambda known: self._await(objects if known[0] else [], edition, chart)
+            )
             listed, opts = rendered.apply(lambda _: objects), self._child(depends_on=waits)
             return record_installation(name, self._chart, spec.namespace, listed, opts)
 

@@ -13,12 +13,13 @@ import pulumi_kubernetes as k8s
 
 from pulumi_ray.component import Child
 from pulumi_ray.data import Json, dig
-from pulumi_ray.kubernetes.live import LiveCluster, Unanswered, in_background, made_by_pulumi
+from pulumi_ray.kubernetes.live import MANAGER, LiveCluster, Unanswered, in_background
+from pulumi_ray.render.labels import INSTALLATION
 
 STACK = "pulumi-ray/stack"
 CHART_TYPE = "kubernetes:helm.sh/v4:Chart"
 
-_INSTALLATION, _OBJECTS = "pulumi-ray/installation", "pulumi-ray/objects"
+_RECORD, _OBJECTS = "pulumi-ray-{}", "pulumi-ray/objects"
 
 
 class Declared(NamedTuple):
@@ -34,10 +35,13 @@ class Declared(NamedTuple):
     async def live(self, cluster: LiveCluster) -> Json | None:
         return await cluster.get(self.api_version, self.kind, self.name, self.namespace)
 
-    def read(self, opts: pulumi.ResourceOptions) -> None:
+    def read(self, opts: pulumi.ResourceOptions) -> pulumi.Resource:
         group = self.api_version if "/" in self.api_version else f"core/{self.api_version}"
         identity = "/".join(filter(None, (self.namespace, self.name)))
-        k8s.apiextensions.CustomResource.get(self.resource, group, self.kind, identity, opts)
+        read: pulumi.Resource = k8s.apiextensions.CustomResource.get(
+            self.resource, group, self.kind, identity, opts
+        )
+        return read
 
 
 def ownership() -> dict[str, str]:
@@ -45,12 +49,18 @@ def ownership() -> dict[str, str]:
     return {STACK: f"{pulumi.get_project()}/{pulumi.get_stack()}"}
 
 
+def may_be_ours(live: Json | None) -> bool:
+    """Release 0.1.0 marked no owner."""
+    managers = [each.get("manager", "") for each in dig(live, "metadata", "managedFields") or []]
+    by_pulumi = any(each.startswith(MANAGER) for each in managers)
+    return by_pulumi and _owner(live) in (None, ownership()[STACK])
+
+
 def release(cluster: LiveCluster | None, obj: Declared, opts: pulumi.ResourceOptions) -> None:
-    """Let go of an object, if this stack may have made it. Release 0.1.0 marked no owner."""
+    """Let go of an object, if this stack may have made it."""
 
     async def read_if_ours(cluster: LiveCluster) -> None:
-        live = await obj.live(cluster)
-        if made_by_pulumi(live) and _owner(live) in (None, ownership()[STACK]):
+        if may_be_ours(await obj.live(cluster)):
             obj.read(opts)
 
     if cluster:
@@ -68,19 +78,26 @@ def record_installation(
     # As an annotation, since a change to a ConfigMap's data would replace it.
     listed = objects.apply(lambda found: json.dumps(sorted(found, key=str)))
     metadata: Any = {
-        "name": f"pulumi-ray-{chart}",
+        "name": _RECORD.format(chart),
         "namespace": namespace,
-        "labels": {_INSTALLATION: chart},
+        "labels": {INSTALLATION: chart},
         "annotations": {**ownership(), _OBJECTS: listed},
     }
     return k8s.core.v1.ConfigMap(f"{name}-record", metadata=metadata, opts=opts)
 
 
-def release_installation(cluster: LiveCluster | None, name: str, chart: str, child: Child) -> None:
+def release_installation(
+    cluster: LiveCluster | None, name: str, chart: str, namespace: str, child: Child
+) -> None:
     """Let go of all that this stack's record lists. The record itself is deleted."""
 
     async def read_if_ours(cluster: LiveCluster) -> None:
-        records = await cluster.find("v1", "ConfigMap", label_selector=f"{_INSTALLATION}={chart}")
+        found = await cluster.get("v1", "ConfigMap", _RECORD.format(chart), namespace)
+        # The edit that handed it over may have dropped its `namespace` too.
+        selector = f"{INSTALLATION}={chart}"
+        records = (
+            [found] if found else await cluster.find("v1", "ConfigMap", label_selector=selector)
+        )
         listed = [
             Declared(*entry)
             for record in records

@@ -9,14 +9,11 @@ from pulumi_ray.render.labels import WORKLOAD
 _CANNOT_PULL = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _STARTING = ("ContainerCreating", "PodInitializing")
 _POD_GROUP = ("scheduling.volcano.sh/v1beta1", "PodGroup")
-_LONGEST = 1500
 
 
 async def holdup(cluster: LiveCluster, workload: Json) -> str | None:
     async for cause in _causes(cluster, workload):
-        # The end of a traceback says the most.
-        half = _LONGEST // 2
-        return cause if len(cause) <= _LONGEST else f"{cause[:half]} [...] {cause[-half:]}"
+        return cause
     return None
 
 

@@ -8,6 +8,7 @@ import functools
 import json
 import os
 from collections.abc import Awaitable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,15 @@ from pulumi.runtime.rpc import UNKNOWN
 from pulumi.runtime.settings import get_monitor
 
 from pulumi_ray.data import Json, dig
-from pulumi_ray.render.access import kubeconfig_content
+from pulumi_ray.render.access import kubeconfig_content, kubeconfig_file, kubeconfig_text
 
 # What Pulumi's provider creates objects as. It later takes over whatever this manager has written.
 MANAGER = "pulumi-kubernetes"
 
 _SETTINGS = ("kubeconfig", "context", "cluster", "render_yaml_to_directory")
 _NOT_FOUND, _FORBIDDEN = 404, 403
+# Not the event loop's own threads: each resource holds one of those while its transform runs.
+_THREADS = ThreadPoolExecutor(8)
 
 
 class Unanswered(Exception):
@@ -88,7 +91,7 @@ class LiveCluster:
         kind: str,
         namespace: str | None,
         name: str | None,
-        **options: object,
+        **options: Any,
     ) -> Json | None:
         settings = await known(self._settings)
         if not settings or settings.get("render_yaml_to_directory"):
@@ -97,17 +100,14 @@ class LiveCluster:
             raise Unanswered("its provider sets `cluster`; name a context instead")
 
         def ask() -> Json:
-            send = functools.partial(_send, settings["kubeconfig"], settings["context"])
+            access = kubeconfig_text(settings["kubeconfig"]), settings["context"]
             root = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
-            served = (each for each in send("GET", root)["resources"] if "/" not in each["name"])
-            plural = next((each["name"] for each in served if each["kind"] == kind), None)
-            if not plural:
-                raise Unanswered(f"it does not serve {kind}", _NOT_FOUND)
+            plural = _plural(*access, root, kind)
             steps = (root, namespace and f"namespaces/{namespace}", plural, name)
-            return send(method, "/".join(filter(None, steps)), **options)
+            return _send(*access, method, "/".join(filter(None, steps)), **options)
 
         try:
-            return await asyncio.to_thread(ask)
+            return await asyncio.get_running_loop().run_in_executor(_THREADS, ask)
         except Unanswered as error:
             if error.status != _NOT_FOUND:
                 raise
@@ -135,9 +135,12 @@ def in_background(work: Awaitable[None]) -> None:
     pulumi.Output.all(work)
 
 
-def made_by_pulumi(live: Json | None) -> bool:
-    managers = dig(live, "metadata", "managedFields") or []
-    return any(each.get("manager", "").startswith(MANAGER) for each in managers)
+@functools.cache
+def _plural(kubeconfig: str | None, context: str | None, root: str, kind: str) -> str:
+    for each in _send(kubeconfig, context, "GET", root)["resources"]:
+        if each["kind"] == kind and "/" not in each["name"]:
+            return str(each["name"])
+    raise Unanswered(f"it does not serve {kind}", _NOT_FOUND)
 
 
 def _send(
@@ -162,11 +165,13 @@ def _client(kubeconfig: str | None, context: str | None) -> Any:
     settings = client.Configuration()
     settings.retries = False
     options = {"context": context, "client_configuration": settings, "persist_config": False}
-    path = kubeconfig or os.environ.get("KUBECONFIG")
+    ambient = os.environ.get("KUBECONFIG")
     if content := kubeconfig_content(kubeconfig):
         config.load_kube_config_from_dict(content, **options)
-    elif path or Path("~/.kube/config").expanduser().exists():
-        config.load_kube_config(path, **options)
+    elif kubeconfig and not kubeconfig_file(kubeconfig) and kubeconfig != ambient:
+        raise ValueError("its kubeconfig is neither a file, nor valid JSON or YAML")
+    elif kubeconfig or ambient or Path("~/.kube/config").expanduser().exists():
+        config.load_kube_config(kubeconfig or ambient, **options)
     else:
         config.load_incluster_config(settings)
     # Its own discovery would keep a cache in a folder that all users share.

@@ -5,7 +5,6 @@ from typing_extensions import Unpack
 
 from pulumi_ray.args import QueueArgs, VolcanoArgs
 from pulumi_ray.component import accept, linked
-from pulumi_ray.inputs import restored
 from pulumi_ray.kubernetes.base import FORCE, KubernetesComponent, connect, wait_for
 from pulumi_ray.kubernetes.charts import Volcano
 from pulumi_ray.kubernetes.handover import Declared, ownership, release
@@ -61,17 +60,18 @@ class VolcanoQueue(KubernetesComponent):
         self._family[self._object_name] = spec
         super().__init__("VolcanoQueue", name, spec, connection, [volcano, parent], opts)
         queue_name: pulumi.Input[str] = self._object_name
-        self._tree: QueueTree
-        self._tree = parent._tree if isinstance(parent, VolcanoQueue) else QueueTree(self._live)
         if spec.existing:
             release(self._live, Declared(name, *QUEUE, self._object_name), self._child())
         else:
             manifest = as_stored(queue(self._object_name, spec))
+            # Only the capacity policy has trees.
+            live = self._live if self._volcano.policy == "capacity" else None
+            tree = live and QueueTree.of(self._cluster, live)
             declared = self._declare(
                 name,
                 manifest,
                 FORCE | ownership() | wait_for("jsonpath={.status.state}=Open"),
-                transforms=self._tree.add(self._object_name, restored(manifest["spec"])),
+                transforms=tree and tree.add(self._object_name, manifest["spec"]),
             )
             queue_name = declared.id.apply(lambda _: self._object_name)
         self._export(queue_name=queue_name)

@@ -7,14 +7,19 @@ is losing, children first. What is left is growth, which Pulumi applies parents 
 """
 
 import asyncio
+import json
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
+from weakref import WeakKeyDictionary
 
 import pulumi
+from pulumi.runtime import get_root_resource
 
-from pulumi_ray.data import Json, dig, merge
+from pulumi_ray.data import Json, dig, merge, override
 from pulumi_ray.kubernetes.base import FORCE
-from pulumi_ray.kubernetes.live import LiveCluster, Unanswered, known
+from pulumi_ray.kubernetes.handover import may_be_ours
+from pulumi_ray.kubernetes.live import MANAGER, LiveCluster, Unanswered
+from pulumi_ray.placeholders import unknowns
 from pulumi_ray.problems import listed
 from pulumi_ray.quantity import amount, show
 from pulumi_ray.spec.platform import ROOT_QUEUE
@@ -27,15 +32,23 @@ _LIMITS = (*_SHARES, ("capability",))
 
 
 class QueueTree:
-    """The queues below one that has no parent in this program."""
+    """The queues that a program declares with one provider."""
 
-    def __init__(self, cluster: LiveCluster | None) -> None:
+    _trees: "WeakKeyDictionary[object, QueueTree]" = WeakKeyDictionary()
+
+    def __init__(self, cluster: LiveCluster) -> None:
         self._cluster = cluster
         self._wanted: Json = {}
         self._prepared: asyncio.Future[list[str]] | None = None
 
+    @classmethod
+    def of(cls, provider: pulumi.ProviderResource | None, cluster: LiveCluster) -> "QueueTree":
+        return cls._trees.setdefault(provider or get_root_resource(), cls(cluster))
+
     def add(self, name: str, spec: Json) -> list[pulumi.ResourceTransform]:
         """Returns the transforms for the queue's resource."""
+        if any(unknowns(spec)):
+            return []  # its Outputs may wait for the very queues that would wait for them
         self._wanted[name] = spec
 
         async def prepare(
@@ -48,25 +61,22 @@ class QueueTree:
             unknown = {"metadata": {"annotations": dict.fromkeys(FORCE, pulumi.UNKNOWN)}}
             return pulumi.ResourceTransformResult(merge(dict(args.props), unknown), args.opts)
 
-        return [prepare] if self._cluster else []
+        return [prepare]
 
     async def _prepare(self) -> list[str]:
         """Returns the queues whose edits depend on each other."""
-        wanted = {name: await known(spec) or {} for name, spec in self._wanted.items()}
-        if not self._cluster or not any(map(_parent, wanted.values())):
-            return []
+        wanted = self._wanted
         try:
-            found = await self._cluster.find(*QUEUE)
-            live = {each["metadata"]["name"]: each.get("spec", {}) for each in found}
+            found = {each["metadata"]["name"]: each for each in await self._cluster.find(*QUEUE)}
+            live = {name: _without_others(each, wanted.get(name)) for name, each in found.items()}
             for warning in crowded(live, wanted):
                 pulumi.log.warn(warning)
-            edits = edited(live, wanted)
-            if not edits[1:]:
+            related = {n: spec for n, spec in wanted.items() if _is_related(n, live, wanted)}
+            if not (edits := edited(live, related))[1:]:
                 return []
-            if not pulumi.runtime.is_dry_run():
-                for name, spec in losses(live, wanted):
-                    await self._cluster.patch(*QUEUE, name, {"spec": spec})
-                    await asyncio.sleep(0.5)  # the webhook reads the others from a cache
+            for name, spec in losses(live, wanted):
+                if may_be_ours(found[name]):
+                    await self._lower(name, spec)
         except Unanswered as error:
             pulumi.log.warn(
                 f"The edit of the queues {listed(wanted)} could not be prepared: {error}\n"
@@ -74,6 +84,33 @@ class QueueTree:
             )
             return []
         return edits
+
+    async def _lower(self, name: str, spec: Json) -> None:
+        pulumi.log.info(
+            f"Queue {name} is lowered ahead of the other edits: {json.dumps(spec)}. "
+            "If the update then fails, run `pulumi refresh`."
+        )
+        if not pulumi.runtime.is_dry_run():
+            await self._cluster.patch(*QUEUE, name, {"spec": spec})
+            await asyncio.sleep(0.5)  # the webhook reads the others from a cache
+
+
+def _without_others(queue: Json, wanted: Json | None) -> Json:
+    """A live queue's spec, without the amounts that someone has added to one of ours by hand."""
+    spec: Json = queue.get("spec", {})
+    managers = queue["metadata"].get("managedFields", [])
+    held = [each["fieldsV1"] for each in managers if each["manager"].startswith(MANAGER)]
+    for path in _LIMITS if wanted else ():
+        for resource in _amounts(spec, path).keys() - _amounts(wanted or {}, path):
+            if all(
+                dig(each, *(f"f:{k}" for k in ("spec", *path, resource))) is None for each in held
+            ):
+                spec = override(spec, _nested((*path, resource), None))
+    return spec
+
+
+def _is_related(name: str, *trees: Specs) -> bool:
+    return any(_parent(t.get(name, {})) or name in map(_parent, t.values()) for t in trees)
 
 
 def edited(live: Specs, wanted: Specs) -> list[str]:

@@ -15,6 +15,7 @@ from pulumi_ray.inputs import restored
 from pulumi_ray.kubernetes.holdups import holdup
 from pulumi_ray.kubernetes.live import LiveCluster, Unanswered, in_background, known
 from pulumi_ray.placeholders import unknowns
+from pulumi_ray.problems import listed
 from pulumi_ray.render import updates
 
 # On a workload that the default provider manages.
@@ -22,6 +23,7 @@ AMBIENT = {"pulumi-ray/provider": "default"}
 POLL_SECONDS = 3
 # How long before a timeout its cause goes into the update's summary. Afterwards is too late.
 _NOTICE_SECONDS = 20
+_LONGEST_CAUSE = 1500
 
 
 class Rollout:
@@ -30,6 +32,7 @@ class Rollout:
         self._owner, self.cluster, self._written = owner, cluster, written
         self._said: tuple[str | None, bool] = (None, False)
         self._noticed_from = float("inf")
+        self._secrets: list[str] = []
         self.before: Json | None = None
         """The live object, if it was read before Pulumi changed it."""
 
@@ -50,13 +53,19 @@ class Rollout:
         async def prepare(
             args: pulumi.ResourceTransformArgs,
         ) -> pulumi.ResourceTransformResult | None:
+            written, ignored = await known(restored(self._written)), []
             try:
                 self.before = await self.live()
+                if written and self.before:
+                    ignored = updates.same_but_for_spelling(written, self.before)
             except Unanswered as error:
+                ignored = updates.same_but_for_spelling(written, written) if written else []
+                held = (
+                    f" An edit to {listed(ignored)} is held back until it can." if ignored else ""
+                )
                 self.warn(
                     f"The cluster could not be asked about this workload: {error}\n"
-                    "  So a timeout will not name its cause, and a workload that release 0.1.0 "
-                    "deployed may be replaced for its spelling."
+                    f"  A timeout will not name its cause.{held}"
                 )
             annotations = dig(self.before, "metadata", "annotations") or {}
             if may_switch and AMBIENT.items() <= annotations.items():
@@ -66,11 +75,8 @@ class Rollout:
                     "  Upgrade Pulumi, or set kubernetes:context in the stack's configuration."
                 )
             if not preview:
+                self._secrets = await _secrets(self._written)
                 await start()
-            written = await known(restored(self._written))
-            if not (self.before and written):
-                return None
-            ignored = updates.same_but_for_spelling(written, self.before)
             opts = args.opts.merge(pulumi.ResourceOptions(ignore_changes=ignored))
             return pulumi.ResourceTransformResult(args.props, opts) if ignored else None
 
@@ -91,6 +97,7 @@ class Rollout:
         in_background(follow())
 
     def say(self, cause: str | None) -> None:
+        cause = cause and self.shown(cause)
         said = cause, time.monotonic() > self._noticed_from
         if cause and said != self._said:
             if said[1]:
@@ -99,8 +106,21 @@ class Rollout:
                 pulumi.log.info(f"Waiting: {cause}", self._owner, ephemeral=True)
         self._said = said
 
+    def shown(self, cause: str) -> str:
+        """Text from the cluster, which may quote a secret or hold a long traceback."""
+        for secret in self._secrets:
+            cause = cause.replace(secret, "[secret]")
+        half = _LONGEST_CAUSE // 2
+        return cause if len(cause) <= _LONGEST_CAUSE else f"{cause[:half]} [...] {cause[-half:]}"
+
     def warn(self, message: str) -> None:
         pulumi.log.warn(message, self._owner)
+
+
+async def _secrets(manifest: Json) -> list[str]:
+    sources = [pulumi.Output.all(each.source) for each in unknowns(manifest)]
+    values = [(await known(each))[0] for each in sources if await each.is_secret()]
+    return [str(value) for value in values if value]
 
 
 def _replaces_with_provider() -> bool:

@@ -11,7 +11,7 @@ from typing_extensions import Unpack
 from pulumi_ray.args import ServiceArgs
 from pulumi_ray.data import Json, dig, merge, present
 from pulumi_ray.inputs import restored
-from pulumi_ray.kubernetes.base import wait_for
+from pulumi_ray.kubernetes.base import takes_patches, wait_for
 from pulumi_ray.kubernetes.holdups import application_faults, applications
 from pulumi_ray.kubernetes.live import Unanswered
 from pulumi_ray.kubernetes.rollout import POLL_SECONDS, Rollout
@@ -95,7 +95,7 @@ class RayService(Workload[ServiceSpec]):
         failed = next(application_faults(live, "DEPLOY_FAILED"), None)
         if fault := failed or (is_edited and _unfinished(live)):
             raise pulumi.RunError(
-                f"{name}: {fault}\n  Mend serve_config, or the code that it names."
+                f"{name}: {rollout.shown(fault)}\n  Mend serve_config, or the code that it names."
             )
         return uid
 
@@ -119,22 +119,29 @@ class RayService(Workload[ServiceSpec]):
         # At an upgrade KubeRay overwrites that spec. If a webhook has added a class, as AWS's load
         # balancer controller does, the API server refuses the write unless it repeats the class.
         chosen = balancer.spec.apply(lambda spec: dig(spec, "load_balancer_class"))
-        k8s.apiextensions.CustomResourcePatch(
-            f"{name}-load-balancer",
-            api_version=self._manifest["apiVersion"],
-            kind=self._manifest["kind"],
-            metadata=self._patch_metadata(uid, own_name, {}),
-            spec=pulumi.Output.unsecret(chosen).apply(
-                lambda known: known and {"serveService": {"spec": {"loadBalancerClass": known}}}
-            ),
-            opts=self._patch_options(custom_timeouts=self._timeouts()),
-        )
+
+        def repeat_class(patchable: bool) -> None:
+            if patchable:
+                k8s.apiextensions.CustomResourcePatch(
+                    f"{name}-load-balancer",
+                    api_version=self._manifest["apiVersion"],
+                    kind=self._manifest["kind"],
+                    metadata=self._patch_metadata(uid, own_name, {}),
+                    spec=pulumi.Output.unsecret(chosen).apply(_with_class),
+                    opts=self._patch_options(custom_timeouts=self._timeouts()),
+                )
+
+        takes_patches(self._cluster).apply(repeat_class)
 
         def url(status: object) -> str:
             address = dig(status, "load_balancer", "ingress", 0)
             return serve_url(dig(address, "hostname") or dig(address, "ip"), self._spec.ports)
 
         return balancer.status.apply(url)
+
+
+def _with_class(chosen: str | None) -> Json | None:
+    return {"serveService": {"spec": {"loadBalancerClass": chosen}}} if chosen else None
 
 
 def _unfinished(service: Json) -> str | None:

@@ -1,11 +1,13 @@
 """How people reach a cluster: its addresses, and commands to paste."""
 
 import json
+import os
 import shlex
+from contextlib import suppress
 
 import yaml
 
-from pulumi_ray.data import Json
+from pulumi_ray.data import Json, dig, json_object
 from pulumi_ray.placeholders import concat, derived
 from pulumi_ray.render.commands import shell
 from pulumi_ray.spec.platform import Platform
@@ -52,18 +54,34 @@ def ec2_access(ports: Ports, address: str, instance: str, region: str, token: st
     }
 
 
+def kubeconfig_text(kubeconfig: object) -> str | None:
+    """The provider also takes a mapping, such as the one that pulumi-eks gives."""
+    return kubeconfig if isinstance(kubeconfig, str | None) else json.dumps(kubeconfig)
+
+
+def kubeconfig_file(kubeconfig: str | None) -> str | None:
+    """To the provider, a kubeconfig is a path if there is such a file."""
+    # Unlike pathlib, these raise nothing for text that is too long to be a path.
+    path = os.path.expanduser(kubeconfig or "")  # noqa: PTH111
+    return path if os.path.isfile(path) else None  # noqa: PTH113
+
+
 def kubeconfig_content(kubeconfig: str | None) -> Json | None:
-    """The content of a kubeconfig that is given as text, and not as a path."""
-    is_text = kubeconfig and ("\n" in kubeconfig or kubeconfig.startswith("{"))
-    return dict(yaml.safe_load(kubeconfig)) if kubeconfig and is_text else None
+    """None for a path, and for text that does not parse: the error would quote credentials."""
+    with suppress(yaml.YAMLError):
+        content = json_object(kubeconfig) or yaml.safe_load(kubeconfig or "")
+        return content if isinstance(content, dict) else None
+    return None
 
 
-def cluster_flags(context: str | None, kubeconfig: str | None) -> list[str]:
-    """How kubectl is told the cluster. Of a kubeconfig's text, only a context's name shows."""
-    if content := kubeconfig_content(kubeconfig):
-        context, kubeconfig = context or content.get("current-context"), None
-    flags = {"--kubeconfig": kubeconfig, "--context": context}
-    return [word for flag, value in flags.items() if value for word in (flag, value)]
+def cluster_flags(context: str | None, kubeconfig: object) -> list[str]:
+    """How kubectl is told the cluster. Of a kubeconfig's content, only a context's name shows."""
+    text = kubeconfig_text(kubeconfig)
+    flags = {
+        "--kubeconfig": kubeconfig_file(text),
+        "--context": context or dig(kubeconfig_content(text), "current-context"),
+    }
+    return [word for flag, value in flags.items() if value for word in (flag, str(value))]
 
 
 def kubernetes_access(

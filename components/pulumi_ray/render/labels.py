@@ -13,6 +13,8 @@ PRIORITY = "ray.io/priority-class-name"
 # KubeRay's own labels hold the name of a cluster, which changes for jobs and services.
 WORKLOAD = "pulumi-ray/workload"
 OURS = (QUEUE, PRIORITY, WORKLOAD)
+# On the list of a chart's objects.
+INSTALLATION = "pulumi-ray/installation"
 
 
 def selector(name: str, spec: WorkloadSpec) -> dict[str, str]:
