@@ -228,7 +228,8 @@ def test_what_is_handed_over_stays_through_a_destroy(server, edited):
     before = platform()
     owned = ["operator", "volcano", *(f"queues.{name}" for name in ("top", "middle", "a", "b"))]
     stack = edited.by({f"{each}.existing": True for each in owned} | {"create_namespaces": False})
-    assert "Deleted" not in piped("diff", stack.preview("--json")).out
+    report = piped("diff", stack.preview("--json")).out
+    assert not any(kind in report for kind in ("ConfigMap", "Deployment", "Queue", "Namespace"))
     stack.up()
     assert stack.changes() == []
     stack.destroy()  # it would stall on a service that was deleted in the foreground

@@ -58,11 +58,9 @@ def test_a_zero_with_a_meaning_stays():
 
 
 def test_an_output_is_respelt_once_it_is_known():
-    value, size = Unknown("value"), Unknown("size")
-    late = as_stored({"spec": {"value": placeholder(value), "limits": {"cpu": placeholder(size)}}})
-    assert fill(late, {value: "", size: "0.5"}) == {
-        "spec": {"value": None, "limits": {"cpu": "500m"}}
-    }
+    size = Unknown("size")
+    late = as_stored({"spec": {"limits": {"cpu": placeholder(size)}}})
+    assert fill(late, {size: "0.5"}) == {"spec": {"limits": {"cpu": "500m"}}}
 
 
 def written(settings, changes=()):

@@ -1,7 +1,6 @@
 """What the Kubernetes components share: their connection to a cluster, and declaring objects."""
 
 import json
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ import pulumi_kubernetes as k8s
 from pulumi_ray.component import Component, provider_for
 from pulumi_ray.data import Json, merge, present
 from pulumi_ray.inputs import restored, swapped
-from pulumi_ray.kubernetes.live import LiveCluster, known
+from pulumi_ray.kubernetes.live import LiveCluster
 from pulumi_ray.placeholders import LateItems, Unknown, placeholder, unknowns
 from pulumi_ray.problems import Problem
 from pulumi_ray.render.access import cluster_flags
@@ -45,22 +44,6 @@ def connect(context: object, kubeconfig: object) -> tuple[Connection, list[Probl
     return parse(Connection, swapped({"context": context, "kubeconfig": kubeconfig}))
 
 
-def takes_patches(provider: pulumi.ProviderResource | None) -> pulumi.Output[bool]:
-    """Not without server-side apply, nor where a patch would overwrite its object's YAML file."""
-    config = pulumi.Config("kubernetes")
-    ambient = config.get("enableServerSideApply"), config.get("renderYamlToDirectory")
-    keys = ("enable_server_side_apply", "render_yaml_to_directory")
-
-    async def judge() -> bool:
-        applies, folder = (
-            [await known(vars(provider).get(k)) for k in keys] if provider else ambient
-        )
-        applies = applies or os.environ.get("PULUMI_K8S_ENABLE_SERVER_SIDE_APPLY")
-        return str(applies).lower() != "false" and not folder
-
-    return pulumi.Output.from_input(judge())
-
-
 class KubernetesComponent(Component):
     def __init__(
         self,
@@ -81,9 +64,7 @@ class KubernetesComponent(Component):
         self._cluster: pulumi.ProviderResource | None = next(filter(None, offered), None)
         if connection.is_explicit:
             self._cluster = Provider(name, connection, super()._child())
-        own = self._connection
-        given = {"context": own.context, "kubeconfig": own.kubeconfig} if own.is_explicit else None
-        self._live = LiveCluster.of(self._cluster, restored(given))
+        self._live = LiveCluster.of(self._cluster)
 
     def _child(self, **options: Any) -> pulumi.ResourceOptions:
         return super()._child(**{"provider": self._cluster, **options})

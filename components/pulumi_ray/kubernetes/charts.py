@@ -10,7 +10,7 @@ from typing_extensions import Unpack
 
 from pulumi_ray.args import OperatorArgs, VolcanoArgs
 from pulumi_ray.component import accept, linked
-from pulumi_ray.data import Json, merge
+from pulumi_ray.data import Json, merge, present
 from pulumi_ray.inputs import restored
 from pulumi_ray.kubernetes.base import (
     FORCE,
@@ -19,9 +19,9 @@ from pulumi_ray.kubernetes.base import (
     KubernetesComponent,
     Provider,
     connect,
-    takes_patches,
 )
 from pulumi_ray.kubernetes.certificate import webhook_certificate
+from pulumi_ray.kubernetes.engine import takes_patches
 from pulumi_ray.kubernetes.handover import Declared, record_installation, release_installation
 from pulumi_ray.kubernetes.namespaces import namespace, release_namespace
 from pulumi_ray.placeholders import derived, unknowns
@@ -117,11 +117,12 @@ class _Installation(KubernetesComponent):
 
         def touch(obj: Declared, after: list[pulumi.Resource]) -> pulumi.Resource:
             annotations = {**FORCE, "pulumi-ray/awaited": edition}
+            metadata = {"name": obj.name, "namespace": obj.namespace, "annotations": annotations}
             return k8s.apiextensions.CustomResourcePatch(
                 obj.resource,
                 api_version=obj.api_version,
                 kind=obj.kind,
-                metadata={"name": obj.name, "namespace": obj.namespace, "annotations": annotations},
+                metadata=present(metadata),
                 opts=self._patch_options(depends_on=after),
             )
 

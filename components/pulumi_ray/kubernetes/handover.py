@@ -13,7 +13,8 @@ import pulumi_kubernetes as k8s
 
 from pulumi_ray.component import Child
 from pulumi_ray.data import Json, dig
-from pulumi_ray.kubernetes.live import MANAGER, LiveCluster, Unanswered, in_background
+from pulumi_ray.kubernetes.engine import in_background
+from pulumi_ray.kubernetes.live import MANAGER, LiveCluster, Unanswered
 from pulumi_ray.render.labels import INSTALLATION
 
 STACK = "pulumi-ray/stack"

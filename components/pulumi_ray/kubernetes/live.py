@@ -3,30 +3,22 @@
 Pulumi makes every change but one: see `queue_tree`.
 """
 
-import asyncio
 import functools
 import json
 import os
-from collections.abc import Awaitable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import pulumi
-from pulumi.runtime.mocks import MockMonitor
-from pulumi.runtime.rpc import UNKNOWN
-from pulumi.runtime.settings import get_monitor
 
 from pulumi_ray.data import Json, dig
+from pulumi_ray.kubernetes.engine import in_thread, is_mocked, provider_settings
 from pulumi_ray.render.access import kubeconfig_content, kubeconfig_file, kubeconfig_text
 
 # What Pulumi's provider creates objects as. It later takes over whatever this manager has written.
 MANAGER = "pulumi-kubernetes"
 
-_SETTINGS = ("kubeconfig", "context", "cluster", "render_yaml_to_directory")
 _NOT_FOUND, _FORBIDDEN = 404, 403
-# Not the event loop's own threads: each resource holds one of those while its transform runs.
-_THREADS = ThreadPoolExecutor(8)
 
 
 class Unanswered(Exception):
@@ -44,28 +36,13 @@ class Unanswered(Exception):
 class LiveCluster:
     """The cluster of a provider, with the same credentials. Nothing connects until it is asked."""
 
-    def __init__(self, settings: pulumi.Input[Mapping[str, Any]]) -> None:
-        self._settings = settings
+    def __init__(self, provider: pulumi.ProviderResource | None) -> None:
+        self._provider = provider
 
     @classmethod
-    def of(
-        cls, provider: pulumi.ProviderResource | None, given: Mapping[str, Any] | None = None
-    ) -> "LiveCluster | None":
-        """`given` are the provider's settings, if they are at hand.
-
-        None in a unit test, and for a provider that was made in another program.
-        """
-        if isinstance(get_monitor(), MockMonitor):
-            return None
-        if given:
-            return cls(given)
-        if provider is None:
-            config = pulumi.Config("kubernetes")
-            keys = (*_SETTINGS[:-1], "renderYamlToDirectory")
-            return cls(dict(zip(_SETTINGS, map(config.get, keys), strict=True)))
-        if not vars(provider).keys() >= {*_SETTINGS}:
-            return None
-        return cls(provider.id.apply(lambda identity: _read_back(provider, identity)))
+    def of(cls, provider: pulumi.ProviderResource | None) -> "LiveCluster | None":
+        """None in a unit test, which must reach no cluster."""
+        return None if is_mocked() else cls(provider)
 
     async def get(
         self, api_version: str, kind: str, name: str, namespace: str | None = None
@@ -93,10 +70,10 @@ class LiveCluster:
         name: str | None,
         **options: Any,
     ) -> Json | None:
-        settings = await known(self._settings)
-        if not settings or settings.get("render_yaml_to_directory"):
+        settings = await provider_settings(self._provider)
+        if not settings or settings["renderYamlToDirectory"]:
             return None  # there is no cluster yet, or none at all
-        if settings.get("cluster"):
+        if settings["cluster"]:
             raise Unanswered("its provider sets `cluster`; name a context instead")
 
         def ask() -> Json:
@@ -107,32 +84,11 @@ class LiveCluster:
             return _send(*access, method, "/".join(filter(None, steps)), **options)
 
         try:
-            return await asyncio.get_running_loop().run_in_executor(_THREADS, ask)
+            return await in_thread(ask)
         except Unanswered as error:
             if error.status != _NOT_FOUND:
                 raise
             return None
-
-
-async def known(value: object) -> Any:
-    """The value with its Outputs resolved, or None while one of them is unknown."""
-    output = pulumi.Output.from_input(value)
-    return await output.future() if await output.is_known() else None
-
-
-async def _read_back(provider: pulumi.ProviderResource, identity: str) -> Json:
-    """A preview cannot tell a setting that is unknown from one that was left out.
-
-    But a provider whose cluster is unknown is made anew, and so has no id yet either.
-    """
-    if identity == UNKNOWN:
-        return {}
-    return {key: await known(pulumi.get(provider, key)) for key in _SETTINGS}
-
-
-def in_background(work: Awaitable[None]) -> None:
-    """Pulumi ends a program only once each of its Outputs is known, and reports their errors."""
-    pulumi.Output.all(work)
 
 
 @functools.cache

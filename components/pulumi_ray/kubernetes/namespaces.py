@@ -8,7 +8,9 @@ import pulumi
 import pulumi_kubernetes as k8s
 
 from pulumi_ray.component import provider_for
-from pulumi_ray.kubernetes.base import FORCE, takes_patches
+from pulumi_ray.data import present
+from pulumi_ray.kubernetes.base import FORCE
+from pulumi_ray.kubernetes.engine import takes_patches
 from pulumi_ray.kubernetes.handover import STACK, Declared, release
 from pulumi_ray.kubernetes.live import LiveCluster, Unanswered
 from pulumi_ray.placeholders import Late
@@ -28,7 +30,9 @@ def namespace(
         return []
     obj = Declared(f"{prefix}-{name}", "v1", "Namespace", name)
     # It names no owner, since many stacks may share it.
-    metadata: Any = {"name": name, "labels": labels or None, "annotations": {**FORCE, STACK: "any"}}
+    metadata: Any = present(
+        {"name": name, "labels": labels, "annotations": {**FORCE, STACK: "any"}}
+    )
     kept = opts.merge(pulumi.ResourceOptions(retain_on_delete=True))
 
     async def declare(as_patch: bool) -> list[pulumi.Resource]:

@@ -7,13 +7,12 @@ from contextlib import suppress
 from typing import Any
 
 import pulumi
-from pulumi.runtime.proto.resource_pb2 import SupportsFeatureRequest
-from pulumi.runtime.settings import get_monitor
 
 from pulumi_ray.data import Json, dig
 from pulumi_ray.inputs import restored
+from pulumi_ray.kubernetes.engine import in_background, known, replaces_with_provider
 from pulumi_ray.kubernetes.holdups import holdup
-from pulumi_ray.kubernetes.live import LiveCluster, Unanswered, in_background, known
+from pulumi_ray.kubernetes.live import LiveCluster, Unanswered
 from pulumi_ray.placeholders import unknowns
 from pulumi_ray.problems import listed
 from pulumi_ray.render import updates
@@ -48,7 +47,7 @@ class Rollout:
         """They run once the workload's turn has come. In an update, they then await `start`."""
         preview = pulumi.runtime.is_dry_run()
         may_differ = updates.may_be_unsettled(self._written) or any(unknowns(self._written))
-        may_switch = preview and own_provider and _replaces_with_provider()
+        may_switch = preview and own_provider and replaces_with_provider()
 
         async def prepare(
             args: pulumi.ResourceTransformArgs,
@@ -121,9 +120,3 @@ async def _secrets(manifest: Json) -> list[str]:
     sources = [pulumi.Output.all(each.source) for each in unknowns(manifest)]
     values = [(await known(each))[0] for each in sources if await each.is_secret()]
     return [str(value) for value in values if value]
-
-
-def _replaces_with_provider() -> bool:
-    """Whether the CLI may be older than 3.151. This feature is the first that came after it."""
-    monitor: Any = get_monitor()
-    return not monitor.SupportsFeature(SupportsFeatureRequest(id="resourceHooks")).hasSupport

@@ -11,7 +11,8 @@ from typing_extensions import Unpack
 from pulumi_ray.args import ServiceArgs
 from pulumi_ray.data import Json, dig, merge, present
 from pulumi_ray.inputs import restored
-from pulumi_ray.kubernetes.base import takes_patches, wait_for
+from pulumi_ray.kubernetes.base import wait_for
+from pulumi_ray.kubernetes.engine import takes_patches
 from pulumi_ray.kubernetes.holdups import application_faults, applications
 from pulumi_ray.kubernetes.live import Unanswered
 from pulumi_ray.kubernetes.rollout import POLL_SECONDS, Rollout

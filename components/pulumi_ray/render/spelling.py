@@ -5,11 +5,10 @@ quantities and drops fields whose value is empty. Pulumi compares with the live 
 spelling shows as an edit, and an edit runs a job again.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 from pulumi_ray.data import Json
-from pulumi_ray.placeholders import Late, LateItems
+from pulumi_ray.placeholders import Late
 from pulumi_ray.problems import Path
 from pulumi_ray.quantity import canonical
 
@@ -44,9 +43,9 @@ def _spelt(value: Any, path: Path) -> Any:
         items = [_spelt(v, (*path, i)) if isinstance(v, dict) else v for i, v in enumerate(value)]
         return items or None
     if not isinstance(value, dict):
-        return _once_known(value, lambda known: _scalar(known, path))
+        return _scalar(value, path)
     if key in _QUANTITY_MAPS:
-        return {name: _once_known(each, canonical) for name, each in value.items()} or None
+        return {name: _quantity(each) for name, each in value.items()} or None
     if _is_text_map(path):
         return value or None
     if key == "rayStartParams":
@@ -66,13 +65,11 @@ def _is_text_map(path: Path) -> bool:
 
 def _scalar(value: Any, path: Path) -> Any:
     if path[-1] in _QUANTITIES:
-        return canonical(value)
+        return _quantity(value)
     if value == "":
         return value if _KEEP_EMPTY_TEXT.intersection(path) else None
     return None if path[-1] in _PLAIN and not value else value
 
 
-def _once_known(value: Any, spell: Callable[[Any], Any]) -> Any:
-    if isinstance(value, Late) and not isinstance(value, LateItems):
-        return Late(value, spell, value)
-    return spell(value)
+def _quantity(value: object) -> object:
+    return Late(value, canonical, value) if isinstance(value, Late) else canonical(value)
