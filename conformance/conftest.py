@@ -118,3 +118,4 @@ def on_empty_cluster(target, installer):
     installer.remove()
     empty_out(target)
     yield from deployments(target)
+    empty_out(target)

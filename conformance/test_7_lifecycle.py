@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from functools import partial
 
 import pytest
 
@@ -20,6 +21,11 @@ def installed(kubectl):
     """The uid of each of the charts' Deployments."""
     found = [kubectl.within(n).find("deployments") for n in ("kuberay-system", "volcano-system")]
     return {each["metadata"]["name"]: each["metadata"]["uid"] for some in found for each in some}
+
+
+def on_objects(target, file, *command):
+    argv = [kubectl_program(), "--context", target.context, *command, "--filename", file]
+    subprocess.run(argv, env=target.env, check=True)
 
 
 def test_a_destroyed_platform_is_gone_and_goes_up_again(installer, target):
@@ -64,7 +70,14 @@ class TestUpgrades:
         jobs = [s["urn"] for s in old.stack.state() if s["type"].endswith("v1:RayJob")]
         old.up({"services.s": service()}, *(f"--exclude={urn}" for urn in jobs))
         del old.stack.env["PYTHONPATH"]
-        return old
+        keys, listed = ("apiVersion", "kind", "metadata"), release / "objects.json"
+        inputs = [each["inputs"] for each in old.stack.state() if "Chart$" in each["urn"]]
+        items = [{key: each[key] for key in keys} for each in inputs]
+        listed.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+        old.chart_objects = partial(on_objects, target, listed)
+        yield old
+        old.stack.destroy()
+        old.chart_objects("delete", "--ignore-not-found")  # what was handed over
 
     def identities(self, old):
         kinds = {"c": "raycluster", "waited": "rayjob", "unwaited": "rayjob", "s": "rayservice"}
@@ -77,7 +90,7 @@ class TestUpgrades:
 
     def test_todays_code_replaces_nothing_and_runs_no_job_again(self, old):
         before = self.identities(old), old.active_cluster("s")
-        assert {step["op"] for step in old.stack.changes()} <= {"create", "update"}
+        assert [s["urn"] for s in old.stack.changes() if s["op"] not in ("create", "update")] == []
         old.up()
         assert (self.identities(old), old.active_cluster("s")) == before
         old.assert_clean()
@@ -98,26 +111,13 @@ class TestUpgrades:
         (head,) = old.kubectl.find("pods", f"ray.io/cluster={old.active_cluster('s')}")
         assert {"name": "EDITED", "value": "yes"} in head["spec"]["containers"][0]["env"]
 
-    def test_a_platform_that_is_handed_over_stays(self, old, target):
+    def test_a_platform_that_is_handed_over_stays(self, old):
         charts = installed(old.kubectl)
-        owned = [each for each in old.stack.state() if "Chart$" in each["urn"]]
         unsaid = {"existing": True, "repository": None, "values": None, "create_namespace": None}
         old.up({"operator": unsaid, "volcano": unsaid})
-        assert old.stack.changes() == []
+        assert [step for step in old.stack.changes() if step["oldState"].get("custom")] == []
         old.up({"jobs.waited.entrypoint": "echo still here"})
         assert "still here" in old.kubectl("logs", "job/waited")
         old.stack.destroy()
         assert installed(old.kubectl) == charts
-        # This fails for any object that has not stayed.
-        named = [
-            {key: each["inputs"][key] for key in ("apiVersion", "kind", "metadata")}
-            for each in owned
-        ]
-        listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": named})
-        subprocess.run(
-            [kubectl_program(), "--context", target.context, "delete", "--wait=false", "-f", "-"],
-            input=listed,
-            env=target.env,
-            text=True,
-            check=True,
-        )
+        old.chart_objects("get")  # which fails if one is missing

@@ -103,7 +103,7 @@ def status_writer(client: Client, pause: threading.Lock) -> Iterator[None]:
     stop = threading.Event()
 
     def run() -> None:
-        while not stop.wait(0.25):
+        while not stop.wait(0.5):
             with suppress(ApiError):
                 _start_deployments(client)
                 finish_deletions(client)

@@ -231,7 +231,7 @@ def test_what_is_handed_over_stays_through_a_destroy(server, edited):
     report = piped("diff", stack.preview("--json")).out
     assert not any(kind in report for kind in ("ConfigMap", "Deployment", "Queue", "Namespace"))
     stack.up()
-    assert stack.changes() == []
+    assert [step for step in stack.changes() if step["oldState"].get("custom")] == []
     stack.destroy()  # it would stall on a service that was deleted in the foreground
     assert platform() == before
     assert server.get("v1", "Secret", "x", "team")

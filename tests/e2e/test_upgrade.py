@@ -32,7 +32,7 @@ def stack(record, resources):
         # The preview of an update asks the API server, so the objects must be there. Not so on AWS.
         for each in resources:
             if "apiVersion" in each.get("inputs", {}) and not each["type"].endswith("Patch"):
-                live = sandbox.kubernetes.apply(each["inputs"], manager="pulumi-kubernetes")
+                live = sandbox.kubernetes.create(each["inputs"], manager="pulumi-kubernetes")
                 await_ready(sandbox.kubernetes, live, timeout=60)
         restored = sandbox.stack(STACK, record / STACK_FILE)
         restored.restore(resources)

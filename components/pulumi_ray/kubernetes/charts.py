@@ -138,7 +138,7 @@ class _Installation(KubernetesComponent):
         if isinstance(self._cluster, Provider):
             connection = self._cluster.connection
         elif self._cluster:
-            return self._cluster  # the user's own, whose settings cannot be read back
+            return self._cluster  # the user's own
         else:
             ambient = pulumi.Config("kubernetes")
             cluster = ambient.get("cluster")

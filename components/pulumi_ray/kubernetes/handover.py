@@ -108,7 +108,9 @@ def release_installation(
         if not listed:
             return
         # Only the parent's type and name count, for its objects' resources to be the same ones.
-        parent = pulumi.ComponentResource(CHART_TYPE, name, {}, child(provider=None))
+        parent = pulumi.ComponentResource(
+            CHART_TYPE, name, {}, child(provider=None, retain_on_delete=True)
+        )
         in_chart = child().merge(pulumi.ResourceOptions(parent=parent))
         for obj in listed:
             if await obj.live(cluster):

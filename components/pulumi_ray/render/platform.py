@@ -40,7 +40,7 @@ def certificate_job(volcano: VolcanoSpec) -> Json:
         given = (dig(volcano.values, "custom", f"{each}_{key}") for each in (own, "default"))
         return next(filter(None, given), None)
 
-    registry = basic("image_registry")
+    registry, pull_policy = basic("image_registry"), basic("image_pull_policy")
     image = concat(
         concat(registry, "/") if registry else "",
         basic("admission_image_name", "volcanosh/vc-webhook-manager"),
@@ -50,7 +50,7 @@ def certificate_job(volcano: VolcanoSpec) -> Json:
     container = {
         "name": "main",
         "image": image,
-        "imagePullPolicy": basic("image_pull_policy"),
+        "imagePullPolicy": None if pull_policy == "IfNotPresent" else pull_policy,  # the default
         "command": [
             *("./gen-admission-secret.sh", "--service", "volcano-admission-service"),
             *("--namespace", volcano.namespace),
