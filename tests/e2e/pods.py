@@ -57,7 +57,7 @@ class Pod:
 
     def request(self, port, path, token=None, method="GET", body=None):
         """The status and the text of the answer at the pod's address, or None if there is none."""
-        headers = {"Content-Type": "application/json"}
+        headers = {"Content-Type": "application/json", "User-Agent": "test"}  # Ray 2.51 needs one
         headers |= {"Authorization": f"Bearer {token}"} if token else {}
         asked = [self.address, port, method, path, body and json.dumps(body), headers]
         return json.loads(self.kubectl.python(self.name, _REQUEST, json.dumps(asked)))

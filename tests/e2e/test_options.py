@@ -154,7 +154,7 @@ def test_tags_reach_all_that_can_have_them(children):
         "RayService",
         "NetworkPolicy",
         "PodMonitor",
-        "Namespace",
+        "NamespacePatch",
     )
     assert labelled >= {(owner, each) for owner in REGIONS for each in kinds}
     assert ("eu", "Queue") in labelled

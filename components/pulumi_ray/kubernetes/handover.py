@@ -82,7 +82,7 @@ def record_installation(
         "name": _RECORD.format(chart),
         "namespace": namespace,
         "labels": {INSTALLATION: chart},
-        "annotations": {**ownership(), _OBJECTS: listed},
+        "annotations": {**_installer(name), _OBJECTS: listed},
     }
     return k8s.core.v1.ConfigMap(f"{name}-record", metadata=metadata, opts=opts)
 
@@ -102,7 +102,7 @@ def release_installation(
         listed = [
             Declared(*entry)
             for record in records
-            if _owner(record) == ownership()[STACK]
+            if _owner(record) == _installer(name)[STACK]
             for entry in json.loads(record["metadata"]["annotations"][_OBJECTS])
         ]
         if not listed:
@@ -118,6 +118,11 @@ def release_installation(
 
     if cluster:
         _unless_unanswered(f"the chart {chart}", read_if_ours(cluster))
+
+
+def _installer(component: str) -> dict[str, str]:
+    """One component of a stack may install what another one uses."""
+    return {STACK: f"{ownership()[STACK]}/{component}"}
 
 
 def _owner(live: Json | None) -> str | None:
