@@ -90,9 +90,8 @@ def write_statuses(client: Client) -> None:
 def _start_deployments(client: Client) -> None:
     """Like the real ones, a chart's Deployments need the rest of the chart to become ready."""
     for each in client.list("apps/v1", "Deployment"):
-        chart = each["spec"]["template"]["spec"]["containers"][0]["image"].partition(":")[0]
-        namespace = each["metadata"]["namespace"]
-        if not each["status"] and client.get("v1", "ConfigMap", f"{chart}-values", namespace):
+        beside = [] if each["status"] else client.list("v1", "ConfigMap", address(each)[3])
+        if any(address(other)[2].endswith("-values") for other in beside):
             status = {"conditions": _conditions({"Available": True})}
             client.patch(*address(each), body={"status": status}, subresource="status")
 
