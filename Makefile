@@ -20,7 +20,8 @@ shell: $(READY)  ## a shell in which `pulumi` talks to the sandbox
 	@$(BIN)/python -m sandbox shell
 
 test: $(READY)  ## every test
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile -m "not boots"
+	$(BIN)/pytest -m boots
 
 quick: $(READY)  ## the tests that start no server
 	$(BIN)/pytest -n 2 -m "not e2e"

@@ -10,6 +10,8 @@ from tests.e2e.kuberay import Operator
 from tests.e2e.pods import Pod
 from tests.support import CUSTOM_PORTS, changed
 
+pytestmark = pytest.mark.boots
+
 CLUSTER = ("ray.io/v1", "RayCluster", "elastic", "elastic")
 SIZE = {"cpu": 1, "memory": "2Gi"}
 SETTINGS = {

@@ -13,6 +13,8 @@ from sandbox.cluster import BootedCluster
 from sandbox.processes import wait_until
 from tests.support import CUSTOM_PORTS, changed, config, written_files
 
+pytestmark = pytest.mark.boots
+
 TRAIN = "ec2.clusters.train"
 COMMAND = (
     r"""printf '%s|' "$USER" `echo "t'ick"` '$RAY_HEAD_IP' "${GREETING}" $((6*7))! > ~/proof # é"""

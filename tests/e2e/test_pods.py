@@ -15,6 +15,8 @@ from tests.e2e.kuberay import JOB_ID, Operator
 from tests.e2e.pods import Pod
 from tests.support import CUSTOM_PORTS, documents
 
+pytestmark = pytest.mark.boots
+
 VERSIONS = ["2.51.1", "2.61.0"]
 PROBES = ("startup", "readiness", "liveness")
 METRICS = ("metrics", "as-metrics", "dash-metrics")
