@@ -38,7 +38,8 @@ def holder(cluster, *release):
 
 class TestAutoscaling:
     @pytest.fixture(scope="class")
-    def cluster(self, lasting_team):
+    @classmethod
+    def cluster(cls, lasting_team):
         cluster = lasting_team("elastic")
         settings = workload(head=NO_CPU, workers={"cpu": {"max": 1}}, idle_timeout_minutes=1)
         cluster.up({"clusters.elastic": settings})
@@ -77,7 +78,8 @@ class TestAutoscaling:
 
 class TestProbes:
     @pytest.fixture(scope="class")
-    def cluster(self, lasting_team):
+    @classmethod
+    def cluster(cls, lasting_team):
         cluster = lasting_team("probed")
         cluster.up({"clusters.probed": workload(head=NO_CPU, workers={"cpu": {}}, probes=QUICK)})
         return cluster

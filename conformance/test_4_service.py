@@ -25,7 +25,8 @@ print(json.dumps(answers))
 
 class TestService:
     @pytest.fixture(scope="class")
-    def greeter(self, lasting_team):
+    @classmethod
+    def greeter(cls, lasting_team):
         greeter = lasting_team("serve")
         greeter.add_code()
         start_client(greeter)

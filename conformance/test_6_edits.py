@@ -23,7 +23,8 @@ ROWS = {
 
 class TestEdits:
     @pytest.fixture(scope="class")
-    def three(self, lasting_team):
+    @classmethod
+    def three(cls, lasting_team):
         three, workers = lasting_team("edits"), {"workers": {"m": EMPTY}}
         three.add_code()
         three.up(

@@ -43,7 +43,8 @@ def test_a_destroyed_platform_is_gone_and_goes_up_again(installer, target):
 
 class TestUpgrades:
     @pytest.fixture(scope="class")
-    def old(self, on_empty_cluster, target, tmp_path_factory):
+    @classmethod
+    def old(cls, on_empty_cluster, target, tmp_path_factory):
         """Deployed by release 0.1.0, with the oldest KubeRay."""
         release = tmp_path_factory.mktemp("release")
         archive = subprocess.check_output(["git", "archive", RELEASE, "components"], cwd=CHECKOUT)
