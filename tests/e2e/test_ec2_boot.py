@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 import shlex
 
 import pytest
@@ -41,8 +42,12 @@ class Deployment(BootedCluster):
         return self.run(f"pgrep -of {shlex.quote(pattern)} || true")
 
     def nodes(self):
-        script = "import ray; ray.init(); print(sum(node['Alive'] for node in ray.nodes()))"
-        return int(self.run(f"python3 -c {shlex.quote(script)}").split()[-1])
+        # Ray would otherwise print the autoscaler's events among the script's own lines.
+        script = (
+            "import ray; ray.init(log_to_driver=False); "
+            "print('alive:', sum(node['Alive'] for node in ray.nodes()))"
+        )
+        return int(re.search(r"alive: (\d+)", self.run(f"python3 -c {shlex.quote(script)}"))[1])
 
 
 GCS, AUTOSCALER = "/[g]cs_server ", "[r]ay.autoscaler.v2.monitor"
