@@ -1,10 +1,10 @@
 """A stack file that a test edits and deploys, and the small workloads that tests put in it."""
 
 from conformance.target import KUBERAY, RAY, VOLCANO
-from pulumi_ray import versions
-from pulumi_ray.data import without_nulls
-from pulumi_ray.render.pods import RESTRICTED as CONFINED
-from pulumi_ray.render.pods import RESTRICTED_POD
+from pulumi_ray.core.data import without_nulls
+from pulumi_ray.render.kubernetes.pods import RESTRICTED as CONFINED
+from pulumi_ray.render.kubernetes.pods import RESTRICTED_POD
+from pulumi_ray.upstream import versions
 from sandbox.processes import wait_until
 from tests.support import CUSTOM_PORTS, changed
 

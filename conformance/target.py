@@ -7,7 +7,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from pulumi_ray import versions
+from pulumi_ray.upstream import versions
 from sandbox import Sandbox, Stack, Unavailable
 from sandbox.kubectl import Kubectl, kubectl_program
 from sandbox.kubernetes.control_plane import CONTEXT

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from conformance.deployment import NO_CPU, job, until, workload
-from pulumi_ray.quantity import amount
+from pulumi_ray.core.quantity import amount
 
 SLOT = "example.com/slot"
 TAKES_A_SLOT = {

@@ -8,8 +8,8 @@ import pytest
 
 from conformance.deployment import job, service, workload
 from conformance.target import OLD_KUBERAY
-from pulumi_ray import versions
-from pulumi_ray.render.platform import critical_pods_quota
+from pulumi_ray.render.kubernetes.platform import critical_pods_quota
+from pulumi_ray.upstream import versions
 from sandbox.kubectl import kubectl_program
 from sandbox.tools import CHECKOUT
 

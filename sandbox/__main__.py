@@ -10,8 +10,8 @@ from contextlib import ExitStack
 
 import yaml
 
-from pulumi_ray.data import merge
-from pulumi_ray.versions import NEWEST_RAY
+from pulumi_ray.core.data import merge
+from pulumi_ray.upstream.versions import NEWEST_RAY
 from sandbox.cluster import BootedCluster
 from sandbox.core import Sandbox
 from sandbox.kubectl import Kubectl, KubectlError

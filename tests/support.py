@@ -11,13 +11,13 @@ from unittest.mock import patch
 import yaml
 
 from pulumi_ray.cli import main
-from pulumi_ray.data import merge
-from pulumi_ray.problems import dotted, errors
-from pulumi_ray.render.deployed import Deployed, Image, Machine
+from pulumi_ray.core.data import merge
+from pulumi_ray.core.problems import dotted, errors
+from pulumi_ray.core.yaml_writer import to_yaml
+from pulumi_ray.render.ec2.deployed import Deployed, Image, Machine
 from pulumi_ray.render.environment import rendered_files
 from pulumi_ray.review import environment_problems, load
 from pulumi_ray.spec.environment import EnvironmentSpec
-from pulumi_ray.yamltext import to_yaml
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"

@@ -5,8 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from pulumi_ray.spec.platform import QueueSpec
-from pulumi_ray.spec.workloads import WorkloadSpec
+from pulumi_ray.spec.kubernetes.platform import QueueSpec
+from pulumi_ray.spec.kubernetes.workloads import WorkloadSpec
 from tools import reference, rules, schema
 from tools.models import models, python_type, title
 

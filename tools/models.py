@@ -12,8 +12,8 @@ from pydantic import PlainValidator
 from pydantic.fields import FieldInfo
 
 from pulumi_ray.spec.base import Spec
+from pulumi_ray.spec.ec2.network import SecurityGroupsSpec
 from pulumi_ray.spec.environment import EnvironmentSpec
-from pulumi_ray.spec.network import SecurityGroupsSpec
 from pulumi_ray.spec.parse import nested
 from pulumi_ray.spec.types import INPUT, INPUT_LIST
 

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator
 
 import pulumi_ray
 from pulumi_ray.spec.base import Spec
-from pulumi_ray.spec.ec2 import Ec2Node
-from pulumi_ray.spec.listeners import LISTENERS, WORKER_RANGE_FLAGS
+from pulumi_ray.spec.ec2.cluster import Ec2Node
+from pulumi_ray.spec.kubernetes.pods import Pods, PodSettings
+from pulumi_ray.spec.kubernetes.workloads import WorkloadSpec
 from pulumi_ray.spec.parse import nested
-from pulumi_ray.spec.pods import Pods, PodSettings
 from pulumi_ray.spec.ports import Ports
 from pulumi_ray.spec.shared import Shared
-from pulumi_ray.spec.workloads import WorkloadSpec
+from pulumi_ray.upstream.listeners import LISTENERS, WORKER_RANGE_FLAGS
 from tools.models import descriptions, models, python_type, title
 
 _HEAD = """\

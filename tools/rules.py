@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from pulumi_ray.check.kinds import Manifest
-from pulumi_ray.check.launcher import Launcher
-from pulumi_ray.check.manifest import Queue, Workload
-from pulumi_ray.check.ray_start import Start
-from pulumi_ray.check.rules import RULES, Rule
-from pulumi_ray.yamlfile import MOST_ALIASED, MOST_BYTES, MOST_DEPTH
+from pulumi_ray.check.registry import RULES, Rule
+from pulumi_ray.core.yaml_reader import MOST_ALIASED, MOST_BYTES, MOST_DEPTH
+from pulumi_ray.documents.launcher import Launcher
+from pulumi_ray.documents.manifest import Manifest, Queue, Workload
+from pulumi_ray.documents.ray_start import Start
 
 _HEAD = f"""\
 <!-- Written by `make generate` from the rules' docstrings. -->

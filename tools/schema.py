@@ -2,7 +2,7 @@
 
 import json
 
-from pulumi_ray.data import Json, present
+from pulumi_ray.core.data import Json, present
 from pulumi_ray.spec import CONFIG_KEY
 from pulumi_ray.spec.environment import EnvironmentSpec
 from tools.models import descriptions, models

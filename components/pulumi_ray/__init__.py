@@ -4,15 +4,15 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pulumi_ray.aws.cluster import Ec2RayCluster
-    from pulumi_ray.aws.network import RayNetwork
-    from pulumi_ray.aws.security_groups import RaySecurityGroups
-    from pulumi_ray.environment import RayEnvironment
-    from pulumi_ray.kubernetes.charts import KubeRayOperator, Volcano
-    from pulumi_ray.kubernetes.job import RayJob
-    from pulumi_ray.kubernetes.queue import VolcanoQueue
-    from pulumi_ray.kubernetes.service import RayService
-    from pulumi_ray.kubernetes.workloads import RayCluster
+    from pulumi_ray.resources.aws.cluster import Ec2RayCluster
+    from pulumi_ray.resources.aws.network import RayNetwork
+    from pulumi_ray.resources.aws.security_groups import RaySecurityGroups
+    from pulumi_ray.resources.environment import RayEnvironment
+    from pulumi_ray.resources.kubernetes.charts import KubeRayOperator, Volcano
+    from pulumi_ray.resources.kubernetes.job import RayJob
+    from pulumi_ray.resources.kubernetes.queue import VolcanoQueue
+    from pulumi_ray.resources.kubernetes.service import RayService
+    from pulumi_ray.resources.kubernetes.workloads import RayCluster
 
 __all__ = [
     "Ec2RayCluster",
@@ -45,5 +45,5 @@ if not TYPE_CHECKING:  # so that type checkers still catch a misspelt import
     def __getattr__(name: str) -> object:
         for module, names in _MODULES.items():
             if name in names:
-                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+                return getattr(importlib.import_module(f"{__name__}.resources.{module}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,20 +4,21 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from pulumi_ray import check
-from pulumi_ray.check.manifest import QUEUE_LABEL, Surroundings
-from pulumi_ray.data import Json, dig
-from pulumi_ray.problems import SETTING, Path, Problem
-from pulumi_ray.render import platform as render_platform
-from pulumi_ray.render.cluster_yaml import cluster_config
-from pulumi_ray.render.deployed import Deployed
-from pulumi_ray.render.workloads import workload
-from pulumi_ray.spec.ec2 import Ec2ClusterSpec
+from pulumi_ray.core.data import Json, dig
+from pulumi_ray.core.problems import SETTING, Path, Problem
+from pulumi_ray.documents.manifest import QUEUE_LABEL_PATH, Surroundings, surroundings_in
+from pulumi_ray.render.ec2.cluster_yaml import cluster_config
+from pulumi_ray.render.ec2.deployed import Deployed
+from pulumi_ray.render.kubernetes import platform as render_platform
+from pulumi_ray.render.kubernetes.workloads import workload
+from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec
 from pulumi_ray.spec.environment import DEFAULT_NAME, EnvironmentSpec
-from pulumi_ray.spec.listeners import LISTENERS
-from pulumi_ray.spec.names import name_problems
+from pulumi_ray.spec.kubernetes.platform import Platform, QueueSpec
+from pulumi_ray.spec.kubernetes.workloads import WorkloadSpec
 from pulumi_ray.spec.parse import S, parse, where_written
-from pulumi_ray.spec.platform import DEFAULT_QUEUE, ROOT_QUEUE, Platform, QueueSpec
-from pulumi_ray.spec.workloads import WorkloadSpec
+from pulumi_ray.upstream.listeners import LISTENERS
+from pulumi_ray.upstream.names import name_problems
+from pulumi_ray.upstream.volcano import DEFAULT_QUEUE, ROOT_QUEUE
 
 # An IAM role's name has 64 characters, of which Pulumi's suffix takes 8 and ours up to 10.
 LONGEST_AWS_NAME = 46
@@ -50,18 +51,18 @@ def environment_problems(
     if not spec.kubernetes:
         return
     platform = spec.kubernetes.platform
-    around = surroundings(platform)
+    surroundings = surroundings_of(platform)
     for name, queue in platform.queues.items():
-        problems = queue_problems(name, queue, platform, around, spec.ignore_rules)
+        problems = queue_problems(name, queue, platform, surroundings, spec.ignore_rules)
         yield from (each.under("kubernetes", "queues", name) for each in problems)
     for section, name, settings in spec.kubernetes.workloads():
-        problems = workload_problems(name, settings, platform, around)
+        problems = workload_problems(name, settings, platform, surroundings)
         yield from (each.under("kubernetes", section, name) for each in problems)
 
 
-def surroundings(platform: Platform) -> Surroundings:
+def surroundings_of(platform: Platform) -> Surroundings:
     queues = [render_platform.queue(name, queue) for name, queue in platform.queues.items()]
-    return check.surroundings(queues, platform.operator.version, platform.volcano.enabled)
+    return surroundings_in(queues, platform.operator.version, platform.volcano.enabled)
 
 
 def ec2_problems(
@@ -91,7 +92,7 @@ def _flag_setting(flag: str) -> Path:
 
 
 def queue_problems(
-    name: str, spec: QueueSpec, platform: Platform, around: Surroundings, ignore: list[str]
+    name: str, spec: QueueSpec, platform: Platform, surroundings: Surroundings, ignore: list[str]
 ) -> Iterator[Problem]:
     if not platform.volcano.enabled:
         yield Problem(
@@ -105,16 +106,16 @@ def queue_problems(
             yield Problem((), "is created by Volcano itself.", fix)
         yield from name_problems(name, "a queue", 63, "a Kubernetes label")
         yield from spec.policy_problems(platform.volcano)
-    for problem in check.check_manifest(render_platform.queue(name, spec), around, ignore):
+    for problem in check.check_manifest(render_platform.queue(name, spec), surroundings, ignore):
         yield replace(problem, path=problem.path[1:2] if problem.path[:1] == ("spec",) else ())
 
 
 def workload_problems(
-    name: str, spec: WorkloadSpec, platform: Platform, around: Surroundings
+    name: str, spec: WorkloadSpec, platform: Platform, surroundings: Surroundings
 ) -> Iterator[Problem]:
     yield from check.unknown_rules(spec.ignore_rules)
     manifest = workload(name, spec, platform)
-    rendered = check.check_manifest(manifest, around, spec.ignore_rules)
+    rendered = check.check_manifest(manifest, surroundings, spec.ignore_rules)
     yield from combined(
         list(spec.platform_problems(name, platform)),
         [replace(each, path=_setting(each.path, spec, manifest)) for each in rendered],
@@ -123,7 +124,7 @@ def workload_problems(
 
 def _setting(path: Path, spec: WorkloadSpec, manifest: Json) -> Path:
     """The setting behind a place in a rendered manifest, as nearly as can be told."""
-    if path == QUEUE_LABEL:
+    if path == QUEUE_LABEL_PATH:
         return ("queue",)
     if path[:2] == ("spec", "serveConfigV2"):
         return ("serve_config", *path[2:])

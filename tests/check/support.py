@@ -4,9 +4,9 @@ import copy
 from typing import NamedTuple
 
 from pulumi_ray import check
-from pulumi_ray.check.launcher import is_launcher
-from pulumi_ray.check.manifest import CLUSTER_SPEC
-from pulumi_ray.data import merge, without_nulls
+from pulumi_ray.core.data import merge, without_nulls
+from pulumi_ray.documents.launcher import is_launcher
+from pulumi_ray.documents.manifest import CLUSTER_SPEC, surroundings_in
 from tests.support import changed
 
 IMAGE = "rayproject/ray:2.60.1"
@@ -100,7 +100,7 @@ class Row(NamedTuple):
     beside: str | None = None  # a rule that rightly speaks as well
 
     def problems(self, ignore=()):
-        around = check.surroundings(self.documents, self.kuberay)
+        around = surroundings_in(self.documents, self.kuberay)
         return [
             problem
             for each in self.documents

@@ -2,10 +2,9 @@
 
 import pytest
 
-from pulumi_ray import check
-from pulumi_ray.check import gang
-from pulumi_ray.check.manifest import view
-from pulumi_ray.quantity import amount
+from pulumi_ray.core.quantity import amount
+from pulumi_ray.documents import gang
+from pulumi_ray.documents.manifest import surroundings_in, view
 from tests.support import example, problems
 
 GPU = "nvidia.com/gpu"
@@ -28,7 +27,7 @@ def smallest(kind, group=(), cluster=(), job=(), kuberay="1.7.0"):
     }
     spec = {"rayClusterSpec": spec, **dict(job)} if kind == "RayJob" else spec
     manifest = {"apiVersion": "ray.io/v1", "kind": kind, "spec": spec}
-    return gang.smallest(view(manifest, check.surroundings([], kuberay)))
+    return gang.smallest(view(manifest, surroundings_in([], kuberay)))
 
 
 def sized(cpu, memory, gpus):

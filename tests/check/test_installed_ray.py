@@ -10,11 +10,12 @@ import pytest
 from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.scripts.scripts import start
 
-from pulumi_ray import versions
-from pulumi_ray.check import launcher, launcher_keys
-from pulumi_ray.spec.flags import FLAGS, RETIRED_FLAGS
-from pulumi_ray.spec.listeners import DEFAULT_PORTS, LISTENERS, WORKER_RANGE_FLAGS
+from pulumi_ray.check.rules.launcher import keys
+from pulumi_ray.documents import launcher
 from pulumi_ray.spec.ports import PortRange
+from pulumi_ray.upstream import versions
+from pulumi_ray.upstream.flags import FLAGS, RETIRED_FLAGS
+from pulumi_ray.upstream.listeners import DEFAULT_PORTS, LISTENERS, WORKER_RANGE_FLAGS
 from tests.check.rows.launchers import ROWS
 
 SCHEMA = json.loads((files("ray.autoscaler") / "ray-schema.json").read_text())
@@ -40,11 +41,11 @@ def type_of(schema):
 @pytest.mark.parametrize(
     ("known", "schema"),
     [
-        (launcher_keys.TOP_KEYS, SCHEMA),
-        (launcher_keys.AUTH_KEYS, TOP["auth"]),
-        (launcher_keys.DOCKER_KEYS, TOP["docker"]),
-        (launcher_keys.NODE_TYPE_KEYS, NODE_TYPE),
-        (launcher_keys.NODE_DOCKER_KEYS, NODE_TYPE["properties"]["docker"]),
+        (keys.TOP_KEYS, SCHEMA),
+        (keys.AUTH_KEYS, TOP["auth"]),
+        (keys.DOCKER_KEYS, TOP["docker"]),
+        (keys.NODE_TYPE_KEYS, NODE_TYPE),
+        (keys.NODE_DOCKER_KEYS, NODE_TYPE["properties"]["docker"]),
     ],
     ids=["top", "auth", "docker", "node type", "node type's docker"],
 )
@@ -54,9 +55,9 @@ def test_launcher_keys_and_their_types(known, schema):
 
 
 def test_launcher_values():
-    assert not launcher_keys.DROPPED_KEYS.keys() & TOP.keys()
-    assert set(launcher_keys.NOT_NEGATIVE) == {key for key in TOP if TOP[key].get("minimum") == 0}
-    assert set(launcher_keys.AUTH_MODES) == set(TOP["auth_mode"]["enum"])
+    assert not keys.DROPPED_KEYS.keys() & TOP.keys()
+    assert set(keys.NOT_NEGATIVE) == {key for key in TOP if TOP[key].get("minimum") == 0}
+    assert set(keys.AUTH_MODES) == set(TOP["auth_mode"]["enum"])
     filled = prepare_config({"provider": {"type": "aws"}})
     assert filled["max_workers"] == launcher.DEFAULT_MAX_WORKERS
 

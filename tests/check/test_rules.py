@@ -1,7 +1,7 @@
 import pytest
 
-from pulumi_ray import check
-from pulumi_ray.check.rules import RULES
+from pulumi_ray.check import registry
+from pulumi_ray.check.registry import RULES
 from tests.check.rows import launchers, pods, ports, validation, volcano
 from tests.check.rows.pods import http, on, probed, run
 from tests.check.support import cluster, silent
@@ -33,7 +33,7 @@ def test_a_near_miss_is_silent(row):
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: f"{rule.name}: {rule.subject.__name__}")
 def test_every_rule_has_a_row(rule, monkeypatch):
     """One name may have a rule for launchers and one for manifests, so each is tried alone."""
-    monkeypatch.setattr(check.rules, "RULES", [rule])
+    monkeypatch.setattr(registry, "RULES", [rule])
     assert any(row.problems() for row in FAULTS if row.rule == rule.name)
 
 

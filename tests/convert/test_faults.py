@@ -7,7 +7,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pulumi_ray.data import dig
+from pulumi_ray.core.data import dig
 from tests.convert.test_launcher import LAUNCHER
 from tests.convert.test_manifests import cluster, job, pods, started
 from tests.support import COMPLETE, DATA, documents, imported, piped, settings_of

@@ -3,8 +3,8 @@ import shlex
 import pytest
 import yaml
 
-from pulumi_ray.data import dig, merge
-from pulumi_ray.quantity import amount
+from pulumi_ray.core.data import dig, merge
+from pulumi_ray.core.quantity import amount
 from tests.support import container, documents, imported
 
 IMAGE = "rayproject/ray:2.55.1"

@@ -7,7 +7,7 @@ rendered. It leaves out Redis, Volcano's annotations and the probes, which are a
 import math
 from copy import deepcopy
 
-from pulumi_ray.quantity import amount
+from pulumi_ray.core.quantity import amount
 
 TOKEN = "a-token-for-tests"
 JOB_ID = "submitted-once"

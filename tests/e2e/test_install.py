@@ -80,7 +80,7 @@ def deployed(sandbox, example, config, virtualenv):
     stack.up()
     package = Path(stack.outputs()["imported"]).parent
     assert package.resolve().is_relative_to(virtualenv.resolve())
-    assert {"py.typed", "remote/agent.py", "remote/boot.sh"} <= files(package)
+    assert {"py.typed", "remote/head/agent.py", "remote/head/boot.sh"} <= files(package)
     assert files(package / "remote") == files(PACKAGE / "remote")
     return stack
 

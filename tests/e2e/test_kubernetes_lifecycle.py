@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pulumi_ray.data import without_nulls
-from pulumi_ray.render.workloads import workload
+from pulumi_ray.core.data import without_nulls
+from pulumi_ray.render.kubernetes.workloads import workload
 from sandbox.processes import wait_until
 from tests.e2e.conftest import sandbox_or_skip
 from tests.support import DATA, changed, piped, settings_of, spec_of

@@ -3,8 +3,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pulumi_ray.data import override
-from pulumi_ray.kubernetes.queue_tree import crowded, edited, losses
+from pulumi_ray.core.data import override
+from pulumi_ray.resources.kubernetes.queue_tree import crowded, edited, losses
 from sandbox.kubernetes.queue_webhook import denials
 
 PARENTS = {"top": "root", "left": "top", "right": "top", "a": "left", "b": "left"}

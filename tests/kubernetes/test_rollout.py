@@ -6,9 +6,9 @@ from unittest.mock import Mock
 import pulumi
 import pytest
 
-from pulumi_ray.inputs import late
-from pulumi_ray.kubernetes.live import Unanswered
-from pulumi_ray.kubernetes.rollout import Rollout
+from pulumi_ray.resources.inputs import as_placeholder
+from pulumi_ray.resources.kubernetes.live import Unanswered
+from pulumi_ray.resources.kubernetes.rollout import Rollout
 
 
 async def prepared(spec):
@@ -43,5 +43,7 @@ def test_with_no_answer_a_spelling_replaces_nothing_and_that_is_said(warn):
 
 
 def test_a_cause_quotes_no_secret():
-    rollout, _ = run(lambda: {"entrypoint": late("entrypoint", pulumi.Output.secret("hush"))})
+    rollout, _ = run(
+        lambda: {"entrypoint": as_placeholder("entrypoint", pulumi.Output.secret("hush"))}
+    )
     assert rollout.shown("cannot run hush") == "cannot run [secret]"

@@ -6,7 +6,7 @@ import boto3
 import pytest
 from moto import mock_aws
 
-from pulumi_ray.remote import lifecycle
+from pulumi_ray.remote.lifecycle import lifecycle
 
 
 class Context:

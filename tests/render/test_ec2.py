@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pulumi_ray.render.subnets import zone_cidrs
-from pulumi_ray.spec.network import MOST_ZONES
+from pulumi_ray.render.ec2.subnets import zone_cidrs
+from pulumi_ray.spec.ec2.network import MOST_ZONES
 from tests.support import EXAMPLE, KNOWN, documents, example, render, written_files
 
 TRAIN = "ec2.clusters.train"

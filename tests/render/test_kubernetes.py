@@ -3,8 +3,8 @@
 import pytest
 import yaml
 
-from pulumi_ray.data import dig, merge
-from pulumi_ray.render.platform import with_readiness
+from pulumi_ray.core.data import dig, merge
+from pulumi_ray.render.kubernetes.platform import with_readiness
 from tests.support import CUSTOM_PORTS, container, documents, problems
 
 APPLICATION = {"serve_config": {"applications": [{"import_path": "main:app"}]}}

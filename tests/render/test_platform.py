@@ -2,9 +2,9 @@
 
 import pytest
 
-from pulumi_ray.render import platform
-from pulumi_ray.render.access import cluster_flags
-from pulumi_ray.spec.platform import VolcanoSpec
+from pulumi_ray.render.kubernetes import platform
+from pulumi_ray.render.kubernetes.kubeconfig import cluster_flags
+from pulumi_ray.spec.kubernetes.platform import VolcanoSpec
 from tests.support import changed, problems
 
 JOB = {"ray_version": "2.61.0", "kubernetes": {"jobs": {"j": {"entrypoint": "true"}}}}

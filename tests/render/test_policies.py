@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from pulumi_ray.render import policies
-from pulumi_ray.render.cluster_yaml import cluster_config
+from pulumi_ray.render.ec2 import policies
+from pulumi_ray.render.ec2.cluster_yaml import cluster_config
 from sandbox.iam import Call, Unsupported, denials, launch, tag, terminate
 from tests.support import KNOWN, example, spec_of
 

@@ -5,10 +5,11 @@ import re
 import pytest
 import yaml
 
-from pulumi_ray.render.access import ec2_access, kubernetes_access
-from pulumi_ray.render.firewall import ec2_openings
-from pulumi_ray.spec.listeners import LISTENERS
+from pulumi_ray.render.ec2.access import ec2_access
+from pulumi_ray.render.ec2.firewall import ec2_openings
+from pulumi_ray.render.kubernetes.access import kubernetes_access
 from pulumi_ray.spec.ports import Ports
+from pulumi_ray.upstream.listeners import LISTENERS
 from tests.support import container, documents, example, render, spec_of, written_files
 
 # The expected wiring, from Ray's and KubeRay's documentation: flag or variable, container port.

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pulumi_ray.data import dig
-from pulumi_ray.placeholders import Unknown, fill, placeholder
-from pulumi_ray.quantity import amount, canonical
-from pulumi_ray.render import updates
-from pulumi_ray.render.spelling import as_stored
-from pulumi_ray.render.workloads import workload
+from pulumi_ray.core.data import dig
+from pulumi_ray.core.placeholders import Unknown, fill, placeholder
+from pulumi_ray.core.quantity import amount, canonical
+from pulumi_ray.render.kubernetes import updates
+from pulumi_ray.render.kubernetes.spelling import as_stored
+from pulumi_ray.render.kubernetes.workloads import workload
 from tests.support import DATA, changed, container, documents, settings_of, spec_of
 
 RUNS_AGAIN = settings_of(DATA / "inputs/stack-job-runs-again.yaml")
@@ -69,7 +69,7 @@ def written(settings, changes=()):
     return workload(name, spec, kubernetes.platform)
 
 
-@pytest.mark.parametrize("stored", [dict, updates.settled], ids=["as typed", "respelt"])
+@pytest.mark.parametrize("stored", [dict, updates.as_deployed], ids=["as typed", "respelt"])
 def test_only_an_unchanged_value_is_ignored(stored):
     live = stored(written(RUNS_AGAIN))
     ignored = set(updates.same_but_for_spelling(written(RUNS_AGAIN), live))
@@ -89,8 +89,8 @@ def test_only_another_kind_of_load_balancer_replaces_a_service():
     plain = written(settings)
     secured = written(settings, {"kubernetes.services.s.manifest.spec": annotated})
     public = written(settings, {"kubernetes.services.s.expose": "public"})
-    assert not updates.replaces(updates.settled(plain), updates.settled(secured))
-    assert updates.replaces(updates.settled(plain), updates.settled(public))
+    assert not updates.replaces(updates.as_deployed(plain), updates.as_deployed(secured))
+    assert updates.replaces(updates.as_deployed(plain), updates.as_deployed(public))
 
     # Release 0.1.0 put every annotation into the mark.
     assert CERTIFICATE in dig(secured, "metadata", "annotations", updates.UNWATCHED)

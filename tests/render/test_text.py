@@ -9,9 +9,9 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pulumi_ray import yamlfile
-from pulumi_ray.placeholders import Unknown, fill
-from pulumi_ray.yamltext import to_yaml
+from pulumi_ray.core import yaml_reader
+from pulumi_ray.core.placeholders import Unknown, fill
+from pulumi_ray.core.yaml_writer import to_yaml
 from tests.support import KNOWN, container, documents, example, expanded, render, written_files
 
 NASTY = [
@@ -35,7 +35,7 @@ def bash(script):
 def test_yaml_round_trip(text):
     data = {"key": text, "nested": [{text: text}]}
     assert yaml.safe_load(to_yaml(data)) == data
-    assert yamlfile.load(to_yaml(data).encode()) == [data]
+    assert yaml_reader.load(to_yaml(data).encode()) == [data]
 
 
 @given(command=TEXT, value=TEXT)

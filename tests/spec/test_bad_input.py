@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pulumi_ray.placeholders import Unknown
+from pulumi_ray.core.placeholders import Unknown
 from tests.support import example, problems, spec_of
 
 TRAIN, SHARED = "ec2.clusters.train", "kubernetes.clusters.shared"

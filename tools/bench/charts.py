@@ -4,7 +4,7 @@ import statistics
 import time
 from collections.abc import Iterator
 
-from pulumi_ray import versions
+from pulumi_ray.upstream import versions
 from sandbox import Sandbox, Stack, Unavailable
 from sandbox.supplied import Supplied
 from tools.bench import Ratio

@@ -1,44 +1,25 @@
 """Rules over cluster YAML and manifests: users' own files and what is rendered here alike."""
 
+import importlib
+import pkgutil
 from collections.abc import Collection, Iterable
 
-# Importing a module registers its rules.
-from pulumi_ray.check import (  # noqa: F401
-    autoscaler,
-    cluster_spec,
-    job_spec,
-    launcher_aws,
-    launcher_keys,
-    launcher_start,
-    pods,
-    ports,
-    probes,
-    queues,
-    serve,
-    service_spec,
-    starts,
-    volcano,
-)
-from pulumi_ray.check.kinds import Manifest
-from pulumi_ray.check.launcher import Launcher
-from pulumi_ray.check.manifest import Surroundings, Workload, is_queue, view
-from pulumi_ray.check.part import Part
-from pulumi_ray.check.rules import RULES, apply
-from pulumi_ray.data import Json
-from pulumi_ray.problems import Problem, suggestion
+from pulumi_ray.check import rules
+from pulumi_ray.check.registry import RULES, apply
+from pulumi_ray.core.data import Json
+from pulumi_ray.core.problems import Problem, suggestion
+from pulumi_ray.documents.launcher import Launcher
+from pulumi_ray.documents.manifest import Manifest, Surroundings, Workload, view
+from pulumi_ray.documents.part import Part
 
-
-def surroundings(
-    documents: Iterable[Json], kuberay: str, gangs: bool | None = None
-) -> Surroundings:
-    found = (Part(document) for document in documents if is_queue(document))
-    return Surroundings(kuberay, {each.at("metadata", "name").text: each for each in found}, gangs)
+for _module in pkgutil.walk_packages(rules.__path__, f"{rules.__name__}."):
+    importlib.import_module(_module.name)
 
 
 def check_manifest(
-    document: Json, around: Surroundings, ignore: Collection[str] = ()
+    document: Json, surroundings: Surroundings, ignore: Collection[str] = ()
 ) -> list[Problem]:
-    subject = view(document, around)
+    subject = view(document, surroundings)
     groups = subject.groups if isinstance(subject, Workload) else []
     return apply([Manifest(Part(document)), subject, *(group.start for group in groups)], ignore)
 

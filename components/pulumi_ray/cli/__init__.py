@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pulumi_ray.cli.files import UNUSABLE, Unusable
-from pulumi_ray.versions import DEFAULT_KUBERAY
+from pulumi_ray.upstream.versions import DEFAULT_KUBERAY
 
 
 def _version(text: str) -> str:

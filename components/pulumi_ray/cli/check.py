@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from pulumi_ray import check
-from pulumi_ray.check.launcher import is_launcher
-from pulumi_ray.check.manifest import Surroundings
 from pulumi_ray.cli import files
 from pulumi_ray.cli.files import Finding, Unusable
-from pulumi_ray.problems import counted
+from pulumi_ray.core.problems import counted
+from pulumi_ray.documents.launcher import is_launcher
+from pulumi_ray.documents.manifest import Surroundings, surroundings_in
 
 _SUFFIXES = (".yaml", ".yml")
 
@@ -36,12 +36,12 @@ def run(arguments: argparse.Namespace) -> int:
 
     # A workload may well be in one file and its queue in another.
     everything = (each for objects in documents.values() for each in objects)
-    around = check.surroundings(everything, arguments.kuberay)
-    findings, shared = [*unusable], dict(around.queues)
+    surroundings = surroundings_in(everything, arguments.kuberay)
+    findings, shared = [*unusable], dict(surroundings.queues)
     for file, objects in documents.items():
         # Files for several clusters may each have a queue of the same name.
-        own = dict(check.surroundings(objects, arguments.kuberay).queues)
-        near = replace(around, queues=ChainMap(own, shared))
+        own = dict(surroundings_in(objects, arguments.kuberay).queues)
+        near = replace(surroundings, queues=ChainMap(own, shared))
         findings += (f for f in judge(file, objects, near) if f.rule not in arguments.ignore)
     if arguments.format == "json":
         print(json.dumps([finding._asdict() for finding in findings], indent=2))
@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     return files.UNUSABLE if unusable else files.status_of(findings)
 
 
-def judge(file: str, objects: list[Any], around: Surroundings) -> list[Finding]:
+def judge(file: str, objects: list[Any], surroundings: Surroundings) -> list[Finding]:
     findings = []
     for document in objects:
         if key := files.settings_key(document):
@@ -64,7 +64,7 @@ def judge(file: str, objects: list[Any], around: Surroundings) -> list[Finding]:
         elif is_launcher(document):
             findings += [files.located(file, document, p) for p in check.check_launcher(document)]
         else:
-            problems = check.check_manifest(document, around)
+            problems = check.check_manifest(document, surroundings)
             findings += [files.located(file, document, problem) for problem in problems]
     return sorted(findings, key=lambda finding: finding.line or 0)
 

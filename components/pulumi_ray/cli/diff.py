@@ -3,10 +3,10 @@
 import argparse
 import json
 
-from pulumi_ray.check.part import NOTHING, Part
 from pulumi_ray.cli import files
 from pulumi_ray.diff.preview import Preview
 from pulumi_ray.diff.report import blocked_by, report
+from pulumi_ray.documents.part import NOTHING, Part
 
 _MOST_BYTES = 256 * 2**20
 _FIX = "Give it all that `pulumi preview --json` prints on standard output."

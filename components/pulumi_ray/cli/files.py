@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pulumi_ray import yamlfile
-from pulumi_ray.data import dig
-from pulumi_ray.problems import Problem, Severity, dotted
+from pulumi_ray.core import yaml_reader
+from pulumi_ray.core.data import dig
+from pulumi_ray.core.problems import Problem, Severity, dotted
 from pulumi_ray.spec import CONFIG_KEY
 
 FINE, ERRORS, UNUSABLE = 0, 1, 2
@@ -37,7 +37,7 @@ class Unusable(Exception):
 
 def located(file: str, document: object, problem: Problem, *prefix: str) -> Finding:
     """The finding for a problem whose path starts at `prefix` in the document."""
-    line = yamlfile.line_of(document, (*prefix, *problem.path))
+    line = yaml_reader.line_of(document, (*prefix, *problem.path))
     message = f"{dotted(problem.path)}: {problem.message}" if problem.path else problem.message
     return Finding(file, line, problem.severity, problem.rule, message, problem.fix)
 
@@ -46,7 +46,7 @@ def status_of(findings: Iterable[Finding]) -> int:
     return ERRORS if any(each.severity == "error" for each in findings) else FINE
 
 
-def read(file: str, most_bytes: int = yamlfile.MOST_BYTES) -> bytes:
+def read(file: str, most_bytes: int = yaml_reader.MOST_BYTES) -> bytes:
     """Up to one byte more than the limit, so that an endless input ends."""
     try:
         if file == STDIN:
@@ -59,8 +59,8 @@ def read(file: str, most_bytes: int = yamlfile.MOST_BYTES) -> bytes:
 
 def documents(file: str) -> list[Any]:
     try:
-        return yamlfile.load(read(file))
-    except yamlfile.Unreadable as error:
+        return yaml_reader.load(read(file))
+    except yaml_reader.Unreadable as error:
         raise Unusable(file, error.message, error.fix, error.line) from None
 
 

@@ -5,8 +5,8 @@ import sys
 from dataclasses import replace
 
 from pulumi_ray.cli import files, stack_file
-from pulumi_ray.data import dig
-from pulumi_ray.render.deployed import Deployed
+from pulumi_ray.core.data import dig
+from pulumi_ray.render.ec2.deployed import Deployed
 from pulumi_ray.render.environment import rendered_files
 from pulumi_ray.spec.environment import NO_ENVIRONMENT
 

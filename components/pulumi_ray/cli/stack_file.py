@@ -1,7 +1,7 @@
 """Stack files, read as Pulumi would hand them to the program."""
 
 from pulumi_ray.cli.files import Finding, located
-from pulumi_ray.data import dig
+from pulumi_ray.core.data import dig
 from pulumi_ray.review import environment_problems, load
 from pulumi_ray.spec.environment import SECURE_VALUE, EnvironmentSpec
 

@@ -5,9 +5,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from pulumi_ray import versions
-from pulumi_ray.data import Json
-from pulumi_ray.problems import SETTING, Path, Problem
+from pulumi_ray.core.data import Json
+from pulumi_ray.core.problems import SETTING, Path, Problem
+from pulumi_ray.upstream import versions
 
 
 class Note(NamedTuple):

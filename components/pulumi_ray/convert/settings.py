@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
-from pulumi_ray.data import NAME_KEYS, Json, by_name, dig, present
-from pulumi_ray.problems import SETTING, Path, Problem, errors
+from pulumi_ray.core.data import NAME_KEYS, Json, by_name, dig, present
+from pulumi_ray.core.problems import SETTING, Path, Problem, errors
 from pulumi_ray.spec.base import Spec
 from pulumi_ray.spec.parse import parse
 
 _SAME = object()
 
 
-def residual(rendered: Json, wanted: Json, deletes: Callable[[Path], bool]) -> Json:
+def override_between(rendered: Json, wanted: Json, deletes: Callable[[Path], bool]) -> Json:
     """The override that makes `rendered` say all that `wanted` does.
 
     What only `rendered` says stays, but for the keys that `deletes` picks.
@@ -36,17 +36,19 @@ def residual(rendered: Json, wanted: Json, deletes: Callable[[Path], bool]) -> J
     return {} if override is _SAME else dict(override)
 
 
-def unlike(settings: Mapping[str, object], usual: Mapping[str, object]) -> Json:
+def differing_from(settings: Mapping[str, object], usual: Mapping[str, object]) -> Json:
     return {key: item for key, item in settings.items() if item != usual.get(key)}
 
 
-def said(model: type[Spec], /, **settings: object) -> Json:
+def non_default(model: type[Spec], /, **settings: object) -> Json:
     """The settings that are neither missing nor the model's defaults."""
     defaults = {key: field.default for key, field in model.model_fields.items()}
-    return {key: item for key, item in unlike(settings, defaults).items() if item is not None}
+    return {
+        key: item for key, item in differing_from(settings, defaults).items() if item is not None
+    }
 
 
-def weed(model: type[Spec], settings: Json) -> list[Problem]:
+def drop_invalid(model: type[Spec], settings: Json) -> list[Problem]:
     """Remove each value that its field does not take, and say why."""
     removed = []
     for problem in errors(parse(model, settings)[1]):
@@ -66,7 +68,7 @@ def common_entries(mappings: Sequence[Json]) -> Json:
     return {key: item for key, item in first.items() if all(dig(o, key) == item for o in others)}
 
 
-def hoist(children: Sequence[Json], keys: Iterable[str]) -> Json:
+def hoist_common(children: Sequence[Json], keys: Iterable[str]) -> Json:
     """Take out of the children what they all say, for their parent to hand down."""
     shared = {}
     for key in keys:
@@ -79,7 +81,7 @@ def hoist(children: Sequence[Json], keys: Iterable[str]) -> Json:
         # A template's lists merge by name, so only a whole one can move.
         elif key != "pod_template" and isinstance(first, dict):
             shared |= present({key: (common := common_entries(values))})
-            _replace(children, key, [unlike(value, common) for value in values])
+            _replace(children, key, [differing_from(value, common) for value in values])
     return shared
 
 

@@ -5,11 +5,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import asdict
 from typing import NamedTuple
 
-from pulumi_ray.check.ray_start import Start
 from pulumi_ray.convert.notes import Notes
-from pulumi_ray.convert.settings import unlike
-from pulumi_ray.data import Json
-from pulumi_ray.spec.listeners import (
+from pulumi_ray.convert.settings import differing_from
+from pulumi_ray.core.data import Json
+from pulumi_ray.documents.ray_start import Start
+from pulumi_ray.spec.ports import Ports
+from pulumi_ray.upstream.listeners import (
     CLUSTER_WIDE,
     DEFAULT_PORTS,
     PORT_FLAGS,
@@ -17,7 +18,6 @@ from pulumi_ray.spec.listeners import (
     Span,
     free_port,
 )
-from pulumi_ray.spec.ports import Ports
 
 
 class ClusterPorts(NamedTuple):
@@ -45,9 +45,9 @@ def cluster_ports(
     wide = {name: of_head[name] for name in CLUSTER_WIDE}
     reserved = {*taken, *RESERVED_ON_WORKERS} - {port.number for port in head.ports.values()}
     return ClusterPorts(
-        unlike(of_head, Ports().model_dump()),
+        differing_from(of_head, Ports().model_dump()),
         {
-            name: unlike(
+            name: differing_from(
                 _pinned(each, wide, of_head, reserved, [_worker_range(each)], notes), of_head
             )
             for name, each in workers.items()

@@ -5,16 +5,16 @@ import re
 from collections.abc import Iterator
 from fractions import Fraction
 
-from pulumi_ray.check import gang
-from pulumi_ray.check.launcher import Launcher
-from pulumi_ray.check.part import Part
-from pulumi_ray.data import differences
+from pulumi_ray.core.data import differences
+from pulumi_ray.core.problems import dotted
+from pulumi_ray.core.quantity import show
 from pulumi_ray.diff import clusters
 from pulumi_ray.diff.markdown import code
 from pulumi_ray.diff.preview import Preview, is_hidden
-from pulumi_ray.problems import dotted
-from pulumi_ray.quantity import show
-from pulumi_ray.render.pods import GPU
+from pulumi_ray.documents import gang
+from pulumi_ray.documents.launcher import Launcher
+from pulumi_ray.documents.part import Part
+from pulumi_ray.upstream.names import GPU
 
 Size = dict[str, Fraction | int]
 _SIZING = re.compile(

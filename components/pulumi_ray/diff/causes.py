@@ -8,17 +8,18 @@ import copy
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from pulumi_ray.data import Json, differences, dig
+from pulumi_ray.core.data import Json, differences, dig
+from pulumi_ray.core.problems import Path
 from pulumi_ray.diff.preview import Step
-from pulumi_ray.problems import Path
-from pulumi_ray.render import updates
-from pulumi_ray.render.cluster_yaml import cluster_config
-from pulumi_ray.render.deployed import Deployed
-from pulumi_ray.render.workloads import workload
-from pulumi_ray.spec.ec2 import Ec2ClusterSpec
+from pulumi_ray.remote.head.metadata import metadata_of
+from pulumi_ray.render.ec2.cluster_yaml import cluster_config
+from pulumi_ray.render.ec2.deployed import Deployed
+from pulumi_ray.render.kubernetes import updates
+from pulumi_ray.render.kubernetes.workloads import workload
+from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec
+from pulumi_ray.spec.kubernetes.platform import Platform
+from pulumi_ray.spec.kubernetes.workloads import WORKLOADS
 from pulumi_ray.spec.parse import parse
-from pulumi_ray.spec.platform import Platform
-from pulumi_ray.spec.workloads import WORKLOADS
 
 
 class Cause(NamedTuple):
@@ -39,12 +40,11 @@ def causes(component: Step) -> Iterator[Cause]:
 
 def _judge(kind: str, old: Json) -> Callable[[Json], bool]:
     def boot_settings(settings: Json) -> object:
-        return cluster_config(parse(Ec2ClusterSpec, settings)[0], Deployed())["metadata"][
-            "boot_settings"
-        ]
+        config = cluster_config(parse(Ec2ClusterSpec, settings)[0], Deployed())
+        return metadata_of(config)["boot_settings"]
 
     def manifest(settings: Json) -> Json:
-        return updates.settled(workload("any", parse(WORKLOADS[kind], settings)[0], Platform()))
+        return updates.as_deployed(workload("any", parse(WORKLOADS[kind], settings)[0], Platform()))
 
     if kind in WORKLOADS:
         before = manifest(old)

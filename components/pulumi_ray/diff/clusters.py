@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-from pulumi_ray import versions, yamlfile
-from pulumi_ray.check.manifest import CLUSTER_SPEC, Surroundings, Workload
-from pulumi_ray.check.part import NOTHING, Part
+from pulumi_ray.core import yaml_reader
 from pulumi_ray.diff.markdown import code
 from pulumi_ray.diff.preview import Preview, Step, is_hidden, name_in
-from pulumi_ray.render.user_data import CLUSTER_YAML
+from pulumi_ray.documents.manifest import CLUSTER_SPEC, Surroundings, Workload
+from pulumi_ray.documents.part import NOTHING, Part
+from pulumi_ray.render.ec2.user_data import CLUSTER_YAML
+from pulumi_ray.upstream import versions
 
 ANY_WORKLOAD = "|".join(CLUSTER_SPEC)
 
@@ -61,7 +62,7 @@ def _both(step: Step | None, key: str) -> tuple[str, str]:
 def parsed(text: str) -> Part:
     try:
         return Part(text).parsed()
-    except yamlfile.Unreadable:
+    except yaml_reader.Unreadable:
         return NOTHING
 
 

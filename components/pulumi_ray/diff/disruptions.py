@@ -4,13 +4,13 @@ import json
 from collections.abc import Iterator
 from itertools import islice
 
-from pulumi_ray.check.part import Part
+from pulumi_ray.core.problems import dotted
 from pulumi_ray.diff import clusters
 from pulumi_ray.diff.causes import Cause, causes
 from pulumi_ray.diff.markdown import code, some_of
 from pulumi_ray.diff.preview import SECRET, UNKNOWN, Preview, Step
-from pulumi_ray.problems import dotted
-from pulumi_ray.render import updates
+from pulumi_ray.documents.part import Part
+from pulumi_ray.render.kubernetes import updates
 
 _MOST_CAUSES = 5
 _ORDER = ("Deleted", "Replaced", "Runs again", "Restarted", "Reloaded")

@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pulumi_ray.check.part import NOTHING, Part
 from pulumi_ray.diff import clusters
 from pulumi_ray.diff.markdown import code, some_of
 from pulumi_ray.diff.preview import SECRET, UNKNOWN, Preview, Step, name_in
-from pulumi_ray.render import labels
-from pulumi_ray.render.exposure import PEER_NAMESPACE
-from pulumi_ray.spec.listeners import LISTENERS
+from pulumi_ray.documents.part import NOTHING, Part
+from pulumi_ray.render.kubernetes import labels
+from pulumi_ray.render.kubernetes.exposure import PEER_NAMESPACE
 from pulumi_ray.spec.parse import parse
 from pulumi_ray.spec.ports import Ports
+from pulumi_ray.upstream.listeners import LISTENERS
 
 EVERYONE = "**everyone**"
 _EVERY_PORT, _HIDDEN_PORTS = "every port", "the ports in `allow`"

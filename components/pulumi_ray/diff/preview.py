@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from pulumi_ray.check.part import Part
-from pulumi_ray.render.labels import INSTALLATION
+from pulumi_ray.documents.part import Part
+from pulumi_ray.render.kubernetes.labels import INSTALLATION
 
 OPS = ("delete", "replace", "update", "create", "import")
 UNKNOWN, SECRET = "(known after up)", "[secret]"

@@ -5,15 +5,15 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from itertools import accumulate
 
-from pulumi_ray.check.part import Part
+from pulumi_ray.core.problems import listed
+from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.diff import clusters, markdown
 from pulumi_ray.diff.capacity import capacity_changes
 from pulumi_ray.diff.disruptions import disruptions
 from pulumi_ray.diff.markdown import MOST_BYTES, code, size
 from pulumi_ray.diff.ports import port_changes
 from pulumi_ray.diff.preview import OPS, Preview
-from pulumi_ray.problems import listed
-from pulumi_ray.yamltext import to_yaml
+from pulumi_ray.documents.part import Part
 
 _SECTION_BYTES = 12_000
 _SMALLEST_FOLD = 3_000

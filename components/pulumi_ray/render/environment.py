@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from pulumi_ray.data import Json
-from pulumi_ray.render import platform
-from pulumi_ray.render.cluster_yaml import cluster_config, cluster_yaml
-from pulumi_ray.render.deployed import Deployed
-from pulumi_ray.render.exposure import network_policies
-from pulumi_ray.render.monitor import pod_monitors
-from pulumi_ray.render.spelling import as_stored
-from pulumi_ray.render.updates import settled
-from pulumi_ray.render.user_data import user_data
-from pulumi_ray.render.workloads import workload
-from pulumi_ray.spec.environment import EnvironmentSpec, KubernetesSpec
-from pulumi_ray.yamltext import to_yaml
+from pulumi_ray.core.data import Json
+from pulumi_ray.core.yaml_writer import to_yaml
+from pulumi_ray.render.ec2.cluster_yaml import cluster_config, cluster_yaml
+from pulumi_ray.render.ec2.deployed import Deployed
+from pulumi_ray.render.ec2.user_data import user_data
+from pulumi_ray.render.kubernetes import platform
+from pulumi_ray.render.kubernetes.exposure import network_policies
+from pulumi_ray.render.kubernetes.monitor import pod_monitors
+from pulumi_ray.render.kubernetes.spelling import as_stored
+from pulumi_ray.render.kubernetes.updates import as_deployed
+from pulumi_ray.render.kubernetes.workloads import workload
+from pulumi_ray.spec.environment import EnvironmentSpec
+from pulumi_ray.spec.kubernetes.section import KubernetesSpec
 
 
 def rendered_files(spec: EnvironmentSpec, deployed: Deployed) -> dict[str, str]:
@@ -37,6 +38,6 @@ def manifests(spec: KubernetesSpec) -> Iterator[Json]:
         if not queue.existing:
             yield as_stored(platform.queue(name, queue))
     for _, name, each in spec.workloads():
-        yield settled(workload(name, each, spec.platform))
+        yield as_deployed(workload(name, each, spec.platform))
         yield from network_policies(name, each, spec.operator)
         yield from pod_monitors(name, each, spec.operator.version)

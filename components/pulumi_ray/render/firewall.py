@@ -3,13 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from pulumi_ray.spec.allow import NAMESPACE, Allow
-from pulumi_ray.spec.listeners import LISTENERS, Role
+from pulumi_ray.spec.allow import Allow
 from pulumi_ray.spec.ports import Ports
-
-SSH = (22, 22)
-# Linux's ephemeral range, from which NCCL, Gloo and PyTorch take the ports that they listen on.
-COLLECTIVES = (32768, 60999)
+from pulumi_ray.upstream.listeners import LISTENERS, Role
 
 
 class Opening(NamedTuple):
@@ -38,19 +34,3 @@ def openings(
                 yield Opening("head", port, head.span(port), source)
             for span in () if listener.head_only else spans:
                 yield Opening("workers", port, span, source, span != ports.span(port))
-
-
-def ec2_openings(
-    ports: Ports, head: Ports, workers: Mapping[str, Ports], allow: Allow
-) -> list[Opening]:
-    wanted = [
-        *(each for each in openings(ports, head, workers, allow) if not names_namespace(each)),
-        Opening("workers", "ssh", SSH, "head"),
-        Opening("workers", "collectives", COLLECTIVES, "workers"),
-    ]
-    # AWS refuses a rule that differs from another only in its description.
-    return list({(each.target, each.span, each.source): each for each in wanted}.values())
-
-
-def names_namespace(opening: Opening) -> bool:
-    return opening.source.startswith(NAMESPACE)

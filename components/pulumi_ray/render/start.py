@@ -3,9 +3,9 @@
 import shlex
 from collections.abc import Mapping
 
-from pulumi_ray.spec.flags import VALUED_BOOLEANS
-from pulumi_ray.spec.listeners import LISTENERS, WORKER_RANGE_FLAGS, Role
 from pulumi_ray.spec.ports import Ports
+from pulumi_ray.upstream.flags import VALUED_BOOLEANS
+from pulumi_ray.upstream.listeners import LISTENERS, WORKER_RANGE_FLAGS, Role
 
 
 def flags(ports: Ports, role: Role) -> dict[str, str]:

@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Literal
 
-from pulumi_ray.placeholders import Late
-from pulumi_ray.problems import Problem, listed, nearest
+from pulumi_ray.core.placeholders import Late
+from pulumi_ray.core.problems import Problem, listed, nearest
 from pulumi_ray.spec.base import Invalid
-from pulumi_ray.spec.listeners import LISTENERS
-from pulumi_ray.spec.types import DNS_LABEL, INPUT, cidr, describe, parsed_by
+from pulumi_ray.spec.types import INPUT, cidr, describe, parsed_by
+from pulumi_ray.upstream.listeners import LISTENERS
+from pulumi_ray.upstream.names import DNS_LABEL
 
 SourceKind = Literal["ipv4", "ipv6", "security_group", "prefix_list", "namespace"]
 NAMESPACE = "namespace:"
@@ -51,7 +52,7 @@ PortName = Annotated[str, parsed_by(_port_name, Literal[tuple(LISTENERS)])]
 Allow = dict[PortName, list[Annotated[str, parsed_by(source), INPUT]]]
 
 
-def everyone(sources: Iterable[str]) -> str | None:
+def whole_internet(sources: Iterable[str]) -> str | None:
     """0.0.0.0/0 or ::/0, if the sources add up to it, even in parts."""
     known = [each for each in sources if not isinstance(each, Late)]
     v4 = [ipaddress.IPv4Network(each) for each in known if kind_of(each) == "ipv4"]
@@ -62,7 +63,7 @@ def everyone(sources: Iterable[str]) -> str | None:
 
 def exposure_problems(allow: Allow, allow_public: Iterable[str]) -> Iterator[Problem]:
     for port, sources in allow.items():
-        if port not in allow_public and (whole := everyone(sources)):
+        if port not in allow_public and (whole := whole_internet(sources)):
             yield Problem(
                 ("allow", port),
                 f"{whole} opens the {port} port to everyone, and whoever reaches a Ray port may "

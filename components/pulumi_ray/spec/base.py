@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
-from pulumi_ray.problems import Problem
+from pulumi_ray.core.problems import Problem
 
 
 class Spec(BaseModel):

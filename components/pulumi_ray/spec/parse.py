@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from pulumi_ray.data import Json, dig, merge
-from pulumi_ray.placeholders import Unknown
-from pulumi_ray.problems import SETTING, Path, Problem, listed, nearest
+from pulumi_ray.core.data import Json, dig, merge
+from pulumi_ray.core.placeholders import Unknown
+from pulumi_ray.core.problems import SETTING, Path, Problem, listed, nearest
 from pulumi_ray.spec.base import Invalid, Spec
 from pulumi_ray.spec.types import describe
 
@@ -127,16 +127,16 @@ def _fits(model: type[Spec], key: str | None, value: object) -> bool:
     return True
 
 
-def _inherit(model: type[Spec], settings: Any, around: Json) -> Any:
+def _inherit(model: type[Spec], settings: Any, enclosing: Json) -> Any:
     if not isinstance(settings, dict):
         return settings
-    inherited = {key: around[key] for key in model.inherits if key in around}
+    inherited = {key: enclosing[key] for key in model.inherits if key in enclosing}
     settings = merge(inherited, settings)
     for key, (child, several) in nested(model).items():
         if child.inherits and not several and model.model_fields[key].default is not None:
             settings.setdefault(key, {})
     for child, holder, key, _ in _children(model, settings):
-        holder[key] = _inherit(child, holder[key], {**around, **settings})
+        holder[key] = _inherit(child, holder[key], {**enclosing, **settings})
     return settings
 
 

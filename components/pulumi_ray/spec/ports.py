@@ -5,9 +5,10 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from pulumi_ray.problems import Problem
+from pulumi_ray.core.problems import Problem
 from pulumi_ray.spec.base import Invalid, Spec
-from pulumi_ray.spec.listeners import (
+from pulumi_ray.spec.types import Whole
+from pulumi_ray.upstream.listeners import (
     DEFAULT_PORTS,
     LISTENERS,
     RESERVED_ON_WORKERS,
@@ -15,7 +16,6 @@ from pulumi_ray.spec.listeners import (
     Span,
     collisions,
 )
-from pulumi_ray.spec.types import Whole
 
 
 def _unprivileged(port: int) -> int:

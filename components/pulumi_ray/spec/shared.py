@@ -6,12 +6,9 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
-from pulumi_ray import versions
-from pulumi_ray.problems import Problem
+from pulumi_ray.core.problems import Problem
 from pulumi_ray.spec.allow import Allow, PortName, exposure_problems
 from pulumi_ray.spec.base import Invalid, Spec
-from pulumi_ray.spec.listeners import CLUSTER_WIDE, LISTENERS, WORKER_RANGE_FLAGS
-from pulumi_ray.spec.names import LABEL_KEY, LABEL_VALUE
 from pulumi_ray.spec.ports import Ports
 from pulumi_ray.spec.types import (
     Count,
@@ -25,6 +22,9 @@ from pulumi_ray.spec.types import (
     VariableName,
     shaped,
 )
+from pulumi_ray.upstream import versions
+from pulumi_ray.upstream.listeners import CLUSTER_WIDE, LISTENERS, WORKER_RANGE_FLAGS
+from pulumi_ray.upstream.names import LABEL_KEY, LABEL_VALUE
 
 _LABEL_FIX = "Use up to 63 letters, digits, dashes, dots and underscores, as text."
 Labels = dict[

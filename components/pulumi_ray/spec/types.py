@@ -8,10 +8,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
-from pulumi_ray import versions
-from pulumi_ray.placeholders import Late, LateItems, Unknown, placeholder
-from pulumi_ray.quantity import amount
+from pulumi_ray.core.placeholders import Late, LateItems, Unknown, placeholder
 from pulumi_ray.spec.base import Invalid
+from pulumi_ray.upstream import versions
 
 
 class _Input(BeforeValidator):
@@ -76,12 +75,7 @@ def shaped(pattern: str, what: str, fix: str) -> PlainValidator:
     return parsed_by(parse)
 
 
-def aws_id(prefix: str, what: str) -> PlainValidator:
-    example = f"{prefix}-0123456789abcdef0"
-    return shaped(f"{prefix}-[0-9a-f]+", f"the id of {what}", f"Write it like {example}.")
-
-
-def _version(supported: versions.Supported, pattern: str, example: str) -> PlainValidator:
+def version_of(supported: versions.Supported, pattern: str, example: str) -> PlainValidator:
     def parse(value: object) -> str:
         if isinstance(value, float):
             raise Invalid(
@@ -101,31 +95,6 @@ def _version(supported: versions.Supported, pattern: str, example: str) -> Plain
         return value
 
     return parsed_by(parse)
-
-
-def _quantity(value: object) -> str:
-    size = amount(value)
-    if size is None or size < 0:
-        raise Invalid(
-            f"{describe(value)} is not a quantity of zero or more.",
-            "Write a number with an optional suffix, such as 2, 500m, 512Mi or 8Gi.",
-        )
-    return str(value)
-
-
-def _cpu(value: object) -> str:
-    size = amount(_quantity(value)) or 0
-    if size * 1000 % 1 or size >= 2**20:
-        raise Invalid(f"{value} is not a number of CPUs.", "Write it like 4, 0.5 or 500m.")
-    return str(value)
-
-
-def _memory(value: object) -> str:
-    if 0 < (size := amount(_quantity(value)) or 0) < 2**20:
-        raise Invalid(
-            f"{value} means {float(size):g} bytes.", "Give it a unit, such as 512Mi or 8Gi."
-        )
-    return str(value)
 
 
 def cidr(value: object) -> str:
@@ -181,9 +150,6 @@ def _tags(tags: dict[str, str]) -> dict[str, str]:
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
 Count = Annotated[int, Field(ge=0, lt=2**31), BeforeValidator(_not_boolean)]
 Positive = Annotated[int, Field(ge=1, lt=2**31), BeforeValidator(_not_boolean)]
-Quantity = Annotated[str, parsed_by(_quantity, str | float)]
-Cpu = Annotated[str, parsed_by(_cpu, str | float)]
-Memory = Annotated[str, parsed_by(_memory, str | int)]
 
 Text = Annotated[str, parsed_by(_filled), INPUT]
 Value = Annotated[str, parsed_by(_scalar_text, str | int | bool), INPUT]
@@ -208,26 +174,9 @@ FlagName = Annotated[
 ]
 FlagValue = Annotated[str, parsed_by(_flag_value, str | float | bool), INPUT]
 
-DNS_LABEL = "[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
-DnsLabel = Annotated[
-    str,
-    shaped(DNS_LABEL, "a Kubernetes name", "Use up to 63 lower-case letters, digits and dashes."),
-]
-ObjectName = Annotated[
-    str,
-    shaped(
-        rf"(?=.{{1,253}}$){DNS_LABEL}(\.{DNS_LABEL})*",
-        "a Kubernetes name",
-        "Use lower-case letters, digits, dashes and dots.",
-    ),
-    INPUT,
-]
-Namespace = Annotated[DnsLabel, INPUT]
 
-_THREE_PARTS = r"\d{1,4}\.\d{1,4}\.\d{1,4}"
-RayVersion = Annotated[str, _version(versions.RAY, _THREE_PARTS, "2.61.0")]
-KubeRayVersion = Annotated[str, _version(versions.KUBERAY, _THREE_PARTS, versions.DEFAULT_KUBERAY)]
-VolcanoVersion = Annotated[str, _version(versions.VOLCANO, _THREE_PARTS, versions.DEFAULT_VOLCANO)]
+THREE_PARTS = r"\d{1,4}\.\d{1,4}\.\d{1,4}"
+RayVersion = Annotated[str, version_of(versions.RAY, THREE_PARTS, "2.61.0")]
 PythonVersion = Annotated[
-    str, _version(versions.PYTHON, r"\d\.\d\d?(\.\d\d?)?", versions.DEFAULT_PYTHON)
+    str, version_of(versions.PYTHON, r"\d\.\d\d?(\.\d\d?)?", versions.DEFAULT_PYTHON)
 ]

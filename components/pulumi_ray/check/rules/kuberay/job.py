@@ -1,0 +1,98 @@
+"""What KubeRay refuses in a RayJob, though only after the API server has accepted it."""
+
+import itertools
+from collections.abc import Iterator
+
+from pulumi_ray.check.registry import embedded_mapping, error, refused, rule
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.documents.manifest import Workload
+from pulumi_ray.documents.part import Part
+
+_LEAST = {
+    "activeDeadlineSeconds": 1,
+    "preRunningDeadlineSeconds": 1,
+    "ttlSecondsAfterFinished": 0,
+    "backoffLimit": 0,
+}
+_DELETION_ORDER = ("DeleteWorkers", "DeleteCluster", "DeleteSelf")
+_STATUSES = ("jobStatus", "jobDeploymentStatus")
+
+
+@rule("job-settings", Workload)
+def job_settings(job: Workload) -> Iterator[Problem]:
+    """A job has a cluster and an entrypoint, and options that go together."""
+    if job.kind != "RayJob":
+        return
+    spec = job.root.at("spec")
+    selector, mode = spec.at("clusterSelector"), spec.at("submissionMode")
+    suspend, retries = spec.at("suspend"), spec.at("backoffLimit")
+    if not (selector.at("ray.io/cluster").text if selector.value else job.cluster):
+        fix = "Give it a rayClusterSpec, or a clusterSelector with the key ray.io/cluster."
+        yield error(selector.path, "the job has no cluster to run on.", fix)
+    own_command = spec.at("submitterPodTemplate", "spec", "containers", 0, "command")
+    if not (spec.at("entrypoint").text or own_command or mode.text == "InteractiveMode"):
+        yield error(spec.at("entrypoint").path, "the job has nothing to run.", "Give it a command.")
+    for key, least in _LEAST.items():
+        if spec.at(key).number(least) < least:
+            yield from refused(spec.at(key), f"below {least}", f"Use {least} or more.")
+    if not spec.at("shutdownAfterJobFinishes").true:
+        for part in (suspend, spec.at("ttlSecondsAfterFinished")):
+            if part.true or part.number(0) > 0:
+                yield from refused(part, "without shutdownAfterJobFinishes", "Turn that on.")
+    for part in (suspend, retries, mode) if selector.value else ():
+        if part.true or part.number(0) > 0 or part.text == "SidecarMode":
+            yield from refused(part, "with a clusterSelector")
+    if mode.text == "InteractiveMode" and retries.number(0) > 0:
+        yield from refused(retries, "in InteractiveMode")
+    if mode.text == "SidecarMode":
+        for key in ("submitterPodTemplate", "submitterConfig"):
+            yield from refused(spec.at(key), "in SidecarMode")
+        if (restart := job.head.pod.at("restartPolicy")).text != "Never":
+            yield from refused(restart, "in SidecarMode unless it is Never")
+    yield from embedded_mapping(spec.at("runtimeEnvYAML"))
+
+
+@rule("job-deletion", Workload)
+def job_deletion(job: Workload) -> Iterator[Problem]:
+    """A `deletionStrategy` has either both outcomes or rules, and deletes only what it can."""
+    spec = job.root.at("spec")
+    strategy, shuts_down = spec.at("deletionStrategy"), spec.at("shutdownAfterJobFinishes").true
+    if not strategy:
+        return
+    outcomes = [strategy.at(key) for key in ("onSuccess", "onFailure")]
+    rules = strategy.at("deletionRules")
+    if any(outcomes) if rules.items else not all(each.at("policy") for each in outcomes):
+        fix = "Give either a policy for both onSuccess and onFailure, or deletionRules."
+        yield from refused(strategy, "as it stands", fix)
+    if rules.items and shuts_down:
+        yield from refused(rules, "beside shutdownAfterJobFinishes")
+    for policy in (each.at("policy") for each in (*outcomes, *rules.items)):
+        if spec.at("clusterSelector").value and policy.text in _DELETION_ORDER[:2]:
+            yield from refused(policy, "with a clusterSelector", "Use DeleteSelf or DeleteNone.")
+        elif job.autoscales and policy.text == "DeleteWorkers":
+            yield from refused(policy, "with autoscaling", "Use DeleteCluster.")
+        elif shuts_down and policy.text == "DeleteNone" and not rules.items:
+            yield from refused(policy, "beside shutdownAfterJobFinishes")
+    yield from _rule_problems(rules.items)
+
+
+def _rule_problems(rules: list[Part]) -> Iterator[Problem]:
+    by_condition: dict[tuple[str, ...], dict[str, Part]] = {}
+    for each in rules:
+        states = tuple(each.at("condition", key).text for key in _STATUSES)
+        policies = by_condition.setdefault(states, {})
+        if sum(map(bool, states)) != 1 or _delay(each) < 0:
+            fix = "Give it one status, and a ttlSeconds of 0 or more."
+            yield from refused(each, "for its condition", fix)
+        elif policies.setdefault(each.at("policy").text, each) is not each:
+            yield from refused(each, "as a repeat of an earlier rule")
+    for policies in by_condition.values():
+        ordered = [policies[name] for name in _DELETION_ORDER if name in policies]
+        for earlier, later in itertools.pairwise(ordered):
+            if _delay(later) < _delay(earlier):
+                when = f"for coming before {earlier.at('policy').text}"
+                yield from refused(later, when, "Raise its ttlSeconds.")
+
+
+def _delay(deletion_rule: Part) -> int:
+    return deletion_rule.at("condition", "ttlSeconds").number(0)

@@ -1,0 +1,1 @@
+"""Rules for a cluster launcher's YAML."""

@@ -1,0 +1,70 @@
+"""Rules for what `ray up` needs on AWS: keys, roles and zones."""
+
+import re
+from collections.abc import Iterator
+
+from pulumi_ray.check.registry import error, rule, warning
+from pulumi_ray.core.problems import Problem, listed
+from pulumi_ray.documents.launcher import Launcher, zones_in
+from pulumi_ray.documents.part import Part
+from pulumi_ray.upstream.aws import REGION
+
+
+def _node_configs(launcher: Launcher) -> dict[str, Part]:
+    """Those that say all. A launch template may hold anything, and our own head needs no key."""
+    if not launcher.on_aws or launcher.boots_itself:
+        return {}
+    configs = {name: each.at("node_config") for name, each in launcher.node_types.items()}
+    return {name: each for name, each in configs.items() if each and not each.at("LaunchTemplate")}
+
+
+@rule("ssh-key", Launcher)
+def ssh_key(launcher: Launcher) -> Iterator[Problem]:
+    """`auth.ssh_private_key` and each node type's `KeyName` go together."""
+    private_key = launcher.root.at("auth", "ssh_private_key")
+    for name, config in _node_configs(launcher).items():
+        if private_key and not (config.at("KeyName") or config.at("UserData")):
+            message = f"ssh_private_key is set, but {name} has no KeyName, so `ray up` aborts."
+            yield error(config.path, message, "Set KeyName to the key pair's name.")
+        elif config.at("KeyName") and not private_key:
+            message = f"without auth.ssh_private_key, Ray replaces the KeyName of {name}."
+            yield warning(config.at("KeyName").path, message, "Set auth.ssh_private_key.")
+
+
+@rule("pass-role", Launcher)
+def pass_role(launcher: Launcher) -> Iterator[Problem]:
+    """To launch workers with an instance profile, the head needs `iam:PassRole`."""
+    configs, head = _node_configs(launcher), str(launcher.head.path[-1])
+    if head in configs and not configs.pop(head).at("IamInstanceProfile"):
+        for name, config in configs.items():
+            if profile := config.at("IamInstanceProfile"):
+                yield warning(
+                    profile.path,
+                    f"{name} has an instance profile, but Ray's default role for the head may "
+                    "lack iam:PassRole, and then every launch is denied.",
+                    "Give the head a profile of its own that may pass the workers' role.",
+                )
+
+
+@rule("placement", Launcher)
+def placement(launcher: Launcher) -> Iterator[Problem]:
+    """There is a region, every zone lies in it, and each node type has an instance type."""
+    if not launcher.on_aws or launcher.boots_itself:
+        return
+    region, configs = launcher.root.at("provider", "region"), _node_configs(launcher)
+    for name, config in configs.items():
+        if not config.at("InstanceType"):
+            yield error(config.path, f"{name} has no InstanceType.", "Add one, like m6i.xlarge.")
+    if not re.fullmatch(REGION, region.text):
+        yield error(region.path, f"{region.text!r} is not a region.", "Write it like eu-west-1.")
+        return
+    placed = (config.at("Placement", "AvailabilityZone") for config in configs.values())
+    for part in (launcher.root.at("provider", "availability_zone"), *placed):
+        outside = [zone for zone in zones_in(part) if not re.match(f"{region.text}[a-z-]", zone)]
+        if outside:
+            yield error(
+                part.path,
+                f"{part.path[-1]} names {listed(outside)}, outside the region {region.text}, "
+                "where Ray finds no subnet.",
+                f"Use zones such as {region.text}a, or remove it.",
+            )

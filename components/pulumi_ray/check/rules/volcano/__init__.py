@@ -1,0 +1,1 @@
+"""Rules for Volcano's queues, and for the workloads in them."""

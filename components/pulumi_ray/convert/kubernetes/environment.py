@@ -1,0 +1,120 @@
+"""The environment for a set of manifests."""
+
+from collections.abc import Sequence
+
+from pulumi_ray.convert.kubernetes import tidy
+from pulumi_ray.convert.kubernetes.exposure import Companions, owner
+from pulumi_ray.convert.kubernetes.queues import queue_settings
+from pulumi_ray.convert.kubernetes.workloads import workload_settings
+from pulumi_ray.convert.notes import Notes
+from pulumi_ray.convert.settings import hoist_common
+from pulumi_ray.core.data import Json, dig, present
+from pulumi_ray.core.problems import nearest
+from pulumi_ray.documents.manifest import Queue, Surroundings, Workload, view
+from pulumi_ray.documents.part import Part
+from pulumi_ray.upstream import versions
+from pulumi_ray.upstream.names import NAME
+from pulumi_ray.upstream.volcano import DEFAULT_QUEUE, PRIORITY_LABEL, ROOT_QUEUE
+
+_SECTIONS = {"RayCluster": "clusters", "RayJob": "jobs", "RayService": "services"}
+_COMPANIONS = ("NetworkPolicy", "PodMonitor")
+
+
+def manifests_environment(documents: Sequence[Notes], surroundings: Surroundings) -> Json:
+    companions: dict[object, list[Part]] = {}
+    for root in (Part(each.document) for each in documents):
+        if root.at("kind").text in _COMPANIONS and (key := owner(root.value)):
+            companions.setdefault(key, []).append(root)
+    owners = {owner(each.document) for each in documents if view(each.document, surroundings)}
+    given = {_identity(Part(each.document)) for each in documents}
+
+    sections: dict[str, Json] = {section: {} for section in _SECTIONS.values()}
+    queues: dict[str, tuple[Json, Notes]] = {}
+    operator: Json = {}
+    gangs = False
+    for notes in documents:
+        subject, key = view(notes.document, surroundings), owner(notes.document)
+        if subject is None:
+            if not (key in companions and key in owners):
+                _skip(notes)
+            continue
+        if maker := min(_makers(notes.document) & given, default=None):
+            notes.dropped((), f"this cluster is made by the {maker[0]} {maker[2]}.")
+            continue
+        manifest = tidy.as_written(notes.document, notes)
+        found: Json = queues if isinstance(subject, Queue) else sections[_SECTIONS[subject.kind]]
+        name = _name(manifest, found, notes)
+        if isinstance(subject, Queue):
+            queues[name] = manifest, notes
+        elif _is_whole(subject, notes):
+            own_companions = Companions(companions.get(key, []))
+            found[name] = workload_settings(manifest, surroundings, own_companions, notes)
+            operator |= own_companions.operator()
+            ranked = subject.root.at("metadata", "labels", PRIORITY_LABEL)
+            gangs = gangs or subject.under_volcano or bool(ranked)
+
+    workloads = [each for section in sections.values() for each in section.values()]
+    volcano, declared = queue_settings(queues)
+    named = [each.get("queue") for each in workloads] + [q.get("parent") for q in declared.values()]
+    for name in dict.fromkeys(map(str, filter(None, named))):
+        # In a stranger's files a near miss is more likely a typo, and is left for `check` to name.
+        typo = not any(owners) and workloads and nearest(name, queues)
+        if name not in (DEFAULT_QUEUE, ROOT_QUEUE, *declared) and not typo:
+            declared[name] = {"existing": True}
+    environment = {"ray_version": dig(workloads, 0, "ray_version") or versions.NEWEST_RAY}
+    environment |= hoist_common(workloads, ("ray_version", "python_version", "auth", "ports"))
+    # A namespace that a stranger's manifest names exists, and must outlive this stack.
+    borrowed = not any(owners) and any("namespace" in each for each in workloads)
+    kubernetes = {
+        **hoist_common(workloads, ["namespace"]),
+        "create_namespaces": False if borrowed else None,
+        "operator": operator,
+        "volcano": volcano if gangs or declared else {"enabled": False},
+        "queues": declared,
+        **sections,
+    }
+    return environment | {"kubernetes": present(kubernetes)}
+
+
+def _identity(root: Part) -> tuple[str, str, str]:
+    metadata = root.at("metadata")
+    return root.at("kind").text, metadata.at("namespace").text, metadata.at("name").text
+
+
+def _makers(document: Json) -> set[tuple[str, str, str]]:
+    """`kubectl get` lists the clusters of jobs and services beside them."""
+    metadata = Part(document).at("metadata")
+    return {
+        (each.at("kind").text, metadata.at("namespace").text, each.at("name").text)
+        for each in metadata.at("ownerReferences").items
+        if each.at("kind").text in ("RayJob", "RayService")
+    }
+
+
+def _skip(notes: Notes) -> None:
+    root = Part(notes.document)
+    what = f"{root.at('kind').text} {root.at('metadata', 'name').text}".strip() or "this document"
+    notes.dropped((), f"{what} is no Ray workload or Volcano queue. Deploy it as before.")
+
+
+def _name(manifest: Json, taken: Json, notes: Notes) -> str:
+    metadata = Part(manifest).at("metadata")
+    given = metadata.at("name").text or metadata.at("generateName").text
+    pattern = ".+" if manifest["kind"] == "Queue" else NAME  # workloads refer to a queue by name
+    name = notes.name(("metadata", "name"), given, pattern, taken)
+    kept = {key: each.value for key, each in metadata.entries.items() if key != "generateName"}
+    manifest["metadata"] = kept | {"name": name}
+    return name
+
+
+def _is_whole(workload: Workload, notes: Notes) -> bool:
+    """Whether each group has a container to read. A job may also have no cluster at all."""
+    groups = [workload.head, *workload.workers]
+    if all(group.container.entries for group in groups) or (
+        workload.kind == "RayJob" and not workload.cluster
+    ):
+        return True
+    message = f"{workload.kind} {workload.name} is left out, since a group has no container."
+    notes.fault(workload.cluster.path, message, "Add Ray's, and import again.", "group-settings")
+    notes.left_out.append(())
+    return False

@@ -1,0 +1,202 @@
+"""The settings of a RayCluster, RayJob or RayService."""
+
+from contextlib import suppress
+
+from pulumi_ray.convert.kubernetes import tidy
+from pulumi_ray.convert.kubernetes.exposure import Companions, owner
+from pulumi_ray.convert.kubernetes.pods import group_settings, secret_key
+from pulumi_ray.convert.notes import Notes
+from pulumi_ray.convert.settings import drop_invalid, hoist_common, non_default, override_between
+from pulumi_ray.convert.starts import ClusterPorts, cluster_ports
+from pulumi_ray.core import yaml_reader
+from pulumi_ray.core.data import Json, present
+from pulumi_ray.core.problems import Path
+from pulumi_ray.documents.manifest import Surroundings, Workload
+from pulumi_ray.documents.part import NOTHING, Part
+from pulumi_ray.render.kubernetes import pods, submitter
+from pulumi_ray.render.kubernetes.workloads import workload as rendered_workload
+from pulumi_ray.spec.kubernetes.platform import Platform
+from pulumi_ray.spec.kubernetes.pods import Pods
+from pulumi_ray.spec.kubernetes.workloads import WORKLOADS, ClusterSpec, JobSpec, WorkloadSpec
+from pulumi_ray.spec.parse import parse
+from pulumi_ray.spec.shared import Firewall
+from pulumi_ray.upstream import images, versions
+
+_KUBERAY_IDLE_SECONDS = 60
+
+
+def workload_settings(
+    manifest: Json, surroundings: Surroundings, companions: Companions, notes: Notes
+) -> Json:
+    """`manifest` is a plain copy, and is used up."""
+    ours = bool(owner(manifest))
+    if not ours:
+        tidy.mend(Workload(Part(manifest), surroundings), notes)
+    workload = Workload(Part(manifest), surroundings)
+    model = WORKLOADS[workload.kind]
+    ports = _ports(workload, notes)
+    settings = _versions(workload, ours, notes)
+    tags = {"tags": companions.tags(workload.root)}
+    drop_invalid(Firewall, tags)
+    settings |= non_default(
+        model,
+        namespace=workload.root.at("metadata", "namespace").value,
+        queue=workload.queue.value,
+        ports=ports.cluster or None,
+        **tags,
+        **_auth(workload, settings["ray_version"], ours, notes),
+        **_scaling(workload),
+        redis=_redis(workload.cluster.at("gcsFaultToleranceOptions")),
+    )
+    if model is not ClusterSpec:
+        settings |= _job(workload, ours) if model is JobSpec else _service(workload, ours)
+    settings |= companions.settings(workload.root, parse(model, settings)[0].ports)
+
+    groups = [group_settings(group, ours) for group in workload.groups]
+    head, *workers = groups or [{}]
+    named = {}
+    for group, own in zip(workload.workers, workers, strict=True):
+        name = group.spec.at("groupName").text
+        named[name] = own
+        own |= present({"ports": ports.workers[name]})
+    nodes = {"head": head, "workers": named}
+    _add_overrides(workload, settings, nodes, ours, notes)
+    if workload.groups and not ours:
+        notes.assumed(
+            workload.cluster.path,
+            "network_policy and restricted are off, as they were. Remove them to be safer.",
+        )
+    # On the workload, a priority class would rank the gang too.
+    keys = [key for key in Pods.inherits if key not in ("ports", "priority_class")]
+    shared = hoist_common(groups, keys) if workers else {}
+    overrides = {"manifest": settings.pop("manifest")}
+    return settings | shared | present(nodes | overrides)
+
+
+def _ports(workload: Workload, notes: Notes) -> ClusterPorts:
+    sidecars = (each for group in workload.groups for each in group.pod.at("containers").items[1:])
+    taken = [
+        port.at("containerPort").number(0) for each in sidecars for port in each.at("ports").items
+    ]
+    serve = workload.serve_port or workload.head.declared_ports.get("serve", NOTHING).whole
+    workers = {group.spec.at("groupName").text: group.start for group in workload.workers}
+    return cluster_ports(workload.head.start, workers, notes, serve, taken)
+
+
+def _versions(workload: Workload, ours: bool, notes: Notes) -> Json:
+    stated = workload.cluster.at("rayVersion")
+    found = workload.stated_version if ours else workload.ray_version
+    ray = found and ".".join([*found.split("."), "0"][:3])
+    if ray and not ours:
+        if stated.text not in ("", ray):
+            notes.changed(stated.path, f"is now {ray}.")
+        workload.cluster.value["rayVersion"] = ray
+    ray = notes.ray_version(stated.path, ray, unknown=versions.OLDEST_RAY)
+    python = images.python_version(workload.head.image.text)
+    supported = python if python and python in versions.PYTHON else None
+    return non_default(WorkloadSpec, ray_version=ray, python_version=supported)
+
+
+def _auth(workload: Workload, ray: str, ours: bool, notes: Notes) -> Json:
+    options = workload.cluster.at("authOptions")
+    if options.at("mode").text == "token":
+        return {"token_secret": options.at("secretName").value}
+    told = any(name.startswith("RAY_AUTH_") for group in workload.groups for name in group.env)
+    if versions.TOKEN_BY_DEFAULT.holds(ray=ray) and not (ours or told or options):
+        return {}  # Ray would not start without a token
+    if not (ours or told):
+        notes.assumed(options.path, "auth: none, which sets RAY_AUTH_MODE=disabled in every pod.")
+    return {"auth": "none"}
+
+
+def _scaling(workload: Workload) -> Json:
+    implied = any(group.most > group.fewest for group in workload.workers)
+    idle = workload.cluster.at("autoscalerOptions", "idleTimeoutSeconds")
+    minutes, seconds = divmod(idle.number(_KUBERAY_IDLE_SECONDS), 60)
+    return {
+        "autoscaling": None if workload.autoscales == implied else workload.autoscales,
+        "idle_timeout_minutes": minutes if workload.autoscales and not seconds else None,
+    }
+
+
+def _redis(options: Part) -> Json | None:
+    redis = {
+        "address": options.at("redisAddress").text,
+        "username": secret_key(options.at("redisUsername")),
+        "password": secret_key(options.at("redisPassword")),
+        "storage_namespace": options.at("externalStorageNamespace").value,
+    }
+    return present(redis) if redis["address"] else None
+
+
+def _embedded(spec: Part, key: str, ours: bool) -> Json:
+    """A mapping that is held as YAML text. Text that is none stays, for the rules to report."""
+    with suppress(yaml_reader.Unreadable):
+        if isinstance(value := spec.at(key).parsed().value, dict):
+            if not ours:
+                tidy.remove(spec.at(key), spec)
+            return value
+    return {}
+
+
+def _job(job: Workload, ours: bool) -> Json:
+    spec = job.root.at("spec")
+    return non_default(
+        JobSpec,
+        # The field is required, so a job without one gets a word that the override then deletes.
+        entrypoint=command if (command := spec.at("entrypoint").text).strip() else "unused",
+        runtime_env=_embedded(spec, "runtimeEnvYAML", ours),
+        deadline_seconds=spec.at("activeDeadlineSeconds").whole,
+        retries=spec.at("backoffLimit").whole,
+        clean_up=spec.at("shutdownAfterJobFinishes").true,
+        clean_up_delay_seconds=spec.at("ttlSecondsAfterFinished").whole,
+    )
+
+
+def _service(service: Workload, ours: bool) -> Json:
+    config = _embedded(service.root.at("spec"), "serveConfigV2", ours)
+    if isinstance(options := config.get("http_options"), dict):
+        options.pop("port", None)
+        if options.get("host") == "0.0.0.0":
+            del options["host"]
+        if not options:
+            del config["http_options"]
+    return {"serve_config": config}
+
+
+def _changes_meaning(path: Path) -> bool:
+    """Whether something that we add to a stranger's manifest must go, for it to be the same."""
+    return (
+        {"containers", "resources"} <= set(path)
+        or path[-1] in ("httpGet", "value", "entrypoint", "rayClusterSpec")
+        or path[-2:] == ("autoscalerOptions", "version")
+    )
+
+
+def _add_overrides(
+    workload: Workload, settings: Json, nodes: Json, ours: bool, notes: Notes
+) -> None:
+    def render() -> tuple[WorkloadSpec, Workload]:
+        spec = parse(WORKLOADS[workload.kind], settings | nodes)[0]
+        manifest = tidy.normalised(rendered_workload(workload.name, spec, Platform()))
+        return spec, Workload(Part(manifest), workload.surroundings)
+
+    def deletes(path: Path) -> bool:
+        return ours or _changes_meaning(path)
+
+    spec, rendered = render()
+    specs = [spec.head, *spec.workers.values()]
+    written = [nodes["head"], *nodes["workers"].values()]
+    groups = zip(workload.groups, rendered.groups, specs, written, strict=False)
+    for group, derived, own, each in groups:
+        if not ours:
+            tidy.align_ports(group, spec.ports_of(own).numbers(), notes)
+        if each.get("image") == pods.image(spec, own.model_copy(update={"image": None})):
+            del each["image"]
+        have, want = (one.spec.at("template").value for one in (derived, group))
+        each |= present({"pod_template": override_between(have, want, deletes)})
+    # Pod templates come first, since flags and the submitter are derived from the finished ones.
+    manifest, wanted = render()[1].root, workload.root
+    if not submitter.is_wanted(wanted.at("spec").value):
+        tidy.remove(manifest.at("spec", "submitterPodTemplate"), manifest.at("spec"))
+    settings["manifest"] = override_between(manifest.value, wanted.value, deletes)

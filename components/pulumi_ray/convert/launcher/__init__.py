@@ -1,0 +1,1 @@
+"""From a cluster launcher's YAML."""

@@ -1,0 +1,180 @@
+"""The settings of an EC2 node, from a launcher's setup and start commands."""
+
+import re
+import shlex
+from contextlib import suppress
+from dataclasses import replace
+
+from pulumi_ray.convert.launcher.installs import keeping_ray
+from pulumi_ray.convert.notes import Notes
+from pulumi_ray.convert.starts import is_derived
+from pulumi_ray.core.data import Json, json_object
+from pulumi_ray.documents.launcher import (
+    HEAD_START,
+    WORKER_START,
+    Launcher,
+    ray_start_arguments,
+    simple_commands,
+)
+from pulumi_ray.documents.part import Part
+from pulumi_ray.documents.ray_start import Start
+from pulumi_ray.documents.shell import Word
+from pulumi_ray.render.ec2 import commands
+from pulumi_ray.render.ec2.deployed import is_marked
+from pulumi_ray.render.shell import command_line
+
+# Flags that say how a node is started, and not what it is like.
+_WIRING = ("head", "address", "block", "no-monitor", "autoscaling-config")
+_ROUTINE = re.compile(
+    rf"ray stop\b.*|ulimit -n \d+|source {commands.ENV_FILE}|\[ \$RAY_NODE_TYPE_NAME != .*"
+)
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.ASCII | re.DOTALL)
+
+
+def start_of(launcher: Launcher, node: str | None) -> Start:
+    """The `ray start` of a node type, or with None of the head."""
+    if node is None:
+        return launcher.head_start or Start("the head", True, [], (HEAD_START,), None)
+    default = Start("a worker", False, [], (WORKER_START,), None)
+    for start in reversed(launcher.worker_starts):
+        text = launcher.root.at(*start.path).text
+        only_for = re.search(r'\[ "\$RAY_NODE_TYPE_NAME" != (\S+) \] \|\|', text)
+        if not only_for or only_for[1] == node:
+            return start
+    return default
+
+
+def with_variables(start: Start, env: Json) -> Start:
+    return replace(start, variables={name: Part(text, start.path) for name, text in env.items()})
+
+
+def flag_settings(start: Start, notes: Notes) -> Json:
+    settings: Json = {"start_params": {}, "resources": {}, "labels": {}}
+    for flag in start.flags:
+        if flag.name in _WIRING or is_derived(flag.name, flag.value):
+            continue
+        if not flag.name:
+            notes.dropped(flag.path, "a word that belongs to no flag.")
+        elif not flag.known and not is_marked(flag.value or ""):
+            notes.dropped(flag.path, "its value is expanded by the shell; start_params are not.")
+        elif flag.name == "resources" and (resources := json_object(flag.value)) is not None:
+            settings["resources"] = resources
+        elif flag.name == "labels":
+            pairs = (pair.partition("=") for pair in (flag.value or "").split(",") if pair)
+            settings["labels"] = json_object(flag.value) or {key: text for key, _, text in pairs}
+        else:
+            settings["start_params"][flag.name] = (
+                Part(flag.value).typed if flag.value is not None else True
+            )
+    return settings
+
+
+def own_setup(setup: list[Part]) -> Json:
+    """The inverse of `render.commands.setup`."""
+    texts = [each.text for each in setup]
+    settings: Json = {"setup_commands": texts}
+    with suppress(ValueError):  # edited since
+        written, installer, *rest = texts
+        exported = shlex.split("\n".join(written.split("\n")[1:-2]))[1::2]
+        python, ray = re.findall(r" (\d{1,4}(?:\.\d{1,4})+)", installer, re.ASCII)
+        env = {name: value for name, _, value in (each.partition("=") for each in exported)}
+        settings = {
+            "env": env,
+            "python_version": python,
+            "ray_version": ray,
+            "setup_commands": rest,
+        }
+        pip = command_line(*commands.PIP_INSTALL, f"ray=={ray}")
+        packages = (
+            shlex.split(rest[0].removeprefix(pip)) if rest and rest[0].startswith(pip) else []
+        )
+        if packages and rest[0] == f"{pip} {command_line(*packages)}":
+            settings |= {"pip": packages, "setup_commands": rest[1:]}
+    return settings
+
+
+def foreign_setup(launcher: Launcher, node: Part, start: Start, ray: str, notes: Notes) -> Json:
+    """Everything that runs before Ray starts becomes a setup command."""
+    first = node.at("initialization_commands") or launcher.root.at("initialization_commands")
+    for command in first.items:
+        notes.changed(command.path, "is now a setup command, and runs once Ray is installed.")
+    _note_wiring(start, notes)
+    env: Json = {}
+    before_start = []
+    scripts = launcher.root.at(start.path[0]).items
+    for command in scripts:
+        parts = list(simple_commands(command.text))
+        for words in parts:
+            _note_limit(command, words, notes)
+        if command.path == start.path:
+            env = _variables(command, parts, notes)
+        elif all(map(_is_routine, parts)):
+            continue
+        elif any(ray_start_arguments(words) is not None for words in parts):
+            if "RAY_NODE_TYPE_NAME" not in command.text:
+                notes.dropped(command.path, "a node has one `ray start`, and the last is taken.")
+        elif len(start.path) == 1:
+            why = "may start Ray in a way that cannot be read. Set ports and start_params to match."
+            notes.dropped(command.path, why)
+        elif command.path > start.path:
+            notes.dropped(command.path, "nothing runs after `ray start`. Submit it as a job.")
+        else:
+            notes.changed(command.path, "is now a setup command, and so runs only once.")
+            before_start.append(command)
+    setup = (*first.items, *launcher.setup_commands(node), *before_start)
+    kept = (keeping_ray(command, ray, notes) for command in setup)
+    return {"env": env, "setup_commands": [text for text in kept if text.strip()]}
+
+
+def _note_wiring(start: Start, notes: Notes) -> None:
+    if not start.complete:
+        notes.dropped(start.path, "the flags that the shell supplies. Add them as start_params.")
+    if flag := start.flag("no-monitor"):
+        notes.dropped(flag.path, "the head always runs the autoscaler.")
+    if start.is_head and start.flags and not start.flag("dashboard-host"):
+        how = "the dashboard listens beyond localhost, for the workers and those in `allow`."
+        notes.changed(start.path, how)
+
+
+def _spelt(words: list[Word]) -> str:
+    return " ".join(word.text for word in words)
+
+
+def _is_routine(words: list[Word]) -> bool:
+    return bool(_ROUTINE.fullmatch(_spelt(words)))
+
+
+def _note_limit(command: Part, words: list[Word], notes: Notes) -> None:
+    if _is_routine(words) and words[0].text == "ulimit" and _spelt(words) != commands.FILE_LIMIT:
+        notes.changed(command.path, f"Ray now starts with `{commands.FILE_LIMIT}`.")
+
+
+def _variables(command: Part, parts: list[list[Word]], notes: Notes) -> Json:
+    """The variables that a command gives its last `ray start`. The rest of it is dropped."""
+    starts = {
+        index: words[: -len(arguments) - 1]
+        for index, words in enumerate(parts)
+        if (arguments := ray_start_arguments(words)) is not None
+    }
+    last, env = max(starts), {}
+    if len(starts) > 1:
+        notes.dropped(command.path, "a node has one `ray start`, and the last is taken.")
+    *prefix, program = starts[last]
+    if "/" in program.text:
+        notes.changed(command.path, "Ray no longer runs from this path. Name packages under pip.")
+    for index, words in enumerate(parts):
+        if _is_routine(words) or (index in starts and index != last):
+            continue
+        reaches_ray = index == last or (index < last and words[0].text == "export")
+        for word in prefix if index == last else words:
+            found = _ASSIGNMENT.fullmatch(word.text)
+            if found and not reaches_ray:
+                notes.dropped(command.path, f"{found[1]} was not exported to `ray start`.")
+            elif found and word.expands:
+                notes.dropped(command.path, f"{found[1]} is expanded by the shell; env is not.")
+            elif found:
+                env[found[1]] = found[2]
+            elif word.text not in ("export", "env", "exec"):
+                notes.dropped(command.path, f"`{word.text} ...`, which ran beside `ray start`.")
+                break
+    return env

@@ -1,0 +1,112 @@
+"""The settings of an EC2 node, from its RunInstances parameters."""
+
+from pulumi_ray.convert.notes import Notes
+from pulumi_ray.convert.settings import override_between
+from pulumi_ray.core.data import Json, present
+from pulumi_ray.documents.part import NOTHING, Part
+from pulumi_ray.render.ec2.deployed import is_marked
+from pulumi_ray.spec.ec2.cluster import DERIVED_NODE_CONFIG, HEAD_NODE_CONFIG, Ec2Node
+
+_ROOT_DEVICES = ("/dev/sda1", "/dev/xvda")
+_DISK_GIB = Ec2Node.model_fields["disk_gib"].default
+_READ = (
+    "InstanceType",
+    "ImageId",
+    "IamInstanceProfile",
+    "SubnetId",
+    "SubnetIds",
+    "SecurityGroupIds",
+)
+
+
+def _ids(part: Part) -> list[str]:
+    return [each.text for each in part.items or [part] if each.text]
+
+
+def subnets(config: Part) -> list[str]:
+    interface = config.at("NetworkInterfaces", 0, "SubnetId")
+    return _ids(config.at("SubnetIds") or config.at("SubnetId") or interface)
+
+
+def profile(config: Part) -> str | None:
+    given = config.at("IamInstanceProfile")
+    name = given.at("Name").text or given.at("Arn").text.rpartition("/")[2]
+    return name if name and not is_marked(name) else None
+
+
+def tags(config: Part) -> Json:
+    of_instance = (
+        each
+        for each in config.at("TagSpecifications").items
+        if each.at("ResourceType").text == "instance"
+    )
+    return {
+        tag.at("Key").text: tag.at("Value").text
+        for each in of_instance
+        for tag in each.at("Tags").items
+    }
+
+
+def _root_disk(config: Part) -> Part:
+    mappings = config.at("BlockDeviceMappings").items
+    return next(
+        (m.at("Ebs") for m in mappings if m.at("DeviceName").text in _ROOT_DEVICES), NOTHING
+    )
+
+
+def _has_efa(config: Part) -> bool:
+    return config.at("NetworkInterfaces", 0, "InterfaceType").text == "efa"
+
+
+def launch_settings(config: Part, is_head: bool, ours: bool) -> Json:
+    groups = _ids(config.at("SecurityGroupIds") or config.at("NetworkInterfaces", 0, "Groups"))
+    if ours and not is_head:  # the cluster's own group is the first, and EFA's the last
+        groups = groups[1 : -1 if _has_efa(config) else None]
+    image = config.at("ImageId").text
+    spot = config.at("InstanceMarketOptions", "MarketType").text == "spot"
+    return {
+        **({} if is_head else {"spot": spot, "efa": _has_efa(config)}),
+        # Ray takes latest_dlami for its own default.
+        "image": None if is_marked(image) or image in ("", "latest_dlami") else image,
+        "disk_gib": _root_disk(config).at("VolumeSize").whole,
+        "security_group_ids": groups,
+    }
+
+
+def note_defaults(config: Part, notes: Notes) -> None:
+    """Where a launcher says nothing, Ray's choice and ours differ."""
+    if config.at("ImageId").text in ("", "latest_dlami"):
+        notes.assumed(config.path, "image is our default, and not the AMI that Ray picks.")
+    if not _root_disk(config).at("VolumeSize"):
+        notes.assumed(config.path, f"disk_gib is {_DISK_GIB}, and not the AMI's size.")
+
+
+def overrides(
+    config: Part, rendered: Json, cluster_tags: Json, is_head: bool, ours: bool, notes: Notes
+) -> Json:
+    """What the node's `node_config` must say besides its fields."""
+    wanted = {key: each.value for key, each in config.entries.items() if each}
+    if not ours:
+        usual = rendered["BlockDeviceMappings"][0]["Ebs"]
+        disk = _root_disk(config).entries
+        as_usual = all(each.text == Part(usual.get(key)).text for key, each in disk.items())
+        if disk and as_usual and len(config.at("BlockDeviceMappings").items) == 1:
+            del wanted["BlockDeviceMappings"]
+        tagged = {each.at("ResourceType").text for each in config.at("TagSpecifications").items}
+        if tags(config) == cluster_tags and tagged <= {"instance"}:
+            wanted.pop("TagSpecifications", None)
+    found = override_between(
+        rendered, wanted, lambda path: ours and path[0] not in DERIVED_NODE_CONFIG
+    )
+    for key in list(found):
+        path = (*config.path, key)
+        if key in DERIVED_NODE_CONFIG:
+            if key not in _READ and not ours:
+                notes.dropped(path, f"is derived here. Use {DERIVED_NODE_CONFIG[key]} instead.")
+            del found[key]
+        elif is_head and key not in HEAD_NODE_CONFIG:
+            notes.dropped(
+                path, "Pulumi launches the head, and takes only what has a field from this."
+            )
+            del found[key]
+    return present({"node_config": found})

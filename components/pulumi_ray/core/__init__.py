@@ -1,0 +1,1 @@
+"""Problems, nested data, quantities, placeholders and YAML. Nothing here knows of Ray."""

@@ -1,0 +1,1 @@
+"""Readers of launcher YAML, manifests and `ray start` lines. They take data of any shape."""

@@ -1,0 +1,73 @@
+"""A way to read documents of any shape, and to say where in them something is."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from pulumi_ray.core import yaml_reader
+from pulumi_ray.core.data import dig
+from pulumi_ray.core.problems import Path
+
+
+@dataclass(frozen=True)
+class Part:
+    """A value in a document, or the place where it would be."""
+
+    value: Any
+    path: Path = ()
+
+    def at(self, *steps: str | int) -> "Part":
+        return Part(dig(self.value, *steps), (*self.path, *steps))
+
+    def __bool__(self) -> bool:
+        return self.value is not None
+
+    @property
+    def items(self) -> list["Part"]:
+        return [self.at(i) for i in range(len(self.value))] if isinstance(self.value, list) else []
+
+    @property
+    def entries(self) -> dict[str, "Part"]:
+        return {key: self.at(key) for key in self.value} if isinstance(self.value, dict) else {}
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.value, str):
+            return self.value
+        return str(self.value).lower() if isinstance(self.value, int | float) else ""
+
+    @property
+    def true(self) -> bool:
+        return self.text.lower() == "true"
+
+    @property
+    def whole(self) -> int | None:
+        """A whole number, quoted or not."""
+        found = re.fullmatch(r"""\s*["']?(-?\d{1,20})(?:\.0)?["']?\s*""", self.text, re.ASCII)
+        return int(found[1]) if found else None
+
+    @property
+    def typed(self) -> Any:
+        """The value, with a whole number that was quoted as a number."""
+        return self.whole if str(self.whole) == self.text else self.value
+
+    @property
+    def texts(self) -> dict[str, str]:
+        """A mapping of text, such as labels."""
+        return {key: each.text for key, each in self.entries.items()}
+
+    def number(self, default: int) -> int:
+        return default if self.whole is None else self.whole
+
+    @property
+    def by_name(self) -> dict[str, "Part"]:
+        """A list of named things, such as variables or ports."""
+        return {each.at("name").text: each for each in self.items}
+
+    def parsed(self) -> "Part":
+        """YAML that is held as text. Raises `yaml_reader.Unreadable`."""
+        documents = yaml_reader.load(self.text.encode(errors="replace"))
+        return Part(next(iter(documents), None), self.path)
+
+
+NOTHING = Part(None)

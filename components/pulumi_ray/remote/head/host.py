@@ -1,0 +1,55 @@
+"""The instance that the agent runs on: what its user data says, and where its files are."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import boto3
+from botocore.config import Config
+
+
+@dataclass(frozen=True)
+class Host:
+    instance: str
+    cluster: str  # also the name of its bucket
+    region: str
+    address: str
+    boot_settings: str
+    first_sha256: str  # of the cluster YAML at launch
+    home: Path
+    cluster_yaml: Path = Path("/etc/ray/cluster.yaml")
+
+    @classmethod
+    def this_one(cls) -> "Host":
+        """A head keeps the user data that it was launched with, so these names cannot change."""
+        return cls(
+            instance=Path("/var/lib/cloud/data/instance-id").read_text().strip(),
+            cluster=os.environ["BOOT_BUCKET"],
+            region=os.environ["BOOT_REGION"],
+            address=os.environ["BOOT_ADDRESS"],
+            boot_settings=os.environ["BOOT_SETTINGS"],
+            first_sha256=os.environ["BOOT_CLUSTER_YAML_SHA256"],
+            home=Path.home(),
+        )
+
+    @property
+    def ray_home(self) -> Path:
+        return self.home / ".ray"
+
+    @property
+    def bootstrap_config(self) -> Path:
+        """The autoscaler's copy of the cluster YAML."""
+        return self.home / "ray_bootstrap_config.yaml"
+
+    def client(self, service: str) -> Any:
+        patience = Config(connect_timeout=5, read_timeout=15, retries={"mode": "standard"})
+        return boto3.client(service, self.region, config=patience)
+
+
+def write_privately(path: Path, content: bytes) -> None:
+    """Readers see the old file or the new one, and only this user can read either."""
+    draft = path.with_suffix(".draft")
+    draft.touch(mode=0o600)
+    draft.write_bytes(content)
+    draft.replace(path)

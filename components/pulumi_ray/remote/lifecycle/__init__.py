@@ -1,0 +1,1 @@
+"""The Lambda of an EC2 cluster."""

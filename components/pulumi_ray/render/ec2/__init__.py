@@ -1,0 +1,1 @@
+"""Cluster YAML, user data, security group rules and IAM policies."""

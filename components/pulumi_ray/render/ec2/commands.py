@@ -1,0 +1,80 @@
+"""The shell commands that set up an EC2 node and start Ray on it."""
+
+import shlex
+from collections.abc import Mapping
+
+from pulumi_ray.core.placeholders import concat, derived
+from pulumi_ray.render import start
+from pulumi_ray.render.shell import command_line
+from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec, Ec2Node
+from pulumi_ray.upstream.flags import RESOURCE_FLAGS
+from pulumi_ray.upstream.listeners import Role
+
+ENV_FILE = "~/.ray/env"
+INSTALLER = "~/.ray/install.sh"
+FILE_LIMIT = "ulimit -n 65536"
+PIP_INSTALL = ("python3", "-m", "pip", "install")
+# With any other name, Ray's dashboard probes the metadata addresses of three clouds.
+BOOTSTRAP_CONFIG = "~/ray_bootstrap_config.yaml"
+# Ray's SSH wrapper sets OMP_NUM_THREADS after .bashrc has run, so the file is read again.
+START_PREFIX = f"source {ENV_FILE}; {FILE_LIMIT}; "
+
+
+@derived
+def exports(variables: Mapping[str, str]) -> str:
+    """Sorted, as flags are, so that reordering settings does not replace the head."""
+    return "".join(
+        f"export {name}={shlex.quote(str(variables[name]))}\n" for name in sorted(variables)
+    )
+
+
+@derived
+def _write_env(variables: Mapping[str, str]) -> str:
+    text, end = exports(variables), "END"
+    while end in text.split("\n"):
+        end += "_"
+    return f"mkdir -p ~/.ray && cat > {ENV_FILE} <<'{end}'\n{text}{end}\n"
+
+
+def setup(spec: Ec2ClusterSpec, node: Ec2Node, role: Role) -> list[str]:
+    versions = command_line(spec.python_version, spec.ray_version)
+    commands = [
+        _write_env(start.variables(node.ports, role, spec.uses_token()) | node.env),
+        f"source {ENV_FILE}; bash {INSTALLER} {versions}",
+    ]
+    if packages := [*spec.pip, *node.pip]:
+        # Naming Ray stops a package from moving it to another version on some nodes.
+        commands.append(command_line(*PIP_INSTALL, f"ray=={spec.ray_version}", *packages))
+    return [*commands, *spec.setup_commands, *node.setup_commands]
+
+
+@derived
+def _ray_start(how: str, flags: Mapping[str, str]) -> str:
+    ours = {flag: flags[flag] for flag in sorted(flags) if flag not in RESOURCE_FLAGS}
+    return " ".join(["ray start", how, *start.shell_flags(ours)])
+
+
+def head_start(spec: Ec2ClusterSpec) -> list[str]:
+    # The autoscaler is a service of its own, so that edits can restart it and nothing else.
+    how = f"--head --block --no-monitor --autoscaling-config={BOOTSTRAP_CONFIG}"
+    flags = start.flags(spec.head.ports, "head") | spec.head.start_params
+    return [concat(START_PREFIX, "exec ", _ray_start(how, flags))]
+
+
+def worker_start(spec: Ec2ClusterSpec) -> list[str]:
+    # Ray's autoscaler exports both variables. Nothing between here and there may expand them.
+    how = f"--address=$RAY_HEAD_IP:{spec.ports.gcs}"
+    commands = {
+        name: _ray_start(how, start.flags(group.ports, "workers") | group.start_params)
+        for name, group in spec.workers.items()
+    }
+    if len(set(commands.values())) == 1:
+        return ["ray stop", concat(START_PREFIX, next(iter(commands.values())))]
+    # Ray has one list of start commands for all node types.
+    return [
+        "ray stop",
+        *(
+            concat(START_PREFIX, f'[ "$RAY_NODE_TYPE_NAME" != {command_line(name)} ] || ', command)
+            for name, command in commands.items()
+        ),
+    ]

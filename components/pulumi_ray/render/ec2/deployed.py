@@ -1,0 +1,65 @@
+"""What only AWS knows about an EC2 cluster. Whatever is not given is a marked placeholder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pulumi_ray.core.placeholders import LateItems, Unknown, concat, placeholder
+from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec, Ec2Node
+
+DEFAULT_ROOT_DEVICE = "/dev/sda1"
+
+
+def marked(label: str) -> str:
+    return placeholder(Unknown(label))
+
+
+def is_marked(text: str) -> bool:
+    return text.startswith("<") and text.endswith(">")
+
+
+class Machine(NamedTuple):
+    """An instance type."""
+
+    architecture: str
+    cpus: int
+    memory_mib: int
+    gpus: int = 0
+    gpu_model: str | None = None
+    efa_interfaces: int = 0
+
+
+class Image(NamedTuple):
+    id: str
+    root_device: str = DEFAULT_ROOT_DEVICE
+
+
+@dataclass(frozen=True)
+class Deployed:
+    machines: Mapping[str, Machine] = field(default_factory=dict)  # by instance type
+    images: Mapping[str, Image] = field(default_factory=dict)  # by group
+    placement_groups: Mapping[str, str] = field(default_factory=dict)  # by group
+    subnet_ids: list[str] = field(
+        default_factory=lambda: [placeholder(Unknown("private subnets"), LateItems)]
+    )
+    # Also the name of its bucket, which makes it unique across stacks.
+    cluster_name: str = marked("cluster name")
+    region: str = marked("region")
+    head_address: str = marked("head address")
+    worker_security_group: str = marked("worker security group")
+    efa_security_group: str = marked("EFA security group")
+    worker_profile: str = marked("worker instance profile")
+
+    def image(self, name: str, group: Ec2Node) -> Image:
+        return self.images.get(name) or Image(group.image or marked(f"default image for {name}"))
+
+    def placement_group(self, name: str) -> str:
+        return self.placement_groups.get(name) or marked(f"placement group for {name}")
+
+    @property
+    def own_token_parameter(self) -> str:
+        """Where the head keeps a token that it has made."""
+        return concat("/pulumi-ray/", self.cluster_name, "/token")
+
+    def token_parameter(self, spec: Ec2ClusterSpec) -> str | None:
+        return (spec.token_parameter or self.own_token_parameter) if spec.uses_token() else None

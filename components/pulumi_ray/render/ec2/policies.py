@@ -1,0 +1,152 @@
+"""IAM policy documents."""
+
+import json
+from collections.abc import Iterator
+
+from pulumi_ray.core.data import Json, dig, present
+from pulumi_ray.core.placeholders import derived
+from pulumi_ray.remote.head.metadata import Token, metadata_of
+from pulumi_ray.render.ec2.deployed import Deployed
+from pulumi_ray.render.ec2.user_data import CLUSTER_YAML
+from pulumi_ray.spec.ec2.cluster import HEAD
+
+# The agent is a zip archive, which Python runs under any name. Every head fetches it by this one.
+AGENT, STATUS = "agent.py", "status.json"
+CLUSTER_TAG = "ray-cluster-name"
+_RESERVATION_GROUP = (
+    "CapacityReservationSpecification",
+    "CapacityReservationTarget",
+    "CapacityReservationResourceGroupArn",
+)
+
+
+def _allow(actions: list[str], resources: list[str], **conditions: Json) -> Json:
+    statement = {"Action": actions, "Resource": resources, "Condition": conditions}
+    return {"Effect": "Allow", **present(statement)}
+
+
+def _document(*statements: Json) -> str:
+    return json.dumps({"Version": "2012-10-17", "Statement": statements}, indent=1)
+
+
+def trust(service: str) -> str:
+    principal = {"Service": f"{service}.amazonaws.com"}
+    return _document({"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": principal})
+
+
+def session_manager() -> str:
+    """Enough for SSM sessions. AWS's managed policy would also read every SSM parameter."""
+    channels = [
+        f"ssmmessages:{verb}{channel}Channel"
+        for verb in ("Create", "Open")
+        for channel in ("Control", "Data")
+    ]
+    return _document(_allow(["ssm:UpdateInstanceInformation", *channels], ["*"]))
+
+
+@derived
+def write_logs(log_group_arn: str) -> str:
+    actions = ["logs:CreateLogStream", "logs:PutLogEvents", "logs:DescribeLogStreams"]
+    return _document(
+        _allow(actions, [log_group_arn, f"{log_group_arn}:*"]),
+        _allow(["logs:DescribeLogGroups"], ["*"]),
+    )
+
+
+def head(deployed: Deployed, config: Json, worker_role_arn: str) -> str:
+    launches = [
+        node_type["node_config"]
+        for name, node_type in config["available_node_types"].items()
+        if name != HEAD
+    ]
+    token = metadata_of(config).get("token")
+    return _head(deployed.cluster_name, deployed.region, worker_role_arn, launches, token)
+
+
+@derived
+def _head(
+    cluster: str, region: str, role_arn: str, launches: list[Json], token: Token | None
+) -> str:
+    """The head may launch, tag and end this cluster's instances, and no others."""
+    partition = _partition(role_arn)
+
+    def ec2(*resources: str) -> list[str]:
+        # Any account: subnets may be shared, and images have none.
+        return [f"arn:{partition}:ec2:{region}:*:{each}" for each in dict.fromkeys(resources)]
+
+    used = [resource for launch in launches for resource in _named_in(launch)]
+    made = ["volume/*", "network-interface/*", "spot-instances-request/*"]
+    named = ["placement-group/*", "key-pair/*", "capacity-reservation/*"]
+    ours, requested = (
+        {f"aws:{kind}Tag/{CLUSTER_TAG}": cluster} for kind in ("Resource", "Request")
+    )
+    pools = [dig(launch, *_RESERVATION_GROUP) for launch in launches]
+    bucket = f"arn:{partition}:s3:::{cluster}"
+    statements = [
+        _allow(["ec2:DescribeInstances"], ["*"]),
+        _allow(["ec2:RunInstances"], ec2("instance/*"), StringEquals=requested),
+        _allow(["ec2:RunInstances"], ec2(*used, *made, *named) + list(filter(None, pools))),
+        _allow(
+            ["ec2:CreateTags"],
+            ec2("instance/*", *made),
+            StringEquals={"ec2:CreateAction": "RunInstances"},
+        ),
+        _allow(
+            ["ec2:CreateTags", "ec2:TerminateInstances"],
+            ec2("instance/*"),
+            StringEquals=ours,
+            StringEqualsIfExists=requested,
+        ),
+        _allow(["iam:PassRole"], [role_arn]),
+        _allow(["s3:GetObject"], [f"{bucket}/{CLUSTER_YAML}", f"{bucket}/{AGENT}"]),
+        _allow(["s3:PutObject"], [f"{bucket}/{STATUS}"]),
+    ]
+    if any("InstanceMarketOptions" in launch for launch in launches):
+        spot = {"iam:AWSServiceName": "spot.amazonaws.com"}
+        statements.append(_allow(["iam:CreateServiceLinkedRole"], ["*"], StringEquals=spot))
+    if token:
+        actions = ["ssm:GetParameter", *(["ssm:PutParameter"] if token["create"] else [])]
+        statements.append(_allow(actions, [_parameter(role_arn, region, token["parameter"])]))
+    return _document(*statements)
+
+
+def _named_in(launch: Json) -> Iterator[str]:
+    yield f"image/{launch.get('ImageId')}"
+    yield from (f"subnet/{subnet}" for subnet in launch["SubnetIds"])
+    for groups in launch.get("NetworkInterfaces") or [{"Groups": launch["SecurityGroupIds"]}]:
+        yield from (f"security-group/{group}" for group in groups["Groups"])
+    for disk in launch.get("BlockDeviceMappings", []):
+        if snapshot := dig(disk, "Ebs", "SnapshotId"):
+            yield f"snapshot/{snapshot}"
+
+
+def lifecycle(deployed: Deployed, role_arn: str) -> str:
+    return _lifecycle(
+        deployed.cluster_name, deployed.region, role_arn, deployed.own_token_parameter
+    )
+
+
+@derived
+def _lifecycle(cluster: str, region: str, role_arn: str, token_parameter: str) -> str:
+    """It may write no logs, so it leaves no log group behind."""
+    partition = _partition(role_arn)
+    return _document(
+        _allow(["ec2:DescribeInstances"], ["*"]),
+        _allow(
+            ["ec2:GetConsoleOutput", "ec2:TerminateInstances"],
+            [f"arn:{partition}:ec2:{region}:*:instance/*"],
+            StringEquals={f"aws:ResourceTag/{CLUSTER_TAG}": cluster},
+        ),
+        _allow(["s3:GetObject"], [f"arn:{partition}:s3:::{cluster}/{STATUS}"]),
+        _allow(["ssm:DeleteParameter"], [_parameter(role_arn, region, token_parameter)]),
+    )
+
+
+def _partition(arn: str) -> str:
+    return arn.removeprefix("arn:").partition(":")[0]
+
+
+def _parameter(role_arn: str, region: str, name: str) -> str:
+    """The ARN of an SSM parameter in the role's own account."""
+    account = role_arn.partition("::")[2].partition(":")[0]
+    return f"arn:{_partition(role_arn)}:ssm:{region}:{account}:parameter/{name.lstrip('/')}"

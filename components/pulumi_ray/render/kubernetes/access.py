@@ -1,0 +1,57 @@
+"""How people reach a workload: its addresses, and commands to paste."""
+
+import shlex
+
+from pulumi_ray.core.placeholders import concat, derived
+from pulumi_ray.render.access import Access, addresses, serve_url
+from pulumi_ray.render.shell import command_line
+from pulumi_ray.spec.kubernetes.platform import Platform
+from pulumi_ray.spec.kubernetes.workloads import ServiceSpec, WorkloadSpec
+
+# Where a job or a service records the name of its current cluster.
+_CLUSTER_NAME = {
+    "RayJob": "{.status.rayClusterName}",
+    "RayService": "{.status.activeServiceStatus.rayClusterName}",
+}
+_DECODE_TOKEN = "go-template={{range .items}}{{.data.auth_token | base64decode}}{{end}}"
+
+
+def kubernetes_access(
+    name: str, spec: WorkloadSpec, platform: Platform, flags: list[str] | None
+) -> Access:
+    kubectl = ["kubectl", *(flags or []), "--namespace", spec.namespace]
+    service, dashboard = f"{name}-head-svc", spec.ports.dashboard
+    token = spec.uses_token(platform.operator.version)
+    urls = addresses(concat(service, ".", spec.namespace, ".svc"), spec.ports)
+    if isinstance(spec, ServiceSpec):
+        urls["serve_url"] = serve_url(
+            concat(name, "-serve-svc.", spec.namespace, ".svc"), spec.ports
+        )
+    return {
+        **urls,
+        "dashboard_command": _command(
+            [*kubectl, "port-forward", f"service/{service}", str(dashboard)]
+        ),
+        "token_command": _token(kubectl, spec.kind, name, spec.token_secret) if token else None,
+    }
+
+
+@derived
+def _command(words: list[str]) -> str:
+    return command_line(*words)
+
+
+@derived
+def _token(kubectl: list[str], kind: str, name: str, secret: str | None) -> str:
+    # By label, because KubeRay shortens the Secret's name.
+    selector = shlex.quote(f"--selector=ray.io/cluster={name}")
+    if secret:
+        selector = shlex.quote(f"--field-selector=metadata.name={secret}")
+    elif kind in _CLUSTER_NAME:
+        lookup = command_line(
+            *kubectl, "get", kind.lower(), name, "-o", f"jsonpath={_CLUSTER_NAME[kind]}"
+        )
+        selector = f'"--selector=ray.io/cluster=$({lookup})"'
+    return " ".join(
+        [command_line(*kubectl, "get", "secret"), selector, command_line("-o", _DECODE_TOKEN)]
+    )

@@ -1,0 +1,132 @@
+"""Who reaches a workload on Kubernetes: its network policies, and a service's load balancer."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from pulumi_ray.core.data import Json, dig
+from pulumi_ray.core.placeholders import Late, LateItems
+from pulumi_ray.render.firewall import openings
+from pulumi_ray.render.kubernetes import labels
+from pulumi_ray.render.kubernetes.monitor import METRICS_PORTS
+from pulumi_ray.spec.allow import NAMESPACE, Allow, kind_of
+from pulumi_ray.spec.kubernetes.platform import OperatorSpec
+from pulumi_ray.spec.kubernetes.workloads import ServiceSpec, WorkloadSpec
+from pulumi_ray.upstream.listeners import ROLES, Role
+
+Span = tuple[int, int]
+
+_NAMESPACE_LABEL = "kubernetes.io/metadata.name"
+# Where a peer of a network policy names its namespace.
+PEER_NAMESPACE = ("namespaceSelector", "matchLabels", _NAMESPACE_LABEL)
+_NODE_TYPES = {"head": "head", "workers": "worker"}
+EVERYONE = "0.0.0.0/0"
+# For the load balancer controllers of AWS (new and old), Google and Azure.
+SCHEMES = {
+    "internal": {
+        "service.beta.kubernetes.io/aws-load-balancer-scheme": "internal",
+        "service.beta.kubernetes.io/aws-load-balancer-internal": "true",
+        "networking.gke.io/load-balancer-type": "Internal",
+        "service.beta.kubernetes.io/azure-load-balancer-internal": "true",
+    },
+    "public": {"service.beta.kubernetes.io/aws-load-balancer-scheme": "internet-facing"},
+}
+
+
+def load_balancer(spec: ServiceSpec) -> Json | None:
+    """A RayService's `serveService`. KubeRay adds the ports and keeps the selector current."""
+    if spec.expose == "cluster":
+        return None
+    ranges = _once_known(spec.allow.get("serve", []), _source_ranges)
+    return {
+        "metadata": {"annotations": SCHEMES[spec.expose]},
+        "spec": {"type": "LoadBalancer", "loadBalancerSourceRanges": ranges},
+    }
+
+
+def _source_ranges(sources: Sequence[str]) -> list[object]:
+    return [*sorted({each for each in sources if kind_of(each) in ("ipv4", "ipv6")})] or [EVERYONE]
+
+
+def network_policies(name: str, spec: WorkloadSpec, operator: OperatorSpec) -> list[Json]:
+    return [_policy(name, spec, operator, role) for role in ROLES if spec.network_policy]
+
+
+def _policy(name: str, spec: WorkloadSpec, operator: OperatorSpec, role: Role) -> Json:
+    own, serves = labels.selector(name, spec), isinstance(spec, ServiceSpec)
+    # On any port, since NCCL, Gloo and users' own code choose theirs at random.
+    rules: list[object] = [{"from": [{"podSelector": {"matchLabels": own}}]}]
+    if role == "head":
+        polled = [spec.ports.span(port) for port in ("dashboard", "serve")[: 1 + serves]]
+        rules.append({"from": [_operator(operator)], "ports": _ports(polled)})
+    if isinstance(spec, ServiceSpec):
+        serve = {"ports": _ports([spec.ports.span("serve")])}
+        if spec.expose != "cluster":
+            rules.append(serve)  # a load balancer hides the client's address, so it filters itself
+        elif "serve" not in spec.allow:
+            rules.append({"from": [{"namespaceSelector": {}}], **serve})
+    for source, spans in sorted(_allowed(spec, role).items()):
+        rules += _once_known([source], partial(_rules, spans=spans))
+    return {
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "NetworkPolicy",
+        "metadata": labels.metadata(name, spec, f"-{role}"),
+        "spec": {
+            "podSelector": {"matchLabels": own | {"ray.io/node-type": _NODE_TYPES[role]}},
+            "policyTypes": ["Ingress"],
+            "ingress": rules,
+        },
+    }
+
+
+def _allowed(spec: WorkloadSpec, role: Role) -> dict[str, list[Span]]:
+    """The ports that each source from outside may reach."""
+    allow: Allow = dict(spec.allow)
+    if spec.pod_monitor:
+        prometheus = NAMESPACE + spec.pod_monitor.prometheus_namespace
+        allow |= {port: [*allow.get(port, []), prometheus] for port in METRICS_PORTS}
+    workers = {name: spec.ports_of(group) for name, group in spec.workers.items()}
+    spans: dict[str, list[Span]] = {}
+    head = spec.ports_of(spec.head)
+    for each in openings(head, head, workers, allow):
+        if each.target == role and each.source not in ROLES:
+            spans.setdefault(each.source, []).append(each.span)
+    return spans
+
+
+def _rules(sources: Sequence[str], spans: list[Span]) -> list[object]:
+    """No rule at all for an AWS id: one with no peer would admit everyone."""
+    peers = [
+        _namespace(each.removeprefix(NAMESPACE))
+        if kind_of(each) == "namespace"
+        else {"ipBlock": {"cidr": each}}
+        for each in sources
+        if kind_of(each) in ("namespace", "ipv4", "ipv6")
+    ]
+    return [{"from": peers, "ports": _ports(spans)}] if peers else []
+
+
+def _once_known(sources: list[str], items: Callable[[list[str]], list[object]]) -> list[object]:
+    """What kind of source an Output is shows only once it is known."""
+    late = next((each for each in sources if isinstance(each, Late)), None)
+    return [LateItems(late, items, sources)] if late else items(sources)
+
+
+def _operator(operator: OperatorSpec) -> Json:
+    component = dig(operator.values, "componentOverride") or "kuberay-operator"
+    # A wrong guess at someone else's namespace would leave jobs and services pending for ever.
+    located = operator.installs or "namespace" in operator.model_fields_set
+    return {
+        **(_namespace(operator.namespace) if located else {"namespaceSelector": {}}),
+        "podSelector": {"matchLabels": {"app.kubernetes.io/component": component}},
+    }
+
+
+def _namespace(name: str) -> Json:
+    return {"namespaceSelector": {"matchLabels": {_NAMESPACE_LABEL: name}}}
+
+
+def _ports(spans: Iterable[Span]) -> list[Json]:
+    return [
+        {"protocol": "TCP", "port": first, **({"endPort": last} if last > first else {})}
+        for first, last in dict.fromkeys(spans)
+    ]

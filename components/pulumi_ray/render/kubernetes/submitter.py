@@ -1,0 +1,68 @@
+"""The pod that submits a RayJob.
+
+KubeRay's own submitter pastes the entrypoint into its shell, which expands `$NAME` there and runs
+whatever follows `&&` outside the cluster. This one hands the job to Ray's API as data.
+"""
+
+import contextlib
+import json
+
+import yaml
+
+from pulumi_ray import remote
+from pulumi_ray.core.data import Json, by_name, dig, present
+from pulumi_ray.core.placeholders import derived
+from pulumi_ray.render import start
+from pulumi_ray.render.kubernetes import pods
+from pulumi_ray.spec.kubernetes.workloads import JobSpec
+
+CONTAINER = "submitter"
+# KubeRay's defaults.
+RESOURCES = {
+    "requests": {"cpu": "500m", "memory": "200Mi"},
+    "limits": {"cpu": "1", "memory": "1Gi"},
+}
+_ARGUMENTS = {
+    "entrypoint": "entrypoint",
+    "runtimeEnvYAML": "runtime_env",
+    "metadata": "metadata",
+    "entrypointNumCpus": "entrypoint_num_cpus",
+    "entrypointNumGpus": "entrypoint_num_gpus",
+    "entrypointResources": "entrypoint_resources",
+}
+
+
+def is_wanted(job: object) -> bool:
+    """Whether a RayJob needs a submitter pod, and has brought none of its own."""
+    mode = dig(job, "submissionMode") or "K8sJobMode"
+    own = by_name(dig(job, "submitterPodTemplate", "spec", "containers")) or [CONTAINER]
+    return mode == "K8sJobMode" and CONTAINER in own and bool(dig(job, "rayClusterSpec"))
+
+
+def template(spec: JobSpec, job: Json, token: bool, labels: Json) -> Json:
+    """The submitter for `job`, the finished spec of a RayJob."""
+    arguments = _arguments({key: job[key] for key in _ARGUMENTS if key in job})
+    head = dig(job, "rayClusterSpec", "headGroupSpec", "template", "spec", "containers", 0, "image")
+    container = {
+        "name": CONTAINER,
+        "image": head,
+        "command": ["python", "-c", pods.literal(remote.text("submitter/submit.py"))],
+        "env": pods.env(pods.own_variables(start.auth_variables(token)) | {"JOB": arguments}),
+        "resources": RESOURCES,
+        **pods.privileges(spec.head),
+    }
+    return {
+        "metadata": present({"labels": labels, "annotations": pods.DO_NOT_EVICT}),
+        "spec": {**pods.placement(spec.head), "restartPolicy": "Never", "containers": [container]},
+    }
+
+
+@derived
+def _arguments(fields: Json) -> str:
+    """The arguments of Ray's `submit_job`, as JSON."""
+    arguments = {_ARGUMENTS[key]: value for key, value in fields.items()}
+    for name in ("runtime_env", "entrypoint_resources"):
+        # Text that does not parse stays as it is, for `check` to report.
+        with contextlib.suppress(KeyError, AttributeError, yaml.YAMLError):
+            arguments[name] = yaml.safe_load(arguments[name])
+    return json.dumps(arguments, ensure_ascii=False, default=str)

@@ -1,0 +1,109 @@
+"""RayCluster, RayJob and RayService manifests."""
+
+from pulumi_ray.core.data import Json, merge, override, present
+from pulumi_ray.core.yaml_writer import to_yaml
+from pulumi_ray.render.kubernetes import exposure, labels, pods, submitter, updates
+from pulumi_ray.spec.kubernetes.platform import Platform
+from pulumi_ray.spec.kubernetes.workloads import JobSpec, Redis, ServiceSpec, WorkloadSpec
+from pulumi_ray.spec.ports import Ports
+from pulumi_ray.upstream import versions
+from pulumi_ray.upstream.volcano import PRIORITY_LABEL, QUEUE_LABEL
+
+
+def workload(name: str, spec: WorkloadSpec, platform: Platform) -> Json:
+    kuberay, pod_labels = platform.operator.version, labels.selector(name, spec)
+    body = _cluster(spec, kuberay, pod_labels)
+    if isinstance(spec, JobSpec):
+        body = _job(spec, body, kuberay, pod_labels)
+    elif isinstance(spec, ServiceSpec):
+        body = _service(spec, body)
+    # KubeRay reads these on the top-level object, for jobs and services as for clusters.
+    gang = present({QUEUE_LABEL: spec.queue, PRIORITY_LABEL: spec.priority_class})
+    metadata = labels.metadata(name, spec, more=gang if platform.volcano.enabled else {})
+    derived = {"apiVersion": "ray.io/v1", "kind": spec.kind, "metadata": metadata, "spec": body}
+    return updates.mark_unwatched(override(derived, spec.manifest))
+
+
+def _cluster(spec: WorkloadSpec, kuberay: str, pod_labels: Json) -> Json:
+    groups = [
+        {
+            "groupName": name,
+            # The autoscaler's to set. Until it does, KubeRay starts minReplicas.
+            **({} if spec.autoscales else {"replicas": group.min}),
+            "minReplicas": group.min,
+            "maxReplicas": group.max,
+            "numOfHosts": group.hosts,
+            **pods.group(spec, group, "workers", kuberay, pod_labels),
+        }
+        for name, group in spec.workers.items()
+    ]
+    auth = present({"mode": "token", "secretName": spec.token_secret})
+    return present(
+        {
+            "rayVersion": spec.ray_version,
+            "authOptions": auth if spec.uses_token(kuberay) else None,
+            "enableInTreeAutoscaling": spec.autoscales or None,
+            "autoscalerOptions": _autoscaler(spec, kuberay) if spec.autoscales else None,
+            "gcsFaultToleranceOptions": spec.redis and _fault_tolerance(spec.redis),
+            "headGroupSpec": pods.group(spec, spec.head, "head", kuberay, pod_labels),
+            "workerGroupSpecs": groups,
+        }
+    )
+
+
+def _autoscaler(spec: WorkloadSpec, kuberay: str) -> Json:
+    options = {
+        "version": "v2",
+        "idleTimeoutSeconds": spec.idle_timeout_minutes * 60,
+        "env": pods.env(pods.variables(spec, spec.ports, "head", kuberay)),
+        **pods.privileges(spec.head),
+    }
+    can_be_told = versions.AUTOSCALER_GCS_ADDRESS.holds(ray=spec.ray_version, kuberay=kuberay)
+    if spec.ports.gcs != Ports().gcs and can_be_told:
+        # One string for `bash -c`. Kubernetes fills in the two names.
+        options["args"] = [
+            "ray kuberay-autoscaler --cluster-name $(RAY_CLUSTER_NAME) "
+            f"--cluster-namespace $(RAY_CLUSTER_NAMESPACE) --gcs-address 127.0.0.1:{spec.ports.gcs}"
+        ]
+    return options
+
+
+def _fault_tolerance(redis: Redis) -> Json:
+    return present(
+        {
+            "redisAddress": redis.address,
+            "redisUsername": redis.username and pods.from_secret(redis.username),
+            "redisPassword": redis.password and pods.from_secret(redis.password),
+            "externalStorageNamespace": redis.storage_namespace,
+        }
+    )
+
+
+def _job(spec: JobSpec, cluster: Json, kuberay: str, pod_labels: Json) -> Json:
+    job = present(
+        {
+            "entrypoint": spec.entrypoint,
+            "runtimeEnvYAML": to_yaml(spec.runtime_env) if spec.runtime_env else None,
+            "activeDeadlineSeconds": spec.deadline_seconds,
+            "backoffLimit": spec.retries,
+            "shutdownAfterJobFinishes": spec.clean_up,
+            "ttlSecondsAfterFinished": spec.clean_up_delay_seconds,
+            "rayClusterSpec": cluster,
+        }
+    )
+    final = override({"spec": job}, spec.manifest).get("spec", {})
+    if submitter.is_wanted(final):
+        token = spec.uses_token(kuberay)
+        job["submitterPodTemplate"] = submitter.template(spec, final, token, pod_labels)
+    return job
+
+
+def _service(spec: ServiceSpec, cluster: Json) -> Json:
+    listening = {"http_options": {"host": "0.0.0.0", "port": spec.ports.serve}}
+    return present(
+        {
+            "serveConfigV2": to_yaml(merge(listening, spec.serve_config)),
+            "serveService": exposure.load_balancer(spec),
+            "rayClusterConfig": cluster,
+        }
+    )

@@ -1,0 +1,1 @@
+"""The components. Only this package imports Pulumi."""

@@ -1,0 +1,115 @@
+"""Ec2RayCluster: a head instance that boots itself and launches its own workers."""
+
+import pulumi
+from typing_extensions import Unpack
+
+from pulumi_ray.args import Ec2ClusterArgs, NetworkArgs
+from pulumi_ray.render.ec2.access import ec2_access
+from pulumi_ray.render.ec2.cluster_yaml import cluster_config, cluster_yaml
+from pulumi_ray.render.ec2.deployed import Deployed
+from pulumi_ray.render.ec2.user_data import sha256
+from pulumi_ray.resources.aws import head, lookups, nodes
+from pulumi_ray.resources.aws.lifecycle import Lifecycle
+from pulumi_ray.resources.aws.network import RayNetwork
+from pulumi_ray.resources.aws.roles import autoscaler_policy, identity
+from pulumi_ray.resources.aws.security_groups import RaySecurityGroups
+from pulumi_ray.resources.base import (
+    ClusterOutputs,
+    Component,
+    accept,
+    accepted,
+    refuse_secrets,
+    spec_behind,
+)
+from pulumi_ray.resources.inputs import as_placeholder, with_outputs
+from pulumi_ray.review import ec2_problems
+from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec
+from pulumi_ray.spec.ec2.network import NetworkSpec, SecurityGroupsSpec
+from pulumi_ray.spec.shared import Firewall
+
+
+class Ec2RayCluster(Component, ClusterOutputs):
+    """A Ray cluster on EC2, with its security groups and IAM roles."""
+
+    cluster_name: pulumi.Output[str]
+    """The `ray-cluster-name` tag of its instances, and the name of its bucket."""
+    head_instance_id: pulumi.Output[str]
+    head_security_group_id: pulumi.Output[str]
+    worker_security_group_id: pulumi.Output[str]
+    head_role_arn: pulumi.Output[str]
+    worker_role_arn: pulumi.Output[str]
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        network: RayNetwork | NetworkArgs | None = None,
+        opts: pulumi.ResourceOptions | None = None,
+        **settings: Unpack[Ec2ClusterArgs],
+    ) -> None:
+        """`network` is a RayNetwork to share, or the settings of one for this cluster alone."""
+        own_network, found = spec_behind("network", NetworkSpec, network, RayNetwork)
+        spec = accept(name, Ec2ClusterSpec, settings, lambda spec: ec2_problems(name, spec), found)
+        machines = lookups.machines(name, spec, opts)
+        shown = cluster_yaml(cluster_config(spec, Deployed(machines)))
+        super().__init__("Ec2RayCluster", name, spec, opts, clusterYaml=shown)
+        child = self._child
+
+        if not isinstance(network, RayNetwork):
+            tagged = own_network.model_copy(update={"tags": spec.tags | own_network.tags})
+            network = RayNetwork(name, opts=child(), **accepted(tagged))
+        firewall = SecurityGroupsSpec.model_construct(
+            vpc_id=as_placeholder("VPC", network.vpc_id),
+            **{key: getattr(spec, key) for key in (*Firewall.model_fields, "head", "workers")},
+        )
+        groups = RaySecurityGroups(name, opts=child(), **accepted(firewall))
+        fabric = nodes.fabric(name, spec, network.vpc_id, child)
+        head_role = identity(f"{name}-head", spec, spec.iam.head_profile, child)
+        worker_role = identity(f"{name}-workers", spec, spec.iam.worker_profile, child)
+        bucket = head.bucket(name, spec, child)
+        interface = head.interface(
+            name, spec, network._subnet_ids, groups.head_security_group_id, child
+        )
+        deployed = Deployed(
+            machines=machines,
+            images=nodes.images(name, spec, machines, child),
+            placement_groups=fabric.placement_groups,
+            subnet_ids=network._subnet_ids,
+            cluster_name=as_placeholder("cluster name", refuse_secrets(name, spec, bucket.bucket)),
+            region=as_placeholder("region", bucket.region),
+            head_address=as_placeholder("head address", interface.private_ip),
+            worker_security_group=as_placeholder(
+                "worker security group", groups.worker_security_group_id
+            ),
+            efa_security_group=fabric.security_group,
+            worker_profile=as_placeholder("worker instance profile", worker_role.profile),
+        )
+
+        config = cluster_config(spec, deployed)
+        text = cluster_yaml(config)
+        lifecycle = Lifecycle(name, deployed, with_outputs(spec.tags), child)
+        workers = lifecycle.workers([network, groups, *fabric.resources, *worker_role.resources])
+        policy = autoscaler_policy(name, deployed, config, head_role, worker_role, child)
+        files = head.files(name, bucket, text, child(depends_on=[policy, workers]))
+        before = child(depends_on=[*files, *head_role.resources])
+        instance = head.instance(name, spec, deployed, config, interface, head_role.profile, before)
+        head_id = as_placeholder("head", instance.id)
+        ready = lifecycle.ready(head_id, sha256(text), files)
+
+        # Whoever uses an address waits until Ray answers there.
+        address = pulumi.Output.all(interface.private_ip, ready.urn)[0]
+        self._export(
+            **ec2_access(
+                spec.ports,
+                as_placeholder("head address", address),
+                head_id,
+                deployed.region,
+                deployed.token_parameter(spec),
+            ),
+            cluster_name=bucket.bucket,
+            head_instance_id=instance.id,
+            head_security_group_id=groups.head_security_group_id,
+            worker_security_group_id=groups.worker_security_group_id,
+            head_role_arn=head_role.role_arn,
+            worker_role_arn=worker_role.role_arn,
+        )

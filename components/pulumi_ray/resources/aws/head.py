@@ -1,0 +1,132 @@
+"""The head of an EC2 cluster: its instance, its address, and the bucket that it polls."""
+
+import re
+from typing import Any
+
+import pulumi
+import pulumi_aws as aws
+
+from pulumi_ray import remote
+from pulumi_ray.core.data import Json
+from pulumi_ray.core.placeholders import first
+from pulumi_ray.remote.head.metadata import metadata_of
+from pulumi_ray.render.ec2.cluster_yaml import cluster_yaml
+from pulumi_ray.render.ec2.deployed import Deployed
+from pulumi_ray.render.ec2.policies import AGENT, CLUSTER_TAG
+from pulumi_ray.render.ec2.user_data import CLUSTER_YAML, sha256, user_data
+from pulumi_ray.resources.base import Child
+from pulumi_ray.resources.inputs import as_placeholder, with_outputs
+from pulumi_ray.spec.ec2.cluster import HEAD, Ec2ClusterSpec
+
+BOOT_SETTINGS_TAG = "pulumi-ray-boot-settings"
+
+
+def bucket(name: str, spec: Ec2ClusterSpec, child: Child) -> aws.s3.Bucket:
+    # The head writes its status there, so it is never empty.
+    made = aws.s3.Bucket(name, force_destroy=True, tags=with_outputs(spec.tags), opts=child())
+    aws.s3.BucketPublicAccessBlock(
+        name,
+        bucket=made.id,
+        block_public_acls=True,
+        block_public_policy=True,
+        ignore_public_acls=True,
+        restrict_public_buckets=True,
+        opts=child(),
+    )
+    return made
+
+
+def files(
+    name: str, bucket: aws.s3.Bucket, text: str, opts: pulumi.ResourceOptions
+) -> list[pulumi.Resource]:
+    """The live cluster YAML and the agent. Untagged, since an object takes only ten tags."""
+    agent = remote.agent_archive().items()
+    return [
+        aws.s3.BucketObjectv2(
+            f"{name}-cluster-yaml",
+            bucket=bucket.id,
+            key=CLUSTER_YAML,
+            content=with_outputs(text),
+            metadata={"sha256": with_outputs(sha256(text))},
+            opts=opts,
+        ),
+        aws.s3.BucketObjectv2(
+            f"{name}-agent",
+            bucket=bucket.id,
+            key=AGENT,
+            source=pulumi.AssetArchive(
+                {file: pulumi.StringAsset(source) for file, source in agent}
+            ),
+            opts=opts,
+        ),
+    ]
+
+
+def interface(
+    name: str, spec: Ec2ClusterSpec, subnets: list[str], group: pulumi.Output[str], child: Child
+) -> aws.ec2.NetworkInterface:
+    """An interface of its own keeps the head's address when the instance is replaced."""
+    extra = [*spec.security_group_ids, *spec.head.security_group_ids]
+    return aws.ec2.NetworkInterface(
+        f"{name}-head",
+        subnet_id=with_outputs(first(spec.head.subnet_ids or subnets)),
+        security_groups=with_outputs([as_placeholder("head security group", group), *extra]),
+        tags={"Name": f"{name}-head", **with_outputs(spec.tags)},
+        opts=child(),
+    )
+
+
+def instance(
+    name: str,
+    spec: Ec2ClusterSpec,
+    deployed: Deployed,
+    config: Json,
+    interface: aws.ec2.NetworkInterface,
+    profile: pulumi.Output[str],
+    opts: pulumi.ResourceOptions,
+) -> aws.ec2.Instance:
+    tags = {
+        "Name": f"{name}-head",
+        **spec.tags,
+        # The autoscaler knows its own head by these.
+        CLUSTER_TAG: deployed.cluster_name,
+        "ray-node-type": "head",
+        "ray-user-node-type": HEAD,
+        "ray-node-status": "up-to-date",
+        BOOT_SETTINGS_TAG: metadata_of(config)["boot_settings"],
+    }
+    day_two = pulumi.ResourceOptions(
+        # Edited user data would restart the head. Edits reach it through the live copy, and those
+        # that need a new head change the tag. A new head gets the current user data.
+        ignore_changes=["userData"],
+        replace_on_changes=[f'tags["{BOOT_SETTINGS_TAG}"]'],
+        delete_before_replace=True,  # two heads would fight over the workers
+    )
+    return aws.ec2.Instance(
+        f"{name}-head",
+        ami=with_outputs(deployed.image(HEAD, spec.head).id),
+        instance_type=spec.head.instance_type,
+        iam_instance_profile=profile,
+        primary_network_interface={"network_interface_id": interface.id},
+        metadata_options={"http_tokens": "required", "http_endpoint": "enabled"},
+        root_block_device={
+            "volume_size": spec.head.disk_gib,
+            "volume_type": "gp3",
+            "encrypted": True,
+            "tags": with_outputs(spec.tags),
+        },
+        user_data=with_outputs(user_data(spec, deployed, config, cluster_yaml(config))),
+        tags=with_outputs(tags),
+        opts=opts.merge(day_two),
+        **with_outputs(_snake_case(spec.head.node_config)),
+    )
+
+
+def _snake_case(value: Any) -> Any:
+    """Parameters of EC2's API as arguments of Pulumi's."""
+    if not isinstance(value, dict):
+        return value
+    return {
+        re.sub("(?<=[a-z])(?=[A-Z])", "_", key).lower(): _snake_case(item)
+        for key, item in value.items()
+    }

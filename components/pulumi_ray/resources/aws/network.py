@@ -1,0 +1,164 @@
+"""RayNetwork: a VPC with public and private subnets."""
+
+import pulumi
+import pulumi_aws as aws
+from typing_extensions import Unpack
+
+from pulumi_ray.args import NetworkArgs
+from pulumi_ray.core.placeholders import concat, first
+from pulumi_ray.render.ec2 import policies
+from pulumi_ray.render.ec2.subnets import zone_cidrs
+from pulumi_ray.resources.aws import lookups
+from pulumi_ray.resources.base import Component, accept
+from pulumi_ray.resources.inputs import as_placeholder, with_outputs
+from pulumi_ray.spec.ec2.network import NetworkSpec
+
+ANYWHERE = "0.0.0.0/0"
+# Kubernetes load balancers choose their subnets by these.
+_BALANCER_TAGS = {"public": "kubernetes.io/role/elb", "private": "kubernetes.io/role/internal-elb"}
+
+
+class RayNetwork(Component):
+    """A VPC for Ray, or with `existing` a handle on your own."""
+
+    vpc_id: pulumi.Output[str]
+    private_subnet_ids: pulumi.Output[list[str]]
+    public_subnet_ids: pulumi.Output[list[str]]
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        opts: pulumi.ResourceOptions | None = None,
+        **settings: Unpack[NetworkArgs],
+    ) -> None:
+        self._spec = spec = accept(name, NetworkSpec, settings)
+        super().__init__("RayNetwork", name, spec, opts)
+        if existing := spec.existing:
+            self._subnet_ids = existing.subnet_ids
+            vpc_id = existing.vpc_id or lookups.vpc_of(
+                with_outputs(first(existing.subnet_ids)), opts
+            )
+            self._export(
+                vpc_id=vpc_id, private_subnet_ids=existing.subnet_ids, public_subnet_ids=[]
+            )
+            return
+
+        self._vpc = vpc = aws.ec2.Vpc(
+            name,
+            cidr_block=spec.cidr,
+            enable_dns_hostnames=True,
+            tags=self._tags(name),
+            opts=self._child(),
+        )
+        zones = lookups.zones(name, spec.zones, opts)
+        public = [self._subnet(name, "public", *zone) for zone in enumerate(zones)]
+        private = [self._subnet(name, "private", *zone) for zone in enumerate(zones)]
+        # One by one: as a single Output, all would be unknown in the preview that adds a zone.
+        self._subnet_ids = [as_placeholder("private subnet", subnet.id) for subnet in private]
+
+        internet = aws.ec2.InternetGateway(
+            name, vpc_id=vpc.id, tags=self._tags(name), opts=self._child()
+        )
+        public_table = self._route_table(f"{name}-public", public)
+        way_out = aws.ec2.Route(
+            f"{name}-public",
+            route_table_id=public_table.id,
+            destination_cidr_block=ANYWHERE,
+            gateway_id=internet.id,
+            opts=self._child(),
+        )
+        with_nat = {"none": [], "single": public[:1], "per_zone": public}[spec.nat]
+        gateways = [self._nat(f"{name}-{i}", subnet, way_out) for i, subnet in enumerate(with_nat)]
+        # A table for each zone whatever `nat` is, so that changing it only changes routes.
+        tables = [
+            self._route_table(f"{name}-private-{i}", [each]) for i, each in enumerate(private)
+        ]
+        for position, table in enumerate(tables if gateways else []):
+            aws.ec2.Route(
+                f"{name}-private-{position}",
+                route_table_id=table.id,
+                destination_cidr_block=ANYWHERE,
+                nat_gateway_id=gateways[position % len(gateways)].id,
+                opts=self._child(),
+            )
+        aws.ec2.VpcEndpoint(
+            f"{name}-s3",
+            vpc_id=vpc.id,
+            service_name=with_outputs(
+                concat("com.amazonaws.", as_placeholder("region", vpc.region), ".s3")
+            ),
+            vpc_endpoint_type="Gateway",
+            route_table_ids=[table.id for table in (public_table, *tables)],
+            tags=self._tags(f"{name}-s3"),
+            opts=self._child(),
+        )
+        if spec.flow_logs:
+            self._flow_logs(f"{name}-flow-logs")
+        self._export(
+            vpc_id=vpc.id,
+            private_subnet_ids=[subnet.id for subnet in private],
+            public_subnet_ids=[subnet.id for subnet in public],
+        )
+
+    def _tags(self, name: str) -> dict[str, pulumi.Input[str]]:
+        return {"Name": name, **with_outputs(self._spec.tags)}
+
+    def _subnet(
+        self, name: str, kind: str, position: int, zone: pulumi.Input[str]
+    ) -> aws.ec2.Subnet:
+        name = f"{name}-{kind}-{position}"
+        return aws.ec2.Subnet(
+            name,
+            vpc_id=self._vpc.id,
+            availability_zone=zone,
+            cidr_block=getattr(zone_cidrs(self._spec.cidr, position), kind),
+            tags={**self._tags(name), _BALANCER_TAGS[kind]: "1"},
+            # Two subnets cannot hold one range, even for a moment.
+            opts=self._child(delete_before_replace=True),
+        )
+
+    def _route_table(self, name: str, subnets: list[aws.ec2.Subnet]) -> aws.ec2.RouteTable:
+        table = aws.ec2.RouteTable(
+            name, vpc_id=self._vpc.id, tags=self._tags(name), opts=self._child()
+        )
+        for position, subnet in enumerate(subnets):
+            aws.ec2.RouteTableAssociation(
+                f"{name}-{position}",
+                route_table_id=table.id,
+                subnet_id=subnet.id,
+                opts=self._child(),
+            )
+        return table
+
+    def _nat(self, name: str, subnet: aws.ec2.Subnet, way_out: aws.ec2.Route) -> aws.ec2.NatGateway:
+        address = aws.ec2.Eip(name, domain="vpc", tags=self._tags(name), opts=self._child())
+        return aws.ec2.NatGateway(
+            name,
+            subnet_id=subnet.id,
+            allocation_id=address.allocation_id,
+            tags=self._tags(name),
+            opts=self._child(depends_on=[way_out], delete_before_replace=True),
+        )
+
+    def _flow_logs(self, name: str) -> None:
+        tags = self._tags(name)
+        logs = aws.cloudwatch.LogGroup(name, retention_in_days=30, tags=tags, opts=self._child())
+        role = aws.iam.Role(
+            name, assume_role_policy=policies.trust("vpc-flow-logs"), tags=tags, opts=self._child()
+        )
+        policy = aws.iam.RolePolicy(
+            name,
+            role=role.name,
+            policy=with_outputs(policies.write_logs(as_placeholder("log group", logs.arn))),
+            opts=self._child(),
+        )
+        aws.ec2.FlowLog(
+            name,
+            vpc_id=self._vpc.id,
+            traffic_type="ALL",
+            log_destination=logs.arn,
+            iam_role_arn=role.arn,
+            tags=tags,
+            opts=self._child(depends_on=[policy]),
+        )

@@ -1,0 +1,101 @@
+"""RaySecurityGroups: the head's and the workers' groups, with rules from the port model."""
+
+from functools import partial
+from typing import Any
+
+import pulumi
+import pulumi_aws as aws
+from typing_extensions import Unpack
+
+from pulumi_ray.args import SecurityGroupsArgs
+from pulumi_ray.core.placeholders import Late
+from pulumi_ray.render.ec2.firewall import ec2_openings
+from pulumi_ray.render.firewall import Opening
+from pulumi_ray.resources.aws.network import ANYWHERE
+from pulumi_ray.resources.base import Component, accept, late_source
+from pulumi_ray.resources.inputs import with_outputs
+from pulumi_ray.spec import allow
+from pulumi_ray.spec.ec2.network import SecurityGroupsSpec
+from pulumi_ray.upstream.listeners import ROLES
+
+_SOURCE_ARGUMENTS = {
+    "ipv4": "cidr_ipv4",
+    "ipv6": "cidr_ipv6",
+    "security_group": "referenced_security_group_id",
+    "prefix_list": "prefix_list_id",
+}
+
+
+class RaySecurityGroups(Component):
+    """Security groups that admit Ray's own traffic and what `allow` names, and nothing else."""
+
+    head_security_group_id: pulumi.Output[str]
+    worker_security_group_id: pulumi.Output[str]
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        opts: pulumi.ResourceOptions | None = None,
+        **settings: Unpack[SecurityGroupsArgs],
+    ) -> None:
+        self._spec = spec = accept(name, SecurityGroupsSpec, settings)
+        super().__init__("RaySecurityGroups", name, None, opts)
+        tags = with_outputs(spec.tags)
+        self._groups: dict[str, aws.ec2.SecurityGroup] = {}
+        for role in ROLES:
+            self._groups[role] = group = aws.ec2.SecurityGroup(
+                f"{name}-{role}",
+                vpc_id=with_outputs(spec.vpc_id),
+                description=f"Ray {role}",
+                tags={"Name": f"{name}-{role}", **tags},
+                opts=self._child(),
+            )
+            aws.vpc.SecurityGroupEgressRule(
+                f"{name}-{role}",
+                security_group_id=group.id,
+                description="Packages, data and AWS APIs",
+                ip_protocol="-1",
+                cidr_ipv4=ANYWHERE,
+                tags=tags,
+                opts=self._child(),
+            )
+        workers = {group: each.ports for group, each in spec.workers.items()}
+        for opening in ec2_openings(spec.ports, spec.head.ports, workers, spec.allow):
+            source = self._source_name(opening)
+            aws.vpc.SecurityGroupIngressRule(
+                f"{name}-{opening.target}-{opening.name}-from-{source}",
+                security_group_id=self._groups[opening.target].id,
+                description=f"Ray {opening.port} on {opening.target} from {source}",
+                ip_protocol="tcp",
+                from_port=opening.span[0],
+                to_port=opening.span[1],
+                tags=tags,
+                opts=self._child(delete_before_replace=True),  # AWS refuses a duplicate rule
+                **self._source(name, opening),
+            )
+        self._export(
+            head_security_group_id=self._groups["head"].id,
+            worker_security_group_id=self._groups["workers"].id,
+        )
+
+    def _source_name(self, opening: Opening) -> str:
+        if isinstance(opening.source, Late):
+            outputs = [each for each in self._spec.allow[opening.port] if isinstance(each, Late)]
+            return f"output-{outputs.index(opening.source)}"
+        return opening.source.replace(":", ".")  # a URN cannot hold "::"
+
+    def _source(self, name: str, opening: Opening) -> dict[str, Any]:
+        if opening.source in self._groups:
+            return {"referenced_security_group_id": self._groups[opening.source].id}
+        if not isinstance(opening.source, Late):
+            return {_SOURCE_ARGUMENTS[allow.kind_of(opening.source)]: opening.source}
+
+        def argument(source: str, wanted: str) -> str | None:
+            return source if _SOURCE_ARGUMENTS.get(allow.kind_of(source)) == wanted else None
+
+        # What kind of source an Output is shows only once it is known.
+        known = late_source(name, self._spec, opening.port, opening.source)
+        return {
+            each: known.apply(partial(argument, wanted=each)) for each in _SOURCE_ARGUMENTS.values()
+        }

@@ -1,0 +1,111 @@
+"""What the Kubernetes components share: their connection to a cluster, and declaring objects."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import pulumi
+import pulumi_kubernetes as k8s
+
+from pulumi_ray.core.data import Json, merge, present
+from pulumi_ray.core.placeholders import LateItems, Unknown, placeholder, unknowns
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.render.kubernetes.kubeconfig import cluster_flags
+from pulumi_ray.resources.base import Component, provider_for
+from pulumi_ray.resources.inputs import with_outputs, with_unknowns
+from pulumi_ray.resources.kubernetes.live import LiveCluster
+from pulumi_ray.spec.base import Spec
+from pulumi_ray.spec.kubernetes.platform import Connection
+from pulumi_ray.spec.parse import parse
+
+# Controllers rewrite whole objects, and so come to own fields that are ours to set.
+FORCE = {"pulumi.com/patchForce": "true"}
+NO_WAIT = {"pulumi.com/skipAwait": "true"}
+# By default the provider deletes an object's dependants first, while their owner is still there.
+OWNER_FIRST = {"pulumi.com/deletionPropagationPolicy": "background"}
+
+
+class Provider(k8s.Provider):
+    """A provider that remembers its connection, for commands and for a twin."""
+
+    def __init__(
+        self, name: str, connection: Connection, opts: pulumi.ResourceOptions, **more: Any
+    ) -> None:
+        # Empty means the ambient one. For None the SDK would put this machine's $KUBECONFIG in the
+        # state, and every other machine's preview would show a change.
+        given = connection.kubeconfig
+        kubeconfig = pulumi.Output.secret(with_outputs(given)) if given else ""
+        context = with_outputs(connection.context)
+        super().__init__(name, context=context, kubeconfig=kubeconfig, opts=opts, **more)
+        self.connection = connection
+
+
+def connect(context: object, kubeconfig: object) -> tuple[Connection, list[Problem]]:
+    return parse(Connection, with_unknowns({"context": context, "kubeconfig": kubeconfig}))
+
+
+class KubernetesComponent(Component):
+    def __init__(
+        self,
+        kind: str,
+        name: str,
+        spec: Spec,
+        connection: Connection,
+        needs: Sequence[object],
+        opts: pulumi.ResourceOptions | None,
+    ) -> None:
+        """Comes after the components among `needs`, and by default goes to their cluster."""
+        first = [each for each in needs if isinstance(each, KubernetesComponent)]
+        after: list[Any] = [*first, *(child for each in first for child in each._late_children)]
+        opts = pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(depends_on=after))
+        self._late_children: list[pulumi.Output[Any]] = []
+        super().__init__(kind, name, spec, opts)
+        offered = [provider_for("kubernetes", opts), *(each._cluster for each in first)]
+        self._cluster: pulumi.ProviderResource | None = next(filter(None, offered), None)
+        if connection.is_explicit:
+            self._cluster = Provider(name, connection, super()._child())
+        self._live = LiveCluster.of(self._cluster)
+
+    def _child(self, **options: Any) -> pulumi.ResourceOptions:
+        return super()._child(**{"provider": self._cluster, **options})
+
+    def _patch_options(self, **options: Any) -> pulumi.ResourceOptions:
+        # A patch's outputs are the whole live object, with no memory of what was secret in it.
+        secret = ["metadata", "spec"]
+        return self._child(retain_on_delete=True, additional_secret_outputs=secret, **options)
+
+    @property
+    def _connection(self) -> Connection:
+        return self._cluster.connection if isinstance(self._cluster, Provider) else Connection()
+
+    def _kubectl_flags(self) -> list[str]:
+        context, kubeconfig = self._connection.context, self._connection.kubeconfig
+        if not any(unknowns([context, kubeconfig])):
+            return cluster_flags(context, kubeconfig)
+        # Only the credentials in a kubeconfig are secret, and the flags hold none of them.
+        given = pulumi.Output.all(with_outputs(context), _unsecret(kubeconfig))
+        flags = given.apply(lambda both: cluster_flags(*both))
+        return [placeholder(Unknown("cluster", flags), LateItems)]
+
+    def _declare(
+        self, name: str, manifest: Json, annotations: Json, **options: Any
+    ) -> k8s.apiextensions.CustomResource:
+        return k8s.apiextensions.CustomResource(
+            name,
+            api_version=manifest["apiVersion"],
+            kind=manifest["kind"],
+            metadata=with_outputs(
+                merge(present({"annotations": annotations}), manifest["metadata"])
+            ),
+            spec=with_outputs(manifest["spec"]),
+            opts=self._child(**options),
+        )
+
+
+def wait_for(*conditions: str) -> dict[str, str]:
+    """The annotation that makes the provider wait until all of these hold."""
+    return {"pulumi.com/waitFor": json.dumps(conditions) if conditions[1:] else conditions[0]}
+
+
+def _unsecret(value: str | None) -> pulumi.Output[Any]:
+    return pulumi.Output.unsecret(pulumi.Output.from_input(with_outputs(value)))

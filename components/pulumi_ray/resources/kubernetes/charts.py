@@ -1,0 +1,237 @@
+"""Volcano and KubeRayOperator: upstream's Helm charts."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+
+import pulumi
+import pulumi_kubernetes as k8s
+from typing_extensions import Unpack
+
+from pulumi_ray.args import OperatorArgs, VolcanoArgs
+from pulumi_ray.core.data import Json, merge, present
+from pulumi_ray.core.placeholders import derived, unknowns
+from pulumi_ray.render.kubernetes import platform
+from pulumi_ray.resources.base import accept, spec_behind
+from pulumi_ray.resources.inputs import with_outputs
+from pulumi_ray.resources.kubernetes.base import (
+    FORCE,
+    NO_WAIT,
+    OWNER_FIRST,
+    KubernetesComponent,
+    Provider,
+    connect,
+)
+from pulumi_ray.resources.kubernetes.certificate import webhook_certificate
+from pulumi_ray.resources.kubernetes.engine import takes_patches
+from pulumi_ray.resources.kubernetes.handover import (
+    Declared,
+    record_installation,
+    release_installation,
+)
+from pulumi_ray.resources.kubernetes.namespaces import namespace, release_namespace
+from pulumi_ray.spec.kubernetes.platform import Connection, OperatorSpec, VolcanoSpec
+
+_REPOSITORIES = {
+    "kuberay-operator": "https://ray-project.github.io/kuberay-helm/",
+    "volcano": "https://volcano-sh.github.io/helm-charts",
+}
+_AWAITED_KINDS = ("DaemonSet", "Deployment", "Service")
+
+
+class _Installation(KubernetesComponent):
+    _chart: str
+    _spec: OperatorSpec | VolcanoSpec
+
+    def _home(self, name: str, create: bool) -> pulumi.Input[list[pulumi.Resource]]:
+        if create:
+            return namespace(name, self._spec.namespace, self._live, self._child())
+        release_namespace(name, self._spec.namespace, self._live, self._child())
+        return []
+
+    def _hand_over(self, name: str) -> None:
+        self._home(name, create=False)
+        release_installation(self._live, name, self._chart, self._spec.namespace, self._child)
+
+    def _install(
+        self,
+        name: str,
+        values: Json,
+        after: pulumi.Input[list[pulumi.Resource]],
+        also_declared: Sequence[Declared] = (),
+    ) -> None:
+        """A Chart, not a Release: Helm neither upgrades KubeRay's CRDs nor spares Volcano's."""
+        spec, adopting, objects = self._spec, self._adopting_provider(name), [*also_declared]
+
+        patchable = takes_patches(self._cluster)
+
+        async def amend(
+            args: pulumi.ResourceTransformArgs,
+        ) -> pulumi.ResourceTransformResult | None:
+            props: Json = dict(args.props)
+            if not args.custom:
+                return None
+            if props["kind"] == "CustomResourceDefinition":
+                # Deleting a CRD would delete everyone's clusters or queues with it.
+                kept = pulumi.ResourceOptions(retain_on_delete=True, provider=adopting)
+                props = merge(props, {"metadata": {"annotations": FORCE}})
+                return pulumi.ResourceTransformResult(props, args.opts.merge(kept))
+            place = props["metadata"]["name"], props["metadata"].get("namespace")
+            objects.append(Declared(args.name, props["apiVersion"], props["kind"], *place, True))
+            if props["kind"] not in _AWAITED_KINDS:
+                return None
+            if await patchable.future():
+                # A wait takes a slot of --parallel, which the pod's other objects may need.
+                props = merge(props, {"metadata": {"annotations": NO_WAIT | OWNER_FIRST}})
+            return pulumi.ResourceTransformResult(platform.with_readiness(props), args.opts)
+
+        def declare(_: object = None) -> pulumi.Resource:
+            chart = k8s.helm.v4.Chart(
+                name,
+                name=self._chart,
+                chart=self._chart,
+                version=spec.version,
+                namespace=spec.namespace,
+                repository_opts={
+                    "repo": with_outputs(spec.repository) or _REPOSITORIES[self._chart]
+                },
+                values=with_outputs(values),
+                opts=self._child(depends_on=after, transforms=[amend]),
+            )
+            # With an unknown value, a preview has none of the chart's objects.
+            needed = (each.source for each in unknowns([values, spec.repository]))
+            rendered = pulumi.Output.unsecret(pulumi.Output.all(chart.urn, *needed))
+            edition = with_outputs(_digest([spec.version, values]))
+            waits = pulumi.Output.all(patchable, rendered).apply(
+                lambda known: self._await(objects if known[0] else [], edition, chart)
+            )
+            listed, opts = rendered.apply(lambda _: objects), self._child(depends_on=waits)
+            return record_installation(name, self._chart, spec.namespace, listed, opts)
+
+        # A chart cannot be previewed for a cluster that does not exist yet. Recent versions of
+        # Pulumi leave it out then; older ones fail.
+        known = self._connection
+        if awaited := [each.source for each in unknowns([known.context, known.kubeconfig])]:
+            self._late_children.append(pulumi.Output.all(*awaited).apply(declare))
+        else:
+            declare()
+
+    def _await(
+        self, objects: list[Declared], edition: pulumi.Input[str], chart: pulumi.Resource
+    ) -> list[pulumi.Resource]:
+        """Patches that change, and so wait, whenever the chart does."""
+
+        def touch(obj: Declared, after: list[pulumi.Resource]) -> pulumi.Resource:
+            annotations = {**FORCE, "pulumi-ray/awaited": edition}
+            metadata = {"name": obj.name, "namespace": obj.namespace, "annotations": annotations}
+            return k8s.apiextensions.CustomResourcePatch(
+                obj.resource,
+                api_version=obj.api_version,
+                kind=obj.kind,
+                metadata=present(metadata),
+                opts=self._patch_options(depends_on=after),
+            )
+
+        ready = [chart, *(touch(each, [chart]) for each in objects if each.kind == "Deployment")]
+        # Volcano writes its certificate into these in one burst. The API server can miss one of
+        # the writes, and then refuses every queue or gang until that object changes again.
+        webhooks = [each for each in objects if each.kind.endswith("WebhookConfiguration")]
+        return [*ready, *(touch(each, ready) for each in webhooks)]
+
+    def _adopting_provider(self, name: str) -> pulumi.ProviderResource:
+        """A provider that takes over the CRDs which an earlier installation has left."""
+        cluster = None
+        if isinstance(self._cluster, Provider):
+            connection = self._cluster.connection
+        elif self._cluster:
+            return self._cluster  # the user's own
+        else:
+            ambient = pulumi.Config("kubernetes")
+            cluster = ambient.get("cluster")
+            connection = Connection.model_construct(
+                context=ambient.get("context"), kubeconfig=ambient.get("kubeconfig")
+            )
+        opts = self._child(provider=None)
+        return Provider(
+            f"{name}-crds", connection, opts, cluster=cluster, upsert_existing_objects=True
+        )
+
+
+@derived
+def _digest(data: object) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]
+
+
+class Volcano(_Installation):
+    """The Volcano scheduler."""
+
+    _chart = "volcano"
+    _spec: VolcanoSpec
+    namespace: pulumi.Output[str]
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        context: pulumi.Input[str] | None = None,
+        kubeconfig: pulumi.Input[str] | None = None,
+        opts: pulumi.ResourceOptions | None = None,
+        **settings: Unpack[VolcanoArgs],
+    ) -> None:
+        connection, found = connect(context, kubeconfig)
+        self._spec = spec = accept(name, VolcanoSpec, settings, found=found)
+        super().__init__("Volcano", name, spec, connection, [], opts)
+        if spec.installs:
+            self._install_volcano(name)
+        elif spec.enabled:
+            self._hand_over(name)
+        self._export(namespace=spec.namespace)
+
+    def _install_volcano(self, name: str) -> None:
+        spec, home = self._spec, self._home(name, self._spec.create_namespace)
+        quota = Declared(name, "v1", "ResourceQuota", "volcano-critical-pods", spec.namespace)
+        first: list[pulumi.Resource] = [
+            k8s.core.v1.ResourceQuota(
+                name,
+                metadata={"name": quota.name, "namespace": spec.namespace},
+                spec=with_outputs(platform.critical_pods_quota()),
+                opts=self._child(depends_on=home),
+            )
+        ]
+        also_declared = [quota]
+        if platform.has_webhook(spec):
+            job, declared = webhook_certificate(f"{name}-certificate", spec, self._child, home)
+            first, also_declared = [*first, job], [*also_declared, *declared]
+        self._install(name, platform.volcano_values(spec), first, also_declared)
+
+
+class KubeRayOperator(_Installation):
+    """The KubeRay operator, set to schedule through Volcano."""
+
+    _chart = "kuberay-operator"
+    _spec: OperatorSpec
+    namespace: pulumi.Output[str]
+    version: pulumi.Output[str]
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        volcano: Volcano | VolcanoArgs | None = None,
+        context: pulumi.Input[str] | None = None,
+        kubeconfig: pulumi.Input[str] | None = None,
+        opts: pulumi.ResourceOptions | None = None,
+        **settings: Unpack[OperatorArgs],
+    ) -> None:
+        """`volcano` is the component, or describes an existing one, or is `{"enabled": False}`."""
+        connection, found = connect(context, kubeconfig)
+        self._volcano, more = spec_behind("volcano", VolcanoSpec, volcano, Volcano)
+        self._spec = spec = accept(name, OperatorSpec, settings, found=[*found, *more])
+        super().__init__("KubeRayOperator", name, spec, connection, [volcano], opts)
+        if spec.installs:
+            shared = isinstance(volcano, Volcano) and self._volcano.creates(spec.namespace)
+            home = self._home(name, spec.create_namespace and not shared)
+            self._install(name, platform.operator_values(spec, self._volcano), home)
+        else:
+            self._hand_over(name)
+        self._export(namespace=spec.namespace, version=spec.version)

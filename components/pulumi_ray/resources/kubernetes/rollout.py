@@ -1,0 +1,122 @@
+"""Accompanies one workload through a preview or an update."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+import pulumi
+
+from pulumi_ray.core.data import Json, dig
+from pulumi_ray.core.placeholders import unknowns
+from pulumi_ray.core.problems import listed
+from pulumi_ray.render.kubernetes import updates
+from pulumi_ray.resources.inputs import with_outputs
+from pulumi_ray.resources.kubernetes.engine import in_background, known, replaces_with_provider
+from pulumi_ray.resources.kubernetes.holdups import holdup
+from pulumi_ray.resources.kubernetes.live import LiveCluster, Unanswered
+
+# On a workload that the default provider manages.
+AMBIENT = {"pulumi-ray/provider": "default"}
+POLL_SECONDS = 3
+# How long before a timeout its cause goes into the update's summary. Afterwards is too late.
+_NOTICE_SECONDS = 20
+_LONGEST_CAUSE = 1500
+
+
+class Rollout:
+    def __init__(self, owner: pulumi.Resource, cluster: LiveCluster, written: Json) -> None:
+        """`written` is the manifest before `updates.as_deployed`."""
+        self._owner, self.cluster, self._written = owner, cluster, written
+        self._said: tuple[str | None, bool] = (None, False)
+        self._noticed_from = float("inf")
+        self._secrets: list[str] = []
+        self.before: Json | None = None
+        """The live object, if it was read before Pulumi changed it."""
+
+    async def live(self) -> Json | None:
+        written = self._written
+        namespace = await known(with_outputs(written["metadata"]["namespace"]))
+        address = (written["apiVersion"], written["kind"], written["metadata"]["name"], namespace)
+        return await self.cluster.get(*address) if namespace else None
+
+    def transforms(
+        self, own_provider: bool, start: Callable[[], Awaitable[None]]
+    ) -> list[pulumi.ResourceTransform]:
+        """They run once the workload's turn has come. In an update, they then await `start`."""
+        preview = pulumi.runtime.is_dry_run()
+        may_differ = updates.may_be_respelt(self._written) or any(unknowns(self._written))
+        may_switch = preview and own_provider and replaces_with_provider()
+
+        async def prepare(
+            args: pulumi.ResourceTransformArgs,
+        ) -> pulumi.ResourceTransformResult | None:
+            written, ignored = await known(with_outputs(self._written)), []
+            try:
+                self.before = await self.live()
+                if written and self.before:
+                    ignored = updates.same_but_for_spelling(written, self.before)
+            except Unanswered as error:
+                ignored = updates.same_but_for_spelling(written, written) if written else []
+                held = (
+                    f" An edit to {listed(ignored)} is held back until it can." if ignored else ""
+                )
+                self.warn(
+                    f"The cluster could not be asked about this workload: {error}\n"
+                    f"  A timeout will not name its cause.{held}"
+                )
+            annotations = dig(self.before, "metadata", "annotations") or {}
+            if may_switch and AMBIENT.items() <= annotations.items():
+                self.warn(
+                    "This workload was deployed with no `context` or `kubeconfig`. Pulumi before "
+                    '3.151 then replaces everything, and fails with "already exists".\n'
+                    "  Upgrade Pulumi, or set kubernetes:context in the stack's configuration."
+                )
+            if not preview:
+                self._secrets = await _secrets(self._written)
+                await start()
+            opts = args.opts.merge(pulumi.ResourceOptions(ignore_changes=ignored))
+            return pulumi.ResourceTransformResult(args.props, opts) if ignored else None
+
+        return [prepare] if may_differ or may_switch or not preview else []
+
+    def narrate(self, until: pulumi.Output[Any], timeout: int) -> None:
+        """Say what holds the workload up, until the Output is known."""
+        self._noticed_from = time.monotonic() + timeout - _NOTICE_SECONDS
+
+        async def follow() -> None:
+            done = asyncio.ensure_future(until.future())
+            while not (await asyncio.wait([done], timeout=POLL_SECONDS))[0]:
+                with suppress(Unanswered):  # Pulumi's own wait goes on without it
+                    if (live := await self.live()) and not done.done():
+                        self.say(await holdup(self.cluster, live))
+            done.exception()  # reported by whoever owns the Output
+
+        in_background(follow())
+
+    def say(self, cause: str | None) -> None:
+        cause = cause and self.shown(cause)
+        said = cause, time.monotonic() > self._noticed_from
+        if cause and said != self._said:
+            if said[1]:
+                self.warn(f"Still waiting: {cause}")
+            else:
+                pulumi.log.info(f"Waiting: {cause}", self._owner, ephemeral=True)
+        self._said = said
+
+    def shown(self, cause: str) -> str:
+        """Text from the cluster, which may quote a secret or hold a long traceback."""
+        for secret in self._secrets:
+            cause = cause.replace(secret, "[secret]")
+        half = _LONGEST_CAUSE // 2
+        return cause if len(cause) <= _LONGEST_CAUSE else f"{cause[:half]} [...] {cause[-half:]}"
+
+    def warn(self, message: str) -> None:
+        pulumi.log.warn(message, self._owner)
+
+
+async def _secrets(manifest: Json) -> list[str]:
+    sources = [pulumi.Output.all(each.source) for each in unknowns(manifest)]
+    values = [(await known(each))[0] for each in sources if await each.is_secret()]
+    return [str(value) for value in values if value]

@@ -1,0 +1,153 @@
+"""RayService: Serve applications, and their load balancer."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+import pulumi
+import pulumi_kubernetes as k8s
+from typing_extensions import Unpack
+
+from pulumi_ray.args import ServiceArgs
+from pulumi_ray.core.data import Json, dig, merge, present
+from pulumi_ray.render.access import serve_url
+from pulumi_ray.resources.inputs import with_outputs
+from pulumi_ray.resources.kubernetes.base import wait_for
+from pulumi_ray.resources.kubernetes.engine import takes_patches
+from pulumi_ray.resources.kubernetes.holdups import application_faults, applications
+from pulumi_ray.resources.kubernetes.live import Unanswered
+from pulumi_ray.resources.kubernetes.rollout import POLL_SECONDS, Rollout
+from pulumi_ray.resources.kubernetes.workloads import Links, Workload
+from pulumi_ray.spec.kubernetes.workloads import ServiceSpec
+
+# KubeRay reports an edit as observed along with the statuses that it read before it sent the edit.
+# It reads them again every two seconds.
+_STALE_SECONDS = 10
+# A new operator first waits for its predecessor's lease, which lasts 15 seconds.
+_TAKE_OVER_SECONDS = 120
+
+
+class RayServiceArgs(ServiceArgs, Links): ...
+
+
+class RayService(Workload[ServiceSpec]):
+    """Ray Serve applications on a Ray cluster of their own."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        opts: pulumi.ResourceOptions | None = None,
+        **settings: Unpack[RayServiceArgs],
+    ) -> None:
+        super().__init__(name, ServiceSpec, settings, opts)
+
+    def _run(self, name: str) -> Json:
+        waits = self._if_waiting("condition=Ready", "condition=UpgradeInProgress=False")
+        service = self._declare_workload(name, waits, custom_timeouts=self._timeouts())
+        uid = self._awaited = self._uid(service)
+        outputs: Json = {}
+        if self._rollout and self._timeout and not pulumi.runtime.is_dry_run():
+            rollout = self._rollout
+            uid = uid.apply(lambda known: self._once_serving(name, rollout, known))
+            outputs["object_name"] = uid.apply(lambda _: self._manifest["metadata"]["name"])
+        if self._spec.expose != "cluster" and dig(self._manifest, "spec", "serveService"):
+            outputs["serve_url"] = self._load_balancer(name, uid)
+        return outputs
+
+    async def _before_applying(self, rollout: Rollout) -> None:
+        """Wait for an upgraded operator to adopt the cluster. It would lose an edit made before."""
+        cluster = dig(rollout.before, "status", "activeServiceStatus", "rayClusterName")
+        operator, deadline = self._operator, time.monotonic() + _TAKE_OVER_SECONDS
+        # The version of someone else's operator, or of another image, is not known for certain.
+        if not cluster or operator.existing or dig(operator.values, "image", "tag"):
+            return
+        namespace = dig(rollout.before, "metadata", "namespace")
+        with suppress(Unanswered):
+            while live := await rollout.cluster.get("ray.io/v1", "RayCluster", cluster, namespace):
+                adopted_by = dig(live, "metadata", "annotations", "ray.io/kuberay-version")
+                if adopted_by in (None, f"v{operator.version}"):
+                    return
+                if time.monotonic() > deadline:
+                    rollout.warn(
+                        f"KubeRay {operator.version} has not adopted this service's cluster, so it "
+                        "may skip an edit to the pods.\n  If no upgrade starts, edit them again."
+                    )
+                    return
+                rollout.say(f"KubeRay {operator.version} has yet to adopt the running cluster.")
+                await asyncio.sleep(1)
+
+    async def _once_serving(self, name: str, rollout: Rollout, uid: str) -> str:
+        """`Ready` only means that Serve's proxies answer, whatever became of the applications."""
+        deadline, place = time.monotonic() + self._timeout, ("spec", "serveConfigV2")
+        try:
+            live = await rollout.live() or {}
+            is_edited = dig(rollout.before, *place) not in (None, dig(live, *place))
+            if is_edited:
+                await asyncio.sleep(_STALE_SECONDS)
+                live = await rollout.live() or {}
+            while is_edited and (waiting := _unfinished(live)) and time.monotonic() < deadline:
+                rollout.say(waiting)
+                await asyncio.sleep(POLL_SECONDS)
+                live = await rollout.live() or {}
+        except Unanswered as error:
+            rollout.warn(f"The service's applications could not be checked: {error}")
+            return uid
+        failed = next(application_faults(live, "DEPLOY_FAILED"), None)
+        if fault := failed or (is_edited and _unfinished(live)):
+            raise pulumi.RunError(
+                f"{name}: {rollout.shown(fault)}\n  Mend serve_config, or the code that it names."
+            )
+        return uid
+
+    def _load_balancer(self, name: str, uid: pulumi.Output[str]) -> pulumi.Output[str]:
+        """Returns its URL."""
+        own_name = self._manifest["metadata"]["name"]
+        wanted = self._manifest["spec"]["serveService"]
+        metadata = self._patch_metadata(
+            uid,
+            dig(wanted, "metadata", "name") or f"{own_name}-serve-svc",
+            wait_for("jsonpath={.status.loadBalancer.ingress}"),
+        )
+        # KubeRay creates the Service. It edits the spec only at an upgrade, and the metadata never.
+        given = present({key: dig(wanted, "metadata", key) for key in ("annotations", "labels")})
+        balancer = k8s.core.v1.ServicePatch(
+            f"{name}-load-balancer",
+            metadata=merge(with_outputs(given), metadata),
+            spec=with_outputs(wanted.get("spec")),
+            opts=self._patch_options(custom_timeouts=self._timeouts()),
+        )
+        # At an upgrade KubeRay overwrites that spec. If a webhook has added a class, as AWS's load
+        # balancer controller does, the API server refuses the write unless it repeats the class.
+        chosen = balancer.spec.apply(lambda spec: dig(spec, "load_balancer_class"))
+
+        def repeat_class(patchable: bool) -> None:
+            if patchable:
+                k8s.apiextensions.CustomResourcePatch(
+                    f"{name}-load-balancer",
+                    api_version=self._manifest["apiVersion"],
+                    kind=self._manifest["kind"],
+                    metadata=self._patch_metadata(uid, own_name, {}),
+                    spec=pulumi.Output.unsecret(chosen).apply(_with_class),
+                    opts=self._patch_options(custom_timeouts=self._timeouts()),
+                )
+
+        takes_patches(self._cluster).apply(repeat_class)
+
+        def url(status: object) -> str:
+            address = dig(status, "load_balancer", "ingress", 0)
+            return serve_url(dig(address, "hostname") or dig(address, "ip"), self._spec.ports)
+
+        return balancer.status.apply(url)
+
+
+def _with_class(chosen: str | None) -> Json | None:
+    return {"serveService": {"spec": {"loadBalancerClass": chosen}}} if chosen else None
+
+
+def _unfinished(service: Json) -> str | None:
+    """What Serve is still working on. Nothing once an application has failed."""
+    statuses = {each.get("status") for each in applications(service).values()}
+    if "DEPLOY_FAILED" in statuses:
+        return None
+    return next(application_faults(service, *map(str, statuses - {"RUNNING"})), None)

@@ -1,0 +1,231 @@
+"""A Ray cluster on EC2."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated
+
+from pydantic import Field
+
+from pulumi_ray.core.problems import Problem, listed
+from pulumi_ray.spec.base import Spec
+from pulumi_ray.spec.ec2.network import SubnetIds, aws_id
+from pulumi_ray.spec.shared import SHARED, Node, Scaled, Shared, StartParams, group_port_problems
+from pulumi_ray.spec.types import INPUT, INPUT_LIST, Count, Positive, Raw, Text, Whole, shaped
+from pulumi_ray.upstream.flags import RESOURCE_FLAGS
+
+HEAD = "head"
+GROUP_NAME = r"[A-Za-z0-9][\w.-]{0,62}"  # Ray pastes it into shell commands without quotes
+
+InstanceType = Annotated[
+    str, shaped(r"[a-z][a-z0-9-]*\.[a-z0-9-]+", "an instance type", "Write it like m6i.xlarge.")
+]
+Image = Annotated[str, aws_id("ami", "an AMI"), INPUT]
+Disk = Annotated[Whole, Field(ge=8, le=65536)]
+SecurityGroupIds = Annotated[
+    list[Annotated[str, aws_id("sg", "a security group"), INPUT]], INPUT_LIST
+]
+PolicyArn = Annotated[
+    str,
+    shaped(
+        r"arn:[\w-]+:iam::\w+:policy/\S+",
+        "the ARN of an IAM policy",
+        "Write it like arn:aws:iam::aws:policy/AmazonS3ReadOnlyAccess.",
+    ),
+    INPUT,
+]
+ProfileName = Annotated[
+    str,
+    shaped(r"[\w+=,.@-]{1,128}", "the name of an instance profile", "Give its name, not its ARN."),
+    INPUT,
+]
+ParameterName = Annotated[
+    str, shaped(r"[\w./-]+", "the name of an SSM parameter", "Write it like /ray/token."), INPUT
+]
+UserName = Annotated[str, shaped("[a-z_][a-z0-9_-]{0,31}", "a user name", "Write it like ubuntu.")]
+
+# Overrides that would bypass what is derived, and the setting to use for each.
+DERIVED_NODE_CONFIG = {
+    "ImageId": "image",
+    "InstanceType": "instance_type",
+    "IamInstanceProfile": "iam",
+    "UserData": "setup_commands",
+    "LaunchTemplate": "the keys of node_config itself",
+    "NetworkInterfaces": "efa, subnet_ids or security_group_ids",
+    "InstanceInitiatedShutdownBehavior": "orphan_timeout_minutes",
+    **dict.fromkeys(["SubnetId", "SubnetIds", "PrivateIpAddress"], "subnet_ids"),
+    **dict.fromkeys(["SecurityGroupIds", "SecurityGroups"], "security_group_ids"),
+}
+DERIVED_CLUSTER_CONFIG = {
+    "cluster_name": "the cluster's own name",
+    "provider": "network, or the AWS provider's region",
+    "auth": "ssh_user",
+    "auth_mode": "auth",
+    "docker": "image, pip and setup_commands",
+    "metadata": "probes",
+    **dict.fromkeys(["available_node_types", "head_node_type"], "head and workers"),
+    **dict.fromkeys(["head_start_ray_commands", "worker_start_ray_commands"], "start_params"),
+    **dict.fromkeys(
+        ["setup_commands", "head_setup_commands", "worker_setup_commands"], "setup_commands"
+    ),
+    "initialization_commands": "setup_commands",
+}
+# The head is a Pulumi resource. These are the keys that have the same shape there.
+HEAD_NODE_CONFIG = (
+    "CapacityReservationSpecification",
+    "CpuOptions",
+    "CreditSpecification",
+    "EbsOptimized",
+    "KeyName",
+)
+
+
+def _bypasses(key: str, raw: Raw, derived: dict[str, str]) -> Iterator[Problem]:
+    for name in raw:
+        if name in derived:
+            yield Problem(
+                (key, name),
+                "would bypass what is derived for this cluster, which its roles, security groups "
+                "and boot rely on.",
+                f"Use {derived[name]} instead.",
+            )
+
+
+class Ec2Node(Node):
+    """What the head and a worker group both have."""
+
+    inherits = ("ports", "env", "start_params", "image", "disk_gib")
+
+    image: Image | None = None
+    """The AMI. Defaults to Ubuntu 24.04, with NVIDIA's driver on GPU types."""
+    disk_gib: Disk = 128
+    """The size of the encrypted root disk."""
+    pip: list[Text] = []
+    """Packages to install, besides the cluster's."""
+    setup_commands: list[Text] = []
+    """Shell commands to run after the cluster's."""
+    security_group_ids: SecurityGroupIds = []
+    """Security groups, besides the cluster's."""
+    subnet_ids: SubnetIds = []
+    """Subnets to use instead of the network's."""
+    node_config: Raw = {}
+    """Parameters of EC2's RunInstances, merged over the derived ones."""
+
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        yield from _bypasses("node_config", self.node_config, DERIVED_NODE_CONFIG)
+        for flag in RESOURCE_FLAGS:
+            if not re.fullmatch(r"\d{1,18}", self.start_params.get(flag, "0"), re.ASCII):
+                yield Problem(
+                    ("start_params", flag),
+                    "must be a whole number, since the autoscaler plans with it.",
+                    "Write a plain whole number; memory is in bytes.",
+                )
+
+
+class Ec2Head(Ec2Node):
+    """The head instance. Changing any of this, but for its security groups, replaces it."""
+
+    instance_type: InstanceType = "m6i.xlarge"
+    """The EC2 instance type."""
+
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        for key in self.node_config:
+            if key not in (*HEAD_NODE_CONFIG, *DERIVED_NODE_CONFIG):
+                yield Problem(
+                    ("node_config", key),
+                    "cannot be set on the head, which Pulumi launches, not Ray.",
+                    f"Use {listed(HEAD_NODE_CONFIG, 'or')} here, and a Pulumi transform for more.",
+                )
+
+
+class Ec2Workers(Ec2Node, Scaled):
+    """A group of like workers: one of Ray's node types."""
+
+    instance_type: InstanceType = Field(examples=["c6i.2xlarge"])
+    """The EC2 instance type, which gives Ray its CPUs, GPUs and memory."""
+    spot: bool = False
+    """Use Spot instances."""
+    efa: bool = False
+    """Attach Elastic Fabric Adapters, in a placement group in the first subnet."""
+
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        yield from self.size_problems()
+
+
+class Iam(Spec):
+    """What the instances may do in AWS."""
+
+    policy_arns: list[PolicyArn] = []
+    """Policies for the head and the workers."""
+    head_profile: ProfileName | None = None
+    """An existing instance profile for the head. Its role gets the autoscaler's policy."""
+    worker_profile: ProfileName | None = None
+    """An existing instance profile for the workers."""
+
+
+class Ec2ClusterSpec(Shared):
+    """A Ray cluster on EC2."""
+
+    inherits = SHARED
+
+    head: Ec2Head = Ec2Head()
+    """The head instance."""
+    workers: dict[str, Ec2Workers] = {}
+    """Worker groups, by name."""
+    image: Image | None = None
+    """The AMI of every node that names none."""
+    disk_gib: Disk = 128
+    """The root disk of every node that names none."""
+    ssh_user: UserName = "ubuntu"
+    """The user that runs Ray. It is created where the image lacks it."""
+    pip: list[Text] = []
+    """Packages to install on every node."""
+    setup_commands: list[Text] = []
+    """Shell commands to run once on every node, after `pip`, each in a shell of its own."""
+    start_params: StartParams = {}
+    """Extra `ray start` flags on every node."""
+    security_group_ids: SecurityGroupIds = []
+    """More security groups for every node."""
+    iam: Iam = Iam()
+    """Policies and instance profiles."""
+    token_parameter: ParameterName | None = None
+    """An SSM parameter that holds the token. By default the head makes one."""
+    idle_timeout_minutes: Count = 5
+    """An idle worker above its group's `min` is ended after this long."""
+    orphan_timeout_minutes: Positive = 20
+    """A worker that cannot reach its head for this long ends itself."""
+    cluster_config: Raw = {}
+    """Keys of Ray's cluster YAML, such as `max_workers`, merged over the derived ones."""
+
+    def nodes(self) -> dict[tuple[str, ...], Ec2Head | Ec2Workers]:
+        """The head and each worker group, by path. A path ends in the name of the node type."""
+        return {(HEAD,): self.head, **{("workers", n): each for n, each in self.workers.items()}}
+
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        yield from self.auth_problems()
+        yield from group_port_problems(self.ports, self.head, self.workers)
+        yield from _bypasses("cluster_config", self.cluster_config, DERIVED_CLUSTER_CONFIG)
+        if self.token_parameter and not self.uses_token():
+            yield Problem(
+                ("token_parameter",),
+                "has no effect, since this cluster has no token authentication.",
+                "Remove it, or set auth: token.",
+            )
+        for name in self.workers:
+            if name == HEAD or not re.fullmatch(GROUP_NAME, name, re.ASCII):
+                yield Problem(
+                    ("workers", name),
+                    f"{name!r} cannot be the name of a worker group.",
+                    f"Use up to 63 letters, digits, dashes, dots and underscores, but not {HEAD}.",
+                    rule="name",
+                )
+
+
+class Ec2Spec(Spec):
+    """Ray on EC2."""
+
+    clusters: dict[str, Ec2ClusterSpec] = {}
+    """Clusters, by name."""

@@ -1,0 +1,170 @@
+"""What workloads on Kubernetes run on: the KubeRay operator, Volcano and its queues."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.spec.base import Spec
+from pulumi_ray.spec.kubernetes.types import (
+    Cpu,
+    DnsLabel,
+    KubeRayVersion,
+    Memory,
+    ObjectName,
+    Quantity,
+    VolcanoVersion,
+)
+from pulumi_ray.spec.types import Count, Raw, Tags, Text, Whole
+from pulumi_ray.upstream import versions
+
+
+class Connection(Spec):
+    """Which Kubernetes cluster. With neither key, the provider in `opts` or the ambient one."""
+
+    context: Text | None = None
+    """A context of the kubeconfig."""
+    kubeconfig: Text | None = None
+    """A kubeconfig's path or content. It is kept secret in the state."""
+
+    @property
+    def is_explicit(self) -> bool:
+        return bool(self.context or self.kubeconfig)
+
+
+class Chart(Spec):
+    """A Helm chart."""
+
+    existing: bool = False
+    """It is installed already. The other settings then describe that installation."""
+    create_namespace: bool = True
+    """Create the chart's namespace."""
+    repository: Text | None = None
+    """A Helm repository to use instead of upstream's."""
+    namespace: DnsLabel
+    values: Raw = {}
+    """Helm values, merged over the derived ones."""
+
+    @property
+    def installs(self) -> bool:
+        return not self.existing
+
+    def creates(self, namespace: str) -> bool:
+        return self.installs and self.create_namespace and namespace == self.namespace
+
+    def problems(self) -> Iterator[Problem]:
+        for key in ("create_namespace", "repository", "values"):
+            if self.existing and key in self.model_fields_set:
+                yield Problem(
+                    (key,),
+                    "has no effect on an existing installation.",
+                    f"Remove {key} or existing.",
+                )
+
+
+class OperatorSpec(Chart):
+    """The KubeRay operator."""
+
+    version: KubeRayVersion = versions.DEFAULT_KUBERAY
+    """The version of the chart and the operator."""
+    namespace: DnsLabel = "kuberay-system"
+    """Where the operator runs. Network policies admit it from there."""
+
+
+class VolcanoSpec(Chart):
+    """The Volcano scheduler."""
+
+    enabled: bool = True
+    """With `false`, Ray pods go to the default scheduler and there are no queues."""
+    version: VolcanoVersion = versions.DEFAULT_VOLCANO
+    """The version of the chart and of Volcano."""
+    namespace: DnsLabel = "volcano-system"
+    """Where Volcano runs."""
+    policy: Literal["proportion", "capacity"] = "proportion"
+    """How queues share the cluster: by `weight`, or by `deserved` amounts and `parent` queues."""
+    reclaim: bool = False
+    """Evict pods of queues above their share for queues below theirs."""
+
+    @property
+    def installs(self) -> bool:
+        return self.enabled and not self.existing
+
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        mended = versions.QUEUES_MAY_EXCEED_NODES
+        if self.enabled and self.policy == "capacity" and not mended.holds(volcano=self.version):
+            yield Problem(
+                ("policy",),
+                f"on Volcano {self.version}, capacity stops all scheduling while the queues' "
+                "limits exceed the nodes that are present, as when GPU nodes are scaled to zero.",
+                f"Use {mended}, or keep every queue's amounts within nodes that are always there.",
+                severity="warning",
+            )
+
+
+class Amounts(Spec):
+    """Amounts of resources."""
+
+    cpu: Cpu | None = None
+    """CPUs."""
+    memory: Memory | None = None
+    """Memory."""
+    gpu: Count | None = None
+    """NVIDIA GPUs."""
+    other: dict[str, Quantity] = {}
+    """Other resources, by their Kubernetes names."""
+
+
+class QueueSpec(Spec):
+    """A Volcano queue."""
+
+    inherits = ("tags",)
+
+    existing: bool = False
+    """Someone else manages the queue. Limits stated here are only used to judge workloads."""
+    weight: Annotated[Whole, Field(ge=1, le=65535)] | None = None
+    """The queue's share under the `proportion` policy. Volcano's default is 1."""
+    capability: Amounts | None = None
+    """The most that the queue may use."""
+    deserved: Amounts | None = None
+    """The queue's share under the `capacity` policy. Defaults to the guarantee."""
+    guarantee: Amounts | None = None
+    """What is kept free for the queue even when it is idle."""
+    priority: Count | None = None
+    """Queues with a higher priority are served first and reclaimed from last."""
+    reclaimable: bool | None = None
+    """Whether others may take back what it uses above its share. Volcano's default is true."""
+    parent: ObjectName | None = None
+    """The parent queue, under the `capacity` policy. Only leaves run workloads."""
+    tags: Tags = {}
+    """Those that are valid labels become labels."""
+    manifest: Raw = {}
+    """Merged over the derived manifest."""
+
+    def policy_problems(self, volcano: VolcanoSpec) -> Iterator[Problem]:
+        """Fields that Volcano would accept and then ignore."""
+        other = "capacity" if volcano.policy == "proportion" else "proportion"
+        for key in ("deserved", "parent") if volcano.policy == "proportion" else ("weight",):
+            if getattr(self, key) is not None:
+                yield Problem(
+                    (key,),
+                    f"is ignored by Volcano's {volcano.policy} policy.",
+                    f"Remove {key}, or set volcano.policy to {other}.",
+                )
+        if self.reclaimable is not None and not volcano.reclaim:
+            yield Problem(
+                ("reclaimable",),
+                "is ignored, since Volcano reclaims nothing.",
+                "Remove reclaimable, or set volcano.reclaim to true.",
+            )
+
+
+@dataclass(frozen=True)
+class Platform:
+    """All that a workload knows of the cluster that it runs on."""
+
+    operator: OperatorSpec = field(default_factory=OperatorSpec)
+    volcano: VolcanoSpec = field(default_factory=VolcanoSpec)
+    queues: Mapping[str, QueueSpec] = field(default_factory=dict)

@@ -1,0 +1,249 @@
+"""Ray on Kubernetes: clusters, jobs and services."""
+
+from collections.abc import Iterator
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from pulumi_ray.core.data import dig
+from pulumi_ray.core.placeholders import Late
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.spec.allow import kind_of
+from pulumi_ray.spec.base import Spec
+from pulumi_ray.spec.kubernetes.platform import Platform
+from pulumi_ray.spec.kubernetes.pods import (
+    Pods,
+    PodSettings,
+    SecretKey,
+    WorkerPods,
+    clear_of_head,
+    split_in_two,
+)
+from pulumi_ray.spec.kubernetes.types import DnsLabel, Namespace, ObjectName
+from pulumi_ray.spec.ports import Ports
+from pulumi_ray.spec.shared import SHARED, Labels, Shared, group_port_problems
+from pulumi_ray.spec.types import Count, Positive, Raw, Text
+from pulumi_ray.upstream import versions
+from pulumi_ray.upstream.names import name_problems, workload_name_problems
+
+
+class Redis(Spec):
+    """A Redis in which GCS keeps its state, so that workers outlive their head."""
+
+    address: Text = Field(examples=["redis:6379"])
+    """Host and port, or a `rediss://` address."""
+    username: SecretKey | None = None
+    """The user name, if Redis wants one."""
+    password: SecretKey | None = None
+    """The password, if Redis wants one."""
+    storage_namespace: Text | None = None
+    """The prefix of the cluster's keys. Defaults to the cluster's uid."""
+
+
+class PodMonitor(Spec):
+    """A PodMonitor for the Prometheus Operator, whose CRDs must be installed."""
+
+    prometheus_namespace: DnsLabel = "monitoring"
+    """Where Prometheus runs. The network policy admits it to the metrics ports from there."""
+    labels: Labels = {}
+    """The labels that your Prometheus selects PodMonitors by."""
+
+
+class WorkloadSpec(Shared, PodSettings):
+    """What clusters, jobs and services have in common."""
+
+    kind: ClassVar[str]
+    inherits = (*SHARED, "namespace")
+
+    namespace: Namespace = "default"
+    """The namespace."""
+    queue: ObjectName | None = None
+    """The Volcano queue. Without one, Volcano uses its `default` queue."""
+    head: Pods = Pods()
+    """The head pod."""
+    workers: dict[str, WorkerPods] = {}
+    """Worker groups, by name."""
+    autoscaling: bool | None = None
+    """By default on if a group's `max` is above its `min`. Off, each group has `min` replicas."""
+    idle_timeout_minutes: Count = 5
+    """An idle worker above its group's `min` is ended after this long."""
+    token_secret: ObjectName | None = None
+    """An existing Secret with the token under `auth_token`. By default KubeRay makes one."""
+    redis: Redis | None = None
+    """Turns on GCS fault tolerance."""
+    network_policy: bool = True
+    """Admit only the workload's own pods, the operator, and what `allow` names."""
+    pod_monitor: PodMonitor | None = None
+    """Have Prometheus scrape every pod. `{}` takes the defaults."""
+    ready_timeout_minutes: Count = 30
+    """How long `pulumi up` waits for the workload to be ready. With 0 it does not wait."""
+    manifest: Raw = {}
+    """Merged over the derived manifest; worker groups by `groupName`."""
+
+    @property
+    def autoscales(self) -> bool:
+        if self.autoscaling is not None:
+            return self.autoscaling
+        return any(group.max > group.min for group in self.workers.values())
+
+    def metrics_lack_token(self, kuberay: str) -> bool:
+        """Whether Ray wants the token for metrics, and a PodMonitor cannot name its Secret."""
+        wanted = self.uses_token(kuberay) and versions.METRICS_TOKEN.holds(ray=self.ray_version)
+        return bool(self.pod_monitor and wanted and not self.token_secret)
+
+    def ports_of(self, group: Pods) -> Ports:
+        """A group's ports as deployed. On the host's network the head and workers keep apart."""
+        head = self.head
+        sharing = [each for each in self.workers.values() if each.host_network]
+        if not (head.host_network and group.host_network):
+            return group.ports
+        if group is not head:
+            return clear_of_head(group.ports, head.ports)
+        if any(each.ports.worker_range == head.ports.worker_range for each in sharing):
+            return head.ports.model_copy(
+                update={"worker_range": split_in_two(head.ports.worker_range)[0]}
+            )
+        return head.ports
+
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        yield from group_port_problems(self.ports, self.head, self.workers)
+        for name in self.workers:
+            problems = name_problems(name, "a worker group", 63, "a Kubernetes label")
+            yield from (problem.under("workers", name) for problem in problems)
+        if self.network_policy:
+            yield from self._network_policy_problems()
+
+    def _network_policy_problems(self) -> Iterator[Problem]:
+        on_host = {group.host_network for group in (self.head, *self.workers.values())}
+        if on_host == {True, False}:
+            yield Problem(
+                ("network_policy",),
+                "would keep the pods with host_network from the others, since their traffic comes "
+                "from a node and not from a pod.",
+                "Set host_network for the whole workload, or set network_policy: false.",
+            )
+        elif on_host == {True}:
+            yield Problem(
+                ("host_network",),
+                "takes the pods out of their network policy, so only the nodes' firewall guards "
+                "Ray's ports.",
+                "Guard them there, and say so with network_policy: false.",
+                severity="warning",
+            )
+        for port, sources in self.allow.items():
+            kinds = {None if isinstance(each, Late) else kind_of(each) for each in sources}
+            if kinds and kinds <= {"security_group", "prefix_list"}:
+                yield Problem(
+                    ("allow", port),
+                    "names only AWS ids, so on Kubernetes it admits nobody.",
+                    f'Add a CIDR or "namespace:NAME", or give the workload allow: {{{port}: []}}.',
+                    severity="warning",
+                )
+
+    def platform_problems(self, name: str, platform: Platform) -> Iterator[Problem]:
+        kuberay = platform.operator.version
+        yield from workload_name_problems(name, self.kind)
+        yield from self.auth_problems(kuberay)
+        if self.queue and not platform.volcano.enabled:
+            yield Problem(
+                ("queue",), "has no effect without Volcano.", "Remove it, or enable Volcano."
+            )
+        if self.token_secret and not (
+            self.uses_token(kuberay) and versions.TOKEN_FROM_SECRET.holds(kuberay=kuberay)
+        ):
+            yield Problem(
+                ("token_secret",),
+                f"has no effect without token authentication and {versions.TOKEN_FROM_SECRET}.",
+                "Remove it, or set auth: token on versions that have it.",
+            )
+        if self.metrics_lack_token(kuberay):
+            yield Problem(
+                ("pod_monitor",),
+                f"cannot know the Secret of a {self.kind}'s token, so metrics need no token.",
+                "To guard them, name a Secret of your own as token_secret.",
+                severity="warning",
+            )
+
+
+class ClusterSpec(WorkloadSpec):
+    """A long-lived Ray cluster."""
+
+    kind = "RayCluster"
+
+    def metrics_lack_token(self, kuberay: str) -> bool:
+        return False  # its Secret is named after it
+
+
+class JobSpec(WorkloadSpec):
+    """A command that runs once, on a cluster of its own."""
+
+    kind = "RayJob"
+
+    entrypoint: Text = Field(examples=["python train.py"])
+    """The shell command, which reaches the head exactly as written."""
+    runtime_env: Raw = {}
+    """Ray's runtime environment, such as `working_dir`, `pip` and `env_vars`."""
+    deadline_seconds: Positive | None = None
+    """The job fails if it has not finished after this long, time in the queue included."""
+    retries: Count = 0
+    """How often a failed job is run again, each time on a new cluster."""
+    clean_up: bool = True
+    """Delete the job's cluster when the job ends."""
+    clean_up_delay_seconds: Count = 0
+    """Keep the cluster, and so its dashboard and logs, for this long first."""
+    wait: bool = False
+    """Make `pulumi up` wait for the job's end (a day, without a deadline), and fail with it."""
+
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        if self.clean_up_delay_seconds and not self.clean_up:
+            yield Problem(
+                ("clean_up_delay_seconds",),
+                "is refused by KubeRay when nothing is cleaned up.",
+                "Remove it, or set clean_up to true.",
+                rule="job-settings",
+            )
+
+    def platform_problems(self, name: str, platform: Platform) -> Iterator[Problem]:
+        yield from super().platform_problems(name, platform)
+        kuberay = platform.operator.version
+        if platform.volcano.enabled and not versions.JOB_FREES_QUEUE.holds(kuberay=kuberay):
+            yield Problem(
+                (),
+                f"on KubeRay {kuberay}, a finished job keeps its share of its queue for ever.",
+                f"Use {versions.JOB_FREES_QUEUE}, or remove each job once it has finished.",
+                severity="warning",
+            )
+
+
+class ServiceSpec(WorkloadSpec):
+    """Ray Serve applications, which move to a new cluster with no downtime when it changes."""
+
+    kind = "RayService"
+
+    serve_config: Raw = Field(examples=[{"applications": [{"import_path": "main:app"}]}])
+    """Serve's own config, with its `applications`. The HTTP port comes from `ports.serve`."""
+    expose: Literal["cluster", "internal", "public"] = "cluster"
+    """Inside Kubernetes only, or on a load balancer. `allow.serve` narrows who may connect."""
+
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        if self.expose != "cluster" and not self.ready_timeout_minutes:
+            yield Problem(
+                ("ready_timeout_minutes",),
+                "is 0, but a load balancer has an address only once the service is ready.",
+                "Remove it, or set expose: cluster.",
+            )
+        if dig(self.serve_config, "http_options", "port") is not None:
+            yield Problem(
+                ("serve_config", "http_options", "port"),
+                "is derived from another setting. Set here, the rest would not follow it.",
+                "Set ports.serve instead.",
+                rule="serve-port",
+            )
+
+
+WORKLOADS: dict[str, type[WorkloadSpec]] = {
+    model.kind: model for model in (ClusterSpec, JobSpec, ServiceSpec)
+}

@@ -1,0 +1,1 @@
+"""What Ray, KubeRay, Volcano and AWS have fixed. Plain data, so that `check` starts fast."""

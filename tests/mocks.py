@@ -1,0 +1,195 @@
+"""Runs a program against Pulumi's mocks, and returns what it declared. No CLI, no server."""
+
+import asyncio
+import contextvars
+import hashlib
+import json
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import pulumi
+from google.protobuf import json_format
+from pulumi.runtime import config as pulumi_config
+from pulumi.runtime import rpc, settings
+from pulumi.runtime.mocks import MockMonitor
+from pulumi.runtime.stack import run_pulumi_func
+
+REGION = "eu-west-1"
+ACCOUNT = "123456789012"
+# The CPUs, MiB of memory, GPUs and EFA interfaces of each instance type that the mocks know.
+MACHINES = {
+    "c6i.large": (2, 4096, 0, 0),
+    "c6i.xlarge": (4, 8192, 0, 0),
+    "c6i.2xlarge": (8, 16384, 0, 0),
+    "c6i.4xlarge": (16, 32768, 0, 0),
+    "g5.xlarge": (4, 16384, 1, 0),
+    "g5.12xlarge": (48, 196608, 4, 1),
+    "m6i.large": (2, 8192, 0, 0),
+    "m6i.xlarge": (4, 16384, 0, 0),
+    "m6i.2xlarge": (8, 32768, 0, 0),
+    "m7g.large": (2, 8192, 0, 0),
+    "p4d.24xlarge": (96, 1179648, 8, 4),
+}
+_ID_PREFIXES = {"Vpc": "vpc", "Subnet": "subnet", "SecurityGroup": "sg", "Instance": "i"}
+
+
+def aws_id(prefix, seed):
+    return f"{prefix}-{hashlib.sha256(str(seed).encode()).hexdigest()[:17]}"
+
+
+@dataclass
+class Resource:
+    urn: str
+    type: str
+    name: str
+    inputs: dict[str, Any]
+    options: dict[str, Any]  # the rest of the request, under the protocol's names
+
+    @property
+    def kind(self):
+        return self.type.rpartition(":")[2]
+
+    @property
+    def provider(self):
+        """Its name, or None for the default one."""
+        urn = self.options.get("provider", "").rpartition("::")[0]
+        return urn.split("::", 3)[3] if urn else None
+
+
+@dataclass
+class Declared:
+    resources: list[Resource] = field(default_factory=list)
+    lookups: list[tuple[str, str]] = field(default_factory=list)  # function, provider
+    warnings: list[str] = field(default_factory=list)
+    returned: Any = None  # by the program, with its Outputs resolved
+
+    def all(self, kind):
+        return [each for each in self.resources if each.kind == kind and each.options.get("custom")]
+
+    def one(self, kind, name=None):
+        (found,) = (each for each in self.all(kind) if name in (None, each.name))
+        return found
+
+    @property
+    def custom(self):
+        """The inputs of all that a provider would be asked for, by URN."""
+        return {each.urn: each.inputs for each in self.resources if each.type[:4] != "ray:"}
+
+
+class _Cloud(pulumi.runtime.Mocks):
+    """Fills in the outputs and look-ups that the components read."""
+
+    def __init__(self, declared):
+        self.declared, self.regions = declared, {}
+
+    def _region(self, provider):
+        return self.regions.get((provider or "::").split("::")[-2], REGION)
+
+    def new_resource(self, args):
+        kind, name = args.typ.rpartition(":")[2], args.name
+        if args.typ == "pulumi:providers:aws":
+            self.regions[name] = args.inputs["region"]
+        if args.typ.startswith("aws:"):
+            computed = {
+                "name": name,
+                "bucket": name,
+                "arn": f"arn:aws:iam::{ACCOUNT}:{kind.lower()}/{name}",
+                "region": self._region(args.provider),
+                "privateIp": "10.0.0.4",
+                "allocationId": aws_id("eipalloc", name),
+            }
+            return aws_id(_ID_PREFIXES.get(kind, "id"), name), computed | args.inputs
+        balancer = {"loadBalancer": {"ingress": [{"hostname": f"{name}.invalid"}]}}
+        status = {"RayJob": {"jobStatus": "SUCCEEDED"}, "ServicePatch": balancer}.get(kind)
+        return name, args.inputs | ({"status": status} if status else {})
+
+    def call(self, args):
+        function, asked = args.token.rpartition(":")[2], args.args
+        self.declared.lookups.append((function, args.provider))
+        match function:
+            case "getAvailabilityZones":
+                return {"names": [self._region(args.provider) + zone for zone in "abc"]}
+            case "getAmi":
+                return {"imageId": aws_id("ami", asked["filters"]), "rootDeviceName": "/dev/sda1"}
+            case "getSubnet":
+                return {"vpcId": aws_id("vpc", asked["id"])}
+            case "getInstanceProfile":
+                name = asked["name"]
+                arn = f"arn:aws:iam::{ACCOUNT}:role/{name}"
+                return {"name": name, "roleName": name, "roleArn": arn}
+            case "getInstanceType" if asked["instanceType"] in MACHINES:
+                return _machine(asked["instanceType"])
+            case "getInstanceType":
+                return {}, [("instanceType", "InvalidInstanceType")]
+        raise NotImplementedError(args.token)
+
+
+def _machine(name):
+    cpus, memory, gpus, efa = MACHINES[name]
+    return {
+        "defaultVcpus": cpus,
+        "memorySize": memory,
+        "supportedArchitectures": ["arm64" if name.startswith("m7g") else "x86_64"],
+        "gpuses": [{"manufacturer": "NVIDIA", "name": "A100", "count": gpus}] * bool(gpus),
+        "efaSupported": bool(efa),
+        "efaMaximumInterfaces": efa,
+    }
+
+
+class _Monitor(MockMonitor):
+    """Pulumi's own mock keeps no options, and does not refuse a URN that is taken."""
+
+    def make_urn(self, parent, type_, name):
+        lineage = parent.split("::")[2] + "$" if parent and ":Stack::" not in parent else ""
+        return f"urn:pulumi:stack::ray::{lineage}{type_}::{name}"
+
+    def RegisterResource(self, request):
+        urn = self.make_urn(request.parent, request.type, request.name)
+        assert urn not in self.resources, f"Duplicate resource URN {urn}"
+        options = json_format.MessageToDict(request)
+        if request.type != "pulumi:pulumi:Stack":
+            inputs = options.pop("object", {})
+            resource = Resource(urn, request.type, request.name, inputs, options)
+            self.mocks.declared.resources.append(resource)
+        return super().RegisterResource(request)
+
+
+class _Warnings(logging.Logger):
+    def __init__(self, declared):
+        super().__init__("engine", logging.WARNING)
+        self.warning = declared.warnings.append
+
+
+def declare(program, config=(), preview=False, declared=None):
+    """Run a function, or source text, as a Pulumi program. Its errors are raised."""
+    declared = declared or Declared()
+
+    async def main():
+        returned = exec(program, {}) if isinstance(program, str) else program()
+        declared.returned = await pulumi.Output.from_input(returned).future()
+
+    async def run():
+        cloud = _Cloud(declared)
+        settings.ROOT.set(None)
+        pulumi.runtime.set_mocks(
+            cloud, "ray", preview=preview, logger=_Warnings(declared), monitor=_Monitor(cloud)
+        )
+        pulumi_config.set_all_config(
+            {key: v if isinstance(v, str) else json.dumps(v) for key, v in dict(config).items()}
+        )
+        await run_pulumi_func(main)
+
+    # A thread and a context of its own, so that no program inherits another's settings.
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(contextvars.Context().run, asyncio.run, run()).result()
+    return declared
+
+
+def unknown():
+    """An Output that a preview does not know. Call it inside a program."""
+    return pulumi.Output.from_input(pulumi.UNKNOWN)
+
+
+UNKNOWN = rpc.UNKNOWN
