@@ -11,7 +11,7 @@ KUBERAY :=
 VOLCANO :=
 OPTIONS :=
 
-.PHONY: demo shell test quick conformance lint bench generate
+.PHONY: demo shell test test-slow quick conformance lint bench generate
 
 demo: $(READY)  ## deploy, change and destroy stacks/Pulumi.sandbox.yaml with no account
 	@$(BIN)/python -m sandbox demo
@@ -19,12 +19,16 @@ demo: $(READY)  ## deploy, change and destroy stacks/Pulumi.sandbox.yaml with no
 shell: $(READY)  ## a shell in which `pulumi` talks to the sandbox
 	@$(BIN)/python -m sandbox shell
 
-test: $(READY)  ## every test
-	$(BIN)/pytest -n 2 --dist loadfile -m "not boots"
-	$(BIN)/pytest -m boots
+test: $(READY)  ## each path once
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow and not boots" $(OPTIONS)
+	$(BIN)/pytest -m "not slow and boots" $(OPTIONS)
+
+test-slow: $(READY)  ## older versions, slow faults, the examples and the sandbox itself
+	$(BIN)/pytest -n 2 --dist loadfile -m "slow and not boots" $(OPTIONS)
+	$(BIN)/pytest -m "slow and boots" $(OPTIONS)
 
 quick: $(READY)  ## the tests that start no server
-	$(BIN)/pytest -n 2 -m "not e2e"
+	$(BIN)/pytest -n 2 --dist loadfile -m "not e2e and not slow"
 
 conformance: $(READY)  ## the product on a real cluster: see docs/conformance.md
 	CONFORMANCE_CONTEXT="$(CONTEXT)" CONFORMANCE_KUBERAY="$(KUBERAY)" CONFORMANCE_VOLCANO="$(VOLCANO)" \

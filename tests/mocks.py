@@ -171,11 +171,13 @@ def declare(program, config=(), preview=False, declared=None):
         declared.returned = await pulumi.Output.from_input(returned).future()
 
     async def run():
+        asyncio.get_running_loop().set_exception_handler(lambda *_: None)  # raised once is enough
         cloud = _Cloud(declared)
         settings.ROOT.set(None)
         pulumi.runtime.set_mocks(
             cloud, "ray", preview=preview, logger=_Warnings(declared), monitor=_Monitor(cloud)
         )
+        settings.SETTINGS.outputs.clear()  # those of an earlier program that failed
         pulumi_config.set_all_config(
             {key: v if isinstance(v, str) else json.dumps(v) for key, v in dict(config).items()}
         )

@@ -16,7 +16,8 @@ from pulumi_ray.core.problems import dotted, errors
 from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.render.ec2.deployed import Deployed, Image, Machine
 from pulumi_ray.render.environment import rendered_files
-from pulumi_ray.review import environment_problems, load
+from pulumi_ray.review import load
+from pulumi_ray.review.environment import environment_problems
 from pulumi_ray.spec.environment import EnvironmentSpec
 
 ROOT = Path(__file__).parent.parent

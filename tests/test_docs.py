@@ -1,23 +1,20 @@
-"""The manual's stack files, snippets and links. tests/e2e/test_docs.py previews its programs."""
+"""The manual's stack files, programs and links."""
 
 import json
 import re
-import subprocess
-import sys
 
 import jsonschema
 import pytest
 import yaml
 
+from tests.mocks import declare
 from tests.support import COMPLETE, EXAMPLE, PAGES, ROOT, config, example, piped, snippets
 
 SCHEMA = jsonschema.Draft202012Validator(json.loads((ROOT / "docs/stack.schema.json").read_text()))
 STACK_FILES = {
     path.name: path.read_text() for path in (EXAMPLE, COMPLETE, *ROOT.glob("stacks/*.yaml"))
 }
-LIBRARY_CODE = {
-    key: text for key, text in snippets("python").items() if "import pulumi\n" not in text
-}
+PROGRAMS = {key: text for key, text in snippets("python").items() if "import pulumi\n" in text}
 
 
 @pytest.mark.parametrize("name", snippets("yaml"))
@@ -45,9 +42,9 @@ def test_the_schema_refuses(change):
     assert not SCHEMA.is_valid({"config": config(example(change))})
 
 
-@pytest.mark.parametrize("name", LIBRARY_CODE)
-def test_a_snippet_for_contributors_runs(name):
-    assert subprocess.run([sys.executable, "-c", LIBRARY_CODE[name]]).returncode == 0
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_program_in_the_manual_declares_a_component(name):
+    assert any(each.type.startswith("ray:index:") for each in declare(PROGRAMS[name]).resources)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

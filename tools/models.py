@@ -15,7 +15,7 @@ from pulumi_ray.spec.base import Spec
 from pulumi_ray.spec.ec2.network import SecurityGroupsSpec
 from pulumi_ray.spec.environment import EnvironmentSpec
 from pulumi_ray.spec.parse import nested
-from pulumi_ray.spec.types import INPUT, INPUT_LIST
+from pulumi_ray.spec.types import Input
 
 
 def models() -> list[type[Spec]]:
@@ -34,9 +34,10 @@ def title(model: type[Spec]) -> str:
 @functools.cache
 def descriptions(model: type) -> dict[str, str]:
     """The docstrings under a class's attributes. Pydantic could read them, but on every import."""
-    found: dict[str, str] = {}
+    fields = getattr(model, "model_fields", {})
+    found: dict[str, str] = {key: f.description for key, f in fields.items() if f.description}
     for base in reversed(model.__mro__):
-        if base.__module__.startswith("pulumi_ray"):
+        if base.__module__.startswith("pulumi_ray") and not base.__name__.startswith("_"):
             (definition,) = ast.parse(inspect.getsource(base)).body
             for pair in itertools.pairwise(getattr(definition, "body", [])):
                 match pair:
@@ -54,8 +55,8 @@ def _spell(annotation: Any, metadata: typing.Sequence[object] = ()) -> str:
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is Annotated:
         return _spell(arguments[0], [*arguments[1:], *metadata])
-    if any(item is INPUT or item is INPUT_LIST for item in metadata):
-        plain = [item for item in metadata if item is not INPUT and item is not INPUT_LIST]
+    if any(isinstance(item, Input) for item in metadata):
+        plain = [item for item in metadata if not isinstance(item, Input)]
         return f"Input[{_spell(annotation, plain)}]"
     for item in metadata:
         if isinstance(item, PlainValidator):

@@ -23,7 +23,8 @@ _HEAD = """\
 # Reference
 
 A stack file's `ray:environment` is an [Environment](#environment). A component takes the same
-keys as keyword arguments, after its name. A key whose type has `Input` also takes an Output.
+keys as keyword arguments, after its name. A key whose type has `Input` also takes an
+[Output](outputs.md).
 
 Settings merge by key from the environment to a cluster, and from there to its head and groups.
 """
@@ -108,11 +109,11 @@ def ports_table() -> str:
         )
         return [
             f"`{name}`",
-            str(getattr(Ports(), name)),
+            str(getattr(Ports(), name) or ""),
             descriptions(Ports)[name],
             "head" if listener.head_only else "all",
             ", ".join(listener.callers),
-            set_by or "The Serve config",
+            set_by or ("The Serve config" if name == "serve" else ""),
             f"`{listener.container_port}`" if listener.container_port else "",
         ]
 

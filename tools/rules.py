@@ -5,8 +5,10 @@ from typing import Any
 from pulumi_ray.check.registry import RULES, Rule
 from pulumi_ray.core.yaml_reader import MOST_ALIASED, MOST_BYTES, MOST_DEPTH
 from pulumi_ray.documents.launcher import Launcher
-from pulumi_ray.documents.manifest import Manifest, Queue, Workload
+from pulumi_ray.documents.manifest import Manifest, Queue, QueueReference, Workload
+from pulumi_ray.documents.node_ports import NodePorts
 from pulumi_ray.documents.ray_start import Start
+from pulumi_ray.upstream.names import Name
 
 _HEAD = f"""\
 <!-- Written by `make generate` from the rules' docstrings. -->
@@ -42,6 +44,9 @@ YAML, or a workload's `rayStartParams`.
 """
 _SUBJECTS: dict[type, str] = {
     Start: "`ray start`",
+    NodePorts: "A node's ports",
+    Name: "Names",
+    QueueReference: "Named queues",
     Launcher: "Launcher YAML",
     Manifest: "Manifests",
     Workload: "Workloads",

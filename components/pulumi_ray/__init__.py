@@ -9,10 +9,10 @@ if TYPE_CHECKING:
     from pulumi_ray.resources.aws.security_groups import RaySecurityGroups
     from pulumi_ray.resources.environment import RayEnvironment
     from pulumi_ray.resources.kubernetes.charts import KubeRayOperator, Volcano
+    from pulumi_ray.resources.kubernetes.cluster import RayCluster
     from pulumi_ray.resources.kubernetes.job import RayJob
     from pulumi_ray.resources.kubernetes.queue import VolcanoQueue
     from pulumi_ray.resources.kubernetes.service import RayService
-    from pulumi_ray.resources.kubernetes.workloads import RayCluster
 
 __all__ = [
     "Ec2RayCluster",
@@ -34,10 +34,10 @@ _MODULES = {
     "aws.security_groups": ["RaySecurityGroups"],
     "environment": ["RayEnvironment"],
     "kubernetes.charts": ["KubeRayOperator", "Volcano"],
+    "kubernetes.cluster": ["RayCluster"],
     "kubernetes.job": ["RayJob"],
     "kubernetes.queue": ["VolcanoQueue"],
     "kubernetes.service": ["RayService"],
-    "kubernetes.workloads": ["RayCluster"],
 }
 
 if not TYPE_CHECKING:  # so that type checkers still catch a misspelt import

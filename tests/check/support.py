@@ -6,7 +6,8 @@ from typing import NamedTuple
 from pulumi_ray import check
 from pulumi_ray.core.data import merge, without_nulls
 from pulumi_ray.documents.launcher import is_launcher
-from pulumi_ray.documents.manifest import CLUSTER_SPEC, surroundings_in
+from pulumi_ray.documents.manifest import surroundings_in
+from pulumi_ray.upstream.kinds import KINDS
 from tests.support import changed
 
 IMAGE = "rayproject/ray:2.60.1"
@@ -36,7 +37,7 @@ def workload(kind, head=None, worker=None, spec=(), own=(), metadata=(), more=()
         runs = (
             {"entrypoint": "python a.py"} if kind == "RayJob" else {"serveConfigV2": APPLICATIONS}
         )
-        body = without_nulls(merge({CLUSTER_SPEC[kind][1]: body, **runs}, dict(own)))
+        body = without_nulls(merge({KINDS[kind].cluster_path[1]: body, **runs}, dict(own)))
     named = without_nulls({"name": "demo", **dict(metadata)})
     return {"apiVersion": "ray.io/v1", "kind": kind, "metadata": named, "spec": body}
 

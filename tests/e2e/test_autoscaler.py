@@ -10,7 +10,7 @@ from tests.e2e.kuberay import Operator
 from tests.e2e.pods import Pod
 from tests.support import CUSTOM_PORTS, changed
 
-pytestmark = pytest.mark.boots
+pytestmark = [pytest.mark.boots, pytest.mark.slow]
 
 CLUSTER = ("ray.io/v1", "RayCluster", "elastic", "elastic")
 SIZE = {"cpu": 1, "memory": "2Gi"}

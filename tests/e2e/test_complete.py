@@ -1,4 +1,8 @@
+import pytest
+
 from tests.support import complete_in, config
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_complete_stack_goes_up_previews_clean_and_goes_down(sandbox):

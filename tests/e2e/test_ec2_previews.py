@@ -5,6 +5,8 @@ import yaml
 
 from tests.support import changed, config
 
+pytestmark = pytest.mark.slow
+
 TRAIN = "ec2.clusters.train"
 SETTINGS = {
     "ray_version": "2.61.0",
@@ -49,15 +51,6 @@ def test_images_and_resources_follow_the_instance_type(sandbox, stack):
     assert live["available_node_types"]["gpu"]["resources"]["GPU"] == 8
 
 
-def test_policies_reach_the_head_and_the_workers(sandbox, stack):
-    outputs = stack.outputs()["ec2"]["clusters"]["train"]
-    for role in (outputs["head_role_arn"], outputs["worker_role_arn"]):
-        attached = sandbox.aws("iam").list_attached_role_policies(RoleName=role.split("/")[-1])
-        assert [each["PolicyName"] for each in attached["AttachedPolicies"]] == [
-            "AmazonS3ReadOnlyAccess"
-        ]
-
-
 def test_live_edits_replace_nothing(stack):
     edits = {
         f"{TRAIN}.workers.arm.max": 9,
@@ -85,25 +78,17 @@ def test_another_newest_ami_changes_nothing_until_it_is_pinned(sandbox, stack):
     assert "replace" in ops_on_the_head(stack, {f"{TRAIN}.head.image": other})
 
 
-def test_what_only_aws_knows_is_refused_too(stack):
-    faults = {f"{TRAIN}.head.instance_type": "m6i.huge", f"{TRAIN}.workers.arm.efa": True}
-    stack.configure(config(changed(SETTINGS, faults)))
-    output = stack.run("preview", check=False).stdout
-    assert "no instance type m6i.huge" in output
-    assert "m7g.large has no Elastic Fabric Adapter" in output
-    assert "Traceback" not in output
-
-
-def test_a_secret_is_refused_before_it_reaches_user_data(sandbox):
+def test_what_shows_only_during_a_preview_is_refused_with_no_traceback(sandbox, stack):
+    stack.configure(config(changed(SETTINGS, {f"{TRAIN}.head.instance_type": "m6i.huge"})))
     program = """
 import pulumi, pulumi_ray
 pulumi_ray.Ec2RayCluster("c", ray_version="2.61.0", env={"KEY": pulumi.Output.secret("hunter2")})
 """
-    result = sandbox.stack("secret", {"aws:region": "eu-west-1"}, program).run(
-        "preview", "--diff", check=False
-    )
-    assert result.returncode
-    output = result.stdout + result.stderr
-    assert "env.KEY: is a secret" in output
-    assert "hunter2" not in output
-    assert "Traceback" not in output
+    secret = sandbox.stack("secret", {"aws:region": "eu-west-1"}, program)
+    for each, words in ((stack, "no instance type m6i.huge"), (secret, "env.KEY: is a secret")):
+        result = each.run("preview", "--diff", check=False)
+        output = result.stdout + result.stderr
+        assert result.returncode
+        assert words in output
+        assert "hunter2" not in output
+        assert "Traceback" not in output

@@ -13,6 +13,8 @@ import yaml
 from sandbox import Sandbox
 from tests.support import ROOT, complete_in, container
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = ROOT / "examples"
 VPN = "10.8.0.0/16"
 IMAGE = "registry.example.com/ranker:1.4.0"

@@ -12,6 +12,8 @@ import pytest
 
 from tests.support import EXAMPLE, ROOT, complete_in
 
+pytestmark = pytest.mark.slow
+
 UV = shutil.which("uv", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
 PACKAGE = ROOT / "components" / "pulumi_ray"
 # The stand-in plugins are installed for these versions, and Pulumi finds them with pip.

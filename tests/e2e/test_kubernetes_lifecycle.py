@@ -15,6 +15,8 @@ from sandbox.processes import wait_until
 from tests.e2e.conftest import sandbox_or_skip
 from tests.support import DATA, changed, piped, settings_of, spec_of
 
+pytestmark = pytest.mark.slow
+
 QUEUE = ("scheduling.volcano.sh/v1beta1", "Queue")
 SERVICE = ("ray.io/v1", "RayService", "s", "team")
 CERTIFICATE = "service.beta.kubernetes.io/aws-load-balancer-ssl-cert"

@@ -11,7 +11,7 @@ NAMESPACES = ("ray", "vision")
 HOST_NETWORK = "kubernetes.clusters.notebooks.host_network"
 
 
-@pytest.fixture(scope="module", params=["1.5.2", "1.7.0"])
+@pytest.fixture(scope="module", params=[pytest.param("1.5.2", marks=pytest.mark.slow), "1.7.0"])
 def cluster(request, upstream, tmp_path_factory):
     with api_server(tmp_path_factory.mktemp("api") / "server") as server:
         server.install_crds("kuberay-operator", request.param)

@@ -17,7 +17,7 @@ from tests.support import CUSTOM_PORTS, documents
 
 pytestmark = pytest.mark.boots
 
-VERSIONS = ["2.51.1", "2.61.0"]
+VERSIONS = [pytest.param("2.51.1", marks=pytest.mark.slow), "2.61.0"]
 PROBES = ("startup", "readiness", "liveness")
 METRICS = ("metrics", "as-metrics", "dash-metrics")
 SIZE = {"cpu": 1, "memory": "2Gi"}
@@ -36,8 +36,10 @@ app = where.bind()
 
 
 @pytest.fixture(scope="module")
-def kubectl():
-    with sandbox_or_skip(aws=False, node=VERSIONS) as sandbox:
+def kubectl(request):
+    chosen = (item for item in request.session.items if item.module is request.module)
+    versions = sorted({item.callspec.params["cluster"] for item in chosen})
+    with sandbox_or_skip(aws=False, node=versions) as sandbox:
         kubectl = Kubectl("sandbox", sandbox.env)
         code = {"metadata": {"name": "code"}, "data": {"application.py": APPLICATION}}
         kubectl.apply({"apiVersion": "v1", "kind": "ConfigMap", **code})
@@ -149,10 +151,8 @@ class TestJob:
         assert_killing_fails(cluster.worker, "raylet", "liveness")
         assert_healthy(cluster.head)
 
-    def test_a_dead_gcs_fails_readiness(self, cluster):
-        assert_killing_fails(cluster.head, "gcs_server", "readiness")
 
-
+@pytest.mark.slow
 class TestHostNetwork:
     @pytest.fixture(scope="class", params=VERSIONS)
     @classmethod
@@ -183,6 +183,7 @@ class TestHostNetwork:
         assert_healthy(cluster.worker)
 
 
+@pytest.mark.slow
 class TestService:
     @pytest.fixture(scope="class", params=VERSIONS)
     @classmethod

@@ -7,6 +7,8 @@ from botocore.exceptions import ClientError
 
 from sandbox import Sandbox
 
+pytestmark = pytest.mark.slow
+
 PROGRAM = """
 import pulumi
 import pulumi_aws as aws

@@ -10,6 +10,8 @@ from sandbox.kubernetes import ApiError, charts
 from sandbox.stack import PulumiError
 from tests.e2e.conftest import sandbox_or_skip
 
+pytestmark = pytest.mark.slow
+
 CRD = ("apiextensions.k8s.io/v1", "CustomResourceDefinition", "rayclusters.ray.io")
 CLUSTER = ("ray.io/v1", "RayCluster", "ray", "team")
 
@@ -123,9 +125,8 @@ def test_life_of_a_cluster(sandbox: Sandbox) -> None:
     assert server.get(*CRD) is not None
 
 
+@pytest.mark.usefixtures("upstream")
 def test_a_misspelt_chart_value_fails_the_preview(sandbox: Sandbox) -> None:
-    if charts.Chart("kuberay-operator", "1.5.2").folder is None:
-        pytest.skip("needs the charts' default values from the upstream folder")
     stack = sandbox.stack("typo", {"value": "nameOveride"}, PROGRAM)
     with pytest.raises(PulumiError, match="has no value nameOveride"):
         stack.preview()

@@ -63,7 +63,7 @@ def embedded_mapping(part: Part) -> Iterator[Problem]:
         yield report(part.path, f"on line {fault.line} of this text, {fault.message}", fault.fix)
 
 
-def apply(subjects: Iterable[object], ignore: Collection[str]) -> list[Problem]:
+def judge(subjects: Iterable[object], ignore: Collection[str]) -> list[Problem]:
     found = (
         replace(problem, rule=each.name)
         for subject in subjects

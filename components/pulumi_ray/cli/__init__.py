@@ -1,12 +1,14 @@
 """The command `pulumi-ray`. It needs no cloud account, cluster or Pulumi CLI."""
 
 import argparse
+import errno
 import importlib
 import io
 import os
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from pulumi_ray.cli.files import UNUSABLE, Unusable
@@ -75,19 +77,35 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # whatever the locale
+    sys.stderr = sys.stderr or io.StringIO()  # with none, `print` would use standard output
     try:
-        # Each command loads only what it needs.
-        status: int = importlib.import_module(f"{__name__}.{arguments.module}").run(arguments)
-        sys.stdout.flush()
-    except Unusable as error:
-        print(error, file=sys.stderr)
-        return UNUSABLE
-    except BrokenPipeError:  # as in `| head`; Python would complain again when it exits
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not sys.stdout:
+            raise OSError(errno.EBADF, "it is closed")
+        try:
+            return _run(_parser().parse_args(argv))
+        finally:
+            sys.stdout.flush()
+    except OSError as error:  # files have messages of their own, so this is an output stream's
+        if not isinstance(error, BrokenPipeError):  # as in `| head`
+            message = f"cannot be written: {error.strerror}."
+            with suppress(OSError):
+                print(Unusable("standard output", message, "Send it elsewhere."), file=sys.stderr)
+        for stream in filter(None, (sys.stdout, sys.__stderr__)):
+            os.dup2(
+                os.open(os.devnull, os.O_WRONLY), stream.fileno()
+            )  # or Python complains at exit
         return UNUSABLE
     except KeyboardInterrupt:
         return 130
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    try:
+        # Each command loads only what it needs.
+        status: int = importlib.import_module(f"{__name__}.{arguments.module}").run(arguments)
+    except Unusable as error:
+        print(error, file=sys.stderr)
+        return UNUSABLE
     return status

@@ -19,7 +19,8 @@ from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.documents.launcher import Launcher, is_launcher
 from pulumi_ray.documents.manifest import Surroundings, surroundings_in, view
 from pulumi_ray.documents.part import Part
-from pulumi_ray.review import environment_problems, load
+from pulumi_ray.review import load
+from pulumi_ray.review.environment import environment_problems
 from pulumi_ray.spec import CONFIG_KEY
 from pulumi_ray.spec.environment import EnvironmentSpec
 from pulumi_ray.upstream import versions

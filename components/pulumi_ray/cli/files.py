@@ -50,6 +50,8 @@ def read(file: str, most_bytes: int = yaml_reader.MOST_BYTES) -> bytes:
     """Up to one byte more than the limit, so that an endless input ends."""
     try:
         if file == STDIN:
+            if not sys.stdin:
+                raise Unusable(file, "cannot be read: standard input is closed.", "Name a file.")
             return sys.stdin.buffer.read(most_bytes + 1)
         with Path(file).open("rb") as stream:
             return stream.read(most_bytes + 1)

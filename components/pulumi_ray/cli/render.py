@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from contextlib import suppress
 from dataclasses import replace
 
 from pulumi_ray.cli import files, stack_file
@@ -27,11 +28,15 @@ def run(arguments: argparse.Namespace) -> int:
         deployed = replace(deployed, region=region)
     for name, text in rendered_files(spec, deployed).items():
         path = arguments.out / name
+        draft = path.with_name(f".{path.name}.draft")  # a full disk leaves the old file whole
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(text.encode())
+            draft.write_bytes(text.encode())
+            draft.replace(path)
         except OSError as error:
+            with suppress(OSError):
+                draft.unlink()
             message = f"cannot be written: {error.strerror}."
-            raise files.Unusable(path, message, "Choose another --out.") from None
+            raise files.Unusable(path, message, "Make room, or choose another --out.") from None
         print(path)
     return files.FINE

@@ -2,7 +2,8 @@
 
 from pulumi_ray.cli.files import Finding, located
 from pulumi_ray.core.data import dig
-from pulumi_ray.review import environment_problems, load
+from pulumi_ray.review import load
+from pulumi_ray.review.environment import environment_problems
 from pulumi_ray.spec.environment import SECURE_VALUE, EnvironmentSpec
 
 

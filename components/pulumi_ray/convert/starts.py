@@ -15,6 +15,7 @@ from pulumi_ray.upstream.listeners import (
     DEFAULT_PORTS,
     PORT_FLAGS,
     RESERVED_ON_WORKERS,
+    SINGLE_PORTS,
     Span,
     free_port,
 )
@@ -42,8 +43,10 @@ def cluster_ports(
     taken = {*taken, *stated}
     ranges = [_worker_range(start) for start in starts]
     of_head = _pinned(head, {"serve": serve} if serve else {}, DEFAULT_PORTS, taken, ranges, notes)
-    wide = {name: of_head[name] for name in CLUSTER_WIDE}
-    reserved = {*taken, *RESERVED_ON_WORKERS} - {port.number for port in head.ports.values()}
+    wide = {name: of_head[name] for name in CLUSTER_WIDE if name in of_head}
+    reserved = {*taken, *RESERVED_ON_WORKERS.values()} - {
+        port.number for port in head.ports.values()
+    }
     return ClusterPorts(
         differing_from(of_head, Ports().model_dump()),
         {
@@ -70,7 +73,7 @@ def _pinned(
         if default not in (None, ports[name]):
             notes.changed(start.path, f"the {name} port is now {ports[name]}: {default} is taken.")
     span = {"worker_range": asdict(_worker_range(start))}
-    return {name: ports[name] for name in DEFAULT_PORTS} | span
+    return {name: ports[name] for name in SINGLE_PORTS if name in ports} | span
 
 
 def _worker_range(start: Start) -> Span:

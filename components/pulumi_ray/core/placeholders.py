@@ -9,15 +9,19 @@ is quoted for the place where it lands, and no user's text can be mistaken for a
 import functools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, ParamSpec
+from typing import Any, NoReturn, ParamSpec
 
 P = ParamSpec("P")
+# What a recipe returns for an entry that its mapping is to be without.
+ABSENT = object()
 
 
 @dataclass(frozen=True, eq=False)
 class Unknown:
     label: str
     source: object = None
+    owner: str = ""  # the component that was given it
+    parse: Callable[[Any], object] = lambda value: value  # as its setting would a plain value
 
 
 class Late(str):
@@ -27,17 +31,33 @@ class Late(str):
     arguments: tuple[object, ...]
 
     def __new__(cls, text: str, recipe: Callable[..., object], *arguments: object) -> "Late":
-        late = super().__new__(cls, text)
+        late = super().__new__(cls, str.__str__(text))
         late.recipe, late.arguments = recipe, arguments
         return late
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise TypeError(
+            f"{self!r} is a placeholder, and text made from it would be deployed as it stands. "
+            "Use `concat` or a `derived` function, or `as_shown` for a message."
+        )
+
+    __str__ = __format__ = __add__ = __radd__ = __mod__ = _refuse
 
 
 class LateItems(Late):
     """One item of a list that stands for any number of them."""
 
 
+class LateEntry(Late):
+    """A value in a mapping that takes no null, so the whole mapping waits for it."""
+
+
 def placeholder(unknown: Unknown, kind: type[Late] = Late) -> Late:
     return kind(f"<{unknown.label}>", lambda value: value, unknown)
+
+
+def is_marked(text: str) -> bool:
+    return text.startswith("<") and text.endswith(">")
 
 
 def derived(function: Callable[P, str]) -> Callable[P, str]:
@@ -45,10 +65,10 @@ def derived(function: Callable[P, str]) -> Callable[P, str]:
 
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> str:
-        text = function(*args, **kwargs)
-        if any(unknowns([args, kwargs])):
-            return Late(text, lambda args, kwargs: function(*args, **kwargs), args, kwargs)
-        return text
+        if not any(unknowns([args, kwargs])):
+            return function(*args, **kwargs)
+        text = function(*as_shown(args), **as_shown(kwargs))
+        return Late(text, lambda args, kwargs: function(*args, **kwargs), args, kwargs)
 
     return wrapper
 
@@ -82,10 +102,20 @@ def fill(value: object, known: Mapping[Unknown, object]) -> Any:
     if isinstance(value, Late):
         return value.recipe(*fill(value.arguments, known))
     if isinstance(value, dict):
-        return {key: fill(item, known) for key, item in value.items()}
+        entries = {key: fill(item, known) for key, item in value.items()}
+        return {key: item for key, item in entries.items() if item is not ABSENT}
     if isinstance(value, list | tuple):
         items: list[object] = []
         for item in value:
             items += fill(item, known) if isinstance(item, LateItems) else [fill(item, known)]
-        return items
+        return [None if item is ABSENT else item for item in items]
     return value
+
+
+def as_shown(value: Any) -> Any:
+    """A copy with plain text for each placeholder, to read and never to deploy."""
+    if isinstance(value, Late):
+        return str.__str__(value)
+    if isinstance(value, dict):
+        return {key: as_shown(item) for key, item in value.items()}
+    return [as_shown(item) for item in value] if isinstance(value, list | tuple) else value

@@ -3,6 +3,8 @@
 import re
 from fractions import Fraction
 
+from pulumi_ray.core.placeholders import as_shown
+
 _BINARY = {f"{prefix}i": 1024**power for power, prefix in enumerate("KMGTPE", 1)}
 _DECIMAL = {
     prefix.strip(): Fraction(1000) ** power for power, prefix in enumerate("num kMGTPE", -3)
@@ -15,7 +17,7 @@ _QUANTITY = re.compile(
 
 def amount(quantity: object) -> Fraction | None:
     """The exact value, or None if this is no quantity."""
-    match = _QUANTITY.fullmatch(str(quantity))
+    match = _QUANTITY.fullmatch(str(as_shown(quantity)))
     if not match:
         return None
     number, exponent, suffix = match.groups("")

@@ -1,7 +1,6 @@
 """How queues' amounts, and the most CPUs and GPUs of each cluster, change."""
 
 import json
-import re
 from collections.abc import Iterator
 from fractions import Fraction
 
@@ -14,13 +13,15 @@ from pulumi_ray.diff.preview import Preview, is_hidden
 from pulumi_ray.documents import gang
 from pulumi_ray.documents.launcher import Launcher
 from pulumi_ray.documents.part import Part
+from pulumi_ray.upstream.kinds import KINDS
 from pulumi_ray.upstream.names import GPU
 
 Size = dict[str, Fraction | int]
-_SIZING = re.compile(
-    "spec|rayCluster(Spec|Config)|headGroupSpec|workerGroupSpecs|replicas|maxReplicas|numOfHosts"
-    "|template|submitterPodTemplate|containers|resources|requests|limits"
-)
+_SIZING = {
+    *(step for kind in KINDS.values() for step in kind.cluster_path),
+    *("headGroupSpec", "workerGroupSpecs", "replicas", "maxReplicas", "numOfHosts"),
+    *("template", "submitterPodTemplate", "containers", "resources", "requests", "limits"),
+}
 
 
 def capacity_changes(preview: Preview) -> Iterator[str]:
@@ -54,7 +55,7 @@ def _hides_size(part: Part) -> bool:
     """Whether a placeholder stands anywhere on the way to a count or a request."""
     if part.path[-2:-1] == ("resources",):
         return is_hidden(part.value)
-    inner = [*part.items, *(each for key, each in part.entries.items() if _SIZING.fullmatch(key))]
+    inner = [*part.items, *(each for key, each in part.entries.items() if key in _SIZING)]
     return any(map(_hides_size, inner)) or (isinstance(part.value, str) and is_hidden(part.value))
 
 

@@ -16,10 +16,12 @@ from pulumi_ray.render.ec2.cluster_yaml import cluster_config
 from pulumi_ray.render.ec2.deployed import Deployed
 from pulumi_ray.render.kubernetes import updates
 from pulumi_ray.render.kubernetes.workloads import workload
+from pulumi_ray.render.marks import SETTINGS
 from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec
 from pulumi_ray.spec.kubernetes.platform import Platform
-from pulumi_ray.spec.kubernetes.workloads import WORKLOADS
+from pulumi_ray.spec.kubernetes.workloads import MODELS
 from pulumi_ray.spec.parse import parse
+from pulumi_ray.upstream.kinds import KINDS
 
 
 class Cause(NamedTuple):
@@ -29,7 +31,7 @@ class Cause(NamedTuple):
 
 
 def causes(component: Step) -> Iterator[Cause]:
-    old, new = (each.at("settings").value for each in (component.old, component.new))
+    old, new = (each.at(SETTINGS).value for each in (component.old, component.new))
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return
     disrupts = _judge(component.kind, old)
@@ -44,9 +46,11 @@ def _judge(kind: str, old: Json) -> Callable[[Json], bool]:
         return metadata_of(config)["boot_settings"]
 
     def manifest(settings: Json) -> Json:
-        return updates.as_deployed(workload("any", parse(WORKLOADS[kind], settings)[0], Platform()))
+        return updates.as_deployed(
+            workload("any", parse(MODELS[KINDS[kind]], settings)[0], Platform())
+        )
 
-    if kind in WORKLOADS:
+    if kind in KINDS:
         before = manifest(old)
         return lambda new: (
             updates.replaces(before, after := manifest(new)) or updates.upgrades(before, after)

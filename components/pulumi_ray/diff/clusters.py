@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from pulumi_ray.core import yaml_reader
 from pulumi_ray.diff.markdown import code
 from pulumi_ray.diff.preview import Preview, Step, is_hidden, name_in
-from pulumi_ray.documents.manifest import CLUSTER_SPEC, Surroundings, Workload
+from pulumi_ray.documents.manifest import Surroundings, Workload
 from pulumi_ray.documents.part import NOTHING, Part
 from pulumi_ray.render.ec2.user_data import CLUSTER_YAML
-from pulumi_ray.upstream import versions
+from pulumi_ray.render.marks import CLUSTER_YAML_INPUT, TYPE_PREFIX
+from pulumi_ray.upstream import kinds, versions
+from pulumi_ray.upstream.kinds import KINDS, Kind
 
-ANY_WORKLOAD = "|".join(CLUSTER_SPEC)
+ANY_WORKLOAD = "|".join(KINDS)
 
 
 @dataclass(frozen=True)
@@ -40,14 +42,14 @@ def ec2_changes(preview: Preview) -> list[Ec2Change]:
             and step.inputs.at("key").text == CLUSTER_YAML
         ):
             files[step.parent] = step
-    components = [step.urn for step in preview.steps if step.type == "ray:index:Ec2RayCluster"]
+    components = [step.urn for step in preview.steps if step.type == f"{TYPE_PREFIX}Ec2RayCluster"]
     changes = []
     for urn in dict.fromkeys([*components, *heads, *files]):
         component, live = preview.by_urn.get(urn), files.get(urn)
         old, new = _both(live, "content")
         # One unknown id makes the whole file unknown. The component has it with placeholders.
         if not live or is_hidden([old, new]):
-            recorded = _both(component, "clusterYaml")
+            recorded = _both(component, CLUSTER_YAML_INPUT)
             # A state that an older Pulumi wrote has no inputs of components.
             lacking = not component or (component.op == "update" and not all(recorded))
             old, new = ("", "") if lacking else recorded
@@ -66,12 +68,14 @@ def parsed(text: str) -> Part:
         return NOTHING
 
 
+def workload_kind(step: Step) -> Kind | None:
+    """None unless the step is that of a workload of ours."""
+    is_ours = step.kind in KINDS and step.is_under(step.kind, f"{kinds.API_VERSION}:{step.kind}")
+    return KINDS[step.kind] if is_ours else None
+
+
 def workload_steps(preview: Preview) -> list[Step]:
-    return [
-        step
-        for step in preview.steps
-        if any(step.is_under(k, f"ray.io/v1:{k}") for k in CLUSTER_SPEC)
-    ]
+    return list(filter(workload_kind, preview.steps))
 
 
 def queue_steps(preview: Preview) -> list[Step]:
@@ -79,7 +83,7 @@ def queue_steps(preview: Preview) -> list[Step]:
 
 
 def workload_of(inputs: Part) -> Workload | None:
-    known = inputs.at("kind").text in CLUSTER_SPEC
+    known = inputs.at("kind").text in KINDS
     return Workload(inputs, Surroundings(versions.DEFAULT_KUBERAY, {})) if known else None
 
 

@@ -11,14 +11,11 @@ from pulumi_ray.diff.markdown import code, some_of
 from pulumi_ray.diff.preview import SECRET, UNKNOWN, Preview, Step
 from pulumi_ray.documents.part import Part
 from pulumi_ray.render.kubernetes import updates
+from pulumi_ray.render.marks import TYPE_PREFIX
+from pulumi_ray.upstream.kinds import KINDS, SERVICE
 
 _MOST_CAUSES = 5
 _ORDER = ("Deleted", "Replaced", "Runs again", "Restarted", "Reloaded")
-_OF_WORKLOAD = {
-    "RayCluster": ("Replaced", "What runs on it ends."),
-    "RayJob": ("Runs again", "A run in progress ends."),
-    "RayService": ("Replaced", "It is down until the new one is ready."),
-}
 # The provider stops and starts an instance for these.
 _RESTARTING = ("instanceType", "userData", "userDataBase64")
 
@@ -46,15 +43,16 @@ def _on_ec2(preview: Preview) -> Iterator[tuple[str, str]]:
 def _on_kubernetes(preview: Preview) -> Iterator[tuple[str, str]]:
     for step in clusters.workload_steps(preview):
         title, component = clusters.object_title(step), preview.by_urn.get(step.parent)
+        kind = KINDS[step.kind]
         if step.op == "delete":
             yield "Deleted", f"{title}."
         elif step.op == "replace" and (was := step.old.at("kind").text) not in ("", step.kind):
             name = code(clusters.object_name(step.old))
             yield "Deleted", f"{was} {name}, and what runs on it. {title} takes its place."
         elif step.op == "replace":
-            verb, outcome = _OF_WORKLOAD[step.kind]
-            yield verb, f"{title}. {outcome}{_why(step, component)}"
-        elif step.op != "update" or not step.type.endswith(":RayService"):
+            verb = "Runs again" if kind.runs_once else "Replaced"
+            yield verb, f"{title}. {kind.when_replaced}{_why(step, component)}"
+        elif step.op != "update" or not kind.serves:
             continue
         elif any(map(_hides_cluster, (step.old, step.new))):
             outcome = "may move to a new cluster: what changes is secret, or not known yet."
@@ -65,13 +63,13 @@ def _on_kubernetes(preview: Preview) -> Iterator[tuple[str, str]]:
 
 
 def _hides_cluster(manifest: Part) -> bool:
-    spec = manifest.at("spec")
-    return any(each.value in (SECRET, UNKNOWN) for each in (spec, spec.at("rayClusterConfig")))
+    holders = (manifest.at("spec"), manifest.at(*SERVICE.cluster_path))
+    return any(each.value in (SECRET, UNKNOWN) for each in holders)
 
 
 def _changes_secretly(service: Step) -> bool:
     """Two secrets look alike, but Pulumi names the property in which they differ."""
-    place = ("spec", "rayClusterConfig")
+    place = SERVICE.cluster_path
     before, after = (each.at(*place).value for each in (service.old, service.new))
     return before == after and any(each.startswith(dotted(place)) for each in service.properties)
 
@@ -82,7 +80,7 @@ def _others(preview: Preview) -> Iterator[tuple[str, str]]:
     gone = {step.urn for step in preview.steps if step.is_component and step.op == "delete"}
     lost: dict[tuple[str, str], list[Step]] = {}
     for step in preview.changes:
-        on_ec2 = "ray:index:Ec2RayCluster$" in step.urn
+        on_ec2 = f"{TYPE_PREFIX}Ec2RayCluster$" in step.urn
         guards = step.is_under(clusters.ANY_WORKLOAD, ":NetworkPolicy") or step.is_under(
             "RaySecurityGroups", "IngressRule"
         )

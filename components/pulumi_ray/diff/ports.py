@@ -1,18 +1,19 @@
 """Which ports open or close, and to whom: from security group rules and network policies."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from pulumi_ray.diff import clusters
 from pulumi_ray.diff.markdown import code, some_of
 from pulumi_ray.diff.preview import SECRET, UNKNOWN, Preview, Step, name_in
-from pulumi_ray.documents.part import NOTHING, Part
+from pulumi_ray.documents.part import Part
+from pulumi_ray.render.ec2.firewall import read_description
 from pulumi_ray.render.kubernetes import labels
-from pulumi_ray.render.kubernetes.exposure import PEER_NAMESPACE
+from pulumi_ray.render.kubernetes.exposure import Admission, read_admissions, read_role
+from pulumi_ray.render.marks import SETTINGS
+from pulumi_ray.spec.allow import NAMESPACE
 from pulumi_ray.spec.parse import parse
 from pulumi_ray.spec.ports import Ports
-from pulumi_ray.upstream.listeners import LISTENERS
 
 EVERYONE = "**everyone**"
 _EVERY_PORT, _HIDDEN_PORTS = "every port", "the ports in `allow`"
@@ -36,7 +37,7 @@ def port_changes(preview: Preview) -> list[str]:
     for step in (each for each in preview.steps if each.parent not in gone):
         component = preview.by_urn.get(step.parent)
         old, new = (component.old, component.new) if component else (Part({}), Part({}))
-        if old and not old.at("settings"):  # an older Pulumi did not record them
+        if old and not old.at(SETTINGS):  # an older Pulumi did not record them
             old = new
         was, will_be = list(_access(step, step.old, old)), list(_access(step, step.new, new))
         if not any(each.port == _HIDDEN_PORTS for each in will_be):
@@ -66,7 +67,7 @@ def _access(step: Step, inputs: Part, component: Part) -> Iterator[Access]:
         yield from _of_rule(inputs, clusters.ec2_title(name_in(step.parent)))
     elif step.is_under(clusters.ANY_WORKLOAD, ":NetworkPolicy") and component:
         yield from _of_policy(inputs, _guarded_by(step.inputs), _port_names(component))
-    elif step.is_under("RayService", "v1:RayService"):
+    elif (kind := clusters.workload_kind(step)) and kind.serves:
         target = f"the load balancer of {clusters.object_title(step)}"
         service = inputs.at("spec", "serveService", "spec")
         ranges = service.at("loadBalancerSourceRanges")
@@ -93,10 +94,8 @@ def _network(source: str) -> str:
 
 
 def _of_rule(rule: Part, title: str) -> Iterator[Access]:
-    if found := re.fullmatch(
-        r"Ray (\S+) on (head|workers) from (\S+)", rule.at("description").text
-    ):
-        name, target, source = found.groups()
+    if found := read_description(rule.at("description").text):
+        name, target, source = found
         given = (rule.at(key).text for key in _SOURCE_KEYS)
         whom = _ROLES.get(source) or _network(
             next((each for each in given if each not in ("", UNKNOWN)), UNKNOWN)
@@ -109,19 +108,16 @@ def _of_rule(rule: Part, title: str) -> Iterator[Access]:
 
 
 def _guarded_by(policy: Part) -> str:
-    metadata = policy.at("metadata")
-    kind, _, name = metadata.at("labels", labels.WORKLOAD).text.partition(".")
-    role = "head" if metadata.at("name").text.endswith("-head") else "workers"
-    kind = f"Ray{kind.title()}" if kind in ("cluster", "job", "service") else "workload"
-    return f"{_ROLES[role]} of {kind} {code(metadata.at('namespace').text + '/' + name)}"
+    kind, namespace, name = labels.owner(policy.value) or (None, "", "")
+    return f"{_ROLES[read_role(policy)]} of {kind or 'workload'} {code(f'{namespace}/{name}')}"
 
 
 def _port_names(component: Part) -> dict[int | None, str]:
-    settings = component.at("settings")
+    settings = component.at(SETTINGS)
     nodes = (settings.at("head"), *settings.at("workers").entries.values())
     stated = ({key: each.value for key, each in node.at("ports").entries.items()} for node in nodes)
     every = [parse(Ports, each)[0] for each in stated] if settings else []
-    return {ports.span(name)[0]: name for ports in every for name in LISTENERS}
+    return {first: name for ports in every for name, (first, _) in ports.spans().items()}
 
 
 def _of_policy(policy: Part, target: str, names: dict[int | None, str]) -> Iterator[Access]:
@@ -130,22 +126,18 @@ def _of_policy(policy: Part, target: str, names: dict[int | None, str]) -> Itera
     rules = policy.at("spec", "ingress")
     if hidden := _placeholder(rules, policy):
         yield Access(target, code(hidden), _HIDDEN_PORTS)
-    for rule in rules.items:
-        for port in rule.at("ports").items:  # the rule for the workload's own pods has none
+    for each in read_admissions(policy):
+        for port in each.ports:
             spelt = _port(names.get(port.at("port").whole), port.at("port"), port.at("endPort"))
-            yield from (
-                Access(target, _peer(peer), spelt) for peer in rule.at("from").items or [NOTHING]
-            )
+            yield Access(target, _peer(each), spelt)
 
 
-def _peer(peer: Part) -> str:
-    if not peer:
-        return EVERYONE
-    if peer.at("podSelector"):
-        return "the operator"
-    if namespace := peer.at(*PEER_NAMESPACE):
-        return f"namespace {code(namespace.text)}"
-    return _network(peer.at("ipBlock", "cidr").text) if peer.at("ipBlock") else "every namespace"
+def _peer(admission: Admission) -> str:
+    if admission.peer != "allowed":
+        return {"anyone": EVERYONE, "operator": "the operator"}.get(admission.peer, admission.peer)
+    if admission.source.startswith(NAMESPACE):
+        return f"namespace {code(admission.source.removeprefix(NAMESPACE))}"
+    return _network(admission.source)
 
 
 def _unguarded(preview: Preview) -> Iterator[Access]:
@@ -154,6 +146,6 @@ def _unguarded(preview: Preview) -> Iterator[Access]:
     for step in clusters.workload_steps(preview):
         component = preview.by_urn.get(step.parent)
         if step.op == "create" and component and step.parent not in guarded:
-            setting = component.new.at("settings", "network_policy")
+            setting = component.new.at(SETTINGS, "network_policy")
             if component.op == "create" or setting.value is False:
                 yield Access(clusters.object_title(step), EVERYONE, _EVERY_PORT)

@@ -7,6 +7,7 @@ from typing import Any
 
 from pulumi_ray.documents.part import Part
 from pulumi_ray.render.kubernetes.labels import INSTALLATION
+from pulumi_ray.render.marks import READY, TYPE_PREFIX
 
 OPS = ("delete", "replace", "update", "create", "import")
 UNKNOWN, SECRET = "(known after up)", "[secret]"
@@ -44,7 +45,7 @@ class Step:
 
     @property
     def is_component(self) -> bool:
-        return self.type.startswith("ray:index:")
+        return self.type.startswith(TYPE_PREFIX)
 
     @property
     def is_bookkeeping(self) -> bool:
@@ -53,7 +54,7 @@ class Step:
         return (
             self.is_component
             or self.type.startswith("pulumi:")
-            or (waits and self.name.endswith("-ready"))
+            or (waits and self.name.endswith(f"-{READY}"))
             or (self.retained and self.type.endswith("Patch") and self.kind != "NamespacePatch")
             or bool(self.inputs.at("metadata", "labels", INSTALLATION))
         )
@@ -61,7 +62,7 @@ class Step:
     def is_under(self, component: str, type_ending: str) -> bool:
         """Whether this is a child of one of our components."""
         of_parent = _urn_parts(self.parent)[2].rpartition("$")[2]
-        return bool(re.fullmatch(f"ray:index:({component})", of_parent)) and self.type.endswith(
+        return bool(re.fullmatch(f"{TYPE_PREFIX}({component})", of_parent)) and self.type.endswith(
             type_ending
         )
 

@@ -36,7 +36,7 @@ def pod_cost(pod: Part) -> Resources:
 def _submitter(workload: Workload) -> Resources:
     spec = workload.root.at("spec")
     mode = spec.at("submissionMode").text or "K8sJobMode"
-    if workload.kind != "RayJob" or not versions.JOB_OWNS_GANG.holds(
+    if not workload.kind.runs_once or not versions.JOB_OWNS_GANG.holds(
         kuberay=workload.surroundings.kuberay
     ):
         return {}

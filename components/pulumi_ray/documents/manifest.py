@@ -1,7 +1,7 @@
 """Views of KubeRay and Volcano manifests."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,15 +11,12 @@ from pulumi_ray.core.problems import Path
 from pulumi_ray.documents import shell
 from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.ray_start import Flag, Start, flags_in
-from pulumi_ray.upstream import images, volcano
+from pulumi_ray.upstream import images, kinds, volcano
 from pulumi_ray.upstream.flags import VALUED_BOOLEANS
+from pulumi_ray.upstream.kinds import KINDS, Kind
 from pulumi_ray.upstream.listeners import DEFAULT_PORTS
+from pulumi_ray.upstream.names import Name
 
-CLUSTER_SPEC: dict[str, Path] = {
-    "RayCluster": ("spec",),
-    "RayJob": ("spec", "rayClusterSpec"),
-    "RayService": ("spec", "rayClusterConfig"),
-}
 PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
 UNLIMITED = 2**31 - 1
 QUEUE_LABEL_PATH: Path = ("metadata", "labels", volcano.QUEUE_LABEL)
@@ -137,22 +134,30 @@ def expanded(text: str) -> str:
 
 @dataclass(frozen=True)
 class Workload:
-    """A RayCluster, RayJob or RayService."""
+    """An object of one of the `KINDS`."""
 
     root: Part
     surroundings: Surroundings
 
     @property
-    def kind(self) -> str:
-        return self.root.at("kind").text
+    def kind(self) -> Kind:
+        return KINDS[self.root.at("kind").text]
 
     @property
     def name(self) -> str:
         return self.root.at("metadata", "name").text
 
+    @property
+    def own_name(self) -> Name | None:
+        """None if the API server makes it up."""
+        if self.root.at("metadata", "generateName"):
+            return None
+        kind = self.kind
+        return Name(self.name, f"a {kind}", kind.longest_name, "KubeRay", ("metadata", "name"))
+
     @cached_property
     def cluster(self) -> Part:
-        return self.root.at(*CLUSTER_SPEC[self.kind])
+        return self.root.at(*self.kind.cluster_path)
 
     @cached_property
     def head(self) -> Group:
@@ -194,7 +199,7 @@ class Workload:
     def serve_port(self) -> int | None:
         """Where a service's proxies listen."""
         port = self.serve_config.at("http_options", "port").number(DEFAULT_PORTS["serve"])
-        return port if self.kind == "RayService" and self.serve_config else None
+        return port if self.kind.serves and self.serve_config else None
 
     @property
     def under_volcano(self) -> bool:
@@ -220,6 +225,15 @@ class Queue:
         return self.root.at("metadata", "name").text
 
 
+@dataclass(frozen=True)
+class QueueReference:
+    """A place that names a queue."""
+
+    name: Part
+    declared: Collection[str]
+    is_complete: bool  # whether a queue must be declared, or may exist all the same
+
+
 def is_queue(document: object) -> bool:
     group = str(dig(document, "apiVersion")).partition("/")[0]
     return group == volcano.GROUP and dig(document, "kind") == "Queue"
@@ -227,7 +241,7 @@ def is_queue(document: object) -> bool:
 
 def view(document: Json, surroundings: Surroundings) -> Workload | Queue | None:
     root = Part(document)
-    if root.at("apiVersion").text.startswith("ray.io/") and root.at("kind").text in CLUSTER_SPEC:
+    if root.at("apiVersion").text.startswith(f"{kinds.GROUP}/") and root.at("kind").text in KINDS:
         return Workload(root, surroundings)
     return Queue(root, surroundings) if is_queue(document) else None
 

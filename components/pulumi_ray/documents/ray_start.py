@@ -10,7 +10,12 @@ from pulumi_ray.core.problems import Path
 from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.shell import Word
 from pulumi_ray.upstream.flags import FLAGS
-from pulumi_ray.upstream.listeners import DEFAULT_PORTS, LISTENERS, WORKER_RANGE_FLAGS, Span
+from pulumi_ray.upstream.listeners import (
+    LISTENERS,
+    SINGLE_PORTS,
+    WORKER_RANGE_FLAGS,
+    Span,
+)
 
 
 class Flag(NamedTuple):
@@ -74,7 +79,7 @@ class Start:
     def ports(self) -> dict[str, PortInUse]:
         """The ports that this node listens on, as far as their numbers are known."""
         found = {}
-        for name, default in DEFAULT_PORTS.items():
+        for name in SINGLE_PORTS:
             listener = LISTENERS[name]
             if name == "serve" or (listener.head_only and not self.is_head):
                 continue
@@ -82,10 +87,10 @@ class Start:
             if given is not None:
                 if given.whole:
                     found[name] = PortInUse(given.whole, given.path)
-            elif not self.complete:
+            elif not (self.complete and listener.default):
                 continue
             elif not listener.random or (name == "metrics" and self.under_kuberay):
-                found[name] = PortInUse(default, None)
+                found[name] = PortInUse(listener.default, None)
         return found
 
     def port(self, name: str) -> int | None:

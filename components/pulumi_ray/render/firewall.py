@@ -27,10 +27,12 @@ def openings(
     ports: Ports, head: Ports, workers: Mapping[str, Ports], allow: Allow
 ) -> Iterator[Opening]:
     """What Ray's own nodes need, and what `allow` names."""
+    usual, of_head = ports.spans(), head.spans()
+    of_workers = [each.spans("workers") for each in workers.values() or [ports]]
     for port, listener in LISTENERS.items():
-        spans = sorted({each.span(port) for each in workers.values() or [ports]})
+        spans = sorted({each[port] for each in of_workers if port in each})
         for source in dict.fromkeys([*listener.callers, *allow.get(port, [])]):
-            if source != "head":  # there is only one
-                yield Opening("head", port, head.span(port), source)
-            for span in () if listener.head_only else spans:
-                yield Opening("workers", port, span, source, span != ports.span(port))
+            if port in of_head and source != "head":  # there is only one
+                yield Opening("head", port, of_head[port], source)
+            for span in spans:
+                yield Opening("workers", port, span, source, span != usual.get(port))

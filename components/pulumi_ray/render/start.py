@@ -11,7 +11,7 @@ from pulumi_ray.upstream.listeners import LISTENERS, WORKER_RANGE_FLAGS, Role
 def flags(ports: Ports, role: Role) -> dict[str, str]:
     """The flags that pin every port of a node."""
     pinned = {LISTENERS[name].flag: port for name, port in ports.numbers(role).items()}
-    pinned |= zip(WORKER_RANGE_FLAGS, ports.span("worker_range"), strict=True)
+    pinned |= zip(WORKER_RANGE_FLAGS, ports.spans()["worker_range"], strict=True)
     # The dashboard's default is loopback, which would make `allow` and probes fail silently.
     host = {"dashboard-host": "0.0.0.0"} if role == "head" else {}
     return {flag: str(port) for flag, port in pinned.items() if flag} | host

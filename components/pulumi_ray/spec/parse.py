@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 
 from pulumi_ray.core.data import Json, dig, merge
 from pulumi_ray.core.placeholders import Unknown
-from pulumi_ray.core.problems import SETTING, Path, Problem, listed, nearest
+from pulumi_ray.core.problems import Path, Problem, listed, nearest
 from pulumi_ray.spec.base import Invalid, Spec
 from pulumi_ray.spec.types import describe
 
@@ -50,7 +50,7 @@ def parse(model: type[S], written: Mapping[str, object]) -> tuple[S, list[Proble
             for path in dict.fromkeys(_path(detail) for detail in reversed(details)):
                 _leave_out(model, settings, path)
         else:
-            return spec, where_written([*problems, *_problems(spec)], written)
+            return spec, where_written([*problems, *problems_between_values(spec)], written)
 
 
 def where_written(problems: Iterable[Problem], written: Mapping[str, object]) -> list[Problem]:
@@ -169,6 +169,14 @@ def _leave_out(model: type[Spec], settings: Json, path: Path) -> None:
 
 
 def _explain(model: type[Spec], detail: ErrorDetails) -> Problem:
+    if detail["type"] != "missing":
+        return explain(detail)
+    path = _path(detail)
+    return Problem(path, "is required.", f"Set it, for example to {_example(model, path)}.")
+
+
+def explain(detail: ErrorDetails) -> Problem:
+    """What pydantic has found wrong with a value, in our words."""
     path, kind, found = _path(detail), detail["type"], detail["input"]
     context = detail.get("ctx", {})
     if isinstance(found, Unknown):
@@ -176,8 +184,6 @@ def _explain(model: type[Spec], detail: ErrorDetails) -> Problem:
         return Problem(path, message, "Pass a plain value.")
     if isinstance(cause := context.get("error"), Invalid):
         return Problem(path, cause.message, cause.fix)
-    if kind == "missing":
-        return Problem(path, "is required.", f"Set it, for example to {_example(model, path)}.")
     if kind == "literal_error":
         message = f"{describe(found)} is not one of the choices."
         return Problem(path, message, f"Use {context['expected']}.")
@@ -187,17 +193,11 @@ def _explain(model: type[Spec], detail: ErrorDetails) -> Problem:
     return Problem(path, f"{describe(found)} is out of range.", f"{wanted}.")
 
 
-def _problems(spec: Spec) -> Iterator[Problem]:
-    # Queues in a circle cannot even be put in order.
-    ignored = set(getattr(spec, "ignore_rules", ())) - {SETTING, "queue-parent"}
-    return (problem for problem in _all_problems(spec) if problem.rule not in ignored)
-
-
-def _all_problems(spec: Spec) -> Iterator[Problem]:
+def problems_between_values(spec: Spec) -> Iterator[Problem]:
     yield from spec.problems()
     for key, (_, several) in nested(type(spec)).items():
         value = getattr(spec, key)
         children = {(key, name): value[name] for name in value} if several else {(key,): value}
         for steps, child in children.items():
             if child is not None:
-                yield from (problem.under(*steps) for problem in _problems(child))
+                yield from (problem.under(*steps) for problem in problems_between_values(child))

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
-from pulumi_ray.core.problems import Problem
+from pulumi_ray.core.problems import Path, Problem
 from pulumi_ray.spec.allow import Allow, PortName, exposure_problems
 from pulumi_ray.spec.base import Invalid, Spec
 from pulumi_ray.spec.ports import Ports
@@ -171,21 +171,15 @@ class Scaled(Spec):
                 return {**settings, "min": fewest, "max": fewest}
         return settings
 
-    def size_problems(self) -> Iterator[Problem]:
-        if self.min > self.max:
-            yield Problem(
-                ("min",),
-                f"{self.min} is above max, which is {self.max}.",
-                "Lower min or raise max.",
-                rule="worker-limits",
-            )
+
+def nodes_by_path(head: Listening, workers: Mapping[str, Listening]) -> dict[Path, Listening]:
+    return {("head",): head, **{("workers", name): group for name, group in workers.items()}}
 
 
 def group_port_problems(
     ports: Ports, head: Listening, workers: Mapping[str, Listening]
 ) -> Iterator[Problem]:
-    groups = [(["workers", name], group) for name, group in workers.items()]
-    for steps, group in [(["head"], head), *groups]:
+    for steps, group in nodes_by_path(head, workers).items():
         for name in CLUSTER_WIDE:
             if getattr(group.ports, name) != getattr(ports, name):
                 yield Problem(
@@ -193,5 +187,3 @@ def group_port_problems(
                     "is the same for a whole cluster, so one group cannot change it.",
                     f"Set ports.{name} on the cluster.",
                 )
-        if group is not head:
-            yield from (each.under(*steps, "ports") for each in group.ports.worker_problems())

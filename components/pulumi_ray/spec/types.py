@@ -4,23 +4,60 @@ import ipaddress
 import math
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    GetCoreSchemaHandler,
+    PlainValidator,
+    WrapValidator,
+)
 
-from pulumi_ray.core.placeholders import Late, LateItems, Unknown, placeholder
+from pulumi_ray.core.placeholders import LateItems, Unknown, placeholder
 from pulumi_ray.spec.base import Invalid
 from pulumi_ray.upstream import versions
 
 
-class _Input(BeforeValidator):
-    """Marks a value that is passed through, and so may be a `pulumi.Input`."""
+@dataclass(frozen=True)
+class Input:
+    """Marks a value that is passed through, and so may be a `pulumi.Input`.
+
+    Once an Output is known, its value goes through the validators that stand before this mark.
+    """
+
+    is_list: bool = False
+    needs_items: bool = False
+    unparsed: Callable[[object], bool] = lambda value: False  # what the provider takes as it is
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> Any:
+        return WrapValidator(self._validate).__get_pydantic_core_schema__(source, handler)
+
+    def _validate(self, value: object, validate: Callable[[object], object]) -> object:
+        def parse(known: object) -> object:
+            if self.unparsed(known):
+                return known
+            if known is None:
+                raise Invalid(
+                    "is an Output with no value, as a stack output that does not exist is.",
+                    "Check the output's name, or leave the setting out.",
+                )
+            if known == [] and self.needs_items:
+                raise Invalid("is an Output with an empty list.", "Name at least one.")
+            # Pulumi carries every number as a float, and no YAML has changed its digits.
+            return validate(str(known).removesuffix(".0") if isinstance(known, float) else known)
+
+        if not isinstance(value, Unknown):
+            return validate(value)
+        unknown = replace(value, parse=parse)
+        return [placeholder(unknown, LateItems)] if self.is_list else placeholder(unknown)
 
 
-INPUT = _Input(lambda value: placeholder(value) if isinstance(value, Unknown) else value)
-INPUT_LIST = _Input(
-    lambda value: [placeholder(value, LateItems)] if isinstance(value, Unknown) else value
-)
+INPUT, INPUT_LIST = Input(), Input(is_list=True)
+# For a field that Kubernetes takes for unset when it is null or empty.
+OPTIONAL_INPUT = Input(unparsed=lambda value: value in (None, ""))
 
 
 def describe(value: object) -> str:
@@ -31,10 +68,7 @@ def describe(value: object) -> str:
 
 
 def parsed_by(parse: Callable[[Any], object], accepts: object = str) -> PlainValidator:
-    return PlainValidator(
-        lambda value: value if isinstance(value, Late) else parse(value),
-        json_schema_input_type=accepts,
-    )
+    return PlainValidator(parse, json_schema_input_type=accepts)
 
 
 def _text(value: object) -> str:
@@ -117,7 +151,7 @@ def _not_boolean(value: object) -> object:
 
 def _raw(value: object) -> object:
     if isinstance(value, Unknown):
-        return placeholder(value)
+        return placeholder(replace(value, parse=_raw))
     if isinstance(value, Mapping):
         return {_scalar_text(key): _raw(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -133,18 +167,18 @@ def _flag_value(value: object) -> str:
     return str(value) if isinstance(value, float) else _scalar_text(value)
 
 
-def _tags(tags: dict[str, str]) -> dict[str, str]:
-    for key, value in tags.items():
-        if key.lower().startswith(("aws:", "ray-", "pulumi-ray")):
-            raise Invalid(
-                f"the tag {key} is reserved for AWS, Ray or this library.", "Choose another key."
-            )
-        if len(key) > 128 or len(value) > 256:
-            raise Invalid(
-                f"the tag {describe(key)} is too long for AWS.",
-                "Keep its key to 128 characters and its value to 256.",
-            )
-    return tags
+def _tag_key(key: str) -> str:
+    if key.lower().startswith(("aws:", "ray-", "pulumi-ray")):
+        raise Invalid("is reserved for AWS, Ray or this library.", "Choose another key.")
+    if len(key) > 128:
+        raise Invalid("is too long for a tag's key.", "Keep it to 128 characters.")
+    return key
+
+
+def _tag_value(value: object) -> str:
+    if len(text := _scalar_text(value)) > 256:
+        raise Invalid("is too long for a tag's value.", "Keep it to 256 characters.")
+    return text
 
 
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
@@ -152,9 +186,13 @@ Count = Annotated[int, Field(ge=0, lt=2**31), BeforeValidator(_not_boolean)]
 Positive = Annotated[int, Field(ge=1, lt=2**31), BeforeValidator(_not_boolean)]
 
 Text = Annotated[str, parsed_by(_filled), INPUT]
+OptionalText = Annotated[Text, OPTIONAL_INPUT] | None
 Value = Annotated[str, parsed_by(_scalar_text, str | int | bool), INPUT]
 Raw = dict[str, Annotated[Any, PlainValidator(_raw, json_schema_input_type=Any)]]
-Tags = Annotated[dict[str, Value], AfterValidator(_tags)]
+Tags = dict[
+    Annotated[str, AfterValidator(_tag_key)],
+    Annotated[str, parsed_by(_tag_value, str | int | bool), INPUT],
+]
 
 VariableName = Annotated[
     str,

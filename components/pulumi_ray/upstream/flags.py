@@ -2,15 +2,15 @@
 
 from typing import Literal
 
-Kind = Literal["switch", "integer", "number", "boolean", "json", "text"]
+from pulumi_ray.upstream.listeners import LISTENERS
 
-_FLAGS: dict[Kind, str] = {
+FlagType = Literal["switch", "integer", "number", "boolean", "json", "text"]
+
+_FLAGS: dict[FlagType, str] = {
     "switch": """block disable-usage-stats enable-object-reconstruction enable-resource-isolation
         head no-monitor no-redirect-output ray-debugger-external verbose""",
-    "integer": """dashboard-agent-grpc-port dashboard-agent-listen-port dashboard-port
-        max-worker-port memory metrics-export-port min-worker-port node-manager-port num-cpus
-        num-gpus object-manager-port object-store-memory port ray-client-server-port
-        runtime-env-agent-port system-reserved-memory""",
+    "integer": """max-worker-port memory min-worker-port num-cpus num-gpus object-store-memory
+        system-reserved-memory""",
     "number": "system-reserved-cpu",
     "boolean": "include-dashboard include-log-monitor",
     "json": "resources system-config",
@@ -20,6 +20,7 @@ _FLAGS: dict[Kind, str] = {
         tracing-startup-hook worker-port-list""",
 }
 FLAGS = {name: kind for kind, names in _FLAGS.items() for name in names.split()}
+FLAGS |= {each.flag: "integer" for each in LISTENERS.values() if each.flag}
 # Flags that Ray had once, and that no supported version has.
 RETIRED_FLAGS = (
     "dashboard-grpc-port",

@@ -1,6 +1,6 @@
 """Every port that a Ray node listens on, and how it is wired.
 
-Plain data, apart from the models in `ports`, so that `check` starts without loading pydantic.
+The setting, the flag, the firewall rules, the container port and the checks all follow from a row.
 """
 
 import itertools
@@ -17,7 +17,8 @@ _HEAD, _WORKERS = ROLES[:1], ROLES[1:]
 class Listener:
     """Everything that mentions a port is derived from this."""
 
-    default: int | None = None
+    about: str  # for the manual
+    default: int | None = None  # without one, nothing mentions the port until a user sets it
     container_port: str | None = None  # its name in a pod; KubeRay looks some of them up
     flag: str | None = None  # the `ray start` flag that sets it,
     variable: str | None = None  # or the environment variable
@@ -41,32 +42,98 @@ class Span:
 
 
 LISTENERS = {
-    "gcs": Listener(6379, "gcs-server", "port", head_only=True, callers=_WORKERS),
-    "dashboard": Listener(8265, "dashboard", "dashboard-port", head_only=True, callers=_WORKERS),
-    "client": Listener(10001, "client", "ray-client-server-port", head_only=True),
-    "metrics": Listener(8080, "metrics", "metrics-export-port", callers=_HEAD, random=True),
-    "agent": Listener(52365, "agent", "dashboard-agent-listen-port", callers=_HEAD),
-    "agent_grpc": Listener(
-        8078, "agent-grpc", "dashboard-agent-grpc-port", callers=_HEAD, random=True
+    "gcs": Listener(
+        "The Global Control Service, which workers join.",
+        6379,
+        "gcs-server",
+        "port",
+        head_only=True,
+        callers=_WORKERS,
     ),
-    "runtime_env_agent": Listener(8079, "runtime-env", "runtime-env-agent-port", random=True),
-    "node_manager": Listener(8077, "node-manager", "node-manager-port", callers=ROLES, random=True),
+    "dashboard": Listener(
+        "The dashboard, and the Jobs and state APIs.",
+        8265,
+        "dashboard",
+        "dashboard-port",
+        head_only=True,
+        callers=_WORKERS,
+    ),
+    "client": Listener(
+        "Ray Client, for `ray://` addresses.",
+        10001,
+        "client",
+        "ray-client-server-port",
+        head_only=True,
+    ),
+    "metrics": Listener(
+        "A node's Prometheus metrics.",
+        8080,
+        "metrics",
+        "metrics-export-port",
+        callers=_HEAD,
+        random=True,
+    ),
+    "agent": Listener(
+        "The node agent's HTTP server: health checks and jobs.",
+        52365,
+        "agent",
+        "dashboard-agent-listen-port",
+        callers=_HEAD,
+    ),
+    "agent_grpc": Listener(
+        "The node agent's gRPC server: logs and profiling.",
+        8078,
+        "agent-grpc",
+        "dashboard-agent-grpc-port",
+        callers=_HEAD,
+        random=True,
+    ),
+    "runtime_env_agent": Listener(
+        "The agent that builds runtime environments for its own node.",
+        8079,
+        "runtime-env",
+        "runtime-env-agent-port",
+        random=True,
+    ),
+    "node_manager": Listener(
+        "The raylet's scheduler.",
+        8077,
+        "node-manager",
+        "node-manager-port",
+        callers=ROLES,
+        random=True,
+    ),
     "object_manager": Listener(
-        8076, "object-manager", "object-manager-port", callers=ROLES, random=True
+        "The raylet's object transfers.",
+        8076,
+        "object-manager",
+        "object-manager-port",
+        callers=ROLES,
+        random=True,
     ),
     "autoscaler_metrics": Listener(
-        44217, "as-metrics", variable="AUTOSCALER_METRIC_PORT", head_only=True
+        "The autoscaler's Prometheus metrics.",
+        44217,
+        "as-metrics",
+        variable="AUTOSCALER_METRIC_PORT",
+        head_only=True,
     ),
     "dashboard_metrics": Listener(
-        44227, "dash-metrics", variable="DASHBOARD_METRIC_PORT", head_only=True
+        "The dashboard's Prometheus metrics.",
+        44227,
+        "dash-metrics",
+        variable="DASHBOARD_METRIC_PORT",
+        head_only=True,
     ),
-    "serve": Listener(8000, "serve"),
-    "worker_range": Listener(callers=ROLES),
+    "serve": Listener("Ray Serve's HTTP proxy.", 8000, "serve"),
+    "worker_range": Listener("Worker processes and drivers, one port each.", callers=ROLES),
 }
+SINGLE_PORTS = [name for name in LISTENERS if name != "worker_range"]
 DEFAULT_PORTS = {name: each.default for name, each in LISTENERS.items() if each.default}
 # The same on every node of a cluster: the head's own ports, and Serve's, which it sets only once.
 CLUSTER_WIDE = (*(name for name, each in LISTENERS.items() if each.head_only), "serve")
-RESERVED_ON_WORKERS = (DEFAULT_PORTS["dashboard"], DEFAULT_PORTS["client"])
+# `ray start` on a worker reserves these, whatever the head uses.
+RESERVED_ON_WORKERS = {name: DEFAULT_PORTS[name] for name in ("dashboard", "client")}
 WORKER_RANGE_FLAGS = ("min-worker-port", "max-worker-port")
 PORT_FLAGS = (
     *(each.flag for each in LISTENERS.values() if each.flag),

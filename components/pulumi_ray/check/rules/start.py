@@ -8,14 +8,12 @@ from packaging.version import Version
 from pulumi_ray.check.registry import error, rule, warning
 from pulumi_ray.core.data import json_object
 from pulumi_ray.core.problems import Problem, suggestion
-from pulumi_ray.documents.ray_start import Flag, PortInUse, Start
+from pulumi_ray.documents.node_ports import NodePorts
+from pulumi_ray.documents.ray_start import Flag, Start
 from pulumi_ray.upstream import versions
 from pulumi_ray.upstream.flags import FLAGS, RESOURCE_FLAGS, RETIRED_FLAGS
 from pulumi_ray.upstream.listeners import (
     LISTENERS,
-    RESERVED_ON_WORKERS,
-    WORKER_RANGE_FLAGS,
-    Span,
     collisions,
 )
 
@@ -33,7 +31,6 @@ _TEXT_SHAPES = {
     "log-color": ("auto|false|true", "a choice", "Use auto, false or true."),
 }
 _SMALLEST_OBJECT_STORE = 75 * 2**20
-_NO_RANGE = Span(first=0, last=0)
 
 
 @rule("start-flag-unknown", Start)
@@ -119,54 +116,32 @@ def _bad_json(name: str, text: str) -> tuple[str, str] | None:
     return None
 
 
-def _reserved_range(start: Start) -> Span | None:
-    """What `ray start` keeps for workers. It counts from a min of 0, but not to a max of 0."""
-    first, last = (flag.whole if (flag := start.flag(n)) else None for n in WORKER_RANGE_FLAGS)
-    if last == 0:
-        return None
-    if first == 0 and start.complete and not start.flag("worker-port-list"):
-        return Span(first=0, last=last or Span().last)
-    return start.worker_range
-
-
-@rule("port-collision", Start)
-def port_collision(start: Start) -> Iterator[Problem]:
+@rule("port-collision", NodePorts)
+def port_collision(node: NodePorts) -> Iterator[Problem]:
     """No two of a node's ports are the same, and none lies among its worker ports. Defaults count,
     and on a worker so do 8265 and 10001."""
-    ports, span = dict(start.ports), _reserved_range(start)
-    flags = (start.flag(name) for name in (*WORKER_RANGE_FLAGS, "worker-port-list"))
-    range_path = next((flag.path for flag in flags if flag), start.path)
+    claims, span = node.claims, node.worker_range
     if span and span.first and not 1024 <= span.first < span.last:
         message = f"{span} is no range of worker ports, so `ray start` would abort."
-        yield error(range_path, message, "Use ports from 1024 up, with the max above the min.")
-    for name, default in zip(("dashboard", "client"), RESERVED_ON_WORKERS, strict=True):
-        flag = start.flag(str(LISTENERS[name].flag))
-        if not start.is_head and (number := flag.whole if flag else default):
-            ports[name] = PortInUse(number, flag.path if flag else None)
-
-    def spell(name: str) -> str:
-        number, path = ports[name]
-        setting = LISTENERS[name].variable or f"--{LISTENERS[name].flag}"
-        return f"{number} ({setting if path else f'the default of {setting}'})"
-
-    numbers = {name: port.number for name, port in ports.items()}
-    found = list(collisions(numbers, span or _NO_RANGE))
-    if listed := start.flag("worker-port-list"):
-        taken = re.findall(r"\d+", listed.value or "")
-        found += [(name, "worker_range") for name in ports if str(numbers[name]) in taken]
+        yield error(node.range_path, message, "Use ports from 1024 up, with the max above the min.")
+    numbers = {name: claim.number for name, claim in claims.items()}
+    found = list(collisions(numbers, span or ()))
+    found += [(name, "worker_range") for name in claims if numbers[name] in node.listed]
+    of_whom, on_whom = (node.who and f" {word} {node.who}" for word in ("of", "on"))
     for name, other in found:
-        checked_by_ray = LISTENERS[name].flag and not LISTENERS[other].variable
+        checked_by_ray = LISTENERS[name].flag and (other == "worker_range" or LISTENERS[other].flag)
         outcome = "`ray start` would abort" if checked_by_ray else "one of them cannot listen"
         if other == "worker_range":
             yield (error if checked_by_ray else warning)(
-                ports[name].path or range_path,
-                f"{spell(name)} lies inside the worker port range {span or 'list'} of {start.who}, "
-                f"so {outcome}.",
-                "Choose a port outside that range, or move the range with --min-worker-port.",
+                claims[name].path or node.range_path,
+                f"{claims[name].at_its_path or claims[name].in_words} lies inside the worker port "
+                f"range {span or 'list'}{of_whom}, so {outcome}.",
+                f"Choose a port outside that range, or move the range with {node.range_setting}.",
             )
         else:
             yield error(
-                ports[name].path or ports[other].path or start.path,
-                f"{spell(name)} and {spell(other)} are one port on {start.who}, so {outcome}.",
+                claims[name].path or claims[other].path or node.range_path,
+                f"{claims[name].in_words} and {claims[other].in_words} are one port{on_whom}, "
+                f"so {outcome}.",
                 "Give each port a number of its own.",
             )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pulumi_ray.convert.kubernetes import tidy
-from pulumi_ray.convert.kubernetes.exposure import Companions, owner
+from pulumi_ray.convert.kubernetes.exposure import Companions
 from pulumi_ray.convert.kubernetes.queues import queue_settings
 from pulumi_ray.convert.kubernetes.workloads import workload_settings
 from pulumi_ray.convert.notes import Notes
@@ -12,11 +12,12 @@ from pulumi_ray.core.data import Json, dig, present
 from pulumi_ray.core.problems import nearest
 from pulumi_ray.documents.manifest import Queue, Surroundings, Workload, view
 from pulumi_ray.documents.part import Part
+from pulumi_ray.render.kubernetes.labels import owner
 from pulumi_ray.upstream import versions
+from pulumi_ray.upstream.kinds import KINDS
 from pulumi_ray.upstream.names import NAME
 from pulumi_ray.upstream.volcano import DEFAULT_QUEUE, PRIORITY_LABEL, ROOT_QUEUE
 
-_SECTIONS = {"RayCluster": "clusters", "RayJob": "jobs", "RayService": "services"}
 _COMPANIONS = ("NetworkPolicy", "PodMonitor")
 
 
@@ -28,7 +29,7 @@ def manifests_environment(documents: Sequence[Notes], surroundings: Surroundings
     owners = {owner(each.document) for each in documents if view(each.document, surroundings)}
     given = {_identity(Part(each.document)) for each in documents}
 
-    sections: dict[str, Json] = {section: {} for section in _SECTIONS.values()}
+    sections: dict[str, Json] = {kind.section: {} for kind in KINDS.values()}
     queues: dict[str, tuple[Json, Notes]] = {}
     operator: Json = {}
     gangs = False
@@ -42,7 +43,7 @@ def manifests_environment(documents: Sequence[Notes], surroundings: Surroundings
             notes.dropped((), f"this cluster is made by the {maker[0]} {maker[2]}.")
             continue
         manifest = tidy.as_written(notes.document, notes)
-        found: Json = queues if isinstance(subject, Queue) else sections[_SECTIONS[subject.kind]]
+        found: Json = queues if isinstance(subject, Queue) else sections[subject.kind.section]
         name = _name(manifest, found, notes)
         if isinstance(subject, Queue):
             queues[name] = manifest, notes
@@ -87,7 +88,7 @@ def _makers(document: Json) -> set[tuple[str, str, str]]:
     return {
         (each.at("kind").text, metadata.at("namespace").text, each.at("name").text)
         for each in metadata.at("ownerReferences").items
-        if each.at("kind").text in ("RayJob", "RayService")
+        if (kind := KINDS.get(each.at("kind").text)) and kind.makes_cluster
     }
 
 
@@ -111,7 +112,7 @@ def _is_whole(workload: Workload, notes: Notes) -> bool:
     """Whether each group has a container to read. A job may also have no cluster at all."""
     groups = [workload.head, *workload.workers]
     if all(group.container.entries for group in groups) or (
-        workload.kind == "RayJob" and not workload.cluster
+        workload.kind.runs_once and not workload.cluster
     ):
         return True
     message = f"{workload.kind} {workload.name} is left out, since a group has no container."

@@ -5,23 +5,20 @@ from dataclasses import dataclass
 
 from pulumi_ray.convert.settings import common_entries, differing_from, non_default
 from pulumi_ray.core.data import Json, present
+from pulumi_ray.documents.manifest import Workload
 from pulumi_ray.documents.part import NOTHING, Part
 from pulumi_ray.render.kubernetes import labels
-from pulumi_ray.render.kubernetes.exposure import EVERYONE, PEER_NAMESPACE, SCHEMES
+from pulumi_ray.render.kubernetes.exposure import (
+    read_admissions,
+    read_load_balancer,
+    read_role,
+)
 from pulumi_ray.render.kubernetes.monitor import METRICS_PORTS
 from pulumi_ray.spec.allow import NAMESPACE, source, whole_internet
 from pulumi_ray.spec.base import Invalid
 from pulumi_ray.spec.kubernetes.platform import OperatorSpec
 from pulumi_ray.spec.kubernetes.workloads import PodMonitor
 from pulumi_ray.spec.ports import Ports
-from pulumi_ray.upstream.listeners import LISTENERS
-
-
-def owner(document: object) -> tuple[str, str] | None:
-    """The workload that an object of ours is, or belongs to."""
-    metadata = Part(document).at("metadata")
-    workload = metadata.at("labels", labels.WORKLOAD).text
-    return (metadata.at("namespace").text, workload) if workload else None
 
 
 @dataclass(frozen=True)
@@ -32,10 +29,8 @@ class Companions:
 
     @property
     def _policy(self) -> Part:
-        heads = (
-            each for each in self.objects if each.at("metadata", "name").text.endswith("-head")
-        )
-        return next((each for each in heads if each.at("kind").text == "NetworkPolicy"), NOTHING)
+        policies = (each for each in self.objects if each.at("kind").text == "NetworkPolicy")
+        return next((each for each in policies if read_role(each) == "head"), NOTHING)
 
     @property
     def _monitor(self) -> Part:
@@ -51,19 +46,19 @@ class Companions:
         return {key: text for key, text in found.items() if key not in labels.OURS}
 
     def operator(self) -> Json:
-        peer = self._policy.at("spec", "ingress", 1, "from", 0)
-        if namespace := peer.at(*PEER_NAMESPACE).text:
-            return non_default(OperatorSpec, namespace=namespace)
-        return {"existing": True} if peer else {}
+        found = (each.source for each in read_admissions(self._policy) if each.peer == "operator")
+        if source := next(found, None):
+            return non_default(OperatorSpec, namespace=source.removeprefix(NAMESPACE))
+        return {} if source is None else {"existing": True}
 
-    def settings(self, workload: Part, head: Ports) -> Json:
-        expose, ranges = _load_balancer(workload.at("spec", "serveService"))
+    def settings(self, workload: Workload, head: Ports) -> Json:
+        expose, ranges = read_load_balancer(workload.root.at("spec", "serveService"))
+        ranges = _sources(ranges)
         allow = self._allowed(head) if self._policy else {"serve": ranges} if ranges else {}
-        rules = self._policy.at("spec", "ingress").items
-        to_all = any(rule.at("from", 0).value == {"namespaceSelector": {}} for rule in rules)
-        if workload.at("kind").text == "RayService" and rules and not (expose or to_all):
+        peers = {each.peer for each in read_admissions(self._policy)}
+        if workload.kind.serves and peers and not (expose or "every namespace" in peers):
             allow.setdefault("serve", [])
-        monitor = {"pod_monitor": self._take_monitor(workload, allow)} if self._monitor else {}
+        monitor = {"pod_monitor": self._take_monitor(workload.root, allow)} if self._monitor else {}
         return monitor | present(
             {
                 "network_policy": None if self._policy else False,
@@ -78,17 +73,11 @@ class Companions:
     def _allowed(self, head: Ports) -> dict[str, list[str]]:
         """The head has every port, so its policy tells all."""
         allow: dict[str, list[str]] = {}
-        for rule in self._policy.at("spec", "ingress").items:
-            firsts = [each.at("port").whole for each in rule.at("ports").items]
-            peers = [peer for peer in rule.at("from").items if not peer.at("podSelector")]
-            sources = _sources(
-                [
-                    p.at("ipBlock", "cidr").text or NAMESPACE + p.at(*PEER_NAMESPACE).text
-                    for p in peers
-                ]
-            )
-            for name in (name for name in LISTENERS if sources and head.span(name)[0] in firsts):
-                allow[name] = [*allow.get(name, []), *sources]
+        for peer, given, ports in read_admissions(self._policy):
+            firsts = [each.at("port").whole for each in ports]
+            sources = _sources([given]) if peer == "allowed" else []
+            for name in (name for name, span in head.spans().items() if span[0] in firsts):
+                allow |= present({name: [*allow.get(name, []), *sources]})
         return allow
 
     def _take_monitor(self, workload: Part, allow: dict[str, list[str]]) -> Json:
@@ -114,14 +103,3 @@ def _sources(texts: list[str]) -> list[str]:
         return [source(text) for text in texts]
     except Invalid:
         return []
-
-
-def _load_balancer(service: Part) -> tuple[str | None, list[str]]:
-    annotations = service.at("metadata", "annotations")
-    for expose, marks in (
-        SCHEMES.items() if service.at("spec", "type").text == "LoadBalancer" else ()
-    ):
-        if all(annotations.at(key).text == value for key, value in marks.items()):
-            ranges = [each.text for each in service.at("spec", "loadBalancerSourceRanges").items]
-            return expose, [] if ranges == [EVERYONE] else _sources(ranges)
-    return None, []

@@ -7,6 +7,7 @@ from pulumi_ray.core.data import Json, json_object, present
 from pulumi_ray.documents.manifest import Group, expanded
 from pulumi_ray.documents.part import NOTHING, Part
 from pulumi_ray.render.kubernetes import pods
+from pulumi_ray.render.kubernetes.health import read_probes
 from pulumi_ray.spec.kubernetes.pods import Pods, WorkerPods
 from pulumi_ray.spec.shared import Probes
 from pulumi_ray.upstream.names import GPU
@@ -34,7 +35,7 @@ def group_settings(group: Group, ours: bool) -> Json:
         pull_secrets=list(pod.at("imagePullSecrets").by_name),
         host_network=pod.at("hostNetwork").true,
         restricted=ours and bool(group.container.at("securityContext")),
-        probes=(_probes(group) if ours else None) or None,
+        probes=(ours and non_default(Probes, **read_probes(group.container))) or None,
     )
     drop_invalid(model, settings)
     parameters = group.spec.at("rayStartParams")
@@ -96,17 +97,3 @@ def _volumes(group: Group) -> Json:
                 }
             )
     return volumes
-
-
-def _probes(group: Group) -> Json:
-    live, usual = group.container.at("livenessProbe"), Probes()
-    period = live.at("periodSeconds").whole or usual.period_seconds
-    attempts = group.container.at("startupProbe", "failureThreshold").number(0)
-    is_usual = attempts in (0, -(-usual.startup_seconds // period))
-    return non_default(
-        Probes,
-        period_seconds=period,
-        timeout_seconds=live.at("timeoutSeconds").whole,
-        failure_threshold=live.at("failureThreshold").whole,
-        startup_seconds=None if is_usual else attempts * period,
-    )

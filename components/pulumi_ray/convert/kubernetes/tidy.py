@@ -11,6 +11,7 @@ from pulumi_ray.documents.manifest import PROBES, Group, Workload, misplaced_ray
 from pulumi_ray.documents.part import Part
 from pulumi_ray.render.kubernetes.pods import RAY_CONTAINER
 from pulumi_ray.render.kubernetes.updates import UNWATCHED
+from pulumi_ray.upstream import kinds
 from pulumi_ray.upstream.listeners import LISTENERS
 from pulumi_ray.upstream.names import NAME
 
@@ -78,9 +79,9 @@ def remove(part: Part, holder: Part) -> None:
 def mend(workload: Workload, notes: Notes) -> None:
     """Change the manifest in place. The view is out of date afterwards."""
     root = workload.root
-    if root.at("apiVersion").text != "ray.io/v1":
-        notes.changed(("apiVersion",), "is now ray.io/v1.")
-        root.value["apiVersion"] = "ray.io/v1"
+    if root.at("apiVersion").text != kinds.API_VERSION:
+        notes.changed(("apiVersion",), f"is now {kinds.API_VERSION}.")
+        root.value["apiVersion"] = kinds.API_VERSION
     faults = [problem.path for problem in check.check_manifest(root.value, workload.surroundings)]
     names: list[str] = []
     for group in workload.groups:

@@ -1,9 +1,10 @@
 """The settings of a RayCluster, RayJob or RayService."""
 
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from pulumi_ray.convert.kubernetes import tidy
-from pulumi_ray.convert.kubernetes.exposure import Companions, owner
+from pulumi_ray.convert.kubernetes.exposure import Companions
 from pulumi_ray.convert.kubernetes.pods import group_settings, secret_key
 from pulumi_ray.convert.notes import Notes
 from pulumi_ray.convert.settings import drop_invalid, hoist_common, non_default, override_between
@@ -14,13 +15,15 @@ from pulumi_ray.core.problems import Path
 from pulumi_ray.documents.manifest import Surroundings, Workload
 from pulumi_ray.documents.part import NOTHING, Part
 from pulumi_ray.render.kubernetes import pods, submitter
+from pulumi_ray.render.kubernetes.labels import owner
 from pulumi_ray.render.kubernetes.workloads import workload as rendered_workload
 from pulumi_ray.spec.kubernetes.platform import Platform
 from pulumi_ray.spec.kubernetes.pods import Pods
-from pulumi_ray.spec.kubernetes.workloads import WORKLOADS, ClusterSpec, JobSpec, WorkloadSpec
+from pulumi_ray.spec.kubernetes.workloads import MODELS, JobSpec, WorkloadSpec
 from pulumi_ray.spec.parse import parse
 from pulumi_ray.spec.shared import Firewall
 from pulumi_ray.upstream import images, versions
+from pulumi_ray.upstream.kinds import CLUSTER, JOB, SERVICE, Kind, for_each_kind
 
 _KUBERAY_IDLE_SECONDS = 60
 
@@ -33,7 +36,7 @@ def workload_settings(
     if not ours:
         tidy.mend(Workload(Part(manifest), surroundings), notes)
     workload = Workload(Part(manifest), surroundings)
-    model = WORKLOADS[workload.kind]
+    model = MODELS[workload.kind]
     ports = _ports(workload, notes)
     settings = _versions(workload, ours, notes)
     tags = {"tags": companions.tags(workload.root)}
@@ -48,9 +51,8 @@ def workload_settings(
         **_scaling(workload),
         redis=_redis(workload.cluster.at("gcsFaultToleranceOptions")),
     )
-    if model is not ClusterSpec:
-        settings |= _job(workload, ours) if model is JobSpec else _service(workload, ours)
-    settings |= companions.settings(workload.root, parse(model, settings)[0].ports)
+    settings |= _OWN_SETTINGS[workload.kind](workload, ours)
+    settings |= companions.settings(workload, parse(model, settings)[0].ports)
 
     groups = [group_settings(group, ours) for group in workload.groups]
     head, *workers = groups or [{}]
@@ -164,6 +166,11 @@ def _service(service: Workload, ours: bool) -> Json:
     return {"serve_config": config}
 
 
+_OWN_SETTINGS: Mapping[Kind, Callable[[Workload, bool], Json]] = for_each_kind(
+    {CLUSTER: lambda cluster, ours: {}, JOB: _job, SERVICE: _service}
+)
+
+
 def _changes_meaning(path: Path) -> bool:
     """Whether something that we add to a stranger's manifest must go, for it to be the same."""
     return (
@@ -177,7 +184,7 @@ def _add_overrides(
     workload: Workload, settings: Json, nodes: Json, ours: bool, notes: Notes
 ) -> None:
     def render() -> tuple[WorkloadSpec, Workload]:
-        spec = parse(WORKLOADS[workload.kind], settings | nodes)[0]
+        spec = parse(MODELS[workload.kind], settings | nodes)[0]
         manifest = tidy.normalised(rendered_workload(workload.name, spec, Platform()))
         return spec, Workload(Part(manifest), workload.surroundings)
 

@@ -1,14 +1,13 @@
 """The settings of an EC2 node, from a launcher's setup and start commands."""
 
 import re
-import shlex
-from contextlib import suppress
 from dataclasses import replace
 
 from pulumi_ray.convert.launcher.installs import keeping_ray
 from pulumi_ray.convert.notes import Notes
 from pulumi_ray.convert.starts import is_derived
 from pulumi_ray.core.data import Json, json_object
+from pulumi_ray.core.placeholders import is_marked
 from pulumi_ray.documents.launcher import (
     HEAD_START,
     WORKER_START,
@@ -20,14 +19,9 @@ from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.ray_start import Start
 from pulumi_ray.documents.shell import Word
 from pulumi_ray.render.ec2 import commands
-from pulumi_ray.render.ec2.deployed import is_marked
-from pulumi_ray.render.shell import command_line
 
 # Flags that say how a node is started, and not what it is like.
 _WIRING = ("head", "address", "block", "no-monitor", "autoscaling-config")
-_ROUTINE = re.compile(
-    rf"ray stop\b.*|ulimit -n \d+|source {commands.ENV_FILE}|\[ \$RAY_NODE_TYPE_NAME != .*"
-)
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.ASCII | re.DOTALL)
 
 
@@ -37,9 +31,7 @@ def start_of(launcher: Launcher, node: str | None) -> Start:
         return launcher.head_start or Start("the head", True, [], (HEAD_START,), None)
     default = Start("a worker", False, [], (WORKER_START,), None)
     for start in reversed(launcher.worker_starts):
-        text = launcher.root.at(*start.path).text
-        only_for = re.search(r'\[ "\$RAY_NODE_TYPE_NAME" != (\S+) \] \|\|', text)
-        if not only_for or only_for[1] == node:
+        if commands.read_node_type(launcher.root.at(*start.path).text) in (None, node):
             return start
     return default
 
@@ -66,30 +58,6 @@ def flag_settings(start: Start, notes: Notes) -> Json:
             settings["start_params"][flag.name] = (
                 Part(flag.value).typed if flag.value is not None else True
             )
-    return settings
-
-
-def own_setup(setup: list[Part]) -> Json:
-    """The inverse of `render.commands.setup`."""
-    texts = [each.text for each in setup]
-    settings: Json = {"setup_commands": texts}
-    with suppress(ValueError):  # edited since
-        written, installer, *rest = texts
-        exported = shlex.split("\n".join(written.split("\n")[1:-2]))[1::2]
-        python, ray = re.findall(r" (\d{1,4}(?:\.\d{1,4})+)", installer, re.ASCII)
-        env = {name: value for name, _, value in (each.partition("=") for each in exported)}
-        settings = {
-            "env": env,
-            "python_version": python,
-            "ray_version": ray,
-            "setup_commands": rest,
-        }
-        pip = command_line(*commands.PIP_INSTALL, f"ray=={ray}")
-        packages = (
-            shlex.split(rest[0].removeprefix(pip)) if rest and rest[0].startswith(pip) else []
-        )
-        if packages and rest[0] == f"{pip} {command_line(*packages)}":
-            settings |= {"pip": packages, "setup_commands": rest[1:]}
     return settings
 
 
@@ -141,7 +109,7 @@ def _spelt(words: list[Word]) -> str:
 
 
 def _is_routine(words: list[Word]) -> bool:
-    return bool(_ROUTINE.fullmatch(_spelt(words)))
+    return commands.is_preamble(_spelt(words))
 
 
 def _note_limit(command: Part, words: list[Word], notes: Notes) -> None:

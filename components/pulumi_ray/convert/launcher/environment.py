@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from pulumi_ray.convert.launcher import commands, node_config, provider
+from pulumi_ray.convert.launcher import node_config, provider
 from pulumi_ray.convert.launcher.node_types import Node, nodes_of, with_node_types
 from pulumi_ray.convert.notes import Notes
 from pulumi_ray.convert.settings import (
@@ -16,10 +16,12 @@ from pulumi_ray.convert.settings import (
 )
 from pulumi_ray.convert.starts import cluster_ports
 from pulumi_ray.core.data import Json, present
+from pulumi_ray.core.placeholders import is_marked
 from pulumi_ray.documents.launcher import Launcher
 from pulumi_ray.documents.part import NOTHING, Part
 from pulumi_ray.render.ec2.cluster_yaml import cluster_config, read_metadata
-from pulumi_ray.render.ec2.deployed import Deployed, is_marked
+from pulumi_ray.render.ec2.commands import read_setup
+from pulumi_ray.render.ec2.deployed import Deployed
 from pulumi_ray.spec.ec2.cluster import DERIVED_CLUSTER_CONFIG, HEAD, Ec2ClusterSpec, Ec2Node
 from pulumi_ray.spec.parse import parse
 from pulumi_ray.spec.ports import Ports
@@ -48,7 +50,7 @@ def launcher_environment(notes: Notes, unnamed: str) -> Json:
 
 def _versions(launcher: Launcher, notes: Notes) -> Json:
     if launcher.boots_itself:
-        setup = commands.own_setup(launcher.setup_commands(launcher.head))
+        setup = read_setup(launcher.setup_commands(launcher.head))
         ray, python = setup.get("ray_version"), setup.get("python_version")
     else:
         ray, python = launcher.ray_version, images.python_version(launcher.images["the head"].text)

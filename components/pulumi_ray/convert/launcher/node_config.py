@@ -3,8 +3,9 @@
 from pulumi_ray.convert.notes import Notes
 from pulumi_ray.convert.settings import override_between
 from pulumi_ray.core.data import Json, present
+from pulumi_ray.core.placeholders import is_marked
 from pulumi_ray.documents.part import NOTHING, Part
-from pulumi_ray.render.ec2.deployed import is_marked
+from pulumi_ray.render.ec2.cluster_yaml import read_extra_groups
 from pulumi_ray.spec.ec2.cluster import DERIVED_NODE_CONFIG, HEAD_NODE_CONFIG, Ec2Node
 
 _ROOT_DEVICES = ("/dev/sda1", "/dev/xvda")
@@ -60,8 +61,8 @@ def _has_efa(config: Part) -> bool:
 
 def launch_settings(config: Part, is_head: bool, ours: bool) -> Json:
     groups = _ids(config.at("SecurityGroupIds") or config.at("NetworkInterfaces", 0, "Groups"))
-    if ours and not is_head:  # the cluster's own group is the first, and EFA's the last
-        groups = groups[1 : -1 if _has_efa(config) else None]
+    if ours and not is_head:
+        groups = read_extra_groups(groups, _has_efa(config))
     image = config.at("ImageId").text
     spot = config.at("InstanceMarketOptions", "MarketType").text == "spot"
     return {

@@ -10,6 +10,7 @@ from pulumi_ray.core.problems import dotted
 from pulumi_ray.documents.launcher import Launcher
 from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.ray_start import Start
+from pulumi_ray.render.ec2.commands import read_setup
 from pulumi_ray.spec.ec2.cluster import GROUP_NAME, HEAD, Ec2Head, Ec2Node, Ec2Workers
 from pulumi_ray.upstream.flags import RESOURCE_FLAGS
 from pulumi_ray.upstream.listeners import LISTENERS
@@ -70,7 +71,7 @@ def _node(launcher: Launcher, spec: Part, worker_type: str | None, ray: str, not
         notes.dropped((*spec.path, key), "a worker group has no such setting.")
     start = commands.start_of(launcher, worker_type)
     if launcher.boots_itself:
-        setup = commands.own_setup(launcher.setup_commands(spec))
+        setup = read_setup(launcher.setup_commands(spec))
     else:
         setup = commands.foreign_setup(launcher, spec, start, ray, notes)
         node_config.note_defaults(config, notes)

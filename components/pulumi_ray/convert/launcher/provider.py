@@ -6,13 +6,12 @@ from pulumi_ray.convert.launcher import node_config
 from pulumi_ray.convert.launcher.node_types import Node
 from pulumi_ray.convert.notes import Notes
 from pulumi_ray.core.data import Json, present
+from pulumi_ray.core.placeholders import is_marked
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.documents.launcher import Launcher, zones_in
 from pulumi_ray.documents.part import Part
-from pulumi_ray.render.ec2.deployed import is_marked
 from pulumi_ray.spec.ec2.cluster import HEAD
 from pulumi_ray.spec.ports import Ports
-from pulumi_ray.upstream.listeners import LISTENERS
 
 _READ = ("type", "region", "availability_zone", "security_group", "use_internal_ips")
 _SOURCES = {
@@ -78,7 +77,9 @@ def allowed(root: Part, ports: Ports, notes: Notes) -> Json:
             if protocol == "-1"
             else (rule.at(k).number(0) for k in ("FromPort", "ToPort"))
         )
-        names = [n for n in LISTENERS if first <= ports.span(n)[0] and ports.span(n)[1] <= last]
+        names = [
+            name for name, (low, high) in ports.spans().items() if first <= low and high <= last
+        ]
         names = names if protocol in ("tcp", "6", "-1") else []
         sources = [
             each.at(key).text for kind, key in _SOURCES.items() for each in rule.at(kind).items

@@ -151,6 +151,11 @@ def _resources(node: Ec2Head | Ec2Workers, deployed: Deployed) -> dict[str, int]
     return found | flagged | node.resources
 
 
+def read_extra_groups(groups: list[str], efa: bool) -> list[str]:
+    """A worker's `security_group_ids`: the cluster's own group is the first, and EFA's the last."""
+    return groups[1 : -1 if efa else None]
+
+
 def _worker_launch(
     name: str, group: Ec2Workers, spec: Ec2ClusterSpec, deployed: Deployed, extra_groups: list[str]
 ) -> Json:

@@ -1,9 +1,13 @@
 """The shell commands that set up an EC2 node and start Ray on it."""
 
+import re
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 
+from pulumi_ray.core.data import Json
 from pulumi_ray.core.placeholders import concat, derived
+from pulumi_ray.documents.part import Part
 from pulumi_ray.render import start
 from pulumi_ray.render.shell import command_line
 from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec, Ec2Node
@@ -48,6 +52,30 @@ def setup(spec: Ec2ClusterSpec, node: Ec2Node, role: Role) -> list[str]:
     return [*commands, *spec.setup_commands, *node.setup_commands]
 
 
+def read_setup(commands: list[Part]) -> Json:
+    """The settings behind `setup`."""
+    texts = [each.text for each in commands]
+    settings: Json = {"setup_commands": texts}
+    with suppress(ValueError):  # edited since
+        written, installer, *rest = texts
+        exported = shlex.split("\n".join(written.split("\n")[1:-2]))[1::2]
+        python, ray = re.findall(r" (\d{1,4}(?:\.\d{1,4})+)", installer, re.ASCII)
+        env = {name: value for name, _, value in (each.partition("=") for each in exported)}
+        settings = {
+            "env": env,
+            "python_version": python,
+            "ray_version": ray,
+            "setup_commands": rest,
+        }
+        pip = command_line(*PIP_INSTALL, f"ray=={ray}")
+        packages = (
+            shlex.split(rest[0].removeprefix(pip)) if rest and rest[0].startswith(pip) else []
+        )
+        if packages and rest[0] == f"{pip} {command_line(*packages)}":
+            settings |= {"pip": packages, "setup_commands": rest[1:]}
+    return settings
+
+
 @derived
 def _ray_start(how: str, flags: Mapping[str, str]) -> str:
     ours = {flag: flags[flag] for flag in sorted(flags) if flag not in RESOURCE_FLAGS}
@@ -78,3 +106,15 @@ def worker_start(spec: Ec2ClusterSpec) -> list[str]:
             for name, command in commands.items()
         ),
     ]
+
+
+def read_node_type(command: str) -> str | None:
+    """The one node type that a command of `worker_start` is for, if it is not for all."""
+    found = re.search(r'\[ "\$RAY_NODE_TYPE_NAME" != (\S+) \] \|\|', command)
+    return found[1] if found else None
+
+
+def is_preamble(words: str) -> bool:
+    """Whether a simple command, without its quotes, is one that is put before `ray start`."""
+    shapes = rf"ray stop\b.*|ulimit -n \d+|source {ENV_FILE}|\[ \$RAY_NODE_TYPE_NAME != .*"
+    return bool(re.fullmatch(shapes, words))

@@ -14,10 +14,6 @@ def marked(label: str) -> str:
     return placeholder(Unknown(label))
 
 
-def is_marked(text: str) -> bool:
-    return text.startswith("<") and text.endswith(">")
-
-
 class Machine(NamedTuple):
     """An instance type."""
 

@@ -1,5 +1,6 @@
 """The rules of a cluster's security groups."""
 
+import re
 from collections.abc import Mapping
 
 from pulumi_ray.render.firewall import Opening, openings
@@ -25,3 +26,13 @@ def ec2_openings(
 
 def names_namespace(opening: Opening) -> bool:
     return opening.source.startswith(NAMESPACE)
+
+
+def description(opening: Opening, source: str) -> str:
+    return f"Ray {opening.port} on {opening.target} from {source}"
+
+
+def read_description(text: str) -> tuple[str, ...] | None:
+    """The port's name, the target and the source of a rule of ours."""
+    found = re.fullmatch(r"Ray (\S+) on (head|workers) from (\S+)", text)
+    return found.groups() if found else None

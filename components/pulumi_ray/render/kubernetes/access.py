@@ -6,13 +6,9 @@ from pulumi_ray.core.placeholders import concat, derived
 from pulumi_ray.render.access import Access, addresses, serve_url
 from pulumi_ray.render.shell import command_line
 from pulumi_ray.spec.kubernetes.platform import Platform
-from pulumi_ray.spec.kubernetes.workloads import ServiceSpec, WorkloadSpec
+from pulumi_ray.spec.kubernetes.workloads import WorkloadSpec
+from pulumi_ray.upstream.kinds import Kind
 
-# Where a job or a service records the name of its current cluster.
-_CLUSTER_NAME = {
-    "RayJob": "{.status.rayClusterName}",
-    "RayService": "{.status.activeServiceStatus.rayClusterName}",
-}
 _DECODE_TOKEN = "go-template={{range .items}}{{.data.auth_token | base64decode}}{{end}}"
 
 
@@ -23,7 +19,7 @@ def kubernetes_access(
     service, dashboard = f"{name}-head-svc", spec.ports.dashboard
     token = spec.uses_token(platform.operator.version)
     urls = addresses(concat(service, ".", spec.namespace, ".svc"), spec.ports)
-    if isinstance(spec, ServiceSpec):
+    if spec.kind.serves:
         urls["serve_url"] = serve_url(
             concat(name, "-serve-svc.", spec.namespace, ".svc"), spec.ports
         )
@@ -42,15 +38,14 @@ def _command(words: list[str]) -> str:
 
 
 @derived
-def _token(kubectl: list[str], kind: str, name: str, secret: str | None) -> str:
+def _token(kubectl: list[str], kind: Kind, name: str, secret: str | None) -> str:
     # By label, because KubeRay shortens the Secret's name.
     selector = shlex.quote(f"--selector=ray.io/cluster={name}")
     if secret:
         selector = shlex.quote(f"--field-selector=metadata.name={secret}")
-    elif kind in _CLUSTER_NAME:
-        lookup = command_line(
-            *kubectl, "get", kind.lower(), name, "-o", f"jsonpath={_CLUSTER_NAME[kind]}"
-        )
+    elif kind.makes_cluster:
+        place = f"jsonpath={kind.current_cluster}"
+        lookup = command_line(*kubectl, "get", kind.name.lower(), name, "-o", place)
         selector = f'"--selector=ray.io/cluster=$({lookup})"'
     return " ".join(
         [command_line(*kubectl, "get", "secret"), selector, command_line("-o", _DECODE_TOKEN)]

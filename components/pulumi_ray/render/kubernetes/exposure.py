@@ -1,10 +1,12 @@
 """Who reaches a workload on Kubernetes: its network policies, and a service's load balancer."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from typing import Literal, NamedTuple
 
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.placeholders import Late, LateItems
+from pulumi_ray.documents.part import Part
 from pulumi_ray.render.firewall import openings
 from pulumi_ray.render.kubernetes import labels
 from pulumi_ray.render.kubernetes.monitor import METRICS_PORTS
@@ -16,8 +18,6 @@ from pulumi_ray.upstream.listeners import ROLES, Role
 Span = tuple[int, int]
 
 _NAMESPACE_LABEL = "kubernetes.io/metadata.name"
-# Where a peer of a network policy names its namespace.
-PEER_NAMESPACE = ("namespaceSelector", "matchLabels", _NAMESPACE_LABEL)
 _NODE_TYPES = {"head": "head", "workers": "worker"}
 EVERYONE = "0.0.0.0/0"
 # For the load balancer controllers of AWS (new and old), Google and Azure.
@@ -43,6 +43,18 @@ def load_balancer(spec: ServiceSpec) -> Json | None:
     }
 
 
+def read_load_balancer(service: Part) -> tuple[str | None, list[str]]:
+    """`expose` and `allow.serve`, from a `serveService`."""
+    annotations = service.at("metadata", "annotations")
+    for expose, marks in (
+        SCHEMES.items() if service.at("spec", "type").text == "LoadBalancer" else ()
+    ):
+        if all(annotations.at(key).text == value for key, value in marks.items()):
+            ranges = [each.text for each in service.at("spec", "loadBalancerSourceRanges").items]
+            return expose, [] if ranges == [EVERYONE] else ranges
+    return None, []
+
+
 def _source_ranges(sources: Sequence[str]) -> list[object]:
     return [*sorted({each for each in sources if kind_of(each) in ("ipv4", "ipv6")})] or [EVERYONE]
 
@@ -52,20 +64,20 @@ def network_policies(name: str, spec: WorkloadSpec, operator: OperatorSpec) -> l
 
 
 def _policy(name: str, spec: WorkloadSpec, operator: OperatorSpec, role: Role) -> Json:
-    own, serves = labels.selector(name, spec), isinstance(spec, ServiceSpec)
+    own, spans = labels.selector(name, spec), spec.ports.spans()
     # On any port, since NCCL, Gloo and users' own code choose theirs at random.
     rules: list[object] = [{"from": [{"podSelector": {"matchLabels": own}}]}]
     if role == "head":
-        polled = [spec.ports.span(port) for port in ("dashboard", "serve")[: 1 + serves]]
+        polled = [spans[port] for port in ("dashboard", "serve")[: 1 + spec.kind.serves]]
         rules.append({"from": [_operator(operator)], "ports": _ports(polled)})
     if isinstance(spec, ServiceSpec):
-        serve = {"ports": _ports([spec.ports.span("serve")])}
+        serve = {"ports": _ports([spans["serve"]])}
         if spec.expose != "cluster":
             rules.append(serve)  # a load balancer hides the client's address, so it filters itself
         elif "serve" not in spec.allow:
             rules.append({"from": [{"namespaceSelector": {}}], **serve})
-    for source, spans in sorted(_allowed(spec, role).items()):
-        rules += _once_known([source], partial(_rules, spans=spans))
+    for source, allowed in sorted(_allowed(spec, role).items()):
+        rules += _once_known([source], partial(_rules, spans=allowed))
     return {
         "apiVersion": "networking.k8s.io/v1",
         "kind": "NetworkPolicy",
@@ -130,3 +142,29 @@ def _ports(spans: Iterable[Span]) -> list[Json]:
         {"protocol": "TCP", "port": first, **({"endPort": last} if last > first else {})}
         for first, last in dict.fromkeys(spans)
     ]
+
+
+class Admission(NamedTuple):
+    """What a rule of a policy admits from one peer."""
+
+    peer: Literal["anyone", "every namespace", "operator", "allowed"]
+    source: str  # as an entry of `allow`; empty for an operator that may be anywhere
+    ports: list[Part]
+
+
+def read_role(policy: Part) -> Role:
+    return "head" if policy.at("metadata", "name").text.endswith("-head") else "workers"
+
+
+def read_admissions(policy: Part) -> Iterator[Admission]:
+    for rule in policy.at("spec", "ingress").items:
+        ports = rule.at("ports").items
+        if ports and not rule.at("from").items:
+            yield Admission("anyone", "", ports)
+        for peer in rule.at("from").items if ports else ():  # the workload's own pods have none
+            namespace = peer.at("namespaceSelector", "matchLabels", _NAMESPACE_LABEL).text
+            source = NAMESPACE + namespace if namespace else peer.at("ipBlock", "cidr").text
+            if peer.at("podSelector"):
+                yield Admission("operator", source, ports)
+            else:
+                yield Admission("allowed" if source else "every namespace", source, ports)

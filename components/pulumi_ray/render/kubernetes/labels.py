@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from pulumi_ray.core.data import Json
-from pulumi_ray.core.placeholders import Late
+from pulumi_ray.core.placeholders import ABSENT, Late, LateEntry
+from pulumi_ray.documents.part import Part
 from pulumi_ray.spec.kubernetes.workloads import WorkloadSpec
+from pulumi_ray.upstream.kinds import KINDS, Kind
 from pulumi_ray.upstream.names import LABEL_KEY, LABEL_VALUE
 from pulumi_ray.upstream.volcano import PRIORITY_LABEL, QUEUE_LABEL
 
@@ -18,18 +21,39 @@ INSTALLATION = "pulumi-ray/installation"
 
 def selector(name: str, spec: WorkloadSpec) -> dict[str, str]:
     """Matches every pod of a workload, its submitter too."""
-    return {WORKLOAD: f"{spec.kind.removeprefix('Ray').lower()}.{name}"}
+    return {WORKLOAD: f"{_prefix(spec.kind)}.{name}"}
+
+
+class Owner(NamedTuple):
+    kind: Kind | None
+    namespace: str
+    name: str
+
+
+def owner(document: object) -> Owner | None:
+    """The workload that an object of ours is, or belongs to."""
+    metadata = Part(document).at("metadata")
+    prefix, _, name = metadata.at("labels", WORKLOAD).text.partition(".")
+    kind = next((each for each in KINDS.values() if _prefix(each) == prefix), None)
+    return Owner(kind, metadata.at("namespace").text, name) if prefix or name else None
+
+
+def _prefix(kind: Kind) -> str:
+    return kind.name.removeprefix("Ray").lower()
 
 
 def from_tags(tags: Mapping[str, str]) -> dict[str, str]:
     """The tags that are valid labels."""
     return {
-        key: value
+        key: LateEntry(value, _as_label, value) if isinstance(value, Late) else value
         for key, value in tags.items()
         if re.fullmatch(LABEL_KEY, key, re.ASCII)
-        and not isinstance(value, Late)
-        and re.fullmatch(LABEL_VALUE, value, re.ASCII)
+        and (isinstance(value, Late) or _as_label(value) is not ABSENT)
     }
+
+
+def _as_label(value: str) -> object:
+    return value if re.fullmatch(LABEL_VALUE, value, re.ASCII) else ABSENT
 
 
 def metadata(name: str, spec: WorkloadSpec, suffix: str = "", more: Json | None = None) -> Json:

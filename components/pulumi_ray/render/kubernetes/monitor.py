@@ -4,10 +4,10 @@ import re
 
 from pulumi_ray.core.data import Json, present
 from pulumi_ray.render.kubernetes import labels
-from pulumi_ray.spec.kubernetes.workloads import ClusterSpec, WorkloadSpec
-from pulumi_ray.upstream.listeners import LISTENERS
+from pulumi_ray.spec.kubernetes.workloads import WorkloadSpec
+from pulumi_ray.upstream.listeners import DEFAULT_PORTS, LISTENERS
 
-METRICS_PORTS = [name for name in LISTENERS if name.endswith("metrics")]
+METRICS_PORTS = [name for name in DEFAULT_PORTS if name.endswith("metrics")]
 # Ray's Grafana dashboards tell clusters apart by this label.
 _CLUSTER_LABEL = {
     "sourceLabels": ["__meta_kubernetes_pod_label_ray_io_cluster"],
@@ -42,6 +42,6 @@ def pod_monitors(name: str, spec: WorkloadSpec, kuberay: str) -> list[Json]:
 
 
 def _token_secret(name: str, spec: WorkloadSpec) -> str | None:
-    if spec.token_secret or not isinstance(spec, ClusterSpec):
+    if spec.token_secret or spec.kind.makes_cluster:
         return spec.token_secret
     return re.sub("^[^a-z]", "r", name[-50:])  # KubeRay's CheckName

@@ -11,7 +11,7 @@ from pulumi_ray.core.quantity import amount
 from pulumi_ray.render import start
 from pulumi_ray.render.kubernetes import health
 from pulumi_ray.spec.kubernetes.pods import Pods, PodSettings, SecretKey
-from pulumi_ray.spec.kubernetes.workloads import JobSpec, ServiceSpec, WorkloadSpec
+from pulumi_ray.spec.kubernetes.workloads import WorkloadSpec
 from pulumi_ray.spec.ports import Ports
 from pulumi_ray.upstream.listeners import LISTENERS, Role
 from pulumi_ray.upstream.names import GPU
@@ -98,7 +98,7 @@ def object_store(template: object) -> dict[str, str]:
 
 
 def _template(spec: WorkloadSpec, pods: Pods, role: Role, kuberay: str, labels: Json) -> Json:
-    pinned = role == "head" or isinstance(spec, JobSpec)
+    pinned = role == "head" or spec.kind.runs_once
     host_network = {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"}
     pod = {
         **placement(pods),
@@ -113,7 +113,7 @@ def _template(spec: WorkloadSpec, pods: Pods, role: Role, kuberay: str, labels: 
 
 
 def _container(spec: WorkloadSpec, pods: Pods, role: Role, kuberay: str) -> Json:
-    ports, serves = spec.ports_of(pods), isinstance(spec, ServiceSpec)
+    ports, serves = spec.ports_of(pods), spec.kind.serves
     size = {"cpu": pods.cpu, "memory": pods.memory, **({GPU: str(pods.gpu)} if pods.gpu else {})}
     secrets = sorted(pods.secret_env.items())
     mounts = [
@@ -133,7 +133,7 @@ def _container(spec: WorkloadSpec, pods: Pods, role: Role, kuberay: str) -> Json
             "ports": [
                 {"name": LISTENERS[name].container_port, "containerPort": port}
                 for name, port in ports.numbers(role).items()
-                if name != "serve" or role == "head" or serves
+                if LISTENERS[name].container_port and (name != "serve" or role == "head" or serves)
             ],
             "env": [
                 *env(variables(spec, ports, role, kuberay) | pods.env),

@@ -39,8 +39,12 @@ def as_stored(manifest: Json) -> Json:
 def _spelt(value: Any, path: Path) -> Any:
     """None for a field that is dropped."""
     key = path[-1]
+    if type(value) is Late:
+        return Late(value, lambda known: _spelt(known, path) or known, value)
     if isinstance(value, list):
-        items = [_spelt(v, (*path, i)) if isinstance(v, dict) else v for i, v in enumerate(value)]
+        items = [
+            _spelt(v, (*path, i)) if isinstance(v, dict | Late) else v for i, v in enumerate(value)
+        ]
         return items or None
     if not isinstance(value, dict):
         return _scalar(value, path)

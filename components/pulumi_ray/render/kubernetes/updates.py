@@ -10,20 +10,11 @@ from pulumi_ray.core.placeholders import derived
 from pulumi_ray.core.problems import Path, dotted
 from pulumi_ray.render.kubernetes.exposure import SCHEMES
 from pulumi_ray.render.kubernetes.spelling import as_stored
+from pulumi_ray.upstream.kinds import KINDS, SERVICE
 from pulumi_ray.upstream.volcano import PRIORITY_LABEL, QUEUE_LABEL
 
 UNWATCHED = "pulumi-ray/unwatched"
 
-# Read once, when a pod, the head's Service or the PodGroup is created.
-_GANG = [f'metadata.labels["{label}"]' for label in (QUEUE_LABEL, PRIORITY_LABEL)]
-_CLUSTER = (
-    "authOptions enableInTreeAutoscaling gcsFaultToleranceOptions headGroupSpec "
-    "headServiceAnnotations rayVersion tlsOptions"
-)
-_AUTOSCALER = (
-    "args command env envFrom image imagePullPolicy resources securityContext version volumeMounts"
-)
-_GROUP = "groupName labels numOfHosts rayStartParams resources template"
 _MARK = ("metadata", "annotations", UNWATCHED)
 # A load balancer's other annotations can be edited in place.
 _KIND_OF_BALANCER = {
@@ -35,25 +26,11 @@ _KIND_OF_BALANCER = {
 
 def replacing_paths(manifest: Json) -> list[str]:
     """The properties whose change must replace a workload."""
+    kind = KINDS[manifest["kind"]]
+    # No cloud turns one kind of load balancer into another.
+    balancer = [_property_path(_MARK)] if kind.serves else []
     # `kind` changes when a workload moves to another section of a stack file.
-    return ["kind", *_replacing_paths(manifest)]
-
-
-def _replacing_paths(manifest: Json) -> list[str]:
-    if manifest["kind"] == "RayJob":
-        return ["spec", *_GANG]
-    if manifest["kind"] == "RayService":
-        # No cloud turns one kind of load balancer into another. The rest KubeRay upgrades itself.
-        return [_property_path(_MARK)]
-    groups = len(dig(manifest, "spec", "workerGroupSpecs") or [])
-    return [
-        *_GANG,
-        *(f"spec.{key}" for key in _CLUSTER.split()),
-        *(f"spec.autoscalerOptions.{key}" for key in _AUTOSCALER.split()),
-        *(f"spec.workerGroupSpecs[*].{key}" for key in _GROUP.split()),
-        # A removed group, whose pods KubeRay would leave running.
-        f"spec.workerGroupSpecs[{groups}]" if groups else "spec.workerGroupSpecs",
-    ]
+    return ["kind", *kind.replace_paths(manifest), *balancer]
 
 
 def as_deployed(manifest: Json) -> Json:
@@ -120,12 +97,12 @@ def replaces(old: Json, new: Json) -> bool:
 
 def upgrades(old: Json, new: Json) -> bool:
     """Whether KubeRay moves a service to a new cluster for this edit."""
-    place = ("spec", "rayClusterConfig")
+    place = SERVICE.cluster_path
     before, after = (dig(each, *place) for each in _without_new_groups(old, new, *place))
     return bool(before != after)
 
 
-def _without_new_groups(old: Json, new: Json, *place: str) -> tuple[Json, Json]:
+def _without_new_groups(old: Json, new: Json, *place: str | int) -> tuple[Json, Json]:
     """Groups that are added at the end are started in place."""
     new = copy.deepcopy(new)
     before, after = (dig(each, *place, "workerGroupSpecs") for each in (old, new))
@@ -136,7 +113,7 @@ def _without_new_groups(old: Json, new: Json, *place: str) -> tuple[Json, Json]:
 
 def mark_unwatched(manifest: Json) -> Json:
     """A RayService, with the fields that KubeRay does not watch repeated where it does."""
-    cluster = dig(manifest, "spec", "rayClusterConfig")
+    cluster = dig(manifest, *SERVICE.cluster_path)
     if not isinstance(cluster, dict):
         return manifest
     gang = {key: dig(manifest, "metadata", "labels", key) for key in (QUEUE_LABEL, PRIORITY_LABEL)}

@@ -1,26 +1,39 @@
 """RayCluster, RayJob and RayService manifests."""
 
+from collections.abc import Callable, Mapping
+from typing import Any
+
 from pulumi_ray.core.data import Json, merge, override, present
 from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.render.kubernetes import exposure, labels, pods, submitter, updates
 from pulumi_ray.spec.kubernetes.platform import Platform
 from pulumi_ray.spec.kubernetes.workloads import JobSpec, Redis, ServiceSpec, WorkloadSpec
 from pulumi_ray.spec.ports import Ports
-from pulumi_ray.upstream import versions
+from pulumi_ray.upstream import kinds, versions
+from pulumi_ray.upstream.kinds import CLUSTER, JOB, SERVICE, Kind, for_each_kind
 from pulumi_ray.upstream.volcano import PRIORITY_LABEL, QUEUE_LABEL
+
+# The settings of a job that are fields of a RayJob as they are.
+JOB_FIELDS = {
+    "deadline_seconds": "activeDeadlineSeconds",
+    "retries": "backoffLimit",
+    "clean_up": "shutdownAfterJobFinishes",
+    "clean_up_delay_seconds": "ttlSecondsAfterFinished",
+}
 
 
 def workload(name: str, spec: WorkloadSpec, platform: Platform) -> Json:
-    kuberay, pod_labels = platform.operator.version, labels.selector(name, spec)
-    body = _cluster(spec, kuberay, pod_labels)
-    if isinstance(spec, JobSpec):
-        body = _job(spec, body, kuberay, pod_labels)
-    elif isinstance(spec, ServiceSpec):
-        body = _service(spec, body)
+    cluster = _cluster(spec, platform.operator.version, labels.selector(name, spec))
+    body = _BODIES[spec.kind](name, spec, platform, cluster)
     # KubeRay reads these on the top-level object, for jobs and services as for clusters.
     gang = present({QUEUE_LABEL: spec.queue, PRIORITY_LABEL: spec.priority_class})
     metadata = labels.metadata(name, spec, more=gang if platform.volcano.enabled else {})
-    derived = {"apiVersion": "ray.io/v1", "kind": spec.kind, "metadata": metadata, "spec": body}
+    derived = {
+        "apiVersion": kinds.API_VERSION,
+        "kind": spec.kind.name,
+        "metadata": metadata,
+        "spec": body,
+    }
     return updates.mark_unwatched(override(derived, spec.manifest))
 
 
@@ -79,26 +92,23 @@ def _fault_tolerance(redis: Redis) -> Json:
     )
 
 
-def _job(spec: JobSpec, cluster: Json, kuberay: str, pod_labels: Json) -> Json:
+def _job(name: str, spec: JobSpec, platform: Platform, cluster: Json) -> Json:
     job = present(
         {
             "entrypoint": spec.entrypoint,
             "runtimeEnvYAML": to_yaml(spec.runtime_env) if spec.runtime_env else None,
-            "activeDeadlineSeconds": spec.deadline_seconds,
-            "backoffLimit": spec.retries,
-            "shutdownAfterJobFinishes": spec.clean_up,
-            "ttlSecondsAfterFinished": spec.clean_up_delay_seconds,
+            **{field: getattr(spec, setting) for setting, field in JOB_FIELDS.items()},
             "rayClusterSpec": cluster,
         }
     )
     final = override({"spec": job}, spec.manifest).get("spec", {})
     if submitter.is_wanted(final):
-        token = spec.uses_token(kuberay)
+        token, pod_labels = spec.uses_token(platform.operator.version), labels.selector(name, spec)
         job["submitterPodTemplate"] = submitter.template(spec, final, token, pod_labels)
     return job
 
 
-def _service(spec: ServiceSpec, cluster: Json) -> Json:
+def _service(name: str, spec: ServiceSpec, platform: Platform, cluster: Json) -> Json:
     listening = {"http_options": {"host": "0.0.0.0", "port": spec.ports.serve}}
     return present(
         {
@@ -107,3 +117,9 @@ def _service(spec: ServiceSpec, cluster: Json) -> Json:
             "rayClusterConfig": cluster,
         }
     )
+
+
+# A manifest's `spec`, around that of its cluster.
+_BODIES: Mapping[Kind, Callable[[str, Any, Platform, Json], Json]] = for_each_kind(
+    {CLUSTER: lambda name, spec, platform, cluster: cluster, JOB: _job, SERVICE: _service}
+)

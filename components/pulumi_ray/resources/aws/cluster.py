@@ -1,34 +1,42 @@
 """Ec2RayCluster: a head instance that boots itself and launches its own workers."""
 
+from collections.abc import Mapping
+from functools import partial
+from typing import NamedTuple
+
 import pulumi
 from typing_extensions import Unpack
 
 from pulumi_ray.args import Ec2ClusterArgs, NetworkArgs
+from pulumi_ray.core.problems import Problem
 from pulumi_ray.render.ec2.access import ec2_access
 from pulumi_ray.render.ec2.cluster_yaml import cluster_config, cluster_yaml
-from pulumi_ray.render.ec2.deployed import Deployed
+from pulumi_ray.render.ec2.deployed import Deployed, Machine
 from pulumi_ray.render.ec2.user_data import sha256
+from pulumi_ray.render.marks import CLUSTER_YAML_INPUT
+from pulumi_ray.resources.arguments import Arguments
 from pulumi_ray.resources.aws import head, lookups, nodes
 from pulumi_ray.resources.aws.lifecycle import Lifecycle
 from pulumi_ray.resources.aws.network import RayNetwork
 from pulumi_ray.resources.aws.roles import autoscaler_policy, identity
 from pulumi_ray.resources.aws.security_groups import RaySecurityGroups
-from pulumi_ray.resources.base import (
-    ClusterOutputs,
-    Component,
-    accept,
-    accepted,
-    refuse_secrets,
-    spec_behind,
-)
-from pulumi_ray.resources.inputs import as_placeholder, with_outputs
-from pulumi_ray.review import ec2_problems
+from pulumi_ray.resources.base import ClusterOutputs, Component
+from pulumi_ray.resources.inputs import as_placeholder, judged_when_known, unknowns_in, with_outputs
+from pulumi_ray.resources.links import from_plan, handle_of
+from pulumi_ray.resources.refusal import report
+from pulumi_ray.review.ec2 import ec2_problems
 from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec
 from pulumi_ray.spec.ec2.network import NetworkSpec, SecurityGroupsSpec
 from pulumi_ray.spec.shared import Firewall
 
 
-class Ec2RayCluster(Component, ClusterOutputs):
+class Ec2Plan(NamedTuple):
+    spec: Ec2ClusterSpec
+    network: RayNetwork | NetworkSpec
+    machines: Mapping[str, Machine]
+
+
+class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
     """A Ray cluster on EC2, with its security groups and IAM roles."""
 
     cluster_name: pulumi.Output[str]
@@ -48,34 +56,40 @@ class Ec2RayCluster(Component, ClusterOutputs):
         **settings: Unpack[Ec2ClusterArgs],
     ) -> None:
         """`network` is a RayNetwork to share, or the settings of one for this cluster alone."""
-        own_network, found = spec_behind("network", NetworkSpec, network, RayNetwork)
-        spec = accept(name, Ec2ClusterSpec, settings, lambda spec: ec2_problems(name, spec), found)
-        machines = lookups.machines(name, spec, opts)
+        arguments = Arguments(name, opts)
+        shared = network if isinstance(network, RayNetwork) else None
+        own = arguments.in_place_of(RayNetwork, "network", NetworkSpec, None if shared else network)
+        spec = arguments.accept(Ec2ClusterSpec, settings, partial(ec2_problems, name))
+        machines, problems = lookups.machines(spec, opts)
+        report(name, problems)
+        own = own.model_copy(update={"tags": spec.tags | own.tags})
+        self._declare_plan(name, Ec2Plan(spec, shared or own, machines), opts)
+
+    def _declare_plan(self, name: str, plan: Ec2Plan, opts: pulumi.ResourceOptions | None) -> None:
+        spec, network, machines = plan
         shown = cluster_yaml(cluster_config(spec, Deployed(machines)))
-        super().__init__("Ec2RayCluster", name, spec, opts, clusterYaml=shown)
+        self._register_as("Ec2RayCluster", name, spec, opts, **{CLUSTER_YAML_INPUT: shown})
         child = self._child
 
-        if not isinstance(network, RayNetwork):
-            tagged = own_network.model_copy(update={"tags": spec.tags | own_network.tags})
-            network = RayNetwork(name, opts=child(), **accepted(tagged))
+        if isinstance(network, NetworkSpec):
+            network = from_plan(RayNetwork, name, network, child())
+        subnets = handle_of(network).private_subnets
         firewall = SecurityGroupsSpec.model_construct(
             vpc_id=as_placeholder("VPC", network.vpc_id),
             **{key: getattr(spec, key) for key in (*Firewall.model_fields, "head", "workers")},
         )
-        groups = RaySecurityGroups(name, opts=child(), **accepted(firewall))
+        groups = from_plan(RaySecurityGroups, name, firewall, child())
         fabric = nodes.fabric(name, spec, network.vpc_id, child)
         head_role = identity(f"{name}-head", spec, spec.iam.head_profile, child)
         worker_role = identity(f"{name}-workers", spec, spec.iam.worker_profile, child)
         bucket = head.bucket(name, spec, child)
-        interface = head.interface(
-            name, spec, network._subnet_ids, groups.head_security_group_id, child
-        )
+        interface = head.interface(name, spec, subnets, groups.head_security_group_id, child)
         deployed = Deployed(
             machines=machines,
             images=nodes.images(name, spec, machines, child),
             placement_groups=fabric.placement_groups,
-            subnet_ids=network._subnet_ids,
-            cluster_name=as_placeholder("cluster name", refuse_secrets(name, spec, bucket.bucket)),
+            subnet_ids=subnets,
+            cluster_name=as_placeholder("cluster name", _once_judged(name, spec, bucket.bucket)),
             region=as_placeholder("region", bucket.region),
             head_address=as_placeholder("head address", interface.private_ip),
             worker_security_group=as_placeholder(
@@ -113,3 +127,20 @@ class Ec2RayCluster(Component, ClusterOutputs):
             head_role_arn=head_role.role_arn,
             worker_role_arn=worker_role.role_arn,
         )
+
+
+def _once_judged(name: str, spec: Ec2ClusterSpec, gate: pulumi.Output[str]) -> pulumi.Output[str]:
+    """`gate`, which fails if an Output among the settings is a secret, or breaks a rule."""
+
+    async def refuse_secrets() -> None:
+        sources = {each.label: pulumi.Output.from_input(each.source) for each in unknowns_in(spec)}
+        message = "is a secret, but it would be written to user data, S3 and Ray's logs."
+        fix = (
+            "Keep it in SSM or Secrets Manager, grant access with iam.policy_arns and read it on "
+            "the node. If it is no secret, wrap it in pulumi.Output.unsecret."
+        )
+        secrets = [label for label, source in sources.items() if await source.is_secret()]
+        report(name, [Problem((label,), message, fix) for label in secrets])
+
+    judged = judged_when_known(name, spec, partial(ec2_problems, name))
+    return pulumi.Output.all(gate, refuse_secrets(), judged)[0]

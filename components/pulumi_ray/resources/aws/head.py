@@ -8,7 +8,7 @@ import pulumi_aws as aws
 
 from pulumi_ray import remote
 from pulumi_ray.core.data import Json
-from pulumi_ray.core.placeholders import first
+from pulumi_ray.core.placeholders import Late, first
 from pulumi_ray.remote.head.metadata import metadata_of
 from pulumi_ray.render.ec2.cluster_yaml import cluster_yaml
 from pulumi_ray.render.ec2.deployed import Deployed
@@ -124,6 +124,8 @@ def instance(
 
 def _snake_case(value: Any) -> Any:
     """Parameters of EC2's API as arguments of Pulumi's."""
+    if isinstance(value, Late):
+        return Late(value, _snake_case, value)
     if not isinstance(value, dict):
         return value
     return {

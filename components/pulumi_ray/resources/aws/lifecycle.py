@@ -8,6 +8,7 @@ import pulumi_aws as aws
 from pulumi_ray import remote
 from pulumi_ray.render.ec2 import policies
 from pulumi_ray.render.ec2.deployed import Deployed
+from pulumi_ray.render.marks import READY
 from pulumi_ray.resources.base import Child
 from pulumi_ray.resources.inputs import as_placeholder, with_outputs
 
@@ -53,7 +54,7 @@ class Lifecycle:
         # Every edit replaces it, which `protect` would forbid. Unlike a failed update, a failed
         # replacement is tried again.
         opts = self._child(depends_on=after, protect=False)
-        return self._invoke("ready", event, opts, triggers=with_outputs(event))
+        return self._invoke(READY, event, opts, triggers=with_outputs(event))
 
     def _invoke(
         self, action: str, event: dict[str, str], opts: pulumi.ResourceOptions, **more: Any

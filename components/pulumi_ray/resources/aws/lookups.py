@@ -8,7 +8,8 @@ import pulumi_aws as aws
 
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.render.ec2.deployed import Machine
-from pulumi_ray.resources.base import Refused, provider_for, report
+from pulumi_ray.resources.base import provider_for
+from pulumi_ray.resources.refusal import Refused
 from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec
 
 _CANONICAL = "099720109477"
@@ -56,7 +57,7 @@ def vpc_of(subnet: pulumi.Input[str], opts: Options) -> pulumi.Output[str]:
     return aws.ec2.get_subnet_output(id=subnet, opts=invoke_options(opts)).vpc_id
 
 
-def machines(name: str, spec: Ec2ClusterSpec, opts: Options) -> dict[str, Machine]:
+def machines(spec: Ec2ClusterSpec, opts: Options) -> tuple[dict[str, Machine], list[Problem]]:
     """The cluster's instance types. Empty in a preview whose provider is not configured yet."""
     asker = provider_for("aws", opts) or pulumi.runtime.get_root_resource()
     known = _MACHINES.setdefault(asker, {}) if asker else {}
@@ -77,8 +78,7 @@ def machines(name: str, spec: Ec2ClusterSpec, opts: Options) -> dict[str, Machin
             if getattr(node, "efa", False) and not machine.efa_interfaces:
                 message = f"{node.instance_type} has no Elastic Fabric Adapter."
                 problems.append(Problem((*path, "efa"), message, "Remove efa, or change the type."))
-    report(name, problems)
-    return found
+    return found, problems
 
 
 def _machine(instance_type: str, opts: Options) -> Machine | None:

@@ -1,5 +1,7 @@
 """RayNetwork: a VPC with public and private subnets."""
 
+from typing import NamedTuple
+
 import pulumi
 import pulumi_aws as aws
 from typing_extensions import Unpack
@@ -8,8 +10,9 @@ from pulumi_ray.args import NetworkArgs
 from pulumi_ray.core.placeholders import concat, first
 from pulumi_ray.render.ec2 import policies
 from pulumi_ray.render.ec2.subnets import zone_cidrs
+from pulumi_ray.resources.arguments import Arguments
 from pulumi_ray.resources.aws import lookups
-from pulumi_ray.resources.base import Component, accept
+from pulumi_ray.resources.base import Component
 from pulumi_ray.resources.inputs import as_placeholder, with_outputs
 from pulumi_ray.spec.ec2.network import NetworkSpec
 
@@ -18,7 +21,12 @@ ANYWHERE = "0.0.0.0/0"
 _BALANCER_TAGS = {"public": "kubernetes.io/role/elb", "private": "kubernetes.io/role/internal-elb"}
 
 
-class RayNetwork(Component):
+class NetworkHandle(NamedTuple):
+    # A placeholder each: as one Output, all would be unknown in the preview that adds a zone.
+    private_subnets: list[str]
+
+
+class RayNetwork(Component[NetworkSpec]):
     """A VPC for Ray, or with `existing` a handle on your own."""
 
     vpc_id: pulumi.Output[str]
@@ -32,10 +40,15 @@ class RayNetwork(Component):
         opts: pulumi.ResourceOptions | None = None,
         **settings: Unpack[NetworkArgs],
     ) -> None:
-        self._spec = spec = accept(name, NetworkSpec, settings)
-        super().__init__("RayNetwork", name, spec, opts)
+        self._declare_plan(name, Arguments(name, opts).accept(NetworkSpec, settings), opts)
+
+    def _declare_plan(
+        self, name: str, plan: NetworkSpec, opts: pulumi.ResourceOptions | None
+    ) -> None:
+        self._spec = spec = plan
+        self._register_as("RayNetwork", name, spec, opts)
         if existing := spec.existing:
-            self._subnet_ids = existing.subnet_ids
+            self._handle = NetworkHandle(existing.subnet_ids)
             vpc_id = existing.vpc_id or lookups.vpc_of(
                 with_outputs(first(existing.subnet_ids)), opts
             )
@@ -54,8 +67,9 @@ class RayNetwork(Component):
         zones = lookups.zones(name, spec.zones, opts)
         public = [self._subnet(name, "public", *zone) for zone in enumerate(zones)]
         private = [self._subnet(name, "private", *zone) for zone in enumerate(zones)]
-        # One by one: as a single Output, all would be unknown in the preview that adds a zone.
-        self._subnet_ids = [as_placeholder("private subnet", subnet.id) for subnet in private]
+        self._handle = NetworkHandle(
+            [as_placeholder("private subnet", each.id) for each in private]
+        )
 
         internet = aws.ec2.InternetGateway(
             name, vpc_id=vpc.id, tags=self._tags(name), opts=self._child()

@@ -9,11 +9,15 @@ from typing_extensions import Unpack
 
 from pulumi_ray.args import SecurityGroupsArgs
 from pulumi_ray.core.placeholders import Late
-from pulumi_ray.render.ec2.firewall import ec2_openings
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.render.ec2.firewall import description, ec2_openings
 from pulumi_ray.render.firewall import Opening
+from pulumi_ray.resources.arguments import Arguments
 from pulumi_ray.resources.aws.network import ANYWHERE
-from pulumi_ray.resources.base import Component, accept, late_source
-from pulumi_ray.resources.inputs import with_outputs
+from pulumi_ray.resources.base import Component
+from pulumi_ray.resources.inputs import judged_when_known, with_outputs
+from pulumi_ray.resources.refusal import Refused
+from pulumi_ray.review.ec2 import security_group_problems
 from pulumi_ray.spec import allow
 from pulumi_ray.spec.ec2.network import SecurityGroupsSpec
 from pulumi_ray.upstream.listeners import ROLES
@@ -26,7 +30,7 @@ _SOURCE_ARGUMENTS = {
 }
 
 
-class RaySecurityGroups(Component):
+class RaySecurityGroups(Component[SecurityGroupsSpec]):
     """Security groups that admit Ray's own traffic and what `allow` names, and nothing else."""
 
     head_security_group_id: pulumi.Output[str]
@@ -39,8 +43,15 @@ class RaySecurityGroups(Component):
         opts: pulumi.ResourceOptions | None = None,
         **settings: Unpack[SecurityGroupsArgs],
     ) -> None:
-        self._spec = spec = accept(name, SecurityGroupsSpec, settings)
-        super().__init__("RaySecurityGroups", name, None, opts)
+        spec = Arguments(name, opts).accept(SecurityGroupsSpec, settings, security_group_problems)
+        self._declare_plan(name, spec, opts)
+
+    def _declare_plan(
+        self, name: str, plan: SecurityGroupsSpec, opts: pulumi.ResourceOptions | None
+    ) -> None:
+        self._spec = spec = plan
+        self._register_as("RaySecurityGroups", name, None, opts)
+        judged = judged_when_known(name, spec, lambda _: ())
         tags = with_outputs(spec.tags)
         self._groups: dict[str, aws.ec2.SecurityGroup] = {}
         for role in ROLES:
@@ -63,15 +74,17 @@ class RaySecurityGroups(Component):
         workers = {group: each.ports for group, each in spec.workers.items()}
         for opening in ec2_openings(spec.ports, spec.head.ports, workers, spec.allow):
             source = self._source_name(opening)
+            after = judged if isinstance(opening.source, Late) else None
             aws.vpc.SecurityGroupIngressRule(
                 f"{name}-{opening.target}-{opening.name}-from-{source}",
                 security_group_id=self._groups[opening.target].id,
-                description=f"Ray {opening.port} on {opening.target} from {source}",
+                description=description(opening, source),
                 ip_protocol="tcp",
                 from_port=opening.span[0],
                 to_port=opening.span[1],
                 tags=tags,
-                opts=self._child(delete_before_replace=True),  # AWS refuses a duplicate rule
+                # AWS refuses a duplicate rule.
+                opts=self._child(delete_before_replace=True, depends_on=after),
                 **self._source(name, opening),
             )
         self._export(
@@ -92,10 +105,14 @@ class RaySecurityGroups(Component):
             return {_SOURCE_ARGUMENTS[allow.kind_of(opening.source)]: opening.source}
 
         def argument(source: str, wanted: str) -> str | None:
-            return source if _SOURCE_ARGUMENTS.get(allow.kind_of(source)) == wanted else None
+            if (kind := allow.kind_of(source)) == "namespace":
+                message = "is an Output that names a namespace, for which EC2 has no rule."
+                fix = "Pass it as a plain value, or give this cluster an `allow` of its own."
+                raise Refused(name, [Problem(("allow", opening.port), message, fix)])
+            return source if _SOURCE_ARGUMENTS[kind] == wanted else None
 
         # What kind of source an Output is shows only once it is known.
-        known = late_source(name, self._spec, opening.port, opening.source)
+        known = with_outputs(opening.source)
         return {
             each: known.apply(partial(argument, wanted=each)) for each in _SOURCE_ARGUMENTS.values()
         }

@@ -2,21 +2,22 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple
 
 import pulumi
 import pulumi_kubernetes as k8s
 
 from pulumi_ray.core.data import Json, merge, present
 from pulumi_ray.core.placeholders import LateItems, Unknown, placeholder, unknowns
-from pulumi_ray.core.problems import Problem
 from pulumi_ray.render.kubernetes.kubeconfig import cluster_flags
+from pulumi_ray.resources.arguments import Arguments
 from pulumi_ray.resources.base import Component, provider_for
-from pulumi_ray.resources.inputs import with_outputs, with_unknowns
+from pulumi_ray.resources.inputs import with_outputs
 from pulumi_ray.resources.kubernetes.live import LiveCluster
-from pulumi_ray.spec.base import Spec
-from pulumi_ray.spec.kubernetes.platform import Connection
-from pulumi_ray.spec.parse import parse
+from pulumi_ray.resources.links import handle_of
+from pulumi_ray.spec.kubernetes.platform import Connection, Platform
+from pulumi_ray.spec.parse import S
 
 # Controllers rewrite whole objects, and so come to own fields that are ours to set.
 FORCE = {"pulumi.com/patchForce": "true"}
@@ -40,31 +41,41 @@ class Provider(k8s.Provider):
         self.connection = connection
 
 
-def connect(context: object, kubeconfig: object) -> tuple[Connection, list[Problem]]:
-    return parse(Connection, with_unknowns({"context": context, "kubeconfig": kubeconfig}))
+@dataclass(frozen=True)
+class Plan(Generic[S]):
+    spec: S
+    platform: Platform  # as far as the component knows it
+    object_name: str = ""
+    connection: Connection = field(default_factory=Connection)
+    needs: Sequence[object] = ()  # it comes after the components among these, on their cluster
 
 
-class KubernetesComponent(Component):
-    def __init__(
-        self,
-        kind: str,
-        name: str,
-        spec: Spec,
-        connection: Connection,
-        needs: Sequence[object],
-        opts: pulumi.ResourceOptions | None,
+class Handle(NamedTuple):
+    platform: Platform
+    object_name: str
+    provider: pulumi.ProviderResource | None
+    late_children: list[pulumi.Output[Any]]  # declared only once the cluster is known
+
+
+def connect(arguments: Arguments, context: object, kubeconfig: object) -> Connection:
+    return arguments.parse(Connection, {"context": context, "kubeconfig": kubeconfig})
+
+
+class KubernetesComponent(Component[Plan[S]]):
+    def _register_plan(
+        self, kind: str, name: str, plan: Plan[S], opts: pulumi.ResourceOptions | None
     ) -> None:
-        """Comes after the components among `needs`, and by default goes to their cluster."""
-        first = [each for each in needs if isinstance(each, KubernetesComponent)]
-        after: list[Any] = [*first, *(child for each in first for child in each._late_children)]
+        first = [each for each in plan.needs if isinstance(each, KubernetesComponent)]
+        handles: list[Handle] = [handle_of(each) for each in first]
+        after: list[Any] = [*first, *(child for each in handles for child in each.late_children)]
         opts = pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(depends_on=after))
-        self._late_children: list[pulumi.Output[Any]] = []
-        super().__init__(kind, name, spec, opts)
-        offered = [provider_for("kubernetes", opts), *(each._cluster for each in first)]
+        self._register_as(kind, name, plan.spec, opts)
+        offered = [provider_for("kubernetes", opts), *(each.provider for each in handles)]
         self._cluster: pulumi.ProviderResource | None = next(filter(None, offered), None)
-        if connection.is_explicit:
-            self._cluster = Provider(name, connection, super()._child())
-        self._live = LiveCluster.of(self._cluster)
+        if plan.connection.is_explicit:
+            self._cluster = Provider(name, plan.connection, super()._child())
+        self._spec, self._live = plan.spec, LiveCluster.of(self._cluster)
+        self._handle: Handle = Handle(plan.platform, plan.object_name, self._cluster, [])
 
     def _child(self, **options: Any) -> pulumi.ResourceOptions:
         return super()._child(**{"provider": self._cluster, **options})

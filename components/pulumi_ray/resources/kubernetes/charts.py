@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from typing import TypeVar
 
 import pulumi
 import pulumi_kubernetes as k8s
@@ -12,13 +13,14 @@ from pulumi_ray.args import OperatorArgs, VolcanoArgs
 from pulumi_ray.core.data import Json, merge, present
 from pulumi_ray.core.placeholders import derived, unknowns
 from pulumi_ray.render.kubernetes import platform
-from pulumi_ray.resources.base import accept, spec_behind
+from pulumi_ray.resources.arguments import Arguments
 from pulumi_ray.resources.inputs import with_outputs
 from pulumi_ray.resources.kubernetes.base import (
     FORCE,
     NO_WAIT,
     OWNER_FIRST,
     KubernetesComponent,
+    Plan,
     Provider,
     connect,
 )
@@ -30,7 +32,8 @@ from pulumi_ray.resources.kubernetes.handover import (
     release_installation,
 )
 from pulumi_ray.resources.kubernetes.namespaces import namespace, release_namespace
-from pulumi_ray.spec.kubernetes.platform import Connection, OperatorSpec, VolcanoSpec
+from pulumi_ray.resources.links import handle_of
+from pulumi_ray.spec.kubernetes.platform import Connection, OperatorSpec, Platform, VolcanoSpec
 
 _REPOSITORIES = {
     "kuberay-operator": "https://ray-project.github.io/kuberay-helm/",
@@ -39,9 +42,11 @@ _REPOSITORIES = {
 _AWAITED_KINDS = ("DaemonSet", "Deployment", "Service")
 
 
-class _Installation(KubernetesComponent):
+C = TypeVar("C", bound=OperatorSpec | VolcanoSpec)
+
+
+class _Installation(KubernetesComponent[C]):
     _chart: str
-    _spec: OperatorSpec | VolcanoSpec
 
     def _home(self, name: str, create: bool) -> pulumi.Input[list[pulumi.Resource]]:
         if create:
@@ -112,7 +117,7 @@ class _Installation(KubernetesComponent):
         # Pulumi leave it out then; older ones fail.
         known = self._connection
         if awaited := [each.source for each in unknowns([known.context, known.kubeconfig])]:
-            self._late_children.append(pulumi.Output.all(*awaited).apply(declare))
+            self._handle.late_children.append(pulumi.Output.all(*awaited).apply(declare))
         else:
             declare()
 
@@ -162,11 +167,10 @@ def _digest(data: object) -> str:
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]
 
 
-class Volcano(_Installation):
+class Volcano(_Installation[VolcanoSpec]):
     """The Volcano scheduler."""
 
     _chart = "volcano"
-    _spec: VolcanoSpec
     namespace: pulumi.Output[str]
 
     def __init__(
@@ -178,9 +182,16 @@ class Volcano(_Installation):
         opts: pulumi.ResourceOptions | None = None,
         **settings: Unpack[VolcanoArgs],
     ) -> None:
-        connection, found = connect(context, kubeconfig)
-        self._spec = spec = accept(name, VolcanoSpec, settings, found=found)
-        super().__init__("Volcano", name, spec, connection, [], opts)
+        arguments = Arguments(name, opts)
+        connection = connect(arguments, context, kubeconfig)
+        spec = arguments.accept(VolcanoSpec, settings)
+        self._declare_plan(name, Plan(spec, Platform(volcano=spec), connection=connection), opts)
+
+    def _declare_plan(
+        self, name: str, plan: Plan[VolcanoSpec], opts: pulumi.ResourceOptions | None
+    ) -> None:
+        self._register_plan("Volcano", name, plan, opts)
+        spec = plan.spec
         if spec.installs:
             self._install_volcano(name)
         elif spec.enabled:
@@ -205,11 +216,10 @@ class Volcano(_Installation):
         self._install(name, platform.volcano_values(spec), first, also_declared)
 
 
-class KubeRayOperator(_Installation):
+class KubeRayOperator(_Installation[OperatorSpec]):
     """The KubeRay operator, set to schedule through Volcano."""
 
     _chart = "kuberay-operator"
-    _spec: OperatorSpec
     namespace: pulumi.Output[str]
     version: pulumi.Output[str]
 
@@ -224,14 +234,29 @@ class KubeRayOperator(_Installation):
         **settings: Unpack[OperatorArgs],
     ) -> None:
         """`volcano` is the component, or describes an existing one, or is `{"enabled": False}`."""
-        connection, found = connect(context, kubeconfig)
-        self._volcano, more = spec_behind("volcano", VolcanoSpec, volcano, Volcano)
-        self._spec = spec = accept(name, OperatorSpec, settings, found=[*found, *more])
-        super().__init__("KubeRayOperator", name, spec, connection, [volcano], opts)
+        arguments = Arguments(name, opts)
+        connection = connect(arguments, context, kubeconfig)
+        scheduler = volcano_behind(arguments, volcano)
+        spec = arguments.accept(OperatorSpec, settings)
+        plan = Plan(spec, Platform(spec, scheduler), connection=connection, needs=[volcano])
+        self._declare_plan(name, plan, opts)
+
+    def _declare_plan(
+        self, name: str, plan: Plan[OperatorSpec], opts: pulumi.ResourceOptions | None
+    ) -> None:
+        self._register_plan("KubeRayOperator", name, plan, opts)
+        spec, volcano = plan.spec, plan.platform.volcano
         if spec.installs:
-            shared = isinstance(volcano, Volcano) and self._volcano.creates(spec.namespace)
+            declared = any(isinstance(each, Volcano) for each in plan.needs)
+            shared = declared and volcano.creates(spec.namespace)
             home = self._home(name, spec.create_namespace and not shared)
-            self._install(name, platform.operator_values(spec, self._volcano), home)
+            self._install(name, platform.operator_values(spec, volcano), home)
         else:
             self._hand_over(name)
         self._export(namespace=spec.namespace, version=spec.version)
+
+
+def volcano_behind(arguments: Arguments, given: object) -> VolcanoSpec:
+    if isinstance(given, Volcano):
+        return handle_of(given).platform.volcano
+    return arguments.in_place_of(Volcano, "volcano", VolcanoSpec, given)

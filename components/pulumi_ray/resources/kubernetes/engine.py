@@ -5,6 +5,7 @@ import os
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import pulumi
 from google.protobuf import json_format
@@ -20,6 +21,7 @@ T = TypeVar("T")
 _SETTINGS = ("kubeconfig", "context", "cluster", "enableServerSideApply", "renderYamlToDirectory")
 # Not the event loop's own threads: each resource holds one of those while its transform runs.
 _THREADS = ThreadPoolExecutor(8)
+_STATES: WeakKeyDictionary[pulumi.Resource, asyncio.Future[Json | None]] = WeakKeyDictionary()
 
 
 def is_mocked() -> bool:
@@ -30,6 +32,12 @@ async def provider_settings(provider: pulumi.ProviderResource | None) -> Json | 
     """The settings of a Kubernetes provider, or of the default one. None while one is unknown."""
     if provider is None or is_mocked():
         return {key: pulumi.Config("kubernetes").get(key) for key in _SETTINGS}
+    if provider not in _STATES:
+        _STATES[provider] = asyncio.ensure_future(_state_of(provider))
+    return await _STATES[provider]
+
+
+async def _state_of(provider: pulumi.ProviderResource) -> Json | None:
     monitor: Any = get_monitor()
     request = ResourceInvokeRequest(tok="pulumi:pulumi:getResource")
     request.args["urn"] = await provider.urn.future()

@@ -10,6 +10,7 @@ import pulumi_kubernetes as k8s
 from pulumi_ray.core.data import present
 from pulumi_ray.core.placeholders import Late
 from pulumi_ray.resources.base import provider_for
+from pulumi_ray.resources.inputs import with_outputs
 from pulumi_ray.resources.kubernetes.base import FORCE
 from pulumi_ray.resources.kubernetes.engine import takes_patches
 from pulumi_ray.resources.kubernetes.handover import STACK, Declared, release
@@ -31,7 +32,7 @@ def namespace(
     obj = Declared(f"{prefix}-{name}", "v1", "Namespace", name)
     # It names no owner, since many stacks may share it.
     metadata: Any = present(
-        {"name": name, "labels": labels, "annotations": {**FORCE, STACK: "any"}}
+        {"name": name, "labels": with_outputs(labels), "annotations": {**FORCE, STACK: "any"}}
     )
     kept = opts.merge(pulumi.ResourceOptions(retain_on_delete=True))
 

@@ -1,5 +1,8 @@
 """VolcanoQueue: a share of the cluster."""
 
+from dataclasses import replace
+from functools import partial
+
 import pulumi
 from typing_extensions import Unpack
 
@@ -7,16 +10,18 @@ from pulumi_ray.args import QueueArgs, VolcanoArgs
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.render.kubernetes.platform import queue
 from pulumi_ray.render.kubernetes.spelling import as_stored
-from pulumi_ray.resources.base import accept, spec_behind
-from pulumi_ray.resources.kubernetes.base import FORCE, KubernetesComponent, connect, wait_for
-from pulumi_ray.resources.kubernetes.charts import Volcano
+from pulumi_ray.resources.arguments import Arguments
+from pulumi_ray.resources.inputs import judged_when_known
+from pulumi_ray.resources.kubernetes.base import FORCE, KubernetesComponent, Plan, connect, wait_for
+from pulumi_ray.resources.kubernetes.charts import Volcano, volcano_behind
 from pulumi_ray.resources.kubernetes.handover import Declared, ownership, release
 from pulumi_ray.resources.kubernetes.queue_tree import QUEUE, QueueTree
-from pulumi_ray.review import queue_problems, surroundings_of
-from pulumi_ray.spec.kubernetes.platform import OperatorSpec, Platform, QueueSpec, VolcanoSpec
+from pulumi_ray.resources.links import handle_of
+from pulumi_ray.review.kubernetes import queue_problems, surroundings_of
+from pulumi_ray.spec.kubernetes.platform import Platform, QueueSpec
 
 
-class VolcanoQueue(KubernetesComponent):
+class VolcanoQueue(KubernetesComponent[QueueSpec]):
     """A Volcano queue, or with `existing` a handle on someone else's."""
 
     queue_name: pulumi.Output[str]
@@ -34,44 +39,55 @@ class VolcanoQueue(KubernetesComponent):
         **settings: Unpack[QueueArgs],
     ) -> None:
         """`volcano` is the component, or describes an existing one. It defaults to the parent's."""
-        connection, found = connect(context, kubeconfig)
-        self._volcano: VolcanoSpec
-        self._volcano, more = spec_behind("volcano", VolcanoSpec, volcano, Volcano)
-        self._object_name: str = object_name or name
-        # Every queue that this one is known to be related to: the webhook judges them together.
-        self._family: dict[str, QueueSpec] = {}
+        arguments = Arguments(name, opts)
+        connection = connect(arguments, context, kubeconfig)
+        own_name = arguments.plain_name("object_name", object_name or name) or name
+        platform = Platform(volcano=volcano_behind(arguments, volcano))
         written = {**settings, "parent": parent}
         if isinstance(parent, VolcanoQueue):
-            self._family, written["parent"] = parent._family, parent._object_name
-            self._volcano = self._volcano if volcano else parent._volcano
-
-        def review(spec: QueueSpec) -> list[Problem]:
-            platform = Platform(
-                OperatorSpec(), self._volcano, {**self._family, self._object_name: spec}
+            above = handle_of(parent)
+            # Relatives share one mapping of queues, since the webhook judges them together.
+            platform = replace(
+                platform if volcano else above.platform, queues=above.platform.queues
             )
-            surroundings = surroundings_of(platform)
-            problems = list(queue_problems(self._object_name, spec, platform, surroundings, []))
-            if above := self._family.get(spec.parent or ""):  # whose share the children divide
-                found = queue_problems(str(spec.parent), above, platform, surroundings, [])
-                problems += [each.under("parent") for each in found]
-            return problems
+            written["parent"] = above.object_name
+        spec = arguments.accept(QueueSpec, written, partial(_problems, own_name, platform))
+        platform.queues[own_name] = spec
+        self._declare_plan(
+            name, Plan(spec, platform, own_name, connection, [volcano, parent]), opts
+        )
 
-        spec = accept(name, QueueSpec, written, review, [*found, *more])
-        self._family[self._object_name] = spec
-        super().__init__("VolcanoQueue", name, spec, connection, [volcano, parent], opts)
-        queue_name: pulumi.Input[str] = self._object_name
+    def _declare_plan(
+        self, name: str, plan: Plan[QueueSpec], opts: pulumi.ResourceOptions | None
+    ) -> None:
+        self._register_plan("VolcanoQueue", name, plan, opts)
+        spec, own_name = plan.spec, plan.object_name
+        queue_name: pulumi.Input[str] = own_name
         if spec.existing:
-            release(self._live, Declared(name, *QUEUE, self._object_name), self._child())
+            release(self._live, Declared(name, *QUEUE, own_name), self._child())
         else:
-            manifest = as_stored(queue(self._object_name, spec))
+            manifest = as_stored(queue(own_name, spec))
             # Only the capacity policy has trees.
-            live = self._live if self._volcano.policy == "capacity" else None
+            live = self._live if plan.platform.volcano.policy == "capacity" else None
             tree = live and QueueTree.of(self._cluster, live)
             declared = self._declare(
                 name,
                 manifest,
                 FORCE | ownership() | wait_for("jsonpath={.status.state}=Open"),
-                transforms=tree and tree.add(self._object_name, manifest["spec"]),
+                depends_on=judged_when_known(
+                    name, spec, partial(_problems, own_name, plan.platform)
+                ),
+                transforms=tree and tree.add(own_name, manifest["spec"]),
             )
-            queue_name = declared.id.apply(lambda _: self._object_name)
+            queue_name = declared.id.apply(lambda _: own_name)
         self._export(queue_name=queue_name)
+
+
+def _problems(name: str, platform: Platform, spec: QueueSpec) -> list[Problem]:
+    family = replace(platform, queues={**platform.queues, name: spec})
+    surroundings = surroundings_of(family)
+    problems = list(queue_problems(name, spec, family, surroundings, []))
+    if spec.parent and (above := platform.queues.get(spec.parent)):  # whose share it divides
+        found = queue_problems(spec.parent, above, family, surroundings, [])
+        problems += [each.under("parent") for each in found]
+    return problems

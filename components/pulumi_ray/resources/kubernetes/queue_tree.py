@@ -1,4 +1,4 @@
-"""Makes any edit from one valid tree of queues to another succeed.
+"""Orders the edits of amounts that lead from one valid tree of queues to another.
 
 Volcano's webhook judges each queue against the tree as it stands. So a preview's dry run refuses a
 queue that needs another one's edit, and no order of whole edits suits every case: more CPUs need

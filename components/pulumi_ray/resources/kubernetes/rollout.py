@@ -12,7 +12,7 @@ from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.placeholders import unknowns
 from pulumi_ray.core.problems import listed
 from pulumi_ray.render.kubernetes import updates
-from pulumi_ray.resources.inputs import with_outputs
+from pulumi_ray.resources.inputs import resolved, with_outputs
 from pulumi_ray.resources.kubernetes.engine import in_background, known, replaces_with_provider
 from pulumi_ray.resources.kubernetes.holdups import holdup
 from pulumi_ray.resources.kubernetes.live import LiveCluster, Unanswered
@@ -117,6 +117,6 @@ class Rollout:
 
 
 async def _secrets(manifest: Json) -> list[str]:
-    sources = [pulumi.Output.all(each.source) for each in unknowns(manifest)]
+    sources = [pulumi.Output.all(resolved(each)) for each in unknowns(manifest)]
     values = [(await known(each))[0] for each in sources if await each.is_secret()]
     return [str(value) for value in values if value]

@@ -19,6 +19,8 @@ from pulumi_ray.resources.kubernetes.live import Unanswered
 from pulumi_ray.resources.kubernetes.rollout import POLL_SECONDS, Rollout
 from pulumi_ray.resources.kubernetes.workloads import Links, Workload
 from pulumi_ray.spec.kubernetes.workloads import ServiceSpec
+from pulumi_ray.upstream import kinds
+from pulumi_ray.upstream.kinds import CLUSTER
 
 # KubeRay reports an edit as observed along with the statuses that it read before it sent the edit.
 # It reads them again every two seconds.
@@ -64,7 +66,9 @@ class RayService(Workload[ServiceSpec]):
             return
         namespace = dig(rollout.before, "metadata", "namespace")
         with suppress(Unanswered):
-            while live := await rollout.cluster.get("ray.io/v1", "RayCluster", cluster, namespace):
+            while live := await rollout.cluster.get(
+                kinds.API_VERSION, CLUSTER.name, cluster, namespace
+            ):
                 adopted_by = dig(live, "metadata", "annotations", "ray.io/kuberay-version")
                 if adopted_by in (None, f"v{operator.version}"):
                     return

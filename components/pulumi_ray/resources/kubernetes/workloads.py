@@ -1,37 +1,43 @@
-"""What every workload on Kubernetes declares, and RayCluster, which adds the least."""
+"""What every workload on Kubernetes declares."""
 
-from collections.abc import Mapping
-from typing import Any, Generic, TypeVar
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
 
 import pulumi
 import pulumi_kubernetes as k8s
-from typing_extensions import TypedDict, Unpack
+from typing_extensions import TypedDict
 
-from pulumi_ray.args import ClusterArgs, OperatorArgs
+from pulumi_ray.args import OperatorArgs
 from pulumi_ray.core.data import Json, dig
-from pulumi_ray.core.placeholders import Late
+from pulumi_ray.core.problems import Problem
 from pulumi_ray.render.kubernetes.access import kubernetes_access
 from pulumi_ray.render.kubernetes.exposure import network_policies
 from pulumi_ray.render.kubernetes.monitor import pod_monitors
 from pulumi_ray.render.kubernetes.updates import as_deployed, replacing_paths
 from pulumi_ray.render.kubernetes.workloads import workload
-from pulumi_ray.resources.base import ClusterOutputs, accept, late_source, spec_behind
-from pulumi_ray.resources.inputs import with_outputs
+from pulumi_ray.resources.arguments import Arguments
+from pulumi_ray.resources.base import ClusterOutputs
+from pulumi_ray.resources.inputs import judged_when_known, with_outputs
 from pulumi_ray.resources.kubernetes.base import (
     FORCE,
     NO_WAIT,
     OWNER_FIRST,
     KubernetesComponent,
+    Plan,
     connect,
     wait_for,
 )
 from pulumi_ray.resources.kubernetes.charts import KubeRayOperator
 from pulumi_ray.resources.kubernetes.queue import VolcanoQueue
 from pulumi_ray.resources.kubernetes.rollout import AMBIENT, Rollout
-from pulumi_ray.review import surroundings_of, workload_problems
-from pulumi_ray.spec.kubernetes.platform import OperatorSpec, Platform, VolcanoSpec
-from pulumi_ray.spec.kubernetes.workloads import WORKLOADS, ClusterSpec, ServiceSpec, WorkloadSpec
-from pulumi_ray.upstream import versions
+from pulumi_ray.resources.links import handle_of
+from pulumi_ray.review.kubernetes import surroundings_of, workload_problems
+from pulumi_ray.spec.kubernetes.platform import OperatorSpec, Platform
+from pulumi_ray.spec.kubernetes.workloads import WorkloadSpec
+from pulumi_ray.upstream import kinds, versions
+from pulumi_ray.upstream.kinds import KINDS
 
 W = TypeVar("W", bound=WorkloadSpec)
 
@@ -49,10 +55,7 @@ class Links(TypedDict, total=False):
     kubeconfig: pulumi.Input[str]
 
 
-class RayClusterArgs(ClusterArgs, Links): ...
-
-
-class Workload(KubernetesComponent, ClusterOutputs, Generic[W]):
+class Workload(KubernetesComponent[W], ClusterOutputs):
     namespace: pulumi.Output[str]
     object_name: pulumi.Output[str]
 
@@ -60,54 +63,47 @@ class Workload(KubernetesComponent, ClusterOutputs, Generic[W]):
         self,
         name: str,
         model: type[W],
-        arguments: Mapping[str, object],
+        given: Mapping[str, object],
         opts: pulumi.ResourceOptions | None,
     ) -> None:
-        settings: Json = dict(arguments)
-        object_name = str(settings.pop("object_name", None) or name)
-        operator, queue = settings.pop("operator", None), settings.get("queue")
-        connection, found = connect(settings.pop("context", None), settings.pop("kubeconfig", None))
-        operator_spec, more = spec_behind("operator", OperatorSpec, operator, KubeRayOperator)
-        if isinstance(operator, KubeRayOperator):
-            volcano = operator._volcano
-        else:
-            volcano, operator_spec = (
-                VolcanoSpec(),
-                operator_spec.model_copy(update={"existing": True}),
-            )
-        platform = Platform(operator_spec, volcano)
-        if isinstance(queue, VolcanoQueue):
-            settings["queue"] = queue._object_name
-            platform = Platform(operator_spec, volcano, queue._family)
-        self._spec = spec = accept(
-            name,
-            model,
-            settings,
-            lambda spec: workload_problems(object_name, spec, platform, surroundings_of(platform)),
-            [*found, *more],
+        arguments, settings = Arguments(name, opts), dict(given)
+        own_name = arguments.plain_name("object_name", settings.pop("object_name", None) or name)
+        own_name = own_name or name
+        connection = connect(
+            arguments, settings.pop("context", None), settings.pop("kubeconfig", None)
         )
-        super().__init__(spec.kind, name, spec, connection, [operator, queue], opts)
+        operator, queue = settings.pop("operator", None), settings.get("queue")
+        if isinstance(operator, KubeRayOperator):
+            platform = replace(handle_of(operator).platform, queues={})
+        else:
+            described = arguments.in_place_of(KubeRayOperator, "operator", OperatorSpec, operator)
+            platform = Platform(described.model_copy(update={"existing": True}))
+        if isinstance(queue, VolcanoQueue):
+            settings["queue"] = handle_of(queue).object_name
+            platform = replace(platform, queues=handle_of(queue).platform.queues)
+        spec = arguments.accept(model, settings, partial(_problems, own_name, platform))
+        self._declare_plan(
+            name, Plan(spec, platform, own_name, connection, [operator, queue]), opts
+        )
 
-        late = [
-            late_source(name, spec, port, source)
-            for port, sources in spec.allow.items()
-            for source in sources
-            if isinstance(source, Late)
-        ]
-        judged: Any = pulumi.Output.all(*late).apply(lambda _: []) if late else None
-        self._guards = [
+    def _declare_plan(self, name: str, plan: Plan[W], opts: pulumi.ResourceOptions | None) -> None:
+        spec, platform, object_name = plan.spec, plan.platform, plan.object_name
+        self._register_plan(spec.kind.name, name, plan, opts)
+        judged = judged_when_known(name, spec, partial(_problems, object_name, platform))
+        policies = [
             k8s.networking.v1.NetworkPolicy(
                 name + policy["metadata"]["name"].removeprefix(object_name),
                 metadata=with_outputs(policy["metadata"]),
                 spec=with_outputs(policy["spec"]),
                 opts=self._child(depends_on=judged),
             )
-            for policy in network_policies(object_name, spec, operator_spec)
+            for policy in network_policies(object_name, spec, platform.operator)
         ]
-        for monitor in pod_monitors(object_name, spec, operator_spec.version):
+        self._guards = policies if judged is None else judged.apply(lambda _: policies)
+        for monitor in pod_monitors(object_name, spec, platform.operator.version):
             self._declare(name, monitor, {})
         written = workload(object_name, spec, platform)
-        self._manifest, self._operator = as_deployed(written), operator_spec
+        self._manifest, self._operator = as_deployed(written), platform.operator
         self._rollout = self._live and Rollout(self, self._live, written)
         self._timeout = spec.ready_timeout_minutes * 60
         self._awaited: pulumi.Output[Any] | None = None  # known once Pulumi's wait has ended
@@ -130,7 +126,11 @@ class Workload(KubernetesComponent, ClusterOutputs, Generic[W]):
         if self._must_go_first():
             annotations |= OWNER_FIRST
         # A workload of another kind that had this name is then deleted before this one is made.
-        others = [f"kubernetes:ray.io/v1:{kind}" for kind in WORKLOADS if kind != self._spec.kind]
+        others = [
+            f"kubernetes:{kinds.API_VERSION}:{kind}"
+            for kind in KINDS.values()
+            if kind is not self._spec.kind
+        ]
         return self._declare(
             name,
             self._manifest,
@@ -147,7 +147,7 @@ class Workload(KubernetesComponent, ClusterOutputs, Generic[W]):
         """Whether KubeRay cannot cope with a workload that outlasts its dependants."""
         mended = versions.SERVICE_DELETES_IN_FOREGROUND.holds(kuberay=self._operator.version)
         # The version of someone else's operator is only what the user has said of it.
-        loops = isinstance(self._spec, ServiceSpec) and (self._operator.existing or not mended)
+        loops = self._spec.kind.serves and (self._operator.existing or not mended)
         # The Job that cleans up Redis needs the token's Secret.
         return loops or bool(self._spec.redis)
 
@@ -184,29 +184,5 @@ class Workload(KubernetesComponent, ClusterOutputs, Generic[W]):
         }
 
 
-class RayCluster(Workload[ClusterSpec]):
-    """A long-lived Ray cluster on Kubernetes."""
-
-    def __init__(
-        self,
-        name: str,
-        *,
-        opts: pulumi.ResourceOptions | None = None,
-        **settings: Unpack[RayClusterArgs],
-    ) -> None:
-        super().__init__(name, ClusterSpec, settings, opts)
-
-    def _run(self, name: str) -> Json:
-        # After most edits KubeRay writes no status, so a wait on the cluster itself would hang.
-        cluster = self._declare_workload(name, NO_WAIT)
-        if self._timeout:
-            waits = wait_for("condition=RayClusterProvisioned")
-            own_name = self._manifest["metadata"]["name"]
-            self._awaited = k8s.apiextensions.CustomResourcePatch(
-                f"{name}-ready",
-                api_version=self._manifest["apiVersion"],
-                kind=self._manifest["kind"],
-                metadata=self._patch_metadata(self._uid(cluster), own_name, waits),
-                opts=self._patch_options(custom_timeouts=self._timeouts()),
-            ).id
-        return {}
+def _problems(name: str, platform: Platform, spec: WorkloadSpec) -> Iterator[Problem]:
+    return workload_problems(name, spec, platform, surroundings_of(platform))

@@ -149,10 +149,6 @@ class Ec2Workers(Ec2Node, Scaled):
     efa: bool = False
     """Attach Elastic Fabric Adapters, in a placement group in the first subnet."""
 
-    def problems(self) -> Iterator[Problem]:
-        yield from super().problems()
-        yield from self.size_problems()
-
 
 class Iam(Spec):
     """What the instances may do in AWS."""
@@ -214,14 +210,6 @@ class Ec2ClusterSpec(Shared):
                 "has no effect, since this cluster has no token authentication.",
                 "Remove it, or set auth: token.",
             )
-        for name in self.workers:
-            if name == HEAD or not re.fullmatch(GROUP_NAME, name, re.ASCII):
-                yield Problem(
-                    ("workers", name),
-                    f"{name!r} cannot be the name of a worker group.",
-                    f"Use up to 63 letters, digits, dashes, dots and underscores, but not {HEAD}.",
-                    rule="name",
-                )
 
 
 class Ec2Spec(Spec):

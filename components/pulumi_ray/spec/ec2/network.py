@@ -10,7 +10,7 @@ from pydantic import Field, PlainValidator
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.spec.base import Invalid, Spec
 from pulumi_ray.spec.shared import Firewall, Listening, group_port_problems
-from pulumi_ray.spec.types import INPUT, INPUT_LIST, Tags, cidr, describe, parsed_by, shaped
+from pulumi_ray.spec.types import INPUT, Input, Tags, cidr, describe, parsed_by, shaped
 
 MOST_ZONES = 6
 
@@ -21,7 +21,9 @@ def aws_id(prefix: str, what: str) -> PlainValidator:
 
 
 VpcId = Annotated[str, aws_id("vpc", "a VPC"), INPUT]
-SubnetIds = Annotated[list[Annotated[str, aws_id("subnet", "a subnet"), INPUT]], INPUT_LIST]
+SubnetIds = Annotated[
+    list[Annotated[str, aws_id("subnet", "a subnet"), INPUT]], Input(is_list=True, needs_items=True)
+]
 
 
 def _vpc_cidr(value: object) -> str:

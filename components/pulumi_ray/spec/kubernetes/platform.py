@@ -1,6 +1,6 @@
 """What workloads on Kubernetes run on: the KubeRay operator, Volcano and its queues."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
@@ -13,20 +13,23 @@ from pulumi_ray.spec.kubernetes.types import (
     DnsLabel,
     KubeRayVersion,
     Memory,
-    ObjectName,
+    OptionalName,
     Quantity,
     VolcanoVersion,
 )
-from pulumi_ray.spec.types import Count, Raw, Tags, Text, Whole
+from pulumi_ray.spec.types import Count, Input, OptionalText, Raw, Tags, Text, Whole
 from pulumi_ray.upstream import versions
+
+# The provider also takes a mapping, such as the one that pulumi-eks gives.
+Kubeconfig = Annotated[Text, Input(unparsed=lambda value: not value or isinstance(value, dict))]
 
 
 class Connection(Spec):
     """Which Kubernetes cluster. With neither key, the provider in `opts` or the ambient one."""
 
-    context: Text | None = None
+    context: OptionalText = None
     """A context of the kubeconfig."""
-    kubeconfig: Text | None = None
+    kubeconfig: Kubeconfig | None = None
     """A kubeconfig's path or content. It is kept secret in the state."""
 
     @property
@@ -136,7 +139,7 @@ class QueueSpec(Spec):
     """Queues with a higher priority are served first and reclaimed from last."""
     reclaimable: bool | None = None
     """Whether others may take back what it uses above its share. Volcano's default is true."""
-    parent: ObjectName | None = None
+    parent: OptionalName = None
     """The parent queue, under the `capacity` policy. Only leaves run workloads."""
     tags: Tags = {}
     """Those that are valid labels become labels."""
@@ -167,4 +170,5 @@ class Platform:
 
     operator: OperatorSpec = field(default_factory=OperatorSpec)
     volcano: VolcanoSpec = field(default_factory=VolcanoSpec)
-    queues: Mapping[str, QueueSpec] = field(default_factory=dict)
+    queues: dict[str, QueueSpec] = field(default_factory=dict)
+    has_every_queue: bool = False

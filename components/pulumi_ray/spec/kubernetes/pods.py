@@ -8,10 +8,20 @@ from pydantic import Field
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.quantity import amount
 from pulumi_ray.spec.base import Spec
-from pulumi_ray.spec.kubernetes.types import Cpu, DnsLabel, Memory, ObjectName
+from pulumi_ray.spec.kubernetes.types import Cpu, DnsLabel, Memory, ObjectName, OptionalName
 from pulumi_ray.spec.ports import PortRange, Ports
 from pulumi_ray.spec.shared import Node, Probes, Scaled, StartParams
-from pulumi_ray.spec.types import INPUT, Count, Positive, Raw, Text, Value, VariableName, shaped
+from pulumi_ray.spec.types import (
+    INPUT,
+    Count,
+    OptionalText,
+    Positive,
+    Raw,
+    Text,
+    Value,
+    VariableName,
+    shaped,
+)
 from pulumi_ray.upstream.listeners import CLUSTER_WIDE, RESERVED_ON_WORKERS, free_port
 
 Image = Annotated[
@@ -37,7 +47,7 @@ class Volume(Spec):
     """Where it appears."""
     source: Raw = Field(examples=[{"persistentVolumeClaim": {"claimName": "data"}}])
     """A Kubernetes volume source, such as `{persistentVolumeClaim: {claimName: data}}`."""
-    sub_path: Text | None = None
+    sub_path: OptionalText = None
     """The folder of the volume to mount instead of its root."""
     read_only: bool = False
     """Mount it read-only."""
@@ -56,9 +66,9 @@ class PodSettings(Spec):
     """Labels that a node must have."""
     tolerations: list[Raw] = []
     """Kubernetes tolerations."""
-    service_account: ObjectName | None = None
+    service_account: OptionalName = None
     """An existing service account."""
-    priority_class: ObjectName | None = None
+    priority_class: OptionalName = None
     """An existing priority class. The workload's also ranks its gang in the queue."""
     pull_secrets: list[ObjectName] = []
     """Secrets to pull the image with."""
@@ -106,10 +116,6 @@ class WorkerPods(Pods, Scaled):
     hosts: Positive = 1
     """Pods in each replica, for work that spans hosts. `min` and `max` count replicas."""
 
-    def problems(self) -> Iterator[Problem]:
-        yield from super().problems()
-        yield from self.size_problems()
-
 
 def split_in_two(ports: PortRange) -> tuple[PortRange, PortRange]:
     middle = (ports.first + ports.last) // 2
@@ -122,7 +128,7 @@ def split_in_two(ports: PortRange) -> tuple[PortRange, PortRange]:
 def clear_of_head(worker: Ports, head: Ports) -> Ports:
     """A worker's ports, moved so that it can listen on the same host as the head."""
     heads = set(head.numbers().values())
-    taken = {*heads, *worker.numbers().values(), *RESERVED_ON_WORKERS}
+    taken = {*heads, *worker.numbers().values(), *RESERVED_ON_WORKERS.values()}
     moved: dict[str, object] = {}
     for name, port in worker.numbers().items():
         if name not in CLUSTER_WIDE and (port in heads or port in head.worker_range):

@@ -4,7 +4,15 @@ from typing import Annotated
 
 from pulumi_ray.core.quantity import amount
 from pulumi_ray.spec.base import Invalid
-from pulumi_ray.spec.types import INPUT, THREE_PARTS, describe, parsed_by, shaped, version_of
+from pulumi_ray.spec.types import (
+    INPUT,
+    OPTIONAL_INPUT,
+    THREE_PARTS,
+    describe,
+    parsed_by,
+    shaped,
+    version_of,
+)
 from pulumi_ray.upstream import versions
 from pulumi_ray.upstream.names import DNS_LABEL
 
@@ -50,6 +58,7 @@ ObjectName = Annotated[
     ),
     INPUT,
 ]
+OptionalName = Annotated[ObjectName, OPTIONAL_INPUT] | None
 Namespace = Annotated[DnsLabel, INPUT]
 KubeRayVersion = Annotated[str, version_of(versions.KUBERAY, THREE_PARTS, versions.DEFAULT_KUBERAY)]
 VolcanoVersion = Annotated[str, version_of(versions.VOLCANO, THREE_PARTS, versions.DEFAULT_VOLCANO)]

@@ -1,11 +1,10 @@
 """Ray on Kubernetes: clusters, jobs and services."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from pulumi_ray.core.data import dig
 from pulumi_ray.core.placeholders import Late
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.spec.allow import kind_of
@@ -19,12 +18,12 @@ from pulumi_ray.spec.kubernetes.pods import (
     clear_of_head,
     split_in_two,
 )
-from pulumi_ray.spec.kubernetes.types import DnsLabel, Namespace, ObjectName
+from pulumi_ray.spec.kubernetes.types import DnsLabel, Namespace, OptionalName
 from pulumi_ray.spec.ports import Ports
 from pulumi_ray.spec.shared import SHARED, Labels, Shared, group_port_problems
-from pulumi_ray.spec.types import Count, Positive, Raw, Text
+from pulumi_ray.spec.types import Count, OptionalText, Positive, Raw, Text
 from pulumi_ray.upstream import versions
-from pulumi_ray.upstream.names import name_problems, workload_name_problems
+from pulumi_ray.upstream.kinds import CLUSTER, JOB, SERVICE, Kind, for_each_kind
 
 
 class Redis(Spec):
@@ -36,7 +35,7 @@ class Redis(Spec):
     """The user name, if Redis wants one."""
     password: SecretKey | None = None
     """The password, if Redis wants one."""
-    storage_namespace: Text | None = None
+    storage_namespace: OptionalText = None
     """The prefix of the cluster's keys. Defaults to the cluster's uid."""
 
 
@@ -52,12 +51,12 @@ class PodMonitor(Spec):
 class WorkloadSpec(Shared, PodSettings):
     """What clusters, jobs and services have in common."""
 
-    kind: ClassVar[str]
+    kind: ClassVar[Kind]
     inherits = (*SHARED, "namespace")
 
     namespace: Namespace = "default"
     """The namespace."""
-    queue: ObjectName | None = None
+    queue: OptionalName = None
     """The Volcano queue. Without one, Volcano uses its `default` queue."""
     head: Pods = Pods()
     """The head pod."""
@@ -67,7 +66,7 @@ class WorkloadSpec(Shared, PodSettings):
     """By default on if a group's `max` is above its `min`. Off, each group has `min` replicas."""
     idle_timeout_minutes: Count = 5
     """An idle worker above its group's `min` is ended after this long."""
-    token_secret: ObjectName | None = None
+    token_secret: OptionalName = None
     """An existing Secret with the token under `auth_token`. By default KubeRay makes one."""
     redis: Redis | None = None
     """Turns on GCS fault tolerance."""
@@ -89,7 +88,8 @@ class WorkloadSpec(Shared, PodSettings):
     def metrics_lack_token(self, kuberay: str) -> bool:
         """Whether Ray wants the token for metrics, and a PodMonitor cannot name its Secret."""
         wanted = self.uses_token(kuberay) and versions.METRICS_TOKEN.holds(ray=self.ray_version)
-        return bool(self.pod_monitor and wanted and not self.token_secret)
+        unnamed = self.kind.makes_cluster and not self.token_secret  # it is named after the cluster
+        return bool(self.pod_monitor and wanted and unnamed)
 
     def ports_of(self, group: Pods) -> Ports:
         """A group's ports as deployed. On the host's network the head and workers keep apart."""
@@ -108,9 +108,6 @@ class WorkloadSpec(Shared, PodSettings):
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
         yield from group_port_problems(self.ports, self.head, self.workers)
-        for name in self.workers:
-            problems = name_problems(name, "a worker group", 63, "a Kubernetes label")
-            yield from (problem.under("workers", name) for problem in problems)
         if self.network_policy:
             yield from self._network_policy_problems()
 
@@ -141,9 +138,8 @@ class WorkloadSpec(Shared, PodSettings):
                     severity="warning",
                 )
 
-    def platform_problems(self, name: str, platform: Platform) -> Iterator[Problem]:
+    def platform_problems(self, platform: Platform) -> Iterator[Problem]:
         kuberay = platform.operator.version
-        yield from workload_name_problems(name, self.kind)
         yield from self.auth_problems(kuberay)
         if self.queue and not platform.volcano.enabled:
             yield Problem(
@@ -169,16 +165,13 @@ class WorkloadSpec(Shared, PodSettings):
 class ClusterSpec(WorkloadSpec):
     """A long-lived Ray cluster."""
 
-    kind = "RayCluster"
-
-    def metrics_lack_token(self, kuberay: str) -> bool:
-        return False  # its Secret is named after it
+    kind = CLUSTER
 
 
 class JobSpec(WorkloadSpec):
     """A command that runs once, on a cluster of its own."""
 
-    kind = "RayJob"
+    kind = JOB
 
     entrypoint: Text = Field(examples=["python train.py"])
     """The shell command, which reaches the head exactly as written."""
@@ -195,18 +188,8 @@ class JobSpec(WorkloadSpec):
     wait: bool = False
     """Make `pulumi up` wait for the job's end (a day, without a deadline), and fail with it."""
 
-    def problems(self) -> Iterator[Problem]:
-        yield from super().problems()
-        if self.clean_up_delay_seconds and not self.clean_up:
-            yield Problem(
-                ("clean_up_delay_seconds",),
-                "is refused by KubeRay when nothing is cleaned up.",
-                "Remove it, or set clean_up to true.",
-                rule="job-settings",
-            )
-
-    def platform_problems(self, name: str, platform: Platform) -> Iterator[Problem]:
-        yield from super().platform_problems(name, platform)
+    def platform_problems(self, platform: Platform) -> Iterator[Problem]:
+        yield from super().platform_problems(platform)
         kuberay = platform.operator.version
         if platform.volcano.enabled and not versions.JOB_FREES_QUEUE.holds(kuberay=kuberay):
             yield Problem(
@@ -220,7 +203,7 @@ class JobSpec(WorkloadSpec):
 class ServiceSpec(WorkloadSpec):
     """Ray Serve applications, which move to a new cluster with no downtime when it changes."""
 
-    kind = "RayService"
+    kind = SERVICE
 
     serve_config: Raw = Field(examples=[{"applications": [{"import_path": "main:app"}]}])
     """Serve's own config, with its `applications`. The HTTP port comes from `ports.serve`."""
@@ -235,15 +218,8 @@ class ServiceSpec(WorkloadSpec):
                 "is 0, but a load balancer has an address only once the service is ready.",
                 "Remove it, or set expose: cluster.",
             )
-        if dig(self.serve_config, "http_options", "port") is not None:
-            yield Problem(
-                ("serve_config", "http_options", "port"),
-                "is derived from another setting. Set here, the rest would not follow it.",
-                "Set ports.serve instead.",
-                rule="serve-port",
-            )
 
 
-WORKLOADS: dict[str, type[WorkloadSpec]] = {
-    model.kind: model for model in (ClusterSpec, JobSpec, ServiceSpec)
-}
+MODELS: Mapping[Kind, type[WorkloadSpec]] = for_each_kind(
+    {model.kind: model for model in (ClusterSpec, JobSpec, ServiceSpec)}
+)

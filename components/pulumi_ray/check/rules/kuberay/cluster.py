@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 
 from pulumi_ray.check.registry import error, refused, rule, warning
+from pulumi_ray.check.rules.shared import impossible_limits
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.documents.manifest import Workload
 from pulumi_ray.documents.part import NOTHING, Part
 from pulumi_ray.upstream import versions
-from pulumi_ray.upstream.names import LABEL_KEY, LABEL_VALUE, workload_name_problems
+from pulumi_ray.upstream.names import LABEL_KEY, LABEL_VALUE
 
 _TLS_VARIABLES = ("RAY_USE_TLS", "RAY_TLS_SERVER_CERT", "RAY_TLS_SERVER_KEY", "RAY_TLS_CA_CERT")
 _POD_PREFIX = 50  # the characters of CLUSTER-GROUP that a pod's name keeps
@@ -23,12 +24,8 @@ def _clashing_mounts(holder: Part, volume: str, path: str) -> Iterator[Part]:
 
 
 @rule("name", Workload)
-def name(workload: Workload) -> Iterator[Problem]:
-    """A workload's name is a DNS label of at most 53 characters, or 47 for a job or a service. Each
-    worker group has a name of its own."""
-    if not workload.root.at("metadata", "generateName"):
-        problems = workload_name_problems(workload.name, workload.kind)
-        yield from (each.under("metadata", "name") for each in problems)
+def group_names(workload: Workload) -> Iterator[Problem]:
+    """Each worker group has a name of its own, which can be a label and a part of a pod's name."""
     seen = set()
     for part in (group.spec.at("groupName") for group in workload.workers):
         if not part.text or not re.fullmatch(LABEL_VALUE, part.text, re.ASCII):
@@ -36,7 +33,7 @@ def name(workload: Workload) -> Iterator[Problem]:
             yield error(part.path, message, "Use up to 63 letters, digits and dashes.")
         elif "_" in f"{workload.name}-{part.text}"[:_POD_PREFIX].removeprefix(workload.name):
             # A job's or a service's cluster has a longer name, which may push the underscore out.
-            report = error if workload.kind == "RayCluster" else warning
+            report = warning if workload.kind.makes_cluster else error
             message = f"{part.text} becomes part of pods' names, which cannot have an underscore."
             yield report(part.path, message, "Use a dash.")
         elif part.text in seen:
@@ -51,9 +48,7 @@ def worker_limits(workload: Workload) -> Iterator[Problem]:
     for group in workload.workers:
         replicas, limits = group.spec.at("replicas"), f"{group.fewest} to {group.most}"
         if not 0 <= group.fewest <= group.most:
-            message = f"{group.name} is to have {limits} replicas, which KubeRay refuses."
-            fix = "Keep minReplicas from 0 to maxReplicas."
-            yield error(group.spec.at("minReplicas").path, message, fix)
+            yield impossible_limits(group.spec.at("minReplicas").path, group.fewest, group.most)
         elif replicas.whole and not group.fewest <= replicas.whole <= group.most:
             message = f"{group.name} asks for {replicas.text} replicas, but gets {limits}."
             yield warning(replicas.path, message, "Keep replicas within the group's limits.")
@@ -62,7 +57,7 @@ def worker_limits(workload: Workload) -> Iterator[Problem]:
 @rule("group-settings", Workload)
 def group_settings(workload: Workload) -> Iterator[Problem]:
     """Each group has a container, valid labels, and its resources in one place."""
-    if not workload.cluster and workload.kind == "RayJob":
+    if not workload.cluster and workload.kind.runs_once:
         return
     for group in (workload.head, *workload.workers):
         if not group.container:
@@ -147,7 +142,7 @@ def auth_settings(workload: Workload) -> Iterator[Problem]:
         yield from refused(mode, f"without a rayVersion of {needed}", "Set rayVersion.")
     if by_kubernetes.true:
         yield from refused(options.at("secretName"), "beside enableK8sTokenAuth")
-        if workload.kind != "RayCluster":
+        if workload.kind.makes_cluster:
             yield from refused(by_kubernetes, f"in a {workload.kind}")
         elif mode.text != "token" or not versions.KUBERNETES_TOKEN_AUTH.holds(ray=stated):
             when = f"without mode: token and a rayVersion of {versions.KUBERNETES_TOKEN_AUTH}"
@@ -205,5 +200,5 @@ def operator_feature(workload: Workload) -> Iterator[Problem]:
         if part:
             message = f"KubeRay refuses this unless its feature gate {gate} is on."
             yield warning(part.path, message, "Turn it on in the chart's featureGates.")
-    if workload.kind != "RayCluster":
+    if workload.kind.makes_cluster:
         yield from refused(cluster.at("upgradeStrategy", "type"), f"inside a {workload.kind}")

@@ -21,7 +21,7 @@ _STATUSES = ("jobStatus", "jobDeploymentStatus")
 @rule("job-settings", Workload)
 def job_settings(job: Workload) -> Iterator[Problem]:
     """A job has a cluster and an entrypoint, and options that go together."""
-    if job.kind != "RayJob":
+    if not job.kind.runs_once:
         return
     spec = job.root.at("spec")
     selector, mode = spec.at("clusterSelector"), spec.at("submissionMode")

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 
 from pulumi_ray.check.registry import error, rule, warning
 from pulumi_ray.core.problems import Problem, listed, suggestion
-from pulumi_ray.documents.manifest import CLUSTER_SPEC, Manifest
+from pulumi_ray.documents.manifest import Manifest
+from pulumi_ray.upstream import kinds, volcano
+from pulumi_ray.upstream.kinds import KINDS
 
-_KINDS = {"ray.io": (*CLUSTER_SPEC, "RayCronJob"), "scheduling.volcano.sh": ("Queue", "PodGroup")}
+_KINDS = {kinds.GROUP: (*KINDS, *kinds.OTHER_KINDS), volcano.GROUP: ("Queue", "PodGroup")}
 
 
 def _letters(text: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pulumi_ray.check.registry import error, rule, warning
-from pulumi_ray.check.rules.images import mismatched_images
+from pulumi_ray.check.rules.shared import mismatched_images
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.quantity import amount, show
 from pulumi_ray.documents.gang import amounts

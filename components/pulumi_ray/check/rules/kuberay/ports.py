@@ -25,13 +25,14 @@ def _has_cluster_ip(workload: Workload) -> bool:
 def container_port(workload: Workload) -> Iterator[Problem]:
     """KubeRay builds Services and URLs from the named container ports, and never compares them with
     the start parameters."""
-    essential = {"gcs": _has_cluster_ip(workload), "dashboard": workload.kind != "RayCluster"}
+    essential = {"gcs": _has_cluster_ip(workload), "dashboard": workload.kind.makes_cluster}
     own_service = workload.head.spec.at("headService", "spec", "ports").by_name
     for group in workload.groups:
         declared, place = group.declared_ports, group.container.at("ports")
         numbers = [each.at("containerPort").whole for each in place.items]
         for name, (port, path) in group.start.ports.items():
-            label = str(LISTENERS[name].container_port)
+            if not (label := LISTENERS[name].container_port):
+                continue
             report = error if essential.get(name) else warning
             assumed = name == "metrics" or (name in _DEFAULT_SERVICE and not declared)
             fix = f"Declare the container port {{name: {label}, containerPort: {port}}}."
@@ -81,11 +82,11 @@ def head_address(workload: Workload) -> Iterator[Problem]:
 def dashboard_unreachable(workload: Workload) -> Iterator[Problem]:
     """The operator submits jobs and Serve configs through the dashboard, from another pod."""
     host, included = map(workload.head.parameter, ("dashboard-host", "include-dashboard"))
-    report = warning if workload.kind == "RayCluster" else error
+    report = error if workload.kind.makes_cluster else warning
     if host.text in LOOPBACK:
         message = f"the dashboard listens on {host.text} alone, so no other pod can reach it."
         yield report(host.path, message, "Use 0.0.0.0.")
-    if included.text.lower() == "false" and workload.kind != "RayCluster":
+    if included.text.lower() == "false" and workload.kind.makes_cluster:
         message = f"the head has no dashboard, through which the operator runs a {workload.kind}."
         yield error(included.path, message, "Remove include-dashboard.")
 

@@ -96,7 +96,7 @@ def probe_injected(workload: Workload) -> Iterator[Problem]:
     by_http = stated and versions.INJECTED_HTTP_PROBES.holds(ray=stated, kuberay=kuberay)
     for group in workload.groups:
         injected = [kind for kind in _INJECTED if not group.container.at(kind)]
-        serves = workload.kind == "RayService" and not group.is_head
+        serves = workload.kind.serves and not group.is_head
         by_wget = [kind for kind in injected if not by_http or (serves and kind == PROBES[1])]
         if by_wget and images.lacks_wget(group.image.text):
             yield warning(

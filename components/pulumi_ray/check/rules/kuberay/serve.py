@@ -54,7 +54,7 @@ def serve_readiness(workload: Workload) -> Iterator[Problem]:
     before Serve starts at all."""
     location = workload.serve_config.at("proxy_location")
     location = location or workload.serve_config.at("http_options", "location")
-    for group in workload.groups if workload.kind == "RayService" else ():
+    for group in workload.groups if workload.kind.serves else ():
         probe = group.container.at("readinessProbe")
         if group.is_head:
             if _waits_for_proxy(group):

@@ -16,7 +16,7 @@ _POSITIVE_DURATION = r"(?=.*[1-9])\+?(\d+|((\d+(\.\d*)?|\.\d+)(ns|us|µs|ms|s|m|
 def service_settings(service: Workload) -> Iterator[Problem]:
     """A service has a Serve config that parses, leaves its head's Service unnamed, and has usable
     timeouts and upgrade options."""
-    if service.kind != "RayService":
+    if not service.kind.serves:
         return
     spec = service.root.at("spec")
     yield from embedded_mapping(spec.at("serveConfigV2"))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from pulumi_ray.check.registry import error, rule, warning
+from pulumi_ray.check.rules.shared import impossible_limits
 from pulumi_ray.core.problems import Problem, listed, suggestion
 from pulumi_ray.documents.launcher import Launcher
 from pulumi_ray.documents.part import Part
@@ -127,15 +128,15 @@ def worker_limits(launcher: Launcher) -> Iterator[Problem]:
     is 2 when it is left out."""
     whole, stated = launcher.max_workers, launcher.root.at("max_workers")
     cap = f"the cluster's max_workers of {whole}" + ("" if stated else ", Ray's default")
+    fewest_in_all = launcher.head.at("min_workers").number(0)
     for name, node in launcher.workers.items():
         fewest, most = node.at("min_workers"), node.at("max_workers")
+        fewest_in_all += min(fewest.number(0), most.number(2**31))
         if not 0 <= fewest.number(0) <= most.number(2**31):
-            message = f"{name} is to have {fewest.number(0)} to {most.number(whole)} workers."
-            yield error(fewest.path, message, "Keep min_workers from 0 to max_workers.")
+            yield impossible_limits(fewest.path, fewest.number(0), most.number(whole))
         elif most.number(0) > whole:
             message = f"{name} can never have {most.text} workers, given {cap}."
             yield warning(most.path, message, "Raise the cluster's max_workers.")
-    fewest_in_all = sum(each.at("min_workers").number(0) for each in launcher.node_types.values())
     if fewest_in_all > whole:
         message = f"min_workers add up to {fewest_in_all}, above {cap}, so Ray refuses the file."
         yield error(stated.path, message, f"Set max_workers to {fewest_in_all} or more.")

@@ -3,12 +3,18 @@
 from collections.abc import Iterator
 
 from pulumi_ray.check.registry import error, rule, warning
-from pulumi_ray.core.problems import Problem, listed, suggestion
+from pulumi_ray.core.problems import Problem, listed, nearest, suggestion
 from pulumi_ray.core.quantity import show
 from pulumi_ray.documents import gang
-from pulumi_ray.documents.manifest import QUEUE_LABEL_PATH, Workload, children_of, lineage
+from pulumi_ray.documents.manifest import (
+    QUEUE_LABEL_PATH,
+    QueueReference,
+    Workload,
+    children_of,
+    lineage,
+)
 from pulumi_ray.upstream import versions
-from pulumi_ray.upstream.volcano import QUEUE_LABEL
+from pulumi_ray.upstream.volcano import DEFAULT_QUEUE, QUEUE_LABEL, ROOT_QUEUE
 
 
 def _excess(workload: Workload, needed: gang.Resources) -> tuple[str, str] | None:
@@ -76,16 +82,27 @@ def queue_not_leaf(workload: Workload) -> Iterator[Problem]:
         )
 
 
-@rule("queue-unknown", Workload)
-def queue_unknown(workload: Workload) -> Iterator[Problem]:
-    """Volcano refuses a gang whose queue does not exist. Files are judged if they have queues."""
-    name, queues = workload.queue.text, workload.surroundings.queues
-    if workload.surroundings.from_files and queues and name not in ("", "default", "root", *queues):
+@rule("queue-unknown", QueueReference)
+def queue_unknown(queue: QueueReference) -> Iterator[Problem]:
+    """Volcano refuses what names a missing queue. A stack declares each queue that it uses, and
+    manifests are judged if there are queues among them."""
+    name, declared = queue.name, queue.declared
+    if name.text in ("", DEFAULT_QUEUE, ROOT_QUEUE, *declared):
+        return
+    if queue.is_complete:
+        how = f"it under queues, as `{name.text}: {{existing: true}}` if someone else manages it."
+        meant = nearest(name.text, declared)
+        yield error(
+            name.path,
+            f"the queue {name.text} is not declared, and Volcano refuses what names a missing one.",
+            f"Did you mean {meant}? Otherwise declare {how}" if meant else f"Declare {how}",
+        )
+    elif declared:
         yield warning(
-            workload.queue.path,
-            f"the queue {name} is not among these files' queues, and Volcano refuses a gang whose "
-            "queue is missing.",
-            suggestion(name, queues, "Add it, or make sure that the cluster has it."),
+            name.path,
+            f"the queue {name.text} is not among these files' queues, and Volcano refuses a gang "
+            "whose queue is missing.",
+            suggestion(name.text, declared, "Add it, or make sure that the cluster has it."),
         )
 
 

@@ -1,0 +1,43 @@
+"""What clusters on EC2 and on Kubernetes have to meet alike."""
+
+import re
+from collections.abc import Iterator
+
+from pulumi_ray.check.registry import error, rule
+from pulumi_ray.core.problems import Path, Problem
+from pulumi_ray.documents.part import Part
+from pulumi_ray.upstream import images
+from pulumi_ray.upstream.names import Name
+
+
+@rule("name", Name)
+def name(given: Name) -> Iterator[Problem]:
+    """The name of a cluster, group or queue is safe in DNS names and shell commands, and is short
+    enough: 53 characters for a RayCluster, and 47 for a job or a service."""
+    if not re.fullmatch(given.pattern, given.text, re.ASCII):
+        yield error(given.path, f"{given.text!r} cannot be the name of {given.of}.", given.advice)
+    elif len(given.text) > given.longest:
+        message = f"the name has {len(given.text)} characters, too many for {given.limited_by}."
+        yield error(given.path, message, f"Shorten it to {given.longest} characters.")
+
+
+def mismatched_images(nodes: dict[str, Part]) -> Iterator[Problem]:
+    """Judge the images of a cluster's nodes, the head's first."""
+    for product, version_of in (("Ray", images.ray_version), ("Python", images.python_version)):
+        known = {who: found for who, image in nodes.items() if (found := version_of(image.text))}
+        first = next(iter(known), "")
+        for who, version in known.items():
+            if version != known[first]:
+                yield error(
+                    nodes[who].path,
+                    f"{who} has {product} {version} and {first} has {known[first]}, so the two "
+                    "cannot be in one cluster.",
+                    f"Use the same version of {product} in every image.",
+                )
+
+
+def impossible_limits(path: Path, fewest: int, most: int) -> Problem:
+    """`path` is that of a worker group's least size."""
+    fault = "is below zero" if fewest < 0 else "is above max"
+    message = f"the group is to have {fewest} to {most} workers, so its min {fault}."
+    return error(path, message, "Keep min from 0 to max.")

@@ -1,0 +1,56 @@
+"""Judges what a user has passed to a component, and refuses all of its faults at once."""
+
+from collections.abc import Mapping
+
+import pulumi
+
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.resources.inputs import with_unknowns
+from pulumi_ray.resources.refusal import Refused, report
+from pulumi_ray.review import Review, load
+from pulumi_ray.spec.parse import S, parse
+
+
+class Arguments:
+    def __init__(self, name: object, opts: object) -> None:
+        self._found: list[Problem] = []
+        if not isinstance(opts, pulumi.ResourceOptions | None):
+            fix = "Pass a pulumi.ResourceOptions, or leave it out."
+            self._found.append(Problem(("opts",), f"is {_what(opts)}.", fix))
+        self._name = self.plain_name("name", name)
+        if self._found:  # nothing else can be judged without these two
+            raise Refused(self._name or "A component", self._found)
+
+    def plain_name(self, key: str, given: object) -> str:
+        if isinstance(given, str) and given:
+            return given
+        message = f"is {_what(given)}, but a name must be text that is known at preview."
+        self._found.append(Problem((key,), message, 'Pass plain text, such as "train".'))
+        return ""
+
+    def parse(self, model: type[S], given: Mapping[str, object], *path: str) -> S:
+        spec, problems = parse(model, with_unknowns(self._name, given, path))
+        self._found += (problem.under(*path) for problem in problems)
+        return spec
+
+    def in_place_of(self, component: type, key: str, model: type[S], given: object) -> S:
+        """The settings that were given where another component could have been."""
+        if isinstance(given, Mapping | None):
+            return self.parse(model, given or {}, key)
+        fix = f"Pass a {component.__name__}, or a dict of its settings."
+        self._found.append(Problem((key,), f"is {_what(given)}.", fix))
+        return model()
+
+    def accept(
+        self, model: type[S], settings: Mapping[str, object], review: Review[S] = lambda _: ()
+    ) -> S:
+        """The component's own spec, unless it or an argument before it has an error."""
+        spec, problems = load(model, with_unknowns(self._name, settings), review)
+        report(self._name, [*self._found, *problems])
+        return spec
+
+
+def _what(value: object) -> str:
+    if isinstance(value, pulumi.Output):
+        return "an Output"
+    return repr(value) if value is None or value == "" else f"of the type {type(value).__name__}"

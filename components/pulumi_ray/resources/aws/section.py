@@ -1,0 +1,33 @@
+"""An environment's network and EC2 clusters."""
+
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.render.ec2.deployed import Machine
+from pulumi_ray.resources.aws import lookups
+from pulumi_ray.resources.aws.cluster import Ec2Plan, Ec2RayCluster
+from pulumi_ray.resources.aws.network import RayNetwork
+from pulumi_ray.resources.base import Child
+from pulumi_ray.resources.links import from_plan
+from pulumi_ray.resources.refusal import report
+from pulumi_ray.spec.ec2.network import NetworkSpec
+from pulumi_ray.spec.environment import EnvironmentSpec
+
+
+def declare_aws(
+    name: str, spec: EnvironmentSpec, child: Child
+) -> tuple[RayNetwork, dict[str, Ec2RayCluster]]:
+    clusters = spec.ec2.clusters
+    machines: dict[str, dict[str, Machine]] = {}
+    problems: list[Problem] = []
+    for key, cluster in clusters.items():
+        machines[key], found = lookups.machines(cluster, child())
+        problems += (each.under("ec2", "clusters", key) for each in found)
+    report(name, problems)
+
+    own = spec.network or NetworkSpec.model_construct(tags=spec.tags)
+    network = from_plan(RayNetwork, name, own, child())
+    return network, {
+        key: from_plan(
+            Ec2RayCluster, f"{name}-{key}", Ec2Plan(each, network, machines[key]), child()
+        )
+        for key, each in clusters.items()
+    }

@@ -1,0 +1,75 @@
+"""An environment's charts, queues, namespaces and workloads."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import pulumi
+
+from pulumi_ray.render.marks import TYPE_PREFIX
+from pulumi_ray.resources.base import Child
+from pulumi_ray.resources.kubernetes.base import Plan, Provider
+from pulumi_ray.resources.kubernetes.charts import KubeRayOperator, Volcano
+from pulumi_ray.resources.kubernetes.cluster import RayCluster
+from pulumi_ray.resources.kubernetes.job import RayJob
+from pulumi_ray.resources.kubernetes.live import LiveCluster
+from pulumi_ray.resources.kubernetes.namespaces import namespace, release_namespace
+from pulumi_ray.resources.kubernetes.queue import VolcanoQueue
+from pulumi_ray.resources.kubernetes.service import RayService
+from pulumi_ray.resources.kubernetes.workloads import Workload
+from pulumi_ray.resources.links import from_plan, handle_of
+from pulumi_ray.spec.kubernetes.platform import Platform
+from pulumi_ray.spec.kubernetes.section import KubernetesSpec
+from pulumi_ray.upstream.kinds import CLUSTER, JOB, KINDS, SERVICE, Kind, for_each_kind
+
+_COMPONENTS: Mapping[Kind, type[Workload[Any]]] = for_each_kind(
+    {CLUSTER: RayCluster, JOB: RayJob, SERVICE: RayService}
+)
+
+
+class Declarations(NamedTuple):
+    volcano: Volcano
+    operator: KubeRayOperator
+    queues: dict[str, VolcanoQueue]
+    workloads: dict[str, dict[str, Any]]  # by section and name
+
+
+def declare_kubernetes(
+    name: str, spec: KubernetesSpec, labels: dict[str, str], child: Child
+) -> Declarations:
+    provider = Provider(name, spec, child()) if spec.is_explicit else None
+    opts = child(provider=provider)
+    # An Output, or a component outside the environment, may name a queue that it does not declare.
+    platform = Platform(spec.operator, spec.volcano, dict(spec.queues))
+    volcano = from_plan(Volcano, f"{name}-volcano", Plan(spec.volcano, platform), opts)
+    operator = from_plan(
+        KubeRayOperator, f"{name}-kuberay", Plan(spec.operator, platform, needs=[volcano]), opts
+    )
+    queues: dict[str, VolcanoQueue] = {}
+    for key, queue in spec.queues_parents_first():
+        needs: list[object] = [volcano, queues.get(queue.parent or "")]
+        queues[key] = from_plan(
+            VolcanoQueue, f"{name}-{key}", Plan(queue, platform, key, needs=needs), opts
+        )
+    namespaces, live = {}, LiveCluster.of(handle_of(operator).provider)
+    for each in spec.workload_namespaces():
+        if spec.create_namespaces:
+            namespaces[each] = namespace(name, each, live, opts, labels)
+        else:
+            release_namespace(name, each, live, opts)
+    workloads: dict[str, dict[str, Any]] = {kind.section: {} for kind in KINDS.values()}
+    for section, key, workload in spec.workloads():
+        # A workload that has moved from another section takes the place of what it was.
+        earlier = [
+            pulumi.Alias(type_=TYPE_PREFIX + kind.name)
+            for kind in KINDS.values()
+            if key not in getattr(spec, kind.section)
+        ]
+        workloads[section][key] = from_plan(
+            _COMPONENTS[workload.kind],
+            f"{name}-{key}",
+            Plan(workload, platform, key, needs=[operator, queues.get(workload.queue or "")]),
+            child(
+                provider=provider, depends_on=namespaces.get(workload.namespace), aliases=earlier
+            ),
+        )
+    return Declarations(volcano, operator, queues, workloads)

@@ -1,0 +1,24 @@
+"""How a component says what is wrong."""
+
+from collections.abc import Sequence
+
+import pulumi
+
+from pulumi_ray.core.problems import Problem, counted, errors
+
+
+class Refused(pulumi.RunError):
+    """Settings that cannot work. Pulumi prints the message with no traceback."""
+
+    def __init__(self, name: str, problems: Sequence[Problem]) -> None:
+        count = counted(len(problems), "error")
+        super().__init__("\n\n".join([f"{name} is refused, with {count}:", *map(str, problems)]))
+        self.problems = problems
+
+
+def report(name: str, problems: Sequence[Problem]) -> None:
+    for problem in problems:
+        if problem.severity == "warning":
+            pulumi.log.warn(f"{name}: {problem}")
+    if refusals := errors(problems):
+        raise Refused(name, refusals)

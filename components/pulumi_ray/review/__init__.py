@@ -1,0 +1,29 @@
+"""Renders a spec, runs the rules over the result, and traces each finding back to its setting.
+
+So raw overrides are judged too, and no rule is stated a second time for settings.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from pulumi_ray.core.data import Json, dig
+from pulumi_ray.core.placeholders import Late, is_marked
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.spec.parse import S, parse, where_written
+
+Review = Callable[[S], Iterable[Problem]]
+
+
+def load(
+    model: type[S], written: Mapping[str, object], review: Review[S]
+) -> tuple[S, list[Problem]]:
+    """A spec, and everything that is wrong with it or with what it renders."""
+    spec, problems = parse(model, written)
+    return spec, problems + where_written(review(spec), written)
+
+
+def about_known_values(problems: Iterable[Problem], rendered: Json) -> Iterator[Problem]:
+    """Without the findings against a placeholder itself. Its value is judged once it is known."""
+    for problem in problems:
+        value = dig(rendered, *problem.path)
+        if not (isinstance(value, Late) and is_marked(value)):
+            yield problem

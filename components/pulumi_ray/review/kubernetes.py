@@ -1,0 +1,145 @@
+"""What is wrong with a queue or a workload."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from pulumi_ray import check
+from pulumi_ray.core.data import Json, dig
+from pulumi_ray.core.placeholders import Late, as_shown
+from pulumi_ray.core.problems import Path, Problem, listed
+from pulumi_ray.documents.manifest import (
+    QUEUE_LABEL_PATH,
+    QueueReference,
+    Surroundings,
+    surroundings_in,
+)
+from pulumi_ray.documents.part import Part
+from pulumi_ray.render.kubernetes import platform as render_platform
+from pulumi_ray.render.kubernetes.workloads import JOB_FIELDS, workload
+from pulumi_ray.review import about_known_values
+from pulumi_ray.review.ports import flag_setting, port_problems
+from pulumi_ray.spec.kubernetes.platform import Platform, QueueSpec
+from pulumi_ray.spec.kubernetes.workloads import WorkloadSpec
+from pulumi_ray.spec.shared import nodes_by_path
+from pulumi_ray.upstream.kinds import KINDS
+from pulumi_ray.upstream.listeners import PORT_FLAGS
+from pulumi_ray.upstream.names import Name
+from pulumi_ray.upstream.volcano import DEFAULT_QUEUE, ROOT_QUEUE
+
+_OWN_SERVE_PORT = ("serve_config", "http_options", "port")
+
+
+def surroundings_of(platform: Platform) -> Surroundings:
+    queues = [render_platform.queue(name, queue) for name, queue in platform.queues.items()]
+    return surroundings_in(as_shown(queues), platform.operator.version, platform.volcano.enabled)
+
+
+def queue_problems(
+    name: str, spec: QueueSpec, platform: Platform, surroundings: Surroundings, ignore: list[str]
+) -> Iterator[Problem]:
+    if not platform.volcano.enabled:
+        fix = "Remove it, or enable Volcano."
+        yield Problem((), "is a queue, but Volcano is not enabled.", fix)
+    yield from check.judge(_reference(spec.parent, "parent", platform), ignore)
+    if not spec.existing:
+        if name in (DEFAULT_QUEUE, ROOT_QUEUE):
+            fix = "Mark it existing, or use another name."
+            yield Problem((), "is created by Volcano itself.", fix)
+        yield from check.judge([Name(name, "a queue", 63, "a Kubernetes label")], ())
+        yield from spec.policy_problems(platform.volcano)
+    elif not (spec.deserved or spec.guarantee):
+        # Nothing is known that its children could exceed.
+        ignore = [*ignore, "queue-amounts", "queue-exceeds-parent"]
+    manifest = render_platform.queue(name, spec)
+    for problem in _findings(manifest, surroundings, ignore):
+        yield replace(problem, path=problem.path[1:2] if problem.path[:1] == ("spec",) else ())
+
+
+def workload_problems(
+    name: str, spec: WorkloadSpec, platform: Platform, surroundings: Surroundings
+) -> Iterator[Problem]:
+    ignore = spec.ignore_rules
+    yield from check.unknown_rules(ignore)
+    yield from spec.platform_problems(platform)
+    queue = _reference(spec.queue, "queue", platform) if platform.volcano.enabled else []
+    of_settings = check.judge([*map(_group_name, spec.workers), *queue], ignore)
+    of_settings += port_problems(spec, nodes_by_path(spec.head, spec.workers), ignore)
+    yield from of_settings
+
+    manifest = workload(name, spec, platform)
+    for key in (key for key in ("metadata", "spec") if isinstance(manifest.get(key), Late)):
+        message = "is an Output, but it decides what is deployed and must be known at preview."
+        yield Problem(("manifest", key), message, "Pass a mapping, with Outputs inside it.")
+        return
+    if dig(manifest, "kind") not in list(KINDS):
+        message = "is no kind of workload that can be deployed here, so nothing could judge it."
+        yield Problem(("manifest", "kind"), message, f"Remove it, or use {listed(KINDS, 'or')}.")
+        return
+    # A group's name and ports show again in the manifest, where overrides may have changed them.
+    reported = {(each.rule, _group_of(each.path)) for each in of_settings}
+    for problem in _findings(manifest, surroundings, ignore):
+        traced = _in_terms_of_settings(problem, spec, as_shown(manifest))
+        if "pod_template" in traced.path or (traced.rule, _group_of(traced.path)) not in reported:
+            yield traced
+
+
+def _findings(manifest: Json, surroundings: Surroundings, ignore: list[str]) -> Iterator[Problem]:
+    found = check.check_manifest(as_shown(manifest), surroundings, ignore)
+    return about_known_values(found, manifest)
+
+
+def _group_name(name: str) -> Name:
+    return Name(name, "a worker group", 63, "a Kubernetes label", ("workers", name))
+
+
+def _reference(queue: str | None, key: str, platform: Platform) -> list[QueueReference]:
+    """A component that stands alone knows only the queues that it is given."""
+    if not platform.has_every_queue or isinstance(queue, Late):
+        return []
+    return [QueueReference(Part(queue, (key,)), platform.queues, is_complete=True)]
+
+
+def _group_of(path: Path) -> Path:
+    return path[:1] if path[:1] == ("head",) else path[:2] if path[:1] == ("workers",) else ()
+
+
+def _in_terms_of_settings(problem: Problem, spec: WorkloadSpec, manifest: Json) -> Problem:
+    if problem.rule == "serve-port" and dig(dict(spec), *_OWN_SERVE_PORT) is not None:
+        message = "differs from ports.serve, which the Service and the probes follow."
+        return Problem(_OWN_SERVE_PORT, message, "Set ports.serve instead.", rule=problem.rule)
+    path, message = _setting(problem.path, spec, manifest), problem.message
+    for setting, field in JOB_FIELDS.items() if not path and spec.kind.runs_once else ():
+        message = message.replace(field, setting)
+        path = (setting,) if problem.path == ("spec", field) else path
+    return replace(problem, path=path, message=message)
+
+
+def _setting(path: Path, spec: WorkloadSpec, manifest: Json) -> Path:
+    """The setting behind a place in a rendered manifest, as nearly as can be told."""
+    if path == QUEUE_LABEL_PATH:
+        return ("queue",)
+    if path[:2] == ("spec", "serveConfigV2"):
+        return ("serve_config", *path[2:])
+    if "headGroupSpec" in path:
+        group: Path = ("head",)
+        rest = path[path.index("headGroupSpec") + 1 :]
+    elif "workerGroupSpecs" in path[:-1]:
+        end = path.index("workerGroupSpecs") + 2
+        group, rest = ("workers", str(dig(manifest, *path[:end], "groupName"))), path[end:]
+    else:
+        return ("manifest", *path) if dig(spec.manifest, *path) is not None else ()
+    pods = spec.head if group == ("head",) else spec.workers.get(str(group[1]))
+    if pods is None:
+        return ("manifest",)
+    match rest:
+        case ("rayStartParams", str(flag)) if flag in (*PORT_FLAGS, *pods.start_params):
+            return (*group, *flag_setting(flag))
+        case ("template", "spec", "containers", 0, "image") if pods.image:
+            return (*group, "image")
+        case ("template", *_) if pods.pod_template:
+            return (*group, "pod_template")
+        case ("minReplicas",):
+            return (*group, "min")
+        case ("maxReplicas",):
+            return (*group, "max")
+    return group

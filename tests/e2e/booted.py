@@ -1,0 +1,80 @@
+"""An EC2 cluster that is deployed by `pulumi up`, and whose instances really boot."""
+
+import base64
+import re
+import shlex
+
+from sandbox.cluster import BootedCluster
+from tests.support import CUSTOM_PORTS, changed, config
+
+TRAIN = "ec2.clusters.train"
+COMMAND = (
+    r"""printf '%s|' "$USER" `echo "t'ick"` '$RAY_HEAD_IP' "${GREETING}" $((6*7))! > ~/proof # é"""
+)
+GREETING = 'it\'s `$HOME`\n"{{ x }}"'
+
+
+class Deployment(BootedCluster):
+    def __init__(self, sandbox, name):
+        self.settings = _settings(sandbox)
+        self.stack = sandbox.stack(name, config(self.settings))
+        super().__init__(sandbox, None)
+
+    def up(self, changes=()):
+        self.settings = changed(self.settings, dict(changes))
+        self.stack.configure(config(self.settings))
+        self.stack.up()
+        self.outputs = self.stack.outputs()["ec2"]["clusters"]["train"]
+        self.name = self.outputs["cluster_name"]
+        return self
+
+    def pid(self, pattern):
+        return self.run(f"pgrep -of {shlex.quote(pattern)} || true")
+
+    def nodes(self):
+        # Ray would otherwise print the autoscaler's events among the script's own lines.
+        script = (
+            "import ray; ray.init(log_to_driver=False); "
+            "print('alive:', sum(node['Alive'] for node in ray.nodes()))"
+        )
+        return int(re.search(r"alive: (\d+)", self.run(f"python3 -c {shlex.quote(script)}"))[1])
+
+
+GCS, AUTOSCALER = "/[g]cs_server ", "[r]ay.autoscaler.v2.monitor"
+
+
+def user_data(cluster, instance):
+    found = cluster.sandbox.aws("ec2").describe_instance_attribute(
+        InstanceId=instance, Attribute="userData"
+    )
+    return base64.b64decode(found["UserData"]["Value"]).decode()
+
+
+def _settings(sandbox):
+    ec2 = sandbox.aws("ec2")
+    vpc = ec2.create_vpc(CidrBlock="10.40.0.0/16")["Vpc"]["VpcId"]
+    subnet = ec2.create_subnet(VpcId=vpc, CidrBlock="10.40.0.0/20")["Subnet"]["SubnetId"]
+    cluster = {
+        "head": {"instance_type": "m6i.large", "start_params": {"num-cpus": 0}},
+        "workers": {"cpu": {"instance_type": "c6i.large", "min": 1, "max": 1}},
+        "setup_commands": [COMMAND],
+        "env": {"GREETING": GREETING},
+    }
+    return {
+        "ports": CUSTOM_PORTS,
+        "probes": {"period_seconds": 3, "failure_threshold": 4},
+        "allow": {"dashboard": ["10.8.0.0/16"]},
+        "tags": {"team": "ml"},
+        "network": {"existing": {"vpc_id": vpc, "subnet_ids": [subnet]}},
+        "ec2": {"clusters": {"train": cluster}},
+    }
+
+
+def assert_runs_work(cluster):
+    worker = cluster.task()["InstanceId"]
+    versions = "ray --version; python3 --version"
+    assert cluster.settings["ray_version"] in cluster.run(versions)
+    assert cluster.sandbox.hosts.run(worker, versions).stdout.strip() == cluster.run(versions)
+    address = cluster.outputs["dashboard_url"]
+    job = f"ray job submit --address {address} --entrypoint-num-cpus 1 -- echo hello"
+    assert "succeeded" in cluster.run(job)

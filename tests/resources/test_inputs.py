@@ -1,0 +1,348 @@
+"""An Output behaves as its plain value: for every field that takes one, both ways."""
+
+import json
+
+import pulumi
+import pytest
+
+import pulumi_ray
+from pulumi_ray.core.data import dig, without_nulls
+from pulumi_ray.core.placeholders import Unknown, concat, placeholder
+from pulumi_ray.resources.inputs import unknowns_in
+from pulumi_ray.resources.refusal import Refused
+from pulumi_ray.spec.ec2.network import SecurityGroupsSpec
+from pulumi_ray.spec.environment import EnvironmentSpec
+from pulumi_ray.spec.parse import nested, parse
+from tests.mocks import UNKNOWN, Declared, declare, unknown
+from tests.support import changed, container
+from tools.models import models, python_type
+
+TEXTS = {"NUMBER": 5432, "SWITCH": True, "TEXT": "it's $(HOME) `x`\n"}
+SECRET_KEY = {"secret": "keys", "key": "one"}
+NODE = {
+    "env": TEXTS,
+    "start_params": {"disable-usage-stats": True, "include-log-monitor": False},
+    "image": "ami-0123",
+    "pip": ["torch==2.9.0"],
+    "setup_commands": ["echo '$HOME'"],
+    "security_group_ids": ["sg-01", "sg-02"],
+}
+PODS = {
+    "env": TEXTS,
+    "start_params": {"num-cpus": 2, "disable-usage-stats": True},
+    "image": "example/ray:1",
+    "secret_env": {"KEY": SECRET_KEY},
+    "volumes": {"data": {"mount_path": "/d", "sub_path": "a", "source": {"emptyDir": {}}}},
+    "node_selector": {"spot": True, "generation": 5},
+    "tolerations": [{"key": "gpu", "tolerationSeconds": 60}],
+    "service_account": "runner",
+    "priority_class": "high",
+    "pull_secrets": ["registry"],
+    "pod_template": {
+        "metadata": {"labels": {"own": "label"}},
+        "spec": {"terminationGracePeriodSeconds": 5, "overhead": {"cpu": 0.5}},
+    },
+}
+WORKLOAD = {
+    "namespace": "team",
+    "queue": "research",
+    "token_secret": "token",
+    "pod_monitor": {},
+    "manifest": {"metadata": {"annotations": {"own": "note"}}},
+    "redis": {"address": "redis:6379", "password": SECRET_KEY, "storage_namespace": "keys"},
+}
+EVERYTHING = {
+    "ray_version": "2.61.0",
+    "tags": {"team": "ml", "centre": 4711, "owner": "no label, for it has spaces"},
+    "allow": {"dashboard": ["10.8.0.0/16"]},
+    "env": TEXTS,
+    "network": {"tags": {"a": "b"}, "existing": {"vpc_id": "vpc-01", "subnet_ids": ["subnet-01"]}},
+    "ec2": {
+        "clusters": {
+            "train": {
+                **NODE,
+                "head": {
+                    "node_config": {"CpuOptions": {"CoreCount": 2}},
+                    "subnet_ids": ["subnet-2"],
+                },
+                "workers": {
+                    "gpu": {
+                        **NODE,
+                        "instance_type": "p4d.24xlarge",
+                        "efa": True,
+                        "start_params": {"verbose": True},
+                        "node_config": {"MetadataOptions": {"HttpPutResponseHopLimit": 2}},
+                    },
+                    "cpu": {"instance_type": "c6i.large", "node_config": {"MetadataOptions": None}},
+                },
+                "iam": {
+                    "policy_arns": ["arn:aws:iam::aws:policy/ReadOnlyAccess"],
+                    "head_profile": "heads",
+                    "worker_profile": "workers",
+                },
+                "token_parameter": "/ray/token",
+                "cluster_config": {"upscaling_speed": 2},
+            }
+        }
+    },
+    "kubernetes": {
+        "context": "prod",
+        "kubeconfig": "current-context: prod",
+        "namespace": "team",
+        "create_namespaces": False,
+        "operator": {"repository": "oci://mirror.invalid", "values": {"batchScheduler": {"a": 1}}},
+        "volcano": {"policy": "capacity", "values": {"custom": {"scheduler_replicas": 2}}},
+        "queues": {
+            "all": {},
+            "research": {"parent": "all", "tags": {"a": "b"}, "manifest": {"spec": {"weight": 2}}},
+        },
+        "clusters": {"shared": {**WORKLOAD, **PODS, "workers": {"small": PODS}}},
+        "jobs": {"nightly": {"entrypoint": "echo $(id)", "runtime_env": {"env_vars": {"A": "1"}}}},
+        "services": {
+            "ranker": {
+                "serve_config": {"applications": [{"import_path": "main:app"}]},
+                "expose": "internal",
+                "allow": {"serve": ["10.9.0.0/16"]},
+            }
+        },
+    },
+}
+GROUPS = {"vpc_id": "vpc-01"}
+
+
+def origin(model, key):
+    """A field, by the model that declares it."""
+    owner = next(each for each in model.__mro__ if key in vars(each).get("__annotations__", ()))
+    return f"{owner.__name__}.{key}"
+
+
+def inputs_in(model, settings, path=()):
+    """The field, path and type of each setting that takes an Input, or is raw."""
+    for key, value in settings.items():
+        child, several = nested(model).get(key, (None, False))
+        if several:
+            for name, each in value.items():
+                yield from inputs_in(child, each, (*path, key, name))
+        elif child:
+            yield from inputs_in(child, value, (*path, key))
+        elif takes_input(kind := python_type(model.model_fields[key])):
+            yield origin(model, key), (*path, key), kind
+
+
+def takes_input(kind):
+    return "Input" in kind or "Any" in kind
+
+
+FIELDS = list(inputs_in(EnvironmentSpec, EVERYTHING))
+
+
+def from_another_stack(value):
+    """Pulumi carries every number as a float."""
+    return pulumi.Output.from_input(json.loads(json.dumps(value), parse_int=float))
+
+
+def wrapped(value, kind, whole, wrap):
+    """Each part that may be an Output: the largest such parts, or the smallest."""
+    if kind.startswith("Input[") and (whole or not isinstance(value, list)):
+        return wrap(value)
+    if kind == "Any" and (whole or not isinstance(value, dict) or not value):
+        return wrap(value)
+    inner = "Any" if kind == "Any" else kind.removeprefix("Input[").partition("[")[2][:-1]
+    if isinstance(value, list):
+        return [wrapped(item, inner, whole, wrap) for item in value]
+    inner = inner.removeprefix("str, ")
+    return {key: wrapped(item, inner, whole, wrap) for key, item in value.items()}
+
+
+def with_outputs(whole, wrap=from_another_stack):
+    settings = json.loads(json.dumps(EVERYTHING))
+    for _, (*steps, key), kind in FIELDS:
+        # What holds a workload's name or its containers must be known at preview.
+        holder, as_a_whole = (
+            dig(settings, *steps),
+            whole and key not in ("pod_template", "manifest"),
+        )
+        holder[key] = wrapped(holder[key], kind, as_a_whole, wrap)
+    return settings
+
+
+def deployed(settings):
+    """What the providers are asked for. An Output cannot be part of a rule's name."""
+    declared = declare(lambda: pulumi_ray.RayEnvironment("ray", **settings()).outputs)
+    found = {}
+    for each in declared.resources:
+        if not each.type.startswith("ray:"):
+            inputs = without_nulls(each.inputs)
+            name = each.name
+            if each.kind in ("SecurityGroupIngressRule", "RolePolicyAttachment"):
+                inputs.pop("description", None)
+                name = json.dumps(inputs, sort_keys=True)
+            found[each.kind, name] = inputs
+    return found, declared.returned
+
+
+def test_these_tests_have_every_field_that_takes_an_input():
+    fields = [*FIELDS, *inputs_in(SecurityGroupsSpec, GROUPS)]
+    assert {field for field, _, _ in fields} == {
+        origin(model, key)
+        for model in models()
+        for key, field in model.model_fields.items()
+        if takes_input(python_type(field))
+    }
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return deployed(lambda: EVERYTHING)
+
+
+@pytest.mark.parametrize("whole", [False, True], ids=["items", "whole lists and mappings"])
+def test_outputs_deploy_what_plain_values_do(plain, whole):
+    resources, outputs = deployed(lambda: with_outputs(whole))
+    assert resources.keys() == plain[0].keys()
+    for key, inputs in resources.items():
+        assert inputs == plain[0][key], key
+    assert outputs == plain[1]
+
+
+def test_numbers_switches_and_tags_are_spelt_as_typed(plain):
+    cluster = plain[0]["RayCluster", "ray-shared"]
+    env = {
+        each["name"]: each.get("value")
+        for each in container(cluster["spec"]["headGroupSpec"])["env"]
+    }
+    assert (env["NUMBER"], env["SWITCH"]) == ("5432", "true")
+    assert cluster["metadata"]["labels"]["centre"] == "4711"
+    assert "owner" not in cluster["metadata"]["labels"]
+
+
+def test_a_vpc_for_security_groups_alone():
+    def groups(wrap):
+        return declare(lambda: pulumi_ray.RaySecurityGroups("a", vpc_id=wrap("vpc-01")).urn).custom
+
+    assert groups(from_another_stack) == groups(str)
+
+
+def test_a_first_preview_needs_none_of_the_outputs():
+    def program():
+        pulumi_ray.RayEnvironment("ray", **with_outputs(False, lambda _: unknown()))
+
+    declared = declare(program, preview=True)
+    head = declared.one("RayCluster").inputs["spec"]["headGroupSpec"]
+    assert container(head)["image"] == UNKNOWN
+    assert container(head)["resources"]["limits"]["cpu"] == "1"
+    assert "<" not in json.dumps(declared.one("RayCluster").inputs)
+
+
+@pytest.mark.parametrize(("path", "kind"), [each[1:] for each in FIELDS], ids=str)
+def test_a_bad_value_is_refused_both_ways(path, kind):
+    def parsed(wrap):
+        value = wrapped(dig(EVERYTHING, *path), kind, True, wrap)
+        settings = json.loads(json.dumps(EVERYTHING))
+        dig(settings, *path[:-1])[path[-1]] = value
+        return parse(EnvironmentSpec, settings)
+
+    assert parsed(lambda _: "\0")[1]
+    spec, problems = parsed(lambda _: Unknown("it"))
+    assert not problems
+    found = list(unknowns_in(spec))
+    assert found
+    for each in found:
+        with pytest.raises(ValueError):  # noqa: PT011
+            each.parse("\0")
+
+
+def cluster(**settings):
+    return pulumi_ray.RayCluster("c", ray_version="2.61.0", **settings)
+
+
+def ec2(**settings):
+    network = {"existing": {"subnet_ids": ["subnet-01"]}}
+    return pulumi_ray.Ec2RayCluster("c", ray_version="2.61.0", network=network, **settings)
+
+
+@pytest.mark.parametrize(
+    ("component", "path", "value", "words", "withheld"),
+    [
+        (cluster, "env.PORT", None, "env.PORT: is an Output with no value", "RayCluster"),
+        (cluster, "image", None, "image: is an Output with no value", "RayCluster"),
+        (cluster, "tags.a", "x" * 257, "tags.a: is too long", "RayCluster"),
+        (cluster, "start_params.num-cpus", "many", "not a whole number", "RayCluster"),
+        (cluster, "head.image", "rayproject/ray:2.44.0-py313", "no Ray 2.44", "RayCluster"),
+        (cluster, "manifest.metadata", {}, "must be known at preview", "RayCluster"),
+        (ec2, "security_group_ids", "sg-01", "expected a list, but found 'sg-01'", "Instance"),
+        (ec2, "head.subnet_ids", [], "an empty list", "Instance"),
+        (ec2, "start_params.log-style", "loud", "not a style", "Instance"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
+)
+def test_a_bad_output_is_refused_before_it_is_deployed(component, path, value, words, withheld):
+    declared = Declared()
+
+    def program():
+        component(**changed({}, {path: from_another_stack(value)}))
+
+    with pytest.raises(Refused, match=words):
+        declare(program, declared=declared)
+    assert not declared.all(withheld)
+
+
+@pytest.mark.parametrize(
+    ("component", "rule", "wrap"),
+    [(cluster, "NetworkPolicy", pulumi.Output.secret), (ec2, "Instance", from_another_stack)],
+)
+def test_outputs_that_add_up_to_everyone_open_nothing(component, rule, wrap):
+    declared = Declared()
+
+    def program():
+        component(allow={"client": [wrap("0.0.0.0/1"), wrap("128.0.0.0/1")]})
+
+    with pytest.raises(Refused, match="opens the client port to everyone"):
+        declare(program, declared=declared)
+    assert not declared.all(rule)
+    assert ".0.0.0/1" not in json.dumps(declared.custom)
+
+
+@pytest.mark.parametrize(
+    ("path", "words"),
+    [
+        ("image", "is a secret Output"),
+        ("start_params.num-cpus", "breaks the rule start-flag-value"),
+    ],
+)
+def test_a_refusal_does_not_quote_a_secret(path, words):
+    with pytest.raises(Refused, match=words) as refusal:
+        declare(lambda: cluster(**changed({}, {path: pulumi.Output.secret("hunter 2")})).urn)
+    assert "hunter" not in str(refusal.value)
+
+
+def test_a_secret_never_reaches_user_data():
+    declared = Declared()
+    with pytest.raises(Refused, match=r"env\.KEY: is a secret"):
+        declare(lambda: ec2(env={"KEY": pulumi.Output.secret("hunter2")}).urn, declared=declared)
+    assert "hunter2" not in json.dumps([each.inputs for each in declared.resources])
+
+
+def test_outputs_that_a_provider_takes_as_they_are_still_pass():
+    kubeconfig = {"current-context": "eks"}
+
+    def program():
+        settings = {"kubeconfig": kubeconfig, "service_account": None, "env.RATE": 0.001}
+        made = cluster(**changed({}, {k: from_another_stack(v) for k, v in settings.items()}))
+        return made.dashboard_command
+
+    declared = declare(program)
+    assert declared.returned.startswith("kubectl --context eks ")
+    head = declared.one("RayCluster").inputs["spec"]["headGroupSpec"]
+    assert head["template"]["spec"].get("serviceAccountName") is None
+    assert {"name": "RATE", "value": "0.001"} in container(head)["env"]
+
+
+@pytest.mark.parametrize(
+    "use", [lambda p: f"{p}.svc", lambda p: p + ".svc", lambda p: "x." + p, str, "%s".__mod__]
+)
+def test_text_made_from_a_placeholder_is_an_error(use):
+    namespace = placeholder(Unknown("namespace"))
+    with pytest.raises(TypeError, match="'<namespace>' is a placeholder"):
+        use(namespace)
+    assert concat(namespace, ".svc") == "<namespace>.svc"
