@@ -13,7 +13,6 @@ from unittest.mock import patch
 import boto3
 import pytest
 import yaml
-from moto import mock_aws
 
 from pulumi_ray import remote
 from pulumi_ray.remote.head import cluster_yaml, services
@@ -81,7 +80,7 @@ class Head:
 
 
 @pytest.fixture
-def head(tmp_path, monkeypatch):
+def head(aws, tmp_path, monkeypatch):
     (tmp_path / ".ray").mkdir()
     (tmp_path / ".bashrc").touch()
     for name, script in PROGRAMS.items():
@@ -92,7 +91,7 @@ def head(tmp_path, monkeypatch):
     monkeypatch.setattr(cluster_yaml, "validate", lambda _: None)  # Ray takes seconds to import
     # An interactive shell would take the terminal that the tests run in.
     monkeypatch.setattr("pulumi_ray.remote.head.agent.in_shell", lambda c: ["bash", "-c", c])
-    with mock_aws(), HTTPServer(("127.0.0.1", 0), Ray) as ray:
+    with HTTPServer(("127.0.0.1", 0), Ray) as ray:
         ray.statuses = {}
         threading.Thread(target=ray.serve_forever, args=[0.01]).start()
         try:

@@ -4,7 +4,6 @@ import json
 
 import boto3
 import pytest
-from moto import mock_aws
 
 from pulumi_ray.remote.lifecycle import lifecycle
 
@@ -20,12 +19,10 @@ class Context:
 
 
 @pytest.fixture(autouse=True)
-def ec2(monkeypatch):
-    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+def ec2(aws, monkeypatch):
     monkeypatch.setattr(lifecycle, "POLL_SECONDS", 0)
-    with mock_aws():
-        boto3.client("s3").create_bucket(Bucket="ours")
-        yield boto3.client("ec2")
+    boto3.client("s3").create_bucket(Bucket="ours")
+    return boto3.client("ec2")
 
 
 def launch(ec2, cluster):
