@@ -5,6 +5,7 @@ import contextvars
 import hashlib
 import json
 import logging
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
@@ -32,6 +33,7 @@ MACHINES = {
     "m7g.large": (2, 8192, 0, 0),
     "p4d.24xlarge": (96, 1179648, 8, 4),
 }
+_PLACEHOLDER = re.compile(r"<[a-zA-Z][\w .\[\]-]*>")
 _ID_PREFIXES = {"Vpc": "vpc", "Subnet": "subnet", "SecurityGroup": "sg", "Instance": "i"}
 
 
@@ -151,6 +153,8 @@ class _Monitor(MockMonitor):
         options = json_format.MessageToDict(request)
         if request.type != "pulumi:pulumi:Stack":
             inputs = options.pop("object", {})
+            if request.type[:4] != "ray:" and (left := _PLACEHOLDER.search(json.dumps(inputs))):
+                raise AssertionError(f"{urn} would deploy the placeholder {left[0]}")
             resource = Resource(urn, request.type, request.name, inputs, options)
             self.mocks.declared.resources.append(resource)
         return super().RegisterResource(request)

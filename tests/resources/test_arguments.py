@@ -27,6 +27,12 @@ def test_a_name_and_options_of_the_wrong_type(component, name, words):
     assert "opts: is of the type dict.\n  Pass a pulumi.ResourceOptions" in message
 
 
+def test_a_wrong_name_hides_no_other_fault():
+    assert "ray_version: 'x' is not" in refusal(
+        lambda: pulumi_ray.RayCluster(None, ray_version="x")
+    )
+
+
 def test_the_faults_of_all_arguments_come_at_once():
     message = refusal(
         lambda: pulumi_ray.RayCluster(

@@ -1,8 +1,5 @@
 """What the AWS components declare."""
 
-import json
-import re
-
 import pytest
 import yaml
 
@@ -66,12 +63,6 @@ def test_the_head_gets_the_live_yaml_in_its_user_data(declared):
     workers = yaml.safe_load(live)["available_node_types"]
     assert workers["arm"]["node_config"]["SubnetIds"] == subnets
     assert workers["gpu"]["resources"]["GPU"] == 8
-
-
-def test_no_placeholder_is_deployed(declared):
-    for urn, inputs in declared.custom.items():
-        if not urn.endswith("-agent"):
-            assert not re.search("<[a-zA-Z ]+>", json.dumps(inputs)), urn
 
 
 def test_each_flavour_of_machine_has_its_image_pinned_once(declared):

@@ -3,6 +3,7 @@
 import json
 
 import pulumi
+import pulumi_kubernetes as k8s
 import pytest
 
 import pulumi_ray
@@ -142,10 +143,10 @@ def from_another_stack(value):
 
 
 def wrapped(value, kind, whole, wrap):
-    """Each part that may be an Output: the largest such parts, or the smallest."""
+    """Each part that may be an Output. A list that may be one is wrapped whole, or item by item."""
     if kind.startswith("Input[") and (whole or not isinstance(value, list)):
         return wrap(value)
-    if kind == "Any" and (whole or not isinstance(value, dict) or not value):
+    if kind == "Any" and (not isinstance(value, dict) or not value):
         return wrap(value)
     inner = "Any" if kind == "Any" else kind.removeprefix("Input[").partition("[")[2][:-1]
     if isinstance(value, list):
@@ -157,18 +158,15 @@ def wrapped(value, kind, whole, wrap):
 def with_outputs(whole, wrap=from_another_stack):
     settings = json.loads(json.dumps(EVERYTHING))
     for _, (*steps, key), kind in FIELDS:
-        # What holds a workload's name or its containers must be known at preview.
-        holder, as_a_whole = (
-            dig(settings, *steps),
-            whole and key not in ("pod_template", "manifest"),
-        )
-        holder[key] = wrapped(holder[key], kind, as_a_whole, wrap)
+        holder = dig(settings, *steps)
+        holder[key] = wrapped(holder[key], kind, whole, wrap)
     return settings
 
 
 def deployed(settings):
     """What the providers are asked for. An Output cannot be part of a rule's name."""
     declared = declare(lambda: pulumi_ray.RayEnvironment("ray", **settings()).outputs)
+    assert not [each for each in declared.warnings if "Output" in each]
     found = {}
     for each in declared.resources:
         if not each.type.startswith("ray:"):
@@ -196,7 +194,7 @@ def plain():
     return deployed(lambda: EVERYTHING)
 
 
-@pytest.mark.parametrize("whole", [False, True], ids=["items", "whole lists and mappings"])
+@pytest.mark.parametrize("whole", [False, True], ids=["items", "whole lists"])
 def test_outputs_deploy_what_plain_values_do(plain, whole):
     resources, outputs = deployed(lambda: with_outputs(whole))
     assert resources.keys() == plain[0].keys()
@@ -270,6 +268,7 @@ def ec2(**settings):
         (cluster, "start_params.num-cpus", "many", "not a whole number", "RayCluster"),
         (cluster, "head.image", "rayproject/ray:2.44.0-py313", "no Ray 2.44", "RayCluster"),
         (cluster, "manifest.metadata", {}, "must be known at preview", "RayCluster"),
+        (cluster, "manifest.metadata.name", "a", "must be known at preview", "RayCluster"),
         (ec2, "security_group_ids", "sg-01", "expected a list, but found 'sg-01'", "Instance"),
         (ec2, "head.subnet_ids", [], "an empty list", "Instance"),
         (ec2, "start_params.log-style", "loud", "not a style", "Instance"),
@@ -314,6 +313,65 @@ def test_a_refusal_does_not_quote_a_secret(path, words):
     with pytest.raises(Refused, match=words) as refusal:
         declare(lambda: cluster(**changed({}, {path: pulumi.Output.secret("hunter 2")})).urn)
     assert "hunter" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("program", "place"),
+    [
+        (
+            lambda wrap: cluster(pod_template={"spec": {"securityContext": wrap({"fsGroup": 1})}}),
+            "securityContext.runAsNonRoot",
+        ),
+        (
+            lambda wrap: ec2(
+                workers={
+                    "a": {
+                        "instance_type": "c6i.large",
+                        "node_config": {"MetadataOptions": wrap({})},
+                    }
+                }
+            ),
+            "a.MetadataOptions.HttpTokens",
+        ),
+        (
+            lambda wrap: pulumi_ray.Volcano("v", values={"basic": wrap({"image_registry": "own"})}),
+            "certificate.template.spec.containers[0].image",
+        ),
+    ],
+    ids=["pod_template", "node_config", "values"],
+)
+def test_a_whole_mapping_in_an_override_is_not_merged_and_the_preview_says_so(program, place):
+    (warning,) = declare(lambda: program(from_another_stack).urn).warnings
+    assert "differs from that of a plain value" in warning
+    assert place in warning
+
+
+@pytest.mark.parametrize("path", ["", ".metadata", ".metadata.annotations", ".metadata.name"])
+def test_any_part_of_a_load_balancer_may_be_an_output(path):
+    balancer = {"metadata": {"name": "own", "annotations": {"a": "b"}}}
+
+    def program():
+        part = from_another_stack(dig(balancer, *path.split(".")[1:]))
+        return pulumi_ray.RayService(
+            "s",
+            ray_version="2.61.0",
+            serve_config={"applications": [{"import_path": "main:app"}]},
+            expose="internal",
+            **changed({}, {f"manifest.spec.serveService{path}": part}),
+        ).urn
+
+    metadata = declare(program).one("RayService").inputs["spec"]["serveService"]["metadata"]
+    assert metadata.get("name") == "own" or metadata["annotations"] == {"a": "b"}
+
+
+def test_an_output_may_hold_one_of_the_providers_own_types():
+    def program():
+        claim = k8s.core.v1.PersistentVolumeClaimVolumeSourceArgs(claim_name="data")
+        source = {"persistentVolumeClaim": pulumi.Output.from_input(claim)}
+        return cluster(volumes={"d": {"mount_path": "/d", "source": source}}).urn
+
+    pod = declare(program).one("RayCluster").inputs["spec"]["headGroupSpec"]["template"]["spec"]
+    assert pod["volumes"] == [{"name": "d", "persistentVolumeClaim": {"claimName": "data"}}]
 
 
 def test_a_secret_never_reaches_user_data():

@@ -64,3 +64,11 @@ def test_a_finding_in_a_manifest_is_in_the_words_of_settings():
     job = {"entrypoint": "true", "clean_up": False, "clean_up_delay_seconds": 5}
     found = problems({"ray_version": "2.61.0", "kubernetes": {"jobs": {"j": job}}})
     assert "without clean_up" in found["kubernetes.jobs.j.clean_up_delay_seconds"]
+
+
+def test_a_circle_of_queues_is_reported_once():
+    queues = {"a": {"parent": "b"}, "b": {"parent": "a"}}
+    kubernetes = {"volcano": {"policy": "capacity"}, "queues": queues}
+    assert list(problems({"ray_version": "2.61.0", "kubernetes": kubernetes})) == [
+        "kubernetes.queues.a.parent"
+    ]

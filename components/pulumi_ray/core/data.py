@@ -4,8 +4,6 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from pulumi_ray.core.placeholders import ABSENT, Late
-
 Json = dict[str, Any]
 # One volume may be mounted twice, so a mount is known by its path, as it is to Kubernetes.
 NAME_KEYS = ("mountPath", "name", "groupName")
@@ -16,9 +14,6 @@ def merge(base: Any, over: Any) -> Any:
 
     A null stays, so that it can pass through several layers before `without_nulls` deletes its key.
     """
-    late = next((each for each in (over, base) if type(each) is Late), None)
-    if late and (isinstance(base, dict | list) or isinstance(over, dict | list)):
-        return Late(late, merge, base, over)  # what an Output holds shows only once it is known
     if isinstance(base, dict) and isinstance(over, dict):
         return {**base, **{key: merge(base.get(key), item) for key, item in over.items()}}
     if (under := by_name(base)) and (above := by_name(over)):
@@ -39,8 +34,6 @@ def by_name(items: object) -> Json | None:
 
 
 def without_nulls(value: Any) -> Any:
-    if type(value) is Late:
-        return Late(value, lambda known: ABSENT if known is None else without_nulls(known), value)
     if isinstance(value, dict):
         return {key: without_nulls(item) for key, item in value.items() if item is not None}
     if isinstance(value, list):

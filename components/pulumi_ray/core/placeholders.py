@@ -108,7 +108,7 @@ def fill(value: object, known: Mapping[Unknown, object]) -> Any:
         items: list[object] = []
         for item in value:
             items += fill(item, known) if isinstance(item, LateItems) else [fill(item, known)]
-        return [None if item is ABSENT else item for item in items]
+        return items
     return value
 
 

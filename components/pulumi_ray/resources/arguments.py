@@ -6,7 +6,7 @@ import pulumi
 
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.resources.inputs import with_unknowns
-from pulumi_ray.resources.refusal import Refused, report
+from pulumi_ray.resources.refusal import report
 from pulumi_ray.review import Review, load
 from pulumi_ray.spec.parse import S, parse
 
@@ -17,19 +17,20 @@ class Arguments:
         if not isinstance(opts, pulumi.ResourceOptions | None):
             fix = "Pass a pulumi.ResourceOptions, or leave it out."
             self._found.append(Problem(("opts",), f"is {_what(opts)}.", fix))
-        self._name = self.plain_name("name", name)
-        if self._found:  # nothing else can be judged without these two
-            raise Refused(self._name or "A component", self._found)
+        self.name = self._plain_name("name", name)
 
-    def plain_name(self, key: str, given: object) -> str:
+    def object_name(self, given: object) -> str:
+        return self._plain_name("object_name", given or self.name)
+
+    def _plain_name(self, key: str, given: object) -> str:
         if isinstance(given, str) and given:
             return given
         message = f"is {_what(given)}, but a name must be text that is known at preview."
         self._found.append(Problem((key,), message, 'Pass plain text, such as "train".'))
-        return ""
+        return "unnamed"
 
     def parse(self, model: type[S], given: Mapping[str, object], *path: str) -> S:
-        spec, problems = parse(model, with_unknowns(self._name, given, path))
+        spec, problems = parse(model, with_unknowns(self.name, given, path))
         self._found += (problem.under(*path) for problem in problems)
         return spec
 
@@ -45,8 +46,8 @@ class Arguments:
         self, model: type[S], settings: Mapping[str, object], review: Review[S] = lambda _: ()
     ) -> S:
         """The component's own spec, unless it or an argument before it has an error."""
-        spec, problems = load(model, with_unknowns(self._name, settings), review)
-        report(self._name, [*self._found, *problems])
+        spec, problems = load(model, with_unknowns(self.name, settings), review)
+        report(self.name, [*self._found, *problems])
         return spec
 
 

@@ -92,8 +92,9 @@ class RayEnvironment(Component[EnvironmentSpec]):
 
 
 def _accept(name: str, settings: Mapping[str, object], opts: object) -> EnvironmentSpec:
-    review = partial(environment_problems, environment=name)
-    return Arguments(name, opts).accept(EnvironmentSpec, settings, review)
+    arguments = Arguments(name, opts)
+    review = partial(environment_problems, environment=arguments.name)
+    return arguments.accept(EnvironmentSpec, settings, review)
 
 
 def _outputs(**sections: Mapping[str, Component[Any]]) -> Json:

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 import pulumi
@@ -18,12 +17,11 @@ from pulumi_ray.core.placeholders import (
     unknowns,
 )
 from pulumi_ray.core.problems import Path, Problem, dotted
-from pulumi_ray.resources.refusal import Refused, report
-from pulumi_ray.review import Review
+from pulumi_ray.resources.refusal import Refused
 from pulumi_ray.spec.base import Invalid, Spec
-from pulumi_ray.spec.parse import S, explain, problems_between_values
+from pulumi_ray.spec.parse import explain
 
-_TO_SEE_WHY = "To see why, pass it through pulumi.Output.unsecret, where no log is kept."
+TO_SEE_WHY = "To see why, pass it through pulumi.Output.unsecret, where no log is kept."
 
 
 def with_unknowns(owner: str, value: object, path: Path = ()) -> Any:
@@ -70,7 +68,7 @@ def resolved(unknown: Unknown) -> pulumi.Output[Any]:
             found = [explain(detail) for detail in error.errors()]
         if value is not None and await source.is_secret():  # the messages quote the value
             found = [
-                Problem((), "is a secret Output, with a value that cannot be used.", _TO_SEE_WHY)
+                Problem((), "is a secret Output, with a value that cannot be used.", TO_SEE_WHY)
             ]
         raise Refused(unknown.owner, [each.under(unknown.label) for each in found])
 
@@ -84,41 +82,3 @@ def unknowns_in(value: object) -> Iterator[Unknown]:
             yield from unknowns_in(item)
     else:
         yield from unknowns(value)
-
-
-def judged_when_known(name: str, spec: S, review: Review[S]) -> pulumi.Output[Any] | None:
-    """An empty list to depend on, which fails if the rules refuse what the Outputs turn out to be.
-
-    No finding quotes a secret.
-    """
-
-    async def judge() -> list[pulumi.Resource]:
-        outputs = {each: resolved(each) for each in needed}
-        known = {each: await out.future() for each, out in outputs.items() if await out.is_known()}
-        public = {each: known[each] for each in known if not await outputs[each].is_secret()}
-        whole, found = _filled(spec, known), list(review(_filled(spec, public)))
-        if len(public) < len(known):
-            found += [_withheld(each) for each in review(whole) if each not in found]
-        reported = [*problems_between_values(spec), *review(spec)]
-        found += problems_between_values(whole)
-        report(name, [each for each in found if each not in reported])
-        return []
-
-    needed = [each for each in unknowns_in(spec) if each.owner]
-    return pulumi.Output.from_input(judge()) if needed else None
-
-
-def _withheld(problem: Problem) -> Problem:
-    message = f"breaks the rule {problem.rule} with the value of a secret Output."
-    return replace(problem, message=message, fix=_TO_SEE_WHY)
-
-
-def _filled(value: Any, known: Mapping[Unknown, object]) -> Any:
-    if isinstance(value, Spec):
-        late = {key: _filled(item, known) for key, item in value if any(unknowns_in(item))}
-        return value.model_copy(update=late)
-    if isinstance(value, dict):
-        return {key: _filled(item, known) for key, item in value.items()}
-    if all(each in known for each in unknowns(value)):
-        return fill(value, known)
-    return [_filled(item, known) for item in value] if isinstance(value, list) else value

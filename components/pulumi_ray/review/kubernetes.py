@@ -20,12 +20,14 @@ from pulumi_ray.review import about_known_values
 from pulumi_ray.review.ports import flag_setting, port_problems
 from pulumi_ray.spec.kubernetes.platform import Platform, QueueSpec
 from pulumi_ray.spec.kubernetes.workloads import WorkloadSpec
+from pulumi_ray.spec.parse import must_be_plain
 from pulumi_ray.spec.shared import nodes_by_path
 from pulumi_ray.upstream.kinds import KINDS
 from pulumi_ray.upstream.listeners import PORT_FLAGS
 from pulumi_ray.upstream.names import Name
 from pulumi_ray.upstream.volcano import DEFAULT_QUEUE, ROOT_QUEUE
 
+_IDENTITY = [("apiVersion",), ("kind",), ("metadata",), ("metadata", "name"), ("spec",)]
 _OWN_SERVE_PORT = ("serve_config", "http_options", "port")
 
 
@@ -67,9 +69,8 @@ def workload_problems(
     yield from of_settings
 
     manifest = workload(name, spec, platform)
-    for key in (key for key in ("metadata", "spec") if isinstance(manifest.get(key), Late)):
-        message = "is an Output, but it decides what is deployed and must be known at preview."
-        yield Problem(("manifest", key), message, "Pass a mapping, with Outputs inside it.")
+    if late := [path for path in _IDENTITY if isinstance(dig(manifest, *path), Late)]:
+        yield from (must_be_plain(("manifest", *path)) for path in late)
         return
     if dig(manifest, "kind") not in list(KINDS):
         message = "is no kind of workload that can be deployed here, so nothing could judge it."

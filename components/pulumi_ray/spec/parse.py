@@ -175,13 +175,17 @@ def _explain(model: type[Spec], detail: ErrorDetails) -> Problem:
     return Problem(path, "is required.", f"Set it, for example to {_example(model, path)}.")
 
 
+def must_be_plain(path: Path) -> Problem:
+    message = "is an Output, but it decides what is deployed and must be known at preview."
+    return Problem(path, message, "Pass a plain value.")
+
+
 def explain(detail: ErrorDetails) -> Problem:
     """What pydantic has found wrong with a value, in our words."""
     path, kind, found = _path(detail), detail["type"], detail["input"]
     context = detail.get("ctx", {})
     if isinstance(found, Unknown):
-        message = "is an Output, but it decides what is deployed and must be known at preview."
-        return Problem(path, message, "Pass a plain value.")
+        return must_be_plain(path)
     if isinstance(cause := context.get("error"), Invalid):
         return Problem(path, cause.message, cause.fix)
     if kind == "literal_error":

@@ -151,7 +151,7 @@ def _not_boolean(value: object) -> object:
 
 def _raw(value: object) -> object:
     if isinstance(value, Unknown):
-        return placeholder(replace(value, parse=_raw))
+        return placeholder(replace(value, parse=_raw_output))
     if isinstance(value, Mapping):
         return {_scalar_text(key): _raw(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -161,6 +161,15 @@ def _raw(value: object) -> object:
     if value is None or isinstance(value, int):
         return value
     return _text(value)
+
+
+def _raw_output(value: object) -> object:
+    """An Output may also hold what only Pulumi can write out, such as an asset or an Args class."""
+    if isinstance(value, dict):
+        return {_scalar_text(key): _raw_output(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_raw_output(item) for item in value]
+    return _raw(value) if isinstance(value, str | float) else value
 
 
 def _flag_value(value: object) -> str:

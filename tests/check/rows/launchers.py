@@ -56,7 +56,7 @@ ROWS = [
         launcher({"head_node_type": None, HEAD: None, "available_node_types": USUAL_HEAD}),
     ),
     # Limits
-    error("worker-limits", "3 to 2", one(CPU, {"min_workers": 3, "max_workers": 2})),
+    error("worker-limits", "3 is above max", one(CPU, {"min_workers": 3, "max_workers": 2})),
     error("worker-limits", "add up to 5", one(f"{CPU}.min_workers", 5)),
     error("worker-limits", "default", launcher({"max_workers": None, f"{CPU}.min_workers": 3})),
     warning("worker-limits", "never have 5", one(f"{CPU}.max_workers", 5)),

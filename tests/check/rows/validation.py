@@ -85,7 +85,7 @@ ROWS = [
     error("kind-unknown", "Did you mean RayCluster?", {**cluster(), "kind": "Raycluster"}),
     warning("kind-unknown", "RayFleet", {**cluster(), "kind": "RayFleet"}),
     # Groups
-    error("worker-limits", "4 to 3", workers(minReplicas=4)),
+    error("worker-limits", "4 is above max", workers(minReplicas=4)),
     error("worker-limits", "-1", workers(minReplicas=-1)),
     warning("worker-limits", "asks for 4", workers(replicas=4)),
     silent("no limits", workers(replicas=9, minReplicas=None, maxReplicas=None)),

@@ -38,6 +38,5 @@ def mismatched_images(nodes: dict[str, Part]) -> Iterator[Problem]:
 
 def impossible_limits(path: Path, fewest: int, most: int) -> Problem:
     """`path` is that of a worker group's least size."""
-    fault = "is below zero" if fewest < 0 else "is above max"
-    message = f"the group is to have {fewest} to {most} workers, so its min {fault}."
-    return error(path, message, "Keep min from 0 to max.")
+    fault = "is below zero" if fewest < 0 else f"is above max, which is {most}"
+    return error(path, f"{fewest} {fault}.", "Keep the group's min from 0 to its max.")

@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import cast
 
-from pulumi_ray.core.data import Json, override, present
+from pulumi_ray.core.data import Json, override, present, without_nulls
 from pulumi_ray.core.placeholders import Late, concat, derived, first
 from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.documents.part import NOTHING, Part
@@ -64,7 +64,12 @@ def cluster_yaml(config: Json) -> str:
         "# <Angle brackets> mark what only AWS knows, as do missing CPU, GPU and memory counts.\n"
     )
     known = all("CPU" in each["resources"] for each in config["available_node_types"].values())
-    return to_yaml(config) if known else concat(note, to_yaml(config))
+    return _as_text(config) if known else concat(note, _as_text(config))
+
+
+@derived
+def _as_text(config: Json) -> str:
+    return to_yaml(without_nulls(config))  # an Output in an override may turn out to be None
 
 
 def _metadata(spec: Ec2ClusterSpec, deployed: Deployed, config: Json) -> Metadata:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from pulumi_ray.core.data import Json, differences, dig, merge, present
-from pulumi_ray.core.placeholders import derived
+from pulumi_ray.core.placeholders import Late, derived
 from pulumi_ray.core.problems import Path, dotted
 from pulumi_ray.render.kubernetes.exposure import SCHEMES
 from pulumi_ray.render.kubernetes.spelling import as_stored
@@ -80,10 +80,15 @@ def _has_balancer(manifest: Json) -> bool:
 
 def _kind_of_balancer(manifest: Json) -> Json:
     """The mark of a service, with only what no cloud can change in a load balancer."""
-    metadata = dig(manifest, "spec", "serveService", "metadata") or {}
-    annotations = metadata.get("annotations") or {}
-    fixed = {key: value for key, value in annotations.items() if key in _KIND_OF_BALANCER}
-    kind = present({"name": metadata.get("name"), "annotations": fixed})
+
+    def fixed(metadata: object) -> object:
+        annotations = dig(metadata, "annotations") or {}
+        if isinstance(metadata, Late) or isinstance(annotations, Late):
+            return Late("<load balancer>", fixed, metadata)
+        kept = {key: value for key, value in annotations.items() if key in _KIND_OF_BALANCER}
+        return present({"name": dig(metadata, "name"), "annotations": kept})
+
+    kind = fixed(dig(manifest, "spec", "serveService", "metadata"))
     return {"metadata": _annotation({"serveService": kind})}
 
 

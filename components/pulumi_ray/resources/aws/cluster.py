@@ -8,6 +8,7 @@ import pulumi
 from typing_extensions import Unpack
 
 from pulumi_ray.args import Ec2ClusterArgs, NetworkArgs
+from pulumi_ray.core.data import Json
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.render.ec2.access import ec2_access
 from pulumi_ray.render.ec2.cluster_yaml import cluster_config, cluster_yaml
@@ -21,7 +22,8 @@ from pulumi_ray.resources.aws.network import RayNetwork
 from pulumi_ray.resources.aws.roles import autoscaler_policy, identity
 from pulumi_ray.resources.aws.security_groups import RaySecurityGroups
 from pulumi_ray.resources.base import ClusterOutputs, Component
-from pulumi_ray.resources.inputs import as_placeholder, judged_when_known, unknowns_in, with_outputs
+from pulumi_ray.resources.inputs import as_placeholder, unknowns_in, with_outputs
+from pulumi_ray.resources.late_review import judged_when_known
 from pulumi_ray.resources.links import from_plan, handle_of
 from pulumi_ray.resources.refusal import report
 from pulumi_ray.review.ec2 import ec2_problems
@@ -59,7 +61,7 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
         arguments = Arguments(name, opts)
         shared = network if isinstance(network, RayNetwork) else None
         own = arguments.in_place_of(RayNetwork, "network", NetworkSpec, None if shared else network)
-        spec = arguments.accept(Ec2ClusterSpec, settings, partial(ec2_problems, name))
+        spec = arguments.accept(Ec2ClusterSpec, settings, partial(ec2_problems, arguments.name))
         machines, problems = lookups.machines(spec, opts)
         report(name, problems)
         own = own.model_copy(update={"tags": spec.tags | own.tags})
@@ -142,5 +144,9 @@ def _once_judged(name: str, spec: Ec2ClusterSpec, gate: pulumi.Output[str]) -> p
         secrets = [label for label, source in sources.items() if await source.is_secret()]
         report(name, [Problem((label,), message, fix) for label in secrets])
 
-    judged = judged_when_known(name, spec, partial(ec2_problems, name))
+    def launches(judged: Ec2ClusterSpec) -> Json:
+        node_types = cluster_config(judged, Deployed())["available_node_types"]
+        return {key: each["node_config"] for key, each in node_types.items()}
+
+    judged = judged_when_known(name, spec, partial(ec2_problems, name), launches)
     return pulumi.Output.all(gate, refuse_secrets(), judged)[0]

@@ -15,7 +15,8 @@ from pulumi_ray.render.firewall import Opening
 from pulumi_ray.resources.arguments import Arguments
 from pulumi_ray.resources.aws.network import ANYWHERE
 from pulumi_ray.resources.base import Component
-from pulumi_ray.resources.inputs import judged_when_known, with_outputs
+from pulumi_ray.resources.inputs import with_outputs
+from pulumi_ray.resources.late_review import judged_when_known
 from pulumi_ray.resources.refusal import Refused
 from pulumi_ray.review.ec2 import security_group_problems
 from pulumi_ray.spec import allow
@@ -51,7 +52,7 @@ class RaySecurityGroups(Component[SecurityGroupsSpec]):
     ) -> None:
         self._spec = spec = plan
         self._register_as("RaySecurityGroups", name, None, opts)
-        judged = judged_when_known(name, spec, lambda _: ())
+        judged = judged_when_known(name, spec)
         tags = with_outputs(spec.tags)
         self._groups: dict[str, aws.ec2.SecurityGroup] = {}
         for role in ROLES:

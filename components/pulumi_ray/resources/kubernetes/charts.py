@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from functools import partial
 from typing import TypeVar
 
 import pulumi
@@ -32,6 +33,7 @@ from pulumi_ray.resources.kubernetes.handover import (
     release_installation,
 )
 from pulumi_ray.resources.kubernetes.namespaces import namespace, release_namespace
+from pulumi_ray.resources.late_review import judged_when_known
 from pulumi_ray.resources.links import handle_of
 from pulumi_ray.spec.kubernetes.platform import Connection, OperatorSpec, Platform, VolcanoSpec
 
@@ -193,6 +195,7 @@ class Volcano(_Installation[VolcanoSpec]):
         self._register_plan("Volcano", name, plan, opts)
         spec = plan.spec
         if spec.installs:
+            judged_when_known(name, spec, render=_all_of_volcano)
             self._install_volcano(name)
         elif spec.enabled:
             self._hand_over(name)
@@ -247,6 +250,7 @@ class KubeRayOperator(_Installation[OperatorSpec]):
         self._register_plan("KubeRayOperator", name, plan, opts)
         spec, volcano = plan.spec, plan.platform.volcano
         if spec.installs:
+            judged_when_known(name, spec, render=partial(platform.operator_values, volcano=volcano))
             declared = any(isinstance(each, Volcano) for each in plan.needs)
             shared = declared and volcano.creates(spec.namespace)
             home = self._home(name, spec.create_namespace and not shared)
@@ -260,3 +264,7 @@ def volcano_behind(arguments: Arguments, given: object) -> VolcanoSpec:
     if isinstance(given, Volcano):
         return handle_of(given).platform.volcano
     return arguments.in_place_of(Volcano, "volcano", VolcanoSpec, given)
+
+
+def _all_of_volcano(spec: VolcanoSpec) -> Json:
+    return {"values": platform.volcano_values(spec), "certificate": platform.certificate_job(spec)}

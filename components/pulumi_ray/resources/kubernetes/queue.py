@@ -11,11 +11,11 @@ from pulumi_ray.core.problems import Problem
 from pulumi_ray.render.kubernetes.platform import queue
 from pulumi_ray.render.kubernetes.spelling import as_stored
 from pulumi_ray.resources.arguments import Arguments
-from pulumi_ray.resources.inputs import judged_when_known
 from pulumi_ray.resources.kubernetes.base import FORCE, KubernetesComponent, Plan, connect, wait_for
 from pulumi_ray.resources.kubernetes.charts import Volcano, volcano_behind
 from pulumi_ray.resources.kubernetes.handover import Declared, ownership, release
 from pulumi_ray.resources.kubernetes.queue_tree import QUEUE, QueueTree
+from pulumi_ray.resources.late_review import judged_when_known
 from pulumi_ray.resources.links import handle_of
 from pulumi_ray.review.kubernetes import queue_problems, surroundings_of
 from pulumi_ray.spec.kubernetes.platform import Platform, QueueSpec
@@ -41,7 +41,7 @@ class VolcanoQueue(KubernetesComponent[QueueSpec]):
         """`volcano` is the component, or describes an existing one. It defaults to the parent's."""
         arguments = Arguments(name, opts)
         connection = connect(arguments, context, kubeconfig)
-        own_name = arguments.plain_name("object_name", object_name or name) or name
+        own_name = arguments.object_name(object_name)
         platform = Platform(volcano=volcano_behind(arguments, volcano))
         written = {**settings, "parent": parent}
         if isinstance(parent, VolcanoQueue):

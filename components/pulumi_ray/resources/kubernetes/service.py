@@ -118,7 +118,7 @@ class RayService(Workload[ServiceSpec]):
         balancer = k8s.core.v1.ServicePatch(
             f"{name}-load-balancer",
             metadata=merge(with_outputs(given), metadata),
-            spec=with_outputs(wanted.get("spec")),
+            spec=with_outputs(dig(wanted, "spec")),
             opts=self._patch_options(custom_timeouts=self._timeouts()),
         )
         # At an upgrade KubeRay overwrites that spec. If a webhook has added a class, as AWS's load

@@ -19,7 +19,7 @@ from pulumi_ray.render.kubernetes.updates import as_deployed, replacing_paths
 from pulumi_ray.render.kubernetes.workloads import workload
 from pulumi_ray.resources.arguments import Arguments
 from pulumi_ray.resources.base import ClusterOutputs
-from pulumi_ray.resources.inputs import judged_when_known, with_outputs
+from pulumi_ray.resources.inputs import with_outputs
 from pulumi_ray.resources.kubernetes.base import (
     FORCE,
     NO_WAIT,
@@ -32,6 +32,7 @@ from pulumi_ray.resources.kubernetes.base import (
 from pulumi_ray.resources.kubernetes.charts import KubeRayOperator
 from pulumi_ray.resources.kubernetes.queue import VolcanoQueue
 from pulumi_ray.resources.kubernetes.rollout import AMBIENT, Rollout
+from pulumi_ray.resources.late_review import judged_when_known
 from pulumi_ray.resources.links import handle_of
 from pulumi_ray.review.kubernetes import surroundings_of, workload_problems
 from pulumi_ray.spec.kubernetes.platform import OperatorSpec, Platform
@@ -67,8 +68,7 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         opts: pulumi.ResourceOptions | None,
     ) -> None:
         arguments, settings = Arguments(name, opts), dict(given)
-        own_name = arguments.plain_name("object_name", settings.pop("object_name", None) or name)
-        own_name = own_name or name
+        own_name = arguments.object_name(settings.pop("object_name", None))
         connection = connect(
             arguments, settings.pop("context", None), settings.pop("kubeconfig", None)
         )
@@ -89,7 +89,8 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
     def _declare_plan(self, name: str, plan: Plan[W], opts: pulumi.ResourceOptions | None) -> None:
         spec, platform, object_name = plan.spec, plan.platform, plan.object_name
         self._register_plan(spec.kind.name, name, plan, opts)
-        judged = judged_when_known(name, spec, partial(_problems, object_name, platform))
+        render = partial(workload, object_name, platform=platform)
+        judged = judged_when_known(name, spec, partial(_problems, object_name, platform), render)
         policies = [
             k8s.networking.v1.NetworkPolicy(
                 name + policy["metadata"]["name"].removeprefix(object_name),
@@ -102,7 +103,7 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         self._guards = policies if judged is None else judged.apply(lambda _: policies)
         for monitor in pod_monitors(object_name, spec, platform.operator.version):
             self._declare(name, monitor, {})
-        written = workload(object_name, spec, platform)
+        written = render(spec)
         self._manifest, self._operator = as_deployed(written), platform.operator
         self._rollout = self._live and Rollout(self, self._live, written)
         self._timeout = spec.ready_timeout_minutes * 60
@@ -178,7 +179,7 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         """The metadata of a patch that changes, and so waits, only for an object that is new."""
         annotations = {**FORCE, **waits, "pulumi-ray/awaited": uid}
         return {
-            "name": name,
+            "name": with_outputs(name),
             "namespace": with_outputs(self._spec.namespace),
             "annotations": annotations,
         }

@@ -71,7 +71,9 @@ def queue_parent(queue: Queue) -> Iterator[Problem]:
     ancestors = lineage(parent.text, queues)
     if queue.name in ancestors:
         message = f"the parents form a circle: {' -> '.join([queue.name, *ancestors])}."
-        yield error(parent.path, message, "Remove one of these parents.")
+        # In files each queue has a line of its own to show.
+        if queue.surroundings.from_files or queue.name == next(n for n in queues if n in ancestors):
+            yield error(parent.path, message, "Remove one of these parents.")
     elif len(ancestors.keys() - {"root"}) >= MOST_DEPTH:
         message = f"the queue is more than {MOST_DEPTH} levels deep, which Volcano refuses."
         yield error(parent.path, message, "Give it a parent nearer the root.")

@@ -1,0 +1,83 @@
+"""Judges a spec a second time, once its Outputs are known."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import pulumi
+
+from pulumi_ray.core.data import Json, differences, dig, without_nulls
+from pulumi_ray.core.placeholders import ABSENT, LateItems, Unknown, fill, unknowns
+from pulumi_ray.core.problems import Problem, dotted, listed
+from pulumi_ray.resources.inputs import TO_SEE_WHY, resolved, unknowns_in
+from pulumi_ray.resources.refusal import report
+from pulumi_ray.review import Review
+from pulumi_ray.spec.base import Spec
+from pulumi_ray.spec.parse import S, problems_between_values
+
+
+def judged_when_known(
+    name: str,
+    spec: S,
+    review: Review[S] = lambda _: (),
+    render: Callable[[S], Json] = lambda _: {},
+) -> pulumi.Output[Any] | None:
+    """An empty list to depend on, which fails if the rules refuse what the Outputs turn out to be.
+
+    No finding quotes a secret.
+    """
+
+    async def judge() -> list[pulumi.Resource]:
+        outputs = {each: resolved(each) for each in needed}
+        known = {each: await out.future() for each, out in outputs.items() if await out.is_known()}
+        public = {each: known[each] for each in known if not await outputs[each].is_secret()}
+        whole, found = _filled(spec, known), list(review(_filled(spec, public)))
+        if len(public) < len(known):
+            found += [_withheld(each) for each in review(whole) if each not in found]
+        found += problems_between_values(whole)
+        found += _unlike_plain(_filled(render(spec), known), render(whole))
+        reported = [*problems_between_values(spec), *review(spec)]
+        report(name, [each for each in dict.fromkeys(found) if each not in reported])
+        return []
+
+    needed = [each for each in unknowns_in(spec) if each.owner]
+    return pulumi.Output.from_input(judge()) if needed else None
+
+
+def _unlike_plain(deployed: Json, plain: Json) -> Iterator[Problem]:
+    """An Output in an override cannot be merged, nor can anything be derived from its parts."""
+    paths = [
+        dotted(path)
+        for path in differences(without_nulls(deployed), without_nulls(plain))
+        if not any(unknowns([dig(deployed, *path), dig(plain, *path)]))
+    ]
+    if paths:
+        yield Problem(
+            (),
+            "an Output in an override is deployed as it stands, so the result differs from that "
+            f"of a plain value at {listed(paths[:3])}{' and more' if paths[3:] else ''}.",
+            "Make that part of the override plain, or state those values in it yourself.",
+            severity="warning",
+        )
+
+
+def _withheld(problem: Problem) -> Problem:
+    message = f"breaks the rule {problem.rule} with the value of a secret Output."
+    return replace(problem, message=message, fix=TO_SEE_WHY)
+
+
+def _filled(value: Any, known: Mapping[Unknown, object]) -> Any:
+    """As `fill`, but it enters specs, and what is not known stays a placeholder."""
+    if isinstance(value, Spec):
+        late = {key: _filled(item, known) for key, item in value if any(unknowns_in(item))}
+        return value.model_copy(update=late)
+    if isinstance(value, dict):
+        entries = {key: _filled(item, known) for key, item in value.items()}
+        return {key: item for key, item in entries.items() if item is not ABSENT}
+    if isinstance(value, list):
+        items = []
+        for item in value:
+            filled = _filled(item, known)
+            items += filled if isinstance(item, LateItems) and filled is not item else [filled]
+        return items
+    return fill(value, known) if all(each in known for each in unknowns(value)) else value
