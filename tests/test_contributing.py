@@ -13,7 +13,7 @@ import pytest
 from tests.support import ROOT, example, render
 
 PAGE = (ROOT / "docs/contributing.md").read_text()
-PORT, RULE, _ = re.findall(r"```python\n(.*?) *```", PAGE, re.DOTALL)
+PORT, RULE, _ = re.findall(r"```(?:diff|python)\n(.*?) *```", PAGE.replace("\n+", "\n"), re.DOTALL)
 TRIAL = """
 import json, pulumi_ray
 from pulumi_ray.render.ec2.firewall import ec2_openings
