@@ -12,7 +12,17 @@ from hypothesis import strategies as st
 from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.placeholders import Unknown, fill
 from pulumi_ray.core.yaml_writer import to_yaml
-from tests.support import KNOWN, container, documents, example, expanded, render, written_files
+from pulumi_ray.render.environment import rendered_files
+from tests.support import (
+    KNOWN,
+    container,
+    documents,
+    example,
+    expanded,
+    render,
+    spec_of,
+    written_files,
+)
 
 NASTY = [
     *("$", "$$", "${HOME}", "$(id)", "$(A)", "$RAY_HEAD_IP", "`id`", "'", '"', "\\", "\n", "\r\n"),
@@ -83,9 +93,8 @@ def test_an_output_renders_exactly_as_its_plain_value_would(text):
             "kubernetes.jobs.nightly.entrypoint",
             "kubernetes.jobs.nightly.runtime_env.x",
         )
-        return render(
-            example(dict.fromkeys(places, value) | {"ec2.clusters.train.pip": [value]}), KNOWN
-        )
+        settings = example(dict.fromkeys(places, value) | {"ec2.clusters.train.pip": [value]})
+        return rendered_files(spec_of(settings), KNOWN)
 
     unknown = Unknown("value")
     assert fill(files(unknown), {unknown: text}) == files(text)

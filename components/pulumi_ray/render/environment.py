@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from pulumi_ray.core.data import Json
-from pulumi_ray.core.placeholders import as_shown
 from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.render.ec2.cluster_yaml import cluster_config, cluster_yaml
 from pulumi_ray.render.ec2.deployed import Deployed
@@ -31,7 +30,7 @@ def rendered_files(spec: EnvironmentSpec, deployed: Deployed) -> dict[str, str]:
     for manifest in manifests(spec.kubernetes) if spec.kubernetes else []:
         name = f"{manifest['kind'].lower()}-{manifest['metadata']['name']}"
         files[f"kubernetes/{name}.yaml"] = to_yaml(manifest)
-    return {name: as_shown(text) for name, text in files.items()}
+    return files
 
 
 def manifests(spec: KubernetesSpec) -> Iterator[Json]:

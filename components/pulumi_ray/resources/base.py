@@ -44,17 +44,7 @@ class ClusterOutputs:
 
 
 class Component(pulumi.ComponentResource, Generic[Plan]):
-    @classmethod
-    def _from_plan(cls, name: str, plan: Plan, opts: pulumi.ResourceOptions) -> Self:
-        component = cls.__new__(cls)
-        component._declare_plan(name, plan, opts)
-        return component
-
-    def _declare_plan(self, name: str, plan: Plan, opts: pulumi.ResourceOptions | None) -> None:
-        """Register the component, and declare its children."""
-        raise NotImplementedError
-
-    def _register_as(
+    def __init__(
         self,
         kind: str,
         name: str,
@@ -67,12 +57,20 @@ class Component(pulumi.ComponentResource, Generic[Plan]):
         They hold placeholders, so they are readable even while the children's inputs are unknown.
         """
         settings = {SETTINGS: spec.model_dump(exclude_unset=True)} if spec else {}
-        pulumi.ComponentResource.__init__(
-            self, TYPE_PREFIX + kind, name, json.loads(json.dumps(settings | shown)), opts
-        )
+        super().__init__(TYPE_PREFIX + kind, name, json.loads(json.dumps(settings | shown)), opts)
         # Children inherit providers and `protect` from their parent, but not this.
         self._after = pulumi.ResourceOptions(depends_on=opts.depends_on if opts else None)
         self._exported: Json = {}
+
+    @classmethod
+    def _from_plan(cls, name: str, plan: Plan, opts: pulumi.ResourceOptions) -> Self:
+        component = cls.__new__(cls)
+        component._declare_plan(name, plan, opts)
+        return component
+
+    def _declare_plan(self, name: str, plan: Plan, opts: pulumi.ResourceOptions | None) -> None:
+        """Call `super().__init__`, and declare the children. Both ways to make one lead here."""
+        raise NotImplementedError
 
     def _child(self, **options: Any) -> pulumi.ResourceOptions:
         return self._after.merge(pulumi.ResourceOptions(parent=self, **options))

@@ -44,7 +44,7 @@ class RayEnvironment(Component[EnvironmentSpec]):
         **settings: Unpack[EnvironmentArgs],
     ) -> None:
         spec = _accept(name, settings, opts)
-        self._register_as("RayEnvironment", name, None, opts)
+        super().__init__("RayEnvironment", name, None, opts)
         # Annotated here: Pulumi evaluates a class's annotations, and these names are not loaded.
         self.network: RayNetwork | None = None
         self.ec2_clusters: dict[str, Ec2RayCluster] = {}

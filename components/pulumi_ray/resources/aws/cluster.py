@@ -70,7 +70,7 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
     def _declare_plan(self, name: str, plan: Ec2Plan, opts: pulumi.ResourceOptions | None) -> None:
         spec, network, machines = plan
         shown = cluster_yaml(cluster_config(spec, Deployed(machines)))
-        self._register_as("Ec2RayCluster", name, spec, opts, **{CLUSTER_YAML_INPUT: shown})
+        super().__init__("Ec2RayCluster", name, spec, opts, **{CLUSTER_YAML_INPUT: shown})
         child = self._child
 
         if isinstance(network, NetworkSpec):

@@ -46,7 +46,7 @@ class RayNetwork(Component[NetworkSpec]):
         self, name: str, plan: NetworkSpec, opts: pulumi.ResourceOptions | None
     ) -> None:
         self._spec = spec = plan
-        self._register_as("RayNetwork", name, spec, opts)
+        super().__init__("RayNetwork", name, spec, opts)
         if existing := spec.existing:
             self._handle = NetworkHandle(existing.subnet_ids)
             vpc_id = existing.vpc_id or lookups.vpc_of(

@@ -51,7 +51,7 @@ class RaySecurityGroups(Component[SecurityGroupsSpec]):
         self, name: str, plan: SecurityGroupsSpec, opts: pulumi.ResourceOptions | None
     ) -> None:
         self._spec = spec = plan
-        self._register_as("RaySecurityGroups", name, None, opts)
+        super().__init__("RaySecurityGroups", name, None, opts)
         judged = judged_when_known(name, spec)
         tags = with_outputs(spec.tags)
         self._groups: dict[str, aws.ec2.SecurityGroup] = {}

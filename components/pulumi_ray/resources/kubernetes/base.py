@@ -62,14 +62,14 @@ def connect(arguments: Arguments, context: object, kubeconfig: object) -> Connec
 
 
 class KubernetesComponent(Component[Plan[S]]):
-    def _register_plan(
+    def __init__(
         self, kind: str, name: str, plan: Plan[S], opts: pulumi.ResourceOptions | None
     ) -> None:
         first = [each for each in plan.needs if isinstance(each, KubernetesComponent)]
         handles: list[Handle] = [handle_of(each) for each in first]
         after: list[Any] = [*first, *(child for each in handles for child in each.late_children)]
         opts = pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(depends_on=after))
-        self._register_as(kind, name, plan.spec, opts)
+        super().__init__(kind, name, plan.spec, opts)
         offered = [provider_for("kubernetes", opts), *(each.provider for each in handles)]
         self._cluster: pulumi.ProviderResource | None = next(filter(None, offered), None)
         if plan.connection.is_explicit:

@@ -192,7 +192,7 @@ class Volcano(_Installation[VolcanoSpec]):
     def _declare_plan(
         self, name: str, plan: Plan[VolcanoSpec], opts: pulumi.ResourceOptions | None
     ) -> None:
-        self._register_plan("Volcano", name, plan, opts)
+        super().__init__("Volcano", name, plan, opts)
         spec = plan.spec
         if spec.installs:
             judged_when_known(name, spec, render=_all_of_volcano)
@@ -247,7 +247,7 @@ class KubeRayOperator(_Installation[OperatorSpec]):
     def _declare_plan(
         self, name: str, plan: Plan[OperatorSpec], opts: pulumi.ResourceOptions | None
     ) -> None:
-        self._register_plan("KubeRayOperator", name, plan, opts)
+        super().__init__("KubeRayOperator", name, plan, opts)
         spec, volcano = plan.spec, plan.platform.volcano
         if spec.installs:
             judged_when_known(name, spec, render=partial(platform.operator_values, volcano=volcano))

@@ -60,7 +60,7 @@ class VolcanoQueue(KubernetesComponent[QueueSpec]):
     def _declare_plan(
         self, name: str, plan: Plan[QueueSpec], opts: pulumi.ResourceOptions | None
     ) -> None:
-        self._register_plan("VolcanoQueue", name, plan, opts)
+        super().__init__("VolcanoQueue", name, plan, opts)
         spec, own_name = plan.spec, plan.object_name
         queue_name: pulumi.Input[str] = own_name
         if spec.existing:

@@ -88,7 +88,7 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
 
     def _declare_plan(self, name: str, plan: Plan[W], opts: pulumi.ResourceOptions | None) -> None:
         spec, platform, object_name = plan.spec, plan.platform, plan.object_name
-        self._register_plan(spec.kind.name, name, plan, opts)
+        super().__init__(spec.kind.name, name, plan, opts)
         render = partial(workload, object_name, platform=platform)
         judged = judged_when_known(name, spec, partial(_problems, object_name, platform), render)
         policies = [
