@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pulumi_ray.core import yaml_reader
-from pulumi_ray.core.placeholders import Unknown, fill
+from pulumi_ray.core.placeholders import Unknown, fill, unknowns
 from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.render.environment import rendered_files
 from tests.support import (
@@ -85,16 +85,19 @@ def test_entrypoints_and_variables_come_back_from_manifests(entrypoint, value):
     assert submitted == {"entrypoint": entrypoint, "runtime_env": nightly["runtime_env"]}
 
 
+def files_with(value):
+    places = (
+        "env.V",
+        "kubernetes.jobs.nightly.entrypoint",
+        "kubernetes.jobs.nightly.runtime_env.x",
+    )
+    settings = example(dict.fromkeys(places, value) | {"ec2.clusters.train.pip": [value]})
+    return rendered_files(spec_of(settings), KNOWN)
+
+
+LATE_FILES = files_with(Unknown("value"))
+
+
 @given(TEXT)
 def test_an_output_renders_exactly_as_its_plain_value_would(text):
-    def files(value):
-        places = (
-            "env.V",
-            "kubernetes.jobs.nightly.entrypoint",
-            "kubernetes.jobs.nightly.runtime_env.x",
-        )
-        settings = example(dict.fromkeys(places, value) | {"ec2.clusters.train.pip": [value]})
-        return rendered_files(spec_of(settings), KNOWN)
-
-    unknown = Unknown("value")
-    assert fill(files(unknown), {unknown: text}) == files(text)
+    assert fill(LATE_FILES, dict.fromkeys(unknowns(LATE_FILES), text)) == files_with(text)
