@@ -75,7 +75,7 @@ def _filled(value: Any, known: Mapping[Unknown, object]) -> Any:
         entries = {key: _filled(item, known) for key, item in value.items()}
         return {key: item for key, item in entries.items() if item is not ABSENT}
     if isinstance(value, list):
-        items = []
+        items: list[object] = []
         for item in value:
             filled = _filled(item, known)
             items += filled if isinstance(item, LateItems) and filled is not item else [filled]
