@@ -64,6 +64,10 @@ def flattened(exported: str) -> str:
 
 def _keeping_crds(provider: pulumi.ProviderResource) -> pulumi.ResourceTransform:
     def amend(args: pulumi.ResourceTransformArgs) -> pulumi.ResourceTransformResult | None:
+        if args.type_.endswith((":DaemonSet", ":Deployment", ":Service")):
+            # The components give these annotations and probes, which a plain chart lacks.
+            as_deployed = pulumi.ResourceOptions(ignore_changes=["metadata", "spec"])
+            return pulumi.ResourceTransformResult(args.props, args.opts.merge(as_deployed))
         if args.type_ != _CRD:
             return None
         props: Any = args.props
