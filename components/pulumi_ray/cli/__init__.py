@@ -92,10 +92,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             message = f"cannot be written: {error.strerror}."
             with suppress(OSError):
                 print(Unusable("standard output", message, "Send it elsewhere."), file=sys.stderr)
+        # Or Python would try them again at exit, and complain.
         for stream in filter(None, (sys.stdout, sys.__stderr__)):
-            os.dup2(
-                os.open(os.devnull, os.O_WRONLY), stream.fileno()
-            )  # or Python complains at exit
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         return UNUSABLE
     except KeyboardInterrupt:
         return 130

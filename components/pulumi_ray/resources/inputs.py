@@ -49,7 +49,7 @@ def with_outputs(value: object) -> Any:
     if isinstance(value, Late) or any(isinstance(each, LateItems | LateEntry) for each in parts):
         needed = list(dict.fromkeys(unknowns(value)))
         sources = pulumi.Output.all(*map(resolved, needed))
-        return sources.apply(lambda known: fill([value], dict(zip(needed, known, strict=True)))[0])
+        return sources.apply(lambda known: fill(value, dict(zip(needed, known, strict=True))))
     if isinstance(value, dict):
         return {key: with_outputs(item) for key, item in value.items()}
     return [with_outputs(item) for item in value] if isinstance(value, list) else value

@@ -79,7 +79,7 @@ def workload_problems(
     # A group's name and ports show again in the manifest, where overrides may have changed them.
     reported = {(each.rule, _group_of(each.path)) for each in of_settings}
     for problem in _findings(manifest, surroundings, ignore):
-        traced = _in_terms_of_settings(problem, spec, as_shown(manifest))
+        traced = _in_terms_of_settings(problem, spec, manifest)
         if "pod_template" in traced.path or (traced.rule, _group_of(traced.path)) not in reported:
             yield traced
 
@@ -126,7 +126,8 @@ def _setting(path: Path, spec: WorkloadSpec, manifest: Json) -> Path:
         rest = path[path.index("headGroupSpec") + 1 :]
     elif "workerGroupSpecs" in path[:-1]:
         end = path.index("workerGroupSpecs") + 2
-        group, rest = ("workers", str(dig(manifest, *path[:end], "groupName"))), path[end:]
+        name = as_shown(dig(manifest, *path[:end], "groupName"))
+        group, rest = ("workers", str(name)), path[end:]
     else:
         return ("manifest", *path) if dig(spec.manifest, *path) is not None else ()
     pods = spec.head if group == ("head",) else spec.workers.get(str(group[1]))

@@ -8,7 +8,7 @@ from pulumi_ray.core.data import Json, override, present, without_nulls
 from pulumi_ray.core.placeholders import Late, concat, derived, first
 from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.documents.part import NOTHING, Part
-from pulumi_ray.remote.head.metadata import Metadata, OptionalMetadata, Probes
+from pulumi_ray.remote.head.metadata import Endpoint, Metadata, OptionalMetadata, Probes
 from pulumi_ray.render.ec2 import commands
 from pulumi_ray.render.ec2.deployed import Deployed
 from pulumi_ray.spec.ec2.cluster import HEAD, Ec2ClusterSpec, Ec2Head, Ec2Workers
@@ -89,10 +89,7 @@ def _metadata(spec: Ec2ClusterSpec, deployed: Deployed, config: Json) -> Metadat
         "gcs_port": ports.gcs,
         **with_token,
         "probes": cast(Probes, spec.probes.model_dump()),
-        "health": {
-            part: {"path": each.path, "port": getattr(ports, each.port_name)}
-            for part, each in _HEALTH.items()
-        },
+        "health": {part: cast(Endpoint, each.on(ports)) for part, each in _HEALTH.items()},
         "orphan_timeout_minutes": spec.orphan_timeout_minutes,
     }
 
