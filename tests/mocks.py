@@ -17,6 +17,8 @@ from pulumi.runtime import rpc, settings
 from pulumi.runtime.mocks import MockMonitor
 from pulumi.runtime.stack import run_pulumi_func
 
+from tests.mock_account import Account
+
 REGION = "eu-west-1"
 ACCOUNT = "123456789012"
 # The CPUs, MiB of memory, GPUs and EFA interfaces of each instance type that the mocks know.
@@ -66,6 +68,7 @@ class Declared:
     lookups: list[tuple[str, str]] = field(default_factory=list)  # function, provider
     warnings: list[str] = field(default_factory=list)
     returned: Any = None  # by the program, with its Outputs resolved
+    account: Any = field(default_factory=Account)  # answers the look-ups of what is running
 
     def all(self, kind):
         return [each for each in self.resources if each.kind == kind and each.options.get("custom")]
@@ -117,6 +120,8 @@ class _Cloud(pulumi.runtime.Mocks):
                 return {"imageId": aws_id("ami", asked["filters"]), "rootDeviceName": "/dev/sda1"}
             case "getSubnet":
                 return {"vpcId": aws_id("vpc", asked["id"])}
+            case "getInstances" | "getObject" | "getSecurityGroupRules" | "getSecurityGroupRule":
+                return self.declared.account(function, asked)
             case "getInstanceProfile":
                 name = asked["name"]
                 arn = f"arn:aws:iam::{ACCOUNT}:role/{name}"

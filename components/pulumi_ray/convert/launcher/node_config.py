@@ -5,7 +5,7 @@ from pulumi_ray.convert.settings import override_between
 from pulumi_ray.core.data import Json, present
 from pulumi_ray.core.placeholders import is_marked
 from pulumi_ray.documents.part import NOTHING, Part
-from pulumi_ray.render.ec2.cluster_yaml import read_extra_groups
+from pulumi_ray.render.ec2.node_types import read_extra_groups
 from pulumi_ray.spec.ec2.cluster import DERIVED_NODE_CONFIG, HEAD_NODE_CONFIG, Ec2Node
 
 _ROOT_DEVICES = ("/dev/sda1", "/dev/xvda")

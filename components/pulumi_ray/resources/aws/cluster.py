@@ -13,16 +13,15 @@ from pulumi_ray.core.problems import Problem
 from pulumi_ray.render.ec2.access import ec2_access
 from pulumi_ray.render.ec2.cluster_yaml import cluster_config, cluster_yaml
 from pulumi_ray.render.ec2.deployed import Deployed, Machine
-from pulumi_ray.render.ec2.user_data import sha256
 from pulumi_ray.render.marks import CLUSTER_YAML_INPUT
 from pulumi_ray.resources.arguments import Arguments
 from pulumi_ray.resources.aws import head, lookups, nodes
-from pulumi_ray.resources.aws.lifecycle import Lifecycle
+from pulumi_ray.resources.aws.launch import Grounds, launch
 from pulumi_ray.resources.aws.network import RayNetwork
-from pulumi_ray.resources.aws.roles import autoscaler_policy, identity
+from pulumi_ray.resources.aws.roles import identity
 from pulumi_ray.resources.aws.security_groups import RaySecurityGroups
 from pulumi_ray.resources.base import ClusterOutputs, Component
-from pulumi_ray.resources.inputs import as_placeholder, unknowns_in, with_outputs
+from pulumi_ray.resources.inputs import as_placeholder, unknowns_in
 from pulumi_ray.resources.late_review import judged_when_known
 from pulumi_ray.resources.links import from_plan, handle_of
 from pulumi_ray.resources.refusal import report
@@ -101,24 +100,20 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
             worker_profile=as_placeholder("worker instance profile", worker_role.profile),
         )
 
-        config = cluster_config(spec, deployed)
-        text = cluster_yaml(config)
-        lifecycle = Lifecycle(name, deployed, with_outputs(spec.tags), child)
-        workers = lifecycle.workers([network, groups, *fabric.resources, *worker_role.resources])
-        policy = autoscaler_policy(name, deployed, config, head_role, worker_role, child)
-        files = head.files(name, bucket, text, child(depends_on=[policy, workers]))
-        before = child(depends_on=[*files, *head_role.resources])
-        instance = head.instance(name, spec, deployed, config, interface, head_role.profile, before)
-        head_id = as_placeholder("head", instance.id)
-        ready = lifecycle.ready(head_id, sha256(text), files)
-
-        # Whoever uses an address waits until Ray answers there.
-        address = pulumi.Output.all(interface.private_ip, ready.urn)[0]
+        grounds = Grounds(
+            bucket,
+            interface,
+            head_role,
+            worker_role,
+            own_subnets=subnets if handle_of(network).owns_subnets else [],
+            used_by_workers=[network, groups, *fabric.resources, *worker_role.resources],
+        )
+        instance, address = launch(name, spec, deployed, grounds, child)
         self._export(
             **ec2_access(
                 spec.ports,
                 as_placeholder("head address", address),
-                head_id,
+                as_placeholder("head", instance.id),
                 deployed.region,
                 deployed.token_parameter(spec),
             ),

@@ -24,6 +24,7 @@ _BALANCER_TAGS = {"public": "kubernetes.io/role/elb", "private": "kubernetes.io/
 class NetworkHandle(NamedTuple):
     # A placeholder each: as one Output, all would be unknown in the preview that adds a zone.
     private_subnets: list[str]
+    owns_subnets: bool
 
 
 class RayNetwork(Component[NetworkSpec]):
@@ -48,7 +49,7 @@ class RayNetwork(Component[NetworkSpec]):
         self._spec = spec = plan
         super().__init__("RayNetwork", name, spec, opts)
         if existing := spec.existing:
-            self._handle = NetworkHandle(existing.subnet_ids)
+            self._handle = NetworkHandle(existing.subnet_ids, owns_subnets=False)
             vpc_id = existing.vpc_id or lookups.vpc_of(
                 with_outputs(first(existing.subnet_ids)), opts
             )
@@ -68,7 +69,7 @@ class RayNetwork(Component[NetworkSpec]):
         public = [self._subnet(name, "public", *zone) for zone in enumerate(zones)]
         private = [self._subnet(name, "private", *zone) for zone in enumerate(zones)]
         self._handle = NetworkHandle(
-            [as_placeholder("private subnet", each.id) for each in private]
+            [as_placeholder("private subnet", each.id) for each in private], owns_subnets=True
         )
 
         internet = aws.ec2.InternetGateway(

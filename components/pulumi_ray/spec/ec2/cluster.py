@@ -192,6 +192,10 @@ class Ec2ClusterSpec(Shared):
     """An idle worker above its group's `min` is ended after this long."""
     orphan_timeout_minutes: Positive = 20
     """A worker that cannot reach its head for this long ends itself."""
+    drain_seconds: Annotated[Count, Field(le=600)] = 120
+    """How long a worker that an edit ends may take to finish its tasks."""
+    wait_for_workers: bool = True
+    """Whether `pulumi up` waits for each group's `min` workers."""
     cluster_config: Raw = {}
     """Keys of Ray's cluster YAML, such as `max_workers`, merged over the derived ones."""
 

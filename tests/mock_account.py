@@ -1,0 +1,21 @@
+"""What is running in the AWS account, for Pulumi's mocks."""
+
+import json
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Account:
+    head_state: str = "running"
+    status: dict | None = None  # what the head has reported
+    rules: dict = field(default_factory=dict)  # of any security group, by id
+
+    def __call__(self, function, asked):
+        match function:
+            case "getInstances":
+                return {"ids": ["i-1"] * (self.head_state in asked["instanceStateNames"])}
+            case "getSecurityGroupRules":
+                return {"ids": list(self.rules)}
+            case "getSecurityGroupRule":
+                return self.rules[asked["securityGroupRuleId"]]
+        return {"body": json.dumps(self.status)} if self.status else ({}, [("key", "NoSuchKey")])
