@@ -11,9 +11,8 @@ from conformance.target import OLD_KUBERAY
 from pulumi_ray.render.kubernetes.platform import critical_pods_quota
 from pulumi_ray.upstream import versions
 from sandbox.kubectl import kubectl_program
-from sandbox.tools import CHECKOUT
+from sandbox.releases import python_path
 
-RELEASE = "5d22c10"  # 0.1.0
 RESPELT = {"head": {"cpu": 1.5, "memory": "2.5Gi"}, "env": {"EMPTY": ""}}
 
 
@@ -47,8 +46,6 @@ class TestUpgrades:
     def old(cls, on_empty_cluster, target, tmp_path_factory):
         """Deployed by release 0.1.0, with the oldest KubeRay."""
         release = tmp_path_factory.mktemp("release")
-        archive = subprocess.check_output(["git", "archive", RELEASE, "components"], cwd=CHECKOUT)
-        subprocess.run(["tar", "-x"], input=archive, cwd=release, check=True)
         old = on_empty_cluster("old", installs=True, kuberay=OLD_KUBERAY)
         # That release knew nothing of GKE's rule for critical pods, which the sandbox's node has.
         old.edit({"volcano.namespace": "volcano-system", "volcano.create_namespace": False})
@@ -57,7 +54,7 @@ class TestUpgrades:
         target.kubectl.within("volcano-system").apply(
             {"apiVersion": "v1", "kind": "ResourceQuota", **quota}
         )
-        old.stack.env["PYTHONPATH"] = str(release / "components")
+        old.stack.env["PYTHONPATH"] = python_path("0.1.0", release)
         old.up(
             {
                 "queues.kept": {"capability": {"cpu": 3.5}},

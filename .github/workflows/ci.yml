@@ -23,6 +23,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          fetch-depth: 0 # the upgrade test boots a head with the code of an earlier release
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}

@@ -12,6 +12,7 @@ from typing import Any
 
 from moto.awslambda_simple.models import LambdaSimpleBackend
 from moto.core.config import default_user_config
+from moto.ec2.models import ec2_backends
 
 from sandbox.aws.mending import mends
 from sandbox.processes import tethered
@@ -31,7 +32,9 @@ def install(*, boots: bool) -> None:
         if headers.get("X-Amz-Invocation-Type") == "DryRun":
             return b""
         if not boots and isinstance(event, dict) and event.get("action") == "ready":
-            return b"{}"  # no head will ever report
+            ec2 = ec2_backends[self.account_id][self.region_name]
+            if ec2.get_instance(event["head"]).state == "running":
+                return b"{}"  # it will never report
         outcome = _run(function, event)
         if "error" in outcome:
             answer_headers["x-amz-function-error"] = "Unhandled"

@@ -3,19 +3,18 @@
 import base64
 import json
 import os
-import secrets
 import threading
-from collections import defaultdict
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from moto.core.responses import ActionResult, EmptyResult
 from moto.ec2.exceptions import EC2ClientError
 from moto.ec2.models.instances import Instance
 from moto.ec2.models.nat_gateways import NatGatewayBackend
 from moto.ec2.models.security_groups import SecurityGroupBackend, SecurityGroupRule
+from moto.ec2.models.subnets import SubnetBackend
+from moto.ec2.models.vpcs import VPCBackend
 from moto.ec2.responses import EC2Response
 from moto.eks import models as eks
 from moto.iam.access_control import IAMPolicy
@@ -28,13 +27,12 @@ from moto.s3.models import FakeBucket
 from moto.s3.responses import S3Response
 from werkzeug.serving import make_server
 
-from sandbox.aws import functions, instances, recorder
+from sandbox.aws import SOLD_OUT, functions, instances, placement_groups, recorder
 from sandbox.aws.mending import mends
 
 _USER_DATA_LIMIT = 16384
 # So that no client looks up a name of the real AWS.
 eks.ENDPOINT_TEMPLATE = "https://127.0.0.1:9/{region}.eks.amazonaws.com"
-_placement_groups: dict[object, dict[str, dict[str, Any]]] = defaultdict(dict)  # by backend
 
 
 @mends(S3Response, "_bucket_response_put")
@@ -97,6 +95,23 @@ def _refuse_group_in_use(original: Any, self: Any, vpc_id: str, group_id: str) -
     original(self, vpc_id, group_id)
 
 
+@mends(SubnetBackend, "delete_subnet")
+def _refuse_subnet_in_use(original: Any, self: Any, subnet_id: str) -> Any:
+    if any(interface.subnet.id == subnet_id for interface in list(self.enis.values())):
+        message = f"The subnet '{subnet_id}' has dependencies and cannot be deleted."
+        raise EC2ClientError("DependencyViolation", message)
+    return original(self, subnet_id)
+
+
+@mends(VPCBackend, "delete_vpc")
+def _refuse_vpc_in_use(original: Any, self: Any, vpc_id: str) -> Any:
+    groups = (each for each in self.groups[vpc_id].values() if each.name != "default")
+    if self.describe_subnets(filters={"vpc-id": [vpc_id]}) or any(groups):
+        message = f"The vpc '{vpc_id}' has dependencies and cannot be deleted."
+        raise EC2ClientError("DependencyViolation", message)
+    return original(self, vpc_id)
+
+
 @mends(NatGatewayBackend, "delete_nat_gateway")
 def _drop_gateway_interface(original: Any, self: Any, nat_gateway_id: str) -> Any:
     gateway = original(self, nat_gateway_id)
@@ -113,16 +128,14 @@ def _check_user_data(encoded: str | bytes | None) -> None:
 @mends(EC2Response, "run_instances")
 def _check_launch(original: Any, self: Any) -> Any:
     _check_user_data(self._get_param("UserData"))
-    if group := self._get_param("Placement.GroupName"):
-        _placement_group(self, group)
+    subnet = self._get_param("SubnetId")
+    if self._get_param("InstanceType") == self.ec2_backend.tags.get(subnet, {}).get(SOLD_OUT):
+        raise EC2ClientError("InsufficientInstanceCapacity", "There is no capacity in this zone.")
     for wanted in self._get_param("NetworkInterfaces", []):
         existing = wanted.get("NetworkInterfaceId")
         if existing and self.ec2_backend.get_network_interface(existing).instance:
             raise EC2ClientError("InvalidNetworkInterface.InUse", f"{existing} is in use")
-    answer = original(self)
-    for instance in answer.result.instances:
-        instance.placement.group_name = group or ""
-    return answer
+    return original(self)
 
 
 @mends(EC2Response, "modify_instance_attribute")
@@ -159,74 +172,6 @@ def _instance_groups(self: Any) -> Any:
     return self._groups or (list(primary._group_set) if primary else [])
 
 
-def _placement_group(response: Any, name: str) -> dict[str, Any]:
-    if group := _placement_groups[response.ec2_backend].get(name):
-        return group
-    message = f"The placement group '{name}' is unknown."
-    raise EC2ClientError("InvalidPlacementGroup.Unknown", message)
-
-
-@mends(EC2Response, "create_placement_group")
-def _create_placement_group(_: None, self: Any) -> Any:
-    name, groups = self._get_param("GroupName"), _placement_groups[self.ec2_backend]
-    if name in groups:
-        message = f"The placement group '{name}' already exists."
-        raise EC2ClientError("InvalidPlacementGroup.Duplicate", message)
-    group_id = f"pg-{secrets.token_hex(9)[:17]}"
-    groups[name] = {
-        "GroupName": name,
-        "GroupId": group_id,
-        "GroupArn": f"arn:aws:ec2:{self.region}:{self.current_account}:placement-group/{name}",
-        "State": "available",
-        "Strategy": self._get_param("Strategy"),
-        "PartitionCount": self._get_param("PartitionCount"),
-        "SpreadLevel": self._get_param("SpreadLevel"),
-    }
-    self.ec2_backend.tags[group_id] = self._parse_tag_specification().get("placement-group", {})
-    return ActionResult({"PlacementGroup": groups[name]})
-
-
-@mends(EC2Response, "describe_placement_groups")
-def _describe_placement_groups(_: None, self: Any) -> Any:
-    found = []
-    for name in self._get_param("GroupNames") or list(_placement_groups[self.ec2_backend]):
-        group = _placement_group(self, name)
-        tags = self.ec2_backend.tags[group["GroupId"]].items()
-        found.append({**group, "Tags": [{"Key": key, "Value": value} for key, value in tags]})
-    return ActionResult({"PlacementGroups": found})
-
-
-@mends(EC2Response, "delete_placement_group")
-def _delete_placement_group(_: None, self: Any) -> Any:
-    group = _placement_group(self, self._get_param("GroupName"))
-    del _placement_groups[self.ec2_backend][group["GroupName"]]
-    del self.ec2_backend.tags[group["GroupId"]]
-    return EmptyResult()
-
-
-@mends(EC2Response, "create_tags")
-def _tag_placement_group(original: Any, self: Any) -> Any:
-    return _retag(self, delete=False) or original(self)
-
-
-@mends(EC2Response, "delete_tags")
-def _untag_placement_group(original: Any, self: Any) -> Any:
-    return _retag(self, delete=True) or original(self)
-
-
-def _retag(response: Any, *, delete: bool) -> EmptyResult | None:
-    ids = response._get_param("Resources", [])
-    if len(ids) != 1 or not ids[0].startswith("pg-"):
-        return None
-    tags = response.ec2_backend.tags[ids[0]]
-    for tag in response._get_param("Tags", []):
-        if delete:
-            tags.pop(tag["Key"], None)
-        else:
-            tags[tag["Key"]] = tag.get("Value", "")
-    return EmptyResult()
-
-
 def _one_ec2_call_at_a_time(app: Any) -> Any:
     """moto walks a group's rules while another thread removes one, and then misses the next."""
     lock = threading.Lock()
@@ -244,6 +189,7 @@ def main() -> None:
         _instance_groups, lambda self, groups: setattr(self, "_groups", groups)
     )
     functions.install(boots=os.environ["SANDBOX_BOOTS"] == "true")
+    placement_groups.install()
     recorder.install(Path(os.environ["SANDBOX_CALLS"]))
     instances.install(Path(os.environ["SANDBOX_CONSOLES"]))
     app = _one_ec2_call_at_a_time(DomainDispatcherApplication(create_backend_app))

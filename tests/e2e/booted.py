@@ -1,10 +1,15 @@
 """An EC2 cluster that is deployed by `pulumi up`, and whose instances really boot."""
 
 import base64
+import json
 import re
 import shlex
 
+from pulumi_ray.core.data import without_nulls
+from pulumi_ray.remote.shared import fleet
+from pulumi_ray.remote.shared.bucket import STATUS
 from sandbox.cluster import BootedCluster
+from sandbox.processes import wait_until
 from tests.support import CUSTOM_PORTS, changed, config
 
 TRAIN = "ec2.clusters.train"
@@ -15,15 +20,15 @@ GREETING = 'it\'s `$HOME`\n"{{ x }}"'
 
 
 class Deployment(BootedCluster):
-    def __init__(self, sandbox, name):
-        self.settings = _settings(sandbox)
+    def __init__(self, sandbox, name, settings=None):
+        self.settings = settings or _settings(sandbox)
         self.stack = sandbox.stack(name, config(self.settings))
         super().__init__(sandbox, None)
 
     def up(self, changes=()):
-        self.settings = changed(self.settings, dict(changes))
+        self.settings = without_nulls(changed(self.settings, dict(changes)))
         self.stack.configure(config(self.settings))
-        self.stack.up()
+        self.output = self.stack.up()
         self.outputs = self.stack.outputs()["ec2"]["clusters"]["train"]
         self.name = self.outputs["cluster_name"]
         return self
@@ -39,8 +44,40 @@ class Deployment(BootedCluster):
         )
         return int(re.search(r"alive: (\d+)", self.run(f"python3 -c {shlex.quote(script)}"))[1])
 
+    def workers(self):
+        """The ids of each group's instances."""
+        found = {}
+        for each in self.instances("worker", "pending running stopping stopped"):
+            found.setdefault(fleet.group_of(each), set()).add(each["InstanceId"])
+        return found
 
-GCS, AUTOSCALER = "/[g]cs_server ", "[r]ay.autoscaler.v2.monitor"
+    def sizes(self):
+        return {group: len(ids) for group, ids in self.workers().items()}
+
+    def report(self):
+        return json.load(self.sandbox.aws("s3").get_object(Bucket=self.name, Key=STATUS)["Body"])
+
+    def start_job(self, name, script, *flags):
+        command = ["ray", "job", "submit", "--no-wait", "--submission-id", name, *flags]
+        self.run(shlex.join([*command, "--", "python3", "-c", script]))
+        wait_until(lambda: self.is_running(name), f"the job {name} to start", 240)
+
+    def is_running(self, job):
+        return "RUNNING" in self.run(f"ray job status {job}")
+
+
+GCS, AUTOSCALER = "/[g]cs_server ", "[a]gent.py autoscaler"
+
+
+HEAD = {"instance_type": "m6i.large", "start_params": {"num-cpus": 0}}
+FOR_EVER = "import time; time.sleep(10**6)"
+
+
+def in_two_zones(**workers):
+    """The settings of a cluster in a VPC of its own. Instances here need no NAT."""
+    network = {"zones": ["eu-west-1a", "eu-west-1b"], "nat": "none"}
+    cluster = {"head": HEAD, "workers": workers}
+    return {"ray_version": "2.61.0", "network": network, "ec2": {"clusters": {"train": cluster}}}
 
 
 def user_data(cluster, instance):
@@ -55,7 +92,7 @@ def _settings(sandbox):
     vpc = ec2.create_vpc(CidrBlock="10.40.0.0/16")["Vpc"]["VpcId"]
     subnet = ec2.create_subnet(VpcId=vpc, CidrBlock="10.40.0.0/20")["Subnet"]["SubnetId"]
     cluster = {
-        "head": {"instance_type": "m6i.large", "start_params": {"num-cpus": 0}},
+        "head": HEAD,
         "workers": {"cpu": {"instance_type": "c6i.large", "min": 1, "max": 1}},
         "setup_commands": [COMMAND],
         "env": {"GREETING": GREETING},

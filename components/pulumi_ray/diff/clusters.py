@@ -7,7 +7,7 @@ from pulumi_ray.diff.markdown import code
 from pulumi_ray.diff.preview import Preview, Step, is_hidden, name_in
 from pulumi_ray.documents.manifest import Surroundings, Workload
 from pulumi_ray.documents.part import NOTHING, Part
-from pulumi_ray.render.ec2.user_data import CLUSTER_YAML
+from pulumi_ray.remote.shared.bucket import CLUSTER_YAML
 from pulumi_ray.render.marks import CLUSTER_YAML_INPUT, TYPE_PREFIX
 from pulumi_ray.upstream import kinds, versions
 from pulumi_ray.upstream.kinds import KINDS, Kind
@@ -22,6 +22,7 @@ class Ec2Change:
     head: Step | None
     old_yaml: str
     new_yaml: str
+    deployed_yaml: str  # the old one with no placeholders, where the preview has it
 
     @property
     def title(self) -> str:
@@ -47,13 +48,14 @@ def ec2_changes(preview: Preview) -> list[Ec2Change]:
     for urn in dict.fromkeys([*components, *heads, *files]):
         component, live = preview.by_urn.get(urn), files.get(urn)
         old, new = _both(live, "content")
+        deployed = old
         # One unknown id makes the whole file unknown. The component has it with placeholders.
         if not live or is_hidden([old, new]):
             recorded = _both(component, CLUSTER_YAML_INPUT)
             # A state that an older Pulumi wrote has no inputs of components.
             lacking = not component or (component.op == "update" and not all(recorded))
             old, new = ("", "") if lacking else recorded
-        changes.append(Ec2Change(name_in(urn), component, heads.get(urn), old, new))
+        changes.append(Ec2Change(name_in(urn), component, heads.get(urn), old, new, deployed))
     return changes
 
 

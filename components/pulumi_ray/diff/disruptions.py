@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from pulumi_ray.core.problems import dotted
-from pulumi_ray.diff import clusters
+from pulumi_ray.diff import clusters, workers
 from pulumi_ray.diff.causes import Cause, causes
 from pulumi_ray.diff.markdown import code, some_of
 from pulumi_ray.diff.preview import SECRET, UNKNOWN, Preview, Step
@@ -15,7 +15,7 @@ from pulumi_ray.render.marks import TYPE_PREFIX
 from pulumi_ray.upstream.kinds import KINDS, SERVICE
 
 _MOST_CAUSES = 5
-_ORDER = ("Deleted", "Replaced", "Runs again", "Restarted", "Reloaded")
+_ORDER = ("Deleted", "Replaced", "Runs again", "Restarted", "Drained", "Reloaded")
 # The provider stops and starts an instance for these.
 _RESTARTING = ("instanceType", "userData", "userDataBase64")
 
@@ -36,6 +36,9 @@ def _on_ec2(preview: Preview) -> Iterator[tuple[str, str]]:
             yield "Replaced", f"the head of {each.title}, and all workers. Running jobs end.{why}"
         elif head and op == "update" and set(head.properties) & set(_RESTARTING):
             yield "Restarted", f"the head of {each.title}. Running jobs end.{_why(head, None)}"
+        elif phrases := list(workers.ending(each, preview)):
+            for phrase in phrases:
+                yield "Drained", f"in {each.title}, {phrase}. They end, and other workers carry on."
         elif each.old_yaml not in ("", each.new_yaml):
             yield "Reloaded", f"the autoscaler of {each.title}. Running jobs carry on."
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from pulumi_ray.documents.part import Part
 from pulumi_ray.render.kubernetes.labels import INSTALLATION
-from pulumi_ray.render.marks import READY, TYPE_PREFIX
+from pulumi_ray.render.marks import READY, SUBNET, TYPE_PREFIX
 
 OPS = ("delete", "replace", "update", "create", "import")
 UNKNOWN, SECRET = "(known after up)", "[secret]"
@@ -26,6 +26,7 @@ class Step:
     new: Part
     properties: list[str]  # those that differ, or of a replacement those that force it
     retained: bool
+    old_id: str
 
     @property
     def type(self) -> str:
@@ -54,7 +55,7 @@ class Step:
         return (
             self.is_component
             or self.type.startswith("pulumi:")
-            or (waits and self.name.endswith(f"-{READY}"))
+            or (waits and bool(re.search(rf"-({READY}|{SUBNET}\.\d)$", self.name)))
             or (self.retained and self.type.endswith("Patch") and self.kind != "NamespacePatch")
             or bool(self.inputs.at("metadata", "labels", INSTALLATION))
         )
@@ -106,6 +107,7 @@ def _step(step: Part) -> Step:
         Part(None if op == "delete" else _masked(new.at("inputs").value or {})),
         reasons or forcing or [*differing] or [each.text for each in step.at("diffReasons").items],
         (old or new).at("retainOnDelete").true,
+        old.at("id").text,
     )
 
 

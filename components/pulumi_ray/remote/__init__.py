@@ -15,6 +15,18 @@ def text(name: str) -> str:
 
 def agent_archive() -> dict[str, str]:
     """The files of a zip archive that Python runs as the head's agent."""
-    modules = {f"head/{each.name}" for each in path("head").glob("*.py")}
-    main = "from head.agent import main\n\nmain()\n"
-    return {"__main__.py": main} | {name: text(name) for name in sorted(modules)}
+    return {"__main__.py": "from remote.head.agent import main\n\nmain()\n", **_package("head")}
+
+
+def lifecycle_archive() -> dict[str, str]:
+    handler = "from remote.lifecycle.lifecycle import handler\n"
+    return {"lifecycle.py": handler, **_package("lifecycle")}
+
+
+def _package(name: str) -> dict[str, str]:
+    files = (
+        f"{folder}/{each.name}" for folder in (name, "shared") for each in path(folder).glob("*.py")
+    )
+    return {"remote/__init__.py": "# A package.\n"} | {
+        f"remote/{file}": text(file) for file in sorted(files)
+    }

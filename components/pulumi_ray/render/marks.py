@@ -5,3 +5,5 @@ TYPE_PREFIX = "ray:index:"
 SETTINGS, CLUSTER_YAML_INPUT = "settings", "clusterYaml"
 # The last word in the name of the invocation that waits for a head.
 READY = "ready"
+# The action of the invocations that each stand for the workers in one subnet.
+SUBNET = "subnet"

@@ -4,16 +4,19 @@ import collections
 import contextlib
 import sys
 import time
+from collections.abc import Callable
 
 import yaml
+from botocore.exceptions import BotoCoreError, ClientError
 
-from . import cluster_yaml, credentials, health, services, systemd, workers
-from .commands import in_shell, run
+from . import cluster_yaml, credentials, health, rounds, services, system, systemd, upkeep, workers
+from .commands import in_shell, run, step_for
 from .host import Host, write_privately
-from .metadata import Metadata, metadata_of
+from .metadata import Config, Metadata, metadata_of
 from .status import Status, StepFailed, log
 
-POLL_SECONDS = 10
+POLL_SECONDS = 5
+_DAY = 24 * 60 * 60
 
 
 class Agent:
@@ -22,6 +25,9 @@ class Agent:
     def __init__(self, host: Host) -> None:
         self._host, self._status, self._live = host, Status(host), cluster_yaml.LiveCopy(host)
         self._failures: collections.Counter[str] = collections.Counter()
+        # The last cluster YAML that was meant for this head, and the one that Ray has.
+        self._wanted = self._installed = b""
+        self._is_refused = False  # the wanted one, by Ray
 
     def serve(self) -> None:
         while True:
@@ -29,23 +35,32 @@ class Agent:
                 self.set_up()
                 break
             time.sleep(POLL_SECONDS)
-        next_poll = next_check = 0.0
+        due: dict[Callable[[], None], float] = collections.defaultdict(float)
         while True:
-            with contextlib.suppress(StepFailed):
-                if time.monotonic() >= next_poll:
-                    next_poll = time.monotonic() + POLL_SECONDS
-                    self.follow_edits()
-                if time.monotonic() >= next_check:
-                    next_check = time.monotonic() + self._metadata["probes"]["period_seconds"]
-                    self.check_health()
-            time.sleep(max(0, min(next_poll, next_check) - time.monotonic()))
+            for duty, seconds in (
+                (self.follow_edits, POLL_SECONDS),
+                (self.check_health, self._metadata["checks"]["period_seconds"]),
+                (self.report, 0),
+                (self.wake_lambda, _DAY),
+            ):
+                if time.monotonic() >= due[duty]:
+                    due[duty] = time.monotonic() + seconds
+                    with contextlib.suppress(StepFailed):
+                        duty()
+            time.sleep(1)
 
     def set_up(self) -> None:
-        """Every step can be repeated: this runs after a failure and after a reboot too."""
+        """Every step can be repeated: this runs after a failure, a reboot and a new agent too.
+
+        It returns once Ray is started. Whether that works is a matter of health from then on.
+        """
         host, step = self._host, self._status.step
         with step("read the cluster YAML"):
-            content = self._live.download() or host.cluster_yaml.read_bytes()
-            self._status.sha256, config = cluster_yaml.sha256(content), yaml.safe_load(content)
+            if live := self._live.download():
+                upkeep.become_newest_agent(host)
+            config = self._begin(live or host.cluster_yaml.read_bytes())
+        with step("protect Ray from the operating system"):
+            system.protect_head(host, config)
         progress = host.ray_home / f"setup-{host.instance}"
         if not progress.exists():
             with step("end the previous head's workers"):
@@ -53,54 +68,100 @@ class Agent:
                 write_privately(progress, b"0")
         commands = config["head_setup_commands"]
         for index in range(int(progress.read_text()), len(commands)):
-            with step(f"run {commands[index][:200]!r}"):
-                run(*in_shell(commands[index]))
+            with step(step_for(commands[index])):
+                run(*in_shell(commands[index]), log=host.ray_home / "setup.log")
                 write_privately(progress, b"%d" % (index + 1))
         with step("get the SSH key and the token"):
             credentials.make_ssh_key(host)
             if token := metadata_of(config).get("token"):
                 credentials.fetch_token(host, token)
-        self._adopt(content)
-        self._bring_up("start", systemd.NODE, systemd.AUTOSCALER)
+        self._install(config)
+        with contextlib.suppress(StepFailed):
+            self._bring_up("start", systemd.NODE, systemd.AUTOSCALER)
 
     def follow_edits(self) -> None:
-        self._status.send_if_unsent()
         try:
             content = self._live.download()
-        except (StepFailed, yaml.YAMLError, KeyError, TypeError) as error:
+            is_settled = self._is_refused or self._wanted == self._installed
+            if not content or (content == self._wanted and is_settled):
+                return
+            upkeep.become_newest_agent(self._host)
+        except (
+            StepFailed,
+            BotoCoreError,
+            ClientError,
+            yaml.YAMLError,
+            KeyError,
+            TypeError,
+        ) as error:
             log(f"ignoring the live cluster YAML: {error}")
             return
-        if content and cluster_yaml.sha256(content) != self._status.sha256:
-            self._status.sha256 = cluster_yaml.sha256(content)
-            self._adopt(content)
-            self._bring_up("restart", systemd.AUTOSCALER)  # it reloads only part of the file
+        self._install(self._begin(content))
+        self._bring_up("start", systemd.AUTOSCALER)
 
     def check_health(self) -> None:
-        """systemd restarts what dies. This restarts what hangs."""
+        """systemd restarts what dies. This restarts what hangs, or keeps failing."""
         for unit in dict.fromkeys(health.UNIT_OF.values()):
             parts = (part for part, its_unit in health.UNIT_OF.items() if its_unit == unit)
-            healthy = all(health.answers(self._host, self._metadata, part) for part in parts)
+            healthy = all(health.is_healthy(self._host, self._metadata, part) for part in parts)
             self._failures[unit] = 0 if healthy else self._failures[unit] + 1
-            if self._failures[unit] >= self._metadata["probes"]["failure_threshold"]:
+            if self._failures[unit] >= self._metadata["checks"]["failure_threshold"]:
                 self._failures.clear()
+                rounds.forget(self._host)
                 self._bring_up("restart", unit)
 
-    def _adopt(self, content: bytes) -> None:
+    def report(self) -> None:
+        latest = rounds.read(self._host)
+        if self._wanted != self._installed:
+            self._status.send()  # the edit's failure stands, however well the old settings work
+        elif latest.error:
+            self._status.fail("autoscale", latest.error)
+        elif latest.are_working and not self._failures.total():
+            self._status.succeed(latest.groups)
+        else:
+            self._status.send()
+
+    def wake_lambda(self) -> None:
+        upkeep.wake_lambda(self._host, self._metadata["lifecycle_function"])
+
+    def _begin(self, content: bytes) -> Config:
+        self._wanted = content
+        self._status.begin(cluster_yaml.sha256(content))
+        return dict(yaml.safe_load(content))
+
+    def _install(self, config: Config) -> None:
+        """Leaves the autoscaler stopped, since it reloads only a part of the file."""
+        host, step = self._host, self._status.step
+        if host.bootstrap_config.exists():
+            self._validate()
+            with step("find the workers that must end"):
+                systemd.control("stop", systemd.AUTOSCALER)  # it would launch more of them
+                rounds.forget(host)
+                workers.outdate(host, cluster_yaml.installed(host), config)
+        with step("hand the cluster YAML to Ray"):
+            cluster_yaml.install(host, self._wanted)
+        self._metadata, self._installed = metadata_of(config), self._wanted
+
+    def _validate(self) -> None:
+        self._is_refused = True
         with self._status.step("validate the cluster YAML"):
-            self._metadata = metadata_of(cluster_yaml.install(self._host, content))
+            cluster_yaml.validate(self._wanted)
+        self._is_refused = False
 
     def _bring_up(self, verb: str, *units: str) -> None:
         with self._status.step(f"{verb} {' and '.join(units)}"):
             systemd.control(verb, *units)
-        deadline = time.monotonic() + self._metadata["probes"]["startup_seconds"]
+        deadline = time.monotonic() + self._metadata["checks"]["startup_seconds"]
         for part in health.UNIT_OF:
             with self._status.step(f"wait for the {part} health check"):
                 health.wait_for(self._host, self._metadata, part, deadline)
-        self._status.report("ready")
+        self._failures.clear()
+        self.report()
 
 
 def main() -> None:
     """With the argument `node` or `autoscaler`, become that service."""
     if sys.argv[1:]:
         services.become(Host.this_one(), sys.argv[1])
-    Agent(Host.this_one()).serve()
+    else:
+        Agent(Host.this_one()).serve()

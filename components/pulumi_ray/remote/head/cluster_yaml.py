@@ -6,6 +6,7 @@ import sys
 import yaml
 from botocore.exceptions import BotoCoreError, ClientError
 
+from ..shared.bucket import CLUSTER_YAML
 from .commands import run
 from .host import Host, write_privately
 from .metadata import Config, metadata_of
@@ -35,7 +36,7 @@ class LiveCopy:
         """None if it is out of reach, or meant for this head's successor."""
         host = self._host
         try:
-            live = self._s3.get_object(Bucket=host.cluster, Key=host.cluster_yaml.name)
+            live = self._s3.get_object(Bucket=host.cluster, Key=CLUSTER_YAML)
             content: bytes = live["Body"].read()
         except (BotoCoreError, ClientError) as error:
             if not host.cluster_yaml.exists():
@@ -52,14 +53,15 @@ class LiveCopy:
 
 
 def validate(content: bytes) -> None:
-    """A bad file would kill the autoscaler while everything else looks healthy."""
+    """A bad file would end an autoscaler that works."""
     run(sys.executable, "-c", VALIDATE, stdin=content)
 
 
-def install(host: Host, content: bytes) -> Config:
-    config: Config = yaml.safe_load(content)
-    for_ray = yaml.safe_dump(with_key_and_watchdog(host, config), sort_keys=False).encode()
-    validate(for_ray)
-    write_privately(host.bootstrap_config, for_ray)
+def installed(host: Host) -> Config:
+    return dict(yaml.safe_load(host.cluster_yaml.read_bytes()))
+
+
+def install(host: Host, content: bytes) -> None:
+    for_ray = with_key_and_watchdog(host, yaml.safe_load(content))
+    write_privately(host.bootstrap_config, yaml.safe_dump(for_ray, sort_keys=False).encode())
     write_privately(host.cluster_yaml, content)
-    return config

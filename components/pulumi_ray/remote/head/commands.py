@@ -1,30 +1,56 @@
 """Runs other programs."""
 
-import collections
+import contextlib
+import os
 import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
 
 from .status import StepFailed
 
+_TAIL_BYTES, _TAIL_LINES = 3000, 20
 
-def run(*argv: str, stdin: bytes = b"") -> None:
+
+def run(*argv: str, stdin: bytes = b"", log: Path | None = None) -> None:
     """Run a command with its output in the journal, and fail with the end of that output."""
-    tail: collections.deque[str] = collections.deque(maxlen=20)
-    pipe = subprocess.PIPE
-    with subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT) as process:
-        assert process.stdin is not None
-        assert process.stdout is not None
-        process.stdin.write(stdin)
-        process.stdin.close()
-        for line in process.stdout:
-            tail.append(line.decode(errors="replace"))
-            print(tail[-1], end="", flush=True)
-    if process.returncode:
-        raise StepFailed(f"{''.join(tail)[-3000:]}exit status {process.returncode}")
+    status, tail = run_and_tail(argv, stdin, log)
+    if status:
+        raise StepFailed(f"{tail}exit status {status}")
+
+
+def run_and_tail(
+    argv: Sequence[str], stdin: bytes = b"", log: Path | None = None
+) -> tuple[int, str]:
+    """The output goes through a file. A process left in the background would hold a pipe open."""
+    with (
+        tempfile.TemporaryFile() as given,
+        log.open("a+b") if log else tempfile.TemporaryFile() as output,
+    ):
+        given.write(stdin)
+        given.seek(0)
+        tail, shown = b"", output.tell()
+        process = subprocess.Popen(argv, stdin=given, stdout=output, stderr=output)
+        while process.returncode is None:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(0.5)
+            new = os.pread(output.fileno(), os.fstat(output.fileno()).st_size - shown, shown)
+            tail, shown = (tail + new)[-_TAIL_BYTES:], shown + len(new)
+            sys.stdout.buffer.write(new)
+            sys.stdout.flush()
+    lines = tail.decode(errors="replace").splitlines()
+    return process.returncode, "".join(f"{line}\n" for line in lines[-_TAIL_LINES:])
 
 
 def in_shell(command: str) -> list[str]:
     """The same kind of shell that Ray gives a command on a worker."""
     return ["bash", "--login", "-i", "-c", f"source ~/.bashrc; ({command}\n)"]
+
+
+def step_for(command: str) -> str:
+    first, *more = command.strip().split("\n")
+    return f"run {first[:200]}{' ...' if more or first[200:] else ''}"
 
 
 def output_of(*argv: str) -> str:

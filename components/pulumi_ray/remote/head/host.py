@@ -8,6 +8,8 @@ from typing import Any
 import boto3
 from botocore.config import Config
 
+from ..shared.bucket import AGENT, CLUSTER_YAML
+
 
 @dataclass(frozen=True)
 class Host:
@@ -18,7 +20,7 @@ class Host:
     boot_settings: str
     first_sha256: str  # of the cluster YAML at launch
     home: Path
-    cluster_yaml: Path = Path("/etc/ray/cluster.yaml")
+    etc: Path = Path("/etc")
 
     @classmethod
     def this_one(cls) -> "Host":
@@ -34,12 +36,20 @@ class Host:
         )
 
     @property
+    def cluster_yaml(self) -> Path:
+        return self.etc / "ray" / CLUSTER_YAML
+
+    @property
+    def agent(self) -> Path:
+        return self.etc / "ray" / AGENT
+
+    @property
     def ray_home(self) -> Path:
         return self.home / ".ray"
 
     @property
     def bootstrap_config(self) -> Path:
-        """The autoscaler's copy of the cluster YAML."""
+        """The cluster YAML with what the head adds for its workers."""
         return self.home / "ray_bootstrap_config.yaml"
 
     def client(self, service: str) -> Any:

@@ -28,12 +28,21 @@ class OptionalMetadata(TypedDict, total=False):
 
 class Metadata(OptionalMetadata):
     boot_settings: str  # changes exactly when the head must be replaced
+    agent: str  # changes with the agent, so that a head looks for the new one
+    lifecycle_function: str
     gcs_port: int
-    probes: Probes
+    worker_ports: dict[str, str]  # a fingerprint, for each group that has ports of its own
+    # The agent of 0.1.0 never looks for a new one. It reads these under `probes`, and exits for
+    # want of that key. systemd then starts it again, which fetches this agent.
+    checks: Probes
     health: dict[str, Endpoint]  # of gcs, raylet and autoscaler
     orphan_timeout_minutes: int
+    drain_seconds: int
 
 
 def metadata_of(config: Config) -> Metadata:
-    metadata: Metadata = config["metadata"]
+    """Also of a file from 0.1.0, which a head meets if it reboots in the midst of an upgrade."""
+    given = config["metadata"]
+    lacking = {"checks": given.get("probes"), "lifecycle_function": "", "drain_seconds": 0}
+    metadata: Metadata = lacking | given
     return metadata

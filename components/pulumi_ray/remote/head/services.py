@@ -2,20 +2,13 @@
 
 import json
 import os
-import re
-import sys
-import time
-from pathlib import Path
 
-import yaml
-
-from .health import answers
+from . import cluster_yaml
 from .host import Host
-from .metadata import metadata_of
 
 
 def become(host: Host, service: str) -> None:
-    config = yaml.safe_load(host.cluster_yaml.read_bytes())
+    config = cluster_yaml.installed(host)
     (start,) = config["head_start_ray_commands"]
     node_type = config["available_node_types"][config["head_node_type"]]
     # What `ray up` would export. Without the id and the type, the autoscaler launches nothing.
@@ -29,16 +22,7 @@ def become(host: Host, service: str) -> None:
     os.chdir(host.home)
     if service == "node":
         os.execvp("bash", ["bash", "-c", start])
-    while not answers(host, metadata_of(config), "gcs"):
-        time.sleep(0.5)
-    temp = next(iter(re.findall(r"--temp-dir=([^\s']+)", start)), "/tmp/ray")
-    flags = {
-        "gcs-address": f"{host.address}:{metadata_of(config)['gcs_port']}",
-        "monitor-ip": host.address,
-        "autoscaling-config": host.bootstrap_config,
-        "logs-dir": Path(temp, "session_latest", "logs").resolve(),
-        "logging-rotate-bytes": 64 * 2**20,
-        "logging-rotate-backup-count": 5,
-    }
-    monitor = [sys.executable, "-u", "-m", "ray.autoscaler.v2.monitor"]
-    os.execv(sys.executable, [*monitor, *(f"--{flag}={value}" for flag, value in flags.items())])
+    # Only now, since Ray reads its variables when it is imported.
+    from .autoscaler import run
+
+    run(host)

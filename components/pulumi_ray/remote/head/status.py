@@ -1,14 +1,17 @@
-"""What the head reports to its bucket, for the Lambda that `pulumi up` waits on."""
+"""Keeps the head's report in its bucket up to date."""
 
 import contextlib
 import json
+import time
 from collections.abc import Iterator
 
 from botocore.exceptions import BotoCoreError, ClientError
 
+from ..shared.bucket import STATUS
+from ..shared.report import HEARTBEAT_SECONDS, Group, Report, State
 from .host import Host
 
-STATUS = "status.json"
+_MOST_STEPS = 100
 
 
 class StepFailed(Exception):
@@ -22,32 +25,59 @@ def log(message: str) -> None:
 class Status:
     def __init__(self, host: Host) -> None:
         self._host, self._s3 = host, host.client("s3")
-        self._latest: dict[str, str | None] = {}
-        self._is_sent = True
-        self.sha256: str | None = None  # of the cluster YAML that was tried last
+        self._sent: Report | None = None
+        self._report = Report(
+            instance=host.instance,
+            sha256=None,
+            time=0,
+            state="working",
+            steps=[],
+            detail="",
+            groups={},
+        )
 
-    def report(self, state: str, step: str = "", detail: str = "") -> None:
-        log(f"{state} {step} {detail}")
-        # A failure stands until it is overcome, or whoever polls would see only the next attempt.
-        failed = (self._latest.get("state"), self._latest.get("sha256")) == ("failed", self.sha256)
-        if not (failed and state == "working"):
-            self._latest = {"instance": self._host.instance, "sha256": self.sha256, "state": state}
-            self._latest |= {"step": step, "detail": detail}
-            self._is_sent = False
-            self.send_if_unsent()
-
-    def send_if_unsent(self) -> None:
-        if not self._is_sent:
-            with contextlib.suppress(BotoCoreError, ClientError):
-                body = json.dumps(self._latest)
-                self._s3.put_object(Bucket=self._host.cluster, Key=STATUS, Body=body)
-                self._is_sent = True
+    def begin(self, sha256: str) -> None:
+        """From now on the report is about this cluster YAML."""
+        if sha256 != self._report["sha256"]:
+            self._report |= {"sha256": sha256, "state": "working", "steps": [], "groups": {}}
 
     @contextlib.contextmanager
     def step(self, name: str) -> Iterator[None]:
-        self.report("working", name)
+        log(name)
+        # A failure stands until it is overcome, or whoever polls would see only the next attempt.
+        if self._report["state"] != "failed":
+            self._set("working", name)
         try:
             yield
         except Exception as error:
-            self.report("failed", name, str(error))
+            self.fail(name, str(error))
             raise StepFailed from error
+
+    def fail(self, step: str, detail: str) -> None:
+        if (self._report["state"], self._report["detail"]) != ("failed", detail):
+            log(f"failed to {step}: {detail}")
+        self._set("failed", step, detail)
+
+    def succeed(self, groups: dict[str, Group]) -> None:
+        self._report["groups"] = groups
+        self._set("ready")
+
+    def _set(self, state: State, step: str | None = None, detail: str = "") -> None:
+        steps = self._report["steps"]
+        if step and [step] != steps[-1:]:
+            steps = [*steps, step][-_MOST_STEPS:]
+        self._report |= {"state": state, "steps": steps, "detail": detail}
+        self.send()
+
+    def send(self) -> None:
+        """Only what is new, or a heartbeat. What is lost is sent the next time."""
+        if time.time() - self._report["time"] > HEARTBEAT_SECONDS:
+            self._report["time"] = time.time()
+        if self._report != self._sent and self._report["steps"]:
+            with contextlib.suppress(BotoCoreError, ClientError):
+                # With no type, the AWS provider would not hand the text to the program.
+                body = json.dumps(self._report)
+                self._s3.put_object(
+                    Bucket=self._host.cluster, Key=STATUS, Body=body, ContentType="application/json"
+                )
+                self._sent = self._report.copy()

@@ -1,10 +1,12 @@
-"""What the head gives its workers, and how it ends its predecessor's."""
+"""What the head gives its workers, and which of them it ends."""
 
 import copy
 import re
 
 import yaml
 
+from ..shared import fleet
+from . import edits, system
 from .host import Host
 from .metadata import Config, metadata_of
 
@@ -44,6 +46,10 @@ def with_key_and_watchdog(host: Host, config: Config) -> Config:
         "write_files": [
             {"path": "/etc/ray/watchdog.sh", "content": WATCHDOG},
             {"path": "/etc/systemd/system/watchdog-ray.service", "content": unit},
+            *(
+                {"path": f"/etc/{name}", "content": text}
+                for name, text in system.files_in_etc(config).items()
+            ),
         ],
         "runcmd": [["systemctl", "enable", "--now", "--no-block", "watchdog-ray.service"]],
     }
@@ -59,10 +65,13 @@ def with_key_and_watchdog(host: Host, config: Config) -> Config:
 
 def end_all(host: Host) -> None:
     """They do not know the new key, and Ray would wait half an hour before replacing them."""
-    ec2, tags = host.client("ec2"), {"ray-cluster-name": host.cluster, "ray-node-type": "worker"}
-    filters = [{"Name": f"tag:{key}", "Values": [value]} for key, value in tags.items()]
-    states = {"Name": "instance-state-name", "Values": ["pending", "running", "stop*"]}
-    pages = ec2.get_paginator("describe_instances").paginate(Filters=[*filters, states])
-    workers = list(pages.search("Reservations[].Instances[].InstanceId"))
-    for start in range(0, len(workers), 500):
-        ec2.terminate_instances(InstanceIds=workers[start : start + 500])
+    ec2 = host.client("ec2")
+    workers = fleet.instances(ec2, host.cluster, "worker")
+    fleet.outdate(ec2, workers)
+    fleet.end(ec2, workers)
+
+
+def outdate(host: Host, old: Config, new: Config) -> None:
+    ec2 = host.client("ec2")
+    workers = fleet.instances(ec2, host.cluster, "worker")
+    fleet.outdate(ec2, [each for each in workers if edits.must_end(each, old, new)])

@@ -9,6 +9,7 @@ from pulumi_ray.core.placeholders import concat, derived
 from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.documents.part import NOTHING, Part
 from pulumi_ray.remote.head.metadata import Endpoint, Metadata, OptionalMetadata, Probes
+from pulumi_ray.render import start
 from pulumi_ray.render.ec2 import commands
 from pulumi_ray.render.ec2.deployed import Deployed
 from pulumi_ray.render.ec2.node_types import node_type
@@ -73,9 +74,11 @@ def _as_text(config: Json) -> str:
 def _metadata(spec: Ec2ClusterSpec, deployed: Deployed, config: Json) -> Metadata:
     ports, head = spec.head.ports, config["available_node_types"][HEAD]
     token = deployed.token_parameter(spec)
+    # What this library adds to `env` must not replace a head that is running.
+    setup = commands.setup(spec, spec.head, "head", env_as_given=True)
     boot = [
         {**head, "node_config": {**head["node_config"], "SecurityGroupIds": None}},
-        [config[key] for key in ("cluster_name", "head_setup_commands", "head_start_ray_commands")],
+        [config["cluster_name"], setup, config["head_start_ray_commands"]],
         spec.ssh_user,
         token,
     ]
@@ -83,26 +86,34 @@ def _metadata(spec: Ec2ClusterSpec, deployed: Deployed, config: Json) -> Metadat
     if token:
         with_token["token"] = {"parameter": token, "create": not spec.token_parameter}
     return {
-        "boot_settings": _fingerprint(boot),
+        "boot_settings": fingerprint(boot),
+        "agent": deployed.agent,
+        "lifecycle_function": deployed.lifecycle_function,
         "gcs_port": ports.gcs,
+        "worker_ports": {
+            name: fingerprint(own)
+            for name, group in spec.workers.items()
+            if (own := start.flags(group.ports, "workers")) != start.flags(spec.ports, "workers")
+        },
         **with_token,
-        "probes": cast(Probes, spec.probes.model_dump()),
+        "checks": cast(Probes, spec.probes.model_dump()),
         "health": {part: cast(Endpoint, each.on(ports)) for part, each in _HEALTH.items()},
         "orphan_timeout_minutes": spec.orphan_timeout_minutes,
+        "drain_seconds": spec.drain_seconds,
     }
 
 
 def read_metadata(metadata: Part) -> Json:
     """The settings behind `_metadata`, from a file that may have been edited since."""
     token = NOTHING if metadata.at("token", "create").true else metadata.at("token", "parameter")
+    probes = metadata.at("checks") or metadata.at("probes")  # as 0.1.0 wrote it
     return {
-        "orphan_timeout_minutes": metadata.at("orphan_timeout_minutes").whole,
+        **{key: metadata.at(key).whole for key in ("orphan_timeout_minutes", "drain_seconds")},
         "token_parameter": token.value,
-        "probes": {key: each.value for key, each in metadata.at("probes").entries.items()},
+        "probes": {key: each.value for key, each in probes.entries.items()},
     }
 
 
 @derived
-def _fingerprint(settings: object) -> str:
-    """Changes exactly when the head must be replaced."""
+def fingerprint(settings: object) -> str:
     return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]

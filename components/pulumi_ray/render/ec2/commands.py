@@ -22,6 +22,8 @@ PIP_INSTALL = ("python3", "-m", "pip", "install")
 BOOTSTRAP_CONFIG = "~/ray_bootstrap_config.yaml"
 # Ray's SSH wrapper sets OMP_NUM_THREADS after .bashrc has run, so the file is read again.
 START_PREFIX = f"source {ENV_FILE}; {FILE_LIMIT}; "
+_PROXIES, _NO_PROXY = ("http_proxy", "all_proxy"), ("no_proxy", "NO_PROXY")
+_DIRECT = ("169.254.169.254", "fd00:ec2::254", "localhost", "127.0.0.1")
 
 
 @derived
@@ -32,18 +34,28 @@ def exports(variables: Mapping[str, str]) -> str:
     )
 
 
+def bypassing_proxy(variables: Mapping[str, str]) -> dict[str, str]:
+    """With a proxy, `no_proxy` gets the address at which a node asks for its credentials."""
+    given = [variables[name] for name in _NO_PROXY if name in variables]
+    has_proxy = any(value for name, value in variables.items() if name.lower() in _PROXIES)
+    if not has_proxy or given[:1] == ["*"]:
+        return dict(variables)
+    hosts = [host.strip() for each in given for host in each.split(",") if host.strip()]
+    return {**variables, **dict.fromkeys(_NO_PROXY, ",".join(dict.fromkeys([*hosts, *_DIRECT])))}
+
+
 @derived
-def _write_env(variables: Mapping[str, str]) -> str:
-    text, end = exports(variables), "END"
+def _write_env(variables: Mapping[str, str], as_given: bool) -> str:
+    text, end = exports(variables if as_given else bypassing_proxy(variables)), "END"
     while end in text.split("\n"):
         end += "_"
     return f"mkdir -p ~/.ray && cat > {ENV_FILE} <<'{end}'\n{text}{end}\n"
 
 
-def setup(spec: Ec2ClusterSpec, node: Ec2Node, role: Role) -> list[str]:
+def setup(spec: Ec2ClusterSpec, node: Ec2Node, role: Role, env_as_given: bool = False) -> list[str]:
     versions = command_line(spec.python_version, spec.ray_version)
     commands = [
-        _write_env(start.variables(node.ports, role, spec.uses_token()) | node.env),
+        _write_env(start.variables(node.ports, role, spec.uses_token()) | node.env, env_as_given),
         f"source {ENV_FILE}; bash {INSTALLER} {versions}",
     ]
     if packages := [*spec.pip, *node.pip]:

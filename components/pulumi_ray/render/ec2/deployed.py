@@ -45,6 +45,8 @@ class Deployed:
     worker_security_group: str = marked("worker security group")
     efa_security_group: str = marked("EFA security group")
     worker_profile: str = marked("worker instance profile")
+    lifecycle_function: str = marked("lifecycle function")
+    agent: str = marked("agent version")
 
     def image(self, name: str, group: Ec2Node) -> Image:
         return self.images.get(name) or Image(group.image or marked(f"default image for {name}"))

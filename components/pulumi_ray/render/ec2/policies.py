@@ -6,13 +6,11 @@ from collections.abc import Iterator
 from pulumi_ray.core.data import Json, dig, present
 from pulumi_ray.core.placeholders import derived
 from pulumi_ray.remote.head.metadata import Token, metadata_of
+from pulumi_ray.remote.shared.bucket import AGENT, CLUSTER_YAML, STATUS, closed
+from pulumi_ray.remote.shared.fleet import CLUSTER_TAG, OUTDATED
 from pulumi_ray.render.ec2.deployed import Deployed
-from pulumi_ray.render.ec2.user_data import CLUSTER_YAML
 from pulumi_ray.spec.ec2.cluster import HEAD
 
-# The agent is a zip archive, which Python runs under any name. Every head fetches it by this one.
-AGENT, STATUS = "agent.py", "status.json"
-CLUSTER_TAG = "ray-cluster-name"
 _RESERVATION_GROUP = (
     "CapacityReservationSpecification",
     "CapacityReservationTarget",
@@ -60,12 +58,18 @@ def head(deployed: Deployed, config: Json, worker_role_arn: str) -> str:
         if name != HEAD
     ]
     token = metadata_of(config).get("token")
-    return _head(deployed.cluster_name, deployed.region, worker_role_arn, launches, token)
+    names = deployed.cluster_name, deployed.region, deployed.lifecycle_function
+    return _head(*names, worker_role_arn, launches, token)
 
 
 @derived
 def _head(
-    cluster: str, region: str, role_arn: str, launches: list[Json], token: Token | None
+    cluster: str,
+    region: str,
+    function: str,
+    role_arn: str,
+    launches: list[Json],
+    token: Token | None,
 ) -> str:
     """The head may launch, tag and end this cluster's instances, and no others."""
     partition = _partition(role_arn)
@@ -98,8 +102,11 @@ def _head(
             StringEqualsIfExists=requested,
         ),
         _allow(["iam:PassRole"], [role_arn]),
-        _allow(["s3:GetObject"], [f"{bucket}/{CLUSTER_YAML}", f"{bucket}/{AGENT}"]),
+        _allow(["s3:GetObject"], [f"{bucket}/{key}" for key in (CLUSTER_YAML, AGENT, closed("*"))]),
         _allow(["s3:PutObject"], [f"{bucket}/{STATUS}"]),
+        _allow(
+            ["lambda:InvokeFunction"], [_arn(role_arn, "lambda", region, f"function:{function}")]
+        ),
     ]
     if any("InstanceMarketOptions" in launch for launch in launches):
         spot = {"iam:AWSServiceName": "spot.amazonaws.com"}
@@ -130,14 +137,18 @@ def lifecycle(deployed: Deployed, role_arn: str) -> str:
 def _lifecycle(cluster: str, region: str, role_arn: str, token_parameter: str) -> str:
     """It may write no logs, so it leaves no log group behind."""
     partition = _partition(role_arn)
+    instances, bucket = (
+        [f"arn:{partition}:ec2:{region}:*:instance/*"],
+        f"arn:{partition}:s3:::{cluster}",
+    )
+    ours = {f"aws:ResourceTag/{CLUSTER_TAG}": cluster}
+    only_the_mark = {"ForAllValues:StringEquals": {"aws:TagKeys": [OUTDATED["Key"]]}}
     return _document(
         _allow(["ec2:DescribeInstances"], ["*"]),
-        _allow(
-            ["ec2:GetConsoleOutput", "ec2:TerminateInstances"],
-            [f"arn:{partition}:ec2:{region}:*:instance/*"],
-            StringEquals={f"aws:ResourceTag/{CLUSTER_TAG}": cluster},
-        ),
-        _allow(["s3:GetObject"], [f"arn:{partition}:s3:::{cluster}/{STATUS}"]),
+        _allow(["ec2:GetConsoleOutput", "ec2:TerminateInstances"], instances, StringEquals=ours),
+        _allow(["ec2:CreateTags"], instances, StringEquals=ours, **only_the_mark),
+        _allow(["s3:GetObject"], [f"{bucket}/{STATUS}"]),
+        _allow(["s3:PutObject", "s3:DeleteObject"], [f"{bucket}/{closed('*')}"]),
         _allow(["ssm:DeleteParameter"], [_parameter(role_arn, region, token_parameter)]),
     )
 
@@ -146,7 +157,11 @@ def _partition(arn: str) -> str:
     return arn.removeprefix("arn:").partition(":")[0]
 
 
-def _parameter(role_arn: str, region: str, name: str) -> str:
-    """The ARN of an SSM parameter in the role's own account."""
+def _arn(role_arn: str, service: str, region: str, resource: str) -> str:
+    """An ARN in the role's own account."""
     account = role_arn.partition("::")[2].partition(":")[0]
-    return f"arn:{_partition(role_arn)}:ssm:{region}:{account}:parameter/{name.lstrip('/')}"
+    return f"arn:{_partition(role_arn)}:{service}:{region}:{account}:{resource}"
+
+
+def _parameter(role_arn: str, region: str, name: str) -> str:
+    return _arn(role_arn, "ssm", region, f"parameter/{name.lstrip('/')}")

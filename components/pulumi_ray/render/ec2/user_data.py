@@ -13,12 +13,11 @@ from pulumi_ray.core.data import Json
 from pulumi_ray.core.placeholders import derived
 from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.remote.head.metadata import metadata_of
+from pulumi_ray.remote.shared.bucket import CLUSTER_YAML
 from pulumi_ray.render.ec2 import commands
 from pulumi_ray.render.ec2.deployed import Deployed
 from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec
 from pulumi_ray.upstream.aws import MOST_USER_DATA_BYTES
-
-CLUSTER_YAML = "cluster.yaml"
 
 _UNITS = ("ray-head.service", "ray-node.service", "ray-autoscaler.service")
 # What the installer needs before the agent can read the cluster YAML.
@@ -63,7 +62,7 @@ def _cloud_config(user: str, boot: Mapping[str, str], cluster_yaml: str) -> str:
         )
 
     files = {
-        "/etc/ray/boot.env": commands.exports(boot),
+        "/etc/ray/boot.env": commands.exports(commands.bypassing_proxy(boot)),
         **{f"/etc/ray/{name}": remote.text(f"head/{name}") for name in ("boot.sh", "install.sh")},
         **{f"/etc/systemd/system/{name}": remote.text(f"head/{name}") for name in _UNITS},
         # A drop-in for every unit whose name starts with "ray-".

@@ -10,10 +10,12 @@ from pulumi_ray import remote
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.placeholders import Late, first
 from pulumi_ray.remote.head.metadata import metadata_of
+from pulumi_ray.remote.shared.bucket import AGENT, CLUSTER_YAML
+from pulumi_ray.remote.shared.fleet import CLUSTER_TAG, GROUP_TAG
 from pulumi_ray.render.ec2.cluster_yaml import cluster_yaml
 from pulumi_ray.render.ec2.deployed import Deployed
-from pulumi_ray.render.ec2.policies import AGENT, CLUSTER_TAG
-from pulumi_ray.render.ec2.user_data import CLUSTER_YAML, sha256, user_data
+from pulumi_ray.render.ec2.user_data import sha256, user_data
+from pulumi_ray.resources.aws.lifecycle import archive
 from pulumi_ray.resources.base import Child
 from pulumi_ray.resources.inputs import as_placeholder, with_outputs
 from pulumi_ray.spec.ec2.cluster import HEAD, Ec2ClusterSpec
@@ -37,29 +39,26 @@ def bucket(name: str, spec: Ec2ClusterSpec, child: Child) -> aws.s3.Bucket:
 
 
 def files(
-    name: str, bucket: aws.s3.Bucket, text: str, opts: pulumi.ResourceOptions
+    name: str, bucket: aws.s3.Bucket, text: str, child: Child, after: list[pulumi.Resource]
 ) -> list[pulumi.Resource]:
-    """The live cluster YAML and the agent. Untagged, since an object takes only ten tags."""
-    agent = remote.agent_archive().items()
-    return [
-        aws.s3.BucketObjectv2(
-            f"{name}-cluster-yaml",
-            bucket=bucket.id,
-            key=CLUSTER_YAML,
-            content=with_outputs(text),
-            metadata={"sha256": with_outputs(sha256(text))},
-            opts=opts,
-        ),
-        aws.s3.BucketObjectv2(
-            f"{name}-agent",
-            bucket=bucket.id,
-            key=AGENT,
-            source=pulumi.AssetArchive(
-                {file: pulumi.StringAsset(source) for file, source in agent}
-            ),
-            opts=opts,
-        ),
-    ]
+    """The agent and the live cluster YAML. Untagged, since an object takes only ten tags."""
+    agent = aws.s3.BucketObjectv2(
+        f"{name}-agent",
+        bucket=bucket.id,
+        key=AGENT,
+        source=archive(remote.agent_archive()),
+        # A running head takes it at once, and it may need rights that the last one did not.
+        opts=child(depends_on=after),
+    )
+    live = aws.s3.BucketObjectv2(
+        f"{name}-cluster-yaml",
+        bucket=bucket.id,
+        key=CLUSTER_YAML,
+        content=with_outputs(text),
+        metadata={"sha256": with_outputs(sha256(text))},
+        opts=child(depends_on=[agent]),  # a head looks for a new agent when this changes
+    )
+    return [agent, live]
 
 
 def interface(
@@ -91,7 +90,7 @@ def instance(
         # The autoscaler knows its own head by these.
         CLUSTER_TAG: deployed.cluster_name,
         "ray-node-type": "head",
-        "ray-user-node-type": HEAD,
+        GROUP_TAG: HEAD,
         "ray-node-status": "up-to-date",
         BOOT_SETTINGS_TAG: metadata_of(config)["boot_settings"],
     }

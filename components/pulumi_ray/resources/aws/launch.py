@@ -1,16 +1,19 @@
 """Launches a cluster's head once all that it needs is there, and waits until Ray works."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import pulumi
 import pulumi_aws as aws
 
-from pulumi_ray.render.ec2.cluster_yaml import cluster_config, cluster_yaml
+from pulumi_ray import remote
+from pulumi_ray.render.ec2.cluster_yaml import cluster_config, cluster_yaml, fingerprint
 from pulumi_ray.render.ec2.deployed import Deployed
 from pulumi_ray.render.ec2.user_data import sha256
 from pulumi_ray.resources.aws import head
 from pulumi_ray.resources.aws.lifecycle import Lifecycle
 from pulumi_ray.resources.aws.roles import Identity, autoscaler_policy
+from pulumi_ray.resources.aws.watch import Watch
 from pulumi_ray.resources.base import Child
 from pulumi_ray.resources.inputs import as_placeholder, with_outputs
 from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec
@@ -31,14 +34,22 @@ def launch(
     name: str, spec: Ec2ClusterSpec, deployed: Deployed, grounds: Grounds, child: Child
 ) -> tuple[aws.ec2.Instance, pulumi.Output[str]]:
     """The head, and its address. Whoever uses that waits until Ray answers there."""
-    bucket, interface, head_role, worker_role, _, used_by_workers = grounds
+    bucket, interface, head_role, worker_role, own_subnets, used_by_workers = grounds
+    lifecycle = Lifecycle(name, deployed, with_outputs(spec.tags), child)
+    agent = fingerprint(remote.agent_archive())
+    deployed = replace(deployed, lifecycle_function=lifecycle.function_name, agent=agent)
     config = cluster_config(spec, deployed)
     text = cluster_yaml(config)
-    lifecycle = Lifecycle(name, deployed, with_outputs(spec.tags), child)
-    workers = lifecycle.workers(used_by_workers)
+
+    in_subnets = [lifecycle.workers_in(*each) for each in enumerate(own_subnets)]
+    workers = lifecycle.workers([*used_by_workers, *in_subnets])
     policy = autoscaler_policy(name, deployed, config, head_role, worker_role, child)
-    files = head.files(name, bucket, text, child(depends_on=[policy, workers]))
+    files = head.files(name, bucket, text, child, after=[policy, workers])
     before = child(depends_on=[*files, *head_role.resources])
     instance = head.instance(name, spec, deployed, config, interface, head_role.profile, before)
-    ready = lifecycle.ready(as_placeholder("head", instance.id), sha256(text), files)
+
+    watch = Watch(bucket, instance, with_outputs(sha256(text)), spec.wait_for_workers, child())
+    head_id = as_placeholder("head", instance.id)
+    ready = lifecycle.ready(head_id, sha256(text), spec.wait_for_workers, watch.trouble(), files)
+    watch.narrate(until=ready)
     return instance, pulumi.Output.all(interface.private_ip, ready.urn)[0]

@@ -6,11 +6,16 @@ import pulumi
 import pulumi_aws as aws
 
 from pulumi_ray import remote
+from pulumi_ray.core.data import Json, present
 from pulumi_ray.render.ec2 import policies
 from pulumi_ray.render.ec2.deployed import Deployed
-from pulumi_ray.render.marks import READY
+from pulumi_ray.render.marks import READY, SUBNET
 from pulumi_ray.resources.base import Child
 from pulumi_ray.resources.inputs import as_placeholder, with_outputs
+
+
+def archive(files: dict[str, str]) -> pulumi.Archive:
+    return pulumi.AssetArchive({name: pulumi.StringAsset(text) for name, text in files.items()})
 
 
 class Lifecycle:
@@ -27,9 +32,7 @@ class Lifecycle:
         self._function = aws.lambda_.Function(
             name,
             description="Waits for a Ray head to be ready, and ends its workers at destroy",
-            code=pulumi.AssetArchive(
-                {"lifecycle.py": pulumi.FileAsset(remote.path("lifecycle/lifecycle.py"))}
-            ),
+            code=archive(remote.lifecycle_archive()),
             handler="lifecycle.handler",
             runtime="python3.13",
             memory_size=256,
@@ -38,6 +41,7 @@ class Lifecycle:
             tags=tags,
             opts=child(depends_on=[policy]),
         )
+        self.function_name = as_placeholder("lifecycle function", self._function.name)
 
     def workers(self, using: list[pulumi.Resource]) -> pulumi.Resource:
         """Stands for the instances that the autoscaler launches: deleting it ends them.
@@ -46,22 +50,49 @@ class Lifecycle:
         first and launches no more.
         """
         event = {"token_parameter": self._deployed.own_token_parameter}
-        return self._invoke("workers", event, self._child(depends_on=using), lifecycle_scope="CRUD")
+        return self._invoke(
+            "workers",
+            {"action": "workers", **event},
+            self._child(depends_on=using),
+            lifecycle_scope="CRUD",
+        )
 
-    def ready(self, head: str, sha256: str, after: list[pulumi.Resource]) -> pulumi.Resource:
-        """Fails with the step that went wrong, unless this head comes to run this cluster YAML."""
-        event = {"head": head, "sha256": sha256}
+    def workers_in(self, position: int, subnet: str) -> pulumi.Resource:
+        """Deleting it empties the subnet, and Pulumi does so before it deletes or replaces that."""
+        event = {"action": SUBNET, "subnet": subnet}
+        opts = self._child(delete_before_replace=True, protect=False)
+        triggers = {"subnet": with_outputs(subnet)}
+        return self._invoke(
+            f"{SUBNET}.{position}", event, opts, lifecycle_scope="CRUD", triggers=triggers
+        )
+
+    def ready(
+        self,
+        head: str,
+        sha256: str,
+        with_workers: bool,
+        trouble: pulumi.Output[str | None],
+        after: list[pulumi.Resource],
+    ) -> aws.lambda_.Invocation:
+        """Fails with the cause, unless this head comes to run this cluster YAML.
+
+        It runs after an edit, and also without one if the program has seen `trouble`.
+        """
+        wanted = {"head": head, "sha256": sha256}
+        reasons = pulumi.Output.all(with_outputs(wanted), trouble)
+        triggers = reasons.apply(lambda both: present({**both[0], "trouble": both[1]}))
         # Every edit replaces it, which `protect` would forbid. Unlike a failed update, a failed
         # replacement is tried again.
         opts = self._child(depends_on=after, protect=False)
-        return self._invoke(READY, event, opts, triggers=with_outputs(event))
+        event = {"action": READY, **wanted, "with_workers": with_workers}
+        return self._invoke(READY, event, opts, triggers=triggers)
 
     def _invoke(
-        self, action: str, event: dict[str, str], opts: pulumi.ResourceOptions, **more: Any
-    ) -> pulumi.Resource:
-        event = {"action": action, "cluster": self._deployed.cluster_name, **event}
+        self, name: str, event: Json, opts: pulumi.ResourceOptions, **more: Any
+    ) -> aws.lambda_.Invocation:
+        event = {"action": event["action"], "cluster": self._deployed.cluster_name, **event}
         return aws.lambda_.Invocation(
-            f"{self._name}-{action}",
+            f"{self._name}-{name}",
             function_name=self._function.name,
             input=pulumi.Output.json_dumps(with_outputs(event)),
             opts=opts,

@@ -13,6 +13,7 @@ from pulumi_ray.core.problems import Problem
 from pulumi_ray.render.ec2.firewall import description, ec2_openings
 from pulumi_ray.render.firewall import Opening
 from pulumi_ray.resources.arguments import Arguments
+from pulumi_ray.resources.aws.foreign_rules import warn_of_foreign_ingress
 from pulumi_ray.resources.aws.network import ANYWHERE
 from pulumi_ray.resources.base import Component
 from pulumi_ray.resources.inputs import with_outputs
@@ -55,6 +56,7 @@ class RaySecurityGroups(Component[SecurityGroupsSpec]):
         judged = judged_when_known(name, spec)
         tags = with_outputs(spec.tags)
         self._groups: dict[str, aws.ec2.SecurityGroup] = {}
+        rules: list[pulumi.CustomResource] = []
         for role in ROLES:
             self._groups[role] = group = aws.ec2.SecurityGroup(
                 f"{name}-{role}",
@@ -63,7 +65,7 @@ class RaySecurityGroups(Component[SecurityGroupsSpec]):
                 tags={"Name": f"{name}-{role}", **tags},
                 opts=self._child(),
             )
-            aws.vpc.SecurityGroupEgressRule(
+            egress = aws.vpc.SecurityGroupEgressRule(
                 f"{name}-{role}",
                 security_group_id=group.id,
                 description="Packages, data and AWS APIs",
@@ -72,11 +74,12 @@ class RaySecurityGroups(Component[SecurityGroupsSpec]):
                 tags=tags,
                 opts=self._child(),
             )
+            rules.append(egress)
         workers = {group: each.ports for group, each in spec.workers.items()}
         for opening in ec2_openings(spec.ports, spec.head.ports, workers, spec.allow):
             source = self._source_name(opening)
             after = judged if isinstance(opening.source, Late) else None
-            aws.vpc.SecurityGroupIngressRule(
+            ingress = aws.vpc.SecurityGroupIngressRule(
                 f"{name}-{opening.target}-{opening.name}-from-{source}",
                 security_group_id=self._groups[opening.target].id,
                 description=description(opening, source),
@@ -88,6 +91,8 @@ class RaySecurityGroups(Component[SecurityGroupsSpec]):
                 opts=self._child(delete_before_replace=True, depends_on=after),
                 **self._source(name, opening),
             )
+            rules.append(ingress)
+        warn_of_foreign_ingress(list(self._groups.values()), rules, self._child())
         self._export(
             head_security_group_id=self._groups["head"].id,
             worker_security_group_id=self._groups["workers"].id,

@@ -65,16 +65,5 @@ def replaces_with_provider() -> bool:
     return not monitor.SupportsFeature(SupportsFeatureRequest(id="resourceHooks")).hasSupport
 
 
-async def known(value: object) -> Any:
-    """The value with its Outputs resolved, or None while one of them is unknown."""
-    output = pulumi.Output.from_input(value)
-    return await output.future() if await output.is_known() else None
-
-
 def in_thread(work: Callable[[], T]) -> Awaitable[T]:
     return asyncio.get_running_loop().run_in_executor(_THREADS, work)
-
-
-def in_background(work: Awaitable[None]) -> None:
-    """Pulumi ends a program only once each of its Outputs is known, and reports their errors."""
-    pulumi.Output.all(work)

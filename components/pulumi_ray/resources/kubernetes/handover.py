@@ -13,8 +13,8 @@ import pulumi_kubernetes as k8s
 
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.render.kubernetes.labels import INSTALLATION
+from pulumi_ray.resources.awaiting import in_background
 from pulumi_ray.resources.base import Child
-from pulumi_ray.resources.kubernetes.engine import in_background
 from pulumi_ray.resources.kubernetes.live import MANAGER, LiveCluster, Unanswered
 
 STACK = "pulumi-ray/stack"

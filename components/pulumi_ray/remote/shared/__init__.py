@@ -1,0 +1,1 @@
+"""What the head, the Lambda and the components must agree on."""

@@ -1,0 +1,11 @@
+"""The keys in a cluster's bucket."""
+
+CLUSTER_YAML = "cluster.yaml"
+# A zip archive, which Python runs under any name. Every head fetches it by this one.
+AGENT = "agent.py"
+STATUS = "status.json"
+
+
+def closed(subnet: str) -> str:
+    """While this key exists, no worker is launched into the subnet."""
+    return f"closed/{subnet}"

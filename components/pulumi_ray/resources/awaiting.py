@@ -1,0 +1,17 @@
+"""Work that awaits Outputs beside the program."""
+
+from collections.abc import Awaitable
+from typing import Any
+
+import pulumi
+
+
+async def known(value: object) -> Any:
+    """The value with its Outputs resolved, or None while one of them is unknown."""
+    output = pulumi.Output.from_input(value)
+    return await output.future() if await output.is_known() else None
+
+
+def in_background(work: Awaitable[None]) -> None:
+    """Pulumi ends a program only once each of its Outputs is known, and reports their errors."""
+    pulumi.Output.all(work)

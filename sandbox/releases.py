@@ -1,0 +1,18 @@
+"""The code of earlier releases, from this repository's history."""
+
+import subprocess
+from pathlib import Path
+
+from sandbox.tools import CHECKOUT, Unavailable
+
+COMMITS = {"0.1.0": "5d22c10"}
+
+
+def python_path(release: str, folder: Path) -> str:
+    """Unpack a release. A stack that has the result as its PYTHONPATH runs that code."""
+    command = ["git", "archive", COMMITS[release], "components"]
+    archive = subprocess.run(command, cwd=CHECKOUT, capture_output=True)
+    if archive.returncode:
+        raise Unavailable(f"this checkout's history lacks the release {release}")
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
+    return str(folder / "components")

@@ -1,0 +1,60 @@
+"""Which workers `diff` says that an edit ends."""
+
+import pytest
+
+from pulumi_ray.core.data import without_nulls
+from tests.diff.test_partial import OBJECT, UNKNOWN, child, items
+from tests.diff.test_report import step
+from tests.support import KNOWN, changed, example, render
+
+TRAIN = "ec2.clusters.train"
+GROUP = "sg-0123456789abcdef0"
+WORKERS = {
+    "cpu": {"instance_type": "c6i.2xlarge", "min": 0, "max": 4, "security_group_ids": [GROUP]},
+    "gpu": {"instance_type": "p4d.24xlarge", "efa": True},
+}
+BEFORE = changed(
+    example({"kubernetes": None, f"{TRAIN}.workers": None}), {f"{TRAIN}.workers": WORKERS}
+)
+
+
+def live_file(settings, deployed=KNOWN):
+    return {"key": "cluster.yaml", "content": render(settings, deployed)["ec2/train/cluster.yaml"]}
+
+
+def disruptions(*steps):
+    return [each for each in items(*steps) if each.startswith("**")]
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"cpu": None}, "`cpu`, since the group is removed"),
+        ({"gpu.efa": False}, "`gpu`, since their placement group goes"),
+        ({"cpu.security_group_ids": []}, f"`cpu`, since they lose `{GROUP}`"),
+        ({"cpu.ports.node_manager": 7000}, "`cpu`, since their ports change"),
+        ({"cpu.subnet_ids": ["subnet-1"]}, "`cpu` that are in `subnet-2`"),
+        ({"cpu.max": 1}, "`cpu` that are beyond the new `max` of 1"),
+        ({"cpu.max": 9, "cpu.env.A": "b", "gpu.security_group_ids": [GROUP]}, None),
+    ],
+)
+def test_each_edit(changes, words):
+    after = changed(BEFORE, {f"{TRAIN}.workers.{key}": value for key, value in changes.items()})
+    files = live_file(BEFORE), live_file(without_nulls(after))
+    (line,) = disruptions(child("update", "Ec2RayCluster", OBJECT, *files))
+    drained = f"**Drained:** in EC2 cluster `a`, the workers of {words}. They end"
+    assert line.startswith(drained if words else "**Reloaded:**")
+
+
+def test_a_subnet_whose_successor_is_not_known_yet():
+    file = child(
+        "update",
+        "Ec2RayCluster",
+        OBJECT,
+        live_file(BEFORE),
+        {"key": "cluster.yaml", "content": UNKNOWN},
+    )
+    subnet = step("replace", "aws:ec2/subnet:Subnet", "b", {}, {})
+    subnet["oldState"]["id"] = "subnet-2"
+    (drained,) = (each for each in disruptions(file, subnet) if "Drained" in each)
+    assert "the workers of `cpu` that are in `subnet-2`" in drained
