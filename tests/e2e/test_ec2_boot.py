@@ -2,6 +2,8 @@
 
 import json
 import shlex
+import shutil
+from unittest.mock import patch
 
 import pytest
 
@@ -10,7 +12,7 @@ from sandbox.cluster import BootedCluster
 from sandbox.processes import wait_until
 from tests.e2e.booted import COMMAND, GCS, GREETING, TRAIN, Deployment, assert_runs_work, user_data
 from tests.e2e.conftest import sandbox_or_skip
-from tests.support import CUSTOM_PORTS
+from tests.support import CUSTOM_PORTS, ROOT
 
 pytestmark = pytest.mark.boots
 
@@ -22,8 +24,10 @@ def new():
         yield Deployment(sandbox, "new").up({"ray_version": "2.61.0"})
 
 
-def test_a_green_up_means_that_ray_answers(new):
-    assert new.nodes() >= 1
+def test_a_green_up_has_shown_each_step_and_means_that_the_worker_has_joined(new):
+    assert new.nodes() == 2
+    for step in ("step: run printf", "step: start ray-node", "group cpu has 0 of 1 workers"):
+        assert step in new.output
     assert new.run("test -e ~/.ray/venv || echo skipped") == "skipped"
 
 
@@ -37,6 +41,15 @@ def test_the_units_pass_systemds_own_verifier(new):
     assert new.run("sudo systemd-analyze verify /etc/systemd/system/ray-*.service 2>&1") == ""
     command = "sudo systemd-analyze verify /etc/systemd/system/*ray*.service 2>&1"
     assert new.sandbox.hosts.run(new.task()["InstanceId"], command).stdout == ""
+
+
+def test_the_ageing_of_tmp_spares_ray(new):
+    clean = (
+        "touch /tmp/other /tmp/ray/own; echo 'd /tmp - - - 0' | sudo tee /etc/tmpfiles.d/tmp.conf; "
+        "sudo systemd-tmpfiles --clean; ls /tmp/other /tmp/ray/own || true"
+    )
+    for node in new.instances():
+        assert new.sandbox.hosts.run(node["InstanceId"], clean).stdout.endswith("0\n/tmp/ray/own\n")
 
 
 def test_the_dashboard_is_open_to_ssm_and_allow_alone(new):
@@ -73,11 +86,22 @@ def test_scaling_up_leaves_the_head_and_a_running_job_alone(new):
     wait_until(lambda: "RUNNING" in new.run("ray job status long"), "the job to start")
 
     new.up({f"{TRAIN}.workers.cpu.min": 2, f"{TRAIN}.workers.cpu.max": 2})
-    wait_until(lambda: new.nodes() == 3, "a second worker to join", 240)
+    assert new.nodes() == 3
     assert (new.head, new.pid(GCS)) == (head, gcs)
     assert "RUNNING" in new.run("ray job status long")
     new.sandbox.hosts.run(worker, "touch /tmp/go")
     wait_until(lambda: "succeeded" in new.run("ray job status long"), "the job to succeed")
+
+
+def test_the_head_takes_a_new_agent_and_leaves_ray_running(new, tmp_path):
+    shutil.copytree(ROOT / "components", tmp_path / "next")
+    with (tmp_path / "next/pulumi_ray/remote/head/agent.py").open("a") as agent:
+        agent.write("log('the next agent is here')\n")
+    before = new.pid(GCS), new.workers()
+    with patch.dict(new.stack.env, PYTHONPATH=str(tmp_path / "next")):
+        new.up()
+    assert "the next agent is here" in new.run("sudo journalctl -u ray-head")
+    assert (new.pid(GCS), new.workers()) == before
 
 
 def test_a_worker_runs_a_task_and_a_job_succeeds(new):
@@ -87,7 +111,9 @@ def test_a_worker_runs_a_task_and_a_job_succeeds(new):
 def test_the_heads_policy_allows_what_it_did_and_no_strangers_instance(new):
     policies = iam.role_policies(new.sandbox.aws("iam"), new.outputs["head_role_arn"])
     calls = new.sandbox.calls(new.head)
-    assert {"ec2:RunInstances", "ec2:CreateTags", "s3:PutObject"} <= {c.action for c in calls}
+    assert {"ec2:RunInstances", "ec2:CreateTags", "lambda:InvokeFunction"} <= {
+        c.action for c in calls
+    }
     assert [denial for call in calls for denial in iam.denials(policies, call)] == []
 
     (worker, *_) = new.instances("worker")

@@ -1,7 +1,15 @@
-"""moto in this process, made quick enough to start anew for each test."""
+"""moto in this process, made quick enough to start anew for each test, and a head on it."""
 
+import os
+import threading
+from http.server import HTTPServer
+
+import boto3
 import pytest
 from moto import mock_aws
+
+from pulumi_ray.remote.head import cluster_yaml
+from tests.remote.head import PROGRAMS, Head, Ray
 
 
 @pytest.fixture
@@ -10,3 +18,49 @@ def aws(monkeypatch):
     monkeypatch.setenv("MOTO_EC2_LOAD_DEFAULT_AMIS", "false")
     with mock_aws(config={"core": {"reset_boto3_session": False}}):
         yield
+
+
+@pytest.fixture
+def head(aws, tmp_path, monkeypatch):
+    (tmp_path / ".ray").mkdir()
+    (tmp_path / ".bashrc").touch()
+    for name, script in PROGRAMS.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setattr(cluster_yaml, "validate", lambda _: None)  # Ray takes seconds to import
+    # An interactive shell would take the terminal that the tests run in.
+    monkeypatch.setattr("pulumi_ray.remote.head.agent.in_shell", lambda c: ["bash", "-c", c])
+    with HTTPServer(("127.0.0.1", 0), Ray) as ray:
+        ray.statuses = {}
+        threading.Thread(target=ray.serve_forever, args=[0.01]).start()
+        try:
+            yield Head(tmp_path, ray)
+        finally:
+            ray.shutdown()
+
+
+@pytest.fixture
+def ready(head):
+    head.agent.set_up()
+    return head
+
+
+@pytest.fixture
+def launch(aws):
+    """Launches an instance of a cluster, and returns its id."""
+
+    def launch(cluster, kind="worker", group="cpu", **parameters):
+        tags = {"ray-cluster-name": cluster, "ray-node-type": kind, "ray-user-node-type": group}
+        listed = [{"Key": key, "Value": value} for key, value in tags.items()]
+        launched = boto3.client("ec2").run_instances(
+            ImageId="ami-12c6146b",
+            MinCount=1,
+            MaxCount=1,
+            TagSpecifications=[{"ResourceType": "instance", "Tags": listed}],
+            **parameters,
+        )
+        return launched["Instances"][0]["InstanceId"]
+
+    return launch

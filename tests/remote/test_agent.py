@@ -1,109 +1,23 @@
-"""The head's agent, with moto for AWS, scripts for systemd, and a web server for Ray's health."""
+"""The head's agent."""
 
-import hashlib
 import json
 import os
+import signal
 import subprocess
 import sys
-import threading
 import zipfile
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from unittest.mock import patch
 
-import boto3
 import pytest
 import yaml
 
 from pulumi_ray import remote
-from pulumi_ray.remote.head import cluster_yaml, services
+from pulumi_ray.remote.head import cluster_yaml
 from pulumi_ray.remote.head.agent import Agent
-from pulumi_ray.remote.head.host import Host
 from pulumi_ray.remote.head.status import StepFailed
-from pulumi_ray.render.ec2.policies import AGENT
-from tests.support import DATA, KNOWN, changed, example, render, written_files
-
-CLUSTER = KNOWN.cluster_name
-RENDERED = yaml.safe_load(render(example({"kubernetes": None}), KNOWN)["ec2/train/cluster.yaml"])
-VALIDATE = cluster_yaml.validate
-PROGRAMS = {
-    "sudo": 'exec "$@"',
-    "systemctl": 'if [ "$1" = show ]; then echo 0; else echo "$@" >>~/systemctl.log; fi',
-    "journalctl": "echo 'the end of its log'",
-    "ssh-keygen": 'for key; do :; done; echo "ssh-ed25519 AAAA" >"$key.pub"',
-}
-
-
-class Ray(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.send_response(self.server.statuses.get(self.path, 200))
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
-class Head:
-    def __init__(self, home, ray):
-        self.ray, self.s3 = ray, boto3.client("s3", "us-east-1")
-        settings = RENDERED["metadata"]["boot_settings"]
-        yaml_file = home / "cluster.yaml"
-        self.host = Host("i-1", CLUSTER, "us-east-1", "127.0.0.1", settings, "", home, yaml_file)
-        self.s3.create_bucket(Bucket=CLUSTER)
-        self.publish()
-        self.agent = Agent(self.host)
-
-    def publish(self, changes=(), checksum=None):
-        own = {
-            f"metadata.health.{part}.port": self.ray.server_port
-            for part in RENDERED["metadata"]["health"]
-        }
-        own |= {
-            "head_setup_commands": [],
-            "metadata.probes": {"failure_threshold": 2, "startup_seconds": 0},
-        }
-        content = yaml.safe_dump(changed(RENDERED, own | dict(changes))).encode()
-        self.sha256 = hashlib.sha256(content).hexdigest()
-        metadata = {"sha256": checksum or self.sha256}
-        self.s3.put_object(Bucket=CLUSTER, Key="cluster.yaml", Body=content, Metadata=metadata)
-
-    @property
-    def status(self):
-        return json.load(self.s3.get_object(Bucket=CLUSTER, Key="status.json")["Body"])
-
-    def read(self, name):
-        file = self.host.home / name
-        return file.read_text() if file.exists() else ""
-
-    @property
-    def systemctl(self):
-        return self.read("systemctl.log").splitlines()
-
-
-@pytest.fixture
-def head(aws, tmp_path, monkeypatch):
-    (tmp_path / ".ray").mkdir()
-    (tmp_path / ".bashrc").touch()
-    for name, script in PROGRAMS.items():
-        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
-        (tmp_path / name).chmod(0o755)
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    monkeypatch.setattr(cluster_yaml, "validate", lambda _: None)  # Ray takes seconds to import
-    # An interactive shell would take the terminal that the tests run in.
-    monkeypatch.setattr("pulumi_ray.remote.head.agent.in_shell", lambda c: ["bash", "-c", c])
-    with HTTPServer(("127.0.0.1", 0), Ray) as ray:
-        ray.statuses = {}
-        threading.Thread(target=ray.serve_forever, args=[0.01]).start()
-        try:
-            yield Head(tmp_path, ray)
-        finally:
-            ray.shutdown()
-
-
-@pytest.fixture
-def ready(head):
-    head.agent.set_up()
-    return head
+from pulumi_ray.remote.shared import fleet
+from pulumi_ray.remote.shared.bucket import AGENT
+from tests.remote.head import CLUSTER, RENDERED, VALIDATE
+from tests.support import DATA, written_files
 
 
 def test_a_first_boot_starts_ray_with_a_key_and_a_token_and_says_so(ready):
@@ -131,37 +45,95 @@ def test_a_failed_command_is_reported_and_setup_goes_on_from_it(head):
     assert (head.status["state"], head.read("first")) == ("ready", "ran\n")
 
 
-def test_only_a_first_boot_ends_the_previous_heads_workers(head):
-    ec2 = head.host.client("ec2")
-
-    def launch(cluster):
-        tags = {"ray-cluster-name": cluster, "ray-node-type": "worker"}
-        listed = [{"Key": key, "Value": value} for key, value in tags.items()]
-        specifications = [{"ResourceType": "instance", "Tags": listed}]
-        ec2.run_instances(
-            ImageId="ami-12c6146b", MinCount=1, MaxCount=1, TagSpecifications=specifications
-        )
-
-    launch(CLUSTER)
-    launch("another")
+def test_a_command_may_leave_a_process_in_the_background(head):
+    head.publish({"head_setup_commands": ["sleep 60 & echo $! >~/pid"]})
     head.agent.set_up()
-    token = head.read(".ray/auth_token")
+    os.kill(int(head.read("pid")), signal.SIGKILL)  # it is still there
+    assert head.status["state"] == "ready"
+
+
+def test_the_report_lists_each_step(head):
+    head.publish({"head_setup_commands": ["true\ntrue"]})
+    head.agent.set_up()
+    assert {"run true ...", "wait for the autoscaler health check"} < set(head.status["steps"])
+
+
+def test_the_head_and_its_workers_are_spared_restarts_and_ageing(head):
+    head.publish({"head_start_ray_commands": ["ray start --temp-dir=/tmp/own --head"]})
+    head.agent.set_up()
+    for_ray = yaml.safe_load(head.read("ray_bootstrap_config.yaml"))
+    on_worker = written_files(for_ray["available_node_types"]["cpu"]["node_config"]["UserData"])
+    for name in ("etc/tmpfiles.d/ray.conf", "etc/needrestart/conf.d/ray.conf"):
+        assert head.read(name) == on_worker[f"/{name}"]
+    assert head.read("etc/tmpfiles.d/ray.conf") == "x /tmp/own\n"
+
+
+def alive(head, cluster=CLUSTER):
+    """Whether each instance is outdated."""
+    found = fleet.instances(head.host.client("ec2"), cluster)
+    return {each["InstanceId"]: fleet.is_outdated(each) for each in found}
+
+
+def test_only_a_first_boot_ends_the_previous_heads_workers(head, launch):
     launch(CLUSTER)
+    strangers = launch("another")
+    head.agent.set_up()
+    token, own = head.read(".ray/auth_token"), launch(CLUSTER)
     Agent(head.host).set_up()  # as after a reboot
-    found = ec2.describe_instances()["Reservations"]
-    assert [each["Instances"][0]["State"]["Name"] for each in found] == [
-        "terminated",
-        "running",
-        "running",
-    ]
+    assert ([*alive(head)], alive(head, "another")) == ([own], {strangers: False})
     assert head.read(".ray/auth_token") == token
+
+
+def test_an_edit_outdates_the_workers_that_cannot_stay(ready, launch):
+    subnet = ready.host.client("ec2").describe_subnets()["Subnets"][0]["SubnetId"]
+    kept, removed = (launch(CLUSTER, group=name, SubnetId=subnet) for name in ("cpu", "old"))
+    ready.publish({"available_node_types.cpu.node_config.SubnetIds": [subnet]})
+    ready.agent.follow_edits()
+    assert alive(ready) == {kept: False, removed: True}
+
+
+def test_a_new_agent_takes_over_before_the_edit_is_touched(ready, monkeypatch):
+    monkeypatch.setattr(os, "execv", lambda _, argv: sys.exit(argv[1]))
+    ready.s3.put_object(Bucket=CLUSTER, Key=AGENT, Body=b"the next agent")
+    ready.publish({"metadata.agent": "next"})
+    with pytest.raises(SystemExit, match=AGENT):
+        ready.agent.follow_edits()
+    assert (ready.read(f"etc/ray/{AGENT}"), ready.systemctl[1:]) == ("the next agent", [])
+
+
+def test_a_reboot_in_the_midst_of_an_upgrade_meets_the_first_releases_file(head):
+    new = ("checks", "agent", "lifecycle_function", "worker_ports", "drain_seconds")
+    probes = {"metadata.probes": {"startup_seconds": 0, "timeout_seconds": 1}}
+    head.publish({f"metadata.{key}": None for key in new} | probes)
+    head.agent.set_up()
+    head.agent.wake_lambda()
+    assert head.status["state"] == "ready"
+
+
+def test_rounds_that_keep_failing_are_a_failure_until_one_works(ready):
+    ready.end_round(error="KeyError: 'gone'")
+    ready.agent.report()
+    assert (ready.status["state"], ready.status["detail"]) == ("failed", "KeyError: 'gone'")
+    groups = {"cpu": {"min": 1, "running": 1, "step": "", "failure": None}}
+    ready.end_round(groups=groups)
+    ready.agent.report()
+    assert (ready.status["state"], ready.status["groups"]) == ("ready", groups)
+
+
+@pytest.mark.parametrize("outcome", [{"error": "KeyError"}, {"ended": 1}, {"worked": False}])
+def test_an_autoscaler_that_answers_and_does_no_work_is_restarted(ready, outcome):
+    ready.end_round(**outcome)
+    ready.agent.check_health()
+    with pytest.raises(StepFailed):  # since it stays so
+        ready.agent.check_health()
+    assert ready.systemctl[1:] == ["restart ray-autoscaler.service"]
 
 
 def test_an_edit_restarts_the_autoscaler_alone_and_once(ready):
     ready.publish({"max_workers": 99})
     ready.agent.follow_edits()
     ready.agent.follow_edits()
-    assert ready.systemctl[1:] == ["restart ray-autoscaler.service"]
+    assert ready.systemctl[1:] == ["stop ray-autoscaler.service", "start ray-autoscaler.service"]
     assert "max_workers: 99" in ready.read("ray_bootstrap_config.yaml")
     assert (ready.status["state"], ready.status["sha256"]) == ("ready", ready.sha256)
 
@@ -175,7 +147,7 @@ def test_a_yaml_that_is_not_this_heads_is_left_alone(ready, changes, checksum):
     ready.publish({"max_workers": 99, **changes}, checksum)
     ready.agent.follow_edits()
     assert ready.systemctl[1:] == []
-    assert "max_workers: 99" not in ready.read("cluster.yaml")
+    assert "max_workers: 99" not in ready.read("etc/ray/cluster.yaml")
 
 
 def test_an_edit_that_ray_refuses_is_reported_and_not_applied(ready, monkeypatch):
@@ -183,7 +155,9 @@ def test_an_edit_that_ray_refuses_is_reported_and_not_applied(ready, monkeypatch
     ready.publish({"no_such_key": 1})
     with pytest.raises(StepFailed):
         ready.agent.follow_edits()
-    assert ready.status["state"] == "failed"
+    ready.agent.follow_edits()
+    ready.agent.report()  # the old settings still work
+    assert (ready.status["state"], ready.systemctl[1:]) == ("failed", [])
     assert "no_such_key" in ready.status["detail"]
     assert "no_such_key" not in ready.read("ray_bootstrap_config.yaml")
 
@@ -191,7 +165,7 @@ def test_an_edit_that_ray_refuses_is_reported_and_not_applied(ready, monkeypatch
 def test_a_reboot_with_the_bucket_out_of_reach_uses_the_last_yaml(ready):
     ready.s3.delete_object(Bucket=CLUSTER, Key="cluster.yaml")
     Agent(ready.host).set_up()
-    assert len(ready.systemctl) == 2
+    assert ready.systemctl[-1] == ready.systemctl[0]
 
 
 @pytest.mark.parametrize(
@@ -213,16 +187,6 @@ def test_metrics_that_want_the_token_are_alive(ready):
     for _ in range(3):
         ready.agent.check_health()
     assert ready.systemctl[1:] == []
-
-
-def test_the_autoscaler_is_told_where_gcs_is_and_which_node_it_is_on(ready, monkeypatch):
-    started = []
-    monkeypatch.chdir(ready.host.home)
-    monkeypatch.setattr(os, "execv", lambda _, argv: started.extend(argv))
-    with patch.dict(os.environ):
-        services.become(ready.host, "autoscaler")
-        assert os.environ["RAY_CLOUD_INSTANCE_ID"] == "i-1"
-    assert {"ray.autoscaler.v2.monitor", "--gcs-address=127.0.0.1:61379"} <= set(started)
 
 
 def test_a_head_that_the_first_release_booted_can_run_the_archive(tmp_path):

@@ -1,85 +1,165 @@
 """The Lambda's handler, against moto in this process."""
 
 import json
+import subprocess
+import sys
+import time
+import zipfile
 
 import boto3
 import pytest
 
-from pulumi_ray.remote.lifecycle import lifecycle
+from pulumi_ray import remote
+from pulumi_ray.remote.lifecycle import lifecycle, polling, waiting
+from pulumi_ray.remote.shared import fleet
+
+SETUP = {"step": "run make", "detail": "no rule", "lacks_capacity": False}
+CAPACITY = {"step": "launch an instance", "detail": "none left", "lacks_capacity": True}
 
 
 class Context:
     """Time runs out after a few polls."""
 
-    polls = 3
+    def __init__(self, seconds=600):
+        self.left = [seconds * 1000] * 3
 
     def get_remaining_time_in_millis(self):
-        self.polls -= 1
-        return 60_000 if self.polls >= 0 else 0
+        return self.left.pop() if self.left else 0
 
 
 @pytest.fixture(autouse=True)
 def ec2(aws, monkeypatch):
-    monkeypatch.setattr(lifecycle, "POLL_SECONDS", 0)
+    monkeypatch.setattr(polling, "POLL_SECONDS", 0)
+    monkeypatch.setattr(waiting, "_POLLS_UNTIL_LISTED", 2)
     boto3.client("s3").create_bucket(Bucket="ours")
     return boto3.client("ec2")
 
 
-def launch(ec2, cluster):
-    tags = [{"ResourceType": "instance", "Tags": [{"Key": "ray-cluster-name", "Value": cluster}]}]
-    launched = ec2.run_instances(
-        ImageId="ami-12c6146b", MinCount=1, MaxCount=1, TagSpecifications=tags
-    )
-    return launched["Instances"][0]["InstanceId"]
+@pytest.fixture
+def head(launch):
+    return launch("ours", "head")
 
 
-def wait(head, **status):
-    body = json.dumps({"instance": head, "sha256": "new", "step": "", "detail": "", **status})
+def wait(head, with_workers=True, **status):
+    report = {"instance": head, "sha256": "new", "state": "ready", "time": time.time()}
+    body = json.dumps(report | {"steps": ["run make"], "detail": "", "groups": {}} | status)
     boto3.client("s3").put_object(Bucket="ours", Key="status.json", Body=body)
-    return lifecycle.handler(
-        {"action": "ready", "cluster": "ours", "head": head, "sha256": "new"}, Context()
-    )
+    event = {"action": "ready", "cluster": "ours", "head": head, "sha256": "new"}
+    return lifecycle.handler(event | {"with_workers": with_workers}, Context())
 
 
-def test_ready(ec2):
-    assert wait(launch(ec2, "ours"), state="ready") == {}
+def cpu(running, failure=None):
+    return {
+        "groups": {
+            "cpu": {"min": 2, "running": running, "step": "wait for SSH", "failure": failure}
+        }
+    }
+
+
+@pytest.mark.parametrize(
+    "status",
+    [cpu(2), cpu(2, SETUP), cpu(0, CAPACITY), cpu(0, SETUP) | {"with_workers": False}],
+    ids=["whole", "fails above min", "no capacity", "no wait"],
+)
+def test_ready(head, status):
+    assert wait(head, **status) == {}
 
 
 @pytest.mark.parametrize(
     ("status", "words"),
     [
-        ({"state": "ready", "instance": "i-previous"}, "has not reported yet"),
-        ({"state": "ready", "sha256": "old"}, "not picked up the current cluster YAML"),
+        ({"instance": "i-previous"}, "has not reported yet"),
+        ({"sha256": "old"}, "not picked up the current cluster YAML"),
         ({"state": "failed", "sha256": "old"}, "not picked up the current cluster YAML"),
-        ({"state": "working", "step": "run 'make'"}, "at the step: run 'make'"),
-        ({"state": "failed", "step": "run 'make'", "detail": "no rule"}, "run 'make'\nno rule"),
+        ({"state": "working"}, "at the step: run make"),
+        ({"state": "failed", "detail": "no rule"}, "head failed at the step: run make\nno rule"),
+        ({"time": 0}, "has stopped reporting"),
+        (cpu(1), "group cpu has 1 of 2 workers, the next is at the step: wait for SSH"),
+        (cpu(1, SETUP), "group cpu keep failing at the step: run make\nno rule"),
     ],
 )
-def test_not_ready(ec2, status, words):
-    with pytest.raises(lifecycle.HeadNotReady, match=words):
-        wait(launch(ec2, "ours"), **status)
+def test_not_ready(head, status, words):
+    with pytest.raises(waiting.NotReady, match=words):
+        wait(head, **status)
 
 
-def test_a_stopped_head_is_not_ready_whatever_it_last_said(ec2):
-    head = launch(ec2, "ours")
-    ec2.stop_instances(InstanceIds=[head])
-    with pytest.raises(lifecycle.HeadNotReady, match="is stopped"):
-        wait(head, state="ready")
+def test_an_outdated_worker_holds_the_update_back_even_with_no_wait(ec2, head, launch):
+    worker = launch("ours")
+    fleet.outdate(ec2, fleet.instances(ec2, "ours", "worker"))
+    with pytest.raises(waiting.NotReady, match=f"still ending: {worker}"):
+        wait(head, with_workers=False)
 
 
-@pytest.mark.parametrize("action", ["create", "update", "delete"])
-def test_only_deletion_ends_workers_and_only_this_clusters(ec2, action):
-    running, stopped, strangers = launch(ec2, "ours"), launch(ec2, "ours"), launch(ec2, "ours-2")
+@pytest.mark.parametrize(
+    ("verb", "words"),
+    [
+        ("stop", "aws ec2 start-instances --region us-east-1 --instance-ids i-"),
+        ("terminate", "up --refresh"),
+    ],
+)
+def test_a_lost_head_is_not_ready_whatever_it_last_said(ec2, head, verb, words):
+    getattr(ec2, f"{verb}_instances")(InstanceIds=[head])
+    with pytest.raises(waiting.NotReady, match=words):
+        wait(head)
+
+
+def test_a_head_that_ec2_does_not_list_at_first_is_waited_for(head, monkeypatch):
+    answers = [[], fleet.instances(boto3.client("ec2"), "ours")]
+    monkeypatch.setattr(fleet, "instances", lambda *_: answers.pop(0))
+    assert wait(head) == {}
+
+
+def send(action, verb, context=None, **more):
+    event = {"action": action, "cluster": "ours", "tf": {"action": verb}, **more}
+    lifecycle.handler(event, context or Context())
+
+
+def alive(ec2, cluster="ours"):
+    return {each["InstanceId"]: fleet.is_outdated(each) for each in fleet.instances(ec2, cluster)}
+
+
+@pytest.mark.parametrize("verb", ["create", "update", "delete"])
+def test_only_deletion_ends_workers_and_only_this_clusters(ec2, launch, verb):
+    running, stopped, strangers = launch("ours"), launch("ours"), launch("ours-2")
     ec2.stop_instances(InstanceIds=[stopped])
-    event = {
-        "action": "workers",
-        "cluster": "ours",
-        "token_parameter": "/absent",
-        "tf": {"action": action},
-    }
-    lifecycle.handler(event, Context())
-    alive = ec2.describe_instances(
-        Filters=[{"Name": "instance-state-name", "Values": lifecycle.ALIVE}]
-    )
-    left = {each["Instances"][0]["InstanceId"] for each in alive["Reservations"]}
-    assert left == ({strangers} if action == "delete" else {running, stopped, strangers})
+    send("workers", verb, token_parameter="/absent")
+    assert set(alive(ec2)) == (set() if verb == "delete" else {running, stopped})
+    assert set(alive(ec2, "ours-2")) == {strangers}
+
+
+class TestSubnet:
+    @pytest.fixture(autouse=True)
+    def _workers(self, ec2, launch):
+        self.subnet, other, *_ = (each["SubnetId"] for each in ec2.describe_subnets()["Subnets"])
+        self.inside, self.outside = (launch("ours", SubnetId=each) for each in (self.subnet, other))
+
+    def closed(self):
+        return [
+            each["Key"]
+            for each in boto3.client("s3").list_objects(Bucket="ours").get("Contents", [])
+        ]
+
+    def test_a_head_is_left_to_drain_it(self, ec2, head):
+        with pytest.raises(TimeoutError):
+            send("subnet", "delete", subnet=self.subnet)
+        assert alive(ec2) == {head: False, self.inside: True, self.outside: False}
+        assert self.closed() == [f"closed/{self.subnet}"]
+        send("subnet", "create", subnet=self.subnet)
+        assert self.closed() == []
+
+    def test_but_not_for_ever(self, ec2, head):
+        send("subnet", "delete", Context(seconds=200), subnet=self.subnet)
+        assert set(alive(ec2)) == {head, self.outside}
+
+    def test_with_no_head_its_workers_end_at_once(self, ec2):
+        send("subnet", "delete", subnet=self.subnet)
+        assert set(alive(ec2)) == {self.outside}
+
+
+def test_the_archive_has_all_that_the_handler_needs_and_takes_the_heads_daily_event(tmp_path):
+    with zipfile.ZipFile(tmp_path / "code.zip", "w") as archive:
+        for name, text in remote.lifecycle_archive().items():
+            archive.writestr(name, text)
+    script = "import sys; sys.path.insert(0, 'code.zip'); sys.modules['pulumi_ray'] = None\n"
+    script += "import lifecycle; print(lifecycle.handler({}, None))"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b"{}\n"

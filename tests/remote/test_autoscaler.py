@@ -1,0 +1,161 @@
+"""The supervisor of Ray's autoscaler, around Ray's own node provider."""
+
+import collections
+import logging
+import subprocess
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import boto3
+import pytest
+from botocore.exceptions import ClientError
+from ray.autoscaler._private.aws.node_provider import AWSNodeProvider
+from ray.autoscaler.node_launch_exception import NodeLaunchException
+from ray.core.generated.autoscaler_pb2 import (
+    AutoscalingState,
+    DrainNodeReason,
+    GetClusterResourceStateReply,
+    NodeState,
+)
+
+from pulumi_ray.remote.head import launches, rounds, streak
+from pulumi_ray.remote.head.autoscaler import Supervisor
+from pulumi_ray.remote.shared import bucket, fleet
+from tests.remote.head import CLUSTER, RENDERED
+from tests.support import changed
+
+TAGS = {"ray-node-type": "worker", "ray-user-node-type": "cpu"}
+
+
+class Gcs:
+    def __init__(self):
+        self.nodes, self.drained = [], []
+
+    def join(self, instance, group="cpu", status="RUNNING"):
+        node = {"instance_id": instance, "ray_node_type_name": group, "status": status}
+        self.nodes.append(NodeState(node_id=instance.encode(), **node))
+
+    def get_cluster_resource_state(self):
+        state = {"node_states": self.nodes}
+        return GetClusterResourceStateReply(cluster_resource_state=state).SerializeToString()
+
+    def drain_node(self, node_id, reason, *_):
+        self.drained.append((bytes.fromhex(node_id).decode(), DrainNodeReason.Name(reason)))
+
+
+@pytest.fixture
+def gcs():
+    return Gcs()
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    """Twenty seconds pass from one look at it to the next."""
+    ticks = iter(range(0, 10**6, 20))
+    monkeypatch.setattr(streak, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
+
+
+def test_ray_knows_each_group_that_has_had_a_worker_and_launches_none(head, gcs, launch):
+    launch(CLUSTER, group="booting")
+    gcs.join("i-dead", "dead", "DEAD")
+    gcs.join("i-live")
+    types = Supervisor(head.host, RENDERED, gcs).for_ray()["available_node_types"]
+    assert (types["booting"]["max_workers"], types["dead"]["max_workers"]) == (0, 0)
+    assert types["cpu"] == RENDERED["available_node_types"]["cpu"]
+
+
+@pytest.mark.parametrize("seconds", [0, 60])
+def test_an_outdated_worker_is_drained_and_ends_when_its_time_is_up(head, gcs, launch, seconds):
+    ec2 = head.host.client("ec2")
+    busy, _not_joined = launch(CLUSTER), launch(CLUSTER)
+    fleet.outdate(ec2, fleet.instances(ec2, CLUSTER))
+    kept, booting = launch(CLUSTER), launch(CLUSTER)
+    gcs.join(busy)
+    gcs.join(kept)
+    supervisor = Supervisor(head.host, changed(RENDERED, {"metadata.drain_seconds": seconds}), gcs)
+    for _ in range(2):
+        supervisor.round(AutoscalingState)
+    assert gcs.drained == [(busy, "DRAIN_NODE_REASON_PREEMPTION")]
+    left = {each["InstanceId"] for each in fleet.instances(ec2, CLUSTER)}
+    assert left == {kept, booting, *([busy] if seconds else [])}
+    assert rounds.read(head.host).groups["cpu"]["running"] == 1
+
+
+def test_a_restarted_autoscalers_reports_are_the_newer(head, gcs):
+    first = Supervisor(head.host, RENDERED, gcs).round(
+        lambda: AutoscalingState(autoscaler_state_version=9)
+    )
+    second = Supervisor(head.host, RENDERED, gcs).round(AutoscalingState)
+    assert second.autoscaler_state_version > first.autoscaler_state_version
+
+
+def test_only_rounds_that_keep_failing_count(head, gcs):
+    supervisor, errors = Supervisor(head.host, RENDERED, gcs), []
+    logger = logging.Logger("ray")
+    logger.addHandler(supervisor)
+    for fails in (True, True, False, True, True, True, False):
+        supervisor.round((lambda: logger.error("no luck")) if fails else AutoscalingState)
+        errors.append(rounds.read(head.host).error)
+    assert errors == [None] * 5 + ["no luck", None]
+
+
+class TestStarts:
+    @pytest.fixture(autouse=True)
+    def _provider(self, head):
+        starts = collections.defaultdict(launches.Starts)
+        settings = {"region": "us-east-1", "cache_stopped_nodes": False, "use_internal_ips": True}
+        self.provider = launches.watched(AWSNodeProvider, head.host, starts)(settings, CLUSTER)
+        self.subnets = [
+            each["SubnetId"] for each in boto3.client("ec2").describe_subnets()["Subnets"]
+        ]
+        self.starts = starts["cpu"]
+
+    def create(self):
+        config = {"ImageId": "ami-12c6146b", "SubnetIds": self.subnets}
+        (worker,) = self.provider.create_node(config, TAGS, 1).values()
+        return worker
+
+    def test_a_closed_subnet_is_passed_over(self, head):
+        head.s3.put_object(Bucket=CLUSTER, Key=bucket.closed(self.subnets[0]))
+        assert self.create().subnet_id == self.subnets[1]
+
+    @pytest.mark.parametrize(
+        ("code", "lacks_capacity"),
+        [
+            ("InsufficientInstanceCapacity", True),
+            ("VcpuLimitExceeded", True),
+            ("UnauthorizedOperation", False),
+        ],
+    )
+    def test_a_launch_that_keeps_failing_has_ec2s_reason(self, code, lacks_capacity):
+        def refuse(**_):
+            raise ClientError({"Error": {"Code": code, "Message": "No."}}, "RunInstances")
+
+        with patch.object(self.provider, "ec2_fail_fast", SimpleNamespace(create_instances=refuse)):
+            for _ in range(3):
+                assert not self.starts.failure
+                with pytest.raises(NodeLaunchException):
+                    self.create()
+        step = "launch an instance"
+        assert self.starts.failure == {
+            "step": step,
+            "detail": f"{code}: No.",
+            "lacks_capacity": lacks_capacity,
+        }
+        self.create()
+        assert not self.starts.failure
+
+    def test_a_command_that_keeps_failing_has_its_output(self, head):
+        ssh = head.host.home / "ssh"
+        ssh.write_text("#!/bin/sh\nprintf 'no luck\\r\\nConnection to a closed.\\r\\n'; exit 3")
+        ssh.chmod(0o755)
+        worker = self.create().id
+        self.provider.non_terminated_nodes({})
+        auth = {"ssh_user": "ubuntu"}
+        runner = self.provider.get_command_runner("", worker, auth, CLUSTER, subprocess, True)
+        for command in ["uptime"] * 3 + ["export RAY_HEAD_IP=10.0.0.1; make"] * 3:
+            assert not self.starts.failure
+            with pytest.raises(Exception, match="SSH command failed"):
+                runner.run(command)
+        assert self.starts.failure["step"] == "run make"
+        assert self.starts.failure["detail"] == "no luck\nexit status 3"

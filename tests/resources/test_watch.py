@@ -1,0 +1,111 @@
+"""What a preview or an update makes of what is running in the account."""
+
+import hashlib
+import time
+
+import pytest
+
+import pulumi_ray
+from tests.mock_account import Account
+from tests.mocks import Declared, declare
+
+SETUP = {"step": "run make", "detail": "no rule", "lacks_capacity": False}
+RULE = {
+    "securityGroupId": "sg-1",
+    "ipProtocol": "tcp",
+    "fromPort": 22,
+    "toPort": 22,
+    "isEgress": False,
+}
+
+
+def deploy(preview=True, **account):
+    def program():
+        settings = {"ray_version": "2.61.0", "network": {"zones": 2}}
+        return pulumi_ray.Ec2RayCluster("c", **settings).head_instance_id
+
+    return declare(program, preview=preview, declared=Declared(account=Account(**account)))
+
+
+def trouble(declared):
+    return declared.one("Invocation", "c-ready").inputs["triggers"].get("trouble")
+
+
+@pytest.fixture(scope="module")
+def healthy():
+    return deploy()
+
+
+@pytest.fixture(scope="module")
+def report(healthy):
+    text = healthy.one("BucketObjectv2", "c-cluster-yaml").inputs["content"]
+    about = {"instance": healthy.returned, "sha256": hashlib.sha256(text.encode()).hexdigest()}
+    return about | {
+        "state": "ready",
+        "time": time.time() + 600,
+        "steps": ["autoscale"],
+        "groups": {},
+    }
+
+
+def test_a_running_head_is_no_trouble(healthy):
+    assert (healthy.warnings, trouble(healthy)) == ([], None)
+
+
+@pytest.mark.parametrize(
+    ("state", "words"),
+    [("stopped", "aws ec2 start-instances --region eu-west-1"), ("terminated", "up --refresh")],
+)
+def test_a_lost_head_is_told_and_makes_the_wait_run(state, words):
+    declared = deploy(head_state=state)
+    assert words in declared.warnings[0]
+    assert trouble(declared) == "lost"
+
+
+@pytest.mark.parametrize(
+    ("changes", "words", "waits_again"),
+    [
+        ({"state": "failed", "detail": "KeyError"}, "step: autoscale\nKeyError", True),
+        ({"time": 0}, "has stopped reporting", True),
+        (
+            {"groups": {"cpu": {"min": 1, "running": 0, "failure": SETUP}}},
+            "run make\nno rule",
+            True,
+        ),
+        (
+            {"groups": {"cpu": {"min": 0, "running": 0, "failure": SETUP}}},
+            "run make\nno rule",
+            False,
+        ),
+    ],
+    ids=["head", "silent", "below min", "above min"],
+)
+def test_a_failure_shows_with_no_edit(report, changes, words, waits_again):
+    declared = deploy(status=report | changes)
+    (warning,) = declared.warnings
+    assert words in warning
+    assert bool(trouble(declared)) is waits_again
+
+
+def test_a_failure_under_settings_that_this_update_replaces_does_not(report):
+    declared = deploy(status=report | {"state": "failed", "sha256": "old"})
+    assert (declared.warnings, trouble(declared)) == ([], None)
+
+
+def test_only_ingress_that_is_not_ours_draws_a_warning():
+    rules = {
+        "sgr-1": RULE | {"cidrIpv4": "0.0.0.0/0"},
+        "sgr-2": RULE | {"cidrIpv4": "0.0.0.0/0", "isEgress": True},
+        "sgr-3": RULE | {"description": "Ray dashboard on head from 10.0.0.0/8"},
+    }
+    (warning,) = deploy(rules=rules).warnings
+    assert "sg-1 admits tcp 22 from 0.0.0.0/0" in warning
+    assert warning.endswith("--group-id sg-1 --security-group-rule-ids sgr-1")
+
+
+def test_each_subnet_is_emptied_before_it_is_replaced(healthy):
+    for position in range(2):
+        guard = healthy.one("Invocation", f"c-subnet.{position}")
+        subnet = healthy.one("Subnet", f"c-private-{position}")
+        assert guard.options["propertyDependencies"]["triggers"]["urns"] == [subnet.urn]
+        assert guard.inputs["lifecycleScope"] == "CRUD"
