@@ -29,6 +29,7 @@ MACHINES = {
     "c6i.4xlarge": (16, 32768, 0, 0),
     "g5.xlarge": (4, 16384, 1, 0),
     "g5.12xlarge": (48, 196608, 4, 1),
+    "g6f.large": (2, 8192, 0, 0),
     "m6i.large": (2, 8192, 0, 0),
     "m6i.xlarge": (4, 16384, 0, 0),
     "m6i.2xlarge": (8, 32768, 0, 0),
@@ -63,12 +64,44 @@ class Resource:
 
 
 @dataclass
+class Catalogue:
+    """What AWS offers the account. A zone is its last letter."""
+
+    partition: str = "aws"
+    offered: dict[str, str] = field(default_factory=dict)  # zones by instance type, if not all
+    subnet_zones: dict[str, str] = field(default_factory=dict)  # by id, if not the first
+    running: set[tuple[str, str]] = field(default_factory=set)  # node types, with their zones
+    root_devices: dict[str, str] = field(default_factory=dict)  # by image
+    arm_images: set[str] = field(default_factory=set)
+    snapshot_gib: int = 8
+    denied: tuple[str, ...] = ()  # functions
+    kept: dict[str, dict] = field(default_factory=dict)  # by name, what `ignore_changes` has kept
+    owners: set[str] = field(default_factory=set)  # whose images were searched
+
+    def image(self, wanted, owners):
+        if pattern := wanted.get("name"):
+            self.owners.update(owners)
+            image = aws_id("ami", pattern)
+            self.arm_images.update([image] * ("arm64" in pattern.lower()))
+            return {"imageId": image}
+        image = wanted["image-id"]
+        root = self.root_devices.get(image, "/dev/sda1")
+        snapshot = {"snapshot_id": "snap-1", "volume_size": str(self.snapshot_gib)}
+        return {
+            "architecture": "arm64" if image in self.arm_images else "x86_64",
+            "rootDeviceName": root,
+            "blockDeviceMappings": [{"deviceName": root, "ebs": snapshot}],
+        }
+
+
+@dataclass
 class Declared:
     resources: list[Resource] = field(default_factory=list)
     lookups: list[tuple[str, str]] = field(default_factory=list)  # function, provider
     warnings: list[str] = field(default_factory=list)
     returned: Any = None  # by the program, with its Outputs resolved
     account: Any = field(default_factory=Account)  # answers the look-ups of what is running
+    catalogue: Catalogue = field(default_factory=Catalogue)
 
     def all(self, kind):
         return [each for each in self.resources if each.kind == kind and each.options.get("custom")]
@@ -105,7 +138,8 @@ class _Cloud(pulumi.runtime.Mocks):
                 "privateIp": "10.0.0.4",
                 "allocationId": aws_id("eipalloc", name),
             }
-            return aws_id(_ID_PREFIXES.get(kind, "id"), name), computed | args.inputs
+            kept = self.declared.catalogue.kept.get(name, {})
+            return aws_id(_ID_PREFIXES.get(kind, "id"), name), computed | args.inputs | kept
         balancer = {"loadBalancer": {"ingress": [{"hostname": f"{name}.invalid"}]}}
         status = {"RayJob": {"jobStatus": "SUCCEEDED"}, "ServicePatch": balancer}.get(kind)
         return name, args.inputs | ({"status": status} if status else {})
@@ -113,13 +147,26 @@ class _Cloud(pulumi.runtime.Mocks):
     def call(self, args):
         function, asked = args.token.rpartition(":")[2], args.args
         self.declared.lookups.append((function, args.provider))
+        catalogue, region = self.declared.catalogue, self._region(args.provider)
+        wanted = {each["name"]: each["values"][0] for each in asked.get("filters", ())}
+        if function in catalogue.denied:
+            return {}, [("", "UnauthorizedOperation")]
         match function:
             case "getAvailabilityZones":
-                return {"names": [self._region(args.provider) + zone for zone in "abc"]}
+                return {"names": [region + zone for zone in "abc"]}
             case "getAmi":
-                return {"imageId": aws_id("ami", asked["filters"]), "rootDeviceName": "/dev/sda1"}
+                return catalogue.image(wanted, asked.get("owners"))
+            case "getPartition":
+                return {"partition": catalogue.partition}
+            case "getInstanceTypeOfferings":
+                zones = catalogue.offered.get(wanted["instance-type"], "abc")
+                return {"locations": [region + zone for zone in zones]}
+            case "getInstances" if "availability-zone" in wanted:
+                node = (wanted["tag:ray-user-node-type"], wanted["availability-zone"][-1])
+                return {"ids": ["i-1"] * (node in catalogue.running)}
             case "getSubnet":
-                return {"vpcId": aws_id("vpc", asked["id"])}
+                zone = region + catalogue.subnet_zones.get(asked["id"], "a")
+                return {"vpcId": aws_id("vpc", asked["id"]), "availabilityZone": zone}
             case "getInstances" | "getObject" | "getSecurityGroupRules" | "getSecurityGroupRule":
                 return self.declared.account(function, asked)
             case "getInstanceProfile":
@@ -139,7 +186,7 @@ def _machine(name):
         "defaultVcpus": cpus,
         "memorySize": memory,
         "supportedArchitectures": ["arm64" if name.startswith("m7g") else "x86_64"],
-        "gpuses": [{"manufacturer": "NVIDIA", "name": "A100", "count": gpus}] * bool(gpus),
+        "gpuses": [{"manufacturer": "NVIDIA", "name": "A100", "count": gpus}] * (name[0] in "gp"),
         "efaSupported": bool(efa),
         "efaMaximumInterfaces": efa,
     }

@@ -8,7 +8,9 @@ from pulumi_ray.documents.launcher import Launcher
 from pulumi_ray.documents.manifest import Manifest, Queue, QueueReference, Workload
 from pulumi_ray.documents.node_ports import NodePorts
 from pulumi_ray.documents.ray_start import Start
+from pulumi_ray.upstream.aws import Usage
 from pulumi_ray.upstream.names import Name
+from pulumi_ray.upstream.variables import InstanceVariable, Variable
 
 _HEAD = f"""\
 <!-- Written by `make generate` from the rules' docstrings. -->
@@ -46,6 +48,9 @@ _SUBJECTS: dict[type, str] = {
     Start: "`ray start`",
     NodePorts: "A node's ports",
     Name: "Names",
+    Variable: "`env`",
+    InstanceVariable: "`env` on EC2",
+    Usage: "Settings on EC2",
     QueueReference: "Named queues",
     Launcher: "Launcher YAML",
     Manifest: "Manifests",

@@ -2,13 +2,14 @@ import pytest
 
 from pulumi_ray.check import registry
 from pulumi_ray.check.registry import RULES
-from tests.check.rows import launchers, pods, ports, validation, volcano
+from tests.check.rows import launchers, pods, ports, settings, validation, volcano
 from tests.check.rows.pods import http, on, probed, run
 from tests.check.support import cluster, silent
 from tests.support import ROOT
 from tools.rules import page
 
 ROWS = [*ports.ROWS, *pods.ROWS, *volcano.ROWS, *validation.ROWS, *launchers.ROWS]
+ROWS += settings.ROWS
 FAULTS = [row for row in ROWS if row.rule]
 
 

@@ -54,7 +54,7 @@ WORKLOAD = {
 }
 EVERYTHING = {
     "ray_version": "2.61.0",
-    "tags": {"team": "ml", "centre": 4711, "owner": "no label, for it has spaces"},
+    "tags": {"team": "ml", "centre": 4711, "owner": "no label as it has spaces"},
     "allow": {"dashboard": ["10.8.0.0/16"]},
     "env": TEXTS,
     "network": {"tags": {"a": "b"}, "existing": {"vpc_id": "vpc-01", "subnet_ids": ["subnet-01"]}},

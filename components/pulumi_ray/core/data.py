@@ -1,7 +1,7 @@
 """Nested dicts and lists: how they are merged, pruned and read."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 Json = dict[str, Any]
@@ -9,24 +9,24 @@ Json = dict[str, Any]
 NAME_KEYS = ("mountPath", "name", "groupName")
 
 
-def merge(base: Any, over: Any) -> Any:
+def merge(base: Any, over: Any, keys: Sequence[str] = NAME_KEYS) -> Any:
     """Lay `over` on `base`: mappings merge by key, lists of named things by name, the rest wins.
 
     A null stays, so that it can pass through several layers before `without_nulls` deletes its key.
     """
     if isinstance(base, dict) and isinstance(over, dict):
-        return {**base, **{key: merge(base.get(key), item) for key, item in over.items()}}
-    if (under := by_name(base)) and (above := by_name(over)):
-        return list(merge(under, above).values())
+        return {**base, **{key: merge(base.get(key), item, keys) for key, item in over.items()}}
+    if (under := by_name(base, keys)) and (above := by_name(over, keys)):
+        return list(merge(under, above, keys).values())
     return over
 
 
-def by_name(items: object) -> Json | None:
+def by_name(items: object, keys: Sequence[str] = NAME_KEYS) -> Json | None:
     """A list of things that each have a name of their own, as a mapping."""
     if not isinstance(items, list):
         return None
     names: list[Any] = [
-        next(filter(None, (dig(item, key) for key in NAME_KEYS)), None) for item in items
+        next(filter(None, (dig(item, key) for key in keys)), None) for item in items
     ]
     if all(isinstance(name, str) for name in names) and len(set(names)) == len(names):
         return dict(zip(names, items, strict=True))

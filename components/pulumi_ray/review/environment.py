@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pulumi_ray import check
 from pulumi_ray.core.problems import Problem
+from pulumi_ray.review.aws_limits import network_problems
 from pulumi_ray.review.ec2 import LONGEST_AWS_NAME, ec2_problems
 from pulumi_ray.review.kubernetes import queue_problems, surroundings_of, workload_problems
 from pulumi_ray.review.ports import port_problems
@@ -19,8 +20,10 @@ def environment_problems(
         yield from check.judge(
             [Name(environment, "an environment on EC2", LONGEST_AWS_NAME - 2, "AWS")], ()
         )
+    if spec.network:
+        yield from (each.under("network") for each in network_problems(spec.network))
     for name, cluster in spec.ec2.clusters.items():
-        problems = ec2_problems(name, cluster, LONGEST_AWS_NAME - len(f"{environment}-"))
+        problems = ec2_problems(name, cluster, prefix=f"{environment}-")
         yield from (each.under("ec2", "clusters", name) for each in problems)
     if not spec.kubernetes:
         return

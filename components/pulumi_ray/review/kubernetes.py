@@ -25,6 +25,7 @@ from pulumi_ray.spec.shared import nodes_by_path
 from pulumi_ray.upstream.kinds import KINDS
 from pulumi_ray.upstream.listeners import PORT_FLAGS
 from pulumi_ray.upstream.names import Name
+from pulumi_ray.upstream.variables import Variable
 from pulumi_ray.upstream.volcano import DEFAULT_QUEUE, ROOT_QUEUE
 
 _IDENTITY = [("apiVersion",), ("kind",), ("metadata",), ("metadata", "name"), ("spec",)]
@@ -67,6 +68,7 @@ def workload_problems(
     of_settings = check.judge([*map(_group_name, spec.workers), *queue], ignore)
     of_settings += port_problems(spec, nodes_by_path(spec.head, spec.workers), ignore)
     yield from of_settings
+    yield from check.judge(_variables(spec), ignore)
 
     manifest = workload(name, spec, platform)
     if late := [path for path in _IDENTITY if isinstance(dig(manifest, *path), Late)]:
@@ -87,6 +89,14 @@ def workload_problems(
 def _findings(manifest: Json, surroundings: Surroundings, ignore: list[str]) -> Iterator[Problem]:
     found = check.check_manifest(as_shown(manifest), surroundings, ignore)
     return about_known_values(found, manifest)
+
+
+def _variables(spec: WorkloadSpec) -> Iterator[Variable]:
+    groups = {("head",): spec.head, **{("workers", n): each for n, each in spec.workers.items()}}
+    for path, pods in groups.items():
+        for name, value in pods.env.items():
+            if not isinstance(value, Late):
+                yield Variable(name, value, (*path, "env", name))
 
 
 def _group_name(name: str) -> Name:

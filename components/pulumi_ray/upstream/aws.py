@@ -1,4 +1,54 @@
 """AWS's names and limits."""
 
+import unicodedata
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pulumi_ray.core.problems import Path
+
 REGION = r"[a-z]+(-[a-z]+)+-\d+"
 MOST_USER_DATA_BYTES = 16384
+MOST_TAGS = 50
+TAG_PUNCTUATION = "_.:/=+-@"
+BUCKET, PARAMETER, SECURITY_GROUP = "an S3 bucket", "an SSM parameter", "a security group"
+RESERVED_PREFIXES = {
+    BUCKET: ("xn--", "sthree-", "amzn-s3-demo-"),
+    PARAMETER: ("aws", "ssm"),
+    SECURITY_GROUP: ("sg-",),
+}
+# The account that publishes Ubuntu, by partition.
+CANONICAL = {"aws": "099720109477", "aws-us-gov": "513442679011", "aws-cn": "837727238323"}
+# What tells the items of RunInstances' lists apart.
+LAUNCH_KEYS = ("DeviceName", "ResourceType", "Key")
+
+
+def is_tag_character(character: str) -> bool:
+    """To IAM, S3, SSM, Lambda and CloudWatch Logs. EC2 takes any."""
+    return unicodedata.category(character)[0] in "LZN" or character in TAG_PUNCTUATION
+
+
+def first_efa_card(instance_type: str) -> int:
+    """EC2 tells which cards take an EFA, but the provider does not pass that on."""
+    return 1 if instance_type.startswith("p6-b300.") else 0
+
+
+class Quota(NamedTuple):
+    name: str  # as in Service Quotas
+    default: int
+    most: int | None = None  # to which it can be raised
+
+
+RULES_PER_GROUP = Quota("Inbound or outbound rules per security group", 60)
+GROUPS_PER_INTERFACE = Quota("Security groups per network interface", 5, 16)
+POLICIES_PER_ROLE = Quota("Managed policies per role", 20)
+
+
+@dataclass(frozen=True)
+class Usage:
+    """How much of a quota something takes."""
+
+    quota: Quota
+    count: int
+    by: str
+    path: Path
+    advice: str

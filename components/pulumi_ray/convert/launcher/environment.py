@@ -86,8 +86,9 @@ def _firewall(launcher: Launcher, nodes: Mapping[str, Node], notes: Notes) -> Js
     for name, node in workers.items():
         node.settings.update(present({"ports": ports.workers[name]}))
     # Our own head is tagged by Pulumi, so its tags are not in the file.
-    tagged = workers if launcher.boots_itself else nodes
-    tags = {"tags": common_entries([node_config.tags(node.config) for node in tagged.values()])}
+    ours = launcher.boots_itself
+    tagged = (workers if ours else nodes).values()
+    tags = {"tags": common_entries([node_config.tags(node.config, ours) for node in tagged])}
     drop_invalid(Firewall, tags)
     allow = provider.allowed(launcher.root, parse(Ports, ports.cluster)[0], notes)
     return present({"ports": ports.cluster, **tags, "allow": allow})

@@ -1,13 +1,15 @@
 """The settings of an EC2 node, from its RunInstances parameters."""
 
 from pulumi_ray.convert.notes import Notes
-from pulumi_ray.convert.settings import override_between
-from pulumi_ray.core.data import Json, present
+from pulumi_ray.convert.settings import common_entries, override_between
+from pulumi_ray.core.data import Json, by_name, present
 from pulumi_ray.core.placeholders import is_marked
 from pulumi_ray.documents.part import NOTHING, Part
 from pulumi_ray.render.ec2.node_types import read_extra_groups
 from pulumi_ray.spec.ec2.cluster import DERIVED_NODE_CONFIG, HEAD_NODE_CONFIG, Ec2Node
+from pulumi_ray.upstream.aws import LAUNCH_KEYS
 
+_DISKS = "BlockDeviceMappings"
 _ROOT_DEVICES = ("/dev/sda1", "/dev/xvda")
 _DISK_GIB = Ec2Node.model_fields["disk_gib"].default
 _READ = (
@@ -35,28 +37,38 @@ def profile(config: Part) -> str | None:
     return name if name and not is_marked(name) else None
 
 
-def tags(config: Part) -> Json:
-    of_instance = (
-        each
-        for each in config.at("TagSpecifications").items
-        if each.at("ResourceType").text == "instance"
-    )
+def tags(config: Part, ours: bool = False) -> Json:
+    """Those that `tags` can have given. In our own file, that has put them on volumes too."""
+    kinds = ("instance", "volume") if ours else ("instance",)
+    return common_entries([_tags_on(kind, config) for kind in kinds])
+
+
+def _tags_on(kind: str, config: Part) -> Json:
     return {
         tag.at("Key").text: tag.at("Value").text
-        for each in of_instance
+        for each in config.at("TagSpecifications").items
+        if each.at("ResourceType").text == kind
         for tag in each.at("Tags").items
     }
 
 
 def _root_disk(config: Part) -> Part:
-    mappings = config.at("BlockDeviceMappings").items
+    mappings = config.at(_DISKS).items
     return next(
         (m.at("Ebs") for m in mappings if m.at("DeviceName").text in _ROOT_DEVICES), NOTHING
     )
 
 
 def _has_efa(config: Part) -> bool:
-    return config.at("NetworkInterfaces", 0, "InterfaceType").text == "efa"
+    interfaces = config.at("NetworkInterfaces").items
+    return any(each.at("InterfaceType").text in ("efa", "efa-only") for each in interfaces)
+
+
+def _disk_overrides(rendered: Json, wanted: Json) -> list[Json]:
+    """What differs in each disk, with a null for each key that was taken out of it."""
+    have, want = (by_name(e.get(_DISKS), LAUNCH_KEYS) or {} for e in (rendered, wanted))
+    found = override_between(have, want, lambda path: len(path) > 1)
+    return [{"DeviceName": name} | disk for name, disk in found.items()]
 
 
 def launch_settings(config: Part, is_head: bool, ours: bool) -> Json:
@@ -88,17 +100,19 @@ def overrides(
     """What the node's `node_config` must say besides its fields."""
     wanted = {key: each.value for key, each in config.entries.items() if each}
     if not ours:
-        usual = rendered["BlockDeviceMappings"][0]["Ebs"]
+        usual = rendered[_DISKS][0]["Ebs"]
         disk = _root_disk(config).entries
         as_usual = all(each.text == Part(usual.get(key)).text for key, each in disk.items())
-        if disk and as_usual and len(config.at("BlockDeviceMappings").items) == 1:
-            del wanted["BlockDeviceMappings"]
+        if disk and as_usual and len(config.at(_DISKS).items) == 1:
+            del wanted[_DISKS]
         tagged = {each.at("ResourceType").text for each in config.at("TagSpecifications").items}
         if tags(config) == cluster_tags and tagged <= {"instance"}:
             wanted.pop("TagSpecifications", None)
     found = override_between(
         rendered, wanted, lambda path: ours and path[0] not in DERIVED_NODE_CONFIG
     )
+    if ours and (disks := _disk_overrides(rendered, wanted)):
+        found[_DISKS] = disks
     for key in list(found):
         path = (*config.path, key)
         if key in DERIVED_NODE_CONFIG:

@@ -24,6 +24,11 @@ class Machine(NamedTuple):
     gpu_model: str | None = None
     efa_interfaces: int = 0
 
+    @property
+    def has_gpu_slice(self) -> bool:
+        """EC2 counts a fraction of a GPU as none."""
+        return bool(self.gpu_model) and not self.gpus
+
 
 class Image(NamedTuple):
     id: str
@@ -35,6 +40,7 @@ class Deployed:
     machines: Mapping[str, Machine] = field(default_factory=dict)  # by instance type
     images: Mapping[str, Image] = field(default_factory=dict)  # by group
     placement_groups: Mapping[str, str] = field(default_factory=dict)  # by group
+    group_subnets: Mapping[str, list[str]] = field(default_factory=dict)  # where each can launch
     subnet_ids: list[str] = field(
         default_factory=lambda: [placeholder(Unknown("private subnets"), LateItems)]
     )

@@ -1,6 +1,7 @@
 """Ec2RayCluster: a head instance that boots itself and launches its own workers."""
 
-from collections.abc import Mapping
+import asyncio
+from collections.abc import Awaitable, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -17,14 +18,17 @@ from pulumi_ray.render.marks import CLUSTER_YAML_INPUT
 from pulumi_ray.resources.arguments import Arguments
 from pulumi_ray.resources.aws import head, lookups, nodes
 from pulumi_ray.resources.aws.launch import Grounds, launch
-from pulumi_ray.resources.aws.network import RayNetwork
+from pulumi_ray.resources.aws.network import NetworkPlan, RayNetwork
+from pulumi_ray.resources.aws.placement import Placement
 from pulumi_ray.resources.aws.roles import identity
 from pulumi_ray.resources.aws.security_groups import RaySecurityGroups
+from pulumi_ray.resources.aws.zones import tenants_of
 from pulumi_ray.resources.base import ClusterOutputs, Component
 from pulumi_ray.resources.inputs import as_placeholder, unknowns_in
 from pulumi_ray.resources.late_review import judged_when_known
 from pulumi_ray.resources.links import from_plan, handle_of
 from pulumi_ray.resources.refusal import report
+from pulumi_ray.review.aws_limits import network_problems
 from pulumi_ray.review.ec2 import ec2_problems
 from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec
 from pulumi_ray.spec.ec2.network import NetworkSpec, SecurityGroupsSpec
@@ -62,8 +66,8 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
         own = arguments.in_place_of(RayNetwork, "network", NetworkSpec, None if shared else network)
         spec = arguments.accept(Ec2ClusterSpec, settings, partial(ec2_problems, arguments.name))
         machines, problems = lookups.machines(spec, opts)
-        report(name, problems)
         own = own.model_copy(update={"tags": spec.tags | own.tags})
+        report(name, [*problems, *(each.under("network") for each in network_problems(own))])
         self._declare_plan(name, Ec2Plan(spec, shared or own, machines), opts)
 
     def _declare_plan(self, name: str, plan: Ec2Plan, opts: pulumi.ResourceOptions | None) -> None:
@@ -73,7 +77,7 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
         child = self._child
 
         if isinstance(network, NetworkSpec):
-            network = from_plan(RayNetwork, name, network, child())
+            network = from_plan(RayNetwork, name, NetworkPlan(network, tenants_of([spec])), child())
         subnets = handle_of(network).private_subnets
         firewall = SecurityGroupsSpec.model_construct(
             vpc_id=as_placeholder("VPC", network.vpc_id),
@@ -85,12 +89,20 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
         worker_role = identity(f"{name}-workers", spec, spec.iam.worker_profile, child)
         bucket = head.bucket(name, spec, child)
         interface = head.interface(name, spec, subnets, groups.head_security_group_id, child)
+        images = nodes.images(name, spec, machines, child)
+        placement = Placement(spec, handle_of(network), bucket.bucket, child())
+        misfits = [
+            placement.problems(),
+            nodes.misfit_images(spec, Deployed(machines, images), child()),
+        ]
+        cluster_name = _once_judged(name, spec, bucket.bucket, misfits)
         deployed = Deployed(
             machines=machines,
-            images=nodes.images(name, spec, machines, child),
+            images=images,
             placement_groups=fabric.placement_groups,
+            group_subnets=placement.group_subnets,
             subnet_ids=subnets,
-            cluster_name=as_placeholder("cluster name", _once_judged(name, spec, bucket.bucket)),
+            cluster_name=as_placeholder("cluster name", cluster_name),
             region=as_placeholder("region", bucket.region),
             head_address=as_placeholder("head address", interface.private_ip),
             worker_security_group=as_placeholder(
@@ -126,8 +138,17 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
         )
 
 
-def _once_judged(name: str, spec: Ec2ClusterSpec, gate: pulumi.Output[str]) -> pulumi.Output[str]:
-    """`gate`, which fails if an Output among the settings is a secret, or breaks a rule."""
+def _once_judged(
+    name: str,
+    spec: Ec2ClusterSpec,
+    gate: pulumi.Output[str],
+    misfits: list[Awaitable[list[Problem]]],
+) -> pulumi.Output[str]:
+    """`gate`, which fails if an Output among the settings is a secret or breaks a rule, or if a
+    node does not fit its zone or its image."""
+
+    async def refuse_misfits() -> None:
+        report(name, [problem for found in await asyncio.gather(*misfits) for problem in found])
 
     async def refuse_secrets() -> None:
         sources = {each.label: pulumi.Output.from_input(each.source) for each in unknowns_in(spec)}
@@ -144,4 +165,4 @@ def _once_judged(name: str, spec: Ec2ClusterSpec, gate: pulumi.Output[str]) -> p
         return {key: each["node_config"] for key, each in node_types.items()}
 
     judged = judged_when_known(name, spec, partial(ec2_problems, name), launches)
-    return pulumi.Output.all(gate, refuse_secrets(), judged)[0]
+    return pulumi.Output.all(gate, refuse_secrets(), refuse_misfits(), judged)[0]

@@ -6,13 +6,19 @@ from weakref import WeakKeyDictionary
 import pulumi
 import pulumi_aws as aws
 
+from pulumi_ray.core.data import Json
 from pulumi_ray.core.problems import Problem
+from pulumi_ray.documents.part import Part
 from pulumi_ray.render.ec2.deployed import Machine
+from pulumi_ray.render.ec2.policies import CLUSTER_TAG
+from pulumi_ray.resources.aws.answers import Options, ask, ask_or_warn, filters, known
 from pulumi_ray.resources.base import provider_for
-from pulumi_ray.resources.refusal import Refused
+from pulumi_ray.review.machines import ImageFacts, machine_problems
 from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec
+from pulumi_ray.upstream.aws import CANONICAL
 
-_CANONICAL = "099720109477"
+_NO_ZONES = "Instance types are not checked against zones. For that, allow {}."
+_CANONICAL = CANONICAL["aws"]
 _NVIDIA_IMAGE = "Base OSS Nvidia Driver GPU AMI (Ubuntu 24.04) *"
 _UBUNTU_IMAGE = "ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-{}-server-*"
 # By flavour: the owner and the name.
@@ -26,31 +32,46 @@ DEFAULT_IMAGES = {
 # Each look-up blocks the program, so clusters with one provider share the answers.
 _MACHINES: WeakKeyDictionary[pulumi.Resource, dict[str, Machine]] = WeakKeyDictionary()
 
-Options = pulumi.ResourceOptions | None
-
 
 def invoke_options(opts: Options) -> pulumi.InvokeOptions:
     return pulumi.InvokeOptions(provider=provider_for("aws", opts))
 
 
-def zones(name: str, wanted: int | list[str], opts: Options) -> list[pulumi.Output[str]]:
+async def zone_names(opts: Options) -> list[str]:
     # Not filtered by state, or a zone's outage would move the subnets.
-    offered = aws.get_availability_zones_output(
-        filters=[{"name": "opt-in-status", "values": ["opt-in-not-required"]}],
-        opts=invoke_options(opts),
-    )
+    ordinary = {"filters": filters({"opt-in-status": "opt-in-not-required"})}
+    return sorted((await ask("index/getAvailabilityZones", ordinary, opts)).get("names") or ())
 
-    def choose(names: list[str]) -> list[str]:
-        names = sorted(names)
-        chosen = names[:wanted] if isinstance(wanted, int) else wanted
-        if len(set(chosen) & set(names)) < count:
-            message = f"the region has only these zones: {', '.join(names)}."
-            raise Refused(name, [Problem(("zones",), message, "Choose among them.")])
-        return chosen
 
-    count = wanted if isinstance(wanted, int) else len(wanted)
-    chosen = offered.apply(lambda found: choose(list(found.names)))
-    return [chosen[position] for position in range(count)]
+async def zones_offering(instance_type: str, opts: Options) -> frozenset[str] | None:
+    """None if AWS has not said."""
+    asked = {
+        "filters": filters({"instance-type": instance_type}),
+        "locationType": "availability-zone",
+    }
+    unchecked = _NO_ZONES.format("ec2:DescribeInstanceTypeOfferings")
+    found = await ask_or_warn("ec2/getInstanceTypeOfferings", asked, opts, unchecked)
+    return frozenset(found.get("locations") or ()) if found else None
+
+
+async def zone_of(subnet: pulumi.Input[str], opts: Options) -> str | None:
+    if not (subnet_id := await known(subnet)):
+        return None
+    unchecked = _NO_ZONES.format("ec2:DescribeSubnets")
+    found = await ask_or_warn("ec2/getSubnet", {"id": subnet_id}, opts, unchecked)
+    return found.get("availabilityZone")
+
+
+async def runs(cluster: str, node_type: str, instance_type: str, zone: str, opts: Options) -> bool:
+    wanted = {
+        f"tag:{CLUSTER_TAG}": cluster,
+        "tag:ray-user-node-type": node_type,
+        "instance-type": instance_type,
+        "availability-zone": zone,
+    }
+    asked = {"filters": filters(wanted), "instanceStateNames": ["pending", "running", "stopped"]}
+    unchecked = "The zones of running nodes are not known. Allow ec2:DescribeInstances."
+    return bool((await ask_or_warn("ec2/getInstances", asked, opts, unchecked)).get("ids"))
 
 
 def vpc_of(subnet: pulumi.Input[str], opts: Options) -> pulumi.Output[str]:
@@ -60,12 +81,12 @@ def vpc_of(subnet: pulumi.Input[str], opts: Options) -> pulumi.Output[str]:
 def machines(spec: Ec2ClusterSpec, opts: Options) -> tuple[dict[str, Machine], list[Problem]]:
     """The cluster's instance types. Empty in a preview whose provider is not configured yet."""
     asker = provider_for("aws", opts) or pulumi.runtime.get_root_resource()
-    known = _MACHINES.setdefault(asker, {}) if asker else {}
+    asked = _MACHINES.setdefault(asker, {}) if asker else {}
     found: dict[str, Machine] = {}
     problems = []
     for path, node in spec.nodes().items():
         try:
-            machine = known.get(node.instance_type) or _machine(node.instance_type, opts)
+            machine = asked.get(node.instance_type) or _machine(node.instance_type, opts)
         except Exception as error:  # the SDK raises nothing narrower
             if "InvalidInstanceType" not in str(error):
                 raise
@@ -74,10 +95,8 @@ def machines(spec: Ec2ClusterSpec, opts: Options) -> tuple[dict[str, Machine], l
             problems.append(Problem((*path, "instance_type"), message, fix))
             continue
         if machine:
-            found[node.instance_type] = known[node.instance_type] = machine
-            if getattr(node, "efa", False) and not machine.efa_interfaces:
-                message = f"{node.instance_type} has no Elastic Fabric Adapter."
-                problems.append(Problem((*path, "efa"), message, "Remove efa, or change the type."))
+            found[node.instance_type] = asked[node.instance_type] = machine
+            problems += (each.under(*path) for each in machine_problems(node, machine))
     return found, problems
 
 
@@ -87,7 +106,7 @@ def _machine(instance_type: str, opts: Options) -> Machine | None:
         return None
     gpus = [gpu for gpu in found.gpuses or [] if gpu.manufacturer == "NVIDIA"]
     return Machine(
-        architecture="arm64" if "arm64" in found.supported_architectures else "x86_64",
+        architecture=_architecture(*found.supported_architectures),
         cpus=found.default_vcpus,
         memory_mib=found.memory_size,
         gpus=sum(gpu.count for gpu in gpus),
@@ -96,23 +115,46 @@ def _machine(instance_type: str, opts: Options) -> Machine | None:
     )
 
 
+def _architecture(*names: str) -> str:
+    return "arm64" if any(each.startswith("arm64") for each in names) else "x86_64"
+
+
 def flavour(machine: Machine) -> str:
     return machine.architecture + ("-gpu" if machine.gpus else "")
 
 
-def newest_image(flavour: str, opts: Options) -> pulumi.Output[str]:
+async def newest_image(flavour: str, opts: Options) -> Any:
     owner, pattern = DEFAULT_IMAGES[flavour]
-    filters: list[aws.ec2.GetAmiFilterArgsDict] = [{"name": "name", "values": [pattern]}]
-    found = aws.ec2.get_ami_output(
-        owners=[owner], filters=filters, most_recent=True, opts=invoke_options(opts)
-    )
-    return found.image_id
+    if owner == _CANONICAL:
+        found = await ask_or_warn("index/getPartition", {}, opts, "The partition is taken for aws.")
+        owner = CANONICAL.get(found.get("partition", ""), owner)
+    asked = {"owners": [owner], "filters": filters({"name": pattern}), "mostRecent": True}
+    return (await ask("ec2/getAmi", asked, opts)).get("imageId")
+
+
+def _by_id(image: str) -> Json:
+    return {"filters": filters({"image-id": image}), "includeDeprecated": True}
 
 
 def root_device(image: pulumi.Input[str], opts: Options) -> pulumi.Output[str]:
     """A disk mapped to any other name would be a second disk, and the root would stay small."""
-    filters: list[Any] = [{"name": "image-id", "values": [image]}]
-    found = aws.ec2.get_ami_output(
-        filters=filters, include_deprecated=True, opts=invoke_options(opts)
-    )
-    return found.root_device_name
+
+    async def look_up(image_id: str) -> Any:
+        return (await ask("ec2/getAmi", _by_id(image_id), opts)).get("rootDeviceName")
+
+    return pulumi.Output.from_input(image).apply(look_up)
+
+
+async def image_facts(image: str, opts: Options) -> ImageFacts | None:
+    """A default image may have been withdrawn since it was pinned, under a head that runs on."""
+    unchecked = f"No node can be launched from {image} if it is gone. If so, set `image`."
+    found = Part(await ask_or_warn("ec2/getAmi", _by_id(image), opts, unchecked))
+    if not found.at("architecture"):
+        return None
+    sizes = {
+        disk.at("deviceName").text: disk.at("ebs", "volume_size").number(0)
+        for disk in found.at("blockDeviceMappings").items
+        if disk.at("ebs", "snapshot_id").text
+    }
+    architecture = _architecture(found.at("architecture").text)
+    return ImageFacts(image, architecture, found.at("rootDeviceName").text, sizes)

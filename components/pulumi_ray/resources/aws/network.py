@@ -12,8 +12,10 @@ from pulumi_ray.render.ec2 import policies
 from pulumi_ray.render.ec2.subnets import zone_cidrs
 from pulumi_ray.resources.arguments import Arguments
 from pulumi_ray.resources.aws import lookups
+from pulumi_ray.resources.aws.zones import Tenants, zone_after
 from pulumi_ray.resources.base import Component
 from pulumi_ray.resources.inputs import as_placeholder, with_outputs
+from pulumi_ray.review.aws_limits import network_problems
 from pulumi_ray.spec.ec2.network import NetworkSpec
 
 ANYWHERE = "0.0.0.0/0"
@@ -25,9 +27,15 @@ class NetworkHandle(NamedTuple):
     # A placeholder each: as one Output, all would be unknown in the preview that adds a zone.
     private_subnets: list[str]
     owns_subnets: bool
+    zones: list[pulumi.Output[str]]  # of the subnets that it owns
 
 
-class RayNetwork(Component[NetworkSpec]):
+class NetworkPlan(NamedTuple):
+    spec: NetworkSpec
+    tenants: Tenants = Tenants()
+
+
+class RayNetwork(Component[NetworkPlan]):
     """A VPC for Ray, or with `existing` a handle on your own."""
 
     vpc_id: pulumi.Output[str]
@@ -41,15 +49,16 @@ class RayNetwork(Component[NetworkSpec]):
         opts: pulumi.ResourceOptions | None = None,
         **settings: Unpack[NetworkArgs],
     ) -> None:
-        self._declare_plan(name, Arguments(name, opts).accept(NetworkSpec, settings), opts)
+        spec = Arguments(name, opts).accept(NetworkSpec, settings, network_problems)
+        self._declare_plan(name, NetworkPlan(spec), opts)
 
     def _declare_plan(
-        self, name: str, plan: NetworkSpec, opts: pulumi.ResourceOptions | None
+        self, name: str, plan: NetworkPlan, opts: pulumi.ResourceOptions | None
     ) -> None:
-        self._spec = spec = plan
+        self._spec = spec = plan.spec
         super().__init__("RayNetwork", name, spec, opts)
         if existing := spec.existing:
-            self._handle = NetworkHandle(existing.subnet_ids, owns_subnets=False)
+            self._handle = NetworkHandle(existing.subnet_ids, owns_subnets=False, zones=[])
             vpc_id = existing.vpc_id or lookups.vpc_of(
                 with_outputs(first(existing.subnet_ids)), opts
             )
@@ -65,11 +74,11 @@ class RayNetwork(Component[NetworkSpec]):
             tags=self._tags(name),
             opts=self._child(),
         )
-        zones = lookups.zones(name, spec.zones, opts)
-        public = [self._subnet(name, "public", *zone) for zone in enumerate(zones)]
-        private = [self._subnet(name, "private", *zone) for zone in enumerate(zones)]
+        public, private = self._subnets(name, plan.tenants, opts)
         self._handle = NetworkHandle(
-            [as_placeholder("private subnet", each.id) for each in private], owns_subnets=True
+            [as_placeholder("private subnet", each.id) for each in private],
+            owns_subnets=True,
+            zones=[each.availability_zone for each in private],
         )
 
         internet = aws.ec2.InternetGateway(
@@ -119,8 +128,24 @@ class RayNetwork(Component[NetworkSpec]):
     def _tags(self, name: str) -> dict[str, pulumi.Input[str]]:
         return {"Name": name, **with_outputs(self._spec.tags)}
 
+    def _subnets(
+        self, name: str, tenants: Tenants, opts: pulumi.ResourceOptions | None
+    ) -> tuple[list[aws.ec2.Subnet], list[aws.ec2.Subnet]]:
+        """A zone that was chosen, and not named, is kept by its public subnet for good."""
+        wanted = self._spec.zones
+        is_chosen = isinstance(wanted, int)
+        public: list[aws.ec2.Subnet] = []
+        private = []
+        for position in range(wanted if isinstance(wanted, int) else len(wanted)):
+            earlier = [each.availability_zone for each in public]
+            zone = zone_after(name, earlier, wanted, tenants, opts)
+            public.append(self._subnet(name, "public", position, zone, stays=is_chosen))
+            zone = public[-1].availability_zone if is_chosen else zone
+            private.append(self._subnet(name, "private", position, zone))
+        return public, private
+
     def _subnet(
-        self, name: str, kind: str, position: int, zone: pulumi.Input[str]
+        self, name: str, kind: str, position: int, zone: pulumi.Input[str], stays: bool = False
     ) -> aws.ec2.Subnet:
         name = f"{name}-{kind}-{position}"
         return aws.ec2.Subnet(
@@ -130,7 +155,9 @@ class RayNetwork(Component[NetworkSpec]):
             cidr_block=getattr(zone_cidrs(self._spec.cidr, position), kind),
             tags={**self._tags(name), _BALANCER_TAGS[kind]: "1"},
             # Two subnets cannot hold one range, even for a moment.
-            opts=self._child(delete_before_replace=True),
+            opts=self._child(
+                delete_before_replace=True, ignore_changes=["availabilityZone"] if stays else None
+            ),
         )
 
     def _route_table(self, name: str, subnets: list[aws.ec2.Subnet]) -> aws.ec2.RouteTable:

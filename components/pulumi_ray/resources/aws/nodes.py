@@ -1,16 +1,21 @@
 """What an EC2 cluster's node types need before they can be launched: images, and EFA's fabric."""
 
+import asyncio
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import pulumi
 import pulumi_aws as aws
 
+from pulumi_ray.core.problems import Problem
 from pulumi_ray.render.ec2.deployed import Deployed, Image, Machine
+from pulumi_ray.render.ec2.node_types import node_type
 from pulumi_ray.resources.aws import lookups
+from pulumi_ray.resources.aws.answers import Options, known
 from pulumi_ray.resources.base import Child
 from pulumi_ray.resources.inputs import as_placeholder, with_outputs
-from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec
+from pulumi_ray.review.machines import image_problems
+from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec, Ec2Head, Ec2Workers
 
 
 def images(
@@ -18,10 +23,10 @@ def images(
 ) -> dict[str, Image]:
     pinned: dict[str, Image] = {}
     chosen = {}
-    for (*_, node_type), node in spec.nodes().items():
+    for (*_, group), node in spec.nodes().items():
         if node.image:
             device = lookups.root_device(with_outputs(node.image), child())
-            chosen[node_type] = Image(node.image, as_placeholder("root device", device))
+            chosen[group] = Image(node.image, as_placeholder("root device", device))
         elif machine := machines.get(node.instance_type):
             if (flavour := lookups.flavour(machine)) not in pinned:
                 # The parameter keeps the first answer, so a newly published AMI changes nothing.
@@ -33,8 +38,25 @@ def images(
                     opts=child(ignore_changes=["insecureValue"]),
                 )
                 pinned[flavour] = Image(as_placeholder("default image", pin.insecure_value))
-            chosen[node_type] = pinned[flavour]
+            chosen[group] = pinned[flavour]
     return chosen
+
+
+async def misfit_images(spec: Ec2ClusterSpec, deployed: Deployed, opts: Options) -> list[Problem]:
+    async def of_node(path: tuple[str, ...], node: Ec2Head | Ec2Workers) -> list[Problem]:
+        machine, image = deployed.machines.get(node.instance_type), deployed.images.get(path[-1])
+        image_id = image and await known(with_outputs(image.id))
+        if machine and not (image_id or node.image):  # it is about to be pinned
+            image_id = await lookups.newest_image(lookups.flavour(machine), opts)
+        if not (facts := image_id and await lookups.image_facts(image_id, opts)):
+            return []
+        launch = node_type(path[-1], node, spec, deployed)["node_config"]
+        disks = await known(with_outputs(launch.get("BlockDeviceMappings")))
+        found = image_problems(node, machine, facts, disks)
+        return [each.under(*path) for each in found]
+
+    found = await asyncio.gather(*(of_node(*each) for each in spec.nodes().items()))
+    return [problem for problems in found for problem in problems]
 
 
 class Fabric(NamedTuple):

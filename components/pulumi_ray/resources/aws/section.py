@@ -4,7 +4,8 @@ from pulumi_ray.core.problems import Problem
 from pulumi_ray.render.ec2.deployed import Machine
 from pulumi_ray.resources.aws import lookups
 from pulumi_ray.resources.aws.cluster import Ec2Plan, Ec2RayCluster
-from pulumi_ray.resources.aws.network import RayNetwork
+from pulumi_ray.resources.aws.network import NetworkPlan, RayNetwork
+from pulumi_ray.resources.aws.zones import tenants_of
 from pulumi_ray.resources.base import Child
 from pulumi_ray.resources.links import from_plan
 from pulumi_ray.resources.refusal import report
@@ -24,7 +25,7 @@ def declare_aws(
     report(name, problems)
 
     own = spec.network or NetworkSpec.model_construct(tags=spec.tags)
-    network = from_plan(RayNetwork, name, own, child())
+    network = from_plan(RayNetwork, name, NetworkPlan(own, tenants_of(clusters.values())), child())
     return network, {
         key: from_plan(
             Ec2RayCluster, f"{name}-{key}", Ec2Plan(each, network, machines[key]), child()

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from pulumi_ray.core.data import dig
 from pulumi_ray.core.problems import Problem, listed
 from pulumi_ray.spec.base import Spec
 from pulumi_ray.spec.ec2.network import SubnetIds, aws_id
@@ -147,7 +148,21 @@ class Ec2Workers(Ec2Node, Scaled):
     spot: bool = False
     """Use Spot instances."""
     efa: bool = False
-    """Attach Elastic Fabric Adapters, in a placement group in the first subnet."""
+    """Attach Elastic Fabric Adapters, in a placement group in the first zone with the type."""
+
+    def uses_capacity_block(self) -> bool:
+        market = dig(self.node_config, "InstanceMarketOptions", "MarketType")
+        return bool(market == "capacity-block")
+
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        for key in ("GroupName", "GroupId"):
+            if self.uses_capacity_block() and dig(self.node_config, "Placement", key):
+                yield Problem(
+                    ("node_config", "Placement", key),
+                    "names a placement group, and a Capacity Block takes none.",
+                    "Remove it. A block's instances are close together already.",
+                )
 
 
 class Iam(Spec):

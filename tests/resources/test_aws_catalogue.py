@@ -1,0 +1,144 @@
+"""Clusters against what AWS offers: zones, instance types and images."""
+
+import pulumi
+import pytest
+import yaml
+
+import pulumi_ray
+from pulumi_ray.render.ec2.zones import next_zone
+from pulumi_ray.resources.refusal import Refused
+from tests.mocks import Catalogue, Declared, declare, unknown
+
+HEAD, CPU, GPU = "m6i.xlarge", "c6i.large", "p4d.24xlarge"
+WORKERS = {"cpu": {"instance_type": CPU}, "efa": {"instance_type": GPU, "efa": True}}
+SUBNETS = {f"subnet-{zone}": zone for zone in "abc"}
+EXISTING = {"existing": {"vpc_id": "vpc-01", "subnet_ids": list(SUBNETS)}}
+
+
+def cluster(settings, preview=False, declared=None, **catalogue):
+    """`settings` is a function if it holds Outputs."""
+
+    def program():
+        given = {"network": EXISTING, **(settings() if callable(settings) else settings)}
+        return pulumi_ray.Ec2RayCluster("c", ray_version="2.61.0", **given).urn
+
+    declared = declared or Declared()
+    declared.catalogue = Catalogue(subnet_zones=SUBNETS, **catalogue)
+    return declare(program, preview=preview, declared=declared)
+
+
+def refusal(settings, preview=False, **catalogue):
+    declared = Declared()
+    with pytest.raises(Refused) as refused:
+        cluster(settings, preview, declared, **catalogue)
+    assert not declared.all("Instance")
+    return str(refused.value)
+
+
+def launches(declared):
+    live = yaml.safe_load(declared.one("BucketObjectv2", "c-cluster-yaml").inputs["content"])
+    return {name: each["node_config"] for name, each in live["available_node_types"].items()}
+
+
+def zones_of(declared, group):
+    return "".join(SUBNETS[each] for each in launches(declared)[group]["SubnetIds"])
+
+
+def test_groups_keep_the_subnets_that_offer_their_type_and_each_question_is_asked_once():
+    def settings():
+        own = pulumi.Output.from_input(["subnet-c", "subnet-b", "subnet-a"])
+        return {"workers": WORKERS | {"own": {"instance_type": CPU, "subnet_ids": own}}}
+
+    declared = cluster(settings, offered={CPU: "ac", GPU: "bc"})
+    assert [zones_of(declared, group) for group in ("cpu", "efa", "own")] == ["ac", "b", "ca"]
+    assert launches(declared)["efa"]["NetworkInterfaces"][0]["SubnetId"] == "subnet-b"
+    asked = [function for function, _ in declared.lookups]
+    assert (asked.count("getInstanceTypeOfferings"), asked.count("getSubnet")) == (3, 3)
+
+
+def test_nothing_that_runs_moves_when_the_offerings_change():
+    running = {("efa", "b"), ("head", "a")}
+    declared = cluster({"workers": WORKERS}, offered={HEAD: "c"}, running=running)
+    assert zones_of(declared, "efa") == "b"
+    assert declared.one("NetworkInterface").inputs["subnetId"] == "subnet-a"
+
+
+def test_a_head_is_told_its_subnet_and_a_group_its_zones():
+    workers = {"w": {"instance_type": CPU, "subnet_ids": ["subnet-a"]}}
+    message = refusal({"workers": workers}, offered={HEAD: "bc", CPU: "c"})
+    assert "Set head.subnet_ids: [subnet-b]" in message
+    assert "w.instance_type: c6i.large is offered in eu-west-1c, not in eu-west-1a" in message
+
+
+def test_the_first_preview_of_named_zones_gives_the_list_to_write():
+    settings = {"network": {"zones": ["eu-west-1a"]}, "workers": WORKERS}
+    message = refusal(settings, preview=True, offered={HEAD: "b", GPU: "c"})
+    assert "zones: [eu-west-1b, eu-west-1a], which replaces" in message
+    assert "zones: [eu-west-1a, eu-west-1c], which moves nothing" in message
+
+
+@pytest.mark.parametrize(
+    ("taken", "count", "heads", "workers", "zone"),
+    [
+        ("", 2, ["abc"], ["abc"], "a"),
+        ("", 2, ["bc"], ["a"], "b"),
+        ("a", 2, ["abc"], ["c", "abc"], "c"),
+        ("c", 2, ["abc"], ["c"], "a"),
+        ("", 1, ["ab"], ["c"], "a"),
+    ],
+)
+def test_the_choice_of_a_zone(taken, count, heads, workers, zone):
+    assert next_zone("cba", taken, count, heads, workers) == zone
+
+
+def test_a_new_vpc_takes_zones_that_have_its_types_around_those_that_it_has():
+    kept = {"c-public-0": {"availabilityZone": "eu-west-1b"}}
+    declared = cluster({"network": {}, "workers": WORKERS}, offered={GPU: "c"}, kept=kept)
+    private = [declared.one("Subnet", f"c-private-{n}").inputs["availabilityZone"] for n in (0, 1)]
+    assert private == ["eu-west-1b", "eu-west-1c"]
+    assert declared.one("Subnet", "c-public-0").options["ignoreChanges"] == ["availabilityZone"]
+
+
+@pytest.mark.parametrize("function", ["getInstanceTypeOfferings", "getSubnet"])
+def test_a_look_up_that_is_denied_costs_one_warning(function):
+    declared = cluster({"workers": WORKERS}, offered={CPU: "c"}, denied=(function,))
+    (warning,) = declared.warnings
+    assert f"allow ec2:Describe{function[3:]}" in warning
+    assert zones_of(declared, "cpu") == "abc"
+
+
+def test_disks_and_architectures_must_fit_the_image():
+    small = {"BlockDeviceMappings": [{"DeviceName": "/dev/xvda", "Ebs": {"VolumeSize": 50}}]}
+    workers = {
+        "arm": {"instance_type": "m7g.large", "image": "ami-01"},
+        "raw": {"instance_type": CPU, "image": "ami-01", "node_config": small},
+        "exact": {"instance_type": CPU, "disk_gib": 75},
+    }
+    settings = {"head": {"disk_gib": 74}, "workers": workers}
+    message = refusal(settings, snapshot_gib=75, root_devices={"ami-01": "/dev/xvda"})
+    assert "with 3 errors" in message
+    assert "head.disk_gib: 74 GiB cannot hold the 75 GiB" in message
+    assert "arm.image: ami-01 is for x86_64, and m7g.large is arm64" in message
+    assert "raw.node_config.BlockDeviceMappings: 50 GiB" in message
+
+
+def test_an_override_meets_the_root_device_of_its_image():
+    fast = {"BlockDeviceMappings": [{"DeviceName": "/dev/xvda", "Ebs": {"Iops": 4000}}]}
+    workers = {"w": {"instance_type": CPU, "image": "ami-01", "node_config": fast}}
+    declared = cluster({"workers": workers}, root_devices={"ami-01": "/dev/xvda"})
+    (root,) = launches(declared)["w"]["BlockDeviceMappings"]
+    assert (root["Ebs"]["Iops"], root["Ebs"]["Encrypted"]) == (4000, True)
+
+
+def test_subnets_that_a_preview_does_not_know_are_not_refused():
+    def settings():
+        return {"workers": {"w": {"instance_type": CPU, "subnet_ids": ["subnet-a", unknown()]}}}
+
+    assert cluster(settings, preview=True, offered={CPU: "c"}).all("Instance")
+
+
+def test_ubuntu_has_another_owner_in_china_and_a_slice_of_a_gpu_is_explained():
+    declared = cluster({"head": {"instance_type": "g6f.large"}}, partition="aws-cn")
+    assert declared.catalogue.owners == {"837727238323"}
+    (warning,) = declared.warnings
+    assert "GRID driver" in warning
