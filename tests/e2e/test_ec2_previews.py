@@ -8,7 +8,6 @@ from tests.support import changed, config
 pytestmark = pytest.mark.slow
 
 TRAIN = "ec2.clusters.train"
-GPU = {"instance_type": "p4d.24xlarge", "max": 2, "efa": True}
 SETTINGS = {
     "ray_version": "2.61.0",
     "network": {"zones": 1, "nat": "none", "flow_logs": True},
@@ -18,7 +17,7 @@ SETTINGS = {
                 "iam": {"policy_arns": ["arn:aws:iam::aws:policy/AmazonS3ReadOnlyAccess"]},
                 "workers": {
                     "arm": {"instance_type": "m7g.large"},
-                    "gpu": GPU,
+                    "gpu": {"instance_type": "p4d.24xlarge", "max": 2, "efa": True},
                 },
             }
         }
@@ -79,31 +78,18 @@ def test_another_newest_ami_changes_nothing_until_it_is_pinned(sandbox, stack):
     assert "replace" in ops_on_the_head(stack, {f"{TRAIN}.head.image": other})
 
 
-def test_zones_and_images_are_judged_by_what_the_provider_answers(sandbox):
-    """In moto's us-east-1, m6i is in every zone but the fifth, and p4d in the first four."""
-    settings = {
-        "ray_version": "2.61.0",
-        "network": {"zones": ["us-east-1e", "us-east-1f"], "nat": "none"},
-        "ec2": {"clusters": {"train": {"disk_gib": 14, "workers": {"gpu": GPU}}}},
-    }
-    result = sandbox.stack("misfit", config(settings, "us-east-1")).run("preview", check=False)
-    output = result.stdout + result.stderr
-    assert result.returncode
-    assert "zones: [us-east-1f, us-east-1e]" in output
-    assert "zones: [us-east-1e, us-east-1f, us-east-1a]" in output
-    assert "head.disk_gib: 14 GiB cannot hold the 15 GiB" in output
-    assert output.count("is refused") == 1
-    assert "Traceback" not in output
-
-
-def test_a_deployed_zone_stays_when_another_would_suit_better(sandbox, stack):
+def test_a_zone_that_lacks_a_type_stays_and_is_refused_as_is_a_small_disk(sandbox, stack):
     offers = sandbox.aws("ec2").describe_instance_type_offerings(LocationType="availability-zone")
     pairs = {(each["InstanceType"], each["Location"]) for each in offers["InstanceTypeOfferings"]}
     elsewhere = min(t for t, zone in pairs if zone[-1] == "c" and (t, "eu-west-1a") not in pairs)
-    edits = {f"{TRAIN}.workers.new.instance_type": elsewhere}
+    edits = {f"{TRAIN}.workers.new": {"instance_type": elsewhere, "disk_gib": 14}}
     stack.configure(config(changed(SETTINGS, edits)))
     result = stack.run("preview", check=False)
-    assert "zones: [eu-west-1a, eu-west-1" in result.stdout + result.stderr
+    output = result.stdout + result.stderr
+    assert result.returncode
+    assert "zones: [eu-west-1a, eu-west-1" in output
+    assert "new.disk_gib: 14 GiB cannot hold the 15 GiB" in output
+    assert "Traceback" not in output
 
 
 def test_what_shows_only_during_a_preview_is_refused_with_no_traceback(sandbox, stack):

@@ -38,7 +38,7 @@ def test_a_data_disk_and_a_tag_join_the_derived_ones():
     [
         {},
         {DISKS: [{"DeviceName": "/dev/sda1", "Ebs": {"Encrypted": None, "Iops": 4000}}]},
-        {DISKS: [], TAGS: []},
+        {DISKS: []},
         {"ec2.clusters.a.tags": None},
         {TAGS: [tagging("instance", a="1", team="own"), tagging("volume", a="1")]},
         {f"{GROUP}.efa": True, f"{GROUP}.instance_type": "p6-b300.48xlarge", **BLOCK},

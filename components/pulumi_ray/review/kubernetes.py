@@ -92,8 +92,8 @@ def _findings(manifest: Json, surroundings: Surroundings, ignore: list[str]) -> 
 
 
 def _variables(spec: WorkloadSpec) -> Iterator[Variable]:
-    groups = {("head",): spec.head, **{("workers", n): each for n, each in spec.workers.items()}}
-    for path, pods in groups.items():
+    workers = ((("workers", name), each) for name, each in spec.workers.items())
+    for path, pods in [(("head",), spec.head), *workers]:
         for name, value in pods.env.items():
             if not isinstance(value, Late):
                 yield Variable(name, value, (*path, "env", name))

@@ -1,7 +1,7 @@
 """Ec2RayCluster: a head instance that boots itself and launches its own workers."""
 
 import asyncio
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Iterable, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -142,7 +142,7 @@ def _once_judged(
     name: str,
     spec: Ec2ClusterSpec,
     gate: pulumi.Output[str],
-    misfits: list[Awaitable[list[Problem]]],
+    misfits: Iterable[Awaitable[list[Problem]]],
 ) -> pulumi.Output[str]:
     """`gate`, which fails if an Output among the settings is a secret or breaks a rule, or if a
     node does not fit its zone or its image."""

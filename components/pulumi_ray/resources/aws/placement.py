@@ -1,7 +1,7 @@
 """Puts each node type of a cluster where its instance type is offered."""
 
 import asyncio
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pulumi
 
@@ -45,14 +45,12 @@ class Placement:
         verdicts = await asyncio.gather(*self._verdicts.values())
         return [each.problem for each in verdicts if each.problem]
 
-    def _given(self, node: Ec2Head | Ec2Workers) -> pulumi.Input[list[pulumi.Input[str]]]:
-        ids: list[pulumi.Input[str]] = with_outputs(
-            node.subnet_ids or self._network.private_subnets
-        )
-        return ids
+    def _given(self, node: Ec2Head | Ec2Workers) -> Any:
+        """A list of Inputs, or an Output of a whole list."""
+        return with_outputs(node.subnet_ids or self._network.private_subnets)
 
     def _as_items(self, path: tuple[str, ...], group: Ec2Workers) -> list[str]:
-        async def ids() -> object:
+        async def ids() -> Any:
             usable = (await self._verdicts[path]).usable
             return [each.id for each in usable] if usable else self._given(group)
 
@@ -77,9 +75,8 @@ class Placement:
 
     async def _subnets(self, node: Ec2Head | Ec2Workers) -> list[_Subnet]:
         ids = self._given(node)
-        if not isinstance(ids, list):
-            whole = pulumi.Output.from_input(ids)
-            ids = [whole[position] for position in range(len(await known(whole) or ()))]
+        if isinstance(ids, pulumi.Output):
+            ids = [ids[position] for position in range(len(await known(ids) or ()))]
         if self._is_in_own_vpc(node):
             zones = await asyncio.gather(*map(known, self._network.zones))
         else:

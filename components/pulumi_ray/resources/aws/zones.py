@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pulumi
 
@@ -42,7 +42,7 @@ def zone_after(
         found = await asyncio.gather(*(lookups.zones_offering(each, opts) for each in types))
         return list(filter(None, found))
 
-    async def choose() -> object:
+    async def choose() -> Any:
         names = await lookups.zone_names(opts)
         if not names and pulumi.runtime.is_dry_run():
             return pulumi.UNKNOWN
