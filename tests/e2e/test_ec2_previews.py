@@ -78,6 +78,20 @@ def test_another_newest_ami_changes_nothing_until_it_is_pinned(sandbox, stack):
     assert "replace" in ops_on_the_head(stack, {f"{TRAIN}.head.image": other})
 
 
+def test_a_zone_that_lacks_a_type_stays_and_is_refused_as_is_a_small_disk(sandbox, stack):
+    offers = sandbox.aws("ec2").describe_instance_type_offerings(LocationType="availability-zone")
+    pairs = {(each["InstanceType"], each["Location"]) for each in offers["InstanceTypeOfferings"]}
+    elsewhere = min(t for t, zone in pairs if zone[-1] == "c" and (t, "eu-west-1a") not in pairs)
+    edits = {f"{TRAIN}.workers.new": {"instance_type": elsewhere, "disk_gib": 14}}
+    stack.configure(config(changed(SETTINGS, edits)))
+    result = stack.run("preview", check=False)
+    output = result.stdout + result.stderr
+    assert result.returncode
+    assert "zones: [eu-west-1a, eu-west-1" in output
+    assert "new.disk_gib: 14 GiB cannot hold the 15 GiB" in output
+    assert "Traceback" not in output
+
+
 def test_what_shows_only_during_a_preview_is_refused_with_no_traceback(sandbox, stack):
     stack.configure(config(changed(SETTINGS, {f"{TRAIN}.head.instance_type": "m6i.huge"})))
     program = """
