@@ -10,6 +10,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from moto.ec2.exceptions import EC2ClientError
+from moto.ec2.models.instance_types import INSTANCE_TYPE_OFFERINGS
 from moto.ec2.models.instances import Instance
 from moto.ec2.models.nat_gateways import NatGatewayBackend
 from moto.ec2.models.security_groups import SecurityGroupBackend, SecurityGroupRule
@@ -33,6 +34,10 @@ from sandbox.aws.mending import mends
 _USER_DATA_LIMIT = 16384
 # So that no client looks up a name of the real AWS.
 eks.ENDPOINT_TEMPLATE = "https://127.0.0.1:9/{region}.eks.amazonaws.com"
+# AWS shuffles the names of zones for each account. In moto's, only the third has this type.
+INSTANCE_TYPE_OFFERINGS["availability-zone"]["eu-west-1"].append(
+    {"InstanceType": "p4d.24xlarge", "Location": "eu-west-1a", "LocationType": "availability-zone"}
+)
 
 
 @mends(S3Response, "_bucket_response_put")
@@ -128,8 +133,8 @@ def _check_user_data(encoded: str | bytes | None) -> None:
 @mends(EC2Response, "run_instances")
 def _check_launch(original: Any, self: Any) -> Any:
     _check_user_data(self._get_param("UserData"))
-    subnet = self._get_param("SubnetId")
-    if self._get_param("InstanceType") == self.ec2_backend.tags.get(subnet, {}).get(SOLD_OUT):
+    subnet_tags = self.ec2_backend.tags.get(self._get_param("SubnetId"), {})
+    if (SOLD_OUT, self._get_param("InstanceType")) in subnet_tags.items():
         raise EC2ClientError("InsufficientInstanceCapacity", "There is no capacity in this zone.")
     for wanted in self._get_param("NetworkInterfaces", []):
         existing = wanted.get("NetworkInterfaceId")

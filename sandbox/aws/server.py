@@ -92,7 +92,7 @@ def aws_server(workdir: Path, env: Mapping[str, str], boots: bool = False) -> It
         "SANDBOX_CALLS": str(workdir / "calls"),
         "SANDBOX_CONSOLES": str(workdir / "consoles"),
     }
-    with running([sys.executable, "-m", "sandbox.aws.offerings"], log=log, env=env) as process:
+    with running([sys.executable, "-m", "sandbox.aws.mended_moto"], log=log, env=env) as process:
 
         def is_ready() -> bool:
             if process.poll() is not None:

@@ -40,11 +40,11 @@ def stack(record, resources):
 
 
 def losses(stack):
-    """The type and name of all that a preview would replace or delete."""
+    """The type and name of all that a preview would replace or delete, but the wait for a head."""
     return {
         step["urn"].rpartition("$")[2]
         for step in stack.changes()
-        if step["op"] not in ("create", "update")
+        if step["op"] not in ("create", "update") and not step["urn"].endswith("-ready")
     }
 
 

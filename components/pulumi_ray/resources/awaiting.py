@@ -12,6 +12,12 @@ async def known(value: object) -> Any:
     return await output.future() if await output.is_known() else None
 
 
+async def quotable(value: object) -> Any:
+    """As `known`, but None for a secret too, since a message may quote the result."""
+    output = pulumi.Output.from_input(value)
+    return None if await output.is_secret() else await known(output)
+
+
 def in_background(work: Awaitable[None]) -> None:
     """Pulumi ends a program only once each of its Outputs is known, and reports their errors."""
     pulumi.Output.all(work)

@@ -1,10 +1,9 @@
-"""Asks the AWS provider each question once, while the program goes on."""
+"""Asks the AWS provider, while the program goes on."""
 
 import asyncio
 import json
 from dataclasses import dataclass, field
 from importlib.metadata import version
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import pulumi
@@ -20,7 +19,7 @@ _PLUGIN_VERSION = version("pulumi-aws")
 
 @dataclass
 class _Memory:
-    answers: dict[str, asyncio.Future[Any]] = field(default_factory=dict)
+    answers: dict[str, asyncio.Future[Json]] = field(default_factory=dict)
     skipped: set[str] = field(default_factory=set)
 
 
@@ -32,37 +31,41 @@ def _memory(opts: Options) -> _Memory:
     return _BY_PROVIDER.setdefault(asker, _Memory()) if asker else _Memory()
 
 
-async def ask(function: str, arguments: Json, opts: Options) -> Json:
+class Unanswered(Exception):
+    pass
+
+
+async def ask_anew(function: str, arguments: Json, opts: Options) -> Json:
     """Empty in a preview whose provider is not configured yet.
 
     The SDK's functions either block, or return an Output whose failure cannot be caught.
     """
     module, name = function.split("/")
+    token = f"aws:{module}/{name}:{name}"
+    options = pulumi.InvokeOptions(provider=provider_for("aws", opts), version=_PLUGIN_VERSION)
+    try:
+        return await pulumi.runtime.invoke_async(token, arguments, options) or {}
+    except Exception as error:  # the SDK raises nothing narrower
+        raise Unanswered(str(error).strip()) from None
+
+
+async def ask(function: str, arguments: Json, opts: Options) -> Json:
+    """Each question goes to a provider once."""
     answers, question = _memory(opts).answers, json.dumps([function, arguments])
     if question not in answers:
-        options = pulumi.InvokeOptions(provider=provider_for("aws", opts), version=_PLUGIN_VERSION)
-        call = pulumi.runtime.invoke_async(f"aws:{module}/{name}:{name}", arguments, options)
-        answers[question] = asyncio.ensure_future(call)
-    return await answers[question] or {}
+        answers[question] = asyncio.ensure_future(ask_anew(function, arguments, opts))
+    return await answers[question]
 
 
 async def ask_or_warn(function: str, arguments: Json, opts: Options, unchecked: str) -> Json:
     """For a check that a deployment can do without. Empty if AWS does not answer."""
     try:
         return await ask(function, arguments, opts)
-    except Exception as error:  # the SDK raises nothing narrower
+    except Unanswered as error:
         if unchecked not in (skipped := _memory(opts).skipped):
             skipped.add(unchecked)
             pulumi.log.warn(f"{unchecked}\n  {error}")
         return {}
-
-
-async def known(value: pulumi.Input[Any]) -> Any:
-    """None if a preview does not know it, or if no message may quote it."""
-    output = pulumi.Output.from_input(value)
-    return (
-        await output.future() if await output.is_known() and not await output.is_secret() else None
-    )
 
 
 def filters(wanted: dict[str, str]) -> list[Json]:

@@ -1,40 +1,40 @@
 """Warns of ingress that the stack did not declare. Pulumi does not see it, even in a refresh."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+
 import pulumi
 import pulumi_aws as aws
 
 from pulumi_ray.core.data import Json
 from pulumi_ray.render.ec2.firewall import read_description
 from pulumi_ray.resources.awaiting import in_background, known
-from pulumi_ray.resources.aws.live import Unanswered, look_up
+from pulumi_ray.resources.aws.answers import Unanswered, ask_anew, ask_or_warn
 
+_UNCHECKED = "Rules added by hand are not noticed. For that, allow ec2:DescribeSecurityGroupRules."
 _SOURCES = ("cidrIpv4", "cidrIpv6", "referencedSecurityGroupId", "prefixListId")
 
 
 def warn_of_foreign_ingress(
     groups: list[aws.ec2.SecurityGroup],
-    rules: list[pulumi.CustomResource],
+    rules: Sequence[pulumi.CustomResource],
     opts: pulumi.ResourceOptions,
 ) -> None:
     async def look() -> None:
         if not (ids := await known([group.id for group in groups])):
             return
         ours = {await known(rule.id) for rule in rules}
-        filters = [{"name": "group-id", "values": ids}]
-        listed = await look_up("vpc", "getSecurityGroupRules", opts, filters=filters)
+        in_groups = {"filters": [{"name": "group-id", "values": ids}]}
+        listed = await ask_or_warn("vpc/getSecurityGroupRules", in_groups, opts, _UNCHECKED)
         for other in sorted(set(listed.get("ids") or ()) - ours):
-            rule = await look_up("vpc", "getSecurityGroupRule", opts, securityGroupRuleId=other)
-            # One with our description is a rule that this update removes.
-            if not rule["isEgress"] and not read_description(rule.get("description") or ""):
-                pulumi.log.warn(_message(other, rule), opts.parent)
+            asked = {"securityGroupRuleId": other}
+            with suppress(Unanswered):  # this update has removed it meanwhile
+                rule = await ask_anew("vpc/getSecurityGroupRule", asked, opts)
+                # One with our description is a rule that this update is about to remove.
+                if not rule["isEgress"] and not read_description(rule.get("description") or ""):
+                    pulumi.log.warn(_message(other, rule), opts.parent)
 
-    async def try_to_look() -> None:
-        try:
-            await look()
-        except Unanswered as error:
-            pulumi.log.warn(f"EC2 could not be asked for rules added by hand: {error}", opts.parent)
-
-    in_background(try_to_look())
+    in_background(look())
 
 
 def _message(rule_id: str, rule: Json) -> str:

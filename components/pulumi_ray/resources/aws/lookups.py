@@ -9,9 +9,10 @@ import pulumi_aws as aws
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.documents.part import Part
+from pulumi_ray.remote.shared.fleet import CLUSTER_TAG, GROUP_TAG
 from pulumi_ray.render.ec2.deployed import Machine
-from pulumi_ray.render.ec2.policies import CLUSTER_TAG
-from pulumi_ray.resources.aws.answers import Options, ask, ask_or_warn, filters, known
+from pulumi_ray.resources.awaiting import quotable
+from pulumi_ray.resources.aws.answers import Options, ask, ask_or_warn, filters
 from pulumi_ray.resources.base import provider_for
 from pulumi_ray.review.machines import ImageFacts, machine_problems
 from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec
@@ -55,7 +56,7 @@ async def zones_offering(instance_type: str, opts: Options) -> frozenset[str] | 
 
 
 async def zone_of(subnet: pulumi.Input[str], opts: Options) -> str | None:
-    if not (subnet_id := await known(subnet)):
+    if not (subnet_id := await quotable(subnet)):
         return None
     unchecked = _NO_ZONES.format("ec2:DescribeSubnets")
     found = await ask_or_warn("ec2/getSubnet", {"id": subnet_id}, opts, unchecked)
@@ -65,7 +66,7 @@ async def zone_of(subnet: pulumi.Input[str], opts: Options) -> str | None:
 async def runs(cluster: str, node_type: str, instance_type: str, zone: str, opts: Options) -> bool:
     wanted = {
         f"tag:{CLUSTER_TAG}": cluster,
-        "tag:ray-user-node-type": node_type,
+        f"tag:{GROUP_TAG}": node_type,
         "instance-type": instance_type,
         "availability-zone": zone,
     }

@@ -10,8 +10,10 @@ import pulumi_aws as aws
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.render.ec2.deployed import Deployed, Image, Machine
 from pulumi_ray.render.ec2.node_types import node_type
+from pulumi_ray.resources.awaiting import quotable
 from pulumi_ray.resources.aws import lookups
-from pulumi_ray.resources.aws.answers import Options, known
+from pulumi_ray.resources.aws.answers import Options
+from pulumi_ray.resources.aws.foreign_rules import warn_of_foreign_ingress
 from pulumi_ray.resources.base import Child
 from pulumi_ray.resources.inputs import as_placeholder, with_outputs
 from pulumi_ray.review.machines import image_problems
@@ -45,13 +47,13 @@ def images(
 async def misfit_images(spec: Ec2ClusterSpec, deployed: Deployed, opts: Options) -> list[Problem]:
     async def of_node(path: tuple[str, ...], node: Ec2Head | Ec2Workers) -> list[Problem]:
         machine, image = deployed.machines.get(node.instance_type), deployed.images.get(path[-1])
-        image_id = image and await known(with_outputs(image.id))
+        image_id = image and await quotable(with_outputs(image.id))
         if machine and not (image_id or node.image):  # it is about to be pinned
             image_id = await lookups.newest_image(lookups.flavour(machine), opts)
         if not (facts := image_id and await lookups.image_facts(image_id, opts)):
             return []
         launch = node_type(path[-1], node, spec, deployed)["node_config"]
-        disks = await known(with_outputs(launch.get("BlockDeviceMappings")))
+        disks = await quotable(with_outputs(launch.get("BlockDeviceMappings")))
         found = image_problems(node, machine, facts, disks)
         return [each.under(*path) for each in found]
 
@@ -90,6 +92,7 @@ def fabric(name: str, spec: Ec2ClusterSpec, vpc_id: pulumi.Output[str], child: C
         )
         for rule in (aws.vpc.SecurityGroupIngressRule, aws.vpc.SecurityGroupEgressRule)
     ]
+    warn_of_foreign_ingress([group], rules, child())
     placements = {
         # With a dash, group b-c of cluster a and group c of cluster a-b would share a URN.
         each: aws.ec2.PlacementGroup(f"{name}.{each}", strategy="cluster", tags=tags, opts=child())

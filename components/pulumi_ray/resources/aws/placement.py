@@ -7,8 +7,9 @@ import pulumi
 
 from pulumi_ray.core.placeholders import LateItems, Unknown, placeholder
 from pulumi_ray.core.problems import Path, Problem, listed
+from pulumi_ray.resources.awaiting import quotable
 from pulumi_ray.resources.aws import lookups
-from pulumi_ray.resources.aws.answers import Options, known
+from pulumi_ray.resources.aws.answers import Options
 from pulumi_ray.resources.aws.network import NetworkHandle
 from pulumi_ray.resources.inputs import with_outputs
 from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec, Ec2Head, Ec2Workers
@@ -76,9 +77,9 @@ class Placement:
     async def _subnets(self, node: Ec2Head | Ec2Workers) -> list[_Subnet]:
         ids = self._given(node)
         if isinstance(ids, pulumi.Output):
-            ids = [ids[position] for position in range(len(await known(ids) or ()))]
+            ids = [ids[position] for position in range(len(await quotable(ids) or ()))]
         if self._is_in_own_vpc(node):
-            zones = await asyncio.gather(*map(known, self._network.zones))
+            zones = await asyncio.gather(*map(quotable, self._network.zones))
         else:
             zones = await asyncio.gather(*(lookups.zone_of(each, self._opts) for each in ids))
         return list(map(_Subnet, ids, zones))
@@ -94,7 +95,7 @@ class Placement:
         return usable[0]
 
     async def _runs_in(self, subnet: _Subnet, path: Path, node: Ec2Head | Ec2Workers) -> bool:
-        if not (subnet.zone and (cluster := await known(self._cluster_name))):
+        if not (subnet.zone and (cluster := await quotable(self._cluster_name))):
             return False
         node_type = str(path[-1])
         return await lookups.runs(cluster, node_type, node.instance_type, subnet.zone, self._opts)
@@ -117,7 +118,7 @@ class Placement:
             fix = f"Set the network's zones: [{', '.join([*zones, best])}], which moves nothing"
         elif best in zones:
             there = next(each.id for each in subnets if each.zone == best)
-            fix = f"Set head.subnet_ids: [{await known(there)}]"
+            fix = f"Set head.subnet_ids: [{await quotable(there)}]"
         else:
             fix = "Name a subnet in one of those zones under this node's subnet_ids"
         lacking = listed(dict.fromkeys(zones[:1] if is_head else zones), "or")

@@ -10,7 +10,7 @@ from pulumi_ray.remote.shared import report
 from pulumi_ray.remote.shared.bucket import STATUS
 from pulumi_ray.remote.shared.report import Report
 from pulumi_ray.resources.awaiting import in_background, known
-from pulumi_ray.resources.aws.live import Unanswered, look_up
+from pulumi_ray.resources.aws.answers import Unanswered, ask_anew, ask_or_warn, filters
 
 POLL_SECONDS = 2
 
@@ -63,20 +63,14 @@ class Watch:
 
     async def _lost(self) -> str | None:
         async def is_in(*states: str) -> bool:
-            asked = {
-                "filters": [{"name": "instance-id", "values": [head]}],
-                "instanceStateNames": states,
-            }
-            # A provider that is not configured yet answers nothing at all.
-            return (await look_up("ec2", "getInstances", self._opts, **asked)).get("ids") != []
+            asked = {"filters": filters({"instance-id": head}), "instanceStateNames": [*states]}
+            unchecked = "A lost head is not noticed. For that, allow ec2:DescribeInstances."
+            found = await ask_or_warn("ec2/getInstances", asked, self._opts, unchecked)
+            return found.get("ids") != []  # no answer is no verdict
 
-        try:
-            if not (head := await known(self._head.id)) or await is_in("pending", "running"):
-                return None
-            state = "stopped" if await is_in("stopping", "stopped") else "terminated"
-        except Unanswered as error:
-            self._warn(f"EC2 could not be asked whether the head is running: {error}")
+        if not (head := await known(self._head.id)) or await is_in("pending", "running"):
             return None
+        state = "stopped" if await is_in("stopping", "stopped") else "terminated"
         return report.lost_head(head, state, await known(self._bucket.region))
 
     async def _report(self) -> Report | None:
@@ -85,7 +79,7 @@ class Watch:
             return None
         bucket, head, sha256 = wanted
         try:
-            found = await look_up("s3", "getObject", self._opts, bucket=bucket, key=STATUS)
+            found = await ask_anew("s3/getObject", {"bucket": bucket, "key": STATUS}, self._opts)
         except Unanswered:  # there is none at first
             return None
         status: Report = json.loads(found.get("body") or "{}")

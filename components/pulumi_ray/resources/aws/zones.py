@@ -8,8 +8,9 @@ import pulumi
 
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.render.ec2.zones import next_zone
+from pulumi_ray.resources.awaiting import quotable
 from pulumi_ray.resources.aws import lookups
-from pulumi_ray.resources.aws.answers import Options, known
+from pulumi_ray.resources.aws.answers import Options
 from pulumi_ray.resources.refusal import Refused
 from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec, Ec2Head, Ec2Workers
 
@@ -52,7 +53,7 @@ def zone_after(
         if isinstance(wanted, list):
             return wanted[len(earlier)]
         heads, workers = await asyncio.gather(*map(offered, tenants))
-        taken = [await known(each) for each in earlier]
+        taken = [await quotable(each) for each in earlier]
         return next_zone(names, taken, wanted, heads, workers) if all(taken) else pulumi.UNKNOWN
 
     return pulumi.Output.from_input(choose()).apply(str)
