@@ -12,6 +12,7 @@ from pathlib import Path
 
 import rattler
 
+NODE_VERSION = "24.16.0"
 CHECKOUT = Path(__file__).resolve().parent.parent
 
 _USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
@@ -53,6 +54,25 @@ def conda_env(name: str, *specs: str) -> Path:
 
 def conda_install(prefix: Path, *specs: str) -> None:
     asyncio.run(_install(specs, prefix))
+
+
+def node() -> Path:
+    return conda_env("node", f"nodejs=={NODE_VERSION}") / "bin" / "node"
+
+
+def npm_packages(name: str, *specs: str) -> Path:
+    """Return a folder whose node_modules holds these packages, such as `yaml@2.8.1`."""
+    programs = node().parent
+
+    def install(prefix: Path) -> None:
+        prefix.mkdir()
+        options = ["--prefix", prefix, "--cache", CACHE / "npm", "--ignore-scripts", "--no-audit"]
+        argv = [programs / "npm", "install", *options, "--no-update-notifier", *specs]
+        path = os.pathsep.join([str(programs), os.environ.get("PATH", os.defpath)])
+        env = {**os.environ, "PATH": path}
+        subprocess.run(list(map(str, argv)), env=env, check=True, capture_output=True, text=True)
+
+    return cached(name, specs, install)
 
 
 def debian_files(*packages: str) -> Path:

@@ -4,6 +4,8 @@ import json
 import re
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
+from xml.etree import ElementTree
 
 from moto.core.responses import BaseResponse
 from moto.iam.models import iam_backends
@@ -13,17 +15,6 @@ from sandbox.aws import calls
 from sandbox.aws.mending import mends
 
 _CREDENTIAL = re.compile(r"Credential=([^/]+)/\d+/([^/]+)/([^/]+)/")
-# Operations that IAM knows by another name.
-_RENAMED = {
-    "lambda:Invoke": "lambda:InvokeFunction",
-    "s3:CompleteMultipartUpload": "s3:PutObject",
-    "s3:CreateMultipartUpload": "s3:PutObject",
-    "s3:HeadBucket": "s3:ListBucket",
-    "s3:HeadObject": "s3:GetObject",
-    "s3:ListObjects": "s3:ListBucket",
-    "s3:ListObjectsV2": "s3:ListBucket",
-    "s3:UploadPart": "s3:PutObject",
-}
 
 
 def install(folder: Path) -> None:
@@ -34,21 +25,39 @@ def install(folder: Path) -> None:
 
     @mends(S3Response, "_bucket_response")
     def _record_bucket_call(original: Any, self: Any, *args: Any) -> Any:
-        _record(folder, self, {"Bucket": self.bucket_name})
+        _record(folder, self, _bucket_params(self))
         return original(self, *args)
 
     @mends(S3Response, "_key_response")
     def _record_object_call(original: Any, self: Any, *args: Any) -> Any:
-        _record(folder, self, {"Bucket": self.bucket_name, "Key": self.parse_key_name()})
+        params = {"Bucket": self.bucket_name, "Key": self.parse_key_name()}
+        if tags := self.headers.get("x-amz-tagging"):
+            params["Tagging"] = tags
+        _record(folder, self, params)
         return original(self, *args)
 
 
 def _params(response: Any) -> dict[str, Any]:
     if response.automated_parameter_parsing:
         return dict(response.params)
-    if "x-amz-json" in response.headers.get("Content-Type", ""):
-        return dict(json.loads(response.body or "{}"))
-    return {}
+    response._get_action()  # which fills uri_match
+    in_path = {key: unquote(value) for key, value in response.uri_match.items()}
+    if "json" in response.headers.get("Content-Type", ""):
+        return dict(json.loads(response.body or "{}")) | in_path
+    return in_path
+
+
+def _bucket_params(response: Any) -> dict[str, Any]:
+    def items(path: str) -> list[dict[str, str | None]]:
+        found = ElementTree.fromstring(response.body).findall(path) if response.body else []
+        return [{field.tag.rpartition("}")[2]: field.text for field in each} for each in found]
+
+    params = {"Bucket": response.bucket_name}
+    if response._get_action() == "DeleteObjects":
+        params["Delete"] = {"Objects": items("{*}Object")}
+    elif response._get_action() == "CreateBucket":
+        params["CreateBucketConfiguration"] = {"Tags": items("{*}Tags/{*}Tag")}
+    return params
 
 
 def _record(folder: Path, response: Any, params: dict[str, Any]) -> None:
@@ -59,7 +68,7 @@ def _record(folder: Path, response: Any, params: dict[str, Any]) -> None:
     if action == "ssm:PutParameter":
         params.pop("Value", None)  # a failing test prints its calls
     call = calls.Call(
-        action=_RENAMED.get(action, action),
+        action=calls.iam_name(action),
         params=params,
         resource_tags=_resource_tags(response, params) if service == "ec2" else {},
         passed_role=_passed_role(response, params) if action == "ec2:RunInstances" else None,

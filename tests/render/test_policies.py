@@ -8,14 +8,17 @@ import pytest
 
 from pulumi_ray.render.ec2 import policies
 from pulumi_ray.render.ec2.cluster_yaml import cluster_config
-from sandbox.iam import Call, Unsupported, denials, launch, tag, terminate
+from sandbox.iam import Call, denials, launch, tag, terminate
 from tests.support import KNOWN, example, spec_of
+
+pytestmark = pytest.mark.e2e  # the evaluator is downloaded
 
 TRAIN = "ec2.clusters.train"
 CLUSTER = KNOWN.cluster_name
 OURS, THEIRS = {"ray-cluster-name": CLUSTER}, {"ray-cluster-name": f"{CLUSTER}-2"}
 EC2 = "arn:aws:ec2:eu-west-1:123456789012"
 WORKER_ROLE = "arn:aws:iam::123456789012:role/workers"
+LOGS = "arn:aws:logs:eu-west-1:123456789012:log-group:flows"
 OWN_TOKEN = f"/pulumi-ray/{CLUSTER}/token"
 EFA = {"instance_type": "p4d.24xlarge", "efa": True}
 TOKEN = {f"{TRAIN}.auth": "token"}
@@ -197,26 +200,10 @@ def test_the_lambda_watches_and_ends_only_its_own_cluster():
 def test_tags_at_launch_need_a_permission_of_their_own():
     allowed, request = worker(changes={"tags": {"team": "ml"}})
     statements = [each for each in allowed[0]["Statement"] if "CreateAction" not in str(each)]
-    assert denials([{"Statement": statements}], launch(request, WORKER_ROLE)) == [
+    assert denials([allowed[0] | {"Statement": statements}], launch(request, WORKER_ROLE)) == [
         f"ec2:CreateTags on {EC2}:instance/*",
         f"ec2:CreateTags on {EC2}:volume/*",
     ]
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"Effect": "Deny"},
-        {"NotAction": "s3:*"},
-        {"Resource": "arn:aws:s3:::${aws:username}"},
-        {"Condition": {"StringLike": {"aws:ResourceTag/a": "*"}}},
-        {"Condition": {"StringEqualsIfExists": {"ec2:InstanceType": "t3.nano"}}},
-    ],
-)
-def test_the_judge_does_not_guess(change):
-    statement = {"Effect": "Allow", "Action": "*", "Resource": "*"} | change
-    with pytest.raises(Unsupported):
-        denials([{"Statement": statement}], terminate("i-1", {}))
 
 
 def test_a_worker_gets_no_snapshot_but_those_that_the_settings_name():
@@ -224,3 +211,17 @@ def test_a_worker_gets_no_snapshot_but_those_that_the_settings_name():
     named = {f"{TRAIN}.workers.cpu.node_config": disks}
     assert "snapshot/snap-1" in str(head(named))
     assert "snapshot/" not in str(head())
+
+
+@pytest.mark.parametrize(
+    ("policy", "call"),
+    [
+        (policies.session_manager(), Call("ssmmessages:OpenDataChannel")),
+        (policies.write_logs(LOGS), Call("logs:DescribeLogStreams", {"logGroupName": "flows"})),
+    ],
+    ids=["sessions", "flow-logs"],
+)
+def test_a_smaller_policy_allows_its_job_and_reads_no_token(policy, call):
+    allowed = [json.loads(policy)]
+    assert denials(allowed, call) == []
+    assert denials(allowed, Call("ssm:GetParameter", {"Name": OWN_TOKEN}))

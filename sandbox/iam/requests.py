@@ -1,0 +1,173 @@
+"""What AWS asks IAM when it serves a call: an action on a resource, in a context."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from sandbox.aws.calls import Call, iam_name
+
+Json = dict[str, Any]
+
+_EC2_KINDS = {
+    "eipalloc": "elastic-ip",
+    "eni": "network-interface",
+    "fl": "vpc-flow-log",
+    "i": "instance",
+    "igw": "internet-gateway",
+    "nat": "natgateway",
+    "pg": "placement-group",
+    "rtb": "route-table",
+    "sg": "security-group",
+    "sgr": "security-group-rule",
+    "sir": "spot-instances-request",
+    "subnet": "subnet",
+    "vol": "volume",
+    "vpc": "vpc",
+    "vpce": "vpc-endpoint",
+}
+# By service: the parameters that may name a call's resource, and what precedes that in its ARN.
+_NAMED_BY = {
+    "iam": {"InstanceProfileName": "instance-profile/", "RoleName": "role/"},
+    "lambda": {"FunctionName": "function:", "Resource": ""},
+    "logs": {"logGroupName": "log-group:", "resourceArn": ""},
+    "s3": {"Bucket": "", "ResourceArn": ""},
+    "ssm": {"Name": "parameter/", "ResourceId": "parameter/"},
+}
+# What a call also needs if it tags what it creates.
+_TAGGING = {
+    "iam:CreateInstanceProfile": "iam:TagInstanceProfile",
+    "iam:CreateRole": "iam:TagRole",
+    "lambda:CreateFunction": "lambda:TagResource",
+    "logs:CreateLogGroup": "logs:TagResource",
+    "s3:CreateBucket": "s3:TagResource",
+    "s3:PutObject": "s3:PutObjectTagging",
+    "ssm:PutParameter": "ssm:AddTagsToResource",
+}
+
+
+class Unsupported(Exception):
+    """Any verdict would be a guess."""
+
+
+class Request(NamedTuple):
+    action: str
+    resource: str  # "*" if the action takes none, or if this module cannot tell
+    context: dict[str, str]
+
+    def __str__(self) -> str:
+        return f"{self.action} on {self.resource}"
+
+
+def requests(call: Call) -> Iterator[Request]:
+    """The call goes through only if each of these is allowed."""
+    action = iam_name(call.action)
+    if action == "sts:GetCallerIdentity":  # which needs no permission
+        return
+    yield from _ec2(call) if action.startswith("ec2:") else _by_name(call, action)
+    yield from _passed_roles(call)
+
+
+def _arn(call: Call, service: str, resource: str) -> str:
+    partition = {"cn": "aws-cn", "us-gov": "aws-us-gov"}.get(call.region.rsplit("-", 2)[0], "aws")
+    region = "" if service in ("iam", "s3") else call.region
+    ownerless = service == "s3" or resource.startswith(("image/", "snapshot/"))
+    return f"arn:{partition}:{service}:{region}:{'' if ownerless else call.account}:{resource}"
+
+
+def _by_name(call: Call, action: str) -> Iterator[Request]:
+    service, params = action.partition(":")[0], call.params
+    arn = "*"
+    for key, kind in _NAMED_BY.get(service, {}).items():
+        if name := params.get(key):
+            arn = name if name.startswith("arn:") else _arn(call, service, kind + name.lstrip("/"))
+            break
+    for each in params.get("Delete", {}).get("Objects", [params]):
+        resource = f"{arn}/{each['Key']}" if "Key" in each else arn
+        yield Request(action + ("Version" if each.get("VersionId") else ""), resource, {})
+    made = params.get("CreateBucketConfiguration", params)
+    if action in _TAGGING and any(made.get(key) for key in ("Tags", "tags", "Tagging")):
+        yield Request(_TAGGING[action], resource, {})
+
+
+def _passed_roles(call: Call) -> Iterator[Request]:
+    def passing(role: str, service: str) -> Request:
+        return Request("iam:PassRole", role, {"iam:PassedToService": f"{service}.amazonaws.com"})
+
+    params = call.params
+    if profile := params.get("IamInstanceProfile"):
+        if not call.passed_role:
+            raise Unsupported(f"no role is known for {profile}")
+        yield passing(call.passed_role, "ec2")
+    elif call.action == "iam:AddRoleToInstanceProfile":
+        yield passing(_arn(call, "iam", f"role/{params['RoleName']}"), "ec2")
+    elif call.action.startswith("lambda:") and "Role" in params:
+        yield passing(params["Role"], "lambda")
+    elif "DeliverLogsPermissionArn" in params:
+        yield passing(params["DeliverLogsPermissionArn"], "vpc-flow-logs")
+
+
+def _ec2(call: Call) -> Iterator[Request]:
+    """EC2 authorizes each resource by itself, and shows it only the tags asked for its type."""
+    action, params = call.action, call.params
+    verb = action.partition(":")[2]
+    requested: dict[str, dict[str, str]] = {}
+    for each in params.get("TagSpecifications", []):
+        requested.setdefault(each["ResourceType"], {}).update(_requested(each))
+    named = params.get("Resources") or params.get("InstanceIds") or [params.get("InstanceId")]
+    ids = list(filter(None, named))
+
+    if verb == "RunInstances":
+        # A spot request is authorized only when it is tagged.
+        for kind in dict.fromkeys(["instance", "volume", "network-interface", *requested]):
+            yield Request(action, _arn(call, "ec2", f"{kind}/*"), requested.get(kind, {}))
+        for kind, name in _used(params):
+            if name:
+                yield Request(action, _arn(call, "ec2", f"{kind}/{name}"), {})
+    elif ids and (not verb.startswith("Describe") or verb.endswith("Attribute")):
+        yield from (_existing(call, each) for each in ids)
+    else:
+        yield Request(action, "*", {})
+    for kind, tags in requested.items():
+        if tags:
+            arn = _arn(call, "ec2", f"{kind}/*")
+            yield Request("ec2:CreateTags", arn, tags | {"ec2:CreateAction": verb})
+
+
+def _requested(params: Json) -> dict[str, str]:
+    return {f"aws:RequestTag/{tag['Key']}": tag.get("Value", "") for tag in params.get("Tags", [])}
+
+
+def _existing(call: Call, resource_id: str) -> Request:
+    kind = _EC2_KINDS.get(resource_id.partition("-")[0])
+    has = {
+        f"{prefix}:ResourceTag/{key}": value
+        for prefix in ("aws", "ec2")
+        for key, value in call.resource_tags.get(resource_id, {}).items()
+    }
+    arn = _arn(call, "ec2", f"{kind}/{resource_id}") if kind else "*"
+    return Request(call.action, arn, _requested(call.params) | has)
+
+
+def _used(params: Json) -> Iterator[tuple[str, str | None]]:
+    """The type and name of what a launch uses and does not make."""
+    placement = params.get("Placement", {})
+    capacity = params.get("CapacityReservationSpecification", {})
+    capacity = capacity.get("CapacityReservationTarget", {})
+    if indirect := {*params, *capacity} & {
+        "CapacityReservationResourceGroupArn",
+        "LaunchTemplate",
+        "LicenseSpecifications",
+        "SecurityGroups",
+    }:
+        raise Unsupported(f"cannot judge a launch with {', '.join(sorted(indirect))}")
+    yield "image", params["ImageId"]
+    yield "key-pair", params.get("KeyName")
+    yield "placement-group", placement.get("GroupName") or placement.get("GroupId")
+    yield "capacity-reservation", capacity.get("CapacityReservationId")
+    for device in params.get("BlockDeviceMappings", []):
+        yield "snapshot", device.get("Ebs", {}).get("SnapshotId")
+    # What is left out falls to the interface's own or the VPC's default, and is authorized too.
+    for network in params.get("NetworkInterfaces") or [params]:
+        yield "network-interface", network.get("NetworkInterfaceId")
+        yield "subnet", network.get("SubnetId", "default")
+        for group in network.get("Groups") or network.get("SecurityGroupIds") or ["default"]:
+            yield "security-group", group
