@@ -1,0 +1,124 @@
+"""The manual's policies for whoever deploys, against the calls that the real provider makes."""
+
+import json
+
+import pytest
+
+from sandbox.iam import Call, denials, launch, requests, tag, terminate
+from tests.e2e.conftest import sandbox_or_skip
+from tests.e2e.deployer import OWN_PROFILE, live
+from tests.support import ROOT
+
+READ, WRITE = (
+    json.loads((ROOT / f"docs/policies/{name}.json").read_text()) for name in ("read", "write")
+)
+IAM = "arn:aws:iam::123456789012"
+OURS = {"ray-cluster-name": "ray-train-0123456"}
+FUNCTION = {"FunctionName": "ray-train-lifecycle-0123456"}
+# What a real account needs, though the sandbox never or only sometimes records it.
+UNRECORDED = {
+    "GetFunction needs it for a function with tags": [Call("lambda:ListTags", FUNCTION)],
+    "a new release may change the Lambda": [
+        Call("lambda:UpdateFunctionCode", FUNCTION),
+        Call("lambda:UpdateFunctionConfiguration", FUNCTION),
+    ],
+    "an edit to iam.head_profile, for which the provider would wait for ever on moto": [
+        Call("ec2:DescribeIamInstanceProfileAssociations"),
+        Call("ec2:ReplaceIamInstanceProfileAssociation", {"InstanceId": "i-1"}, {"i-1": OURS}),
+    ],
+    "removing the provider's last default tag, which the stand-in plugin leaves on an object": [
+        Call("s3:DeleteObjectTagging", {"Bucket": OURS["ray-cluster-name"], "Key": "agent.py"})
+    ],
+    "the provider undoes an attachment that it has since read into the state": [
+        Call("ec2:DetachNetworkInterface"),
+        Call("ec2:DisassociateAddress"),
+    ],
+    "EC2 may ask for these on the caller's behalf, for a flow log": [
+        Call("logs:CreateLogDelivery"),
+        Call("logs:DeleteLogDelivery"),
+    ],
+}
+# The look-up of an image passes it for an instance, and ignores the error.
+ALWAYS_FAILS = "ec2:GetInstanceUefiData"
+
+
+@pytest.fixture(scope="module")
+def life():
+    with sandbox_or_skip(kubernetes=False) as sandbox:
+        return live(sandbox)
+
+
+def listed(value):
+    return value if isinstance(value, list) else [value]
+
+
+def with_own_profile(policy):
+    """The edit that the manual asks for."""
+    own = [f"{IAM}:{kind}/{OWN_PROFILE}" for kind in ("role", "instance-profile")]
+    statements = [
+        each | {"Resource": each["Resource"] + own} if each["Sid"] == "Roles" else each
+        for each in policy["Statement"]
+    ]
+    return policy | {"Statement": statements}
+
+
+def assert_allowed(policies, calls, where):
+    policies = [with_own_profile(each) for each in policies]
+    calls = [call for call in calls if call.action != ALWAYS_FAILS]
+    missing = sorted({each for call in calls for each in denials(policies, call)})
+    assert not missing, "\n".join([f"Allow these in {where}:", *missing])
+
+
+@pytest.mark.slow
+def test_the_read_policy_is_enough_for_a_preview_and_a_refresh(life):
+    assert "ec2:DescribeVpcs" in {call.action for call in life.reads}
+    assert_allowed([READ], life.reads, "docs/policies/read.json")
+
+
+@pytest.mark.slow
+def test_both_are_enough_for_up_an_edit_and_destroy(life):
+    calls = life.calls + [call for each in UNRECORDED.values() for call in each]
+    assert_allowed([READ, WRITE], calls, "docs/policies/write.json, or read.json if they only read")
+
+
+@pytest.mark.slow
+def test_they_allow_no_action_without_a_reason(life):
+    needed = {each.action for call in life.reads + life.calls for each in requests(call)}
+    explained = {call.action for each in UNRECORDED.values() for call in each}
+    statements = READ["Statement"] + WRITE["Statement"]
+    allowed = {action for each in statements for action in listed(each["Action"])}
+    spare = sorted(allowed - needed - explained)
+    assert not spare, f"Remove {spare} from docs/policies, or give the reason in UNRECORDED."
+
+
+@pytest.mark.parametrize("policy", [READ, WRITE], ids=["read", "write"])
+def test_each_fits_in_a_managed_policy(policy):
+    assert len(json.dumps(policy, separators=(",", ":"))) <= 6144
+
+
+def test_the_read_policy_changes_nothing():
+    verbs = ("Describe", "Get", "List")
+    actions = [action for each in READ["Statement"] for action in listed(each["Action"])]
+    assert [each for each in actions if not each.partition(":")[2].startswith(verbs)] == []
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        terminate("i-1", {}),
+        terminate("i-1", {"ray-cluster-name": "another"}),
+        tag("i-1", {}, OURS),
+        launch({"ImageId": "ami-1"}, None),
+        Call("ec2:DescribeInstanceAttribute", {"InstanceId": "i-1"}),
+        Call("iam:PutRolePolicy", {"RoleName": "admin"}),
+        Call("lambda:CreateFunction", FUNCTION | {"Role": f"{IAM}:role/admin"}),
+        Call("lambda:InvokeFunction", {"FunctionName": "billing"}),
+        Call("s3:DeleteBucket", {"Bucket": "data"}),
+        Call("s3:GetObject", {"Bucket": "ray-data", "Key": "train.csv"}),
+        Call("ssm:GetParameter", {"Name": "/pulumi-ray/ray-train-0123456/token"}),
+        Call("logs:DeleteLogGroup", {"logGroupName": "audit"}),
+    ],
+    ids=lambda call: call.action,
+)
+def test_they_keep_out_of_what_is_not_the_stacks(call):
+    assert len(denials([READ, WRITE], call)) == 1
