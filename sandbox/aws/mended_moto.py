@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from moto.ec2.exceptions import EC2ClientError
+from moto.ec2.exceptions import EC2ClientError, InvalidPermissionNotFoundError
 from moto.ec2.models.instance_types import INSTANCE_TYPE_OFFERINGS
 from moto.ec2.models.instances import Instance
 from moto.ec2.models.nat_gateways import NatGatewayBackend
@@ -115,6 +115,29 @@ def _refuse_vpc_in_use(original: Any, self: Any, vpc_id: str) -> Any:
         message = f"The vpc '{vpc_id}' has dependencies and cannot be deleted."
         raise EC2ClientError("DependencyViolation", message)
     return original(self, vpc_id)
+
+
+@mends(SecurityGroupBackend, "revoke_security_group_ingress")
+def _name_the_missing_rule(original: Any, self: Any, *args: Any, **kwargs: Any) -> None:
+    try:
+        original(self, *args, **kwargs)
+    except InvalidPermissionNotFoundError:
+        if not kwargs.get("security_rule_ids"):
+            raise
+        # As AWS does. The provider then takes a deletion that it has retried for done.
+        raise EC2ClientError("InvalidSecurityGroupRuleId.NotFound", "No such rule.") from None
+
+
+@mends(VPCBackend, "modify_vpc_endpoint")
+def _route_added_tables(original: Any, self: Any, **changes: Any) -> None:
+    original(self, **changes)
+    endpoint = self.vpc_end_points[changes["vpc_id"]]
+    route = {
+        "gateway_id": endpoint.id,
+        "destination_prefix_list_id": endpoint.destination_prefix_list_id,
+    }
+    for table in changes["add_route_tables"] or ():
+        self.create_route(table, None, **route)
 
 
 @mends(NatGatewayBackend, "delete_nat_gateway")

@@ -51,7 +51,7 @@ class Unsupported(Exception):
 class Request(NamedTuple):
     action: str
     resource: str  # "*" if the action takes none, or if this module cannot tell
-    context: dict[str, str]
+    context: Json
 
     def __str__(self) -> str:
         return f"{self.action} on {self.resource}"
@@ -132,8 +132,10 @@ def _ec2(call: Call) -> Iterator[Request]:
             yield Request("ec2:CreateTags", arn, tags | {"ec2:CreateAction": verb})
 
 
-def _requested(params: Json) -> dict[str, str]:
-    return {f"aws:RequestTag/{tag['Key']}": tag.get("Value", "") for tag in params.get("Tags", [])}
+def _requested(params: Json) -> Json:
+    tags = {tag["Key"]: tag.get("Value", "") for tag in params.get("Tags", [])}
+    keys = {"aws:TagKeys": list(tags)} if tags else {}
+    return keys | {f"aws:RequestTag/{key}": value for key, value in tags.items()}
 
 
 def _existing(call: Call, resource_id: str) -> Request:

@@ -116,6 +116,11 @@ def test_the_heads_policy_allows_what_it_did_and_no_strangers_instance(new):
     }
     assert [denial for call in calls for denial in iam.denials(policies, call)] == []
 
+    (function,) = new.sandbox.aws("lambda").list_functions()["Functions"]
+    its_policies = iam.role_policies(new.sandbox.aws("iam"), function["Role"])
+    its_calls = new.sandbox.calls(function["FunctionName"])
+    assert {each for call in its_calls for each in iam.denials(its_policies, call)} == set()
+
     (worker, *_) = new.instances("worker")
     tags = {tag["Key"]: tag["Value"] for tag in worker["Tags"]}
     assert iam.denials(policies, iam.terminate(worker["InstanceId"], tags)) == []

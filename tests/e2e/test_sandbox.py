@@ -1,6 +1,7 @@
 """The sandbox itself behaves as the other tests assume."""
 
 import json
+from functools import partial
 
 import pytest
 from botocore.exceptions import ClientError
@@ -63,3 +64,24 @@ def test_moto_refuses_what_aws_refuses(sandbox: Sandbox) -> None:
         ec2.delete_security_group(GroupId=group)
     ec2.terminate_instances(InstanceIds=[instance])
     ec2.delete_security_group(GroupId=group)
+
+
+def test_moto_deletes_nothing_that_an_instance_is_in(sandbox: Sandbox) -> None:
+    ec2 = sandbox.aws("ec2", "eu-north-1")
+    vpc = ec2.create_vpc(CidrBlock="10.0.0.0/16")["Vpc"]["VpcId"]
+    subnet = ec2.create_subnet(VpcId=vpc, CidrBlock="10.0.0.0/24")["Subnet"]["SubnetId"]
+    ec2.create_placement_group(GroupName="near", Strategy="cluster")
+    image = ec2.describe_images(Owners=["099720109477"])["Images"][0]["ImageId"]
+    launch = {"ImageId": image, "SubnetId": subnet, "Placement": {"GroupName": "near"}}
+    instance = ec2.run_instances(**launch, MinCount=1, MaxCount=1)["Instances"][0]["InstanceId"]
+    deletions = [
+        partial(ec2.delete_placement_group, GroupName="near"),
+        partial(ec2.delete_subnet, SubnetId=subnet),
+        partial(ec2.delete_vpc, VpcId=vpc),
+    ]
+    for delete in deletions:
+        with pytest.raises(ClientError, match=r"InUse|DependencyViolation"):
+            delete()
+    ec2.terminate_instances(InstanceIds=[instance])
+    for delete in deletions:
+        delete()

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from pulumi_ray.remote.shared import bucket
 from pulumi_ray.render.ec2 import policies
 from pulumi_ray.render.ec2.cluster_yaml import cluster_config
 from sandbox.iam import Call, denials, launch, tag, terminate
@@ -137,11 +138,13 @@ def test_the_head_may_pass_only_the_worker_role():
         terminate("i-1", OURS),
         tag("i-1", OURS, {"ray-node-status": "up-to-date"}),
         tag("i-1", OURS, OURS),
-        Call("s3:GetObject", {"Bucket": CLUSTER, "Key": policies.CLUSTER_YAML}),
-        Call("s3:GetObject", {"Bucket": CLUSTER, "Key": policies.AGENT}),
-        Call("s3:PutObject", {"Bucket": CLUSTER, "Key": policies.STATUS}),
+        Call("s3:GetObject", {"Bucket": CLUSTER, "Key": bucket.CLUSTER_YAML}),
+        Call("s3:GetObject", {"Bucket": CLUSTER, "Key": bucket.AGENT}),
+        Call("s3:PutObject", {"Bucket": CLUSTER, "Key": bucket.STATUS}),
         Call("ssm:GetParameter", {"Name": OWN_TOKEN}),
         Call("ssm:PutParameter", {"Name": OWN_TOKEN}),
+        Call("s3:GetObject", {"Bucket": CLUSTER, "Key": bucket.closed("subnet-1")}),
+        Call("lambda:InvokeFunction", {"FunctionName": KNOWN.lifecycle_function}),
     ],
     ids=lambda call: call.action,
 )
@@ -161,10 +164,11 @@ def test_the_head_may_run_its_own_cluster(call):
         tag("i-1", THEIRS, {"ray-node-status": "update-failed"}),
         tag("i-1", OURS, THEIRS),
         tag("vol-1", {}, OURS),
-        Call("s3:GetObject", {"Bucket": f"{CLUSTER}-2", "Key": policies.CLUSTER_YAML}),
-        Call("s3:PutObject", {"Bucket": CLUSTER, "Key": policies.AGENT}),
+        Call("s3:GetObject", {"Bucket": f"{CLUSTER}-2", "Key": bucket.CLUSTER_YAML}),
+        Call("s3:PutObject", {"Bucket": CLUSTER, "Key": bucket.AGENT}),
         Call("ssm:GetParameter", {"Name": f"/pulumi-ray/{CLUSTER}-2/token"}),
         Call("ssm:DeleteParameter", {"Name": OWN_TOKEN}),
+        Call("lambda:InvokeFunction", {"FunctionName": "another"}),
         Call("iam:CreateRole"),
     ],
     ids=lambda call: call.action,
@@ -188,13 +192,17 @@ def test_the_lambda_watches_and_ends_only_its_own_cluster():
         cluster = tags["ray-cluster-name"]
         return [
             terminate("i-1", tags),
+            tag("i-1", tags, {"ray-launch-config": "outdated"}),
+            Call("s3:PutObject", {"Bucket": cluster, "Key": bucket.closed("subnet-1")}),
+            Call("s3:DeleteObject", {"Bucket": cluster, "Key": bucket.closed("subnet-1")}),
             Call("ec2:GetConsoleOutput", {"InstanceId": "i-1"}, {"i-1": tags}),
-            Call("s3:GetObject", {"Bucket": cluster, "Key": policies.STATUS}),
+            Call("s3:GetObject", {"Bucket": cluster, "Key": bucket.STATUS}),
             Call("ssm:DeleteParameter", {"Name": f"/pulumi-ray/{cluster}/token"}),
         ]
 
     assert [call for call in needs(OURS) if denials(allowed, call)] == []
     assert [call for call in needs(THEIRS) if not denials(allowed, call)] == []
+    assert denials(allowed, tag("i-1", OURS, THEIRS))
 
 
 def test_tags_at_launch_need_a_permission_of_their_own():

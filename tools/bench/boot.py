@@ -1,6 +1,7 @@
 """The time to the first task on a worker, beside `ray up` on the same image and network."""
 
 import shlex
+import statistics
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,19 +14,24 @@ from sandbox.cluster import BootedCluster
 from sandbox.processes import wait_until
 from tools.bench import Ratio
 
+_RUNS = 3
 _TYPE = "c6i.large"
 _USER = {"user": {"name": "ubuntu"}}
 
 
 def measure() -> Iterator[Ratio]:
+    runs = [_one_of_each() for _ in range(_RUNS)]
+    whole, from_launch, theirs = map(statistics.median, zip(*runs, strict=True))
+    yield Ratio("First task, from the head's launch / `ray up`", from_launch, theirs, None)
+    yield Ratio("First task, from the start of `pulumi up` / `ray up`", whole, theirs, 0.6)
+
+
+def _one_of_each() -> tuple[float, float, float]:
     with Sandbox(kubernetes=False, boot=True) as sandbox:
         ec2 = sandbox.aws("ec2")
         vpc = ec2.create_vpc(CidrBlock="10.0.0.0/16")["Vpc"]["VpcId"]
         subnet = ec2.create_subnet(VpcId=vpc, CidrBlock="10.0.0.0/20")["Subnet"]["SubnetId"]
-        whole, from_launch = _pulumi_up(sandbox, vpc, subnet)
-        theirs = _ray_up(sandbox, vpc, subnet)
-    yield Ratio("First task, from the head's launch / `ray up`", from_launch, theirs, 0.7)
-    yield Ratio("First task, from the start of `pulumi up` / `ray up`", whole, theirs, 0.7)
+        return *_pulumi_up(sandbox, vpc, subnet), _ray_up(sandbox, vpc, subnet)
 
 
 def _first_task(cluster: BootedCluster) -> float:
