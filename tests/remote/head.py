@@ -23,6 +23,7 @@ PROGRAMS = {
     "systemctl": """
         case $1 in
           show) echo 0; exit;;
+          is-active) cat ~/ray-state; exit;;
           daemon-reload) exit;;
           *start) cp ~/next-round ~/.ray/rounds.json;;
         esac

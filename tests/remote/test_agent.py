@@ -101,6 +101,15 @@ def test_a_new_agent_takes_over_before_the_edit_is_touched(ready, monkeypatch):
     assert (ready.read(f"etc/ray/{AGENT}"), ready.systemctl[1:]) == ("the next agent", [])
 
 
+@pytest.mark.parametrize("ray", ["active", "inactive"])
+def test_a_rotated_token_waits_until_ray_starts_again(ready, ray):
+    name = RENDERED["metadata"]["token"]["parameter"]
+    ready.host.client("ssm").put_parameter(Name=name, Value="rotated", Overwrite=True)
+    (ready.host.home / "ray-state").write_text(ray)
+    Agent(ready.host).set_up()
+    assert (ready.read(".ray/auth_token") == "rotated") is (ray == "inactive")
+
+
 def test_a_reboot_in_the_midst_of_an_upgrade_meets_the_first_releases_file(head):
     new = ("checks", "agent", "lifecycle_function", "worker_ports", "drain_seconds")
     probes = {"metadata.probes": {"startup_seconds": 0, "timeout_seconds": 1}}

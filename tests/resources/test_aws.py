@@ -1,5 +1,6 @@
 """What the AWS components declare."""
 
+import pulumi
 import pytest
 import yaml
 
@@ -130,3 +131,14 @@ def test_clusters_share_a_network_that_they_are_given():
 def test_security_groups_alone_refuse_ports_that_collide():
     with pytest.raises(Refused, match="gcs: 16400 lies inside the worker port range"):
         declare(lambda: pulumi_ray.RaySecurityGroups("a", vpc_id="vpc-01", ports={"gcs": 16400}))
+
+
+def test_a_transformation_may_read_every_input():
+    def read(args):
+        pulumi.Output.from_input(args.props if isinstance(args.props, dict) else vars(args.props))
+
+    def program():
+        opts = pulumi.ResourceOptions(transformations=[read])
+        return pulumi_ray.Ec2RayCluster("a", ray_version="2.61.0", opts=opts).cluster_name
+
+    assert declare(program).returned == "a"

@@ -73,7 +73,8 @@ class Agent:
                 write_privately(progress, b"%d" % (index + 1))
         with step("get the SSH key and the token"):
             credentials.make_ssh_key(host)
-            if token := metadata_of(config).get("token"):
+            # A running Ray keeps its token, and would turn away an autoscaler that has a newer one.
+            if (token := metadata_of(config).get("token")) and not systemd.is_active(systemd.NODE):
                 credentials.fetch_token(host, token)
         self._install(config)
         with contextlib.suppress(StepFailed):

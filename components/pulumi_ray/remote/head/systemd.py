@@ -9,6 +9,10 @@ def control(verb: str, *units: str) -> None:
     run("sudo", "systemctl", verb, *units)
 
 
+def is_active(unit: str) -> bool:
+    return output_of("systemctl", "is-active", unit).strip() == "active"
+
+
 def restarts(unit: str) -> int:
     return int(output_of("systemctl", "show", "--value", "-p", "NRestarts", unit).strip() or 0)
 

@@ -35,7 +35,7 @@ def images(
                 pin = aws.ssm.Parameter(
                     f"{name}-image-{flavour}",
                     type="String",
-                    insecure_value=lookups.newest_image(flavour, child()),
+                    insecure_value=pulumi.Output.from_input(lookups.newest_image(flavour, child())),
                     tags=with_outputs(spec.tags),
                     opts=child(ignore_changes=["insecureValue"]),
                 )
