@@ -136,6 +136,7 @@ class _Cloud(pulumi.runtime.Mocks):
                 "arn": f"arn:aws:iam::{ACCOUNT}:{kind.lower()}/{name}",
                 "region": self._region(args.provider),
                 "privateIp": "10.0.0.4",
+                "result": "{}",
                 "allocationId": aws_id("eipalloc", name),
             }
             kept = self.declared.catalogue.kept.get(name, {})

@@ -100,6 +100,14 @@ def _refuse_group_in_use(original: Any, self: Any, vpc_id: str, group_id: str) -
     original(self, vpc_id, group_id)
 
 
+@mends(EC2Response, "delete_network_interface")
+def _refuse_interface_in_use(original: Any, self: Any) -> Any:
+    interface = self.ec2_backend.get_network_interface(self._get_param("NetworkInterfaceId"))
+    if interface and interface.instance:
+        raise EC2ClientError("InvalidNetworkInterface.InUse", f"{interface.id} is in use")
+    return original(self)
+
+
 @mends(SubnetBackend, "delete_subnet")
 def _refuse_subnet_in_use(original: Any, self: Any, subnet_id: str) -> Any:
     if any(interface.subnet.id == subnet_id for interface in list(self.enis.values())):

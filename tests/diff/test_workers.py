@@ -46,6 +46,12 @@ def test_each_edit(changes, words):
     assert line.startswith(drained if words else "**Reloaded:**")
 
 
+def test_a_clusters_port_that_the_head_overrides_still_ends_workers():
+    pinned = changed(BEFORE, {f"{TRAIN}.head.ports.node_manager": 7000})
+    files = (live_file(changed(pinned, {"ports.node_manager": port})) for port in (7001, 7002))
+    assert "their ports change" in disruptions(child("update", "Ec2RayCluster", OBJECT, *files))[0]
+
+
 def test_a_subnet_whose_successor_is_not_known_yet():
     file = child(
         "update",

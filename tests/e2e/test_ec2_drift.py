@@ -1,4 +1,4 @@
-"""What is changed by hand, and seen by a plain `pulumi up`. The tests run in order."""
+"""A head that is lost, or must move, with nothing booted. The tests run in order."""
 
 import re
 import shlex
@@ -6,25 +6,35 @@ import shlex
 import pytest
 
 from sandbox.stack import PulumiError
-from tests.e2e.booted import Deployment
+from tests.e2e.booted import TRAIN, Deployment, in_two_zones, user_data
 from tests.e2e.conftest import sandbox_or_skip
 
 
 @pytest.fixture(scope="module")
 def cluster():
     with sandbox_or_skip(kubernetes=False) as sandbox:
-        yield Deployment(sandbox, "drift").up({"ray_version": "2.61.0"})
+        yield Deployment(sandbox, "drift", in_two_zones()).up({"network.zones": 1})
 
 
 def test_a_stopped_head_fails_up_with_the_command_that_starts_it(cluster):
-    ec2 = cluster.sandbox.aws("ec2")
-    ec2.stop_instances(InstanceIds=[cluster.head])
-    with pytest.raises(PulumiError) as failure:
-        cluster.up()
-    ec2.start_instances(
-        InstanceIds=re.findall(r"start-instances .*--instance-ids (i-\w+)", str(failure.value))[:1]
-    )
-    assert cluster.stack.changes() == []
+    ec2, head = cluster.sandbox.aws("ec2"), cluster.head
+    ec2.stop_instances(InstanceIds=[head])
+    for changes in ({}, {f"{TRAIN}.drain_seconds": 1}):
+        with pytest.raises(PulumiError, match=f"aws ec2 start-instances .*--instance-ids {head}"):
+            cluster.up(changes)
+    ec2.start_instances(InstanceIds=[head])
+
+
+def test_taking_back_an_edit_whose_wait_failed_waits_again(cluster):
+    cluster.up({f"{TRAIN}.drain_seconds": None})
+    assert re.search("ray-train-ready (created replacement|replaced)", cluster.output)
+
+
+def test_another_first_zone_ends_the_head_before_its_interface(cluster):
+    cluster.up({"network.zones": ["eu-west-1c"]})
+    assert cluster.instances("head")[0]["Placement"]["AvailabilityZone"] == "eu-west-1c"
+    address = cluster.outputs["gcs_address"].partition(":")[0]
+    assert f"BOOT_ADDRESS={address}\n" in user_data(cluster, cluster.head)
 
 
 def test_a_preview_tells_of_a_terminated_head_and_of_a_rule_added_by_hand(cluster):

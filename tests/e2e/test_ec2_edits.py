@@ -16,6 +16,13 @@ pytestmark = [pytest.mark.boots, pytest.mark.slow]
 WORKERS = f"{TRAIN}.workers"
 KEPT = {"instance_type": "c6i.large", "min": 1, "max": 2, "resources": {"kept": 1}}
 OTHER = {"instance_type": "m6i.large", "min": 1, "resources": {"other": 1}}
+OUTLASTS_THE_NOTICE = """
+import time, ray
+ray.init()
+while not ray._private.state.state.get_draining_nodes():
+    time.sleep(1)
+time.sleep(8)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +44,7 @@ def cluster(tmp_path_factory):
 def test_the_upgrade_gives_the_head_the_new_agent_and_loses_nothing(cluster):
     before = cluster.head, cluster.pid(GCS), cluster.workers()
     assert "groups" not in cluster.report()
-    cluster.up({f"{TRAIN}.drain_seconds": 5})
+    cluster.up({f"{TRAIN}.drain_seconds": 60})
     assert cluster.report()["groups"]["kept"]["running"] == 1
     assert (cluster.head, cluster.pid(GCS), cluster.workers()) == before
     assert cluster.is_running("long")
@@ -52,14 +59,13 @@ def test_removing_a_group_ends_its_worker_alone(cluster):
 
 
 def test_renaming_a_group_drains_its_busy_worker_into_a_zone_with_capacity(cluster):
-    cluster.start_job("drained", FOR_EVER, '--entrypoint-resources={"other": 1}')
-    (busy,) = cluster.workers()["added"]
+    cluster.start_job("drained", OUTLASTS_THE_NOTICE, '--entrypoint-resources={"other": 1}')
     first_subnet = cluster.instances("head")[0]["SubnetId"]
     sold_out = [{"Key": SOLD_OUT, "Value": OTHER["instance_type"]}]
     cluster.sandbox.aws("ec2").create_tags(Resources=[first_subnet], Tags=sold_out)
     cluster.up({f"{WORKERS}.added": None, f"{WORKERS}.renamed": OTHER})
     assert cluster.sizes() == {"kept": 1, "renamed": 1}
-    assert f"drain {busy}" in cluster.run("sudo journalctl -u ray-autoscaler")
+    assert "succeeded" in cluster.run("ray job status drained")
     status = cluster.run("ray status")
     assert re.findall(r"1 (\w+)", status.partition("Pending:")[0]).count("renamed") == 1
     assert "(no pending nodes)" in status

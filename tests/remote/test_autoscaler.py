@@ -9,6 +9,7 @@ from unittest.mock import patch
 import boto3
 import pytest
 from botocore.exceptions import ClientError
+from moto.ec2.models import ec2_backends
 from ray.autoscaler._private.aws.node_provider import AWSNodeProvider
 from ray.autoscaler.node_launch_exception import NodeLaunchException
 from ray.core.generated.autoscaler_pb2 import (
@@ -16,10 +17,12 @@ from ray.core.generated.autoscaler_pb2 import (
     DrainNodeReason,
     GetClusterResourceStateReply,
     NodeState,
+    NodeStatus,
 )
 
 from pulumi_ray.remote.head import launches, rounds, streak
 from pulumi_ray.remote.head.autoscaler import Supervisor
+from pulumi_ray.remote.head.starts import Starts
 from pulumi_ray.remote.shared import bucket, fleet
 from tests.remote.head import CLUSTER, RENDERED
 from tests.support import changed
@@ -29,13 +32,17 @@ TAGS = {"ray-node-type": "worker", "ray-user-node-type": "cpu"}
 
 class Gcs:
     def __init__(self):
-        self.nodes, self.drained = [], []
+        self.nodes, self.drained, self.looks = [], [], collections.Counter()
 
     def join(self, instance, group="cpu", status="RUNNING"):
         node = {"instance_id": instance, "ray_node_type_name": group, "status": status}
         self.nodes.append(NodeState(node_id=instance.encode(), **node))
 
     def get_cluster_resource_state(self):
+        for node in self.nodes:  # GCS shows a drain a little after it has taken it
+            self.looks[node.instance_id] += any(node.instance_id in each for each in self.drained)
+            if self.looks[node.instance_id] > 2:
+                node.status = "DRAINING"
         state = {"node_states": self.nodes}
         return GetClusterResourceStateReply(cluster_resource_state=state).SerializeToString()
 
@@ -73,8 +80,10 @@ def test_an_outdated_worker_is_drained_and_ends_when_its_time_is_up(head, gcs, l
     gcs.join(busy)
     gcs.join(kept)
     supervisor = Supervisor(head.host, changed(RENDERED, {"metadata.drain_seconds": seconds}), gcs)
+    seen_by_ray = []
     for _ in range(2):
-        supervisor.round(AutoscalingState)
+        supervisor.round(lambda: seen_by_ray.append(gcs.nodes[0].status) or AutoscalingState())
+    assert seen_by_ray == [NodeStatus.DRAINING] * 2
     assert gcs.drained == [(busy, "DRAIN_NODE_REASON_PREEMPTION")]
     left = {each["InstanceId"] for each in fleet.instances(ec2, CLUSTER)}
     assert left == {kept, booting, *([busy] if seconds else [])}
@@ -99,10 +108,35 @@ def test_only_rounds_that_keep_failing_count(head, gcs):
     assert errors == [None] * 5 + ["no luck", None]
 
 
+@pytest.mark.parametrize(
+    ("code", "counts"),
+    [("Client.InvalidKMSKey.InvalidState", True), ("Client.UserInitiatedShutdown", False)],
+)
+def test_a_launch_that_ec2_accepts_and_then_ends_has_its_reason(head, gcs, launch, code, counts):
+    supervisor, worker = Supervisor(head.host, RENDERED, gcs), launch(CLUSTER)
+    supervisor.starts["cpu"].booting.add(worker)
+    head.host.client("ec2").terminate_instances(InstanceIds=[worker])
+    reason = ec2_backends["123456789012"]["us-east-1"].get_instance(worker).state_reason
+    reason.code, reason.message = code, "The key is disabled."
+    supervisor.round(AutoscalingState)
+    failure = rounds.read(head.host).groups["cpu"]["failure"]
+    assert (failure and failure["detail"]) == ("The key is disabled." if counts else None)
+
+
+def test_launches_may_fail_while_the_groups_old_worker_drains(head, gcs, launch):
+    supervisor, ec2 = Supervisor(head.host, RENDERED, gcs), head.host.client("ec2")
+    gcs.join(launch(CLUSTER))
+    fleet.outdate(ec2, fleet.instances(ec2, CLUSTER))
+    for _ in range(4):
+        supervisor.starts["cpu"].launch_failed("InvalidPlacementGroup.InUse", "In another zone.")
+        supervisor.round(AutoscalingState)
+        assert not rounds.read(head.host).groups["cpu"]["failure"]
+
+
 class TestStarts:
     @pytest.fixture(autouse=True)
     def _provider(self, head):
-        starts = collections.defaultdict(launches.Starts)
+        starts = collections.defaultdict(Starts)
         settings = {"region": "us-east-1", "cache_stopped_nodes": False, "use_internal_ips": True}
         self.provider = launches.watched(AWSNodeProvider, head.host, starts)(settings, CLUSTER)
         self.subnets = [
@@ -132,7 +166,7 @@ class TestStarts:
             raise ClientError({"Error": {"Code": code, "Message": "No."}}, "RunInstances")
 
         with patch.object(self.provider, "ec2_fail_fast", SimpleNamespace(create_instances=refuse)):
-            for _ in range(3):
+            for _ in range(1 if lacks_capacity else 3):
                 assert not self.starts.failure
                 with pytest.raises(NodeLaunchException):
                     self.create()
@@ -149,11 +183,14 @@ class TestStarts:
         ssh = head.host.home / "ssh"
         ssh.write_text("#!/bin/sh\nprintf 'no luck\\r\\nConnection to a closed.\\r\\n'; exit 3")
         ssh.chmod(0o755)
-        worker = self.create().id
+        workers = [self.create().id for _ in range(2)]
         self.provider.non_terminated_nodes({})
-        auth = {"ssh_user": "ubuntu"}
-        runner = self.provider.get_command_runner("", worker, auth, CLUSTER, subprocess, True)
-        for command in ["uptime"] * 3 + ["export RAY_HEAD_IP=10.0.0.1; make"] * 3:
+        auth, make = {"ssh_user": "ubuntu"}, "export RAY_HEAD_IP=10.0.0.1; make"
+        one, other = (
+            self.provider.get_command_runner("", each, auth, CLUSTER, subprocess, True)
+            for each in workers
+        )
+        for runner, command in [(one, "uptime")] * 3 + [(other, make)] * 2 + [(one, make)] * 3:
             assert not self.starts.failure
             with pytest.raises(Exception, match="SSH command failed"):
                 runner.run(command)

@@ -5,9 +5,11 @@ import subprocess
 import sys
 import time
 import zipfile
+from unittest.mock import Mock
 
 import boto3
 import pytest
+from botocore.exceptions import ClientError
 
 from pulumi_ray import remote
 from pulumi_ray.remote.lifecycle import lifecycle, polling, waiting
@@ -109,6 +111,12 @@ def test_a_head_that_ec2_does_not_list_at_first_is_waited_for(head, monkeypatch)
     assert wait(head) == {}
 
 
+def test_a_call_is_tried_again_while_a_new_policy_is_not_known():
+    call = Mock(side_effect=[ClientError({}, "DeleteObject"), None, None])
+    polling.once_allowed(Context(), call)
+    assert call.call_count == 2
+
+
 def send(action, verb, context=None, **more):
     event = {"action": action, "cluster": "ours", "tf": {"action": verb}, **more}
     lifecycle.handler(event, context or Context())
@@ -147,7 +155,14 @@ class TestSubnet:
         send("subnet", "create", subnet=self.subnet)
         assert self.closed() == []
 
-    def test_but_not_for_ever(self, ec2, head):
+    def test_a_cluster_that_goes_on_to_name_it_as_existing_keeps_its_workers(self, ec2):
+        send("workers", "update", owns_subnets=False)
+        send("subnet", "delete", subnet=self.subnet)
+        assert alive(ec2) == {self.inside: False, self.outside: False}
+        send("subnet", "create", subnet=self.subnet)
+        assert self.closed() == []
+
+    def test_a_head_that_does_not_drain_it_is_overruled(self, ec2, head):
         send("subnet", "delete", Context(seconds=200), subnet=self.subnet)
         assert set(alive(ec2)) == {head, self.outside}
 

@@ -142,6 +142,7 @@ def test_tags_reach_all_that_can_have_them(children):
 def test_protect_reaches_all_but_what_an_edit_must_replace(children):
     unprotected = {each.name for each in children if not each.options.get("protect")}
     waits = {"eu-a-ready", "us-a-ready", "us-alone-ready", "eu-a-subnet.0", "us-a-subnet.0"}
+    waits |= {"eu-a-edit", "us-a-edit", "us-alone-edit"}
     assert unprotected == {*waits, "eu-volcano-certificate"}
 
 

@@ -59,7 +59,7 @@ def test_a_running_head_is_no_trouble(healthy):
 def test_a_lost_head_is_told_and_makes_the_wait_run(state, words):
     declared = deploy(head_state=state)
     assert words in declared.warnings[0]
-    assert trouble(declared) == "lost"
+    assert trouble(declared) not in (None, trouble(deploy(head_state=state)))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from typing import Any
 
 from pulumi_ray.documents.part import Part
 from pulumi_ray.render.kubernetes.labels import INSTALLATION
-from pulumi_ray.render.marks import READY, SUBNET, TYPE_PREFIX
+from pulumi_ray.render.marks import EDIT, READY, SUBNET, TYPE_PREFIX
 
 OPS = ("delete", "replace", "update", "create", "import")
 UNKNOWN, SECRET = "(known after up)", "[secret]"
@@ -55,7 +55,7 @@ class Step:
         return (
             self.is_component
             or self.type.startswith("pulumi:")
-            or (waits and bool(re.search(rf"-({READY}|{SUBNET}\.\d)$", self.name)))
+            or (waits and bool(re.search(rf"-({EDIT}|{READY}|{SUBNET}\.\d)$", self.name)))
             or (self.retained and self.type.endswith("Patch") and self.kind != "NamespacePatch")
             or bool(self.inputs.at("metadata", "labels", INSTALLATION))
         )

@@ -19,16 +19,16 @@ from ray._raylet import GcsClient
 from ray.autoscaler._private import updater
 from ray.autoscaler._private.aws import node_provider
 from ray.autoscaler.v2.autoscaler import Autoscaler
-from ray.autoscaler.v2.sdk import get_cluster_resource_state
 from ray.core.generated.autoscaler_pb2 import NodeStatus
 
 from ..shared import fleet
 from ..shared.report import Group
 from . import rounds, system
-from .draining import Drain
+from .draining import Drain, nodes_of
 from .host import Host, write_privately
-from .launches import Starts, watched
+from .launches import watched
 from .metadata import Config, metadata_of
+from .starts import Starts
 from .streak import Streak
 
 # Ray leaves five seconds between rounds, and a worker needs two of them before its setup begins.
@@ -85,7 +85,13 @@ class Supervisor(logging.Handler):
         workers = self._workers()
         alive = (each for each in nodes_of(self._gcs) if each.status != NodeStatus.DEAD)
         nodes = {each.instance_id: each.node_id.hex() for each in alive}
-        self._drain.advance(list(filter(fleet.is_outdated, workers)), nodes)
+        outdated = list(filter(fleet.is_outdated, workers))
+        self._drain.advance(outdated, nodes)
+        for each in outdated:  # it may hold the quota or the placement group that its heir needs
+            self.starts[fleet.group_of(each)].launches.end()
+        for group in list(self.starts.values()):
+            for each in fleet.ended(self._ec2, [*group.booting]):
+                group.boot_ended(each)
         self._running = collections.Counter(
             fleet.group_of(each)
             for each in workers
@@ -116,10 +122,6 @@ class Supervisor(logging.Handler):
             for name, node_type in self._config["available_node_types"].items()
             if name != self._config["head_node_type"]
         }
-
-
-def nodes_of(gcs: Any) -> list[Any]:
-    return list(get_cluster_resource_state(gcs).node_states)
 
 
 def run(host: Host) -> None:

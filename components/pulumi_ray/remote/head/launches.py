@@ -13,29 +13,11 @@ from ..shared.fleet import GROUP_TAG
 from ..shared.report import Failure
 from .commands import run_and_tail, step_for
 from .host import Host
-from .streak import Streak
+from .starts import LAUNCH, Starts
 
-_LAUNCH, _WAIT_FOR_SSH = "launch an instance", "wait for SSH"
+_WAIT_FOR_SSH = "wait for SSH"
 # Ray gives up after 900. A metal instance may need most of them to boot.
 _SSH_SECONDS = 840
-# EC2's codes for what it lacks just now, and for quotas that an account can raise.
-_NO_CAPACITY = re.compile(
-    r"Insufficient\w*Capacity|UnfulfillableCapacity|ReservationCapacityExceeded|SpotMaxPriceTooLow"
-    r"|(Vcpu|Instance)LimitExceeded|MaxSpotInstanceCountExceeded"
-)
-
-
-class Starts:
-    """The attempts to start workers of one group."""
-
-    def __init__(self) -> None:
-        self.step = ""
-        self.launches: Streak[Failure] = Streak()
-        self.setups: Streak[Failure] = Streak()
-
-    @property
-    def failure(self) -> Failure | None:
-        return self.setups.standing or self.launches.standing
 
 
 def watched(provider: type, host: Host, starts: collections.defaultdict[str, Starts]) -> type:
@@ -52,20 +34,17 @@ def watched(provider: type, host: Host, starts: collections.defaultdict[str, Sta
     class Watched(provider):  # type: ignore[misc]
         def create_node(self, node_config: dict[str, Any], tags: dict[str, str], count: int) -> Any:
             group = starts[tags[GROUP_TAG]]
-            group.step = _LAUNCH
+            group.step = LAUNCH
             try:
                 if not (subnets := list(filter(is_open, node_config["SubnetIds"]))):
                     raise RuntimeError("Every subnet of this group is about to be deleted.")
                 launched = super().create_node(node_config | {"SubnetIds": subnets}, tags, count)
             except Exception as error:
                 code = getattr(error, "category", type(error).__name__)
-                detail = f"{code}: {getattr(error, 'description', error)}"
-                lacks_capacity = bool(_NO_CAPACITY.fullmatch(code))
-                group.launches.add(
-                    Failure(step=_LAUNCH, detail=detail, lacks_capacity=lacks_capacity)
-                )
+                group.launch_failed(code, getattr(error, "description", str(error)))
                 raise
             group.launches.end()
+            group.booting.update(launched)
             return launched
 
         def get_command_runner(
@@ -78,7 +57,10 @@ def watched(provider: type, host: Host, starts: collections.defaultdict[str, Sta
             *more: Any,
             **named: Any,
         ) -> Any:
-            setup = _Setup(starts[self.node_tags(node_id)[GROUP_TAG]])
+            group = starts[self.node_tags(node_id)[GROUP_TAG]]
+            group.booting.discard(node_id)
+            group.boots.end()
+            setup = _Setup(group, node_id)
             runner = super().get_command_runner(
                 log_prefix, node_id, auth, cluster, setup, *more, **named
             )
@@ -90,7 +72,7 @@ def watched(provider: type, host: Host, starts: collections.defaultdict[str, Sta
             if tags.get("ray-node-status") == "up-to-date":
                 group = starts[self.node_tags(node_id)[GROUP_TAG]]
                 group.step = ""
-                group.setups.end()
+                group.setups.clear()
 
     return Watched
 
@@ -100,8 +82,9 @@ class _Setup:
 
     DEVNULL, check_output = subprocess.DEVNULL, staticmethod(subprocess.check_output)
 
-    def __init__(self, group: Starts) -> None:
-        self._group, self._step, self._began = group, _WAIT_FOR_SSH, time.monotonic()
+    def __init__(self, group: Starts, worker: str) -> None:
+        self._group, self._worker = group, worker
+        self._step, self._began = _WAIT_FOR_SSH, time.monotonic()
 
     def announcing(self, run: Any) -> Any:
         def announce(cmd: str, *more: Any, **named: Any) -> Any:
@@ -118,6 +101,8 @@ class _Setup:
             return 0
         if step != _WAIT_FOR_SSH or time.monotonic() - self._began > _SSH_SECONDS:
             output = re.sub(r"(?m)^(Shared c|C)onnection to \S+ closed\.\n", "", tail)
-            detail = f"{output}exit status {status}"
-            self._group.setups.add(Failure(step=step, detail=detail, lacks_capacity=False))
+            failure = Failure(
+                step=step, detail=f"{output}exit status {status}", lacks_capacity=False
+            )
+            self._group.setups[self._worker].add(failure)
         raise subprocess.CalledProcessError(status, argv)

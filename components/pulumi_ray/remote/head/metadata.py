@@ -31,7 +31,7 @@ class Metadata(OptionalMetadata):
     agent: str  # changes with the agent, so that a head looks for the new one
     lifecycle_function: str
     gcs_port: int
-    worker_ports: dict[str, str]  # a fingerprint, for each group that has ports of its own
+    worker_ports: dict[str, str]  # a fingerprint for each group
     # The agent of 0.1.0 never looks for a new one. It reads these under `probes`, and exits for
     # want of that key. systemd then starts it again, which fetches this agent.
     checks: Probes

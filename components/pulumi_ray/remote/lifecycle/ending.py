@@ -4,9 +4,10 @@ import contextlib
 from typing import Any
 
 import boto3
+from botocore.exceptions import ClientError
 
 from ..shared import bucket, fleet
-from .polling import polls
+from .polling import once_allowed, polls
 
 # Of the Lambda's 15 minutes. The longest `drain_seconds` is over by then.
 _LAST_SECONDS = 240
@@ -24,6 +25,9 @@ def end_all(cluster: str, context: Any) -> None:
 def empty_subnet(cluster: str, subnet: str, context: Any) -> None:
     """The head drains the workers. Without a head they have no work, and end at once."""
     s3, ec2 = boto3.client("s3"), boto3.client("ec2")
+    with contextlib.suppress(ClientError):
+        s3.head_object(Bucket=cluster, Key=bucket.NONE_CLOSED)
+        return
     with contextlib.suppress(s3.exceptions.NoSuchBucket):
         s3.put_object(Bucket=cluster, Key=bucket.closed(subnet))
     for poll, seconds_left in enumerate(polls(context)):
@@ -39,6 +43,12 @@ def empty_subnet(cluster: str, subnet: str, context: Any) -> None:
     raise TimeoutError(f"Some workers in {subnet} are still shutting down. Run pulumi up again.")
 
 
-def open_subnet(cluster: str, subnet: str) -> None:
+def open_subnet(cluster: str, subnet: str, context: Any) -> None:
     """It is closed if an update that was to replace it got no further."""
-    boto3.client("s3").delete_object(Bucket=cluster, Key=bucket.closed(subnet))
+    for key in (bucket.closed(subnet), bucket.NONE_CLOSED):
+        once_allowed(context, boto3.client("s3").delete_object, Bucket=cluster, Key=key)
+
+
+def leave_subnets_open(cluster: str, context: Any) -> None:
+    """A cluster that now names its subnets as `existing` may have named the very same ones."""
+    once_allowed(context, boto3.client("s3").put_object, Bucket=cluster, Key=bucket.NONE_CLOSED)

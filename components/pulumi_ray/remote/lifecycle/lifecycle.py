@@ -5,23 +5,28 @@ dynamic provider nor a resource hook does.
 """
 
 import contextlib
+import time
 from typing import Any
 
 import boto3
 
-from .ending import empty_subnet, end_all, open_subnet
+from .ending import empty_subnet, end_all, leave_subnets_open, open_subnet
 from .waiting import wait_until_ready
 
 
 def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
     """Any other event, such as the head's daily one, only keeps the function active."""
     match event:
+        case {"action": "edit"}:
+            return {"time": time.time()}
         case {"action": "ready", "cluster": cluster, "head": head, "sha256": sha256}:
             wait_until_ready(cluster, head, sha256, event.get("with_workers", True), context)
         case {"action": "subnet", "tf": {"action": "create"}}:
-            open_subnet(event["cluster"], event["subnet"])
+            open_subnet(event["cluster"], event["subnet"], context)
         case {"action": "subnet", "tf": {"action": "delete"}}:
             empty_subnet(event["cluster"], event["subnet"], context)
+        case {"action": "workers", "tf": {"action": "update"}, "owns_subnets": False}:
+            leave_subnets_open(event["cluster"], context)
         case {"action": "workers", "tf": {"action": "delete"}}:
             end_all(event["cluster"], context)
             ssm = boto3.client("ssm")

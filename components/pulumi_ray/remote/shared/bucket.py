@@ -4,6 +4,8 @@ CLUSTER_YAML = "cluster.yaml"
 # A zip archive, which Python runs under any name. Every head fetches it by this one.
 AGENT = "agent.py"
 STATUS = "status.json"
+# While this key exists, no subnet is closed. It is set when a cluster leaves its network's care.
+NONE_CLOSED = "closed/none"
 
 
 def closed(subnet: str) -> str:

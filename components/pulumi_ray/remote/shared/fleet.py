@@ -11,7 +11,7 @@ CLUSTER_TAG, GROUP_TAG = "ray-cluster-name", "ray-user-node-type"
 OUTDATED = {"Key": "ray-launch-config", "Value": "outdated"}
 # In any of these states an instance holds on to its subnet and its groups.
 ALIVE = ("pending", "running", "shutting-down", "stopping", "stopped")
-_BATCH = 500
+_BATCH, _MOST_FILTER_VALUES = 500, 190
 
 
 def instances(ec2: Any, cluster: str, kind: str = "*") -> list[Instance]:
@@ -20,9 +20,16 @@ def instances(ec2: Any, cluster: str, kind: str = "*") -> list[Instance]:
         {"Name": f"tag:{CLUSTER_TAG}", "Values": [cluster]},
         {"Name": "instance-state-name", "Values": ALIVE},
     ]
-    pages = ec2.get_paginator("describe_instances").paginate(Filters=filters)
-    found = pages.search("Reservations[].Instances[]")
-    return [each for each in found if kind in ("*", _tag(each, "ray-node-type"))]
+    return [each for each in _matching(ec2, filters) if kind in ("*", _tag(each, "ray-node-type"))]
+
+
+def ended(ec2: Any, ids: list[str]) -> list[Instance]:
+    """Those among these that are terminated, or on their way there."""
+    filters = [
+        {"Name": "instance-id", "Values": ids[:_MOST_FILTER_VALUES]},
+        {"Name": "instance-state-name", "Values": ["shutting-down", "terminated"]},
+    ]
+    return _matching(ec2, filters) if ids else []
 
 
 def group_of(worker: Instance) -> str:
@@ -46,6 +53,11 @@ def outdate(ec2: Any, workers: list[Instance]) -> None:
 def end(ec2: Any, doomed: list[Instance]) -> None:
     for ids in _batches([each for each in doomed if state_of(each) != "shutting-down"]):
         ec2.terminate_instances(InstanceIds=ids)
+
+
+def _matching(ec2: Any, filters: list[Any]) -> list[Instance]:
+    pages = ec2.get_paginator("describe_instances").paginate(Filters=filters)
+    return list(pages.search("Reservations[].Instances[]"))
 
 
 def _tag(instance: Instance, key: str) -> str:

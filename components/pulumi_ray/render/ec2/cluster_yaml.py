@@ -91,9 +91,8 @@ def _metadata(spec: Ec2ClusterSpec, deployed: Deployed, config: Json) -> Metadat
         "lifecycle_function": deployed.lifecycle_function,
         "gcs_port": ports.gcs,
         "worker_ports": {
-            name: fingerprint(own)
+            name: fingerprint(start.flags(group.ports, "workers"))
             for name, group in spec.workers.items()
-            if (own := start.flags(group.ports, "workers")) != start.flags(spec.ports, "workers")
         },
         **with_token,
         "checks": cast(Probes, spec.probes.model_dump()),

@@ -148,7 +148,7 @@ def _lifecycle(cluster: str, region: str, role_arn: str, token_parameter: str) -
         _allow(["ec2:GetConsoleOutput", "ec2:TerminateInstances"], instances, StringEquals=ours),
         _allow(["ec2:CreateTags"], instances, StringEquals=ours, **only_the_mark),
         _allow(["s3:GetObject"], [f"{bucket}/{STATUS}"]),
-        _allow(["s3:PutObject", "s3:DeleteObject"], [f"{bucket}/{closed('*')}"]),
+        _allow(["s3:GetObject", "s3:PutObject", "s3:DeleteObject"], [f"{bucket}/{closed('*')}"]),
         _allow(["ssm:DeleteParameter"], [_parameter(role_arn, region, token_parameter)]),
     )
 

@@ -103,7 +103,9 @@ def instance(
     )
     return aws.ec2.Instance(
         f"{name}-head",
-        ami=with_outputs(deployed.image(HEAD, spec.head).id),
+        # AWS deletes no interface that is in use. Pulumi ends the head first only if an input that
+        # plainly forces a replacement rests on the interface.
+        ami=pulumi.Output.all(with_outputs(deployed.image(HEAD, spec.head).id), interface.id)[0],
         instance_type=spec.head.instance_type,
         iam_instance_profile=profile,
         primary_network_interface={"network_interface_id": interface.id},

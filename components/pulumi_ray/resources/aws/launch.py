@@ -42,14 +42,16 @@ def launch(
     text = cluster_yaml(config)
 
     in_subnets = [lifecycle.workers_in(*each) for each in enumerate(own_subnets)]
-    workers = lifecycle.workers([*used_by_workers, *in_subnets])
+    workers = lifecycle.workers([*used_by_workers, *in_subnets], bool(own_subnets))
+    edit = lifecycle.edit(sha256(text))
     policy = autoscaler_policy(name, deployed, config, head_role, worker_role, child)
-    files = head.files(name, bucket, text, child, after=[policy, workers])
+    files = head.files(name, bucket, text, child, after=[policy, workers, edit])
     before = child(depends_on=[*files, *head_role.resources])
     instance = head.instance(name, spec, deployed, config, interface, head_role.profile, before)
 
     watch = Watch(bucket, instance, with_outputs(sha256(text)), spec.wait_for_workers, child())
     head_id = as_placeholder("head", instance.id)
-    ready = lifecycle.ready(head_id, sha256(text), spec.wait_for_workers, watch.trouble(), files)
+    reasons = {"edit": edit.result, "trouble": watch.trouble()}
+    ready = lifecycle.ready(head_id, sha256(text), spec.wait_for_workers, reasons, files)
     watch.narrate(until=ready)
     return instance, pulumi.Output.all(interface.private_ip, ready.urn)[0]

@@ -9,7 +9,7 @@ from pulumi_ray import remote
 from pulumi_ray.core.data import Json, present
 from pulumi_ray.render.ec2 import policies
 from pulumi_ray.render.ec2.deployed import Deployed
-from pulumi_ray.render.marks import READY, SUBNET
+from pulumi_ray.render.marks import EDIT, READY, SUBNET
 from pulumi_ray.resources.base import Child
 from pulumi_ray.resources.inputs import as_placeholder, with_outputs
 
@@ -43,19 +43,15 @@ class Lifecycle:
         )
         self.function_name = as_placeholder("lifecycle function", self._function.name)
 
-    def workers(self, using: list[pulumi.Resource]) -> pulumi.Resource:
+    def workers(self, using: list[pulumi.Resource], owns_subnets: bool) -> pulumi.Resource:
         """Stands for the instances that the autoscaler launches: deleting it ends them.
 
         Whatever they use is deleted after it. The head must depend on it, so that the head is gone
         first and launches no more.
         """
-        event = {"token_parameter": self._deployed.own_token_parameter}
-        return self._invoke(
-            "workers",
-            {"action": "workers", **event},
-            self._child(depends_on=using),
-            lifecycle_scope="CRUD",
-        )
+        token = self._deployed.own_token_parameter
+        event = {"action": "workers", "token_parameter": token, "owns_subnets": owns_subnets}
+        return self._invoke("workers", event, self._child(depends_on=using), lifecycle_scope="CRUD")
 
     def workers_in(self, position: int, subnet: str) -> pulumi.Resource:
         """Deleting it empties the subnet, and Pulumi does so before it deletes or replaces that."""
@@ -66,25 +62,28 @@ class Lifecycle:
             f"{SUBNET}.{position}", event, opts, lifecycle_scope="CRUD", triggers=triggers
         )
 
+    def edit(self, sha256: str) -> aws.lambda_.Invocation:
+        """Its result is new at each edit, even at one that takes back an edit whose wait failed."""
+        event = {"action": EDIT, "sha256": sha256}
+        return self._invoke(EDIT, event, self._child(protect=False), triggers=with_outputs(event))
+
     def ready(
         self,
         head: str,
         sha256: str,
         with_workers: bool,
-        trouble: pulumi.Output[str | None],
+        reasons: Json,
         after: list[pulumi.Resource],
     ) -> aws.lambda_.Invocation:
         """Fails with the cause, unless this head comes to run this cluster YAML.
 
-        It runs after an edit, and also without one if the program has seen `trouble`.
+        It also runs whenever one of the `reasons` changes.
         """
-        wanted = {"head": head, "sha256": sha256}
-        reasons = pulumi.Output.all(with_outputs(wanted), trouble)
-        triggers = reasons.apply(lambda both: present({**both[0], "trouble": both[1]}))
+        event = {"action": READY, "head": head, "sha256": sha256, "with_workers": with_workers}
+        triggers = pulumi.Output.from_input({"head": with_outputs(head), **reasons}).apply(present)
         # Every edit replaces it, which `protect` would forbid. Unlike a failed update, a failed
         # replacement is tried again.
         opts = self._child(depends_on=after, protect=False)
-        event = {"action": READY, **wanted, "with_workers": with_workers}
         return self._invoke(READY, event, opts, triggers=triggers)
 
     def _invoke(

@@ -140,8 +140,7 @@ class RayNetwork(Component[NetworkPlan]):
             earlier = [each.availability_zone for each in public]
             zone = zone_after(name, earlier, wanted, tenants, opts)
             public.append(self._subnet(name, "public", position, zone, stays=is_chosen))
-            zone = public[-1].availability_zone if is_chosen else zone
-            private.append(self._subnet(name, "private", position, zone))
+            private.append(self._subnet(name, "private", position, public[-1].availability_zone))
         return public, private
 
     def _subnet(

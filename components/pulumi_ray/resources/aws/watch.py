@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 
 import pulumi
 import pulumi_aws as aws
@@ -29,7 +30,7 @@ class Watch:
         self._said: set[str] = set()
 
     def trouble(self) -> pulumi.Output[str | None]:
-        """A word for what is wrong before the wait begins. A preview also says it in full."""
+        """The time, if something is wrong before the wait begins. A preview warns of it."""
 
         async def find() -> str | None:
             lost, status = await asyncio.gather(self._lost(), self._report())
@@ -39,7 +40,7 @@ class Watch:
                     self._warn(f"{found}\n  While this lasts, `pulumi up` fails.")
                 elif status:
                     self._warn(*report.warnings(status, self._with_workers))
-            return "lost" if lost else "failing" if found else None
+            return str(time.time()) if found else None
 
         return pulumi.Output.from_input(find())
 
