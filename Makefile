@@ -10,8 +10,9 @@ CONTEXT :=
 KUBERAY :=
 VOLCANO :=
 OPTIONS :=
+SEED := 11
 
-.PHONY: demo shell test test-slow quick conformance lint bench generate
+.PHONY: demo shell test test-slow soak quick conformance lint bench generate
 
 demo: $(READY)  ## deploy, change and destroy stacks/Pulumi.sandbox.yaml with no account
 	@$(BIN)/python -m sandbox demo
@@ -25,7 +26,10 @@ test: $(READY)  ## each path once
 
 test-slow: $(READY)  ## older versions, slow faults, the examples and the sandbox itself
 	$(BIN)/pytest -n 2 --dist loadfile -m "slow and not boots" $(OPTIONS)
-	$(BIN)/pytest -m "slow and boots" $(OPTIONS)
+	$(BIN)/pytest -m "slow and boots and not soak" $(OPTIONS)
+
+soak: $(READY)  ## edits of a booted cluster in a random order; SEED=7 gives another
+	SEQUENCE_SEED="$(SEED)" $(BIN)/pytest -m soak $(OPTIONS)
 
 quick: $(READY)  ## the tests that start no server
 	$(BIN)/pytest -n 2 --dist loadfile -m "not e2e and not slow"

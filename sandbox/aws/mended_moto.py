@@ -3,8 +3,6 @@
 import base64
 import json
 import os
-import threading
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -30,6 +28,7 @@ from werkzeug.serving import make_server
 
 from sandbox.aws import SOLD_OUT, functions, instances, placement_groups, recorder
 from sandbox.aws.mending import mends
+from sandbox.aws.serving import answering_retries_alike, one_ec2_call_at_a_time
 
 _USER_DATA_LIMIT = 16384
 # So that no client looks up a name of the real AWS.
@@ -208,17 +207,6 @@ def _instance_groups(self: Any) -> Any:
     return self._groups or (list(primary._group_set) if primary else [])
 
 
-def _one_ec2_call_at_a_time(app: Any) -> Any:
-    """moto walks a group's rules while another thread removes one, and then misses the next."""
-    lock = threading.Lock()
-
-    def serve(environ: dict[str, Any], start_response: Any) -> Any:
-        with lock if "/ec2/" in environ.get("HTTP_AUTHORIZATION", "") else nullcontext():
-            return app(environ, start_response)
-
-    return serve
-
-
 def main() -> None:
     # An instance launched on an interface has that interface's groups.
     Instance.security_groups = property(  # type: ignore[assignment]
@@ -228,7 +216,9 @@ def main() -> None:
     placement_groups.install()
     recorder.install(Path(os.environ["SANDBOX_CALLS"]))
     instances.install(Path(os.environ["SANDBOX_CONSOLES"]))
-    app = _one_ec2_call_at_a_time(DomainDispatcherApplication(create_backend_app))
+    app = one_ec2_call_at_a_time(
+        answering_retries_alike(DomainDispatcherApplication(create_backend_app))
+    )
     port = int(os.environ["MOTO_PORT"])
     server = make_server("127.0.0.1", port, app, threaded=True, request_handler=MotoRequestHandler)
     server.serve_forever()

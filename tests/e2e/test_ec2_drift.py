@@ -9,6 +9,8 @@ from sandbox.stack import PulumiError
 from tests.e2e.booted import TRAIN, Deployment, in_two_zones, user_data
 from tests.e2e.conftest import sandbox_or_skip
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def cluster():
@@ -32,7 +34,9 @@ def test_taking_back_an_edit_whose_wait_failed_waits_again(cluster):
 
 def test_another_first_zone_ends_the_head_before_its_interface(cluster):
     cluster.up({"network.zones": ["eu-west-1c"]})
-    assert cluster.instances("head")[0]["Placement"]["AvailabilityZone"] == "eu-west-1c"
+    its_subnet = cluster.instances("head")[0]["NetworkInterfaces"][0]["SubnetId"]
+    (subnet,) = cluster.sandbox.aws("ec2").describe_subnets(SubnetIds=[its_subnet])["Subnets"]
+    assert subnet["AvailabilityZone"] == "eu-west-1c"
     address = cluster.outputs["gcs_address"].partition(":")[0]
     assert f"BOOT_ADDRESS={address}\n" in user_data(cluster, cluster.head)
 

@@ -10,7 +10,7 @@ from sandbox.processes import wait_until
 from tests.e2e.booted import TRAIN, Deployment, in_two_zones
 from tests.e2e.conftest import sandbox_or_skip
 
-pytestmark = [pytest.mark.boots, pytest.mark.slow]
+pytestmark = [pytest.mark.boots, pytest.mark.slow, pytest.mark.soak]
 
 SEED = int(os.environ.get("SEQUENCE_SEED", "11"))
 GROUP = {"instance_type": "c5n.9xlarge", "min": 0, "max": 1, "start_params": {"num-cpus": 1}}

@@ -85,3 +85,13 @@ def test_moto_deletes_nothing_that_an_instance_is_in(sandbox: Sandbox) -> None:
     ec2.terminate_instances(InstanceIds=[instance])
     for delete in deletions:
         delete()
+
+
+def test_a_call_that_is_sent_again_is_served_once(sandbox: Sandbox) -> None:
+    def as_one_call(request, **_):
+        request.headers["amz-sdk-invocation-id"] = "the same"
+
+    ec2 = sandbox.aws("ec2", "eu-north-1")
+    ec2.meta.events.register("before-send", as_one_call)
+    made = [ec2.create_security_group(GroupName="once", Description="once") for _ in range(2)]
+    assert made[0]["GroupId"] == made[1]["GroupId"]

@@ -1,0 +1,44 @@
+"""What makes moto's server bear many calls at once."""
+
+import threading
+from collections import OrderedDict
+from contextlib import nullcontext
+from http import HTTPStatus
+from typing import Any
+
+from werkzeug.wrappers import Response
+
+_ANSWERS_KEPT = 500
+
+
+def one_ec2_call_at_a_time(app: Any) -> Any:
+    """moto walks a group's rules while another thread removes one, and then misses the next."""
+    lock = threading.Lock()
+
+    def serve(environ: dict[str, Any], start_response: Any) -> Any:
+        with lock if _is_for_ec2(environ) else nullcontext():
+            return app(environ, start_response)
+
+    return serve
+
+
+def answering_retries_alike(app: Any) -> Any:
+    """On a busy machine an answer is lost now and then. Served again, it would be a duplicate."""
+    answers: OrderedDict[str, Response] = OrderedDict()
+
+    def serve(environ: dict[str, Any], start_response: Any) -> Any:
+        call = environ.get("HTTP_AMZ_SDK_INVOCATION_ID")
+        if not call or not _is_for_ec2(environ):
+            return app(environ, start_response)
+        answer = answers.get(call) or Response.from_app(app, environ, buffered=True)
+        if answer.status_code == HTTPStatus.OK:
+            answers[call] = answer
+        if len(answers) > _ANSWERS_KEPT:
+            answers.popitem(last=False)
+        return answer(environ, start_response)
+
+    return serve
+
+
+def _is_for_ec2(environ: dict[str, Any]) -> bool:
+    return "/ec2/" in environ.get("HTTP_AUTHORIZATION", "")
