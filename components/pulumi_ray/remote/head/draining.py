@@ -45,10 +45,8 @@ class Drain:
 
     def _wait_until_shown(self, told: set[str]) -> None:
         """Ray stops outright a node above its group's `max`, unless GCS shows it as draining."""
-        deadline, working = (
-            time.monotonic() + _SECONDS_UNTIL_SHOWN,
-            (NodeStatus.RUNNING, NodeStatus.IDLE),
-        )
+        deadline = time.monotonic() + _SECONDS_UNTIL_SHOWN
+        working = (NodeStatus.RUNNING, NodeStatus.IDLE)
         while told and time.monotonic() < deadline:
             told &= {each.instance_id for each in nodes_of(self._gcs) if each.status in working}
             time.sleep(0.1)
