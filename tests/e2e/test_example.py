@@ -103,11 +103,9 @@ def test_a_new_zone_moves_nothing(stack, outputs):
     stack.configure(config(example({"network.zones": 3})))
     steps = stack.changes()
     stack.configure(EXAMPLE)
-    # Any edit to the cluster YAML replaces the wait for the head.
-    assert {step["op"] for step in steps if not step["urn"].endswith("-ready")} == {
-        "create",
-        "update",
-    }
+    # Any edit to the cluster YAML replaces the invocations that note it and wait for the head.
+    others = [step for step in steps if not step["urn"].endswith(("-edit", "-ready"))]
+    assert {step["op"] for step in others} == {"create", "update"}
 
 
 def test_destroy_goes_in_order_and_leaves_nothing(sandbox, stack, outputs):
