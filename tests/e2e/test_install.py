@@ -105,8 +105,8 @@ def test_a_wheel_deploys_what_the_checkout_would(sandbox, wheel, tmp_path):
     found = sandbox.aws("ec2").describe_instances(InstanceIds=[stack.outputs()["head_instance_id"]])
     assert found["Reservations"][0]["Instances"][0]["State"]["Name"] == "running"
 
-    # As on a colleague's machine: the assets' paths in the state lead nowhere.
-    assert str(virtualenv) in str([each.get("inputs") for each in stack.state()])
+    # As on a colleague's machine, where the package lies elsewhere.
+    assert str(virtualenv) not in str([each.get("inputs") for each in stack.state()])
     shutil.rmtree(virtualenv)
     stack.use_virtualenv(Path(sys.prefix))
     assert stack.changes() == []
