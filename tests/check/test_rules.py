@@ -1,15 +1,18 @@
+import importlib
+import pkgutil
+
 import pytest
 
 from pulumi_ray.check import registry
 from pulumi_ray.check.registry import RULES
-from tests.check.rows import launchers, pods, ports, settings, validation, volcano
+from tests.check import rows
 from tests.check.rows.pods import http, on, probed, run
 from tests.check.support import cluster, silent
 from tests.support import ROOT
 from tools.rules import page
 
-ROWS = [*ports.ROWS, *pods.ROWS, *volcano.ROWS, *validation.ROWS, *launchers.ROWS]
-ROWS += settings.ROWS
+MODULES = pkgutil.iter_modules(rows.__path__, f"{rows.__name__}.")
+ROWS = [row for module in MODULES for row in importlib.import_module(module.name).ROWS]
 FAULTS = [row for row in ROWS if row.rule]
 
 

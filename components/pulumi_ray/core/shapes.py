@@ -1,0 +1,142 @@
+"""The shape that a document must have, and the places where one does not fit it."""
+
+import json
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from pulumi_ray.core.problems import Path, dotted, listed, nearest
+
+_TEMPLATE = re.compile(r"\$\{?[A-Za-z_]|\{\{")
+_MOST_CHOICES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """A value that is judged whole."""
+
+    in_words: str
+    accepts: Callable[[object], bool]
+    choices: Collection[str] = ()
+
+
+@dataclass(frozen=True)
+class ListOf:
+    item: "Shape"
+
+
+@dataclass(frozen=True)
+class MapOf:
+    item: "Shape"
+
+
+@dataclass(frozen=True)
+class Record:
+    fields: Mapping[str, "Shape"]
+    required: Collection[str] = ()
+    null_is_absent: bool = True
+
+
+# A function gives a shape that is costly to load, or that holds itself.
+Shape: TypeAlias = Leaf | ListOf | MapOf | Record | Callable[[], "Shape"]
+
+ANYTHING = Leaf("anything", lambda _: True)
+TEXT = Leaf("text", lambda value: isinstance(value, str))
+BOOLEAN = Leaf("true or false", lambda value: isinstance(value, bool))
+WHOLE = Leaf("a whole number", lambda value: type(value) is int)
+NUMBER = Leaf("a number", lambda value: type(value) in (int, float))
+
+
+def one_of(*choices: str) -> Leaf:
+    few = len(choices) <= _MOST_CHOICES_SHOWN
+    in_words = listed(filter(None, choices), "or") if few else "one of its known values"
+    return Leaf(in_words, lambda value: value in choices, choices)
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """A rule adds what follows from it, which differs from one reader to the next."""
+
+    path: Path
+    kind: Literal["unknown", "missing", "mistyped"]
+    message: str  # a clause with no full stop
+    fix: str
+
+
+def loaded(shape: Shape) -> Leaf | ListOf | MapOf | Record:
+    return loaded(shape()) if callable(shape) else shape
+
+
+def misfits(value: object, shape: Shape, path: Path = ()) -> Iterator[Misfit]:
+    return _misfits(value, shape, path, {})
+
+
+def _misfits(
+    value: object, shape: Shape, path: Path, around: dict[Path, Record]
+) -> Iterator[Misfit]:
+    match loaded(shape), value:
+        case Leaf() as leaf, _ if leaf.accepts(value):
+            return
+        case ListOf(item), list(items):
+            for index, each in enumerate(items):
+                yield from _misfits(each, item, (*path, index), around)
+        case MapOf(item), dict(entries):
+            for key, each in entries.items():
+                yield from _misfits(each, item, (*path, key), around)
+        case Record() as record, dict(entries):
+            given = {k: v for k, v in entries.items() if v is not None or not record.null_is_absent}
+            inside = around | {path: record}
+            for key in entries:
+                if key not in record.fields:
+                    fix = _where_it_belongs(key, path, inside)
+                    yield Misfit((*path, key), "unknown", f"there is no field {key} here", fix)
+                elif key in given:
+                    yield from _misfits(given[key], record.fields[key], (*path, key), inside)
+            for key in record.required:
+                if key not in given:
+                    yield Misfit((*path, key), "missing", f"{key} is required", "Add it.")
+        case wanted, _:
+            yield _mistyped(value, wanted, path)
+
+
+def _where_it_belongs(key: str, path: Path, around: dict[Path, Record]) -> str:
+    fields = around[path].fields
+    meant = nearest(key, fields)
+    if not (meant and meant.lower() == str(key).lower()):
+        for place, record in reversed(around.items()):
+            if key in record.fields:
+                return f"Move it up, to {dotted((*place[-2:], key))}."
+        homes = [name for name, shape in fields.items() if key in _fields_of(shape)]
+        if homes:
+            return f"Move it under {listed(homes[:3], 'or')}."
+    return f"Did you mean {meant}?" if meant else "Remove it."
+
+
+def _fields_of(shape: Shape) -> Collection[str]:
+    found = loaded(shape)
+    if isinstance(found, ListOf):
+        return _fields_of(found.item)
+    return found.fields if isinstance(found, Record) else ()
+
+
+def _mistyped(value: object, wanted: Leaf | ListOf | MapOf | Record, path: Path) -> Misfit:
+    in_words = "a list" if isinstance(wanted, ListOf) else "a mapping"
+    fix = "Make it so, or remove it."
+    if isinstance(wanted, Leaf):
+        in_words = wanted.in_words
+        if meant := nearest(value, wanted.choices):
+            fix = f"Did you mean {meant}?"
+        elif not isinstance(value, str | list | dict | None) and wanted.accepts(str(value)):
+            fix = "Put it in quotes."
+    if isinstance(value, str) and _TEMPLATE.search(value):
+        fix = "This is a template's placeholder. Fill it in first, as with envsubst or Jinja."
+    return Misfit(path, "mistyped", f"is {_shown(value)}, and must be {in_words}", fix)
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, list | dict):
+        return "a list" if isinstance(value, list) else "a mapping"
+    if isinstance(value, str):
+        return f"the text {value[:60]!r}"
+    return "empty" if value is None else json.dumps(value, default=str)

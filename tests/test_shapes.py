@@ -1,0 +1,32 @@
+import pytest
+
+from pulumi_ray.core.shapes import TEXT, WHOLE, ListOf, MapOf, Record, misfits, one_of
+
+PORT = Record({"number": WHOLE, "protocol": one_of("TCP", "UDP")}, required=["number"])
+BOX = Record({"name": TEXT, "ports": ListOf(PORT), "labels": MapOf(TEXT), "inner": lambda: BOX})
+
+
+@pytest.mark.parametrize(
+    ("value", "path", "said"),
+    [
+        ({"nmae": "a"}, ("nmae",), "Did you mean name?"),
+        ({"number": 1}, ("number",), "Move it under ports."),
+        ({"ports": [{"number": 1, "name": "a"}]}, ("ports", 0, "name"), "Move it up, to name."),
+        ({"ports": [{"number": None}]}, ("ports", 0, "number"), "number is required"),
+        ({"ports": [{"number": True}]}, ("ports", 0, "number"), "is true, and must be a whole"),
+        ({"ports": [{"number": "${N}"}]}, ("ports", 0, "number"), "template's placeholder"),
+        ({"ports": [{"number": 1, "protocol": "tcp"}]}, ("ports", 0, "protocol"), "mean TCP?"),
+        ({"ports": {"number": 1}}, ("ports",), "is a mapping, and must be a list"),
+        ({"inner": {"labels": {"a": 1}}}, ("inner", "labels", "a"), "Put it in quotes."),
+    ],
+)
+def test_a_misfit_has_its_place_and_its_fix(value, path, said):
+    (found,) = misfits(value, BOX)
+    assert found.path == path
+    assert said in f"{found.message} {found.fix}"
+
+
+def test_a_null_is_a_field_left_out_only_where_the_reader_takes_it_so():
+    assert list(misfits({"name": None}, BOX)) == []
+    (found,) = misfits({"name": None}, Record({"name": TEXT}, null_is_absent=False))
+    assert found.message == "is empty, and must be text"
