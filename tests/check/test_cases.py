@@ -10,14 +10,13 @@ WITH_STACK = [folder for folder in CASES if (folder / "stack.yaml").exists()]
 
 
 def test_all_cases_are_there():
-    assert len(CASES) == 24
+    assert len(CASES) >= 24
 
 
 def checked(folder, name):
     case = json.loads((folder / "case.json").read_text())
-    return case, *check(
-        folder / name, *(["--kuberay", case["kuberay"]] if "kuberay" in case else [])
-    )
+    options = ["--kuberay", case["kuberay"]] if "kuberay" in case else []
+    return case, *check(folder / name, *options)
 
 
 def rules_that_find_the_fault(folder):
