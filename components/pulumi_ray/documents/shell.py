@@ -27,6 +27,7 @@ class Unbalanced(ValueError):
 
 class Word(NamedTuple):
     raw: str
+    start: int = 0  # its place in the script, not counting line continuations
 
     @property
     def text(self) -> str:
@@ -47,7 +48,7 @@ def commands(script: str) -> Iterator[list[Word]]:
         if token["open"]:
             raise Unbalanced
         if token["word"]:
-            words.append(Word(token["word"]))
+            words.append(Word(token["word"], token.start()))
         elif token["end"] and words:
             yield words
             words = []
