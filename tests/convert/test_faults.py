@@ -23,6 +23,13 @@ UNMENDED = {
     "serve-proxy-head-only",
     "volcano-job-on-existing-cluster",
 }
+KEPT_WITH_WARNING = {
+    "autoscaler-gpu-key-unknown",
+    "autoscaler-without-tls",
+    "command-blocks-ray-start",
+    "head-memory-too-small",
+    "service-fixed-storage-namespace",
+}
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda path: path.name)
@@ -31,7 +38,7 @@ def test_a_fault_is_mended_and_listed_or_else_reported_as_check_does(case):
     text = (case / "bad.yaml").read_text()
     result, finding = imported(text), piped("check", text).out.splitlines()[0]
     assert result.status == piped("check", result.out).status == (case.name in UNMENDED)
-    if case.name in UNMENDED:
+    if case.name in UNMENDED | KEPT_WITH_WARNING:
         assert finding in result.err
     else:
         assert f"mended: {finding.split(': ', 2)[2]}" in result.err

@@ -37,8 +37,16 @@ class Word(NamedTuple):
     @property
     def expands(self) -> bool:
         """Whether the shell puts a variable's value or a command's output into it."""
-        live = _LITERAL.sub(lambda found: re.sub(r"\\.", "", found[1] or ""), self.raw)
-        return bool(re.search(r"\$[\w{(]|`", live))
+        return bool(re.search(r"\$[\w{(]|`", self._live))
+
+    @property
+    def variables(self) -> list[str]:
+        """The names of the variables that the shell puts into it."""
+        return re.findall(r"\$\{?([A-Za-z_]\w*)", self._live)
+
+    @property
+    def _live(self) -> str:
+        return _LITERAL.sub(lambda found: re.sub(r"\\.", "", found[1] or "") + " ", self.raw)
 
 
 def commands(script: str) -> Iterator[list[Word]]:
@@ -54,3 +62,23 @@ def commands(script: str) -> Iterator[list[Word]]:
             words = []
     if words:  # a last backslash has taken the newline
         yield words
+
+
+def first_command(script: str) -> tuple[list[Word], str]:
+    """The words before the first operator, redirection, comment or new line, and the rest."""
+    script, words = script.replace("\\\n", "").strip(), []
+    for token in _TOKEN.finditer(script):
+        if token["open"]:
+            raise Unbalanced
+        if token["word"]:
+            words.append(Word(token["word"], token.start()))
+        elif token[0].strip(" \t"):
+            return words, script[token.start() :].strip()
+    return words, ""
+
+
+def in_background(word: Word, script: str) -> bool:
+    """Whether the pipeline that holds a word of this script ends in a single &."""
+    tokens = _TOKEN.finditer(script.replace("\\\n", ""), word.start)
+    ends = (token["end"].lstrip(")") for token in tokens if token["end"])
+    return bool(re.match("&(?!&)", next((end for end in ends if end not in ("", "|")), "")))

@@ -131,6 +131,8 @@ def _setting(path: Path, spec: WorkloadSpec, manifest: Json) -> Path:
         return ("queue",)
     if path[:2] == ("spec", "serveConfigV2"):
         return ("serve_config", *path[2:])
+    if path[-1:] == ("externalStorageNamespace",) and spec.redis:
+        return ("redis", "storage_namespace")
     if "headGroupSpec" in path:
         group: Path = ("head",)
         rest = path[path.index("headGroupSpec") + 1 :]
@@ -148,6 +150,14 @@ def _setting(path: Path, spec: WorkloadSpec, manifest: Json) -> Path:
             return (*group, *flag_setting(flag))
         case ("template", "spec", "containers", 0, "image") if pods.image:
             return (*group, "image")
+        case ("template", "spec", "containers", 0, "resources", _, "cpu" | "memory" as key) if (
+            not dig(pods.pod_template, "spec", "containers", 0, *rest[4:])
+        ):
+            return (*group, key)
+        case ("template", "spec", "containers", 0, "env", int(), *after) if (
+            variable := dig(manifest, *path[: len(path) - len(after)], "name")
+        ) in pods.env:
+            return (*group, "env", variable)
         case ("template", *_) if pods.pod_template:
             return (*group, "pod_template")
         case ("minReplicas",):

@@ -14,6 +14,7 @@ SET_BY_AUTOSCALER = (
 )
 # botocore prefers these to an instance's role.
 AWS_IDENTITY = ("AWS_ACCESS_KEY_ID", "AWS_PROFILE")
+TLS_VARIABLES = ("RAY_USE_TLS", "RAY_TLS_SERVER_CERT", "RAY_TLS_SERVER_KEY", "RAY_TLS_CA_CERT")
 
 
 @dataclass(frozen=True)

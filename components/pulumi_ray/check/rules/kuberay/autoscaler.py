@@ -2,14 +2,25 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 
-from pulumi_ray.check.registry import error, rule
-from pulumi_ray.core.problems import Problem
-from pulumi_ray.documents.manifest import Workload
-from pulumi_ray.upstream import versions
+from pulumi_ray.check.registry import error, rule, warning
+from pulumi_ray.core.data import json_object
+from pulumi_ray.core.problems import Problem, listed
+from pulumi_ray.documents.gang import requested
+from pulumi_ray.documents.manifest import Group, Workload
+from pulumi_ray.documents.part import NOTHING, Part
+from pulumi_ray.upstream import images, versions
 from pulumi_ray.upstream.listeners import DEFAULT_PORTS
+from pulumi_ray.upstream.variables import TLS_VARIABLES
 
 _BUILT_IN = DEFAULT_PORTS["gcs"]
+_CREDENTIAL_FILES = (*TLS_VARIABLES[1:], "RAY_AUTH_TOKEN_PATH")
+_TOKEN_VARIABLES = ("RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH")
+_SERVICE_ACCOUNT_TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount/token"
+# The autoscaler counts a resource as a GPU only if its name ends in "gpu".
+_OTHER_GPU = re.compile(r"(?!.*gpu$).*(gpu|/mig-).*")
+_NEURON, _NEURON_IN_RAY = "aws.amazon.com/neuroncore", "neuron_cores"
 
 
 @rule("autoscaler-gcs-port", Workload)
@@ -57,3 +68,124 @@ def autoscaler_needs_cpu(workload: Workload) -> Iterator[Problem]:
                 "crash when it reads the spec.",
                 "Give the Ray container a CPU limit.",
             )
+
+
+@rule("autoscaler-resources", Workload)
+def autoscaler_resources(workload: Workload) -> Iterator[Problem]:
+    """The autoscaler learns what a group offers from the spec alone. It crashes on an amount that
+    only a shell can work out, and never scales up for an accelerator that it does not know."""
+    for group in workload.groups if workload.autoscales else ():
+        yield from _unreadable_amounts(group)
+        if not group.is_head:
+            yield from _unseen_accelerators(group)
+
+
+def _unreadable_amounts(group: Group) -> Iterator[Problem]:
+    for name in ("num-cpus", "num-gpus", "memory"):
+        flag, part = group.start.flag(name), group.parameter(name)
+        by_shell = flag and (flag.whole is not None or "$" in part.text)
+        if by_shell and not re.fullmatch(r"\s*[-+]?\d+\s*", part.text):
+            message = f"the autoscaler reads {part.text!r} with no shell, and crashes on it."
+            yield error(part.path, message, "Write digits only.")
+    flag, part = group.start.flag("resources"), group.parameter("resources")
+    if flag and (not flag.known or json_object(flag.value) is not None) and "<" not in part.text:
+        read = _custom_resources(group)
+        if read is None or not all(isinstance(each, int) for each in read.values()):
+            yield error(
+                part.path,
+                f"the autoscaler crashes on {part.text}, which is no JSON object of whole numbers "
+                "in one pair of quotes.",
+                """Write it so that the value is '{"name": 1}', with those single quotes.""",
+            )
+
+
+def _custom_resources(group: Group) -> dict[str, object] | None:
+    return json_object(group.parameter("resources").text[1:-1].replace("\\", ""))
+
+
+def _unseen_accelerators(group: Group) -> Iterator[Problem]:
+    resources = group.container.at("resources")
+    names = [name for name, count in requested(resources).items() if count]
+    stated = {*group.spec.at("resources").entries, *(_custom_resources(group) or ())}
+    has_gpus = group.parameter("num-gpus") or "GPU" in stated
+    has_gpus = has_gpus or any(name.endswith("gpu") for name in names)
+    for name in names:
+        if _OTHER_GPU.fullmatch(name) and not has_gpus:
+            wanted, fix = "GPUs", "Set the start parameter num-gpus to the GPUs in one pod."
+        elif name == _NEURON and _NEURON_IN_RAY not in stated:
+            wanted, fix = _NEURON_IN_RAY, f"Add {_NEURON_IN_RAY} to the group's Ray resources."
+        else:
+            continue
+        yield warning(
+            group.amount(name).path,
+            f"the autoscaler does not count {name} as {wanted}, so a task that needs them never "
+            f"scales {group.name} up.",
+            fix,
+        )
+
+
+@rule("autoscaler-container", Workload)
+def autoscaler_container(workload: Workload) -> Iterator[Problem]:
+    """The autoscaler's container has none of the head's variables and mounts. It needs its own for
+    TLS and the token, the head's version of Ray, and the service account's token."""
+    head, options = workload.head, workload.cluster.at("autoscalerOptions")
+    if not (workload.autoscales and head.container):
+        return
+    own = options.at("env").by_name
+    for purpose, names in _variables_to_reach_gcs(workload).items():
+        if (missing := [name for name in names if name not in own]) and not options.at("envFrom"):
+            yield warning(
+                head.env[missing[0]].path,
+                f"the head sets {listed(missing)} for {purpose}, but the autoscaler's container "
+                "does not, so it never reaches GCS and nothing scales.",
+                "Repeat the variables, and the mounts of their files, under autoscalerOptions.",
+            )
+    for name in _CREDENTIAL_FILES:
+        file = own.get(name, NOTHING).at("value")
+        if (mount := _mount_of(file.text, head.container)) and not _mount_of(file.text, options):
+            yield warning(
+                file.path,
+                f"{name} is {file.text}, on a volume that the autoscaler's container lacks.",
+                f"Mount {mount.at('name').text} under autoscalerOptions.volumeMounts too.",
+            )
+    automount = head.pod.at("automountServiceAccountToken")
+    if automount.value is False and not _mount_of(_SERVICE_ACCOUNT_TOKEN, options):
+        message = "is off, so the autoscaler has no token with which to change the cluster."
+        yield warning(automount.path, message, "Remove it from the head.")
+    image = options.at("image")
+    if head.ray_version and (ray := images.ray_version(image.text)) not in (None, head.ray_version):
+        message = f"the autoscaler has Ray {ray} and the head has {head.ray_version}."
+        yield warning(image.path, message, "Remove it, so that it takes the head's image.")
+
+
+def _variables_to_reach_gcs(workload: Workload) -> dict[str, list[str]]:
+    """By purpose, those that the head sets itself and KubeRay does not pass on."""
+    env, ray = workload.head.env, workload.ray_version
+    needed = {}
+    if env.get("RAY_USE_TLS", NOTHING).at("value").text.lower() in ("1", "true"):
+        needed["TLS"] = [name for name in TLS_VARIABLES if name in env]
+    mode = env.get("RAY_AUTH_MODE", NOTHING).at("value").text.lower()
+    default = "token" if ray and versions.TOKEN_BY_DEFAULT.holds(ray=ray) else "disabled"
+    if workload.cluster.at("authOptions", "mode").text != "token":
+        names = [name for name in _TOKEN_VARIABLES if name in env]
+        names = names if (mode or default) == "token" else []
+        needed["authentication"] = names if mode in ("", default) else ["RAY_AUTH_MODE", *names]
+    return needed
+
+
+def _mount_of(file: str, container: Part) -> Part:
+    mounts = container.at("volumeMounts").items
+    holds = PurePosixPath(file).is_relative_to
+    return next((each for each in mounts if holds(each.at("mountPath").text or "-")), NOTHING)
+
+
+@rule("no-effect", Workload)
+def autoscaling_without_effect(workload: Workload) -> Iterator[Problem]:
+    """`autoscalerOptions` come with autoscaling, and autoscaling with a worker group."""
+    options, switch = map(workload.cluster.at, ("autoscalerOptions", "enableInTreeAutoscaling"))
+    if options.value and not switch:
+        message = f"{listed(options.entries or ['it'])} has no effect, since nothing autoscales."
+        yield warning(options.path, message, "Set enableInTreeAutoscaling: true, or remove it.")
+    if switch.true and not workload.cluster.at("workerGroupSpecs"):
+        message = "there is no worker group to scale, and the sidecar crashes without that list."
+        yield warning(switch.path, message, "Add a worker group, or turn autoscaling off.")

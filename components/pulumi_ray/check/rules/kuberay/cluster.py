@@ -10,8 +10,8 @@ from pulumi_ray.documents.manifest import Workload
 from pulumi_ray.documents.part import NOTHING, Part
 from pulumi_ray.upstream import versions
 from pulumi_ray.upstream.names import LABEL_KEY, LABEL_VALUE
+from pulumi_ray.upstream.variables import TLS_VARIABLES
 
-_TLS_VARIABLES = ("RAY_USE_TLS", "RAY_TLS_SERVER_CERT", "RAY_TLS_SERVER_KEY", "RAY_TLS_CA_CERT")
 _POD_PREFIX = 50  # the characters of CLUSTER-GROUP that a pod's name keeps
 _REDIS_VARIABLES = ("RAY_REDIS_ADDRESS", "REDIS_PASSWORD", "REDIS_USERNAME")
 _REDIS_ANNOTATIONS = ("ray.io/ft-enabled", "ray.io/external-storage-namespace")
@@ -150,7 +150,7 @@ def auth_settings(workload: Workload) -> Iterator[Problem]:
     if workload.cluster.at("tlsOptions", "enabled").true:
         sidecar = workload.cluster.at("autoscalerOptions")
         for holder in (sidecar, *(group.container for group in workload.groups)):
-            variables = (holder.at("env").by_name.get(each, NOTHING) for each in _TLS_VARIABLES)
+            variables = (holder.at("env").by_name.get(each, NOTHING) for each in TLS_VARIABLES)
             for part in (*variables, *_clashing_mounts(holder, "ray-tls", "/etc/ray/tls")):
                 yield from refused(part, "beside tlsOptions")
 

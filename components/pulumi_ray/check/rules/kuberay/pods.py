@@ -11,6 +11,9 @@ from pulumi_ray.documents.manifest import Group, Workload, misplaced_ray
 from pulumi_ray.documents.part import NOTHING, Part
 from pulumi_ray.upstream import images, versions
 
+# KubeRay's samples gave heads 2G, until users reported them OOMKilled while starting.
+_TOO_LITTLE_FOR_HEAD = 2 * 2**30
+
 
 @rule("ray-container-first", Workload)
 def ray_container_first(workload: Workload) -> Iterator[Problem]:
@@ -57,6 +60,17 @@ def memory_fits(workload: Workload) -> Iterator[Problem]:
         if limit and offered.number(0) > limit:
             message = f"tasks are offered more than the {show('memory', limit)} that {group.name} "
             yield warning(offered.path, f"{message}may use.", "Lower it, or raise the limit.")
+
+
+@rule("head-memory", Workload)
+def head_memory(workload: Workload) -> Iterator[Problem]:
+    """GCS and the dashboard's processes need more than 2Gi before any work has started."""
+    head = workload.head
+    limit = head.container.at("resources", "limits", "memory")
+    has_dashboard = head.parameter("include-dashboard").text.lower() != "false"
+    if has_dashboard and 0 < (amount(limit.text) or 0) <= _TOO_LITTLE_FOR_HEAD:
+        message = f"the head may use {limit.text} of memory, so it may be OOMKilled as it starts."
+        yield warning(limit.path, message, "Give it 4Gi or more.")
 
 
 def _shared_memory(group: Group) -> Part:

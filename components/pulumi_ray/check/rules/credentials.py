@@ -1,0 +1,62 @@
+"""Rules for credentials that are written out as plain values. No finding quotes one."""
+
+import re
+from collections.abc import Iterator
+
+from pulumi_ray.check.registry import rule, warning
+from pulumi_ray.core.problems import Path, Problem
+from pulumi_ray.documents.manifest import Workload
+from pulumi_ray.upstream.variables import InstanceVariable
+
+_NAME = re.compile(
+    r"(.*_)?(PASS(WORD|WD)|PGPASSWORD|SECRET|TOKEN|CREDENTIALS?|(API|SECRET|ACCESS|PRIVATE)_?KEY)",
+    re.IGNORECASE,
+)
+_VALUE = re.compile(
+    r"""(AKIA|ASIA)[A-Z0-9]{16}
+    | (gh[pousr]_|github_pat_|glpat-|hf_|sk-|xox[abps]-) (?=.*[A-Z]) [\w-]{20,}
+    | -----BEGIN\ [A-Z\ ]*PRIVATE\ KEY----- .*
+    | [\w+]+:// [^\s/:@]* : [^\s/@$]+ @ \S+""",
+    re.VERBOSE | re.DOTALL,
+)
+# A switch, a count, a file, an address, a reference or a blank to fill in.
+_NO_SECRET = re.compile(
+    r"|true|false|yes|no|on|off|none|\d{1,3}|([/~$<{\[]|\./|arn:|\w+://).*",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def _plain_credential(path: Path, name: str, value: str, readers: str, fix: str) -> list[Problem]:
+    if _VALUE.fullmatch(value) or (_NAME.fullmatch(name) and not _NO_SECRET.fullmatch(value)):
+        return [warning(path, f"{name} looks like a credential, readable in {readers}.", fix)]
+    return []
+
+
+@rule("env-credential", InstanceVariable)
+def credential_on_instance(variable: InstanceVariable) -> Iterator[Problem]:
+    """A value of `env` is in the instance's user data, so it is no place for a credential."""
+    yield from _plain_credential(
+        variable.path,
+        variable.name,
+        variable.value,
+        "the head's user data and the cluster's bucket",
+        "Keep it in SSM or Secrets Manager, and let your code read it with the node's role.",
+    )
+
+
+@rule("env-credential", Workload)
+def credential_in_pod(workload: Workload) -> Iterator[Problem]:
+    """A credential comes from a Secret, and not from a container's plain `env`."""
+    submitter = workload.root.at("spec", "submitterPodTemplate", "spec")
+    pods = [submitter, *(group.pod for group in workload.groups)]
+    lists = [pod.at(key) for pod in pods for key in ("initContainers", "containers")]
+    containers = [container for each in lists for container in each.items]
+    for container in [*containers, workload.cluster.at("autoscalerOptions")]:
+        for name, variable in container.at("env").by_name.items():
+            yield from _plain_credential(
+                variable.at("value").path,
+                name,
+                variable.at("value").text,
+                "the manifest and in each pod's spec",
+                "Take it from a Secret: secret_env in a stack, valueFrom in a manifest.",
+            )

@@ -1,0 +1,82 @@
+"""A rule for the Ray container's own command, which KubeRay joins to `ray start`."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from pulumi_ray.check.registry import error, rule, warning
+from pulumi_ray.core.problems import Path, Problem
+from pulumi_ray.documents import shell
+from pulumi_ray.documents.blocking import never_returning
+from pulumi_ray.documents.manifest import Group, Workload
+
+_OVERWRITE = "ray.io/overwrite-container-cmd"
+_GENERATED = "KUBERAY_GEN_RAY_START_CMD"
+
+
+@rule("start-command", Workload)
+def container_command(workload: Workload) -> Iterator[Problem]:
+    """KubeRay joins the Ray container's `command` and `args` with spaces, and appends `&&` and
+    `ray start`. So they must return, and lose their grouping. A command that starts Ray itself
+    must not return."""
+    for group in workload.groups:
+        parts = [part for part in map(group.container.at, ("command", "args")) if part.items]
+        words = [word.text for part in parts for word in part.items]
+        if not words:
+            continue
+        holders = (workload.root, group.spec.at("template"))
+        overwritten = any(each.at("metadata", "annotations", _OVERWRITE).true for each in holders)
+        if overwritten or "ray start" in " ".join(words):
+            yield from _own_start_problems(group, words, parts[-1].path)
+        else:
+            yield from _preamble_problems(group, words, parts[-1].path)
+
+
+def _preamble_problems(group: Group, words: list[str], path: Path) -> Iterator[Problem]:
+    script = " ".join(words)
+    as_it_is = f'To run it as it stands, annotate the pod with {_OVERWRITE}: "true".'
+    if blocker := never_returning(script):
+        yield warning(
+            path,
+            f"KubeRay runs `ray start` on {group.name} only after `{blocker}`, which never ends.",
+            "Move it to a sidecar container, or remove it.",
+        )
+    elif _GENERATED in script:
+        message = f"KubeRay adds a `ray start` of its own to this command of {group.name}."
+        yield warning(path, message, as_it_is)
+    elif ending := re.search(r"(?<!\\)[;&\n][ \t]*\Z", script):
+        yield error(
+            path,
+            f"KubeRay appends && and `ray start` to this command, which ends in {ending[0]!r}, so "
+            "bash aborts with a syntax error.",
+            "End it with a word. For a block of lines, write |- in place of |.",
+        )
+    elif lost := _split_script(words):
+        yield warning(
+            path,
+            f"KubeRay joins these words with no quotes, so {words[0]} runs {lost!r} alone, "
+            "without its arguments.",
+            f"Leave out {' '.join(words[:2])}, since bash reads the text anyway.",
+        )
+
+
+def _split_script(words: list[str]) -> str | None:
+    """The first word of a script for `sh -c`, if more words of that command are cut from it."""
+    if found := re.match(r"(?:\S*/)?(?:ba)?sh +-\w*c +(?:-- +)?(.*)", " ".join(words), re.DOTALL):
+        with suppress(shell.Unbalanced):
+            command, _ = shell.first_command(found[1])
+            return command[0].text if len(command) > 1 else None
+    return None
+
+
+def _own_start_problems(group: Group, words: list[str], path: Path) -> Iterator[Problem]:
+    before, starts, after = re.split(rf"(ray start|{_GENERATED}|\Z)", words[-1], maxsplit=1)
+    if starts and (blocker := never_returning(before)):
+        message = f"`ray start` on {group.name} comes after `{blocker}`, which never ends."
+        yield warning(path, message, "End that command with &, or move it to a sidecar container.")
+    with suppress(shell.Unbalanced):
+        flags, rest = shell.first_command(after)
+        may_block = rest or any(word.text == "--block" or word.expands for word in flags)
+        if starts == "ray start" and not may_block:
+            message = f"`ray start` has no --block, so the container of {group.name} ends at once."
+            yield warning(path, message, "Add --block.")

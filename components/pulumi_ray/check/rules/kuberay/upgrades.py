@@ -1,0 +1,36 @@
+"""A rule for the time in which a service has two clusters."""
+
+from collections.abc import Iterator
+
+from pulumi_ray.check.registry import rule, warning
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.documents.manifest import Workload
+from pulumi_ray.documents.part import NOTHING
+
+_VARIABLE = "RAY_external_storage_namespace"
+
+
+@rule("upgrade-shares-state", Workload)
+def upgrade_shares_state(service: Workload) -> Iterator[Problem]:
+    """During an upgrade a service runs two clusters. Each needs a store of its own for GCS."""
+    root, options = service.root, service.cluster.at("gcsFaultToleranceOptions")
+    if not service.kind.serves or root.at("spec", "upgradeStrategy", "type").text == "None":
+        return
+    for name in (
+        options.at("externalStorageNamespace"),
+        root.at("metadata", "annotations", "ray.io/external-storage-namespace"),
+        service.head.env.get(_VARIABLE, NOTHING).at("value"),
+    ):
+        if name.text and "$(" not in name.text:
+            yield warning(
+                name.path,
+                f"in an upgrade both clusters keep their state in Redis under {name.text}. The new "
+                "one then looks ready before it is, and the old one is ended too early.",
+                "Remove it, so that each cluster's externalStorageNamespace is its own uid.",
+            )
+    if (claim := options.at("storage", "claimName")).text:
+        yield warning(
+            claim.path,
+            f"in an upgrade both heads mount {claim.text}, whose database takes one writer.",
+            "Remove it, so that each cluster gets a claim, or set upgradeStrategy.type to None.",
+        )
