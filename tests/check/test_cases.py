@@ -57,3 +57,9 @@ def test_no_sample_of_kuberays_gets_an_error(upstream):
 @pytest.mark.parametrize("stack", sorted(ROOT.glob("stacks/*.yaml")), ids=lambda path: path.name)
 def test_the_projects_stacks_get_no_finding(stack):
     assert check(stack) == (0, [])
+
+
+def test_options_of_an_autoscaler_that_is_off_are_named():
+    status, (found,) = check(DATA / "inputs/check-autoscaler-options-unused.yaml")
+    assert (status, found["rule"]) == (0, "no-effect")
+    assert "idleTimeoutSeconds has no effect" in found["message"]
