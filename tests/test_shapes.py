@@ -1,6 +1,6 @@
 import pytest
 
-from pulumi_ray.core.shapes import TEXT, WHOLE, ListOf, MapOf, Record, misfits, one_of
+from pulumi_ray.core.shapes import TEXT, WHOLE, Either, ListOf, MapOf, Record, misfits, one_of
 
 PORT = Record({"number": WHOLE, "protocol": one_of("TCP", "UDP")}, required=["number"])
 BOX = Record({"name": TEXT, "ports": ListOf(PORT), "labels": MapOf(TEXT), "inner": lambda: BOX})
@@ -30,3 +30,13 @@ def test_a_null_is_a_field_left_out_only_where_the_reader_takes_it_so():
     assert list(misfits({"name": None}, BOX)) == []
     (found,) = misfits({"name": None}, Record({"name": TEXT}, null_is_absent=False))
     assert found.message == "is empty, and must be text"
+
+
+def test_a_value_is_held_to_the_option_of_its_sort():
+    ports = Either((WHOLE, ListOf(WHOLE), PORT))
+    assert not [each for value in (1, [1], {"number": 1}) for each in misfits(value, ports)]
+    assert [each.path for each in misfits([1, "a"], ports)] == [(1,)]
+    (found,) = misfits("a", ports)
+    assert found.message.endswith("must be a whole number, a list or a mapping")
+    (found,) = misfits({"number": 1}, Record({"ports": ports}))
+    assert found.fix == "Move it under ports."

@@ -38,8 +38,16 @@ class Record:
     null_is_absent: bool = True
 
 
+@dataclass(frozen=True)
+class Either:
+    """A value is held to the first of these that is of its sort, such as a list."""
+
+    options: tuple["Shape", ...]
+
+
+Loaded: TypeAlias = Leaf | ListOf | MapOf | Record | Either
 # A function gives a shape that is costly to load, or that holds itself.
-Shape: TypeAlias = Leaf | ListOf | MapOf | Record | Callable[[], "Shape"]
+Shape: TypeAlias = Loaded | Callable[[], "Shape"]
 
 ANYTHING = Leaf("anything", lambda _: True)
 TEXT = Leaf("text", lambda value: isinstance(value, str))
@@ -64,7 +72,7 @@ class Misfit:
     fix: str
 
 
-def loaded(shape: Shape) -> Leaf | ListOf | MapOf | Record:
+def loaded(shape: Shape) -> Loaded:
     return loaded(shape()) if callable(shape) else shape
 
 
@@ -78,6 +86,8 @@ def _misfits(
     match loaded(shape), value:
         case Leaf() as leaf, _ if leaf.accepts(value):
             return
+        case Either(options), _ if fitting := [o for o in options if _is_of_sort(value, o)]:
+            yield from _misfits(value, fitting[0], path, around)
         case ListOf(item), list(items):
             for index, each in enumerate(items):
                 yield from _misfits(each, item, (*path, index), around)
@@ -100,6 +110,16 @@ def _misfits(
             yield _mistyped(value, wanted, path)
 
 
+def _is_of_sort(value: object, shape: Shape) -> bool:
+    match loaded(shape):
+        case Leaf(_, accepts):
+            return accepts(value)
+        case Either(options):
+            return any(_is_of_sort(value, each) for each in options)
+        case other:
+            return isinstance(value, list if isinstance(other, ListOf) else dict)
+
+
 def _where_it_belongs(key: str, path: Path, around: dict[Path, Record]) -> str:
     fields = around[path].fields
     meant = nearest(key, fields)
@@ -117,21 +137,31 @@ def _fields_of(shape: Shape) -> Collection[str]:
     found = loaded(shape)
     if isinstance(found, ListOf):
         return _fields_of(found.item)
+    if isinstance(found, Either):
+        return [name for each in found.options for name in _fields_of(each)]
     return found.fields if isinstance(found, Record) else ()
 
 
-def _mistyped(value: object, wanted: Leaf | ListOf | MapOf | Record, path: Path) -> Misfit:
-    in_words = "a list" if isinstance(wanted, ListOf) else "a mapping"
+def _mistyped(value: object, wanted: Loaded, path: Path) -> Misfit:
     fix = "Make it so, or remove it."
     if isinstance(wanted, Leaf):
-        in_words = wanted.in_words
         if meant := nearest(value, wanted.choices):
             fix = f"Did you mean {meant}?"
         elif not isinstance(value, str | list | dict | None) and wanted.accepts(str(value)):
             fix = "Put it in quotes."
     if isinstance(value, str) and _TEMPLATE.search(value):
         fix = "This is a template's placeholder. Fill it in first, as with envsubst or Jinja."
-    return Misfit(path, "mistyped", f"is {_shown(value)}, and must be {in_words}", fix)
+    return Misfit(path, "mistyped", f"is {_shown(value)}, and must be {_in_words(wanted)}", fix)
+
+
+def _in_words(shape: Shape) -> str:
+    match loaded(shape):
+        case Leaf(in_words):
+            return in_words
+        case Either(options):
+            return listed(filter(None, map(_in_words, options)), "or")
+        case other:
+            return "a list" if isinstance(other, ListOf) else "a mapping"
 
 
 def _shown(value: object) -> str:
