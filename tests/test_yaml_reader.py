@@ -2,21 +2,21 @@ import pytest
 import yaml
 
 from pulumi_ray.cli import files
-from pulumi_ray.core import yaml_reader
-from pulumi_ray.core.yaml_reader import (
-    MOST_ALIASED,
-    MOST_BYTES,
-    MOST_DEPTH,
-    Unreadable,
-    line_of,
-    load,
-)
+from pulumi_ray.core import yaml_nodes, yaml_reader
+from pulumi_ray.core.yaml_dialects import KUBERNETES, PULUMI, RAY
+from pulumi_ray.core.yaml_nodes import MOST_ALIASED, MOST_DEPTH
+from pulumi_ray.core.yaml_reader import MOST_BYTES, Unreadable, line_of
+from pulumi_ray.documents.dialects import dialect_of
+
+
+def load(content, dialect=PULUMI):
+    return yaml_reader.load(content, lambda _: dialect)
 
 
 @pytest.fixture(params=["CSafeLoader", "SafeLoader"])
 def either_parser(request, monkeypatch):
     """PyYAML is sometimes installed without libyaml."""
-    monkeypatch.setattr(yaml_reader, "_Loader", getattr(yaml, request.param, yaml.SafeLoader))
+    monkeypatch.setattr(yaml_nodes, "_Loader", getattr(yaml, request.param, yaml.SafeLoader))
 
 
 def refusal(content):
@@ -31,9 +31,8 @@ def refusal(content):
     ("text", "value"),
     [
         ("[1, 1.5, '1', true, False, ~]", [1, 1.5, "1", True, False, None]),
-        ("[on, no, 12:30, 2026-01-01, =]", ["on", "no", "12:30", "2026-01-01", "="]),
         ("[!!str 1, !Ref x, !!python/name:os.getcwd y]", ["1", "x", "y"]),
-        ("{1: a, true: b, ~: c}", {"1": "a", "true": "b", "~": "c"}),
+        ("{1: a, true: b, ~: c}", {"1": "a", "true": "b", "<nil>": "c"}),
         ("[&n 1, {*n : a}]", [1, {"1": "a"}]),
         ("{a: 1, <<: [{a: 2, b: 2}, {b: 3, c: 3}], c: 4}", {"a": 1, "b": 2, "c": 4}),
         (f"0x{'f' * 5000}", f"0x{'f' * 5000}"),
@@ -45,6 +44,37 @@ def refusal(content):
 )
 def test_values(text, value):
     assert load(text.encode()) == [value]
+
+
+@pytest.mark.parametrize(
+    ("first_lines", "values"),
+    [
+        ("cluster_name: a\nprovider: {}", [True, "n", "08", 18, "1e3", 750, "2024-01-01"]),
+        ("kind: RayJob", [True, False, 8, 18, 1000, "12:30", "2024-01-01"]),
+        ("config: {}", ["yes", "n", 8, 18, 1000, "12:30", "2024-01-01 00:00:00 +0000 UTC"]),
+        ("other: file", ["yes", "n", "08", "022", "1e3", "12:30", "2024-01-01"]),
+    ],
+)
+def test_the_kind_of_document_gives_the_dialect(first_lines, values):
+    text = f"kind: Other\n---\nv: [yes, n, 08, 022, 1e3, 12:30, 2024-01-01]\n{first_lines}"
+    assert repr(yaml_reader.load(text.encode(), dialect_of)[1]["v"]) == repr(values)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "text", "words"),
+    [
+        (RAY, "a: !Ref b", "Ray knows no tag !Ref"),
+        (RAY, "a: =", "Ray cannot read ="),
+        (KUBERNETES, "a: .inf", "Kubernetes cannot read .inf"),
+        (KUBERNETES, "~: a", "Kubernetes cannot read ~"),
+        (KUBERNETES, "{y: 1, on: 2}", "duplicate key on, which is read as true"),
+        (PULUMI, "a: .nan", "Pulumi cannot read .nan"),
+        (PULUMI, "{<<: {a: 1}, <<: {b: 1}}", "duplicate key <<"),
+    ],
+)
+def test_what_one_reader_refuses(dialect, text, words):
+    with pytest.raises(Unreadable, match=words):
+        load(text.encode(), dialect)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])

@@ -3,7 +3,8 @@
 from typing import Any
 
 from pulumi_ray.check.registry import RULES, Rule
-from pulumi_ray.core.yaml_reader import MOST_ALIASED, MOST_BYTES, MOST_DEPTH
+from pulumi_ray.core.yaml_nodes import MOST_ALIASED, MOST_DEPTH
+from pulumi_ray.core.yaml_reader import MOST_BYTES
 from pulumi_ray.documents.launcher import Launcher
 from pulumi_ray.documents.manifest import Manifest, Queue, QueueReference, Workload
 from pulumi_ray.documents.node_ports import NodePorts

@@ -191,7 +191,7 @@ spec:
   - {<<: *group, groupName: same}
   - <<: *group
     groupName: mended
-    rayStartParams: {node-manager-port: "9000", <<: *params}
+    rayStartParams: {<<: *params, node-manager-port: "9000"}
 """)
     head, worker = check(file)[1]
     assert (head["line"], worker["line"]) == (7, 7)

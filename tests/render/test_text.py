@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.placeholders import Unknown, fill, unknowns
+from pulumi_ray.core.yaml_dialects import KUBERNETES
 from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.render.environment import rendered_files
 from tests.support import (
@@ -45,7 +46,7 @@ def bash(script):
 def test_yaml_round_trip(text):
     data = {"key": text, "nested": [{text: text}]}
     assert yaml.safe_load(to_yaml(data)) == data
-    assert yaml_reader.load(to_yaml(data).encode()) == [data]
+    assert yaml_reader.load_text(to_yaml(data), KUBERNETES) == data
 
 
 @given(command=TEXT, value=TEXT)

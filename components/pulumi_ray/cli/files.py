@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.data import dig
 from pulumi_ray.core.problems import Problem, Severity, dotted
+from pulumi_ray.documents.dialects import dialect_of
 from pulumi_ray.spec import CONFIG_KEY
 
 FINE, ERRORS, UNUSABLE = 0, 1, 2
@@ -61,7 +62,7 @@ def read(file: str, most_bytes: int = yaml_reader.MOST_BYTES) -> bytes:
 
 def documents(file: str) -> list[Any]:
     try:
-        return yaml_reader.load(read(file))
+        return yaml_reader.load(read(file), dialect_of)
     except yaml_reader.Unreadable as error:
         raise Unusable(file, error.message, error.fix, error.line) from None
 

@@ -7,6 +7,7 @@ from typing import Any
 from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.data import dig
 from pulumi_ray.core.problems import Path
+from pulumi_ray.core.yaml_dialects import KUBERNETES
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,8 @@ class Part:
         return {each.at("name").text: each for each in self.items}
 
     def parsed(self) -> "Part":
-        """YAML that is held as text. Raises `yaml_reader.Unreadable`."""
-        documents = yaml_reader.load(self.text.encode(errors="replace"))
-        return Part(next(iter(documents), None), self.path)
+        """YAML that is held as text, as KubeRay reads it. Raises `yaml_reader.Unreadable`."""
+        return Part(yaml_reader.load_text(self.text, KUBERNETES), self.path)
 
 
 NOTHING = Part(None)

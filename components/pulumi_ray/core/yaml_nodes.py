@@ -1,0 +1,92 @@
+"""The structure of YAML text, under limits, before any value in it has a meaning."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+import yaml
+
+MOST_DEPTH = 100
+MOST_ALIASED = 200_000  # values that aliases add to one file
+_CHARACTERS_PER_VALUE = 100  # so that a long text counts as many values
+
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+class Unreadable(Exception):
+    """A file that cannot be used at all."""
+
+    def __init__(self, message: str, fix: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.message, self.fix, self.line = message, fix, line
+
+
+@dataclass(slots=True)
+class Node:
+    kind: Literal["plain", "quoted", "block", "sequence", "mapping"]
+    line: int
+    text: str = ""
+    tag: str | None = None
+    children: list["Node"] = field(default_factory=list)  # a mapping's keys and values in turn
+    size: int = 1
+    height: int = 0
+
+    @property
+    def pairs(self) -> Iterator[tuple["Node", "Node"]]:
+        return zip(self.children[::2], self.children[1::2], strict=True)
+
+
+def too_deep(line: int) -> Unreadable:
+    return Unreadable(f"nesting is deeper than {MOST_DEPTH} levels.", "Flatten it.", line)
+
+
+def roots(text: str) -> Iterator[Node]:
+    """Each document. It is built with no recursion, so the limits apply before any harm."""
+    anchors: dict[str | None, Node] = {}
+    unfinished: list[tuple[Node, str | None]] = []
+    aliased = 0
+    for event in yaml.parse(text, _Loader):
+        line = event.start_mark.line + 1 if event.start_mark else 1
+        if isinstance(event, yaml.AliasEvent):
+            node, anchor = _alias(anchors, event.anchor, line), None
+            aliased += node.size
+        elif isinstance(event, yaml.ScalarEvent | yaml.CollectionStartEvent):
+            node, anchor = _node(event, line), event.anchor
+        elif isinstance(event, yaml.CollectionEndEvent):
+            node, anchor = unfinished.pop()
+        else:
+            continue
+        if len(unfinished) + node.height > MOST_DEPTH:
+            raise too_deep(line)
+        if aliased > MOST_ALIASED:
+            message = f"aliases expand to more than {MOST_ALIASED:,} values."
+            raise Unreadable(message, "Use fewer aliases inside aliases.", line)
+        if isinstance(event, yaml.CollectionStartEvent):
+            unfinished.append((node, anchor))
+        elif unfinished:
+            anchors[anchor] = node
+            parent = unfinished[-1][0]
+            parent.children.append(node)
+            parent.size += node.size
+            parent.height = max(parent.height, node.height + 1)
+        else:
+            anchors.clear()
+            yield node
+
+
+def _node(event: yaml.ScalarEvent | yaml.CollectionStartEvent, line: int) -> Node:
+    if isinstance(event, yaml.CollectionStartEvent):
+        is_mapping = isinstance(event, yaml.MappingStartEvent)
+        return Node("mapping" if is_mapping else "sequence", line, tag=event.tag, height=1)
+    size = 1 + len(event.value) // _CHARACTERS_PER_VALUE
+    if event.style in ("|", ">"):
+        return Node("block", line, event.value, event.tag, size=size)
+    return Node("quoted" if event.style else "plain", line, event.value, event.tag, size=size)
+
+
+def _alias(anchors: dict[str | None, Node], anchor: str | None, line: int) -> Node:
+    if anchor not in anchors:
+        message = f"the alias *{anchor} has no complete anchor before it."
+        raise Unreadable(message, f"Define &{anchor} earlier, or quote the text.", line)
+    node = anchors[anchor]
+    return Node(node.kind, line, node.text, node.tag, node.children, node.size, node.height)

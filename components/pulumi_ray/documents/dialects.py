@@ -1,0 +1,14 @@
+"""Which program reads a document, and so what its unquoted values mean."""
+
+from collections.abc import Collection
+
+from pulumi_ray.core.yaml_dialects import AS_TYPED, KUBERNETES, PULUMI, RAY, Dialect
+from pulumi_ray.documents.launcher import is_launcher
+
+
+def dialect_of(keys: Collection[str]) -> Dialect:
+    if is_launcher(dict.fromkeys(keys)):
+        return RAY
+    if "kind" in keys or "apiVersion" in keys:
+        return KUBERNETES
+    return PULUMI if "config" in keys else AS_TYPED
