@@ -30,6 +30,12 @@ KEPT_WITH_WARNING = {
     "head-memory-too-small",
     "service-fixed-storage-namespace",
 }
+# Where a value is discarded, which is no mend.
+TOLD = {
+    "launcher-flag-repeated": "warning: head_start_ray_commands[1] --dashboard-host: is given",
+    "launcher-obsolete-keys": "dropped: initial_workers",
+    "launcher-zone-outside-region": "dropped: provider.availability_zone",
+}
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda path: path.name)
@@ -40,6 +46,9 @@ def test_a_fault_is_mended_and_listed_or_else_reported_as_check_does(case):
     assert result.status == piped("check", result.out).status == (case.name in UNMENDED)
     if case.name in UNMENDED | KEPT_WITH_WARNING:
         assert finding in result.err
+    elif case.name in TOLD:
+        assert TOLD[case.name] in result.err
+        assert "mended" not in result.err
     else:
         assert f"mended: {finding.split(': ', 2)[2]}" in result.err
 

@@ -3,6 +3,8 @@ from importlib.metadata import distribution
 import pytest
 import yaml
 
+from pulumi_ray.core.data import without_nulls
+from pulumi_ray.core.yaml_writer import to_yaml
 from tests.support import changed, documents, imported
 
 LAUNCHER = yaml.safe_load("""
@@ -107,7 +109,6 @@ def test_everything_becomes_a_field_or_an_override():
         ("docker", {"image": "rayproject/ray:2.55.1", "container_name": "r"}, "dropped: docker"),
         (f"{GPU}.node_config.UserData", "hunter2", f"dropped: {GPU}.node_config.UserData"),
         (f"{GPU}.idle_timeout_s", 5, f"dropped: {GPU}.idle_timeout_s"),
-        (f"{GPU}.resources.half", 0.5, "resources.half expected a whole number"),
         (f"{HEAD}.node_config.Monitoring", {"Enabled": True}, f"dropped: {HEAD}.node_config.Mon"),
         ("initialization_commands", ["true"], "changed: initialization_commands[0]"),
         ("setup_commands", ["pip install ray[tune]==2.9.0 a"], "now installs Ray 2.51.1"),
@@ -126,7 +127,7 @@ def test_everything_becomes_a_field_or_an_override():
         ("worker_start_ray_commands", ["/opt/start.sh hunter2"], "may start Ray"),
         ("head_start_ray_commands", ["ray start --head --port=7000 --no-monitor"], "always runs"),
         ("head_start_ray_commands", ["ray start --head --port=7000"], "beyond localhost"),
-        ("setup_commands", ["conda activate a && pip install b"], "no longer runs in this env"),
+        ("setup_commands", ["conda activate a && pip install b"], "will not see its packages"),
         ("provider.cache_stopped_nodes", None, "no longer stopped"),
         (f"{GPU}.node_config.ImageId", "latest_dlami", "gpu.node_config: image is our default"),
         (f"{GPU}.node_config.BlockDeviceMappings", None, "gpu.node_config: disk_gib is 128"),
@@ -146,6 +147,14 @@ def test_nothing_is_lost_silently(path, value, said):
         ("docker", {"image": "example/own:1", "container_name": "r"}, "Docker is not supported"),
         ("provider.region", "eu-west-1a", "is not a region"),
         (f"{GPU}.min_workers", 5, "[worker-limits]"),
+        (f"{GPU}.min_workers", "many", "gpu.min_workers"),
+        (f"{GPU}.min_worker", "1", "gpu.min_worker"),
+        (f"{GPU}.resources.half", 0.5, "resources.half"),
+        (f"{HEAD}.node_config.InstanceType", None, "has no InstanceType"),
+        ("auth.ssh_usr", "admin", "auth.ssh_usr"),
+        ("setup_command", ["a"], "setup_command"),
+        ("setup_commands", [{"echo a": "b"}], "setup_commands[0]"),
+        ("head_node", {"InstanceType": "m5.large"}, "head_node"),
         (f"{GPU}.node_config.InstanceType", None, "has no InstanceType"),
         (
             "provider.security_group.IpPermissions",
@@ -161,6 +170,25 @@ def test_a_fault_that_stays_is_an_error_and_the_stack_file_is_still_printed(path
         said in each and ": error: " in each for each in result.err.replace("\n  ", " ").split("\n")
     )
     assert result.settings["ec2"]
+    assert "mended" not in result.err
+
+
+def test_security_groups_cannot_move_to_a_new_vpc():
+    launches = {f"{node}.node_config.SubnetIds": None for node in (HEAD, GPU)}
+    result = imported(without_nulls(changed(LAUNCHER, launches)))
+    assert result.status == 1
+    assert "error: provider: the security groups belong to a VPC" in result.err
+
+
+def test_a_value_of_the_wrong_type_is_mended_as_it_was_typed():
+    text = to_yaml(
+        changed(LAUNCHER, {f"{GPU}.labels": {"python": "PYTHON"}, "setup_commands": "a"})
+    )
+    result = imported(text.replace("PYTHON", "3.10"))
+    cluster = result.settings["ec2"]["clusters"]["train-1"]
+    assert (result.status, result.err.count(" mended: ")) == (0, 2)
+    assert cluster["setup_commands"] == ["a"]
+    assert cluster["workers"]["gpu"]["labels"]["python"] == "3.10"
 
 
 @pytest.mark.parametrize(

@@ -206,3 +206,31 @@ def test_two_workloads_of_one_name_both_arrive():
     clusters = result.settings["kubernetes"]["clusters"]
     assert {name: each["namespace"] for name, each in clusters.items()} == {"a": "x", "a-2": "y"}
     assert result.settings["kubernetes"]["create_namespaces"] is False
+
+
+def test_a_service_keeps_the_rest_of_its_heads_service():
+    named = {"headService": {"metadata": {"name": "b", "labels": {"c": "d"}}}}
+    body = {
+        "serveConfigV2": "applications: [{name: a, import_path: 'a:b'}]",
+        "rayClusterConfig": cluster(pods() | named, upgradeStrategy={"type": "Recreate"})["spec"],
+    }
+    now = cluster_spec(again(cluster() | {"kind": "RayService", "spec": body}))
+    assert now["headGroupSpec"]["headService"] == {"metadata": {"labels": {"c": "d"}}}
+    assert "upgradeStrategy" not in now
+    own = again(cluster(pods() | named))["spec"]["headGroupSpec"]["headService"]
+    assert own == named["headService"]
+
+
+def test_a_restart_policy_becomes_the_one_that_kuberay_takes():
+    restarting = merge(pods(), {"template": {"spec": {"restartPolicy": "Always"}}})
+    sidecar = job(submissionMode="SidecarMode", rayClusterSpec=cluster(restarting)["spec"])
+    head = cluster_spec(again(sidecar))["headGroupSpec"]
+    assert head["template"]["spec"]["restartPolicy"] == "Never"
+
+
+def test_a_workload_is_linked_to_the_dropped_objects_that_it_needs():
+    maps = [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}} for name in "ab"]
+    result = imported(cluster(pods(envFrom=[{"configMapRef": {"name": "b"}}])), *maps)
+    assert result.status == 0
+    assert "configMapRef.name: needs ConfigMap b" in result.err
+    assert "needs ConfigMap a" not in result.err

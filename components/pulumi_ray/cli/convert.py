@@ -4,6 +4,7 @@ import argparse
 import re
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from pulumi_ray.cli import files
@@ -12,17 +13,17 @@ from pulumi_ray.cli.files import Finding, Unusable
 from pulumi_ray.convert.kubernetes.environment import manifests_environment
 from pulumi_ray.convert.launcher.environment import launcher_environment
 from pulumi_ray.convert.notes import Notes
+from pulumi_ray.convert.outcomes import Outcome, misshapen, outcome, problems_in
+from pulumi_ray.convert.retyping import retype
 from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.data import Json
-from pulumi_ray.core.problems import SETTING, dotted, errors
+from pulumi_ray.core.problems import SETTING, dotted
 from pulumi_ray.core.yaml_writer import to_yaml
+from pulumi_ray.documents.dialects import dialect_of
 from pulumi_ray.documents.launcher import Launcher, is_launcher
 from pulumi_ray.documents.manifest import Surroundings, surroundings_in, view
 from pulumi_ray.documents.part import Part
-from pulumi_ray.review import load
-from pulumi_ray.review.environment import environment_problems
 from pulumi_ray.spec import CONFIG_KEY
-from pulumi_ray.spec.environment import EnvironmentSpec
 from pulumi_ray.upstream import versions
 from pulumi_ray.upstream.aws import REGION
 
@@ -30,8 +31,7 @@ _HEADER = "# This deploys a new environment: what is running now is not adopted.
 _INSTALLS = (
     "# It installs KubeRay. If the cluster has it, add kubernetes.operator.existing: true.\n"
 )
-# The stack file gets rid of these only by taking the user's word for something.
-_NEVER_MENDED = ("queue-unknown", "queue-parent")
+_UNFINISHED = "# It is not ready: first see to the errors that `pulumi-ray import` reported.\n"
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -39,26 +39,34 @@ def run(arguments: argparse.Namespace) -> int:
     objects = files.objects(file)
     documents = [Notes(each) for each in objects]
     surroundings = surroundings_in(objects, versions.DEFAULT_KUBERAY)
-    found = [judge(file, [each], surroundings) for each in objects]
+    found = [problems_in(each, surroundings) for each in objects]
+    for each in objects:
+        retype(each, partial(misshapen, each, surroundings))
     config = _config(file, documents, surroundings)
     header = _HEADER + (_INSTALLS if "kubernetes" in config[CONFIG_KEY] else "")
-    print(header + to_yaml({"config": config}), end="")
+    stack = to_yaml({"config": config})
+    reviewed = judge(file, yaml_reader.load(stack.encode(), dialect_of), surroundings)
 
-    before = [each for findings in found for each in findings]
-    left = [
-        each
-        for notes, findings in zip(documents, found, strict=True)
-        for each in _unconverted(file, notes, findings)
-    ]
-    left = list(dict.fromkeys([*left, *_still_wrong(file, config[CONFIG_KEY], before)]))
-    mended = [each for each in before if each not in left]
+    outcomes: dict[Finding, Outcome] = {}
+    for notes, problems in zip(documents, found, strict=True):
+        locate = partial(files.located, file, notes.document)
+        unread = misshapen(notes.document, surroundings)
+        outcomes |= {locate(each): outcome(each, notes, unread) for each in problems}
+        outcomes |= {locate(each): "left" for each in notes.problems}
+    untold = [finding for finding, end in outcomes.items() if end != "told"]
+    for finding in _still_wrong(reviewed, untold):
+        outcomes[finding] = "left"
+    mended, left = ([f for f in outcomes if outcomes[f] == end] for end in ("gone", "left"))
+
+    status = files.status_of(left)
+    print(header + (_UNFINISHED if status else "") + stack, end="")
     for line, text in sorted(
         dict.fromkeys(_notes_by_line(documents, mended)), key=lambda pair: pair[0]
     ):
         print(f"{file}:{line}: {text}", file=sys.stderr)
-    for finding in left:
+    for finding in sorted(left, key=lambda each: each.line or 0):
         print(finding, file=sys.stderr)
-    return files.status_of(left)
+    return status
 
 
 def _config(file: str, documents: list[Notes], surroundings: Surroundings) -> Json:
@@ -86,30 +94,21 @@ def _config(file: str, documents: list[Notes], surroundings: Surroundings) -> Js
 def _notes_by_line(documents: list[Notes], mended: list[Finding]) -> Iterator[tuple[int, str]]:
     """Each line that is not carried over as it was, and what became of it."""
     yield from ((each.line or 1, f"mended: {each.message} [{each.rule}]") for each in mended)
-    faulty = {(each.line, each.message.partition(": ")[0]) for each in mended}
     for each in documents:
         for verb, path, text in each.notes:
             line, place = yaml_reader.line_of(each.document, path), dotted(path)
-            if verb != "dropped" or (line, place) not in faulty:
-                yield line, f"{verb}: {place}: {text}" if place else f"{verb}: {text}"
+            yield line, f"{verb}: {place}: {text}" if place else f"{verb}: {text}"
 
 
-def _unconverted(file: str, notes: Notes, before: list[Finding]) -> Iterator[Finding]:
-    places = tuple(map(dotted, notes.left_out))
-    yield from (f for f in before if f.rule in _NEVER_MENDED or f.message.startswith(places))
-    yield from (files.located(file, notes.document, problem) for problem in notes.problems)
-
-
-def _still_wrong(file: str, settings: Json, before: list[Finding]) -> Iterator[Finding]:
-    """What is still wrong, in the words and at the lines of `check` wherever it has said it."""
-    problems = load(EnvironmentSpec, settings, environment_problems)[1]
-    if any(problem.rule == SETTING for problem in errors(problems)):
+def _still_wrong(reviewed: list[Finding], before: list[Finding]) -> Iterator[Finding]:
+    """The stack file's findings, in the original's words and lines wherever it has them too."""
+    if any((each.rule, each.severity) == (SETTING, "error") for each in reviewed):
         yield from before  # a refused setting is not rendered, so nothing shows what is mended
-    for problem in problems:
-        reported = [each for each in before if each.rule == problem.rule != SETTING]
+    for finding in reviewed:
+        reported = [each for each in before if each.rule == finding.rule != SETTING]
+        words = finding.message.rpartition(": ")[2]
         # Where the words differ, any finding of the rule may be the one that stays.
-        reported = [each for each in reported if each.message.endswith(problem.message)] or reported
+        reported = [each for each in reported if each.message.endswith(words)] or reported
         yield from reported
-        if not any(each.severity in (problem.severity, "error") for each in reported):
-            message = f"in the stack file, {dotted(problem.path)}: {problem.message}"
-            yield Finding(file, None, problem.severity, problem.rule, message, problem.fix)
+        if not any(each.severity in (finding.severity, "error") for each in reported):
+            yield finding._replace(line=None, message=f"in the stack file, {finding.message}")

@@ -38,6 +38,9 @@ class Notes:
     def fault(self, path: Path, message: str, fix: str, rule: str = SETTING) -> None:
         self.problems.append(Problem(path, message, fix, rule=rule))
 
+    def warning(self, path: Path, message: str, fix: str, rule: str = SETTING) -> None:
+        self.problems.append(Problem(path, message, fix, "warning", rule))
+
     def ray_version(self, path: Path, found: str | None, unknown: str) -> str:
         """The version that was found if it is supported, or else one that is."""
         if found and found in versions.RAY:

@@ -30,6 +30,8 @@ RETIRED_FLAGS = (
     "redis-max-memory",
     "storage",
 )
+# Findings end up in CI logs, so these values are never quoted.
+PRIVATE_FLAGS = ("redis-password", "system-config")
 # These take true or false as a value. Other boolean flags are given bare or left out.
 VALUED_BOOLEANS = ("include-dashboard", "include-log-monitor", "log-color")
 # On EC2 Ray takes these from the node type's resources, whatever the flags say.

@@ -11,15 +11,13 @@ from pulumi_ray.core.problems import Problem, suggestion
 from pulumi_ray.documents.node_ports import NodePorts
 from pulumi_ray.documents.ray_start import Flag, Start
 from pulumi_ray.upstream import versions
-from pulumi_ray.upstream.flags import FLAGS, RESOURCE_FLAGS, RETIRED_FLAGS
+from pulumi_ray.upstream.flags import FLAGS, PRIVATE_FLAGS, RESOURCE_FLAGS, RETIRED_FLAGS
 from pulumi_ray.upstream.listeners import (
     LISTENERS,
     collisions,
 )
 
 _HEAD_ONLY = ("head", "port", "redis-shard-ports", "include-dashboard")
-# Findings end up in CI logs, so these values are never quoted.
-_PRIVATE = ("redis-password", "system-config")
 _SHAPES = {
     "integer": (r"[-+]?\d+(_\d+)*", "a whole number", "Write digits only; memory is in bytes."),
     "number": (r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", "a number", "Write it like 1.5."),
@@ -61,7 +59,9 @@ def start_flag_repeated(start: Start) -> Iterator[Problem]:
     for flag in start.flags:
         if flag.name and (earlier := first.setdefault(flag.name, flag)).value != flag.value:
             last, lost = (
-                ("the last", "the first") if flag.name in _PRIVATE else (flag.value, earlier.value)
+                ("the last", "the first")
+                if flag.name in PRIVATE_FLAGS
+                else (flag.value, earlier.value)
             )
             yield warning(
                 flag.path,
@@ -76,7 +76,7 @@ def start_flag_value(start: Start) -> Iterator[Problem]:
     for before, flag in zip([None, *start.flags], start.flags, strict=False):
         if not flag.name:
             if not (before and (not before.name or _bad_value(before))):  # said already
-                word = "a word" if before and before.name in _PRIVATE else repr(flag.value)
+                word = "a word" if before and before.name in PRIVATE_FLAGS else repr(flag.value)
                 message = f"`ray start` would abort on {word}, which belongs to no flag."
                 yield error(flag.path, message, "Quote a value that holds a space.")
         elif found := _bad_value(flag):
@@ -105,7 +105,7 @@ def _bad_value(flag: Flag) -> tuple[str, str] | None:
 
 def _bad_json(name: str, text: str) -> tuple[str, str] | None:
     if (value := json_object(text)) is None:
-        seen = "" if name in _PRIVATE else f"reaches Ray as {text!r}, which "
+        seen = "" if name in PRIVATE_FLAGS else f"reaches Ray as {text!r}, which "
         return (
             f"{seen}is no JSON object once the shell has read it",
             """Wrap the JSON in single quotes that reach the shell: '{"name": 1}'.""",

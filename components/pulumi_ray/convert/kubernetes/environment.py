@@ -10,6 +10,7 @@ from pulumi_ray.convert.notes import Notes
 from pulumi_ray.convert.settings import hoist_common
 from pulumi_ray.core.data import Json, dig, present
 from pulumi_ray.core.problems import nearest
+from pulumi_ray.core.yaml_values import as_written
 from pulumi_ray.documents.manifest import Queue, Surroundings, Workload, view
 from pulumi_ray.documents.part import Part
 from pulumi_ray.render.kubernetes.labels import owner
@@ -19,6 +20,13 @@ from pulumi_ray.upstream.names import NAME
 from pulumi_ray.upstream.volcano import DEFAULT_QUEUE, PRIORITY_LABEL, ROOT_QUEUE
 
 _COMPANIONS = ("NetworkPolicy", "PodMonitor")
+# How the paths end at which a pod names an object that it cannot start without.
+_REFERENCES: dict[str, list[tuple[str, ...]]] = {
+    "ConfigMap": [(key, "name") for key in ("configMap", "configMapRef", "configMapKeyRef")],
+    "Secret": [("secretName",), *((key, "name") for key in ("secretRef", "secretKeyRef"))],
+    "PersistentVolumeClaim": [("claimName",)],
+    "ServiceAccount": [("serviceAccountName",)],
+}
 
 
 def manifests_environment(documents: Sequence[Notes], surroundings: Surroundings) -> Json:
@@ -37,7 +45,7 @@ def manifests_environment(documents: Sequence[Notes], surroundings: Surroundings
         subject, key = view(notes.document, surroundings), owner(notes.document)
         if subject is None:
             if not (key in companions and key in owners):
-                _skip(notes)
+                _skip(notes, documents)
             continue
         if maker := min(_makers(notes.document) & given, default=None):
             notes.dropped((), f"this cluster is made by the {maker[0]} {maker[2]}.")
@@ -92,10 +100,15 @@ def _makers(document: Json) -> set[tuple[str, str, str]]:
     }
 
 
-def _skip(notes: Notes) -> None:
-    root = Part(notes.document)
-    what = f"{root.at('kind').text} {root.at('metadata', 'name').text}".strip() or "this document"
+def _skip(notes: Notes, documents: Sequence[Notes]) -> None:
+    kind, _, name = _identity(Part(notes.document))
+    what = f"{kind} {name}".strip() or "this document"
     notes.dropped((), f"{what} is no Ray workload or Volcano queue. Deploy it as before.")
+    for other in (each for each in documents if Part(each.document).at("kind").text in KINDS):
+        for path, _, value in as_written(other.document):
+            if value == name and any(path[-len(end) :] == end for end in _REFERENCES.get(kind, ())):
+                message = f"needs {what}, which the stack file does not create."
+                other.warning(path, message, "Deploy that first, in the same namespace.")
 
 
 def _name(manifest: Json, taken: Json, notes: Notes) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from pulumi_ray import check
 from pulumi_ray.convert.notes import Notes
+from pulumi_ray.convert.outcomes import SHAPE_RULES
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.documents.manifest import PROBES, Group, Workload, misplaced_ray
 from pulumi_ray.documents.part import Part
@@ -82,7 +83,9 @@ def mend(workload: Workload, notes: Notes) -> None:
     if root.at("apiVersion").text != kinds.API_VERSION:
         notes.changed(("apiVersion",), f"is now {kinds.API_VERSION}.")
         root.value["apiVersion"] = kinds.API_VERSION
-    faults = [problem.path for problem in check.check_manifest(root.value, workload.surroundings)]
+    found = check.check_manifest(root.value, workload.surroundings)
+    faults = [problem.path for problem in found if problem.rule not in SHAPE_RULES]
+    _leave_to_operator(workload, notes)
     names: list[str] = []
     for group in workload.groups:
         if not group.is_head:
@@ -93,11 +96,35 @@ def mend(workload: Workload, notes: Notes) -> None:
             if probe and any(path[: len(probe.path)] == probe.path for path in faults):
                 notes.changed(probe.path, "is now the derived HTTP probe.")
                 remove(probe, group.container)
+        if (restart := group.pod.at("restartPolicy")).path in faults:
+            notes.changed(restart.path, "is now Never, the only policy that KubeRay takes here.")
+            group.pod.value["restartPolicy"] = "Never"
         _put_ray_first(group, notes)
         _settle_replicas(group, workload.autoscales, notes)
         _settle_variables(group, notes)
     if workload.autoscales:
         workload.cluster.value.setdefault("autoscalerOptions", {})
+
+
+def _leave_to_operator(workload: Workload, notes: Notes) -> None:
+    """Remove what KubeRay refuses because it decides that itself."""
+    name = workload.head.spec.at("headService", "metadata", "name")
+    if workload.kind.serves and name.text:
+        notes.changed(name.path, f"is now {workload.name}-head-svc. Point its clients there.")
+        _prune(name, workload.head.spec)
+    strategy = workload.cluster.at("upgradeStrategy", "type")
+    if workload.kind.makes_cluster and strategy.text:
+        notes.dropped(strategy.path, f"a {workload.kind} replaces its cluster itself.")
+        _prune(strategy, workload.cluster)
+
+
+def _prune(part: Part, root: Part) -> None:
+    """Remove a value, and each mapping between it and `root` that held nothing else."""
+    *steps, key = part.path[len(root.path) :]
+    holder = root.at(*steps)
+    del holder.value[key]
+    if steps and not holder.value:
+        _prune(holder, root)
 
 
 def _put_ray_first(group: Group, notes: Notes) -> None:
@@ -164,6 +191,9 @@ def align_ports(group: Group, numbers: dict[str, int], notes: Notes) -> None:
         name = given if given in ours else names.get(number) or given or f"{number}-port"
         if given and name != given:
             notes.changed(port.path, f"the port {given} is now named {name}.")
+        if ours.get(name, number) != number:
+            how = f"is now {ours[name]}, where Ray listens. To move that, set ports."
+            notes.changed(port.at("containerPort").path, how)
         aligned[name] = port.value | {"name": name, "containerPort": ours.get(name, number)}
     if aligned:
         group.container.value["ports"] = list(aligned.values())

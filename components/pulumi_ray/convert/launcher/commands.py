@@ -3,7 +3,8 @@
 import re
 from dataclasses import replace
 
-from pulumi_ray.convert.launcher.installs import keeping_ray
+from pulumi_ray.convert.launcher.losses import Losses
+from pulumi_ray.convert.launcher.setup import Setup
 from pulumi_ray.convert.notes import Notes
 from pulumi_ray.convert.starts import is_derived
 from pulumi_ray.core.data import Json, json_object
@@ -45,9 +46,7 @@ def flag_settings(start: Start, notes: Notes) -> Json:
     for flag in start.flags:
         if flag.name in _WIRING or is_derived(flag.name, flag.value):
             continue
-        if not flag.name:
-            notes.dropped(flag.path, "a word that belongs to no flag.")
-        elif not flag.known and not is_marked(flag.value or ""):
+        if not flag.known and not is_marked(flag.value or ""):
             notes.dropped(flag.path, "its value is expanded by the shell; start_params are not.")
         elif flag.name == "resources" and (resources := json_object(flag.value)) is not None:
             settings["resources"] = resources
@@ -64,13 +63,15 @@ def flag_settings(start: Start, notes: Notes) -> Json:
 def foreign_setup(launcher: Launcher, node: Part, start: Start, ray: str, notes: Notes) -> Json:
     """Everything that runs before Ray starts becomes a setup command."""
     first = node.at("initialization_commands") or launcher.root.at("initialization_commands")
-    for command in first.items:
+    losses = Losses(launcher, node, start.is_head, notes)
+    setup = Setup(ray, losses, notes)
+    for command in filter(setup.add, first.items):
         notes.changed(command.path, "is now a setup command, and runs once Ray is installed.")
+    for command in launcher.setup_commands(node):
+        setup.add(command)
     _note_wiring(start, notes)
     env: Json = {}
-    before_start = []
-    scripts = launcher.root.at(start.path[0]).items
-    for command in scripts:
+    for command in launcher.root.at(start.path[0]).items:
         parts = list(simple_commands(command.text))
         for words in parts:
             _note_limit(command, words, notes)
@@ -86,12 +87,13 @@ def foreign_setup(launcher: Launcher, node: Part, start: Start, ray: str, notes:
             notes.dropped(command.path, why)
         elif command.path > start.path:
             notes.dropped(command.path, "nothing runs after `ray start`. Submit it as a job.")
-        else:
+        elif setup.add(command):
             notes.changed(command.path, "is now a setup command, and so runs only once.")
-            before_start.append(command)
-    setup = (*first.items, *launcher.setup_commands(node), *before_start)
-    kept = (keeping_ray(command, ray, notes) for command in setup)
-    return {"env": env, "setup_commands": [text for text in kept if text.strip()]}
+    for flag in (each for each in start.flags if each.name not in _WIRING):
+        losses.link_value(Part(flag.value, flag.path))
+    for name, value in env.items():
+        losses.link_value(Part(value, (*start.path, name)))
+    return {"env": env, "setup_commands": setup.commands}
 
 
 def _note_wiring(start: Start, notes: Notes) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from pulumi_ray.convert.launcher import node_config, provider
-from pulumi_ray.convert.launcher.node_types import Node, nodes_of, with_node_types
+from pulumi_ray.convert.launcher.node_types import LEGACY_KEYS, Node, nodes_of, with_node_types
 from pulumi_ray.convert.notes import Notes
 from pulumi_ray.convert.settings import (
     common_entries,
@@ -69,6 +69,9 @@ def _drop_docker(launcher: Launcher, notes: Notes) -> None:
         if image.text and not images.is_ray(image.text):
             message = f"Docker is not supported, so what {image.text} holds would be missing."
             notes.fault(image.path, message, "Put it in an AMI, or in pip and setup_commands.")
+        elif re.search(r"/ray-(ml|llm)\b", image.text):
+            message = f"the nodes get Ray alone, without the other packages of {image.text}."
+            notes.warning(image.path, message, "Name those that tasks need under pip.")
 
 
 def _auth(launcher: Launcher, head: Node, ray: str, notes: Notes) -> Json:
@@ -132,7 +135,9 @@ def _overrides(launcher: Launcher, rendered: Json, notes: Notes) -> Json:
     ours = launcher.boots_itself
     wanted: Json = {"max_workers": launcher.max_workers}
     for key, part in launcher.root.entries.items():
-        if key not in TOP_KEYS or (key == "metadata" and not ours):
+        if key in LEGACY_KEYS.values() and part.value:
+            notes.left_out.append(part.path)  # beside node types, which it may have been meant for
+        elif key not in TOP_KEYS or (key == "metadata" and not ours):
             notes.dropped(part.path, "Ray has no use for this key.")
         elif key == "file_mounts" and not ours:
             for each in part.entries.values():

@@ -15,27 +15,15 @@ _REQUIREMENT = re.compile(
     r"""|(?<=\s)ray(\[[\w,-]*\])?(?:[=<>~]=[\w.*]+)?(?=[\s"';&]|$)"""
 )
 _UNINSTALL = re.compile(rf"\b{_PIP} +uninstall\b([^\n;&|>]*?)(?= *(?:[\n;&|]|\d?>|$))")
-_NEEDLESS = re.compile(
-    rf"""\s*({_PIP} install{_OPTIONS} ["']?ray(\[default\])?==[\d.]+["']?|true( \|\| true)?)\s*"""
-)
-_OTHER_PYTHON = re.compile(
-    r"\b(conda|(micro)?mamba) +(activate|create|env|install)\b|\bsource +activate\b|/activate\b"
-    r"|conda3?/envs/"
-)
+
+
+def installs_only_ray(command: str) -> bool:
+    """Whether a simple command, without its quotes, does what the node's installer has done."""
+    return bool(re.fullmatch(rf"{_PIP} install{_OPTIONS} ray(\[default\])?==[\d.]+", command))
 
 
 def keeping_ray(command: Part, ray: str, notes: Notes) -> str:
-    """The command, or nothing if it has no work left to do."""
-    if not isinstance(command.value, str):
-        notes.dropped(command.path, "was not read as a command's text.")
-        return ""
-    if re.search(r"\bray-\d[\w.-]*\.whl", command.text):
-        notes.dropped(command.path, "installs a wheel of Ray, which comes from ray_version here.")
-        return ""
-    if _OTHER_PYTHON.search(command.text):
-        notes.changed(
-            command.path, "Ray no longer runs in this environment. Name its packages under pip."
-        )
+    """The command, with every install of Ray pinned and no uninstall of it."""
 
     def pinned(install: re.Match[str]) -> str:
         return _REQUIREMENT.sub(lambda found: f"ray{found[1] or found[2] or ''}=={ray}", install[0])
@@ -46,7 +34,7 @@ def keeping_ray(command: Part, ray: str, notes: Notes) -> str:
     text = _INSTALL.sub(pinned, spared)
     if text != spared:
         notes.changed(command.path, f"now installs Ray {ray}, so that every node has one version.")
-    return "" if re.search(r"\bray\b", command.text) and _NEEDLESS.fullmatch(text) else text
+    return text
 
 
 def _sparing_ray(uninstall: re.Match[str]) -> str:

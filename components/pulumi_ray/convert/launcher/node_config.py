@@ -31,6 +31,12 @@ def subnets(config: Part) -> list[str]:
     return _ids(config.at("SubnetIds") or config.at("SubnetId") or interface)
 
 
+def image(config: Part) -> str | None:
+    named = config.at("ImageId").text
+    # Ray takes latest_dlami for its own default.
+    return None if is_marked(named) or named.lower() in ("", "latest_dlami") else named
+
+
 def profile(config: Part) -> str | None:
     given = config.at("IamInstanceProfile")
     name = given.at("Name").text or given.at("Arn").text.rpartition("/")[2]
@@ -75,12 +81,10 @@ def launch_settings(config: Part, is_head: bool, ours: bool) -> Json:
     groups = _ids(config.at("SecurityGroupIds") or config.at("NetworkInterfaces", 0, "Groups"))
     if ours and not is_head:
         groups = read_extra_groups(groups, _has_efa(config))
-    image = config.at("ImageId").text
     spot = config.at("InstanceMarketOptions", "MarketType").text == "spot"
     return {
         **({} if is_head else {"spot": spot, "efa": _has_efa(config)}),
-        # Ray takes latest_dlami for its own default.
-        "image": None if is_marked(image) or image in ("", "latest_dlami") else image,
+        "image": image(config),
         "disk_gib": _root_disk(config).at("VolumeSize").whole,
         "security_group_ids": groups,
     }
@@ -88,7 +92,14 @@ def launch_settings(config: Part, is_head: bool, ours: bool) -> Json:
 
 def note_defaults(config: Part, notes: Notes) -> None:
     """Where a launcher says nothing, Ray's choice and ours differ."""
-    if config.at("ImageId").text in ("", "latest_dlami"):
+    if not config.at("InstanceType") and not config.at("LaunchTemplate"):
+        notes.left_out.append(config.path)
+    elif not config.at("InstanceType"):
+        message = "the instance type is in the LaunchTemplate, which is dropped."
+        notes.fault(config.path, message, "Set instance_type, and the rest of the template's.")
+    if config.at("SubnetId") and not config.at("SubnetIds"):
+        notes.changed((*config.path, "SubnetId"), "is now the node's subnet. Ray overwrote it.")
+    if not image(config):
         notes.assumed(config.path, "image is our default, and not the AMI that Ray picks.")
     if not _root_disk(config).at("VolumeSize"):
         notes.assumed(config.path, f"disk_gib is {_DISK_GIB}, and not the AMI's size.")

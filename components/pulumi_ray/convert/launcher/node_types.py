@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pulumi_ray.convert.launcher import commands, node_config
+from pulumi_ray.convert.launcher import commands, flags, node_config
 from pulumi_ray.convert.notes import Notes
 from pulumi_ray.convert.settings import drop_invalid, non_default
 from pulumi_ray.core.data import Json, present, without_nulls
@@ -20,7 +20,7 @@ _READ_KEYS = (
     "worker_setup_commands"
 )
 _READ_VARIABLES = ("RAY_AUTH_MODE", *(each.variable for each in LISTENERS.values()))
-_LEGACY_KEYS = {"head": "head_node", "workers": "worker_nodes"}
+LEGACY_KEYS = {"head": "head_node", "workers": "worker_nodes"}
 _RAYS_TYPE = {"InstanceType": "m5.large"}
 _RAYS_DEFAULTS: Json = {
     "head": {"BlockDeviceMappings": [{"DeviceName": "/dev/sda1", "Ebs": {"VolumeSize": 256}}]},
@@ -40,7 +40,7 @@ def with_node_types(notes: Notes) -> Json:
     if Launcher(Part(document)).node_types:
         return document
     types: Json = {}
-    for name, key in _LEGACY_KEYS.items():
+    for name, key in LEGACY_KEYS.items():
         if isinstance(given := document.pop(key, None), dict):
             notes.changed((key,), f"is now the node type {name}.")
         else:
@@ -68,8 +68,8 @@ def nodes_of(launcher: Launcher, ray: str, notes: Notes) -> dict[str, Node]:
 def _node(launcher: Launcher, spec: Part, worker_type: str | None, ray: str, notes: Notes) -> Node:
     is_head, config = worker_type is None, spec.at("node_config")
     for key in (key for key in spec.entries if key not in _READ_KEYS.split()):
-        notes.dropped((*spec.path, key), "a worker group has no such setting.")
-    start = commands.start_of(launcher, worker_type)
+        notes.dropped((*spec.path, key), "a node has no such setting.")
+    start = flags.settled(commands.start_of(launcher, worker_type), notes)
     if launcher.boots_itself:
         setup = read_setup(launcher.setup_commands(spec))
     else:

@@ -7,7 +7,6 @@ from pulumi_ray.convert.launcher.node_types import Node
 from pulumi_ray.convert.notes import Notes
 from pulumi_ray.core.data import Json, present
 from pulumi_ray.core.placeholders import is_marked
-from pulumi_ray.core.problems import Problem
 from pulumi_ray.documents.launcher import Launcher, zones_in
 from pulumi_ray.documents.part import Part
 from pulumi_ray.spec.ec2.cluster import HEAD
@@ -55,7 +54,7 @@ def network(launcher: Launcher, nodes: Mapping[str, Node], notes: Notes) -> Json
     if not ours and any("security_group_ids" in node.settings for node in nodes.values()):
         message = "the security groups belong to a VPC, but no node names a subnet of it."
         fix = "Add network: {existing: {subnet_ids: [...]}} to the stack file."
-        notes.problems.append(Problem(provider.path, message, fix, "warning"))
+        notes.fault(provider.path, message, fix)
     inside = [each for each in zones_in(zone) if each[:-1] == provider.at("region").text]
     if inside != zones_in(zone):
         notes.dropped(zone.path, "the zones that are not the region's own.")

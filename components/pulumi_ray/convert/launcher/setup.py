@@ -1,0 +1,125 @@
+"""A launcher's commands, made into setup commands that can run on our nodes."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+from pulumi_ray.convert.launcher.installs import installs_only_ray, keeping_ray
+from pulumi_ray.convert.launcher.losses import Losses
+from pulumi_ray.convert.launcher.scripts import Command, commands_in, edited
+from pulumi_ray.convert.notes import Notes
+from pulumi_ray.documents.part import Part
+from pulumi_ray.documents.shell import Word
+
+_CONTROLS_RAY = re.compile(r"(?<![\w.-])ray(\.scripts\.scripts)?( --\S+)* (?P<verb>stop|start)\b")
+# The head's agent is a Python process with "ray" in its command line.
+_KILLS_RAY = re.compile(r"(pkill|killall) .*(?<![\w-])(ray(let)?|gcs_server|python3?)\b")
+_PIP_INSTALL = re.compile(r"(python[\d.]* -m |uv )?pip[\d.]*( -\S+)* install\b")
+_SYSTEM_PYTHON = re.compile(r"(?:/usr(?:/local)?)?/bin/(pip|python)[\d.]*|(pip|python)3\.\d+")
+_BUILDS_RAY = re.compile(r"\bray/python\b.*(setup\.py|pip3? install)|install .*\bray/python\b")
+_RAY_WHEEL = re.compile(r"(?<![\w-])ray-\d[\w.+-]*\.whl")
+_OLD_BOTO = re.compile(r"boto(3|core)(==|<=?)1\.\d(\.[\d*]+)?")
+_ACTIVATION = re.compile(
+    r"(conda|(micro)?mamba) (activate|deactivate|init)\b|eval .*\b(conda|(micro)?mamba) shell\b"
+    r"|(source|\.) (\S*/)?((de)?activate|conda\.sh)( |$)"
+)
+_OTHER_PYTHON = re.compile(
+    r"\b(conda|(micro)?mamba) +(activate|create|env|install|init)\b|\bsource +activate\b"
+    r"|/activate\b|PATH=\S*(conda|forge)\w*/"
+)
+# Each command has a shell of its own, so these do nothing that lasts.
+_IDLE = ("true", ":", ".", "[", "cd", "export", "sleep", "source", "ulimit", "which")
+
+
+@dataclass
+class Setup:
+    """One node's commands, which are added in the order in which they run."""
+
+    ray: str
+    losses: Losses
+    notes: Notes
+    commands: list[str] = field(default_factory=list)
+
+    def add(self, given: Part) -> bool:
+        """Whether the command has any work left to do, and so is kept."""
+        if not isinstance(given.value, str):
+            self.notes.dropped(given.path, "was not read as a command's text.")
+            return False
+        text = given.text
+        for step in (self._leave_ray_running, self._install_beside_ray, self._fit_the_image):
+            text = edited(text, partial(step, given=given))
+        text = keeping_ray(Part(text, given.path), self.ray, self.notes)
+        left = [each for each in commands_in(text) if not installs_only_ray(each.text)]
+        is_cut = text != given.text or len(left) < len(list(commands_in(text)))
+        if not text.strip() or (is_cut and all(map(_is_idle, left))):
+            return False
+        if _BUILDS_RAY.search(text):
+            message = "builds Ray from its source, over the one that ray_version installs."
+            self.notes.fault(given.path, message, "Remove the build, or put it in an AMI.")
+        if _OTHER_PYTHON.search(text):
+            message = "Ray does not run in this environment, and will not see its packages."
+            self.notes.warning(given.path, message, "Name those that tasks need under pip.")
+        self.losses.link(Part(text, given.path))
+        self.commands.append(text)
+        return True
+
+    def _leave_ray_running(self, command: Command, given: Part) -> Mapping[Word, str]:
+        found = _CONTROLS_RAY.search(command.text)
+        if found and command.program not in ("echo", "printf", "grep", "sed"):
+            self.notes.dropped(given.path, f"`ray {found['verb']}`: a service runs Ray here.")
+        elif _KILLS_RAY.match(command.text):
+            self.notes.dropped(given.path, f"`{command.program}`, which would end the node's Ray.")
+        else:
+            return {}
+        return command.removed()
+
+    def _install_beside_ray(self, command: Command, given: Part) -> Mapping[Word, str]:
+        wheels = [word for word in command.words if _RAY_WHEEL.search(word.text)]
+        if wheels:
+            self.notes.dropped(given.path, "a wheel of Ray, which comes from ray_version here.")
+        if not _PIP_INSTALL.match(command.text):
+            return command.removed() if wheels else {}
+        edits = {word: _as_requirement(word, self.ray) for word in wheels}
+        for word in command.call:
+            if word.text == "--user":
+                how = "has no --user, which pip refuses in Ray's virtual environment."
+                self.notes.changed(given.path, how)
+                edits[word] = ""
+            elif _OLD_BOTO.fullmatch(word.text):
+                how = f"no longer pins {word.text}, which cannot use IMDSv2."
+                self.notes.changed(given.path, how)
+                edits[word] = re.split("[=<]", word.text)[0]
+        program = command.call[0]
+        if other := _SYSTEM_PYTHON.fullmatch(program.text):
+            self.notes.changed(given.path, f"installs into Ray's Python, not with {program.text}.")
+            edits[program] = f"{other[1] or other[2]}3"
+        if command.sudo and (other or "/" not in program.text):
+            self.notes.changed(given.path, "runs pip without sudo, which would miss Ray's Python.")
+            edits |= dict.fromkeys(command.sudo, "")
+        return edits
+
+    def _fit_the_image(self, command: Command, given: Part) -> Mapping[Word, str]:
+        self.losses.record(command)
+        image = self.losses.image_of(given)
+        if _ACTIVATION.match(command.text):
+            if image and not self.losses.has_environment(command):
+                message = f"`{command.text}` is left out, since it needs {image}."
+                fix = "Name under pip the packages that tasks used from that environment."
+                self.notes.warning(given.path, message, fix)
+                return command.removed()
+        elif self.losses.rules_out(command, given):
+            return command.removed()
+        elif command.program in ("apt", "apt-get") and not command.sudo and image:
+            self.notes.changed(given.path, f"runs {command.program} with sudo.")
+            return {command.words[0]: f"sudo {command.words[0].raw}"}
+        return {}
+
+
+def _as_requirement(wheel: Word, ray: str) -> str:
+    extras = re.search(r"\[[\w,-]+\]", wheel.text)
+    return f"ray{extras[0] if extras else ''}=={ray}"
+
+
+def _is_idle(command: Command) -> bool:
+    return command.program in _IDLE or bool(_ACTIVATION.match(command.text))

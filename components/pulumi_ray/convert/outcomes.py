@@ -1,0 +1,53 @@
+"""What became of each fault that `check` finds in the original."""
+
+from typing import Literal
+
+from pulumi_ray import check
+from pulumi_ray.convert.notes import Notes
+from pulumi_ray.core.data import Json, dig
+from pulumi_ray.core.problems import Path, Problem
+from pulumi_ray.documents.launcher import is_launcher
+from pulumi_ray.documents.manifest import Surroundings
+
+# The conversion cannot read a value that these refuse, so a stack file without the fault lacks it.
+SHAPE_RULES = ("field-invalid", "field-unknown", "launcher-key", "node-config")
+# A stack file is rid of these by leaving the value out, or by taking the user's word for something.
+NEVER_MENDED = ("no-effect", "queue-parent", "queue-unknown")
+
+# `told` is for a fault whose place has a note. One that is `gone` is mended, unless the stack
+# file turns out to have it too.
+Outcome = Literal["left", "told", "gone"]
+
+
+def problems_in(document: Json, surroundings: Surroundings) -> list[Problem]:
+    if is_launcher(document):
+        return check.check_launcher(document)
+    return check.check_manifest(document, surroundings)
+
+
+def misshapen(document: Json, surroundings: Surroundings) -> list[Path]:
+    return [each.path for each in problems_in(document, surroundings) if each.rule in SHAPE_RULES]
+
+
+def outcome(problem: Problem, notes: Notes, unread: list[Path]) -> Outcome:
+    """`unread` are the places that are still misshapen after `retype`."""
+    path = problem.path
+    if any((each.rule, each.path) == (problem.rule, path) for each in notes.problems):
+        return "told"
+    if any(path[: len(place)] == place for place in notes.left_out):
+        return "left"
+    if any(note.verb == "changed" and note.path == path for note in notes.notes):
+        return "gone"
+    is_misshapen = problem.rule in SHAPE_RULES and path in unread
+    is_lost = is_misshapen and dig(notes.document, *path) is not None
+    if is_lost and problem.severity == "error":
+        return "left"
+    if any(note.verb == "dropped" and _covers(note.path, path) for note in notes.notes):
+        return "told"
+    return "left" if is_lost or problem.rule in NEVER_MENDED else "gone"
+
+
+def _covers(place: Path, path: Path) -> bool:
+    """A note on a command is about a part of it, and not about the flags that are read from it."""
+    inside = path[len(place) :]
+    return path[: len(place)] == place and not any(str(step).startswith("--") for step in inside)
