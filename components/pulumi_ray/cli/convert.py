@@ -45,7 +45,8 @@ def run(arguments: argparse.Namespace) -> int:
     config = _config(file, documents, surroundings)
     header = _HEADER + (_INSTALLS if "kubernetes" in config[CONFIG_KEY] else "")
     stack = to_yaml({"config": config})
-    reviewed = judge(file, yaml_reader.load(stack.encode(), dialect_of), surroundings)
+    printed = yaml_reader.load(stack.encode(), dialect_of)
+    reviewed = [each._replace(file=file) for each in judge(files.STDIN, printed, surroundings)]
 
     outcomes: dict[Finding, Outcome] = {}
     for notes, problems in zip(documents, found, strict=True):

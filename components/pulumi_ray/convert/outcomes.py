@@ -36,13 +36,16 @@ def outcome(problem: Problem, notes: Notes, unread: list[Path]) -> Outcome:
         return "told"
     if any(path[: len(place)] == place for place in notes.left_out):
         return "left"
-    if any(note.verb == "changed" and note.path == path for note in notes.notes):
+    verbs = {note.verb for note in notes.notes if note.path == path}
+    is_reported = any(each.path == path for each in notes.problems)
+    if verbs == {"changed"} and not is_reported:
         return "gone"
     is_misshapen = problem.rule in SHAPE_RULES and path in unread
     is_lost = is_misshapen and dig(notes.document, *path) is not None
     if is_lost and problem.severity == "error":
         return "left"
-    if any(note.verb == "dropped" and _covers(note.path, path) for note in notes.notes):
+    dropped = (note.path for note in notes.notes if note.verb == "dropped")
+    if is_reported or any(_covers(place, path) for place in dropped):
         return "told"
     return "left" if is_lost or problem.rule in NEVER_MENDED else "gone"
 

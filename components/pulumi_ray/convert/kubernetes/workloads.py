@@ -158,7 +158,8 @@ def _job(job: Workload, ours: bool) -> Json:
 def _service(service: Workload, ours: bool) -> Json:
     config = _embedded(service.root.at("spec"), "serveConfigV2", ours)
     if isinstance(options := config.get("http_options"), dict):
-        options.pop("port", None)
+        if Part(options).at("port").whole:
+            del options["port"]
         if options.get("host") == "0.0.0.0":
             del options["host"]
         if not options:

@@ -62,9 +62,8 @@ def commands_in(script: str) -> Iterator[Command]:
 
 
 def _commands(script: str, start: int, end: int) -> Iterator[Command]:
-    code = _HERE_DOCUMENT.sub(_without_data, script[start:end])
     with suppress(shell.Unbalanced):
-        for found in shell.commands(code):
+        for found in shell.commands(as_code(script[start:end])):
             words = [word._replace(start=start + word.start) for word in found]
             while words and _KEYWORD.fullmatch(words[0].raw):
                 del words[0]
@@ -74,6 +73,11 @@ def _commands(script: str, start: int, end: int) -> Iterator[Command]:
             elif words:
                 line = script.split("\n")[script.count("\n", 0, words[0].start)]
                 yield Command(words, bool(_GUARD.search(line)))
+
+
+def as_code(script: str) -> str:
+    """With spaces in place of each here-document that is only data."""
+    return _HERE_DOCUMENT.sub(_without_data, script)
 
 
 def _without_data(found: re.Match[str]) -> str:

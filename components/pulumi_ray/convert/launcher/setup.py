@@ -7,8 +7,9 @@ from functools import partial
 
 from pulumi_ray.convert.launcher.installs import installs_only_ray, keeping_ray
 from pulumi_ray.convert.launcher.losses import Losses
-from pulumi_ray.convert.launcher.scripts import Command, commands_in, edited
+from pulumi_ray.convert.launcher.scripts import Command, as_code, commands_in, edited
 from pulumi_ray.convert.notes import Notes
+from pulumi_ray.documents.blocking import never_returning
 from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.shell import Word
 
@@ -19,6 +20,10 @@ _PIP_INSTALL = re.compile(r"(python[\d.]* -m |uv )?pip[\d.]*( -\S+)* install\b")
 _SYSTEM_PYTHON = re.compile(r"(?:/usr(?:/local)?)?/bin/(pip|python)[\d.]*|(pip|python)3\.\d+")
 _BUILDS_RAY = re.compile(r"\bray/python\b.*(setup\.py|pip3? install)|install .*\bray/python\b")
 _RAY_WHEEL = re.compile(r"(?<![\w-])ray-\d[\w.+-]*\.whl")
+# To the shell, the bound in numpy<2 is a redirection.
+_BOUND = re.compile(r"[<>]=?\d[\w.*]*(,[<>=!]+[\w.*]+)*(?![\w/-])")
+_PROMPTING = re.compile(r"(apt|apt-get|yum|dnf) (install|upgrade|remove)\b|pip3? uninstall\b")
+_AGREEING = re.compile(r" (-[a-zA-Z]*(y|qq)|--(assume-?)?yes)")
 _OLD_BOTO = re.compile(r"boto(3|core)(==|<=?)1\.\d(\.[\d*]+)?")
 _ACTIVATION = re.compile(
     r"(conda|(micro)?mamba) (activate|deactivate|init)\b|eval .*\b(conda|(micro)?mamba) shell\b"
@@ -47,13 +52,23 @@ class Setup:
             self.notes.dropped(given.path, "was not read as a command's text.")
             return False
         text = given.text
-        for step in (self._leave_ray_running, self._install_beside_ray, self._fit_the_image):
+        for step in (
+            self._quote_bounds,  # first, since it reads the command as it was given
+            self._leave_ray_running,
+            self._install_beside_ray,
+            self._fit_the_image,
+            self._answer_prompts,
+        ):
             text = edited(text, partial(step, given=given))
         text = keeping_ray(Part(text, given.path), self.ray, self.notes)
         left = [each for each in commands_in(text) if not installs_only_ray(each.text)]
         is_cut = text != given.text or len(left) < len(list(commands_in(text)))
         if not text.strip() or (is_cut and all(map(_is_idle, left))):
             return False
+        if blocker := never_returning(as_code(text)):
+            message = f"`{blocker}` never ends, so Ray would never start."
+            fix = "Run it as `nohup ... >log 2>&1 &`, or as a service."
+            self.notes.fault(given.path, message, fix, "setup-command")
         if _BUILDS_RAY.search(text):
             message = "builds Ray from its source, over the one that ray_version installs."
             self.notes.fault(given.path, message, "Remove the build, or put it in an AMI.")
@@ -63,6 +78,16 @@ class Setup:
         self.losses.link(Part(text, given.path))
         self.commands.append(text)
         return True
+
+    def _quote_bounds(self, command: Command, given: Part) -> Mapping[Word, str]:
+        script, edits = given.text.replace("\\\n", ""), {}
+        quote = '"' if "c '" in script else "'"  # inside `bash -c '...'` it takes the other
+        for word in command.call if _PIP_INSTALL.match(command.text) else ():
+            if bound := _BOUND.match(script, word.start + len(word.raw)):
+                whole = word._replace(raw=word.raw + bound[0])
+                self.notes.changed(given.path, f"quotes {whole.text}, which the shell would cut.")
+                edits[whole] = quote + whole.text + quote
+        return edits
 
     def _leave_ray_running(self, command: Command, given: Part) -> Mapping[Word, str]:
         found = _CONTROLS_RAY.search(command.text)
@@ -114,6 +139,13 @@ class Setup:
             self.notes.changed(given.path, f"runs {command.program} with sudo.")
             return {command.words[0]: f"sudo {command.words[0].raw}"}
         return {}
+
+    def _answer_prompts(self, command: Command, given: Part) -> Mapping[Word, str]:
+        found = _PROMPTING.match(command.text)
+        if not found or _AGREEING.search(command.text):
+            return {}
+        self.notes.changed(given.path, f"gives `{found[0]}` a -y, since nobody can answer it.")
+        return {command.words[-1]: f"{command.words[-1].raw} -y"}
 
 
 def _as_requirement(wheel: Word, ray: str) -> str:
