@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.check.command import check, dumped
-from tests.check.rows import launchers, pods, ports, validation, volcano
+from tests.check.rows import launchers, launches, node_commands, pods, ports, validation, volcano
 from tests.support import COMPLETE, EXAMPLE
 
 TEXTS = [
@@ -42,7 +42,9 @@ FILES = {
     "manifests": [
         row.documents for part in (ports, pods, validation, volcano) for row in part.ROWS
     ],
-    "launchers": [row.documents for row in launchers.ROWS],
+    "launchers": [
+        row.documents for part in (launchers, launches, node_commands) for row in part.ROWS
+    ],
     "stacks": [[yaml.safe_load(file.read_text())] for file in (EXAMPLE, COMPLETE)],
 }
 

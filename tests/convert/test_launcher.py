@@ -243,9 +243,9 @@ def test_a_file_from_before_node_types():
 
 def test_quoted_numbers_and_booleans_change_nothing():
     quoted = {"max_workers": "10", f"{GPU}.min_workers": "1", f"{GPU}.resources.fast": "1"}
-    assert imported(changed(LAUNCHER, quoted | {"provider.use_internal_ips": "true"})) == imported(
-        LAUNCHER
-    )
+    result = imported(changed(LAUNCHER, quoted | {"provider.use_internal_ips": "true"}))
+    assert (result.status, result.out) == (0, imported(LAUNCHER).out)
+    assert "mended: max_workers" in result.err
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,9 @@ import yaml
 
 from tools.bench import Ratio
 
-_CASES = Path(__file__).resolve().parents[2] / "tests/data/cases"
-_LAUNCHER = _CASES / "launcher-head-ip-lost/good.yaml"
-_MANIFEST = _CASES / "exec-probe/good.yaml"
+_DATA = Path(__file__).resolve().parents[2] / "tests/data"
+_LAUNCHER = _DATA / "launchers/docker.yaml"
+_MANIFEST = _DATA / "cases/exec-probe/good.yaml"
 _CHECK = [str(Path(sys.executable).with_name("pulumi-ray")), "check"]
 _RUNS = 5
 # validate_config refuses a file whose defaults are not filled in, so `ray up` prepares it first.
@@ -27,7 +27,7 @@ with open(sys.argv[1]) as file:
 
 def measure() -> Iterator[Ratio]:
     ours, theirs = _best([*_CHECK, _LAUNCHER], [sys.executable, "-c", _VALIDATE, _LAUNCHER])
-    yield Ratio("`check` on a launcher file / Ray's `validate_config`", ours, theirs, 0.5)
+    yield Ratio("`check` on a launcher file / Ray's `validate_config`", ours, theirs, 0.3)
     with tempfile.TemporaryDirectory() as folder:
         large, small = (_manifests(Path(folder), count) for count in (1000, 100))
         many, few = _best([*_CHECK, large], [*_CHECK, small])

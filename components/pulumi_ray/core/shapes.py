@@ -70,6 +70,7 @@ class Misfit:
     kind: Literal["unknown", "missing", "mistyped"]
     message: str  # a clause with no full stop
     fix: str
+    known: Collection[str] = ()  # the fields of that place, or the choices for that value
 
 
 def loaded(shape: Shape) -> Loaded:
@@ -100,7 +101,8 @@ def _misfits(
             for key in entries:
                 if key not in record.fields:
                     fix = _where_it_belongs(key, path, inside)
-                    yield Misfit((*path, key), "unknown", f"there is no field {key} here", fix)
+                    message = f"there is no field {key} here"
+                    yield Misfit((*path, key), "unknown", message, fix, tuple(record.fields))
                 elif key in given:
                     yield from _misfits(given[key], record.fields[key], (*path, key), inside)
             for key in record.required:
@@ -151,7 +153,10 @@ def _mistyped(value: object, wanted: Loaded, path: Path) -> Misfit:
             fix = "Put it in quotes."
     if isinstance(value, str) and _TEMPLATE.search(value):
         fix = "This is a template's placeholder. Fill it in first, as with envsubst or Jinja."
-    return Misfit(path, "mistyped", f"is {_shown(value)}, and must be {_in_words(wanted)}", fix)
+    message = f"is {_shown(value)}, and must be {_in_words(wanted)}"
+    return Misfit(
+        path, "mistyped", message, fix, wanted.choices if isinstance(wanted, Leaf) else ()
+    )
 
 
 def _in_words(shape: Shape) -> str:

@@ -6,17 +6,24 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
+from pulumi_ray.core.shapes import Misfit, misfits
 from pulumi_ray.documents import shell
 from pulumi_ray.documents.part import NOTHING, Part
 from pulumi_ray.documents.ray_start import Start, flags_in, hides_flags
 from pulumi_ray.documents.shell import Word
 from pulumi_ray.upstream import images
+from pulumi_ray.upstream.launcher_keys import AWS_LAUNCHER, LAUNCHER
 
 HEAD_START, WORKER_START = "head_start_ray_commands", "worker_start_ray_commands"
+INITIALIZATION = "initialization_commands"
 # What Ray fills in from its example cluster.
 DEFAULT_MAX_WORKERS = 2
 _DEFAULT_HEAD = {"aws": "ray.head.default", "azure": "ray.head.default", "gcp": "ray_head_default"}
 _RAY_PIN = re.compile(r"(?<![\w-])ray(?:\[[\w, -]*\])?==(2\.\d{1,4}\.\d{1,4})", re.ASCII)
+_SHELL = r"(.*/)?((ba|da|z)?sh|su|sg|runuser|flock|script)|\$\{?SHELL\}?"
+_HERE_DOCUMENT = re.compile(
+    r"""(?<!<)<<-? *['"\\]?(?P<end>\w+)['"]?(?P<rest>.*)\n(?:.*\n)*?\t*(?P=end)$""", re.MULTILINE
+)
 
 
 def is_launcher(document: object) -> bool:
@@ -24,14 +31,23 @@ def is_launcher(document: object) -> bool:
     return isinstance(document, dict) and len(keys & document.keys()) > 1
 
 
+def without_here_documents(script: str) -> str:
+    return _HERE_DOCUMENT.sub(r"\g<rest>", script)
+
+
 def simple_commands(script: str) -> Iterator[list[Word]]:
-    """Also those inside `bash -c`. What follows an open quote, as in a here-document, is lost."""
+    """Also those inside `bash -c`. What follows an open quote is lost."""
     with suppress(shell.Unbalanced):
-        for words in shell.commands(script):
-            if len(words) > 2 and re.fullmatch("-[a-z]*c", words[-2].raw):
+        for words in shell.commands(without_here_documents(script)):
+            has_shell = any(re.fullmatch(_SHELL, word.text) for word in words[:-2])
+            if has_shell and re.fullmatch("-[a-z]*c", words[-2].raw):
                 yield from simple_commands(words[-1].text)
             else:
                 yield words
+
+
+def words_of(script: str) -> list[Word]:
+    return [word for words in simple_commands(script) for word in words]
 
 
 def ray_start_arguments(words: list[Word]) -> list[Word] | None:
@@ -55,13 +71,47 @@ class Launcher:
         return bool(self.root.at("metadata", "boot_settings"))
 
     @cached_property
+    def misfits(self) -> list[Misfit]:
+        return list(misfits(self.root.value, AWS_LAUNCHER if self.on_aws else LAUNCHER))
+
+    @cached_property
     def node_types(self) -> dict[str, Part]:
         return self.root.at("available_node_types").entries
 
+    @cached_property
+    def launches(self) -> dict[str, Part]:
+        """Each `node_config` that Ray passes to EC2's RunInstances."""
+        nodes = self.workers if self.boots_itself else self.node_types
+        configs = {name: node.at("node_config") for name, node in nodes.items() if self.on_aws}
+        return {name: each for name, each in configs.items() if isinstance(each.value, dict)}
+
+    @property
+    def detects_resources(self) -> bool:
+        """Whether `ray up` asks EC2 for them before it validates: for every node type or none."""
+        return self.on_aws and all(each.at("InstanceType") for each in self.launches.values())
+
+    @property
+    def without_security_groups(self) -> list[str]:
+        """The node types that get the group which Ray makes."""
+        keys = {"SecurityGroupIds", "NetworkInterfaces"}
+        return [name for name, each in self.launches.items() if not keys & each.value.keys()]
+
+    @property
+    def makes_security_group(self) -> bool:
+        return bool(self.without_security_groups or not self.node_types)
+
+    @property
+    def in_docker(self) -> bool:
+        return bool(self.root.at("docker", "container_name").text)
+
+    @property
+    def default_head_name(self) -> str:
+        return _DEFAULT_HEAD.get(self.root.at("provider", "type").text, "")
+
     @property
     def head(self) -> Part:
-        default = _DEFAULT_HEAD.get(self.root.at("provider", "type").text, "")
-        return self.root.at("available_node_types", self.root.at("head_node_type").text or default)
+        name = self.root.at("head_node_type").text or self.default_head_name
+        return self.root.at("available_node_types", name)
 
     @cached_property
     def workers(self) -> dict[str, Part]:
@@ -85,11 +135,44 @@ class Launcher:
             f"the node type {name}": image(each, "worker_image") for name, each in workers.items()
         }
 
+    @property
+    def mounts(self) -> dict[str, Part]:
+        """Where each of `file_mounts` comes from, by its path on the nodes."""
+        return {str(key): each for key, each in self.root.at("file_mounts").entries.items()}
+
+    @property
+    def run_options(self) -> list[Part]:
+        """Each list of options for `docker run`."""
+        docker = self.root.at("docker")
+        shared = [docker.at(f"{role}run_options") for role in ("", "head_", "worker_")]
+        return shared + [each.at("docker", "worker_run_options") for each in self.workers.values()]
+
+    @cached_property
+    def sequences(self) -> list[list[Part]]:
+        """The commands that the head runs, in order, and then those of each kind of worker."""
+        workers = list(self.workers.values()) or [NOTHING]
+        own = [(node.at(INITIALIZATION), node, WORKER_START) for node in workers]
+        return [
+            [
+                *(first or self.root.at(INITIALIZATION)).items,
+                *self.setup_commands(node),
+                *self.root.at(start).items,
+            ]
+            for first, node, start in [(NOTHING, self.head, HEAD_START), *own]
+        ]
+
+    @cached_property
+    def commands(self) -> list[Part]:
+        return list({each.path: each for run in self.sequences for each in run}.values())
+
     def setup_commands(self, node: Part) -> list[Part]:
-        own = self.root.at("head_setup_commands")
-        if node.path != self.head.path:
-            own = node.at("worker_setup_commands") or self.root.at("worker_setup_commands")
-        return [*self.root.at("setup_commands").items, *own.items]
+        role = "head" if node.path == self.head.path else "worker"
+        if role == "worker" and (own := node.at("worker_setup_commands")):
+            return own.items  # in place of setup_commands too, which Ray has put in that list
+        return [
+            *self.root.at("setup_commands").items,
+            *self.root.at(f"{role}_setup_commands").items,
+        ]
 
     def pinned_ray(self, node: Part) -> tuple[str, Part] | None:
         """The version that a node's setup installs last, and the command that does."""

@@ -4,16 +4,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from pulumi_ray import check
+from pulumi_ray.core.data import Json, by_name, dig
 from pulumi_ray.core.placeholders import Late, as_shown
 from pulumi_ray.core.problems import Path, Problem
 from pulumi_ray.render.ec2.cluster_yaml import cluster_config
-from pulumi_ray.render.ec2.commands import ENV_FILE
+from pulumi_ray.render.ec2.commands import ENV_FILE, setup
 from pulumi_ray.render.ec2.deployed import Deployed
 from pulumi_ray.review import about_known_values, aws_limits
 from pulumi_ray.review.ports import flag_setting, port_problems
-from pulumi_ray.spec.ec2.cluster import GROUP_NAME, HEAD, Ec2ClusterSpec
+from pulumi_ray.spec.ec2.cluster import GROUP_NAME, HEAD, Ec2ClusterSpec, Ec2Node
 from pulumi_ray.spec.ec2.network import SecurityGroupsSpec
 from pulumi_ray.spec.shared import nodes_by_path
+from pulumi_ray.upstream.aws import LAUNCH_KEYS
+from pulumi_ray.upstream.flags import RESOURCE_FLAGS
 from pulumi_ray.upstream.names import Name
 from pulumi_ray.upstream.variables import InstanceVariable
 
@@ -32,8 +35,11 @@ def ec2_problems(name: str, spec: Ec2ClusterSpec, prefix: str = "") -> Iterator[
     # No override reaches a port here, so the rendered flags have no collision of their own.
     config = cluster_config(spec, Deployed())
     found = check.check_launcher(as_shown(config), [*ignore, "port-collision"])
-    for problem in about_known_values(found, config):
-        yield replace(problem, path=_setting(problem.path, spec))
+    known = about_known_values(found, config)
+    # One setting, such as a setup command, is rendered for several kinds of node.
+    yield from dict.fromkeys(
+        replace(each, path=_setting(each.path, spec, config)) for each in known
+    )
     yield from aws_limits.cluster_problems(prefix + name, spec, config)
 
 
@@ -55,7 +61,7 @@ def _group_name(name: str) -> Name:
     return Name(name, "a worker group", 63, "Ray", ("workers", name), pattern, advice)
 
 
-def _setting(path: Path, spec: Ec2ClusterSpec) -> Path:
+def _setting(path: Path, spec: Ec2ClusterSpec, config: Json) -> Path:
     """The setting behind a place in a rendered cluster YAML."""
     flag = flag_setting(str(path[-1])[2:]) if str(path[-1]).startswith("--") else ()
     match path:
@@ -63,8 +69,59 @@ def _setting(path: Path, spec: Ec2ClusterSpec) -> Path:
             return ("head", *flag)
         case ("worker_start_ray_commands", int(index), *_) if spec.workers:
             return ("workers", list(spec.workers)[index - 1], *flag)
-        case ("available_node_types", name, "min_workers") if name in spec.workers:
-            return ("workers", name, "min")
-        case ("available_node_types", name, *_) if name in spec.workers:
-            return ("workers", name)
+        case ("head_setup_commands", int(index), *_):
+            return _setup_setting(HEAD, index, spec)
+        case ("worker_setup_commands", int(index), *_) if spec.workers:
+            return _setup_setting(next(iter(spec.workers)), index, spec)
+        case ("available_node_types", str(name), "worker_setup_commands", int(index), *_):
+            return _setup_setting(name, index, spec)
+        case ("available_node_types", str(name), *_):
+            place, node = _node(name, spec)
+            return (*place, *_node_setting(path[2:], node, dig(config, *path[:2])))
     return ("cluster_config", *path) if path[0] in spec.cluster_config else flag
+
+
+def _node(name: str, spec: Ec2ClusterSpec) -> tuple[Path, Ec2Node]:
+    return (("workers", name), spec.workers[name]) if name in spec.workers else ((HEAD,), spec.head)
+
+
+def _setup_setting(name: str, index: int, spec: Ec2ClusterSpec) -> Path:
+    """A node's commands end in the cluster's `setup_commands` and then its own."""
+    place, node = _node(name, spec)
+    shared = [("setup_commands", each) for each in range(len(spec.setup_commands))]
+    own = [(*place, "setup_commands", each) for each in range(len(node.setup_commands))]
+    places: list[Path] = [*shared, *own]
+    derived = len(setup(spec, node, "workers")) - len(places)
+    if index >= derived:
+        return places[index - derived]
+    if index == derived - 1 and (spec.pip or node.pip):
+        return (*place, "pip") if node.pip else ("pip",)
+    return place
+
+
+def _node_setting(path: Path, node: Ec2Node, rendered: Json) -> Path:
+    match path:
+        case ("node_config", "InstanceType"):
+            return ("instance_type",)
+        case ("node_config", *_):
+            return _as_written(path, rendered, {"node_config": node.node_config})
+        case ("min_workers" | "max_workers" as key,):
+            return (key.removesuffix("_workers"),)
+        case ("resources" | "labels", *_):
+            flags = {resource: flag for flag, resource in RESOURCE_FLAGS.items()}
+            if path[-1] not in node.resources and (flag := flags.get(str(path[-1]))):
+                return ("start_params", flag)
+            return _as_written(path, rendered, {"resources": node.resources, "labels": node.labels})
+    return ()
+
+
+def _as_written(path: Path, merged: object, written: object) -> Path:
+    """As much of a path as the user wrote. Merging moves a list's items, but keeps their keys."""
+    if not path:
+        return ()
+    step, inner = path[0], dig(merged, path[0])
+    if (theirs := by_name(written, LAUNCH_KEYS)) and (item := by_name([inner], LAUNCH_KEYS)):
+        step = next((index for index, key in enumerate(theirs) if key in item), len(theirs))
+    if dig(written, step) is None:
+        return ()
+    return (step, *_as_written(path[1:], inner, dig(written, step)))

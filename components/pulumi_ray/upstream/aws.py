@@ -1,5 +1,6 @@
 """AWS's names and limits."""
 
+import re
 import unicodedata
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -20,11 +21,32 @@ RESERVED_PREFIXES = {
 CANONICAL = {"aws": "099720109477", "aws-us-gov": "513442679011", "aws-cn": "837727238323"}
 # What tells the items of RunInstances' lists apart.
 LAUNCH_KEYS = ("DeviceName", "ResourceType", "Key")
+TAGGED_AT_LAUNCH = (
+    *("instance", "volume", "network-interface", "spot-instances-request"),
+    *("secondary-interface", "elastic-gpu"),
+)
+LEAST_VOLUME_GIB = {"io1": 4, "io2": 4, "io2a": 4, "sc1": 125, "st1": 125}
+# Where Ray's launcher has an image for a node type that names none. All are for x86_64.
+DEFAULT_AMI_REGIONS = (
+    *("us-east-1", "us-east-2", "us-west-1", "us-west-2", "ca-central-1", "sa-east-1"),
+    *("eu-central-1", "eu-west-1", "eu-west-2", "eu-west-3", "ap-southeast-1", "ap-southeast-2"),
+    *("ap-northeast-1", "ap-northeast-2", "ap-northeast-3"),
+)
 
 
 def is_tag_character(character: str) -> bool:
     """To IAM, S3, SSM, Lambda and CloudWatch Logs. EC2 takes any."""
     return unicodedata.category(character)[0] in "LZN" or character in TAG_PUNCTUATION
+
+
+def architecture(instance_type: str) -> str | None:
+    """None where the name does not tell."""
+    found = re.match(r"(?!mac)([a-z]+\d+)([a-z]*)(-flex)?\.", instance_type)
+    return found and ("arm64" if found[1] == "a1" or found[2].startswith("g") else "x86_64")
+
+
+def lacks_gpu(instance_type: str) -> bool:
+    return bool(re.match(r"([acdhimrtxz]|hpc|inf)\d[\w-]*\.", instance_type))
 
 
 def first_efa_card(instance_type: str) -> int:

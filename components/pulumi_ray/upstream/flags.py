@@ -41,3 +41,4 @@ RESOURCE_FLAGS = {
     "memory": "memory",
     "object-store-memory": "object_store_memory",
 }
+SMALLEST_OBJECT_STORE = 75 * 2**20

@@ -5,7 +5,12 @@ KEY = {"auth.ssh_private_key": "~/key.pem"}
 KEY_NAMES = {f"{HEAD}.node_config.KeyName": "key", f"{CPU}.node_config.KeyName": "key"}
 PROFILE = {f"{CPU}.node_config.IamInstanceProfile": {"Name": "workers"}}
 BY_PIP = {"docker": None, "setup_commands": ["pip install 'ray[default]==2.60.1'"]}
-USUAL_HEAD = {"ray.head.default": {"node_config": {"InstanceType": "m6i.large"}}}
+LOCAL = {
+    "provider": {"type": "local", "region": None, "head_ip": "10.0.0.1", "worker_ips": []},
+    "available_node_types": None,
+    "head_node_type": None,
+}
+USUAL_HEAD = {"ray.head.default": {"resources": {}, "node_config": {"InstanceType": "m6i.large"}}}
 
 
 def one(path, value):
@@ -27,13 +32,16 @@ ROWS = [
     error("launcher-key-dropped", "refuses", one("head_node", {"InstanceType": "m5.large"})),
     warning("launcher-key-dropped", "ignores", one("head_node", {})),
     warning("launcher-key-dropped", "ignores", one("min_workers", 1)),
-    silent("the local provider", launcher({"provider.type": "local", "min_workers": 1})),
+    silent("the local provider", launcher({**LOCAL, "min_workers": 1})),
     error("launcher-key", "Did you mean max_workers?", one("max_worker", 1)),
     error("launcher-key", "ssh_user", one("auth.sshuser", "ubuntu")),
     error("launcher-key", "run_options", one("docker.run_option", [])),
-    error("launcher-key", "no key InstanceType", one(f"{CPU}.InstanceType", "m5.large")),
-    error("launcher-key", "no key image", one(f"{CPU}.docker.image", IMAGE)),
-    silent("open sections", launcher({"provider.own": 1, f"{CPU}.node_config.Own": 1})),
+    error("launcher-key", "no field InstanceType", one(f"{CPU}.InstanceType", "m5.large")),
+    error("launcher-key", "no field image", one(f"{CPU}.docker.image", IMAGE)),
+    silent(
+        "open sections",
+        launcher({"provider.type": "gcp", "provider.own": 1, f"{CPU}.node_config.own": 1}),
+    ),
     error("launcher-key", "whole number", one("max_workers", 1.5)),
     silent("a whole float", one("max_workers", 4.0)),
     error("launcher-key", "a number", one("idle_timeout_minutes", "5m")),
@@ -95,8 +103,8 @@ ROWS = [
         "shell around it",
         launcher(head=f"ulimit -n 9; A=1 {HEAD_START} \\\n -v >log 2>&1 # it's up"),
     ),
-    warning("start-flag-repeated", "twice", head("--num-cpus=1 --num-cpus 2")),
-    silent("the same value twice", head("--num-cpus=1 --num-cpus 1")),
+    warning("start-flag-repeated", "twice", head("--num-gpus=1 --num-gpus 2")),
+    silent("the same value twice", head("--num-gpus=1 --num-gpus 1")),
     error("start-flag-unknown", "num-cpus", head("--num_cpus=1")),
     error("start-flag-value", "JSON", head('--resources={"a": 1}')),
     error("start-flag-value", "no flag", head("\u2013num-cpus=1")),

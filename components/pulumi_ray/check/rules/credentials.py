@@ -26,7 +26,7 @@ _NO_SECRET = re.compile(
 )
 
 
-def _plain_credential(path: Path, name: str, value: str, readers: str, fix: str) -> list[Problem]:
+def plain_credential(path: Path, name: str, value: str, readers: str, fix: str) -> list[Problem]:
     if _VALUE.fullmatch(value) or (_NAME.fullmatch(name) and not _NO_SECRET.fullmatch(value)):
         return [warning(path, f"{name} looks like a credential, readable in {readers}.", fix)]
     return []
@@ -35,7 +35,7 @@ def _plain_credential(path: Path, name: str, value: str, readers: str, fix: str)
 @rule("env-credential", InstanceVariable)
 def credential_on_instance(variable: InstanceVariable) -> Iterator[Problem]:
     """A value of `env` is in the instance's user data, so it is no place for a credential."""
-    yield from _plain_credential(
+    yield from plain_credential(
         variable.path,
         variable.name,
         variable.value,
@@ -53,7 +53,7 @@ def credential_in_pod(workload: Workload) -> Iterator[Problem]:
     containers = [container for each in lists for container in each.items]
     for container in [*containers, workload.cluster.at("autoscalerOptions")]:
         for name, variable in container.at("env").by_name.items():
-            yield from _plain_credential(
+            yield from plain_credential(
                 variable.at("value").path,
                 name,
                 variable.at("value").text,

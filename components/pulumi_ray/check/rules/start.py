@@ -11,7 +11,13 @@ from pulumi_ray.core.problems import Problem, suggestion
 from pulumi_ray.documents.node_ports import NodePorts
 from pulumi_ray.documents.ray_start import Flag, Start
 from pulumi_ray.upstream import versions
-from pulumi_ray.upstream.flags import FLAGS, PRIVATE_FLAGS, RESOURCE_FLAGS, RETIRED_FLAGS
+from pulumi_ray.upstream.flags import (
+    FLAGS,
+    PRIVATE_FLAGS,
+    RESOURCE_FLAGS,
+    RETIRED_FLAGS,
+    SMALLEST_OBJECT_STORE,
+)
 from pulumi_ray.upstream.listeners import (
     LISTENERS,
     collisions,
@@ -28,7 +34,7 @@ _TEXT_SHAPES = {
     "log-style": ("auto|record|pretty", "a style", "Use auto, record or pretty."),
     "log-color": ("auto|false|true", "a choice", "Use auto, false or true."),
 }
-_SMALLEST_OBJECT_STORE = 75 * 2**20
+_LABELS = re.compile(r'"?([^=,]+=[^=,]*(,[^=,]+=[^=,]*)*)?"?')
 
 
 @rule("start-flag-unknown", Start)
@@ -98,8 +104,13 @@ def _bad_value(flag: Flag) -> tuple[str, str] | None:
         return f"is {value!r}, which is not {what}", fix
     if flag.name.endswith("port") and not 0 <= (flag.whole or 0) <= 65535:
         return f"is {value}, which is no port", "Choose one from 1024 to 65535."
-    if flag.name == "object-store-memory" and 0 < (flag.whole or 0) < _SMALLEST_OBJECT_STORE:
+    if flag.name == "object-store-memory" and 0 < (flag.whole or 0) < SMALLEST_OBJECT_STORE:
         return f"is {value} bytes, below Ray's least of 75 MiB", "Give the node more memory."
+    # Whether a shell expands a ~ depends on how the command is written.
+    if flag.name == "temp-dir" and not value.startswith(("/", "~", "$")):
+        return f"is {value!r}, which is no absolute path", "Write the whole path, from /."
+    if flag.name == "labels" and not (_LABELS.fullmatch(value) or json_object(value) is not None):
+        return f"is {value!r}, which is no list of labels", "Write it like zone=a,spot=true."
     return None
 
 
@@ -113,6 +124,9 @@ def _bad_json(name: str, text: str) -> tuple[str, str] | None:
     for flag, resource in RESOURCE_FLAGS.items():
         if name == "resources" and resource in value:
             return f"holds {resource}, which is no custom resource", f"Use --{flag}."
+    for resource, amount in value.items() if name == "resources" else ():
+        if not isinstance(amount, int | float) or amount < 0:
+            return f"gives {resource} the amount {amount!r}", "Write a number, without quotes."
     return None
 
 

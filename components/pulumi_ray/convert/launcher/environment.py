@@ -17,6 +17,7 @@ from pulumi_ray.convert.settings import (
 from pulumi_ray.convert.starts import cluster_ports
 from pulumi_ray.core.data import Json, present
 from pulumi_ray.core.placeholders import is_marked
+from pulumi_ray.core.shapes import BOOLEAN, Leaf, Shape
 from pulumi_ray.documents.launcher import Launcher
 from pulumi_ray.documents.part import NOTHING, Part
 from pulumi_ray.render.ec2.cluster_yaml import cluster_config, read_metadata
@@ -27,7 +28,7 @@ from pulumi_ray.spec.parse import parse
 from pulumi_ray.spec.ports import Ports
 from pulumi_ray.spec.shared import Firewall, Probes
 from pulumi_ray.upstream import images, versions
-from pulumi_ray.upstream.launcher_keys import TOP_KEYS
+from pulumi_ray.upstream.launcher_keys import LAUNCHER
 from pulumi_ray.upstream.names import NAME
 
 _DECIMAL = re.compile(r"\d{1,15}\.\d{1,15}", re.ASCII)
@@ -137,21 +138,21 @@ def _overrides(launcher: Launcher, rendered: Json, notes: Notes) -> Json:
     for key, part in launcher.root.entries.items():
         if key in LEGACY_KEYS.values() and part.value:
             notes.left_out.append(part.path)  # beside node types, which it may have been meant for
-        elif key not in TOP_KEYS or (key == "metadata" and not ours):
+        elif key not in LAUNCHER.fields or (key == "metadata" and not ours):
             notes.dropped(part.path, "Ray has no use for this key.")
         elif key == "file_mounts" and not ours:
             for each in part.entries.values():
                 notes.dropped(each.path, "nothing is uploaded. Fetch it in setup_commands.")
         elif key not in DERIVED_CLUSTER_CONFIG:
-            wanted[key] = _unquoted(part, TOP_KEYS[key])
+            wanted[key] = _unquoted(part, LAUNCHER.fields[key])
     return override_between(
         rendered, wanted, lambda path: ours and path[0] not in DERIVED_CLUSTER_CONFIG
     )
 
 
-def _unquoted(part: Part, kind: str) -> object:
-    if kind == "boolean":
+def _unquoted(part: Part, shape: Shape) -> object:
+    if shape is BOOLEAN:
         return part.text.lower() in ("true", "yes", "on")
-    if kind in ("integer", "number"):
+    if isinstance(shape, Leaf) and shape.accepts(1) and not shape.accepts("1"):
         return float(part.text) if _DECIMAL.fullmatch(part.text) else part.typed
     return part.value

@@ -1,4 +1,4 @@
-"""Rules for what `ray up` needs on AWS: keys, roles and zones."""
+"""Rules for what `ray up` needs on AWS: keys, roles, zones, images and security groups."""
 
 import re
 from collections.abc import Iterator
@@ -7,15 +7,13 @@ from pulumi_ray.check.registry import error, rule, warning
 from pulumi_ray.core.problems import Problem, listed
 from pulumi_ray.documents.launcher import Launcher, zones_in
 from pulumi_ray.documents.part import Part
-from pulumi_ray.upstream.aws import REGION
+from pulumi_ray.upstream.aws import DEFAULT_AMI_REGIONS, REGION, architecture
 
 
 def _node_configs(launcher: Launcher) -> dict[str, Part]:
     """Those that say all. A launch template may hold anything, and our own head needs no key."""
-    if not launcher.on_aws or launcher.boots_itself:
-        return {}
-    configs = {name: each.at("node_config") for name, each in launcher.node_types.items()}
-    return {name: each for name, each in configs.items() if each and not each.at("LaunchTemplate")}
+    configs = {} if launcher.boots_itself else launcher.launches
+    return {name: each for name, each in configs.items() if not each.at("LaunchTemplate")}
 
 
 @rule("ssh-key", Launcher)
@@ -68,3 +66,46 @@ def placement(launcher: Launcher) -> Iterator[Problem]:
                 "where Ray finds no subnet.",
                 f"Use zones such as {region.text}a, or remove it.",
             )
+
+
+@rule("ami", Launcher)
+def ami(launcher: Launcher) -> Iterator[Problem]:
+    """A node type without `ImageId` is one that Ray has a default image for: x86_64, in one of
+    fifteen regions. No image serves both Arm and x86_64."""
+    region, configs = launcher.root.at("provider", "region"), _node_configs(launcher)
+    lacks_default = re.fullmatch(REGION, region.text) and region.text not in DEFAULT_AMI_REGIONS
+    no_default = f"Ray has no default image in {region.text}, so `ray up` aborts."
+    if launcher.on_aws and lacks_default and not launcher.node_types:
+        yield error(region.path, no_default, "Add available_node_types, each with an ImageId.")
+    first_users: dict[str, str] = {}
+    for name, config in configs.items():
+        image, kind = config.at("ImageId"), config.at("InstanceType")
+        needed = architecture(kind.text)
+        if image.text.lower() in ("", "latest_dlami"):
+            fix = f"Set ImageId to an AMI for {needed or kind.text} in {region.text}."
+            if lacks_default:
+                yield error(image.path, f"{name} names no image, and {no_default}", fix)
+            elif needed == "arm64":
+                message = f"{kind.text} is an Arm type, and Ray's default image is for x86_64."
+                yield error(kind.path, f"{message} EC2 refuses every launch of {name}.", fix)
+        elif (
+            needed
+            and architecture(other := first_users.setdefault(image.text, kind.text)) != needed
+        ):
+            message = (
+                f"{image.text} cannot run on both {kind.text}, which is {needed}, and {other}."
+            )
+            yield error(image.path, message, "Give each architecture an image of its own.")
+
+
+@rule("node-config", Launcher)
+def security_groups(launcher: Launcher) -> Iterator[Problem]:
+    """Every node type names its security groups, or none does. The group that Ray makes for the
+    others admits only its own members and SSH."""
+    configs = _node_configs(launcher)
+    without = [name for name in launcher.without_security_groups if name in configs]
+    named = [name for name in configs if name not in without]
+    if named and not launcher.root.at("provider", "security_group").value:
+        for name in without:
+            message = f"{name} gets Ray's own security group, which shuts out {listed(named)}."
+            yield warning(configs[name].path, message, "Give it SecurityGroupIds too.")

@@ -4,12 +4,25 @@ import re
 from collections.abc import Iterator
 
 from pulumi_ray.check.registry import error, rule, warning
+from pulumi_ray.check.rules.launcher.scripts import script_problems
 from pulumi_ray.check.rules.shared import mismatched_images
-from pulumi_ray.core.problems import Problem
-from pulumi_ray.documents import shell
-from pulumi_ray.documents.launcher import HEAD_START, WORKER_START, Launcher
-from pulumi_ray.documents.ray_start import Start
+from pulumi_ray.core.problems import Path, Problem
+from pulumi_ray.documents.launcher import (
+    HEAD_START,
+    WORKER_START,
+    Launcher,
+    ray_start_arguments,
+    simple_commands,
+    words_of,
+)
+from pulumi_ray.documents.ray_start import Start, flags_in
+from pulumi_ray.documents.shell import Word
 from pulumi_ray.upstream.listeners import DEFAULT_PORTS
+
+_TAKEN_AS_WRITTEN = (
+    *("temp-dir", "plasma-directory", "object-spilling-directory", "labels-file", "cgroup-path"),
+    *("node-ip-address", "node-name", "dashboard-host"),
+)
 
 
 @rule("head-address", Launcher)
@@ -24,6 +37,11 @@ def head_address(launcher: Launcher) -> Iterator[Problem]:
         yield error((WORKER_START,), message, f"Add `ray start --address=$RAY_HEAD_IP:{gcs}`.")
     for start in launcher.worker_starts:
         yield from _address_problems(start, gcs)
+    for command in launcher.sequences[0]:
+        is_used = any("RAY_HEAD_IP" in word.variables for word in words_of(command.text))
+        if is_used and not re.search(r"RAY_HEAD_IP(=|:?-)|-[nz] \W*RAY_HEAD_IP", command.text):
+            message = "$RAY_HEAD_IP is empty on the head: Ray sets it for workers alone."
+            yield warning(command.path, message, "Use the node's own address, from `hostname -I`.")
 
 
 def _address_problems(start: Start, gcs: int | None) -> Iterator[Problem]:
@@ -54,8 +72,8 @@ def _address_problems(start: Start, gcs: int | None) -> Iterator[Problem]:
 
 @rule("start-command", Launcher)
 def start_command(launcher: Launcher) -> Iterator[Problem]:
-    """The head starts with `--head` and `--autoscaling-config`, and no start command blocks or
-    leaves a quote open."""
+    """Each node starts Ray, the head with `--head` and `--autoscaling-config`. No start command
+    blocks, leaves a quote open, or keeps the shell from filling in a flag."""
     head = launcher.head_start
     has_workers = launcher.max_workers and (launcher.workers or not launcher.node_types)
     if head and head.complete and not head.flag("head"):
@@ -67,12 +85,40 @@ def start_command(launcher: Launcher) -> Iterator[Problem]:
         if start and (flag := start.flag("block")):
             message = f"Ray waits for this command to end, so {start.who} may never count as up."
             yield warning(flag.path, message, "Remove --block.")
+    for key in (HEAD_START, WORKER_START) if has_workers else (HEAD_START,):
+        yield from _never_started(launcher, key)
     for command in (*launcher.root.at(HEAD_START).items, *launcher.root.at(WORKER_START).items):
-        try:
-            list(shell.commands(command.text))
-        except shell.Unbalanced:
-            if "<<" not in command.text:
-                yield error(command.path, "a quote in this command is never closed.", "Close it.")
+        yield from script_problems(command, certain=True)
+        for words in simple_commands(command.text):
+            yield from _unexpanded(ray_start_arguments(words) or [], command.path, launcher)
+
+
+def _never_started(launcher: Launcher, key: str) -> Iterator[Problem]:
+    stated, by_itself = launcher.root.at(key), launcher.root.at("provider", "disable_node_updaters")
+    only_stops = all(re.fullmatch(r"ray stop[\w -]*", each.text) for each in stated.items)
+    elsewhere = launcher.launches and all(
+        each.at("UserData") for each in launcher.launches.values()
+    )
+    is_updated = launcher.default_head_name and not (by_itself.true or elsewhere)
+    if isinstance(stated.value, list) and only_stops and is_updated:
+        message = "has no `ray start`, so those nodes are paid for and never join."
+        yield warning(stated.path, message, "Add it, or remove the key to get Ray's default.")
+
+
+def _unexpanded(arguments: list[Word], path: Path, launcher: Launcher) -> Iterator[Problem]:
+    for flag in flags_in(arguments, path):
+        value = flag.value or ""
+        if flag.name not in _TAKEN_AS_WRITTEN:
+            continue
+        # In a container Ray itself replaces every ~/ of a command.
+        is_expanded = launcher.in_docker or value in (word.raw for word in arguments)
+        if value.startswith("~") and not is_expanded:
+            message = f"no shell expands the ~ of {value} here, and Ray does not either."
+            report = error if flag.name == "temp-dir" else warning
+            yield report(flag.path, message, "Write the whole path, from /.")
+        elif flag.known and (found := re.search(r"\$[{(]?[A-Za-z_]\w*[})]?", value)):
+            message = f"{found[0]} is quoted, so it reaches Ray as it is written."
+            yield warning(flag.path, message, "Write the value in full.")
 
 
 @rule("version-mismatch", Launcher)

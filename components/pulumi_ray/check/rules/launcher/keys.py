@@ -1,22 +1,11 @@
 """Rules for the keys of a cluster launcher's YAML. Ray refuses the whole file for one of them."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from pulumi_ray.check.registry import error, rule, warning
-from pulumi_ray.check.rules.shared import impossible_limits
-from pulumi_ray.core.problems import Problem, listed, suggestion
+from pulumi_ray.core.problems import Problem, listed
+from pulumi_ray.core.shapes import Misfit
 from pulumi_ray.documents.launcher import Launcher
-from pulumi_ray.documents.part import Part
-from pulumi_ray.upstream.launcher_keys import (
-    AUTH_KEYS,
-    AUTH_MODES,
-    DOCKER_KEYS,
-    NODE_DOCKER_KEYS,
-    NODE_TYPE_KEYS,
-    NOT_NEGATIVE,
-    TOP_KEYS,
-)
 
 DROPPED_KEYS = {
     "autoscaling_mode": "Use upscaling_speed.",
@@ -27,26 +16,7 @@ DROPPED_KEYS = {
     "worker_default_node_type": "Remove it: the autoscaler chooses by resources.",
     "worker_nodes": "Move it to the node_config of a type under available_node_types.",
 }
-_IN_WORDS = {
-    "string": "text",
-    "integer": "a whole number",
-    "number": "a number",
-    "boolean": "true or false",
-    "object": "a mapping",
-    "array": "a list",
-}
-
-
-def _has_type(part: Part, kind: str) -> bool:
-    if kind == "anything":
-        return True
-    if kind == "integer":
-        return part.whole is not None
-    if kind == "number":
-        return bool(re.fullmatch(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf", part.text))
-    if kind == "boolean":
-        return part.text.lower() in ("true", "false", "yes", "no", "on", "off")
-    return isinstance(part.value, {"string": str, "object": dict, "array": list}[kind])
+_MAY_HOLD_SECRETS = ("credentials", "commands", "run_options")
 
 
 @rule("launcher-key-dropped", Launcher)
@@ -66,77 +36,84 @@ def launcher_key_dropped(launcher: Launcher) -> Iterator[Problem]:
 
 @rule("launcher-key", Launcher)
 def launcher_key(launcher: Launcher) -> Iterator[Problem]:
-    """Every key is one of Ray's and has the right type, and the required ones are there."""
-    root = launcher.root
-    yield from _key_problems(root, TOP_KEYS)
-    yield from _key_problems(root.at("auth"), AUTH_KEYS)
-    yield from _key_problems(root.at("docker"), DOCKER_KEYS)
-    if not root.at("cluster_name"):
+    """Every key is one of Ray's and has the right type, and the required ones are there. Ray takes
+    no number or boolean in quotes."""
+    for misfit in filter(_fails_the_file, launcher.misfits):
+        message, fix = misfit.message, misfit.fix
+        match misfit.kind, misfit.path:
+            case "mistyped", (*_, str(key)) if key.endswith(_MAY_HOLD_SECRETS):
+                message = f"must be {message.rpartition('must be ')[2]}"
+            case "mistyped", (*_, str(key), int()) if key.endswith("commands"):
+                fix = "Put the command in quotes."
+            case "mistyped", ("available_node_types", _, "resources") if (
+                launcher.detects_resources and launcher.root.at(*misfit.path).value == []
+            ):
+                yield warning(misfit.path, f"{message}.", "Write {}.")
+                continue
+        yield error(misfit.path, f"{message}, so Ray refuses the file.", fix)
+    if "cluster_name" not in launcher.root.entries:
         message = "is left out, so the cluster shares its nodes with any other that has no name."
         yield warning(("cluster_name",), message, "Add it.")
-    required = [root.at("provider", "type")]
-    for node in launcher.node_types.values():
-        yield from _key_problems(node, NODE_TYPE_KEYS)
-        yield from _key_problems(node.at("docker"), NODE_DOCKER_KEYS)
-        required.append(node.at("node_config"))
-    docker = root.at("docker")
+    yield from _companion_problems(launcher)
+    if launcher.root.at("provider", "type").text == "local":
+        yield from _local_problems(launcher)
+    else:
+        yield from _node_type_problems(launcher)
+
+
+def _fails_the_file(misfit: Misfit) -> bool:
+    """The others are for the rules on dropped keys, on EC2's parameters and on idle settings."""
+    match misfit.path:
+        case (key,):
+            return key not in DROPPED_KEYS
+        case ("available_node_types", _, "node_config", _, *_):
+            return False
+        case ("provider", "security_group", "IpPermissions", _, *_):
+            return False
+        case ("provider", _) | ("provider", "cloudwatch" | "key_pair", *_):
+            return misfit.kind != "unknown"
+    return True
+
+
+def _companion_problems(launcher: Launcher) -> Iterator[Problem]:
+    docker, auth, provider = map(launcher.root.at, ("docker", "auth", "provider"))
     by_role = docker.at("head_image").text and docker.at("worker_image").text
-    if by_role or docker.at("image").text:
-        required.append(docker.at("container_name"))
-    elif docker.at("container_name").text:
-        required.append(docker.at("image"))
-    if root.at("auth", "ssh_proxy_use_node_id").true:
-        required.append(root.at("auth", "ssh_proxy_command"))
-    yield from _value_problems(launcher)
-    yield from (error(part.path, "is required.", "Add it.") for part in required if not part)
-    if launcher.node_types and not launcher.head:
-        fix = f"Set it to {listed(launcher.node_types, 'or')}."
+    needs = [
+        (docker.at("container_name"), "an image", by_role or docker.at("image").text),
+        (docker.at("image"), "container_name", docker.at("container_name").text and not by_role),
+        (
+            auth.at("ssh_proxy_command"),
+            "ssh_proxy_use_node_id",
+            auth.at("ssh_proxy_use_node_id").true,
+        ),
+        (provider.at("module"), "type: external", provider.at("type").text == "external"),
+    ]
+    for part, beside, is_needed in needs:
+        if is_needed and part.value in (None, ""):
+            yield error(part.path, f"{part.path[-1]} is required beside {beside}.", "Add it.")
+
+
+def _node_type_problems(launcher: Launcher) -> Iterator[Problem]:
+    stated = launcher.root.at("available_node_types")
+    names = [*launcher.node_types] if stated else [*filter(None, [launcher.default_head_name])]
+    if (names or stated.value == {}) and launcher.head.path[-1] not in names:
+        fix = f"Set it to {listed(names, 'or')}." if names else "Add a node type for the head."
         yield error(("head_node_type",), "names none of the available_node_types.", fix)
+    is_detected = launcher.detects_resources
+    for name, node in launcher.node_types.items():
+        if isinstance(node.value, dict) and "resources" not in node.value:
+            report = warning if is_detected else error
+            unless = " unless it may ask EC2 for them" if is_detected else ""
+            message = f"{name} has no resources, so Ray refuses the file{unless}."
+            yield report((*node.path, "resources"), message, "Add `resources: {}`.")
 
 
-def _value_problems(launcher: Launcher) -> Iterator[Problem]:
-    for part in map(launcher.root.at, NOT_NEGATIVE):
-        if re.match(r"-[0.]*[1-9]", part.text):
-            yield error(part.path, "is below zero, so Ray refuses the file.", "Use 0 or more.")
-    if (mode := launcher.root.at("auth_mode")).text not in ("", *AUTH_MODES):
-        yield error(mode.path, f"{mode.text} is no mode.", f"Use {listed(AUTH_MODES, 'or')}.")
-    for node in launcher.node_types.values():
-        for part in node.at("resources").entries.values():
-            if part.number(-1) < 0:
-                message = "must be a whole number of zero or more, or Ray refuses the file."
-                yield error(part.path, message, "Round it; memory is in bytes.")
-        for part in node.at("labels").entries.values():
-            if not isinstance(part.value, str):
-                yield error(part.path, "must be text.", "Put it in quotes.")
-
-
-def _key_problems(section: Part, known: Mapping[str, str]) -> Iterator[Problem]:
-    for key, part in section.entries.items():
-        if key in known and not _has_type(part, known[key]):
-            yield error(part.path, f"must be {_IN_WORDS[known[key]]}.", "Make it so, or remove it.")
-        elif key not in known and (section.path or key not in DROPPED_KEYS):
-            message = f"Ray has no key {key} here, and refuses the file."
-            yield error(part.path, message, suggestion(key, known, "Remove it."))
-        for item in part.items if key.endswith("commands") else ():
-            if not isinstance(item.value, str):
-                yield error(item.path, "was not read as a command's text.", "Put it in quotes.")
-
-
-@rule("worker-limits", Launcher)
-def worker_limits(launcher: Launcher) -> Iterator[Problem]:
-    """A node type's `min_workers` fits its `max_workers`, and all of them fit the cluster's, which
-    is 2 when it is left out."""
-    whole, stated = launcher.max_workers, launcher.root.at("max_workers")
-    cap = f"the cluster's max_workers of {whole}" + ("" if stated else ", Ray's default")
-    fewest_in_all = launcher.head.at("min_workers").number(0)
-    for name, node in launcher.workers.items():
-        fewest, most = node.at("min_workers"), node.at("max_workers")
-        fewest_in_all += min(fewest.number(0), most.number(2**31))
-        if not 0 <= fewest.number(0) <= most.number(2**31):
-            yield impossible_limits(fewest.path, fewest.number(0), most.number(whole))
-        elif most.number(0) > whole:
-            message = f"{name} can never have {most.text} workers, given {cap}."
-            yield warning(most.path, message, "Raise the cluster's max_workers.")
-    if fewest_in_all > whole:
-        message = f"min_workers add up to {fewest_in_all}, above {cap}, so Ray refuses the file."
-        yield error(stated.path, message, f"Set max_workers to {fewest_in_all} or more.")
+def _local_problems(launcher: Launcher) -> Iterator[Problem]:
+    root, provider = launcher.root, launcher.root.at("provider")
+    if launcher.node_types and "local.cluster.node" not in launcher.node_types:
+        message = "the local provider has no node types, so Ray refuses the file."
+        yield error(("available_node_types",), message, "Remove it.")
+    needed = [provider.at("head_ip"), provider.at("worker_ips")]
+    for part in [root.at("max_workers")] if provider.at("coordinator_address") else needed:
+        if not part:
+            yield error(part.path, f"the local provider needs {part.path[-1]}.", "Add it.")

@@ -1,0 +1,33 @@
+"""A rule for text that Ray pastes into shell commands of its own."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from pulumi_ray.check.registry import rule, warning
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.documents import shell
+from pulumi_ray.documents.launcher import Launcher
+
+
+@rule("shell-splits", Launcher)
+def shell_splits(launcher: Launcher) -> Iterator[Problem]:
+    """Ray pastes Docker's options, the names of node types and the paths of `file_mounts` into
+    shell commands without quotes."""
+    pasted = {str(name): node for name, node in launcher.workers.items()} | launcher.mounts
+    for text, part in pasted.items():
+        if (found := re.search(r"[\s;&|<>()'\"]", text)) and not launcher.boots_itself:
+            message = f"Ray pastes {text!r} into a shell command, which splits it at {found[0]!r}."
+            yield warning(part.path, message, "Rename it.")
+    for options in launcher.run_options:
+        with suppress(shell.Unbalanced):
+            words, _ = shell.first_command(" ".join(each.text for each in options.items))
+            for before, word in zip([None, *words], words, strict=False):
+                takes_value = before and (before.expands or re.fullmatch(r"-[\w-]+", before.text))
+                if not (takes_value or word.expands or word.text.startswith("-")):
+                    after = f" after {before.text.partition('=')[0]}" if before else ""
+                    message = (
+                        f"the word{after} belongs to no option, so Docker takes it as the image."
+                    )
+                    yield warning(options.path, message, "Quote a value that holds a space.")
+                    break

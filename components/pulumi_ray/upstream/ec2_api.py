@@ -1,0 +1,84 @@
+"""The shapes of EC2's parameters, from the service model that botocore validates them by."""
+
+import functools
+import gzip
+import json
+import pathlib
+import re
+from importlib.util import find_spec
+
+from pulumi_ray.core.data import Json
+from pulumi_ray.core.shapes import (
+    ANYTHING,
+    BOOLEAN,
+    NUMBER,
+    TEXT,
+    WHOLE,
+    Leaf,
+    ListOf,
+    Record,
+    Shape,
+    one_of,
+)
+
+_TIME = Leaf(
+    "a time in quotes",
+    lambda value: NUMBER.accepts(value) or bool(isinstance(value, str) and re.search(r"\d", value)),
+)
+_LEAVES = {
+    "string": TEXT,
+    "boolean": BOOLEAN,
+    "timestamp": _TIME,
+    **dict.fromkeys(["integer", "long"], WHOLE),
+    **dict.fromkeys(["float", "double"], NUMBER),
+}
+
+
+def structure(name: str) -> Record:
+    found = _definition(name)
+    fields = {key: shape_of(member["shape"]) for key, member in found["members"].items()}
+    return Record(fields, found.get("required", ()), null_is_absent=False)
+
+
+def shape_of(name: str) -> Shape:
+    """Nothing is read until a document has something in this place."""
+    return functools.partial(_shape, name)
+
+
+@functools.cache
+def _shape(name: str) -> Shape:
+    match _definition(name):
+        case {"type": "structure"}:
+            return structure(name)
+        case {"type": "list", "member": {"shape": item}}:
+            return ListOf(shape_of(item))
+        case {"enum": choices}:
+            return one_of(*choices)
+        case {"type": "integer", "min": least}:
+            return Leaf(f"a whole number from {least}", lambda n: type(n) is int and n >= least)
+        case other:
+            return _LEAVES.get(other["type"], ANYTHING)
+
+
+def _definition(name: str) -> Json:
+    definition: Json = json.JSONDecoder().raw_decode(_definitions()[name.encode()].decode())[0]
+    return definition
+
+
+@functools.cache
+def _definitions() -> dict[bytes, bytes]:
+    """Text that starts with a shape's definition, by its name.
+
+    To import botocore, or to parse all of the model's megabytes, would make `check` much slower.
+    """
+    package = find_spec("botocore")
+    if not (package and package.origin):
+        raise ModuleNotFoundError("No module named 'botocore'")
+    file = max(pathlib.Path(package.origin).parent.glob("data/ec2/*/service-2.json*"))
+    model = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
+    _, *pieces = re.split(rb'\n    "(\w+)": ?', model)
+    found = dict(zip(pieces[::2], pieces[1::2], strict=True))
+    if not found.get(b"RunInstancesRequest"):  # it is indented in another way
+        shapes = json.loads(model)["shapes"]
+        return {name.encode(): json.dumps(each).encode() for name, each in shapes.items()}
+    return found
