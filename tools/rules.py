@@ -9,6 +9,7 @@ from pulumi_ray.documents.launcher import Launcher
 from pulumi_ray.documents.manifest import Manifest, Queue, QueueReference, Workload
 from pulumi_ray.documents.node_ports import NodePorts
 from pulumi_ray.documents.ray_start import Start
+from pulumi_ray.documents.stack import Configured
 from pulumi_ray.upstream.aws import Usage
 from pulumi_ray.upstream.names import Name
 from pulumi_ray.upstream.variables import InstanceVariable, Variable
@@ -52,6 +53,7 @@ _SUBJECTS: dict[type, str] = {
     Variable: "`env`",
     InstanceVariable: "`env` on EC2",
     Usage: "Settings on EC2",
+    Configured: "Stack files",
     QueueReference: "Named queues",
     Launcher: "Launcher YAML",
     Manifest: "Manifests",

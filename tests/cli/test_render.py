@@ -4,7 +4,8 @@ import sys
 import pytest
 
 from pulumi_ray.cli import main
-from tests.support import EXAMPLE, ROOT
+from pulumi_ray.cli.out_folder import RECORD
+from tests.support import EXAMPLE, ROOT, config, piped
 
 
 def test_writes_one_file_for_each_thing(tmp_path):
@@ -50,3 +51,42 @@ assert main(["render", {str(EXAMPLE)!r}, "--out", {str(tmp_path)!r}]) == 0
 assert not {{"pulumi", "ray", "boto3"}} & sys.modules.keys()
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def render_clusters(out, ec2, kubernetes):
+    settings = {
+        "ray_version": "2.61.0",
+        "ec2": {"clusters": {name: {} for name in ec2}},
+        "kubernetes": {"clusters": {name: {} for name in kubernetes}},
+    }
+    return piped("render", {"config": config(settings)}, flags=["--out", str(out)])
+
+
+def names_in(folder):
+    return {str(path.relative_to(folder)) for path in folder.rglob("*")}
+
+
+def test_what_is_no_longer_deployed_is_removed(tmp_path):
+    render_clusters(tmp_path / "again", ["old"], ["old", "kept"])
+    assert "ec2/old/user-data: removed" in render_clusters(tmp_path / "again", [], ["kept"]).err
+    render_clusters(tmp_path / "fresh", [], ["kept"])
+    assert names_in(tmp_path / "again") == names_in(tmp_path / "fresh")
+
+
+def test_no_file_of_the_users_is_removed(tmp_path):
+    out = tmp_path / "out"
+    render_clusters(out, ["old"], ["edited"])
+    edited, copied = out / "kubernetes/raycluster-edited.yaml", out / "kubernetes/raycluster-b.yaml"
+    notes, outside = out / "ec2/old/notes.txt", tmp_path / "outside.yaml"
+    for each in (copied, notes, outside):
+        each.write_bytes(edited.read_bytes())
+    edited.write_text("mine now")
+    record = (out / RECORD).read_text()
+    (out / RECORD).write_text(
+        record + record.replace(f"kubernetes/{edited.name}", "../outside.yaml")
+    )
+    result = render_clusters(out, [], [])
+    assert result.status == 0
+    assert f"{edited}: no longer deployed, but kept" in result.err
+    left = {path for path in tmp_path.rglob("*") if path.is_file()}
+    assert left == {edited, copied, notes, outside, out / RECORD}

@@ -5,6 +5,7 @@ import os
 import subprocess
 import tempfile
 
+import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
@@ -102,3 +103,20 @@ LATE_FILES = files_with(Unknown("value"))
 @given(TEXT)
 def test_an_output_renders_exactly_as_its_plain_value_would(text):
     assert fill(LATE_FILES, dict.fromkeys(unknowns(LATE_FILES), text)) == files_with(text)
+
+
+@pytest.mark.parametrize(
+    ("mode", "written"),
+    [("K8sJobMode", "DAY: 2024-1-1\n  RUN: 1e1_0"), ("HTTPMode", 'DAY: 2024-1-1\n  RUN: "1e1_0"')],
+)
+def test_a_jobs_text_has_only_the_quotes_that_its_reader_needs(mode, written):
+    """Any more would run a deployed job again."""
+    nightly = {
+        "runtime_env": {"env_vars": {"DAY": "2024-1-1", "RUN": "1e1_0"}},
+        "manifest": {"spec": {"submissionMode": mode}},
+    }
+    job = {"entrypoint": "python a.py", **nightly}
+    files = documents({"ray_version": "2.61.0", "kubernetes": {"jobs": {"a": job}}})
+    assert (
+        files["kubernetes/rayjob-a.yaml"]["spec"]["runtimeEnvYAML"] == f"env_vars:\n  {written}\n"
+    )

@@ -12,6 +12,7 @@ from typing import Any
 from pulumi_ray import check
 from pulumi_ray.cli import files
 from pulumi_ray.cli.files import Finding, Unusable
+from pulumi_ray.core.data import dig
 from pulumi_ray.core.problems import counted
 from pulumi_ray.documents.launcher import is_launcher
 from pulumi_ray.documents.manifest import Surroundings, surroundings_in
@@ -30,6 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
             unusable.append(Unusable(given, "holds no YAML file.", "Check the path.").finding)
         for file in named:
             try:
+                files.project_of(file)  # one that cannot be read must not end the whole run
                 documents[file] = files.objects(file) if is_folder else _usable_objects(file)
             except Unusable as error:
                 unusable.append(error.finding)
@@ -43,6 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
         own = dict(surroundings_in(objects, arguments.kuberay).queues)
         near = replace(surroundings, queues=ChainMap(own, shared))
         findings += (f for f in judge(file, objects, near) if f.rule not in arguments.ignore)
+    findings = list(dict.fromkeys(findings))  # several stacks may share their project's settings
     if arguments.format == "json":
         print(json.dumps([finding._asdict() for finding in findings], indent=2))
     else:
@@ -57,10 +60,10 @@ def run(arguments: argparse.Namespace) -> int:
 def judge(file: str, objects: list[Any], surroundings: Surroundings) -> list[Finding]:
     findings = []
     for document in objects:
-        if key := files.settings_key(document):
+        if environment := files.environment(file, document):
             from pulumi_ray.cli import stack_file  # it loads every model, which takes a while
 
-            findings += stack_file.environment(file, document, key)[1]
+            findings += stack_file.judge(environment)[1]
         elif is_launcher(document):
             findings += [files.located(file, document, p) for p in check.check_launcher(document)]
         else:
@@ -72,18 +75,23 @@ def judge(file: str, objects: list[Any], surroundings: Surroundings) -> list[Fin
 def _files_in(folder: Path) -> Iterator[str]:
     for path in sorted(folder.rglob("*")):
         hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
-        if path.suffix in _SUFFIXES and path.is_file() and not hidden:
+        if (
+            (path.suffix in _SUFFIXES or path.match("Pulumi*.json"))
+            and path.is_file()
+            and not hidden
+        ):
             yield str(path)
 
 
 def _usable_objects(file: str) -> list[Any]:
     """A file that is named must be of a kind that is known, or a typo would pass for a success."""
     objects = files.objects(file)
-    if not any(files.settings_key(each) or is_launcher(each) or "kind" in each for each in objects):
+    is_stack = files.environment(file, dig(objects, 0))
+    if not is_stack and not any(is_launcher(each) or "kind" in each for each in objects):
         cause = "is no" if objects else "is empty or has no keys, so it is no"
         raise Unusable(
             file,
             f"{cause} stack file with ray:environment, launcher YAML or Kubernetes manifest.",
             "Check that this is the file you meant.",
         )
-    return objects
+    return objects or [{}]  # an empty stack file has its project's settings

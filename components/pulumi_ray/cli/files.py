@@ -1,15 +1,17 @@
 """Reading the files that a command is given, and saying where in them something is wrong."""
 
+import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pulumi_ray.core import yaml_reader
-from pulumi_ray.core.data import dig
+from pulumi_ray.core import templates, yaml_reader
+from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.problems import Problem, Severity, dotted
+from pulumi_ray.documents import stack
 from pulumi_ray.documents.dialects import dialect_of
-from pulumi_ray.spec import CONFIG_KEY
+from pulumi_ray.documents.launcher import is_launcher
 
 FINE, ERRORS, UNUSABLE = 0, 1, 2
 STDIN = "-"
@@ -36,7 +38,7 @@ class Unusable(Exception):
         super().__init__(str(self.finding))
 
 
-def located(file: str, document: object, problem: Problem, *prefix: str) -> Finding:
+def located(file: str, document: object, problem: Problem, *prefix: str | int) -> Finding:
     """The finding for a problem whose path starts at `prefix` in the document."""
     line = yaml_reader.line_of(document, (*prefix, *problem.path))
     message = f"{dotted(problem.path)}: {problem.message}" if problem.path else problem.message
@@ -74,10 +76,40 @@ def objects(file: str) -> list[Any]:
         is_list = str(dig(document, "kind")).endswith("List")
         items = dig(document, "items") if is_list else document
         found += items if isinstance(items, list) else [document]
-    return [each for each in found if isinstance(each, dict)]
+    mappings = [each for each in found if isinstance(each, dict)]
+    for each in filter(_is_judged, mappings):
+        for path, placeholder in templates.unfilled(each):
+            fault = placeholder.refusal(yaml_reader.line_of(each, path))
+            raise Unusable(file, f"{dotted(path)}: {fault.message}", fault.fix, fault.line)
+    return mappings
 
 
-def settings_key(document: object) -> str | None:
-    """Where under `config` the environment is. Pulumi lets the project's own name be left out."""
-    keys = (CONFIG_KEY, CONFIG_KEY.partition(":")[2])
-    return next((key for key in keys if isinstance(dig(document, "config", key), dict)), None)
+def _is_judged(document: Json) -> bool:
+    group = str(document.get("apiVersion")).partition("/")[0]
+    return is_launcher(document) or group in ("ray.io", "scheduling.volcano.sh")
+
+
+class Environment(NamedTuple):
+    """An environment, and the file and the document that it is written in."""
+
+    file: str
+    document: object
+    value: stack.Configured
+
+
+def environment(file: str, document: object) -> Environment | None:
+    """A stack that has no environment of its own gets its project's."""
+    project_file, project = project_of(file)
+    if own := stack.environment_in(document, dig(project, "name")):
+        return Environment(file, document, own)
+    inherited = stack.environment_in(project)
+    return Environment(project_file, project, inherited) if inherited else None
+
+
+def project_of(file: str) -> tuple[str, object]:
+    """The path and the content of a stack file's Pulumi.yaml, where it has one."""
+    found = stack.is_stack_file(Path(file)) and stack.project_file(Path(file).parent)
+    if not found:
+        return file, None
+    name = str(found) if Path(file).is_absolute() else os.path.relpath(found)
+    return name, dig(documents(name), 0)

@@ -2,11 +2,11 @@
 
 import argparse
 import sys
-from contextlib import suppress
 from dataclasses import replace
 
-from pulumi_ray.cli import files, stack_file
+from pulumi_ray.cli import files, out_folder, stack_file
 from pulumi_ray.core.data import dig
+from pulumi_ray.documents import stack
 from pulumi_ray.render.ec2.deployed import Deployed
 from pulumi_ray.render.environment import rendered_files
 from pulumi_ray.spec.environment import NO_ENVIRONMENT
@@ -15,28 +15,20 @@ from pulumi_ray.spec.environment import NO_ENVIRONMENT
 def run(arguments: argparse.Namespace) -> int:
     file = arguments.stack_file
     document = next(iter(files.documents(file)), None)
-    if not (key := files.settings_key(document)):
+    if not (environment := files.environment(file, document)):
         raise files.Unusable(file, NO_ENVIRONMENT.message, NO_ENVIRONMENT.fix)
-    spec, findings = stack_file.environment(file, document, key)
+    spec, findings = stack_file.judge(environment)
     for finding in findings:
         print(finding, file=sys.stderr)
-    if status := files.status_of(findings):
-        return status
-
-    deployed = Deployed()
-    if isinstance(region := dig(document, "config", "aws:region"), str):
-        deployed = replace(deployed, region=region)
-    for name, text in rendered_files(spec, deployed).items():
-        path = arguments.out / name
-        draft = path.with_name(f".{path.name}.draft")  # a full disk leaves the old file whole
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(text.encode())
-            draft.replace(path)
-        except OSError as error:
-            with suppress(OSError):
-                draft.unlink()
-            message = f"cannot be written: {error.strerror}."
-            raise files.Unusable(path, message, "Make room, or choose another --out.") from None
-        print(path)
+    if not spec or files.status_of(findings):
+        return files.ERRORS
+    out_folder.update(arguments.out, rendered_files(spec, _deployed(file, document)))
     return files.FINE
+
+
+def _deployed(file: str, document: object) -> Deployed:
+    for each in (document, files.project_of(file)[1]):
+        region = stack.configured(each, "aws", "region", dig(each, "name"))
+        if region and isinstance(region.written, str):
+            return replace(Deployed(), region=region.written)
+    return Deployed()

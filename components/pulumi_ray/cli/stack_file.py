@@ -1,19 +1,33 @@
 """Stack files, read as Pulumi would hand them to the program."""
 
-from pulumi_ray.cli.files import Finding, located
-from pulumi_ray.core.data import dig
+from pulumi_ray.cli.files import Environment, Finding, located
+from pulumi_ray.core.problems import Problem
 from pulumi_ray.review import load
 from pulumi_ray.review.environment import environment_problems
-from pulumi_ray.spec.environment import SECURE_VALUE, EnvironmentSpec
+from pulumi_ray.review.stack_file import spelling_problems, with_causes
+from pulumi_ray.spec.environment import (
+    NO_ENVIRONMENT,
+    SECURE_VALUE,
+    EnvironmentSpec,
+    wrapping_problems,
+)
 
 
-def environment(file: str, document: object, key: str) -> tuple[EnvironmentSpec, list[Finding]]:
-    settings = dig(document, "config", key)
-    spec, problems = load(EnvironmentSpec, settings, environment_problems)
-    if _has_secure_value(settings):
-        problems = [SECURE_VALUE]
-    findings = [located(file, document, problem, "config", key) for problem in problems]
+def judge(environment: Environment) -> tuple[EnvironmentSpec | None, list[Finding]]:
+    file, document, value = environment
+    spec, problems = None, _unusable(environment)
+    if not problems:
+        spec, problems = load(EnvironmentSpec, value.settings or {}, environment_problems)
+        problems = with_causes(problems, spelling_problems(value))
+    findings = [located(file, document, problem, *value.path) for problem in problems]
     return spec, sorted(findings, key=lambda finding: finding.line or 0)
+
+
+def _unusable(environment: Environment) -> list[Problem]:
+    if _has_secure_value(environment.value.written):
+        return [SECURE_VALUE]
+    settings = environment.value.settings
+    return [NO_ENVIRONMENT] if settings is None else wrapping_problems(settings)
 
 
 def _has_secure_value(value: object) -> bool:

@@ -1,25 +1,93 @@
 """Recognises a template that was given in place of the file that it makes."""
 
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
+from pulumi_ray.core.problems import Path
 from pulumi_ray.core.yaml_nodes import Node, Unreadable
-
-_HELM = re.compile(r"\{\{-?\s*(\$?\.(Values|Release|Chart)\.|include \")")
-
-
-def unrendered(line: int) -> Unreadable:
-    return Unreadable(
-        "this looks like a Helm template that has not been rendered.",
-        "Render it first: helm template CHART | pulumi-ray check -",
-        line,
-    )
+from pulumi_ray.core.yaml_values import as_written
 
 
-def refuse_template(node: Node, is_manifest: bool) -> None:
+class Syntax(NamedTuple):
+    name: str
+    pattern: re.Pattern[str]
+    command: str
+
+
+_HELM = Syntax(
+    "a Helm template",
+    re.compile(
+        r"\{\{-?\s*(\$?\.[A-Z]|\$\w|/\*|(include|template|define|toYaml|tpl|if|range|with) |end\b)"
+        r".{0,80}?(\}\}|$)"
+    ),
+    "helm template CHART",
+)
+_JINJA = Syntax(
+    "a Jinja template",
+    re.compile(r"\{\{.{0,80}?(\}\}|$)|\{%.{0,80}?(%\}|$)|\{#.{0,80}?#\}"),
+    "jinja2 FILE",
+)
+# `$(NAME)` is Kubernetes' own, and `$Latest` is EC2's.
+_VARIABLES = Syntax(
+    "a template with $VAR placeholders",
+    re.compile(r"\$\{[A-Za-z_][^{}]{0,80}\}|\$([A-Z_][A-Z\d_]*|[a-z_][a-z\d_]*)\b"),
+    "envsubst < FILE",
+)
+_CHART_VALUE = re.compile(r"\{\{-?\s*(\$?\.(Values|Release|Chart)\.|include \")")
+# Under these keys is text for a shell or for the user's own program, where `$` and braces belong.
+_FREE_TEXT = re.compile(
+    r"command|args|entrypoint$|start_?params|(^|_)options$|user_?data|pip$|runtime_?env"
+    r"|serve_?config|annotations|tag(s|spec)|description|^values?$|path|(?<!pro)file|rsync|^auth$"
+    r"|password|kubeconfig|attributes|^status$|managedfields",
+    re.IGNORECASE,
+)
+
+
+class Placeholder(NamedTuple):
+    text: str
+    syntax: Syntax
+
+    @property
+    def message(self) -> str:
+        return f"{self.text} is not filled in: this looks like {self.syntax.name}."
+
+    def refusal(self, line: int) -> Unreadable:
+        fix = f"Render it first: {self.syntax.command} | pulumi-ray check -"
+        return Unreadable(self.message, fix, line)
+
+
+def placeholder_in(text: str) -> Placeholder | None:
+    for syntax in (_HELM, _JINJA, _VARIABLES):
+        if found := syntax.pattern.search(text):
+            return Placeholder(found[0], syntax)
+    return None
+
+
+def unfilled(document: object) -> Iterator[tuple[Path, Placeholder]]:
+    """The placeholders in what came from a file, wherever nothing would fill them in."""
+    for path, _, value in as_written(document):
+        if _is_free_text(path):
+            continue
+        texts = (each for each in (path[-1], value) if isinstance(each, str))
+        if found := next(filter(None, map(placeholder_in, texts)), None):
+            yield path, found
+
+
+def _is_free_text(path: Path) -> bool:
+    keys = [step for step in path if isinstance(step, str)]
+    # A mapping of variables, or what a RayJob hands to the job.
+    is_users = "env" in path[:-1] and isinstance(path[path.index("env") + 1], str)
+    return is_users or path[:2] == ("spec", "metadata") or any(map(_FREE_TEXT.search, keys))
+
+
+def refuse_template(node: Node, lines: list[str], is_manifest: bool) -> None:
     """A chart's values may hold templates on purpose, so only a manifest is refused for text."""
-    if is_manifest and node.kind != "block" and _HELM.search(node.text):
-        raise unrendered(node.line)
-    if node.kind == "mapping" and any(key.kind == "mapping" for key, _ in node.pairs):
-        raise unrendered(node.line)  # {{ x }} parses as a mapping whose key is a mapping
+    if is_manifest and node.kind != "block" and (found := _CHART_VALUE.search(node.text)):
+        raise (placeholder_in(node.text) or Placeholder(found[0], _HELM)).refusal(node.line)
+    # {{ x }} parses as a mapping whose key is a mapping.
+    is_doubled = node.kind == "mapping" and any(key.kind == "mapping" for key, _ in node.pairs)
+    if is_doubled and (placeholder := placeholder_in("".join(lines[node.line - 1 : node.line]))):
+        raise placeholder.refusal(node.line)
     for child in node.children:
-        refuse_template(child, is_manifest)
+        refuse_template(child, lines, is_manifest)

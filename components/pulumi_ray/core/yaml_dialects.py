@@ -6,7 +6,7 @@ import math
 import re
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import TypeAlias
 
@@ -25,6 +25,7 @@ class Dialect:
     value: Callable[[str], Scalar]
     key: Callable[[str], str]
     takes_any_tag: bool = True
+    takes_question_mark: bool = False  # with no quotes, between brackets or braces
     merges_twice: bool = True  # a mapping may have several `<<`
     merge_overwrites: bool = False  # `<<` wins over the keys above it
 
@@ -40,12 +41,10 @@ def _pyyaml_value(text: str) -> Scalar:
     tag = _PYYAML.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
     if tag == f"{TAG}str" or len(text) > _LONGEST_NUMBER:
         return text
-    if tag == f"{TAG}timestamp":
-        return Date(text)
     if tag not in _PYYAML.yaml_constructors:
         raise ValueError(text)
     value: Scalar = _PYYAML.yaml_constructors[tag](_PYYAML, yaml.ScalarNode(tag, text))
-    return value
+    return Date(text) if tag == f"{TAG}timestamp" else value
 
 
 def _pyyaml_key(text: str) -> str:
@@ -76,13 +75,15 @@ _GO_TIME = re.compile(
 )
 
 
-def _go_scalar(text: str) -> Scalar:
-    """As both versions of go-yaml read it."""
+def _go_scalar(text: str, signed_prefixes: str = "bo") -> Scalar:
+    """As go-yaml reads it. It takes a sign after some prefixes too, as in 0b-1."""
     if text in _GO_WORDS:
         return _GO_WORDS[text]
     if text[0] not in "+-.0123456789" or len(text) > _LONGEST_NUMBER:
         return text
     digits = re.sub(r"(?<=\d)_(?=\d)", "", text) if text[0] == "." else text.replace("_", "")
+    if late_sign := re.fullmatch(f"(0[{signed_prefixes}])([-+])(.+)", digits):
+        digits = late_sign.expand(r"\2\1\3")
     if _GO_WHOLE.fullmatch(digits):
         whole = int(digits, 8 if re.fullmatch(r"[-+]?0\d+", digits) else 0)
         if -(2**63) <= whole < 2 ** (63 if digits[0] == "+" else 64):
@@ -111,7 +112,7 @@ def _go_key(key: Scalar, width: str) -> str:
 
 
 def _kubernetes_scalar(text: str) -> Scalar:
-    return _OLD_GO_WORDS[text] if text in _OLD_GO_WORDS else _go_scalar(text)
+    return _OLD_GO_WORDS[text] if text in _OLD_GO_WORDS else _go_scalar(text, "b")
 
 
 def _kubernetes_key(text: str) -> str:
@@ -140,6 +141,14 @@ def _pulumi_value(text: str) -> Scalar:
     return through_json(float(value) if isinstance(value, int) and value >= 2**63 else value)
 
 
+def _project_value(text: str) -> Scalar:
+    """A project's values go through JSON, where Go writes a date in another way."""
+    if not (printed := _go_time(text)):
+        return _pulumi_value(text)
+    day, time, offset, zone = printed.split()
+    return f"{day}T{time}{'Z' if zone == 'UTC' else f'{offset[:3]}:{offset[3:]}'}"
+
+
 def _pulumi_key(text: str) -> str:
     key = _go_time(text) or _go_scalar(text)
     return "<nil>" if key is None else _go_key(key or through_json(key), "d")
@@ -154,5 +163,6 @@ KUBERNETES = Dialect(
     merge_overwrites=True,
 )
 PULUMI = Dialect("Pulumi", _pulumi_value, _pulumi_key, merges_twice=False)
+PULUMI_PROJECT = replace(PULUMI, value=_project_value)
 # For a document that none of the three will read.
-AS_TYPED = Dialect("YAML", lambda text: text or None, str)
+AS_TYPED = Dialect("YAML", lambda text: text or None, str, takes_question_mark=True)

@@ -1,7 +1,7 @@
 """The structure of YAML text, under limits, before any value in it has a meaning."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import yaml
@@ -30,6 +30,7 @@ class Node:
     children: list["Node"] = field(default_factory=list)  # a mapping's keys and values in turn
     size: int = 1
     height: int = 0
+    is_flow: bool = False  # it is in brackets or braces
 
     @property
     def pairs(self) -> Iterator[tuple["Node", "Node"]]:
@@ -52,6 +53,7 @@ def roots(text: str) -> Iterator[Node]:
             aliased += node.size
         elif isinstance(event, yaml.ScalarEvent | yaml.CollectionStartEvent):
             node, anchor = _node(event, line), event.anchor
+            node.is_flow |= bool(unfinished) and unfinished[-1][0].is_flow
         elif isinstance(event, yaml.CollectionEndEvent):
             node, anchor = unfinished.pop()
         else:
@@ -77,7 +79,8 @@ def roots(text: str) -> Iterator[Node]:
 def _node(event: yaml.ScalarEvent | yaml.CollectionStartEvent, line: int) -> Node:
     if isinstance(event, yaml.CollectionStartEvent):
         is_mapping = isinstance(event, yaml.MappingStartEvent)
-        return Node("mapping" if is_mapping else "sequence", line, tag=event.tag, height=1)
+        kind: Literal["mapping", "sequence"] = "mapping" if is_mapping else "sequence"
+        return Node(kind, line, tag=event.tag, height=1, is_flow=bool(event.flow_style))
     size = 1 + len(event.value) // _CHARACTERS_PER_VALUE
     if event.style in ("|", ">"):
         return Node("block", line, event.value, event.tag, size=size)
@@ -88,5 +91,4 @@ def _alias(anchors: dict[str | None, Node], anchor: str | None, line: int) -> No
     if anchor not in anchors:
         message = f"the alias *{anchor} has no complete anchor before it."
         raise Unreadable(message, f"Define &{anchor} earlier, or quote the text.", line)
-    node = anchors[anchor]
-    return Node(node.kind, line, node.text, node.tag, node.children, node.size, node.height)
+    return replace(anchors[anchor], line=line)

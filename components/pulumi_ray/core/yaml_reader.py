@@ -1,6 +1,7 @@
 """Reads YAML files as people save them, and as the program that they are meant for does."""
 
 import codecs
+import json
 import re
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
@@ -8,13 +9,15 @@ from typing import Any
 import yaml
 
 from pulumi_ray.core import templates
+from pulumi_ray.core.data import json_object
 from pulumi_ray.core.yaml_dialects import Dialect
 from pulumi_ray.core.yaml_nodes import Node, Unreadable, roots, too_deep
 from pulumi_ray.core.yaml_values import DuplicateKey, line_of, value_of
 
-__all__ = ["MOST_BYTES", "DuplicateKey", "Unreadable", "line_of", "load", "load_text"]
+__all__ = ["MOST_BYTES", "DuplicateKey", "Unreadable", "line_of", "load", "load_text", "safe_load"]
 
 MOST_BYTES = 16 * 2**20
+_TWO_HALVES = re.compile(r"(?<!\\)\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2}", re.IGNORECASE)
 _BOMS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -27,9 +30,11 @@ def load(content: bytes, dialect_of: Callable[[Collection[str]], Dialect]) -> li
     """The documents in a file, without the empty ones. Each one's own keys give its dialect."""
     _limit_size(content, "file")
     documents = []
-    for root in _roots(_decode(content)):
+    text = _decode(content)
+    lines = text.splitlines()
+    for root in _roots(_with_whole_characters(text)):
         keys = _keys(root)
-        templates.refuse_template(root, is_manifest="apiVersion" in keys)
+        templates.refuse_template(root, lines, is_manifest="apiVersion" in keys)
         documents.append(value_of(root, dialect_of(keys)))
     return [each for each in documents if each is not None]
 
@@ -38,9 +43,26 @@ def load_text(text: str, dialect: Dialect) -> Any:
     """YAML that is held in a string. Its readers stop after the first document."""
     _limit_size(text, "text")
     for root in _roots(text.encode(errors="replace").decode()):
-        templates.refuse_template(root, is_manifest=False)
+        templates.refuse_template(root, text.splitlines(), is_manifest=False)
         return value_of(root, dialect)
     return None
+
+
+def safe_load(text: str) -> Any:
+    """PyYAML's own reading, dates and duplicate keys included, but under the limits."""
+    _limit_size(text, "text")
+    list(_roots(text.encode(errors="replace").decode()))
+    try:
+        return yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError):
+        raise Unreadable("this is not valid YAML.", "Mend the syntax.") from None
+
+
+def _with_whole_characters(text: str) -> str:
+    """JSON escapes an emoji in two halves, which YAML refuses."""
+    if not _TWO_HALVES.search(text) or json_object(text) is None:
+        return text
+    return _TWO_HALVES.sub(lambda found: str(json.loads(f'"{found[0]}"')), text)
 
 
 def _limit_size(content: bytes | str, what: str) -> None:
@@ -86,8 +108,9 @@ def _cause(text: str, suspects: list[int], otherwise: str) -> Unreadable:
         if re.match(r"[ -]*\t", lines.get(number, "")):
             return Unreadable("a tab indents this line.", "Indent with spaces.", number)
     for number in suspects:
-        if "{{" in lines.get(number, ""):
-            return templates.unrendered(number)
+        found = templates.placeholder_in(lines.get(number, ""))
+        if found and "{" in found.text:  # a bare $VAR breaks no syntax
+            return found.refusal(number)
     for number, line in lines.items():
         if line.startswith("```"):
             return Unreadable("this line is a Markdown code fence.", "Remove the fences.", number)

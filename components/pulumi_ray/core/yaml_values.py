@@ -76,11 +76,20 @@ def value_of(node: Node, dialect: Dialect) -> Any:
 def _scalar(node: Node, read: Callable[[str], T], dialect: Dialect) -> T | str:
     if node.tag not in _TAGGED_TYPES and (node.kind != "plain" or node.tag not in (None, "!")):
         return node.text
+    if node.is_flow and node.kind == "plain" and "?" in node.text:
+        _refuse_question_mark(node, dialect)
     try:
         return read(node.text)
     except (ValueError, OverflowError):
         message = f"{dialect.reader} cannot read {node.text[:60] or 'an empty key'} with no quotes."
         raise Unreadable(message, "Put it in quotes.", node.line) from None
+
+
+def _refuse_question_mark(node: Node, dialect: Dialect) -> None:
+    """libyaml takes it, though none of the three readers does."""
+    if not dialect.takes_question_mark:
+        message = f"{dialect.reader} cannot read the ? in {node.text[:60]} inside brackets."
+        raise Unreadable(message, "Put it in quotes.", node.line)
 
 
 def _mapping(node: Node, dialect: Dialect) -> _Mapping:

@@ -1,14 +1,16 @@
 """Writes YAML that reads well and means the same to every parser."""
 
 import functools
+import io
 import json
 import re
 
 import yaml
 
 from pulumi_ray.core.placeholders import derived
+from pulumi_ray.core.yaml_dialects import KUBERNETES, PULUMI, Dialect
 
-# Text to PyYAML, but a boolean or a number to the Go parsers in Kubernetes and Pulumi.
+# Always in quotes, whoever reads it: deployed jobs have these bytes, and would run again.
 _AMBIGUOUS = re.compile(
     r"[yYnN]|[-+]?(0[oOxXbB][\da-fA-F_]+|(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?)"
 )
@@ -19,28 +21,44 @@ _ODD_BREAKS = re.compile("[\x85\u2028\u2029]")
 class _Dumper(yaml.SafeDumper):
     """The pure Python dumper, since libyaml's output differs from it and is not everywhere."""
 
+    readers: tuple[Dialect, ...] = ()  # beside PyYAML, which it knows
+
     def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
         super().increase_indent(flow, indentless=False)
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
         style = None
-        if _ODD_BREAKS.search(text) or _AMBIGUOUS.fullmatch(text):
+        if _ODD_BREAKS.search(text) or _AMBIGUOUS.fullmatch(text) or self._is_misread(text):
             style = '"'
         elif "\n" in text or ("'" in text and not self.analyze_scalar(text).allow_block_plain):
             style = "|"  # a literal block shows a command as typed, with no quote doubled
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+    def _is_misread(self, text: str) -> bool:
+        if self.resolve(yaml.ScalarNode, text, (True, False)) != self.DEFAULT_SCALAR_TAG:  # type: ignore[no-untyped-call]
+            return False  # PyYAML quotes it, in its own way
+        try:
+            return any(reader.value(text) != text for reader in self.readers)
+        except ValueError:
+            return True
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
 
 
 @derived
-def to_yaml(data: object) -> str:
-    return _from_json(json.dumps(data))
+def to_yaml(data: object, reader: Dialect | None = None) -> str:
+    """Name the `reader` of text inside a manifest: needless quotes would be an edit."""
+    return _from_json(json.dumps(data), (reader,) if reader else (KUBERNETES, PULUMI))
 
 
 # The dumper is slow, and a cluster's YAML is needed for its file, its checksum and its user data.
 @functools.lru_cache(maxsize=256)
-def _from_json(text: str) -> str:
-    data = json.loads(text)
-    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)
+def _from_json(text: str, readers: tuple[Dialect, ...]) -> str:
+    stream = io.StringIO()
+    dumper = _Dumper(stream, sort_keys=False, allow_unicode=True, width=2**30)
+    dumper.readers = readers
+    dumper.open()
+    dumper.represent(json.loads(text))
+    dumper.close()
+    return stream.getvalue()

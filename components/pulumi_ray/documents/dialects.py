@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from pulumi_ray.core.yaml_dialects import AS_TYPED, KUBERNETES, PULUMI, RAY, Dialect
+from pulumi_ray.core.yaml_dialects import AS_TYPED, KUBERNETES, PULUMI, PULUMI_PROJECT, RAY, Dialect
 from pulumi_ray.documents.launcher import is_launcher
 
 
@@ -11,4 +11,11 @@ def dialect_of(keys: Collection[str]) -> Dialect:
         return RAY
     if "kind" in keys or "apiVersion" in keys:
         return KUBERNETES
+    if is_project(keys):
+        return PULUMI_PROJECT
     return PULUMI if "config" in keys else AS_TYPED
+
+
+def is_project(keys: Collection[str]) -> bool:
+    """Whether it is a Pulumi.yaml."""
+    return "name" in keys and "runtime" in keys

@@ -10,14 +10,24 @@ from typing_extensions import Unpack
 
 from pulumi_ray.args import EnvironmentArgs
 from pulumi_ray.core.data import Json, present
+from pulumi_ray.core.problems import errors
 from pulumi_ray.render.kubernetes.labels import from_tags
 from pulumi_ray.resources.arguments import Arguments
 from pulumi_ray.resources.base import Component
 from pulumi_ray.resources.links import outputs_of
-from pulumi_ray.resources.refusal import Refused
+from pulumi_ray.resources.refusal import Refused, report
+from pulumi_ray.resources.stack_file import source_of
+from pulumi_ray.review import load
 from pulumi_ray.review.environment import environment_problems
+from pulumi_ray.review.stack_file import spelling_problems, with_causes
 from pulumi_ray.spec import CONFIG_KEY
-from pulumi_ray.spec.environment import DEFAULT_NAME, NO_ENVIRONMENT, SECURE_VALUE, EnvironmentSpec
+from pulumi_ray.spec.environment import (
+    DEFAULT_NAME,
+    NO_ENVIRONMENT,
+    SECURE_VALUE,
+    EnvironmentSpec,
+    wrapping_problems,
+)
 
 # Each SDK takes a while to import, so a stack loads only the ones that it uses.
 if TYPE_CHECKING:
@@ -86,6 +96,11 @@ class RayEnvironment(Component[EnvironmentSpec]):
         settings = pulumi.Config(project).get_object(key)
         if not isinstance(settings, dict):
             raise Refused(name, [NO_ENVIRONMENT])
+        report(name, wrapping_problems(settings))
+        if (source := source_of(settings)) and (spelling := spelling_problems(source)):
+            review = partial(environment_problems, environment=name)
+            found = with_causes(load(EnvironmentSpec, settings, review)[1], spelling)
+            report(name, found if errors(found) else spelling)  # the constructor gives the rest
         if settings.keys() - EnvironmentSpec.model_fields:
             _accept(name, settings, opts)  # refuses keys such as `name`, before Python would
         return cls(name, opts=opts, **settings)

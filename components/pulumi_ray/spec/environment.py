@@ -1,6 +1,6 @@
 """A whole environment: the value of `ray:environment` in a stack file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.spec import CONFIG_KEY
@@ -21,6 +21,14 @@ SECURE_VALUE = Problem(
     "Refer to secrets instead, with secret_env, token_secret or token_parameter. A kubeconfig can "
     "go in `pulumi config set --secret kubernetes:kubeconfig`.",
 )
+
+
+def wrapping_problems(settings: Mapping[str, object]) -> list[Problem]:
+    """For a stack file that is written in the form of a project file."""
+    message = "wraps the settings, as only Pulumi.yaml may. From a stack file it is passed on."
+    fix = f"Move the settings up, straight under {CONFIG_KEY}."
+    keys = () if "ray_version" in settings else ("value", "default")
+    return [Problem((key,), message, fix) for key in keys if isinstance(settings.get(key), dict)]
 
 
 class EnvironmentSpec(Shared):

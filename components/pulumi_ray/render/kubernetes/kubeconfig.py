@@ -4,8 +4,7 @@ import json
 import os
 from contextlib import suppress
 
-import yaml
-
+from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.data import Json, dig, json_object
 
 
@@ -23,8 +22,8 @@ def kubeconfig_file(kubeconfig: str | None) -> str | None:
 
 def kubeconfig_content(kubeconfig: str | None) -> Json | None:
     """None for a path, and for text that does not parse: the error would quote credentials."""
-    with suppress(yaml.YAMLError):
-        content = json_object(kubeconfig) or yaml.safe_load(kubeconfig or "")
+    with suppress(yaml_reader.Unreadable):
+        content = json_object(kubeconfig) or yaml_reader.safe_load(kubeconfig or "")
         return content if isinstance(content, dict) else None
     return None
 

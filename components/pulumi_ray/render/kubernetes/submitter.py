@@ -7,9 +7,8 @@ whatever follows `&&` outside the cluster. This one hands the job to Ray's API a
 import contextlib
 import json
 
-import yaml
-
 from pulumi_ray import remote
+from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.data import Json, by_name, dig, present
 from pulumi_ray.core.placeholders import derived
 from pulumi_ray.render import start
@@ -63,6 +62,7 @@ def _arguments(fields: Json) -> str:
     arguments = {_ARGUMENTS[key]: value for key, value in fields.items()}
     for name in ("runtime_env", "entrypoint_resources"):
         # Text that does not parse stays as it is, for `check` to report.
-        with contextlib.suppress(KeyError, AttributeError, yaml.YAMLError):
-            arguments[name] = yaml.safe_load(arguments[name])
+        if isinstance(text := arguments.get(name), str):
+            with contextlib.suppress(yaml_reader.Unreadable):
+                arguments[name] = yaml_reader.safe_load(text)
     return json.dumps(arguments, ensure_ascii=False, default=str)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from pulumi_ray.core.data import Json, merge, override, present
+from pulumi_ray.core.yaml_dialects import KUBERNETES, RAY
 from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.render.kubernetes import exposure, labels, pods, submitter, updates
 from pulumi_ray.spec.kubernetes.platform import Platform
@@ -93,10 +94,12 @@ def _fault_tolerance(redis: Redis) -> Json:
 
 
 def _job(name: str, spec: JobSpec, platform: Platform, cluster: Json) -> Json:
+    overridden = override({"spec": {"rayClusterSpec": cluster}}, spec.manifest).get("spec")
+    reader = RAY if submitter.is_wanted(overridden) else KUBERNETES
     job = present(
         {
             "entrypoint": spec.entrypoint,
-            "runtimeEnvYAML": to_yaml(spec.runtime_env) if spec.runtime_env else None,
+            "runtimeEnvYAML": to_yaml(spec.runtime_env, reader) if spec.runtime_env else None,
             **{field: getattr(spec, setting) for setting, field in JOB_FIELDS.items()},
             "rayClusterSpec": cluster,
         }
@@ -112,7 +115,7 @@ def _service(name: str, spec: ServiceSpec, platform: Platform, cluster: Json) ->
     listening = {"http_options": {"host": "0.0.0.0", "port": spec.ports.serve}}
     return present(
         {
-            "serveConfigV2": to_yaml(merge(listening, spec.serve_config)),
+            "serveConfigV2": to_yaml(merge(listening, spec.serve_config), KUBERNETES),
             "serveService": exposure.load_balancer(spec),
             "rayClusterConfig": cluster,
         }
