@@ -1,7 +1,9 @@
 """The command `pulumi-ray`. It needs no cloud account, cluster or Pulumi CLI."""
 
 import argparse
+import atexit
 import errno
+import gc
 import importlib
 import io
 import os
@@ -77,6 +79,9 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # the process is ours, and most of what it makes lives until it ends
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # whatever the locale
     sys.stderr = sys.stderr or io.StringIO()  # with none, `print` would use standard output
