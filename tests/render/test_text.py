@@ -14,6 +14,8 @@ from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.placeholders import Unknown, fill, unknowns
 from pulumi_ray.core.yaml_dialects import KUBERNETES
 from pulumi_ray.core.yaml_writer import to_yaml
+from pulumi_ray.documents.embedded import embedded
+from pulumi_ray.documents.part import Part
 from pulumi_ray.render.environment import rendered_files
 from tests.support import (
     KNOWN,
@@ -111,12 +113,12 @@ def test_an_output_renders_exactly_as_its_plain_value_would(text):
 )
 def test_a_jobs_text_has_only_the_quotes_that_its_reader_needs(mode, written):
     """Any more would run a deployed job again."""
-    nightly = {
+    job = {
+        "entrypoint": "python a.py",
         "runtime_env": {"env_vars": {"DAY": "2024-1-1", "RUN": "1e1_0"}},
         "manifest": {"spec": {"submissionMode": mode}},
     }
-    job = {"entrypoint": "python a.py", **nightly}
     files = documents({"ray_version": "2.61.0", "kubernetes": {"jobs": {"a": job}}})
-    assert (
-        files["kubernetes/rayjob-a.yaml"]["spec"]["runtimeEnvYAML"] == f"env_vars:\n  {written}\n"
-    )
+    spec = files["kubernetes/rayjob-a.yaml"]["spec"]
+    assert spec["runtimeEnvYAML"] == f"env_vars:\n  {written}\n"
+    assert embedded(Part(spec), "runtimeEnvYAML").value == job["runtime_env"]

@@ -7,7 +7,7 @@ from typing import Any
 from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.data import dig
 from pulumi_ray.core.problems import Path
-from pulumi_ray.core.yaml_dialects import KUBERNETES
+from pulumi_ray.core.yaml_dialects import KUBERNETES, Dialect
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,9 @@ class Part:
         """A list of named things, such as variables or ports."""
         return {each.at("name").text: each for each in self.items}
 
-    def parsed(self) -> "Part":
-        """YAML that is held as text, as KubeRay reads it. Raises `yaml_reader.Unreadable`."""
-        return Part(yaml_reader.load_text(self.text, KUBERNETES), self.path)
+    def parsed(self, dialect: Dialect = KUBERNETES) -> "Part":
+        """YAML that is held as text. Raises `yaml_reader.Unreadable`."""
+        return Part(yaml_reader.load_text(self.text, dialect), self.path)
 
 
 NOTHING = Part(None)

@@ -12,6 +12,7 @@ from pulumi_ray.convert.starts import ClusterPorts, cluster_ports
 from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.data import Json, present
 from pulumi_ray.core.problems import Path
+from pulumi_ray.documents.embedded import embedded
 from pulumi_ray.documents.manifest import Surroundings, Workload
 from pulumi_ray.documents.part import NOTHING, Part
 from pulumi_ray.render.kubernetes import pods, submitter
@@ -134,7 +135,7 @@ def _redis(options: Part) -> Json | None:
 def _embedded(spec: Part, key: str, ours: bool) -> Json:
     """A mapping that is held as YAML text. Text that is none stays, for the rules to report."""
     with suppress(yaml_reader.Unreadable):
-        if isinstance(value := spec.at(key).parsed().value, dict):
+        if isinstance(value := embedded(spec, key).value, dict):
             if not ours:
                 tidy.remove(spec.at(key), spec)
             return value
