@@ -5,10 +5,13 @@ from typing import Any
 from pulumi_ray.check.registry import RULES, Rule
 from pulumi_ray.core.yaml_nodes import MOST_ALIASED, MOST_DEPTH
 from pulumi_ray.core.yaml_reader import MOST_BYTES
+from pulumi_ray.documents.cron import CronJob
 from pulumi_ray.documents.launcher import Launcher
+from pulumi_ray.documents.made import Pod, Service
 from pulumi_ray.documents.manifest import Manifest, Queue, QueueReference, Workload
 from pulumi_ray.documents.node_ports import NodePorts
 from pulumi_ray.documents.ray_start import Start
+from pulumi_ray.documents.resource import CustomResource
 from pulumi_ray.documents.stack import Configured
 from pulumi_ray.upstream.aws import Usage
 from pulumi_ray.upstream.names import Name
@@ -40,8 +43,9 @@ than {MOST_DEPTH} levels, and aliases that expand to more than {MOST_ALIASED:,} 
 
 ## The rules
 
-A workload is a RayCluster, RayJob or RayService manifest. `ray start` is that command in a launcher
-YAML, or a workload's `rayStartParams`.
+A workload is a RayCluster, RayJob or RayService manifest, or a RayCronJob's template. Fields are
+those of any of these and of a Volcano queue. Pods and Services are what KubeRay makes from a
+workload. `ray start` is that command in a launcher YAML, or a workload's `rayStartParams`.
 
 | Rule | Applies to | What it checks |
 |---|---|---|
@@ -57,7 +61,11 @@ _SUBJECTS: dict[type, str] = {
     QueueReference: "Named queues",
     Launcher: "Launcher YAML",
     Manifest: "Manifests",
+    CustomResource: "Fields",
     Workload: "Workloads",
+    CronJob: "RayCronJobs",
+    Pod: "Pods",
+    Service: "Services",
     Queue: "Volcano queues",
 }
 

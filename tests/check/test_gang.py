@@ -27,7 +27,7 @@ def smallest(kind, group=(), cluster=(), job=(), kuberay="1.7.0"):
     }
     spec = {"rayClusterSpec": spec, **dict(job)} if kind == "RayJob" else spec
     manifest = {"apiVersion": "ray.io/v1", "kind": kind, "spec": spec}
-    return gang.smallest(view(manifest, surroundings_in([], kuberay)))
+    return gang.size(gang.smallest(view(manifest, surroundings_in([], kuberay))))
 
 
 def sized(cpu, memory, gpus):

@@ -6,7 +6,7 @@ from tests.check.command import check, rules, saved
 from tests.support import config, example
 
 SHARED, TRAIN = "kubernetes.clusters.shared", "ec2.clusters.train"
-EXEC = {"name": "ray", "startupProbe": {"exec": {"command": ["true"]}}}
+EXEC = {"name": "ray", "startupProbe": {"exec": {"command": ["true"]}, "httpGet": None}}
 OVERRIDES = [
     (f"{SHARED}.head.pod_template", {"spec": {"containers": [EXEC]}}, "probe-exec"),
     (f"{SHARED}.workers.small.pod_template", {"spec": {"hostNetwork": True}}, "host-network"),
@@ -33,7 +33,7 @@ def test_an_override_is_judged_where_it_is_written(place, value, rule, stack):
     assert finding["rule"] == rule
     assert finding["message"].startswith(place)
     lines = [line.strip() for line in file.read_text().splitlines()]
-    assert 0 <= finding["line"] - 1 - lines.index(f"{place.rpartition('.')[2]}:") <= 2
+    assert 0 <= finding["line"] - 1 - lines.index(f"{place.rpartition('.')[2]}:") <= 4
 
 
 @pytest.mark.parametrize(("place", "value", "rule"), OVERRIDES)

@@ -17,6 +17,7 @@ CASES = sorted(path.parent for path in DATA.glob("cases/*/bad.yaml"))
 UNMENDED = {
     "autoscaled-group-without-cpu",
     "gcs-port-in-worker-range",
+    "node-selector-misplaced",
     "object-store-exceeds-shm",
     "queue-below-min-gang",
     "queue-name-unknown",

@@ -145,7 +145,8 @@ def test_a_probe_of_ones_own_stays_unless_it_is_faulty():
 
 
 def test_references_follow_the_ray_container_to_its_new_name():
-    size = {"name": "N", "valueFrom": {"resourceFieldRef": {"containerName": "ray-node"}}}
+    source = {"containerName": "ray-node", "resource": "limits.cpu"}
+    size = {"name": "N", "valueFrom": {"resourceFieldRef": source}}
     marked = {"template": {"metadata": {"annotations": {"example.com/x.ray-node": "1"}}}}
     head = again(cluster(merge(pods(env=[size]), marked)))["spec"]["headGroupSpec"]
     assert head["template"]["metadata"]["annotations"]["example.com/x.ray"] == "1"
@@ -178,7 +179,9 @@ def test_quoted_numbers_and_booleans_change_nothing():
         worker = pods() | {"replicas": one, "minReplicas": one, "maxReplicas": three}
         return imported(cluster(worker=worker, enableInTreeAutoscaling=true))
 
-    assert scaling("true", "1", "3") == scaling(True, 1, 3)
+    quoted = scaling("true", "1", "3")
+    assert (quoted.status, quoted.out) == (0, scaling(True, 1, 3).out)
+    assert "mended: spec.workerGroupSpecs[0].minReplicas" in quoted.err
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ PODS = {
     "secret_env": {"KEY": SECRET_KEY},
     "volumes": {"data": {"mount_path": "/d", "sub_path": "a", "source": {"emptyDir": {}}}},
     "node_selector": {"spot": True, "generation": 5},
-    "tolerations": [{"key": "gpu", "tolerationSeconds": 60}],
+    "tolerations": [{"key": "gpu", "effect": "NoExecute", "tolerationSeconds": 60}],
     "service_account": "runner",
     "priority_class": "high",
     "pull_secrets": ["registry"],

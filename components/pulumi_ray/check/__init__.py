@@ -5,16 +5,29 @@ import pkgutil
 from collections.abc import Collection, Iterable
 
 from pulumi_ray.check import rules
+from pulumi_ray.check.overlaps import FIELD_RULES, without_overlaps
 from pulumi_ray.check.registry import RULES, judge
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.problems import Problem, suggestion
+from pulumi_ray.documents.cron import cron_job, in_template
 from pulumi_ray.documents.launcher import Launcher
-from pulumi_ray.documents.manifest import Manifest, QueueReference, Surroundings, Workload, view
+from pulumi_ray.documents.made import made_from
+from pulumi_ray.documents.manifest import (
+    Manifest,
+    Queue,
+    QueueReference,
+    Surroundings,
+    Workload,
+    view,
+)
 from pulumi_ray.documents.node_ports import claimed_by
 from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.ray_start import Start
+from pulumi_ray.documents.resource import CustomResource, custom_resource
+from pulumi_ray.upstream.crds import OBJECTS
+from pulumi_ray.upstream.kinds import GROUP, JOB
 
-__all__ = ["check_launcher", "check_manifest", "judge", "unknown_rules"]
+__all__ = ["FIELD_RULES", "check_launcher", "check_manifest", "judge", "unknown_rules"]
 
 for _module in pkgutil.walk_packages(rules.__path__, f"{rules.__name__}."):
     importlib.import_module(_module.name)
@@ -23,13 +36,30 @@ for _module in pkgutil.walk_packages(rules.__path__, f"{rules.__name__}."):
 def check_manifest(
     document: Json, surroundings: Surroundings, ignore: Collection[str] = ()
 ) -> list[Problem]:
-    subject = view(document, surroundings)
-    subjects: list[object] = [Manifest(Part(document)), subject]
-    if isinstance(subject, Workload):
-        subjects += [subject.own_name, *_of_starts(group.start for group in subject.groups)]
-        if surroundings.from_files:
-            subjects.append(QueueReference(subject.queue, surroundings.queues, is_complete=False))
-    return judge(subjects, ignore)
+    resource = custom_resource(document, surroundings.kuberay)
+    problems = judge([Manifest(Part(document))], ())
+    if resource:
+        problems += without_overlaps(_problems_of(resource, surroundings), resource)
+    return [each for each in problems if each.rule not in ignore]
+
+
+def _problems_of(resource: CustomResource, surroundings: Surroundings) -> list[Problem]:
+    document = resource.root.value
+    if not (cron := cron_job(document, surroundings.kuberay)):
+        return judge([resource, *_subjects(view(document, surroundings), resource)], ())
+    job = CustomResource(Part(cron.job), OBJECTS[GROUP, JOB.name], surroundings.kuberay)
+    of_job = judge(_subjects(Workload(job.root, surroundings), job), ())
+    return [*judge([resource, cron], ()), *map(in_template, of_job)]
+
+
+def _subjects(subject: Workload | Queue | None, resource: CustomResource) -> list[object]:
+    if not isinstance(subject, Workload):
+        return [subject]
+    starts = _of_starts(group.start for group in subject.groups)
+    subjects = [subject, subject.own_name, *starts, *made_from(subject, resource)]
+    if (surroundings := subject.surroundings).from_files:
+        subjects.append(QueueReference(subject.queue, surroundings.queues, is_complete=False))
+    return subjects
 
 
 def check_launcher(document: Json, ignore: Collection[str] = ()) -> list[Problem]:

@@ -86,5 +86,6 @@ def _ec2_size(cluster_yaml: str) -> Size:
 
 def _size(manifest: Part) -> Size:
     """What the pods request, which is what a queue counts."""
-    most = gang.largest(workload) if (workload := clusters.workload_of(manifest)) else {}
+    workload = clusters.workload_of(manifest)
+    most = gang.size(gang.largest(workload) if workload else [])
     return {"CPU": most.get("cpu", 0), "GPU": most.get(GPU, 0)}

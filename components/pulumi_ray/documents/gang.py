@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from fractions import Fraction
+from typing import NamedTuple
 
 from pulumi_ray.core.quantity import amount
 from pulumi_ray.documents.manifest import UNLIMITED, Group, Workload
@@ -12,6 +13,14 @@ Resources = dict[str, Fraction]
 
 DEFAULT_SUBMITTER: Resources = {"cpu": Fraction(1, 2), "memory": Fraction(200 * 2**20)}
 DEFAULT_AUTOSCALER: Resources = {"cpu": Fraction(1, 2), "memory": Fraction(512 * 2**20)}
+
+
+class Term(NamedTuple):
+    """Some pods of one kind."""
+
+    name: str
+    pods: int
+    each: Resources
 
 
 def amounts(part: Part) -> Resources:
@@ -45,34 +54,39 @@ def _submitter(workload: Workload) -> Resources:
     return DEFAULT_SUBMITTER if mode in ("K8sJobMode", "SidecarMode") else {}
 
 
-def _size(workload: Workload, replicas: Callable[[Group], int]) -> Resources:
+def _terms(workload: Workload, replicas: Callable[[Group], int]) -> list[Term]:
     groups = [
-        {name: value * replicas(group) * group.hosts for name, value in pod_cost(group.pod).items()}
+        Term(group.name, replicas(group) * group.hosts, pod_cost(group.pod))
         for group in workload.workers
         if not group.spec.at("suspend").true
     ]
-    return total(pod_cost(workload.head.pod), *groups, _submitter(workload))
+    head = Term(workload.head.name, 1, pod_cost(workload.head.pod))
+    return [head, *groups, Term("the submitter", 1, _submitter(workload))]
 
 
-def smallest(workload: Workload) -> Resources:
-    """The PodGroup's `minResources`. Init containers and the autoscaler are not in it."""
+def smallest(workload: Workload) -> list[Term]:
+    """What must fit at once. Init containers and the autoscaler are not in it."""
     if workload.autoscales:
-        return _size(workload, lambda group: group.fewest)
-    # KubeRay clamps `replicas` for the number of members, but not here.
-    return _size(workload, lambda group: group.spec.at("replicas").number(0))
+        return _terms(workload, lambda group: group.fewest)
+    # The PodGroup's resources follow `replicas` as it stands, and its members at least the minimum.
+    return _terms(workload, lambda group: max(group.spec.at("replicas").number(0), group.fewest))
 
 
-def with_autoscaler(workload: Workload) -> Resources:
+def with_autoscaler(workload: Workload) -> list[Term]:
     """What Volcano counts against the queue once the smallest gang runs."""
-    return total(smallest(workload), _autoscaler(workload))
+    return [*smallest(workload), Term("the autoscaler", 1, _autoscaler(workload))]
 
 
-def largest(workload: Workload) -> Resources:
+def largest(workload: Workload) -> list[Term]:
     """With every group at its most. A group with no stated limit stays at its fewest."""
     if not workload.autoscales:
         return smallest(workload)
-    size = _size(workload, lambda each: each.most if each.most < UNLIMITED else each.fewest)
-    return total(size, _autoscaler(workload))
+    terms = _terms(workload, lambda each: each.most if each.most < UNLIMITED else each.fewest)
+    return [*terms, Term("the autoscaler", 1, _autoscaler(workload))]
+
+
+def size(terms: list[Term]) -> Resources:
+    return total(*({name: value * t.pods for name, value in t.each.items()} for t in terms))
 
 
 def _autoscaler(workload: Workload) -> Resources:

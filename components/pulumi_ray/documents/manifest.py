@@ -177,6 +177,11 @@ class Workload:
     def autoscales(self) -> bool:
         return self.cluster.at("enableInTreeAutoscaling").true
 
+    @property
+    def upgrades_incrementally(self) -> bool:
+        strategy = self.root.at("spec", "upgradeStrategy", "type")
+        return strategy.text == "NewClusterWithIncrementalUpgrade"
+
     @cached_property
     def stated_version(self) -> str | None:
         stated = self.cluster.at("rayVersion")

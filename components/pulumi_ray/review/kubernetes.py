@@ -15,8 +15,10 @@ from pulumi_ray.documents.manifest import (
 )
 from pulumi_ray.documents.part import Part
 from pulumi_ray.render.kubernetes import platform as render_platform
+from pulumi_ray.render.kubernetes.spelling import as_stored
 from pulumi_ray.render.kubernetes.workloads import JOB_FIELDS, workload
 from pulumi_ray.review import about_known_values
+from pulumi_ray.review.overrides import place_in
 from pulumi_ray.review.ports import flag_setting, port_problems
 from pulumi_ray.spec.kubernetes.platform import Platform, QueueSpec
 from pulumi_ray.spec.kubernetes.workloads import WorkloadSpec
@@ -29,6 +31,12 @@ from pulumi_ray.upstream.variables import Variable
 from pulumi_ray.upstream.volcano import DEFAULT_QUEUE, ROOT_QUEUE
 
 _IDENTITY = [("apiVersion",), ("kind",), ("metadata",), ("metadata", "name"), ("spec",)]
+_PLACEMENT = {
+    "nodeSelector": "node_selector",
+    "priorityClassName": "priority_class",
+    "serviceAccountName": "service_account",
+    "tolerations": "tolerations",
+}
 _OWN_SERVE_PORT = ("serve_config", "http_options", "port")
 
 
@@ -54,7 +62,7 @@ def queue_problems(
         # Nothing is known that its children could exceed.
         ignore = [*ignore, "queue-amounts", "queue-exceeds-parent"]
     manifest = render_platform.queue(name, spec)
-    for problem in _findings(manifest, surroundings, ignore):
+    for problem in known_problems(manifest, surroundings, ignore):
         yield replace(problem, path=problem.path[1:2] if problem.path[:1] == ("spec",) else ())
 
 
@@ -80,15 +88,21 @@ def workload_problems(
         return
     # A group's name and ports show again in the manifest, where overrides may have changed them.
     reported = {(each.rule, _group_of(each.path)) for each in of_settings}
-    for problem in _findings(manifest, surroundings, ignore):
+    for problem in known_problems(manifest, surroundings, ignore):
         traced = _in_terms_of_settings(problem, spec, manifest)
         if "pod_template" in traced.path or (traced.rule, _group_of(traced.path)) not in reported:
             yield traced
 
 
-def _findings(manifest: Json, surroundings: Surroundings, ignore: list[str]) -> Iterator[Problem]:
-    found = check.check_manifest(as_shown(manifest), surroundings, ignore)
-    return about_known_values(found, manifest)
+def known_problems(
+    manifest: Json, surroundings: Surroundings, ignore: list[str]
+) -> Iterator[Problem]:
+    stored = as_stored(manifest)  # what is deployed, in which 0.5 has become 500m
+    found = check.check_manifest(as_shown(stored), surroundings, ignore)
+    for problem in about_known_values(found, stored):
+        # Text that only holds a placeholder is no more known as a whole than the placeholder.
+        if not (problem.rule in check.FIELD_RULES and isinstance(dig(stored, *problem.path), Late)):
+            yield problem
 
 
 def _variables(spec: WorkloadSpec) -> Iterator[Variable]:
@@ -133,6 +147,10 @@ def _setting(path: Path, spec: WorkloadSpec, manifest: Json) -> Path:
         return ("serve_config", *path[2:])
     if path[-1:] == ("externalStorageNamespace",) and spec.redis:
         return ("redis", "storage_namespace")
+    if place := place_in(spec.manifest, manifest, path):
+        return ("manifest", *place)
+    if "submitterPodTemplate" in path:  # it is placed as the head is
+        return ("head", *_placement(path[path.index("submitterPodTemplate") + 1 :]))
     if "headGroupSpec" in path:
         group: Path = ("head",)
         rest = path[path.index("headGroupSpec") + 1 :]
@@ -141,23 +159,34 @@ def _setting(path: Path, spec: WorkloadSpec, manifest: Json) -> Path:
         name = as_shown(dig(manifest, *path[:end], "groupName"))
         group, rest = ("workers", str(name)), path[end:]
     else:
-        return ("manifest", *path) if dig(spec.manifest, *path) is not None else ()
+        return ()
     pods = spec.head if group == ("head",) else spec.workers.get(str(group[1]))
     if pods is None:
         return ("manifest",)
+    template = dig(manifest, *path[: len(path) - len(rest)], "template")
+    if rest[:1] == ("template",) and (place := place_in(pods.pod_template, template, rest[1:])):
+        return (*group, "pod_template", *place)
     match rest:
         case ("rayStartParams", str(flag)) if flag in (*PORT_FLAGS, *pods.start_params):
             return (*group, *flag_setting(flag))
         case ("template", "spec", "containers", 0, "image") if pods.image:
             return (*group, "image")
-        case ("template", "spec", "containers", 0, "resources", _, "cpu" | "memory" as key) if (
-            not dig(pods.pod_template, "spec", "containers", 0, *rest[4:])
-        ):
+        case ("template", "spec", "containers", 0, "resources", _, "cpu" | "memory" as key):
             return (*group, key)
         case ("template", "spec", "containers", 0, "env", int(), *after) if (
             variable := dig(manifest, *path[: len(path) - len(after)], "name")
         ) in pods.env:
             return (*group, "env", variable)
+        case ("template", "spec", "volumes", int(index), *after) if (
+            volume := dig(template, "spec", "volumes", index, "name")
+        ) in pods.volumes:
+            return (*group, "volumes", volume, "source", *after)
+        case ("template", "spec", "containers", 0, "volumeMounts", int(), "subPath") if (
+            volume := dig(manifest, *path[:-1], "name")
+        ) in pods.volumes:
+            return (*group, "volumes", volume, "sub_path")
+        case ("template", *inner) if placement := _placement(tuple(inner)):
+            return (*group, *placement)
         case ("template", *_) if pods.pod_template:
             return (*group, "pod_template")
         case ("minReplicas",):
@@ -165,3 +194,10 @@ def _setting(path: Path, spec: WorkloadSpec, manifest: Json) -> Path:
         case ("maxReplicas",):
             return (*group, "max")
     return group
+
+
+def _placement(in_template: Path) -> Path:
+    match in_template:
+        case ("spec", str(field), *inner) if field in _PLACEMENT:
+            return (_PLACEMENT[field], *inner)
+    return ()

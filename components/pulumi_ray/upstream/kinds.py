@@ -99,8 +99,8 @@ SERVICE = Kind(
     when_replaced="It is down until the new one is ready.",
 )
 KINDS = {kind.name: kind for kind in (CLUSTER, JOB, SERVICE)}
-# KubeRay has these too, but they are neither deployed nor judged here.
-OTHER_KINDS = ("RayCronJob",)
+# It is judged as the RayJob that it makes, and is not deployed.
+CRON_JOB = "RayCronJob"
 
 
 def for_each_kind(entries: Mapping[Kind, T]) -> Mapping[Kind, T]:

@@ -1,14 +1,33 @@
 """What names and labels may look like."""
 
+import re
 from dataclasses import dataclass
 
 from pulumi_ray.core.problems import Path
+from pulumi_ray.core.shapes import Leaf
 
 NAME = "[a-z]([a-z0-9-]*[a-z0-9])?"
 DNS_LABEL = "[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 GPU = "nvidia.com/gpu"
 LABEL_VALUE = r"([A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?)?"
-LABEL_KEY = r"([a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
+_SUBDOMAIN = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*"
+LABEL_KEY = rf"((?=[^/]{{1,253}}/){_SUBDOMAIN}/)?[A-Za-z0-9]([\w.-]{{0,61}}[A-Za-z0-9])?"
+
+
+def matching(pattern: str, in_words: str) -> Leaf:
+    def accepts(value: object) -> bool:
+        return isinstance(value, str) and bool(re.fullmatch(pattern, value, re.ASCII | re.DOTALL))
+
+    return Leaf(in_words, accepts)
+
+
+DNS_LABEL_TEXT = matching(DNS_LABEL, "a name of up to 63 lower-case letters, digits and dashes")
+SUBDOMAIN_TEXT = matching(
+    rf"(?=.{{1,253}}\Z){_SUBDOMAIN}", "a name of lower-case letters, digits, dashes and dots"
+)
+_IN_A_LABEL = "up to 63 letters, digits, dashes, dots and underscores"
+LABEL_KEY_TEXT = matching(LABEL_KEY, f"a name of {_IN_A_LABEL}, or example.com/ and such a name")
+LABEL_VALUE_TEXT = matching(LABEL_VALUE, f"{_IN_A_LABEL}, with a letter or digit at each end")
 
 
 @dataclass(frozen=True)

@@ -70,20 +70,9 @@ HEAD_WITHOUT_REPLICAS = Since(kuberay="1.1")
 TOKEN_BY_DEFAULT = Since(ray="2.61")
 KUBERNETES_TOKEN_AUTH = Since(ray="2.55")
 GROUP_PRIORITY = Since(ray="2.56")
-# Fields of a cluster's spec that an older operator's CRD does not have.
-CLUSTER_FIELDS = {
-    "gcsFaultToleranceOptions": Since(kuberay="1.3"),
-    "autoscalerOptions.version": Since(kuberay="1.4"),
-    "authOptions": Since(kuberay="1.5.1"),
-    "authOptions.secretName": TOKEN_FROM_SECRET,
-    "authOptions.enableK8sTokenAuth": Since(kuberay="1.6"),
-    "upgradeStrategy": Since(kuberay="1.6"),
-    "autoscalerOptions.args": Since(kuberay="1.7"),
-    "autoscalerOptions.command": Since(kuberay="1.7"),
-    "gcsFaultToleranceOptions.backend": Since(kuberay="1.7"),
-    "networkPolicy": Since(kuberay="1.7"),
-    "tlsOptions": Since(kuberay="1.7"),
-}
+CRON_JOBS = Since(kuberay="1.6")
+# Before it, a time zone is written into the schedule, and the name may be longer.
+CRON_TIME_ZONE = Since(kuberay="1.7")
 # The feature gate RayJobDeletionPolicy is on by default.
 DELETION_POLICY = Since(kuberay="1.6")
 # Before it, a finished job's gang keeps its place in the queue.

@@ -57,7 +57,8 @@ ROWS = [
         "a sidecar answers",
         cluster(
             probed(
-                http("/api/healthz", 9000), sidecars=[{"name": "health", "ports": ports(http=9000)}]
+                http("/api/healthz", 9000),
+                sidecars=[{"name": "health", "image": SLIM, "ports": ports(http=9000)}],
             )
         ),
     ),

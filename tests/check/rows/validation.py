@@ -37,7 +37,8 @@ def named(make, length):
 
 
 def mounting(name, path):
-    return group(volumeMounts=[{"name": name, "mountPath": path}])
+    volumes = {"volumes": [{"name": name, "emptyDir": {}}]}
+    return group(pod=volumes, volumeMounts=[{"name": name, "mountPath": path}])
 
 
 def policed(worker=None, **policy):
@@ -165,7 +166,14 @@ ROWS = [
     warning(
         "operator-feature",
         "HistoryServer",
-        cluster(spec={"historyServerOptions.collectorOptions.image": "c"}),
+        cluster(
+            spec={
+                "historyServerOptions.collectorOptions": {
+                    "image": "c",
+                    "env": env(STORAGE_BACKEND="local"),
+                }
+            }
+        ),
     ),
     warning("operator-feature", "DeletionPolicy", workers(suspend=True), kuberay="1.5.2"),
     error("operator-feature", "1.5.1", cluster(spec=TOKEN), kuberay="1.5.0"),
@@ -183,13 +191,15 @@ ROWS = [
     error("job-settings", "below 1", job(own={"activeDeadlineSeconds": 0})),
     error("job-settings", "below 0", job(own={"backoffLimit": -1})),
     error("job-settings", "clusterSelector", job(own={**SELECTS, "backoffLimit": 1})),
-    error("job-settings", "clusterSelector", job(own={**SELECTS, **SHUTS_DOWN, "suspend": True})),
+    error(
+        "job-settings", "clusterSelector", job(own={**SELECTS, **SHUTS_DOWN, "suspend": True})
+    )._replace(beside="no-effect"),
     error("job-settings", "clusterSelector", job(own=SELECTS | SIDECAR)),
     silent("no retries", job(own={**SELECTS, "backoffLimit": 0, "suspend": False})),
     error(
         "job-settings",
         "Interactive",
-        job(own={"submissionMode": "InteractiveMode", "backoffLimit": 1}),
+        job(own={"submissionMode": "InteractiveMode", "entrypoint": None, "backoffLimit": 1}),
     ),
     error("job-settings", "Sidecar", job(own={**SIDECAR, "submitterConfig": {"backoffLimit": 1}})),
     error("job-settings", "Never", job(RESTARTS, own=SIDECAR)),
@@ -224,7 +234,7 @@ ROWS = [
     error("service-settings", "unknown", service(own={"upgradeStrategy": {"type": "Recreate"}})),
     silent("an incremental upgrade", incremental()),
     error("service-settings", "enableInTree", incremental({})),
-    error("service-settings", "gatewayClassName", incremental(gatewayClassName=None)),
+    error("service-settings", "gatewayClassName", incremental(gatewayClassName="")),
     error("service-settings", "intervalSeconds", incremental(intervalSeconds=0)),
     error("service-settings", "stepSizePercent", incremental(maxSurgePercent=4)),
 ]

@@ -178,13 +178,8 @@ def network_policy(workload: Workload) -> Iterator[Problem]:
 
 @rule("operator-feature", Workload)
 def operator_feature(workload: Workload) -> Iterator[Problem]:
-    """The operator's version has each field that is used. A field behind a feature gate that is off
-    by default gets a warning."""
+    """A field behind a feature gate that is off by default gets a warning."""
     cluster, kuberay = workload.cluster, workload.surroundings.kuberay
-    for field, since in versions.CLUSTER_FIELDS.items():
-        if (part := cluster.at(*field.split("."))) and not since.holds(kuberay=kuberay):
-            message = f"KubeRay {kuberay} does not have this field, which is refused or dropped."
-            yield error(part.path, message, f"Use {since}, or remove it.")
     backend = cluster.at("gcsFaultToleranceOptions", "backend")
     gated = [
         (cluster.at("networkPolicy"), "RayClusterNetworkPolicy"),

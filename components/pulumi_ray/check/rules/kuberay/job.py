@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 
 from pulumi_ray.check.registry import embedded_mapping, error, refused, rule
-from pulumi_ray.core.problems import Problem
+from pulumi_ray.core.problems import Problem, listed, suggestion
 from pulumi_ray.documents.manifest import Workload
 from pulumi_ray.documents.part import Part
 
@@ -15,6 +15,7 @@ _LEAST = {
     "backoffLimit": 0,
 }
 _DELETION_ORDER = ("DeleteWorkers", "DeleteCluster", "DeleteSelf")
+_MODES = ("K8sJobMode", "HTTPMode", "InteractiveMode", "SidecarMode")
 _STATUSES = ("jobStatus", "jobDeploymentStatus")
 
 
@@ -32,6 +33,13 @@ def job_settings(job: Workload) -> Iterator[Problem]:
     own_command = spec.at("submitterPodTemplate", "spec", "containers", 0, "command")
     if not (spec.at("entrypoint").text or own_command or mode.text == "InteractiveMode"):
         yield error(spec.at("entrypoint").path, "the job has nothing to run.", "Give it a command.")
+    if mode.text and mode.text not in _MODES:
+        fix = suggestion(mode.text, _MODES, f"Use {listed(_MODES, 'or')}.")
+        yield error(mode.path, f"in the unknown mode {mode.text} nothing submits the job.", fix)
+    attempts = spec.at("submitterConfig", "backoffLimit")
+    if attempts.number(0) < 0 and mode.text in ("", "K8sJobMode"):
+        message = f"is {attempts.text}, so the submitter's Job cannot be created."
+        yield error(attempts.path, message, "Use 0 or more.")
     for key, least in _LEAST.items():
         if spec.at(key).number(least) < least:
             yield from refused(spec.at(key), f"below {least}", f"Use {least} or more.")

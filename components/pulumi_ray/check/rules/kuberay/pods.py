@@ -6,7 +6,6 @@ from pulumi_ray.check.registry import error, rule, warning
 from pulumi_ray.check.rules.shared import mismatched_images
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.quantity import amount, show
-from pulumi_ray.documents.gang import amounts
 from pulumi_ray.documents.manifest import Group, Workload, misplaced_ray
 from pulumi_ray.documents.part import NOTHING, Part
 from pulumi_ray.upstream import images, versions
@@ -23,23 +22,6 @@ def ray_container_first(workload: Workload) -> Iterator[Problem]:
             first, meant = (each.at("name").text for each in (group.container, ray))
             message = f"KubeRay would start Ray in {first}, the first container of {group.name}."
             yield warning(group.container.path, message, f"List {meant} first.")
-
-
-@rule("pod-resources", Workload)
-def pod_resources(workload: Workload) -> Iterator[Problem]:
-    """No container requests more than its limit. The manifest would be accepted, but no pod."""
-    for group in workload.groups:
-        for container in group.pod.at("containers").items:
-            requests, limits = (container.at("resources", key) for key in ("requests", "limits"))
-            most = amounts(limits)
-            for name, value in amounts(requests).items():
-                if value > most.get(name, value):
-                    yield error(
-                        requests.at(name).path,
-                        f"{group.name} requests {requests.at(name).text} {name}, above its limit "
-                        f"of {limits.at(name).text}, so no pod of it can be created.",
-                        "Lower the request or raise the limit.",
-                    )
 
 
 @rule("memory-fits", Workload)

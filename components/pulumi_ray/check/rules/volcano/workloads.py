@@ -17,13 +17,23 @@ from pulumi_ray.upstream import versions
 from pulumi_ray.upstream.volcano import DEFAULT_QUEUE, QUEUE_LABEL, ROOT_QUEUE
 
 
-def _excess(workload: Workload, needed: gang.Resources) -> tuple[str, str] | None:
+def _sum(resource: str, terms: list[gang.Term]) -> str:
+    return " + ".join(
+        f"{f'{pods} x ' if pods > 1 else ''}{show(resource, each[resource])} for {name}"
+        for name, pods, each in terms
+        if pods and each.get(resource)
+    )
+
+
+def _excess(workload: Workload, terms: list[gang.Term]) -> tuple[str, str] | None:
     """The first queue, from the workload's own upwards, that is too small, and by what."""
+    needed = gang.size(terms)
     for name, queue in lineage(
         workload.queue.text or "default", workload.surroundings.queues
     ).items():
         over = [
             f"{show(resource, needed[resource])} {resource} where it allows {show(resource, most)}"
+            f" ({_sum(resource, terms)})"
             for resource, most in gang.amounts(queue.at("spec", "capability")).items()
             # Volcano reads zero CPU or memory as no limit.
             if needed.get(resource, 0) > most and (most or resource not in ("cpu", "memory"))

@@ -1,0 +1,137 @@
+"""The parts of a workload from which KubeRay makes pods and Services."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from pulumi_ray.core.problems import Path
+from pulumi_ray.core.shapes import Misfit
+from pulumi_ray.documents.manifest import Workload
+from pulumi_ray.documents.part import Part
+from pulumi_ray.documents.resource import CustomResource, Instance, is_within
+from pulumi_ray.documents.values import refused_values
+
+
+@dataclass(frozen=True)
+class Made:
+    """The API server sees this only once the operator has made an object of it."""
+
+    template: Part
+    workload: Workload
+    resource: CustomResource
+
+    @cached_property
+    def instances(self) -> list[Instance]:
+        return self.resource.instances_in(self.template)
+
+    def of_type(self, *names: str) -> list[Part]:
+        return [part for record, part in self.instances if record.name in names]
+
+    @cached_property
+    def misfits(self) -> list[Misfit]:
+        """Without those that follow from what the CRD already refuses."""
+        found = refused_values(self.instances)
+        return [each for each in found if not _touches(each.path, self._unreadable)]
+
+    @cached_property
+    def _unreadable(self) -> list[Path]:
+        return [*(each.path for each in self.resource.misfits), *self.resource.strayed]
+
+    def is_sound(self, *parts: Part) -> bool:
+        """Whether these are free of faults of their own, and so worth comparing."""
+        faults = [*self._unreadable, *(each.path for each in self.misfits)]
+        return not any(_touches(part.path, faults) for part in parts)
+
+
+def _touches(path: Path, faults: list[Path]) -> bool:
+    return any(is_within(path, each) or is_within(each, path) for each in faults)
+
+
+@dataclass(frozen=True)
+class Pod(Made):
+    role: Literal["head", "worker", "submitter"]
+
+    @property
+    def spec(self) -> Part:
+        return self.template.at("spec")
+
+    @property
+    def has_autoscaler(self) -> bool:
+        return self.role == "head" and self.workload.autoscales
+
+    @property
+    def has_collector(self) -> bool:
+        return self.role != "submitter" and bool(self.workload.cluster.at("historyServerOptions"))
+
+    @cached_property
+    def instances(self) -> list[Instance]:
+        """With those of the containers that KubeRay adds."""
+        cluster, parts = self.workload.cluster, [self.template]
+        parts += [cluster.at("autoscalerOptions")] if self.has_autoscaler else []
+        parts += [cluster.at("historyServerOptions")] if self.has_collector else []
+        return [each for part in parts for each in self.resource.instances_in(part)]
+
+
+@dataclass(frozen=True)
+class Service(Made):
+    """The head's, or the one in front of Serve. Its template may be absent."""
+
+    is_for_head: bool
+
+    @cached_property
+    def instances(self) -> list[Instance]:
+        """Without the ports that KubeRay drops."""
+        dropped = [each.path for each in self.dropped_ports]
+        found = self.resource.instances_in(self.template)
+        return [each for each in found if each[1].path not in dropped]
+
+    @property
+    def type(self) -> Part:
+        own = self.template.at("spec", "type")
+        return own if own.text else self.workload.head.spec.at("serviceType")
+
+    @cached_property
+    def head_ports(self) -> dict[str, Part]:
+        """The numbers that KubeRay puts on it for the head's container, by name."""
+        declared = {
+            port.at("name").text or f"{port.at('containerPort').text}-port": port.at(
+                "containerPort"
+            )
+            for port in self.workload.head.container.at("ports").items
+        }
+        defaults = {"metrics": 8080} if declared else _DEFAULT_PORTS
+        ports = {name: Part(number) for name, number in defaults.items()} | declared
+        if self.is_for_head:
+            return ports
+        return {name: port for name, port in ports.items() if name.partition("-")[0] == "serve"}
+
+    @property
+    def dropped_ports(self) -> list[Part]:
+        """Serve's Service keeps only those of its own ports that the head declares too."""
+        if self.is_for_head or not self.head_ports:
+            return []
+        own = self.template.at("spec", "ports").items
+        return [port for port in own if port.at("name").text not in self.head_ports]
+
+
+_DEFAULT_PORTS = {
+    "client": 10001,
+    "gcs-server": 6379,
+    "dashboard": 8265,
+    "metrics": 8080,
+    "serve": 8000,
+}
+
+
+def made_from(workload: Workload, resource: CustomResource) -> Iterator[Made]:
+    spec = workload.root.at("spec")
+    if workload.head.container and not spec.at("clusterSelector").value:
+        yield Pod(workload.head.spec.at("template"), workload, resource, "head")
+        yield Service(workload.head.spec.at("headService"), workload, resource, is_for_head=True)
+        for group in (each for each in workload.workers if each.container):
+            yield Pod(group.spec.at("template"), workload, resource, "worker")
+    if spec.at("submitterPodTemplate") and spec.at("submissionMode").text in ("", "K8sJobMode"):
+        yield Pod(spec.at("submitterPodTemplate"), workload, resource, "submitter")
+    if spec.at("serveService") and not workload.upgrades_incrementally:
+        yield Service(spec.at("serveService"), workload, resource, is_for_head=False)
