@@ -170,7 +170,7 @@ def test_a_fault_that_stays_is_an_error_and_the_stack_file_is_still_printed(path
         said in each and ": error: " in each for each in result.err.replace("\n  ", " ").split("\n")
     )
     assert result.settings["ec2"]
-    assert "mended" not in result.err
+    assert f"mended: {path}" not in result.err
 
 
 def test_security_groups_cannot_move_to_a_new_vpc():
@@ -186,7 +186,7 @@ def test_a_value_of_the_wrong_type_is_mended_as_it_was_typed():
     )
     result = imported(text.replace("PYTHON", "3.10"))
     cluster = result.settings["ec2"]["clusters"]["train-1"]
-    assert (result.status, result.err.count(" mended: ")) == (0, 2)
+    assert (result.status, result.err.count("[launcher-key]")) == (0, 2)
     assert cluster["setup_commands"] == ["a"]
     assert cluster["workers"]["gpu"]["labels"]["python"] == "3.10"
 

@@ -14,7 +14,7 @@ SHAPE_RULES = ("field-invalid", "field-unknown", "launcher-key", "node-config")
 # A stack file is rid of these by leaving the value out, or by taking the user's word for something.
 NEVER_MENDED = ("no-effect", "queue-parent", "queue-unknown")
 
-# `told` is for a fault whose place has a note. One that is `gone` is mended, unless the stack
+# A fault that is `told` needs no line of its own. One that is `gone` is mended, unless the stack
 # file turns out to have it too.
 Outcome = Literal["left", "told", "gone"]
 
@@ -36,17 +36,17 @@ def outcome(problem: Problem, notes: Notes, unread: list[Path]) -> Outcome:
         return "told"
     if any(path[: len(place)] == place for place in notes.left_out):
         return "left"
-    verbs = {note.verb for note in notes.notes if note.path == path}
-    is_reported = any(each.path == path for each in notes.problems)
-    if verbs == {"changed"} and not is_reported:
-        return "gone"
-    is_misshapen = problem.rule in SHAPE_RULES and path in unread
-    is_lost = is_misshapen and dig(notes.document, *path) is not None
+    is_lost = problem.rule in SHAPE_RULES and path in unread
+    if is_lost and dig(notes.document, *path) is None:
+        return "told"  # nothing was there, and the stack file is judged for what it needs
     if is_lost and problem.severity == "error":
         return "left"
+    reported = (each.path for each in notes.problems)
     dropped = (note.path for note in notes.notes if note.verb == "dropped")
-    if is_reported or any(_covers(place, path) for place in dropped):
+    if path in reported or any(_covers(place, path) for place in dropped):
         return "told"
+    if any((note.verb, note.path) == ("changed", path) for note in notes.notes):
+        return "gone"
     return "left" if is_lost or problem.rule in NEVER_MENDED else "gone"
 
 

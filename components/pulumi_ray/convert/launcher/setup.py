@@ -61,9 +61,12 @@ class Setup:
         ):
             text = edited(text, partial(step, given=given))
         text = keeping_ray(Part(text, given.path), self.ray, self.notes)
+        if selects_python := bool(_OTHER_PYTHON.search(text)):
+            message = "Ray does not run in this environment, and will not see its packages."
+            self.notes.warning(given.path, message, "Name those that tasks need under pip.")
         left = [each for each in commands_in(text) if not installs_only_ray(each.text)]
         is_cut = text != given.text or len(left) < len(list(commands_in(text)))
-        if not text.strip() or (is_cut and all(map(_is_idle, left))):
+        if not text.strip() or ((is_cut or selects_python) and all(map(_is_idle, left))):
             return False
         if blocker := never_returning(as_code(text)):
             message = f"`{blocker}` never ends, so Ray would never start."
@@ -72,9 +75,6 @@ class Setup:
         if _BUILDS_RAY.search(text):
             message = "builds Ray from its source, over the one that ray_version installs."
             self.notes.fault(given.path, message, "Remove the build, or put it in an AMI.")
-        if _OTHER_PYTHON.search(text):
-            message = "Ray does not run in this environment, and will not see its packages."
-            self.notes.warning(given.path, message, "Name those that tasks need under pip.")
         self.losses.link(Part(text, given.path))
         self.commands.append(text)
         return True
