@@ -51,6 +51,7 @@ def converted(changes):
         ('sudo bash -c "a; ray stop; b"', 'sudo bash -c "a; true; b"'),
         ("bash <<END\na\nray stop\nEND", "bash <<END\na\ntrue\nEND"),
         (f"{SCRIPT}\nray stop", f"{SCRIPT}\ntrue"),
+        ("a > 'b c' &>d; ray stop", "a > 'b c' &>d; true"),
         ("echo 'use ray stop' > a", ...),
         ("x-ray stop; pkill apt-get", ...),
         ("pip install --user a && pip3 install b --user", "pip install a && pip3 install b"),

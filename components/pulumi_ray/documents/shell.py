@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 _TOKEN = re.compile(
-    r"""(?P<ignored> \#[^\n]* | \d?[<>]+&?\s*[^\s;&|<>()]* | &>+\s*\S* | [^\S\n]+ )
+    r"""(?P<ignored> \#[^\n]* | [^\S\n]+
+                    | (?: \d?[<>]+&? | &>+ ) \s* (?: '[^']*' | "[^"]*" | [^\s;&|<>()] )* )
     | (?P<word> (?: \\. | '[^']*' | "(?:\\.|[^"\\])*" | \$\((?:[^()]|\([^()]*\))*\) | `[^`]*`
                   | [^\s;&|<>()'"\\`] )+ )
     | (?P<end> [;&|()\n]+ )
