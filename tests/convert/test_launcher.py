@@ -151,6 +151,8 @@ def test_nothing_is_lost_silently(path, value, said):
         (f"{GPU}.min_worker", "1", "gpu.min_worker"),
         (f"{GPU}.resources.half", 0.5, "resources.half"),
         (f"{HEAD}.node_config.InstanceType", None, "has no InstanceType"),
+        (f"{HEAD}.node_config.SubnetIDs", ["subnet-03"], "SubnetIDs"),
+        ("cluster_name", {"a": "b"}, "cluster_name"),
         ("auth.ssh_usr", "admin", "auth.ssh_usr"),
         ("setup_command", ["a"], "setup_command"),
         ("setup_commands", [{"echo a": "b"}], "setup_commands[0]"),
@@ -238,6 +240,18 @@ def test_a_file_from_before_node_types():
     assert cluster == {
         "head": {"instance_type": "m5.xlarge"},
         "workers": {"workers": {"instance_type": "m5.large", "min": 3, "max": 10}},
+    }
+
+
+def test_a_value_is_retyped_inside_the_overrides_too():
+    changes = {"upscaling_speed": "1.5", f"{GPU}.node_config.EbsOptimized": "true"}
+    changes[f"{GPU}.node_config.InstanceMarketOptions.SpotOptions.MaxPrice"] = 2.5
+    result = imported(changed(LAUNCHER, changes))
+    cluster = result.settings["ec2"]["clusters"]["train-1"]
+    assert (result.status, cluster["cluster_config"]["upscaling_speed"]) == (0, 1.5)
+    assert cluster["workers"]["gpu"]["node_config"] == {
+        "InstanceMarketOptions": {"SpotOptions": {"MaxPrice": "2.5"}},
+        "EbsOptimized": True,
     }
 
 

@@ -17,7 +17,6 @@ from pulumi_ray.convert.settings import (
 from pulumi_ray.convert.starts import cluster_ports
 from pulumi_ray.core.data import Json, present
 from pulumi_ray.core.placeholders import is_marked
-from pulumi_ray.core.shapes import BOOLEAN, Leaf, Shape
 from pulumi_ray.documents.launcher import Launcher
 from pulumi_ray.documents.part import NOTHING, Part
 from pulumi_ray.render.ec2.cluster_yaml import cluster_config, read_metadata
@@ -30,8 +29,6 @@ from pulumi_ray.spec.shared import Firewall, Probes
 from pulumi_ray.upstream import images, versions
 from pulumi_ray.upstream.launcher_keys import LAUNCHER
 from pulumi_ray.upstream.names import NAME
-
-_DECIMAL = re.compile(r"\d{1,15}\.\d{1,15}", re.ASCII)
 
 
 def launcher_environment(notes: Notes, unnamed: str) -> Json:
@@ -144,15 +141,7 @@ def _overrides(launcher: Launcher, rendered: Json, notes: Notes) -> Json:
             for each in part.entries.values():
                 notes.dropped(each.path, "nothing is uploaded. Fetch it in setup_commands.")
         elif key not in DERIVED_CLUSTER_CONFIG:
-            wanted[key] = _unquoted(part, LAUNCHER.fields[key])
+            wanted[key] = part.value
     return override_between(
         rendered, wanted, lambda path: ours and path[0] not in DERIVED_CLUSTER_CONFIG
     )
-
-
-def _unquoted(part: Part, shape: Shape) -> object:
-    if shape is BOOLEAN:
-        return part.text.lower() in ("true", "yes", "on")
-    if isinstance(shape, Leaf) and shape.accepts(1) and not shape.accepts("1"):
-        return float(part.text) if _DECIMAL.fullmatch(part.text) else part.typed
-    return part.value
