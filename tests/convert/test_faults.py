@@ -18,6 +18,7 @@ UNMENDED = {
     "autoscaled-group-without-cpu",
     "gcs-port-in-worker-range",
     "node-selector-misplaced",
+    "launcher-node-config-misspelt",
     "object-store-exceeds-shm",
     "queue-below-min-gang",
     "queue-name-unknown",
@@ -33,6 +34,7 @@ KEPT_WITH_WARNING = {
 }
 # Where a value is discarded, which is no mend.
 TOLD = {
+    "launcher-activate-in-own-command": "warning: head_start_ray_commands[0]: Ray does not run",
     "launcher-flag-repeated": "warning: head_start_ray_commands[1] --dashboard-host: is given",
     "launcher-obsolete-keys": "dropped: initial_workers",
     "launcher-zone-outside-region": "dropped: provider.availability_zone",

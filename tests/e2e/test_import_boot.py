@@ -26,7 +26,7 @@ available_node_types:
     node_config: {InstanceType: c6i.large, SubnetIds: *subnets}
 initialization_commands: [echo first > ~/proof]
 setup_commands:
-- pip install --user --no-index "ray[default]==2.61.0" boto3
+- python3 -m pip install --user --no-index "ray[default]==2.61.0" boto3
 - echo "$USER" '$USER' >> ~/proof
 - conda activate work && echo third >> ~/proof
 worker_setup_commands: [echo worker >> ~/proof]
