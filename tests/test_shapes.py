@@ -40,3 +40,10 @@ def test_a_value_is_held_to_the_option_of_its_sort():
     assert found.message.endswith("must be a whole number, a list or a mapping")
     (found,) = misfits({"number": 1}, Record({"ports": ports}))
     assert found.fix == "Move it under ports."
+
+
+def test_a_reader_that_ignores_a_field_still_needs_the_required_one():
+    port = Record(PORT.fields, required=["number"], ignores_unknown=True)
+    assert [each.kind for each in misfits({"number": 1, "protocl": "TCP"}, port)] == ["ignored"]
+    (found,) = misfits({"numbr": 1}, port)
+    assert (found.kind, found.fix) == ("unknown", "Did you mean number?")

@@ -12,6 +12,8 @@ from pulumi_ray.documents.manifest import Manifest, Queue, QueueReference, Workl
 from pulumi_ray.documents.node_ports import NodePorts
 from pulumi_ray.documents.ray_start import Start
 from pulumi_ray.documents.resource import CustomResource
+from pulumi_ray.documents.runtime_env import RuntimeEnv
+from pulumi_ray.documents.serve import ServeConfig
 from pulumi_ray.documents.stack import Configured
 from pulumi_ray.upstream.aws import Usage
 from pulumi_ray.upstream.names import Name
@@ -66,6 +68,8 @@ _SUBJECTS: dict[type, str] = {
     CronJob: "RayCronJobs",
     Pod: "Pods",
     Service: "Services",
+    ServeConfig: "Serve's config",
+    RuntimeEnv: "`runtime_env`",
     Queue: "Volcano queues",
 }
 

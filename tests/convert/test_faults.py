@@ -23,6 +23,7 @@ UNMENDED = {
     "queue-below-min-gang",
     "queue-name-unknown",
     "serve-proxy-head-only",
+    "serve-working-dir-local",
     "volcano-job-on-existing-cluster",
 }
 KEPT_WITH_WARNING = {
@@ -30,6 +31,8 @@ KEPT_WITH_WARNING = {
     "autoscaler-without-tls",
     "command-blocks-ray-start",
     "head-memory-too-small",
+    "job-working-dir-only-on-head",
+    "serve-replica-exceeds-every-pod",
     "service-fixed-storage-namespace",
 }
 # Where a value is discarded, which is no mend.

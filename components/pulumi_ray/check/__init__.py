@@ -24,6 +24,8 @@ from pulumi_ray.documents.node_ports import claimed_by
 from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.ray_start import Start
 from pulumi_ray.documents.resource import CustomResource, custom_resource
+from pulumi_ray.documents.runtime_env import runtime_envs_of
+from pulumi_ray.documents.serve import serve_config_of
 from pulumi_ray.upstream.crds import OBJECTS
 from pulumi_ray.upstream.kinds import GROUP, JOB
 
@@ -57,6 +59,8 @@ def _subjects(subject: Workload | Queue | None, resource: CustomResource) -> lis
         return [subject]
     starts = _of_starts(group.start for group in subject.groups)
     subjects = [subject, subject.own_name, *starts, *made_from(subject, resource)]
+    serve = serve_config_of(subject)
+    subjects += [serve, *runtime_envs_of(subject, serve)]
     if (surroundings := subject.surroundings).from_files:
         subjects.append(QueueReference(subject.queue, surroundings.queues, is_complete=False))
     return subjects

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from pulumi_ray.core.problems import Path, dotted, listed, nearest
@@ -36,6 +36,7 @@ class Record:
     fields: Mapping[str, "Shape"]
     required: Collection[str] = ()
     null_is_absent: bool = True
+    ignores_unknown: bool = False  # its reader passes over a field that it does not know
 
 
 @dataclass(frozen=True)
@@ -62,15 +63,26 @@ def one_of(*choices: str) -> Leaf:
     return Leaf(in_words, lambda value: value in choices, choices)
 
 
+def or_null(shape: Loaded) -> Loaded:
+    if isinstance(shape, Leaf):
+        return replace(shape, accepts=lambda value: value is None or shape.accepts(value))
+    return Either((Leaf("", lambda value: value is None), shape))
+
+
+def matching(in_words: str, pattern: str) -> Leaf:
+    return Leaf(in_words, lambda each: isinstance(each, str) and bool(re.fullmatch(pattern, each)))
+
+
 @dataclass(frozen=True)
 class Misfit:
     """A rule adds what follows from it, which differs from one reader to the next."""
 
     path: Path
-    kind: Literal["unknown", "missing", "mistyped"]
+    kind: Literal["unknown", "ignored", "missing", "mistyped"]
     message: str  # a clause with no full stop
     fix: str
     known: Collection[str] = ()  # the fields of that place, or the choices for that value
+    wanted: str = ""  # of a mistyped value, in words, for a message that must not quote it
 
 
 def loaded(shape: Shape) -> Loaded:
@@ -98,16 +110,21 @@ def _misfits(
         case Record() as record, dict(entries):
             given = {k: v for k, v in entries.items() if v is not None or not record.null_is_absent}
             inside = around | {path: record}
+            missing = [key for key in record.required if key not in given]
             for key in entries:
                 if key not in record.fields:
                     fix = _where_it_belongs(key, path, inside)
                     message = f"there is no field {key} here"
-                    yield Misfit((*path, key), "unknown", message, fix, tuple(record.fields))
+                    stray = Misfit((*path, key), "unknown", message, fix, tuple(record.fields))
+                    if record.ignores_unknown and (meant := nearest(key, record.fields)) in missing:
+                        missing.remove(meant)
+                        yield replace(stray, message=f"{message}, and {meant} is required")
+                    else:
+                        yield replace(stray, kind="ignored") if record.ignores_unknown else stray
                 elif key in given:
                     yield from _misfits(given[key], record.fields[key], (*path, key), inside)
-            for key in record.required:
-                if key not in given:
-                    yield Misfit((*path, key), "missing", f"{key} is required", "Add it.")
+            for key in missing:
+                yield Misfit((*path, key), "missing", f"{key} is required", "Add it.")
         case wanted, _:
             yield _mistyped(value, wanted, path)
 
@@ -153,10 +170,8 @@ def _mistyped(value: object, wanted: Loaded, path: Path) -> Misfit:
             fix = "Put it in quotes."
     if isinstance(value, str) and _TEMPLATE.search(value):
         fix = "This is a template's placeholder. Fill it in first, as with envsubst or Jinja."
-    message = f"is {_shown(value)}, and must be {_in_words(wanted)}"
-    return Misfit(
-        path, "mistyped", message, fix, wanted.choices if isinstance(wanted, Leaf) else ()
-    )
+    words, known = _in_words(wanted), wanted.choices if isinstance(wanted, Leaf) else ()
+    return Misfit(path, "mistyped", f"is {_shown(value)}, and must be {words}", fix, known, words)
 
 
 def _in_words(shape: Shape) -> str:

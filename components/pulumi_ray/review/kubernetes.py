@@ -37,6 +37,11 @@ _PLACEMENT = {
     "serviceAccountName": "service_account",
     "tolerations": "tolerations",
 }
+# The settings that a manifest holds as YAML text.
+_EMBEDDED: dict[Path, str] = {
+    ("spec", "serveConfigV2"): "serve_config",
+    ("spec", "runtimeEnvYAML"): "runtime_env",
+}
 _OWN_SERVE_PORT = ("serve_config", "http_options", "port")
 
 
@@ -143,8 +148,10 @@ def _setting(path: Path, spec: WorkloadSpec, manifest: Json) -> Path:
     """The setting behind a place in a rendered manifest, as nearly as can be told."""
     if path == QUEUE_LABEL_PATH:
         return ("queue",)
-    if path[:2] == ("spec", "serveConfigV2"):
-        return ("serve_config", *path[2:])
+    if path[:2] in _EMBEDDED and dig(spec.manifest, *path[:2]) is None:
+        return (_EMBEDDED[path[:2]], *path[2:])
+    if path[:2] in _EMBEDDED:
+        return ("manifest", *path)
     if path[-1:] == ("externalStorageNamespace",) and spec.redis:
         return ("redis", "storage_namespace")
     if place := place_in(spec.manifest, manifest, path):

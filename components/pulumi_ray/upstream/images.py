@@ -2,6 +2,8 @@
 
 import re
 
+# Where a command starts in Ray's own images.
+HOME = "/home/ray"
 _RAY = re.compile(r"(?:^|/)ray(?:-ml|-llm)?(?::([\w.-]+))?(?:@.*)?$", re.ASCII)
 
 

@@ -81,6 +81,32 @@ JOB_FREES_QUEUE = Since(kuberay="1.6")
 SERVICE_DELETES_IN_FOREGROUND = Since(kuberay="1.6.2")
 # Before it, the capacity policy schedules nothing while the queues' limits exceed the nodes.
 QUEUES_MAY_EXCEED_NODES = Since(volcano="1.14")
+# Before it, Serve takes a number for text, a fraction for a whole number, and more nulls.
+SERVE_CONVERTS_LESS = Since(ray="2.55")
+# Fields of Serve's config and of a runtime environment that an older Ray passes over.
+RAY_FIELDS = {
+    name: Since(ray=first)
+    for first, names in {
+        "2.53": "external_scaler_enabled",
+        "2.54": "fallback_strategy label_selector placement_group_bundle_label_selector",
+        "2.55": "deployment_actors gang_scheduling_config policy_kwargs initial_backoff_s "
+        "backoff_multiplier max_backoff_s",
+        "2.56": "controller_options rolling_update_percentage",
+        "2.58": "backpressure_config",
+        "2.59": "tracing_config",
+        "2.60": "enable_reflection max_surge_percent",
+        "2.61": "config_id preload_modules",
+    }.items()
+    for name in names.split()
+}
+# The schemes and endings of a package's URI that an older Ray refuses.
+PACKAGE_FORMS = {
+    "http://": Since(ray="2.56"),
+    ".tar.gz": Since(ray="2.56"),
+    ".tgz": Since(ray="2.56"),
+    "local://": Since(ray="2.60"),
+    ".tar.xz": Since(ray="2.60"),
+}
 # By the version of Python. No Ray of an earlier version runs on it.
 RAY_FOR_PYTHON = {"3.13": Since(ray="2.45"), "3.14": Since(ray="2.55")}
 # Ray's images came later than its wheels. These follow the dates at which their builds were added.

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pulumi_ray.check.registry import rule, warning
 from pulumi_ray.core.problems import Path, Problem
 from pulumi_ray.documents.manifest import Workload
+from pulumi_ray.documents.runtime_env import RuntimeEnv
 from pulumi_ray.upstream.variables import InstanceVariable
 
 _NAME = re.compile(
@@ -60,3 +61,16 @@ def credential_in_pod(workload: Workload) -> Iterator[Problem]:
                 "the manifest and in each pod's spec",
                 "Take it from a Secret: secret_env in a stack, valueFrom in a manifest.",
             )
+
+
+@rule("env-credential", RuntimeEnv)
+def credential_in_runtime_env(env: RuntimeEnv) -> Iterator[Problem]:
+    """A credential comes from a Secret in the pods, and not from `env_vars`."""
+    for name, value in env.root.at("env_vars").entries.items():
+        yield from plain_credential(
+            value.path,
+            str(name),
+            value.text,
+            "the manifest and in Ray's API",
+            "Give it to the pods from a Secret: secret_env in a stack, valueFrom in a manifest.",
+        )

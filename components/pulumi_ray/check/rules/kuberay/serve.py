@@ -53,7 +53,6 @@ def serve_readiness(workload: Workload) -> Iterator[Problem]:
     """A service's worker is ready when its own proxy is, so it needs one. The head must be ready
     before Serve starts at all."""
     location = workload.serve_config.at("proxy_location")
-    location = location or workload.serve_config.at("http_options", "location")
     for group in workload.groups if workload.kind.serves else ():
         probe = group.container.at("readinessProbe")
         if group.is_head:
@@ -67,7 +66,7 @@ def serve_readiness(workload: Workload) -> Iterator[Problem]:
                 "when it has none.",
                 f"Ask {SERVE.path} on the Serve port.",
             )
-        elif location.text in ("HeadOnly", "Disabled", "NoServer"):
+        elif location.text in ("HeadOnly", "Disabled"):
             yield error(
                 location.path,
                 f"with {location.text}, {group.name} has no proxy, but its readiness probe asks "

@@ -19,10 +19,7 @@ def service_settings(service: Workload) -> Iterator[Problem]:
     if not service.kind.serves:
         return
     spec = service.root.at("spec")
-    yield from embedded_mapping(spec.at("serveConfigV2"))
-    if service.serve_config.entries and not service.serve_config.at("applications").value:
-        message = "the Serve config has no applications, so the service would never be ready."
-        yield error(service.serve_config.path, message, "List them under applications.")
+    yield from _without_applications(service)
     name = service.head.spec.at("headService", "metadata", "name")
     yield from refused(name, "since it names a service's head Service itself")
     if (delay := spec.at("rayClusterDeletionDelaySeconds")).number(0) < 0:
@@ -45,3 +42,15 @@ def service_settings(service: Workload) -> Iterator[Problem]:
     }
     if strategy.text == _INCREMENTAL and (missing := [key for key in needs if not needs[key]]):
         yield from refused(strategy, f"without {listed(missing)}", "Add that, or use NewCluster.")
+
+
+def _without_applications(service: Workload) -> Iterator[Problem]:
+    text = service.root.at("spec", "serveConfigV2")
+    if unreadable := list(embedded_mapping(text)):
+        yield from unreadable
+    elif text.value in (None, ""):
+        message = "there is no serveConfigV2, so the service would never be ready."
+        yield error(text.path, message, "Add it, as YAML text that lists the applications.")
+    elif text.text and not service.serve_config.at("applications").value:
+        message = "the Serve config has no applications, so the service would never be ready."
+        yield error(text.path, message, "List them under applications.")
