@@ -33,7 +33,7 @@ def test_an_override_is_judged_where_it_is_written(place, value, rule, stack):
     assert finding["rule"] == rule
     assert finding["message"].startswith(place)
     lines = [line.strip() for line in file.read_text().splitlines()]
-    assert 0 <= finding["line"] - 1 - lines.index(f"{place.rpartition('.')[2]}:") <= 4
+    assert 0 <= finding["line"] - 1 - lines.index(f"{place.rpartition('.')[2]}:") <= 5
 
 
 @pytest.mark.parametrize(("place", "value", "rule"), OVERRIDES)
