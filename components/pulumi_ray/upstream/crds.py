@@ -34,13 +34,13 @@ def _type(name: str, required: str = "", /, **fields: Shape) -> Type:
 
 _TEMPLATE, _SERVICE = kubernetes("PodTemplateSpec"), kubernetes("Service")
 _MANAGER = one_of("ray.io/kuberay-operator", "kueue.x-k8s.io/multikueue")
-_CONTAINER = {
+_CONTAINER: dict[str, Shape] = {
     "env": ListOf(kubernetes("EnvVar")),
     "image": TEXT,
     "imagePullPolicy": TEXT,
     "resources": kubernetes("ResourceRequirements"),
 }
-_GROUP = {
+_GROUP: dict[str, Shape] = {
     "labels": TEXT_MAP,
     "rayStartParams": TEXT_MAP,
     "resources": TEXT_MAP,

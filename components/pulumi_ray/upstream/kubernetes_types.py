@@ -56,8 +56,13 @@ _NUMBER_OR_NAME = Leaf(
 )
 # Below an object's top level a CRD keeps only these fields of ObjectMeta.
 _INNER_METADATA = Type(
-    {"annotations": TEXT_MAP, "finalizers": TEXTS, "labels": TEXT_MAP}
-    | {"name": TEXT, "namespace": TEXT},
+    {
+        "annotations": TEXT_MAP,
+        "finalizers": TEXTS,
+        "labels": TEXT_MAP,
+        "name": TEXT,
+        "namespace": TEXT,
+    },
     name="ObjectMeta",
 )
 

@@ -51,9 +51,9 @@ def _ports(service: Service) -> Iterator[Fault]:
         if not own and not added:
             yield service.template.at("spec", "ports"), "there is no port", "Add one named serve."
     names, numbers = set(added), dict[tuple[int | None, str], str]()
-    for name, port in added.items():
-        if (other := numbers.setdefault((port.whole, "TCP"), name)) != name:
-            cause = f"the ports {other} and {name} are both {port.text}"
+    for label, port in added.items():
+        if (other := numbers.setdefault((port.whole, "TCP"), label)) != label:
+            cause = f"the ports {other} and {label} are both {port.text}"
             yield port if port.path else added[other], cause, "Keep one of the two names."
     for port in own:
         name, number = port.at("name"), port.at("port")
