@@ -66,6 +66,7 @@ def record_differences(record, schema, version):
     required = {*record.required, *crd_versions.demanded(*version).get(name, {})}
     # The API server fills in a default before it looks for what is required.
     needed = {each for each in schema.get("required", []) if "default" not in theirs[each]}
+    needed |= {"rayClusterConfig"} & theirs.keys()  # v1alpha1 leaves it to the operator to refuse
     yield from (f"{name}.{each}: only one side has it" for each in ours ^ theirs.keys())
     yield from (f"{name}.{each}: required is {each in needed}" for each in required ^ needed)
     for field in ours & theirs.keys():

@@ -174,10 +174,10 @@ def _scheduling(pod: Pod) -> Iterator[Fault]:
             yield each, f"the operator {operator} has {count} values", "Give it one."
     for each in pod.of_type("NodeSelectorRequirement"):
         is_required_label = each.path[-4] == "nodeSelectorTerms" and "matchFields" not in each.path
-        for value in each.at("values").items if is_required_label else ():
-            if not LABEL_VALUE_TEXT.accepts(value.text):
+        for label in each.at("values").items if is_required_label else ():
+            if not LABEL_VALUE_TEXT.accepts(label.text):
                 fix = f"Use {LABEL_VALUE_TEXT.in_words}."
-                yield value, f"no node's label can be {value.text!r}", fix
+                yield label, f"no node's label can be {label.text!r}", fix
     for each in pod.of_type("TopologySpreadConstraint"):
         if each.at("minDomains") and each.at("whenUnsatisfiable").text != "DoNotSchedule":
             yield each, "minDomains needs DoNotSchedule", "Set that, or remove it."
