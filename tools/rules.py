@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from pulumi_ray.check import load_rules
 from pulumi_ray.check.registry import RULES, Rule
 from pulumi_ray.core.yaml_nodes import MOST_ALIASED, MOST_DEPTH
 from pulumi_ray.core.yaml_reader import MOST_BYTES
@@ -85,6 +86,7 @@ def _row(name: str, rules: list[Rule[Any]]) -> str:
 def page() -> str:
     by_name: dict[str, list[Rule[Any]]] = {}
     # The order of registration follows the order of imports, which is no order to publish.
+    load_rules()
     for rule in sorted(RULES, key=lambda each: (each.name, list(_SUBJECTS).index(each.subject))):
         by_name.setdefault(rule.name, []).append(rule)
     return _HEAD + "".join(_row(name, rules) for name, rules in by_name.items())

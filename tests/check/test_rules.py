@@ -3,7 +3,7 @@ import pkgutil
 
 import pytest
 
-from pulumi_ray.check import registry
+from pulumi_ray.check import load_rules, registry
 from pulumi_ray.check.registry import RULES
 from tests.check import rows
 from tests.check.rows.pods import http, on, probed, run
@@ -11,6 +11,7 @@ from tests.check.support import cluster, silent
 from tests.support import ROOT
 from tools.rules import page
 
+load_rules()
 MODULES = pkgutil.iter_modules(rows.__path__, f"{rows.__name__}.")
 ROWS = [row for module in MODULES for row in importlib.import_module(module.name).ROWS]
 FAULTS = [row for row in ROWS if row.rule]

@@ -16,7 +16,7 @@ from ray.runtime_env import RuntimeEnv, RuntimeEnvConfig
 from ray.serve import config, schema
 
 from pulumi_ray import check
-from pulumi_ray.check import registry
+from pulumi_ray.check import load_rules, registry
 from pulumi_ray.core.data import dig
 from pulumi_ray.core.problems import dotted, errors
 from pulumi_ray.core.yaml_writer import to_yaml
@@ -186,6 +186,7 @@ def disagreements(chosen):
 
 @pytest.fixture
 def only_these_rules(monkeypatch, tmp_path):
+    load_rules()
     monkeypatch.setattr(registry, "RULES", [each for each in registry.RULES if each.name in RULES])
     monkeypatch.chdir(tmp_path)  # where Ray finds no file that a mutation names
 

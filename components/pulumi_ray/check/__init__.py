@@ -1,12 +1,13 @@
 """Rules over cluster YAML and manifests: users' own files and what is rendered here alike."""
 
+import functools
 import importlib
 import pkgutil
 from collections.abc import Collection, Iterable
 
-from pulumi_ray.check import rules
+from pulumi_ray.check import registry, rules
 from pulumi_ray.check.overlaps import FIELD_RULES, without_overlaps
-from pulumi_ray.check.registry import RULES, judge
+from pulumi_ray.check.registry import RULES
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.problems import Problem, suggestion
 from pulumi_ray.documents.cron import cron_job, in_template
@@ -31,8 +32,24 @@ from pulumi_ray.upstream.kinds import GROUP, JOB
 
 __all__ = ["FIELD_RULES", "check_launcher", "check_manifest", "judge", "unknown_rules"]
 
-for _module in pkgutil.walk_packages(rules.__path__, f"{rules.__name__}."):
-    importlib.import_module(_module.name)
+_FOR_MANIFESTS = ("kuberay", "volcano")
+
+
+@functools.cache
+def load_rules(skipping: tuple[str, ...] = ()) -> None:
+    """Fill the registry. A launcher file is checked sooner without the folders for manifests."""
+    for found in pkgutil.iter_modules(rules.__path__):
+        if found.name not in skipping:
+            module = importlib.import_module(f"{rules.__name__}.{found.name}")
+            for each in pkgutil.walk_packages(
+                getattr(module, "__path__", []), f"{module.__name__}."
+            ):
+                importlib.import_module(each.name)
+
+
+def judge(subjects: Iterable[object], ignore: Collection[str]) -> list[Problem]:
+    load_rules()
+    return registry.judge(subjects, ignore)
 
 
 def check_manifest(
@@ -68,7 +85,9 @@ def _subjects(subject: Workload | Queue | None, resource: CustomResource) -> lis
 
 def check_launcher(document: Json, ignore: Collection[str] = ()) -> list[Problem]:
     launcher = Launcher(Part(document))
-    return judge([launcher, *_of_starts([launcher.head_start, *launcher.worker_starts])], ignore)
+    load_rules(skipping=_FOR_MANIFESTS)
+    starts = _of_starts([launcher.head_start, *launcher.worker_starts])
+    return registry.judge([launcher, *starts], ignore)
 
 
 def _of_starts(starts: Iterable[Start | None]) -> list[object]:
@@ -76,6 +95,8 @@ def _of_starts(starts: Iterable[Start | None]) -> list[object]:
 
 
 def unknown_rules(names: Iterable[str]) -> list[Problem]:
+    if names := list(names):
+        load_rules()
     known = {rule.name for rule in RULES}
     return [
         Problem(
