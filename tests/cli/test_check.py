@@ -52,7 +52,7 @@ def test_a_finding_as_text(file, capsys):
     [
         ([cluster(), job(), launcher()], 0, []),
         ([UNRELATED], 0, []),
-        ([{**COLLIDING, "apiVersion": "example.com/v1"}], 0, []),
+        ([{**COLLIDING, "apiVersion": "example.com/v1"}], 0, ["kind-unknown"]),
         ([WARNED], 0, ["launcher-key-dropped"]),
         ([COLLIDING, SMALL, QUEUED], 1, ["port-collision", "gang-exceeds-queue"]),
         ([{**COLLIDING, "apiVersion": "ray.io/v1alpha1"}], 1, ["port-collision"]),
@@ -160,9 +160,7 @@ SAVED_AS = {
     "comments": lambda text: re.sub(r"(?m):$", ":  # it's {{ caf\u00e9 }}", text).encode(),
     "empty documents": lambda text: f"{text}---\n# nothing\n---\n...\n".encode(),
     "no last newline": lambda text: text.rstrip().encode(),
-    "quoted numbers": lambda text: re.sub(r"(?m): (\d+)$", r': "\1"', text).encode(),
     "bare numbers": lambda text: re.sub(r"(?m): '(\d+)'$", r": \1", text).encode(),
-    "quoted true": lambda text: text.replace(": true", ': "true"').encode(),
     "True": lambda text: text.replace(": true", ": True").encode(),
 }
 
@@ -177,6 +175,27 @@ def test_files_as_people_save_them(kind, way, file):
     assert check(file) == clean
 
 
+@pytest.mark.parametrize(
+    ("kind", "value", "rules_added"),
+    [
+        ("stack", r"\d+|true", set()),
+        ("launcher", "true", set()),
+        ("launcher", r"\d+", {"launcher-key"}),
+        ("manifest", r"\d+", {"field-invalid"}),
+        ("manifest", "true", {"field-invalid"}),
+    ],
+)
+def test_quotes_are_a_fault_only_where_the_files_consumer_refuses_them(
+    kind, value, rules_added, file
+):
+    file.write_text(FAULTY[kind])
+    clean = check(file)[1]
+    file.write_text(re.sub(rf"(?m): ({value})$", r': "\1"', FAULTY[kind]))
+    added = [each for each in check(file)[1] if each not in clean]
+    assert set(rules(added)) == rules_added
+    assert all("is the text" in each["message"] for each in added)
+
+
 def test_anchors_and_merge_keys(file):
     file.write_text("""\
 apiVersion: ray.io/v1
@@ -188,9 +207,11 @@ spec:
       node-manager-port: "12000"
     template: {spec: {containers: [{name: ray, image: own}]}}
   workerGroupSpecs:
-  - {<<: *group, groupName: same}
+  - {<<: *group, groupName: same, minReplicas: 1, maxReplicas: 1}
   - <<: *group
     groupName: mended
+    minReplicas: 1
+    maxReplicas: 1
     rayStartParams: {<<: *params, node-manager-port: "9000"}
 """)
     head, worker = check(file)[1]

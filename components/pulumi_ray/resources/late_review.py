@@ -30,6 +30,7 @@ def judged_when_known(
     async def judge() -> list[pulumi.Resource]:
         outputs = {each: resolved(each) for each in needed}
         known = {each: await out.future() for each, out in outputs.items() if await out.is_known()}
+        known = {each: value for each, value in known.items() if not _has_provider_type(value)}
         public = {each: known[each] for each in known if not await outputs[each].is_secret()}
         whole, found = _filled(spec, known), list(review(_filled(spec, public)))
         if len(public) < len(known):
@@ -42,6 +43,13 @@ def judged_when_known(
 
     needed = [each for each in unknowns_in(spec) if each.owner]
     return pulumi.Output.from_input(judge()) if needed else None
+
+
+def _has_provider_type(value: object) -> bool:
+    """Such as `VolumeArgs`. Pulumi spells it for the API, so the rules see a placeholder."""
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    is_one = type(value).__module__.startswith(("pulumi_kubernetes.", "pulumi_aws."))
+    return is_one or any(map(_has_provider_type, parts))
 
 
 def _unlike_plain(deployed: Json, plain: Json) -> Iterator[Problem]:

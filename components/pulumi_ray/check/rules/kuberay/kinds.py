@@ -40,7 +40,11 @@ def kind_unknown(manifest: Manifest) -> Iterator[Problem]:
         )
     elif served and version.text not in served and not _is_another_products(kind.text, group):
         message = f"there is no {kind.text} in the apiVersion {version.text!r}."
-        yield error(version.path, message, f"Use apiVersion: {served[0]}.")
+        # A platform team may have a kind of the same name in a group of its own.
+        may_be_own = "." in group and not re.search(r"ray|volcano|k8s", group)
+        yield (warning if may_be_own else error)(
+            version.path, message, f"Use apiVersion: {served[0]}."
+        )
 
 
 def _is_another_products(kind: str, group: str) -> bool:
