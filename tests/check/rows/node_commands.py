@@ -57,6 +57,10 @@ ROWS = [
     ),
     warning("start-command", "$HOSTNAME is quoted", head("--node-name='$HOSTNAME'")),
     error("start-flag-value", "no absolute path", head("--temp-dir=tmp")),
+    warning("start-flag-value", "older one", launcher(worker=f"{WORKER_START} --temp-dir=tmp")),
+    warning(
+        "start-command", "~/t", launcher({"docker": None}, worker=f"{WORKER_START} --temp-dir=~/t")
+    ),
     error("start-flag-value", "no list of labels", head("--labels=spot")),
     error("start-flag-value", "'1'", head("""--resources='{"a": "1"}'""")),
     silent("labels", head("--labels=a=b,c="), head("""--labels='{"a": "b"}'""")),

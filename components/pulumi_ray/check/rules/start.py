@@ -86,7 +86,12 @@ def start_flag_value(start: Start) -> Iterator[Problem]:
                 message = f"`ray start` would abort on {word}, which belongs to no flag."
                 yield error(flag.path, message, "Quote a value that holds a space.")
         elif found := _bad_value(flag):
-            yield error(flag.path, f"--{flag.name} {found[0]}, so `ray start` aborts.", found[1])
+            if flag.name == "temp-dir" and flag.value and not start.is_head:
+                message = f"--temp-dir {found[0]}. Ray aborts, or an older one ignores the flag."
+                yield warning(flag.path, message, found[1])
+            else:
+                message = f"--{flag.name} {found[0]}, so `ray start` aborts."
+                yield error(flag.path, message, found[1])
 
 
 def _bad_value(flag: Flag) -> tuple[str, str] | None:

@@ -114,7 +114,8 @@ def _unexpanded(arguments: list[Word], path: Path, launcher: Launcher) -> Iterat
         is_expanded = launcher.in_docker or value in (word.raw for word in arguments)
         if value.startswith("~") and not is_expanded:
             message = f"no shell expands the ~ of {value} here, and Ray does not either."
-            report = error if flag.name == "temp-dir" else warning
+            # An older Ray ignores a worker's --temp-dir.
+            report = error if (flag.name, path[0]) == ("temp-dir", HEAD_START) else warning
             yield report(flag.path, message, "Write the whole path, from /.")
         elif flag.known and (found := re.search(r"\$[{(]?[A-Za-z_]\w*[})]?", value)):
             message = f"{found[0]} is quoted, so it reaches Ray as it is written."
