@@ -56,6 +56,7 @@ def converted(changes):
         ("x-ray stop; pkill apt-get", ...),
         ("pip install --user a && pip3 install b --user", "pip install a && pip3 install b"),
         ("sudo -H python3 -m pip install a", "python3 -m pip install a"),
+        ("sudo -u ubuntu pip install a", "pip install a"),
         ("sudo /usr/bin/pip3 install a", "pip3 install a"),
         ("python3.8 -m pip install a", "python3 -m pip install a"),
         ("pip install boto3==1.4.8 'botocore==1.35.0'", "pip install boto3 'botocore==1.35.0'"),

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 from pulumi_ray.core.shapes import Misfit, misfits
-from pulumi_ray.documents import shell
 from pulumi_ray.documents.part import NOTHING, Part
 from pulumi_ray.documents.ray_start import Start, flags_in, hides_flags
+from pulumi_ray.documents.script import simple_commands
 from pulumi_ray.documents.shell import Word
 from pulumi_ray.upstream import images
 from pulumi_ray.upstream.launcher_keys import AWS_LAUNCHER, LAUNCHER
@@ -20,34 +19,11 @@ INITIALIZATION = "initialization_commands"
 DEFAULT_MAX_WORKERS = 2
 _DEFAULT_HEAD = {"aws": "ray.head.default", "azure": "ray.head.default", "gcp": "ray_head_default"}
 _RAY_PIN = re.compile(r"(?<![\w-])ray(?:\[[\w, -]*\])?==(2\.\d{1,4}\.\d{1,4})", re.ASCII)
-_SHELL = r"(.*/)?((ba|da|z)?sh|su|sg|runuser|flock|script)|\$\{?SHELL\}?"
-_HERE_DOCUMENT = re.compile(
-    r"""(?<!<)<<-? *['"\\]?(?P<end>\w+)['"]?(?P<rest>.*)\n(?:.*\n)*?\t*(?P=end)$""", re.MULTILINE
-)
 
 
 def is_launcher(document: object) -> bool:
     keys = {"cluster_name", "provider", "available_node_types", HEAD_START}
     return isinstance(document, dict) and len(keys & document.keys()) > 1
-
-
-def without_here_documents(script: str) -> str:
-    return _HERE_DOCUMENT.sub(r"\g<rest>", script)
-
-
-def simple_commands(script: str) -> Iterator[list[Word]]:
-    """Also those inside `bash -c`. What follows an open quote is lost."""
-    with suppress(shell.Unbalanced):
-        for words in shell.commands(without_here_documents(script)):
-            has_shell = any(re.fullmatch(_SHELL, word.text) for word in words[:-2])
-            if has_shell and re.fullmatch("-[a-z]*c", words[-2].raw):
-                yield from simple_commands(words[-1].text)
-            else:
-                yield words
-
-
-def words_of(script: str) -> list[Word]:
-    return [word for words in simple_commands(script) for word in words]
 
 
 def ray_start_arguments(words: list[Word]) -> list[Word] | None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pulumi_ray.documents.launcher import simple_commands
+from pulumi_ray.documents.script import simple_commands
 from pulumi_ray.documents.shell import Word
 
 _RAY = re.compile(r"ray *(?:\[(?P<extras>[\w, -]*)\])? *(?:[=<>~!@].*)?", re.IGNORECASE)
@@ -49,7 +49,9 @@ def installs_in(script: str) -> Iterator[Install]:
     for words in simple_commands(script):
         texts = [word.text for word in words]
         for index, text in enumerate(texts[:-1]):
-            is_pip = re.fullmatch(r"(.*/)?pip[\d.]*", text) and texts[index + 1] == "install"
+            verb = next((each for each in texts[index + 1 :] if not each.startswith("-")), "")
+            is_pip = re.fullmatch(r"(.*/)?pip[\d.]*", text) and verb == "install"
             if is_pip and texts[0] != "echo":
                 by_python = index > 1 and texts[index - 1] == "-m"
-                yield Install(texts[index - 2] if by_python else text, words[index + 2 :])
+                arguments = words[texts.index(verb, index) + 1 :]
+                yield Install(texts[index - 2] if by_python else text, arguments)

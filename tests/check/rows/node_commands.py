@@ -40,11 +40,13 @@ ROWS = [
     silent(
         "answered", setup("sudo apt-get install -qy a", "yes | pip uninstall a", "apt -y install a")
     ),
+    warning("setup-command", "apt-get -q install", setup("sudo -u root apt-get -q install a")),
     warning("start-command", "no `ray start`", one("worker_start_ray_commands", ["ray stop"])),
     # Text that a shell changes
     warning("setup-command", "'numpy<2'", setup("pip install numpy<2")),
     warning("setup-command", "'torch>=2.1'", setup("pip install a torch>=2.1 b")),
     warning("setup-command", "never closed", setup("echo it's")),
+    silent("quotes that nest", setup("echo $'it\\'s'", """echo "$(echo "it's")" >a""")),
     silent(
         "real redirections", setup("pip install 'numpy<2' a>/dev/null 2>&1", "pip install b >1.log")
     ),
@@ -72,6 +74,7 @@ ROWS = [
     ),
     # What is installed
     warning("setup-command", "ray[default]", setup("pip install -U ray[tune]")),
+    warning("setup-command", "ray[default]", setup("pip -q install ray")),
     silent("an extra that includes it", setup("pip install 'ray[serve]'", "pip install ray")),
     silent("an image that has it", one("setup_commands", ["pip install ray==2.60.1"])),
     warning("setup-command", "boto3", setup(f"pip install {RAY}", head_setup_commands=[])),

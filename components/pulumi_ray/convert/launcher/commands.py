@@ -14,10 +14,10 @@ from pulumi_ray.documents.launcher import (
     WORKER_START,
     Launcher,
     ray_start_arguments,
-    simple_commands,
 )
 from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.ray_start import Start
+from pulumi_ray.documents.script import simple_commands
 from pulumi_ray.documents.shell import Word
 from pulumi_ray.render.ec2 import commands
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pulumi_ray.convert.launcher import node_config
-from pulumi_ray.convert.launcher.scripts import Command, commands_in
 from pulumi_ray.convert.notes import Notes
 from pulumi_ray.documents.launcher import Launcher
 from pulumi_ray.documents.part import Part
+from pulumi_ray.documents.script import Command, commands_in
 
 
 class Tool(NamedTuple):

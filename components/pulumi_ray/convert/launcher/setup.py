@@ -5,25 +5,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
+from pulumi_ray.convert.launcher.editing import edited, removed
 from pulumi_ray.convert.launcher.installs import installs_only_ray, keeping_ray
 from pulumi_ray.convert.launcher.losses import Losses
-from pulumi_ray.convert.launcher.scripts import Command, as_code, commands_in, edited
 from pulumi_ray.convert.notes import Notes
 from pulumi_ray.documents.blocking import never_returning
 from pulumi_ray.documents.part import Part
+from pulumi_ray.documents.script import Command, as_code, commands_in
 from pulumi_ray.documents.shell import Word
 
 _CONTROLS_RAY = re.compile(r"(?<![\w.-])ray(\.scripts\.scripts)?( --\S+)* (?P<verb>stop|start)\b")
 # The head's agent is a Python process with "ray" in its command line.
 _KILLS_RAY = re.compile(r"(pkill|killall) .*(?<![\w-])(ray(let)?|gcs_server|python3?)\b")
-_PIP_INSTALL = re.compile(r"(python[\d.]* -m |uv )?pip[\d.]*( -\S+)* install\b")
 _SYSTEM_PYTHON = re.compile(r"(?:/usr(?:/local)?)?/bin/(pip|python)[\d.]*|(pip|python)3\.\d+")
 _BUILDS_RAY = re.compile(r"\bray/python\b.*(setup\.py|pip3? install)|install .*\bray/python\b")
 _RAY_WHEEL = re.compile(r"(?<![\w-])ray-\d[\w.+-]*\.whl")
-# To the shell, the bound in numpy<2 is a redirection.
-_BOUND = re.compile(r"[<>]=?\d[\w.*]*(,[<>=!]+[\w.*]+)*(?![\w/-])")
-_PROMPTING = re.compile(r"(apt|apt-get|yum|dnf) (install|upgrade|remove)\b|pip3? uninstall\b")
-_AGREEING = re.compile(r" (-[a-zA-Z]*(y|qq)|--(assume-?)?yes)")
 _OLD_BOTO = re.compile(r"boto(3|core)(==|<=?)1\.\d(\.[\d*]+)?")
 _ACTIVATION = re.compile(
     r"(conda|(micro)?mamba) (activate|deactivate|init)\b|eval .*\b(conda|(micro)?mamba) shell\b"
@@ -80,13 +76,12 @@ class Setup:
         return True
 
     def _quote_bounds(self, command: Command, given: Part) -> Mapping[Word, str]:
-        script, edits = given.text.replace("\\\n", ""), {}
-        quote = '"' if "c '" in script else "'"  # inside `bash -c '...'` it takes the other
-        for word in command.call if _PIP_INSTALL.match(command.text) else ():
-            if bound := _BOUND.match(script, word.start + len(word.raw)):
-                whole = word._replace(raw=word.raw + bound[0])
-                self.notes.changed(given.path, f"quotes {whole.text}, which the shell would cut.")
-                edits[whole] = quote + whole.text + quote
+        quote = '"' if "c '" in given.text else "'"  # inside `bash -c '...'` it takes the other
+        edits = {}
+        for word, bound in command.cut_bounds(given.text):
+            whole = word._replace(raw=word.raw + bound)
+            self.notes.changed(given.path, f"quotes {whole.text}, which the shell would cut.")
+            edits[whole] = quote + whole.text + quote
         return edits
 
     def _leave_ray_running(self, command: Command, given: Part) -> Mapping[Word, str]:
@@ -97,14 +92,14 @@ class Setup:
             self.notes.dropped(given.path, f"`{command.program}`, which would end the node's Ray.")
         else:
             return {}
-        return command.removed()
+        return removed(command)
 
     def _install_beside_ray(self, command: Command, given: Part) -> Mapping[Word, str]:
         wheels = [word for word in command.words if _RAY_WHEEL.search(word.text)]
         if wheels:
             self.notes.dropped(given.path, "a wheel of Ray, which comes from ray_version here.")
-        if not _PIP_INSTALL.match(command.text):
-            return command.removed() if wheels else {}
+        if not command.installs_with_pip:
+            return removed(command) if wheels else {}
         edits = {word: _as_requirement(word, self.ray) for word in wheels}
         for word in command.call:
             if word.text == "--user":
@@ -132,19 +127,18 @@ class Setup:
                 message = f"`{command.text}` is left out, since it needs {image}."
                 fix = "Name under pip the packages that tasks used from that environment."
                 self.notes.warning(given.path, message, fix)
-                return command.removed()
+                return removed(command)
         elif self.losses.rules_out(command, given):
-            return command.removed()
+            return removed(command)
         elif command.program in ("apt", "apt-get") and not command.sudo and image:
             self.notes.changed(given.path, f"runs {command.program} with sudo.")
             return {command.words[0]: f"sudo {command.words[0].raw}"}
         return {}
 
     def _answer_prompts(self, command: Command, given: Part) -> Mapping[Word, str]:
-        found = _PROMPTING.match(command.text)
-        if not found or _AGREEING.search(command.text):
+        if not (asking := command.prompting):
             return {}
-        self.notes.changed(given.path, f"gives `{found[0]}` a -y, since nobody can answer it.")
+        self.notes.changed(given.path, f"gives `{asking}` a -y, since nobody can answer it.")
         return {command.words[-1]: f"{command.words[-1].raw} -y"}
 
 

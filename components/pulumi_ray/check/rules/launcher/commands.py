@@ -12,10 +12,9 @@ from pulumi_ray.documents.launcher import (
     WORKER_START,
     Launcher,
     ray_start_arguments,
-    simple_commands,
-    words_of,
 )
 from pulumi_ray.documents.ray_start import Start, flags_in
+from pulumi_ray.documents.script import simple_commands, words_of
 from pulumi_ray.documents.shell import Word
 from pulumi_ray.upstream.listeners import DEFAULT_PORTS
 

@@ -7,9 +7,10 @@ from posixpath import dirname, normpath
 from pulumi_ray.check.registry import rule, warning
 from pulumi_ray.core.placeholders import is_marked
 from pulumi_ray.core.problems import Problem
-from pulumi_ray.documents.launcher import INITIALIZATION, Launcher, simple_commands, words_of
+from pulumi_ray.documents.launcher import INITIALIZATION, Launcher
 from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.pip import installs_in
+from pulumi_ray.documents.script import simple_commands, words_of
 from pulumi_ray.upstream import images
 
 _BOOTSTRAP_CONFIG = "ray_bootstrap_config.yaml"

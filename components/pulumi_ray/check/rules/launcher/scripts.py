@@ -12,33 +12,19 @@ from pulumi_ray.documents.launcher import (
     WORKER_START,
     Launcher,
     ray_start_arguments,
-    simple_commands,
-    without_here_documents,
 )
 from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.pip import installs_in
+from pulumi_ray.documents.script import as_code, commands_in, has_open_quote, simple_commands
 from pulumi_ray.upstream.launcher_keys import EXTRAS_WITH_DASHBOARD
-
-_PROMPTING = re.compile(
-    r"(?:sudo |-\w+ |\w+=\S* |\S*python\S* )*(?:\S*/)?"
-    r"(?P<command>(?:apt|apt-get|yum|dnf) (?:install|upgrade|remove)"
-    r"|(?:conda|mamba) (?:install|create|update|remove)|pip3? uninstall)\b"
-)
-_AGREEING = re.compile(r" -[a-z]*(y|qq)|\byes\b|_yes\b|--assumeyes|-q=2", re.IGNORECASE)
-# To the shell this is a word and a redirection.
-_BOUND = re.compile(r"[<>]=[\w.*]+|[<>]\d[\d.*]*(?![\w/-])")
 
 
 def script_problems(command: Part, certain: bool = False) -> Iterator[Problem]:
-    """`certain` is for commands so plain that our reading of their quotes can be relied on."""
-    script = without_here_documents(command.text)
-    try:
-        list(shell.commands(script))
-    except shell.Unbalanced:
-        if "<<" not in script:
-            message = "a quote in this command is never closed."
-            yield (error if certain else warning)(command.path, message, "Close it.")
-    if blocker := never_returning(script):
+    """`certain` is for a command that is known to run, and that no node can do without."""
+    if has_open_quote(command.text):
+        message = "a quote in this command is never closed."
+        yield (error if certain else warning)(command.path, message, "Close it.")
+    if blocker := never_returning(as_code(command.text)):
         message = f"`{blocker}` never ends, so the node never counts as up."
         yield warning(command.path, message, "Run it as `nohup ... >log 2>&1 &`, or as a service.")
 
@@ -61,11 +47,11 @@ def setup_command(launcher: Launcher) -> Iterator[Problem]:
 
 def _waits(command: Part, always_agrees: bool) -> Iterator[Problem]:
     is_answered = always_agrees or re.search(r"\b(yes|echo \W?[yY]\W?) *\|", command.text)
-    for words in simple_commands(command.text):
-        text = " ".join(word.text for word in words)
-        if (found := _PROMPTING.match(text)) and not (is_answered or _AGREEING.search(text)):
-            message = f"`{found['command']}` may ask before it goes on, and nobody answers."
+    for each in commands_in(command.text) if not is_answered else ():
+        if each.prompting:
+            message = f"`{each.prompting}` may ask before it goes on, and nobody answers."
             yield warning(command.path, message, "Add -y.")
+    for words in simple_commands(command.text):
         blocks = any(word.text == "--block" for word in ray_start_arguments(words) or ())
         if blocks and not shell.in_background(words[0], command.text):
             message = "`ray start --block` never ends, so the node never counts as up."
@@ -73,16 +59,13 @@ def _waits(command: Part, always_agrees: bool) -> Iterator[Problem]:
 
 
 def _redirected_bounds(command: Part) -> Iterator[Problem]:
-    script = without_here_documents(command.text).replace("\\\n", "")
-    for word in (word for install in installs_in(script) for word in install.arguments):
-        bound = _BOUND.match(script, word.start + len(word.raw))
-        # A word inside `bash -c` has its place in that script.
-        if bound and script.startswith(word.raw, word.start):
-            effect = "reads from" if bound[0][0] == "<" else "writes to"
+    for each in commands_in(command.text):
+        for word, bound in each.cut_bounds(command.text):
+            effect = "reads from" if bound[0] == "<" else "writes to"
             yield warning(
                 command.path,
-                f"the shell cuts {bound[0]} from {word.text}, and {effect} a file {bound[0][1:]}.",
-                f"Put it in quotes: '{word.text}{bound[0]}'.",
+                f"the shell cuts {bound} from {word.text}, and {effect} a file {bound[1:]}.",
+                f"Put it in quotes: '{word.text}{bound}'.",
             )
 
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from pulumi_ray.check.registry import rule, warning
 from pulumi_ray.core.problems import Problem
-from pulumi_ray.documents.launcher import Launcher, ray_start_arguments, simple_commands, words_of
+from pulumi_ray.documents.launcher import Launcher, ray_start_arguments
 from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.pip import installs_in
+from pulumi_ray.documents.script import simple_commands, words_of
 
 _ACTIVATION = r"(?:(?:\S*/)?(?:conda|mamba|micromamba) |(?:source|\.) (?:\S*/)?)activate\b(?: \S+)?"
 # What changes the shell that runs it, and nothing else. No match holds a variable's value.
