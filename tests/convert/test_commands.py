@@ -17,8 +17,9 @@ LAUNCHER = {
 LAUNCH = "available_node_types.h.node_config"
 OWN_AMI = {f"{LAUNCH}.ImageId": "ami-01"}
 DOCKER = {"docker": {"container_name": "r", "image": "rayproject/ray:2.55.1"}}
+VOLUME = {"run_options": ["-v /efs:/in"]}
 APP = {"file_mounts": {"~/app/": "./app", "/data/set/a.csv": "a.csv"}}
-MINICONDA = "bash Miniconda3-latest-Linux-x86_64.sh -b"
+MINICONDA = "wget https://a.test/Miniconda3.sh && bash Miniconda3.sh -b"
 SCRIPT = "cat > a.sh <<'END'\nit's\nray stop\nEND"
 START = "ray start --head"
 
@@ -44,6 +45,8 @@ def converted(changes):
         ("X=$(ray stop)", None),
         ("if which ray; then ray stop; fi", None),
         ("pkill -9 -f raylet", None),
+        ("kill -9 $(pgrep raylet)", None),
+        ("pip uninstall -y 'ray[default]'", None),
         ("ray stop && rm -rf /tmp/a", "rm -rf /tmp/a"),
         ("mkdir a && \\\n  ray stop", "mkdir a"),
         ("mkdir a\nray stop\nmkdir b", "mkdir a\ntrue\nmkdir b"),
@@ -112,6 +115,23 @@ def test_what_is_kept(key, given, kept):
         ({}, [MINICONDA, "~/miniconda3/bin/conda install a"], "warning", "will not see"),
         ({}, ["jupyter lab --no-browser"], "error", "never ends"),
         ({}, ["nohup jupyter lab > log &", "cat > a <<END\nsleep infinity\nEND"], None, ""),
+        ({}, ["pip install a", "pip install -r all.txt"], "error", "reads all.txt"),
+        ({"file_mounts": {"~/": "."}}, ["bash a.sh"], "error", "reads a.sh"),
+        ({"file_mounts": {"~/": "."}}, ["pip install a==1.2"], None, ""),
+        ({}, ["echo a > all.txt", "pip install -r all.txt"], None, ""),
+        ({}, ["gdown 1", "bash a.sh"], None, ""),
+        (OWN_AMI, ["bash a.sh"], None, ""),
+        (APP, ["git clone -b c https://a.test/b ~/app", "pip install ~/app"], None, ""),
+        (APP, ["curl -Lo /data/set/a.csv https://a.test/a && wc /data/set/a.csv"], None, ""),
+        ({}, ["/opt/pytorch/bin/pip install a"], "error", "needs /opt/pytorch,"),
+        ({f"{LAUNCH}.UserData": "#!/bin/sh\nmount a /efs"}, ["ls /efs/a"], "warning", "UserData"),
+        ({"docker": DOCKER["docker"] | VOLUME}, ["ls /in/a"], "warning", "volume /efs:/in"),
+        ({}, ["ray job submit -- python -m a"], "error", "needs a running Ray"),
+        ({}, ["ray status || true"], "warning", "needs a running Ray"),
+        ({}, ["sudo reboot"], "error", "ends the setup"),
+        ({}, ["sudo shutdown -h +120"], None, ""),
+        ({}, ["echo it's; ray stop"], "error", "never closed"),
+        ({}, [r'bash -c "touch \"a\"; ray stop"'], "error", "all that `bash` ran"),
         ({}, ["cd ray/python; python setup.py develop"], "error", "builds Ray"),
         (APP | {"head_start_ray_commands": [f"A=/b:~/app {START}"]}, [], "warning", "needs ~/app/"),
     ],

@@ -82,6 +82,21 @@ def test_one_fault_does_not_make_another_look_mended():
     )
 
 
+@pytest.mark.parametrize("flag", ['--resources={"a":1}', "--object-store-memory=1000"])
+def test_a_flag_whose_value_is_lost_or_still_wrong_is_not_mended(flag):
+    start = f"ray start --address=$RAY_HEAD_IP:6379 {flag}"
+    result = imported(LAUNCHER | {"worker_start_ray_commands": [start]})
+    (line,) = (each for each in result.err.splitlines() if "[start-flag-value]" in each)
+    assert result.status == 1
+    assert ": error: " in line
+
+
+def test_a_number_that_no_stack_file_can_hold():
+    result = imported(LAUNCHER | {"upscaling_speed": float("inf")})
+    assert result.status == 2
+    assert "upscaling_speed: is .inf" in result.err
+
+
 def test_what_only_a_running_cluster_has_is_dropped():
     made = cluster(worker=pods() | {"scaleStrategy": {"workersToDelete": ["a-cpu-x"]}})
     made["metadata"] = {

@@ -1,6 +1,7 @@
 """`pulumi-ray import`: the stack file for a launcher YAML or for manifests."""
 
 import argparse
+import math
 import re
 import sys
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from pulumi_ray.convert.retyping import retype
 from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.problems import SETTING, dotted
+from pulumi_ray.core.yaml_values import as_written
 from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.documents.dialects import dialect_of
 from pulumi_ray.documents.launcher import Launcher, is_launcher
@@ -37,6 +39,7 @@ _UNFINISHED = "# It is not ready: first see to the errors that `pulumi-ray impor
 def run(arguments: argparse.Namespace) -> int:
     file = arguments.file
     objects = files.objects(file)
+    _refuse_infinity(file, objects)
     documents = [Notes(each) for each in objects]
     surroundings = surroundings_in(objects, versions.DEFAULT_KUBERAY)
     found = [problems_in(each, surroundings) for each in objects]
@@ -68,6 +71,13 @@ def run(arguments: argparse.Namespace) -> int:
     for finding in sorted(left, key=lambda each: each.line or 0):
         print(finding, file=sys.stderr)
     return status
+
+
+def _refuse_infinity(file: str, objects: list[Json]) -> None:
+    for path, source, value in (each for document in objects for each in as_written(document)):
+        if isinstance(value, float) and not math.isfinite(value):
+            message = f"{dotted(path)}: is {source.value.text}, which Pulumi cannot read."
+            raise Unusable(file, message, "Write a plain number.", source.value.line)
 
 
 def _config(file: str, documents: list[Notes], surroundings: Surroundings) -> Json:

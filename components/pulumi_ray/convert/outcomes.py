@@ -8,6 +8,7 @@ from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.problems import Path, Problem
 from pulumi_ray.documents.launcher import is_launcher
 from pulumi_ray.documents.manifest import Surroundings
+from pulumi_ray.upstream.flags import FLAGS
 
 # The conversion cannot read a value that these refuse, so a stack file without the fault lacks it.
 SHAPE_RULES = ("field-invalid", "field-unknown", "launcher-key", "node-config")
@@ -47,7 +48,15 @@ def outcome(problem: Problem, notes: Notes, unread: list[Path]) -> Outcome:
         return "told"
     if any((note.verb, note.path) == ("changed", path) for note in notes.notes):
         return "gone"
-    return "left" if is_lost or problem.rule in NEVER_MENDED else "gone"
+    stays = is_lost or problem.rule in NEVER_MENDED or _is_a_refused_value(problem, notes)
+    return "left" if stays else "gone"
+
+
+def _is_a_refused_value(problem: Problem, notes: Notes) -> bool:
+    """A launcher's flag is read as the shell leaves it, so only a switch can be mended."""
+    if problem.rule != "start-flag-value" or not is_launcher(notes.document):
+        return False
+    return FLAGS.get(str(problem.path[-1]).removeprefix("--")) != "switch"
 
 
 def _covers(place: Path, path: Path) -> bool:

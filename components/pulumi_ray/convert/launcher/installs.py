@@ -38,7 +38,7 @@ def keeping_ray(command: Part, ray: str, notes: Notes) -> str:
 
 
 def _sparing_ray(uninstall: re.Match[str]) -> str:
-    others = re.sub(r" ray(?= |$)", "", uninstall[1])
+    others = re.sub(r""" ["']?ray(\[[\w,-]*\])?["']?(?= |$)""", "", uninstall[1])
     if others != uninstall[1] and re.fullmatch(_OPTIONS, others):
         return "true"
     return uninstall[0].removesuffix(uninstall[1]) + others

@@ -4,11 +4,14 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from pulumi_ray.convert.launcher import node_config
 from pulumi_ray.convert.notes import Notes
-from pulumi_ray.documents.launcher import Launcher
+from pulumi_ray.core.problems import errors
+from pulumi_ray.documents.launcher import INITIALIZATION, Launcher
+from pulumi_ray.documents.node_files import destination, files_read
 from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.script import Command, commands_in
 
@@ -33,12 +36,17 @@ _EXTRAS = (
     Tool("gcc g++ make", r" install .*\b(build-essential|gcc|g\+\+|make)", "Install that first."),
     Tool("uv", r"astral\.sh| install .*\buv\b", "Add uv under pip."),
 )
-_CONDA_FOLDER = re.compile(r"/((ana|mini)conda\d?|miniforge3?|mambaforge|opt/conda)(/|$)")
+_PYTHON_FOLDER = re.compile(
+    r"/((ana|mini)conda\d?|miniforge3?|mambaforge|opt/(conda|pytorch|tensorflow))(/|$)"
+)
 _MAKES_ENVIRONMENT = re.compile(r"\b(venv|virtualenv|uv sync|poetry install)( |$)")
+_FETCH_IT = "Fetch it in an earlier setup command, as from S3 or Git."
 _IMAGE_HOME = "/home/ray"
 _SYSTEM_FOLDERS = ("/", "/etc", "/home", "/mnt", "/opt", "/root", "/srv", "/tmp", "/usr", "/var")
 # These succeed whether or not the paths that they name exist, or only ask.
 _NEED_NO_FILE = ("[", "[[", "echo", "export", "mkdir", "printf", "rm", "stat", "test", "touch")
+_FETCH_NO_FILE = (*_NEED_NO_FILE, "apt", "apt-get", "true")
+_VOLUME = re.compile(r"(?:-v|--volume)[ =]([^\s:]+):(/[^\s:]*)")
 _BEFORE_A_PATH = ("cd", "pushd", "source", "bash", "sh", "cp", "-e", "-r", "-C")
 
 
@@ -49,6 +57,8 @@ class Losses:
     is_head: bool
     notes: Notes
     _earlier: list[str] = field(default_factory=list)
+    _kept: list[str] = field(default_factory=list)
+    _fetched: list[str] = field(default_factory=list)
 
     def record(self, command: Command) -> None:
         """What a command installs is there for the later ones."""
@@ -56,7 +66,7 @@ class Losses:
 
     def image_of(self, given: Part) -> str | None:
         """The image that a command ran on, in words, if the node no longer has it."""
-        if self._container and "initialization_commands" not in given.path:
+        if self._container and INITIALIZATION not in given.path:
             return f"the dropped Docker image {self._container}"
         if node_config.image(self._config):
             return None
@@ -86,11 +96,15 @@ class Losses:
         folder = self._home
         for command in commands_in(given.text):
             self._link_tools(command, given)
+            if target := destination(command):
+                self._fetched.append(self._absolute(target, folder))
             paths = list(self._paths(command, folder))
             for path in paths if command.program not in _NEED_NO_FILE else ():
                 self._link_path(path, given, not command.is_guarded)
             if command.program in ("cd", "pushd"):
                 folder = paths[-1] if paths else self._home
+        self._link_absent_files(given)
+        self._kept.append(given.text)
         if self.is_head and "s3://" in given.text and not node_config.profile(self._config):
             message = "names an S3 bucket, which only Ray's default role let the head read."
             self.notes.warning(given.path, message, "Grant access with iam.policy_arns.")
@@ -107,23 +121,51 @@ class Losses:
             message = f"runs {command.program}, which came with {image}."
             self._report(given, message, tool.fix, not (command.is_guarded or has_gpu))
 
+    def _link_absent_files(self, given: Part) -> None:
+        """A new node's home is empty, until a command that may fetch something has run."""
+        first = next(commands_in(given.text), None)
+        earlier = (each for text in self._kept for each in commands_in(text))
+        is_bare = all(each.installs_with_pip or each.program in _FETCH_NO_FILE for each in earlier)
+        is_told = any(each.path == given.path for each in errors(self.notes.problems))
+        if not (first and is_bare and self.image_of(given)) or first.is_guarded or is_told:
+            return
+        for path in files_read(" ".join(word.raw for word in first.words)):
+            is_named = any(posixpath.basename(path) in text for text in self._kept if path != ".")
+            in_home = _is_within(self._absolute(path, self._home), self._home)
+            if in_home and not (is_named or "$" in path.removeprefix("$HOME")):
+                message = f"reads {path}, and nothing puts it on a new node."
+                self.notes.fault(given.path, message, _FETCH_IT, "local-path")
+
     def _link_path(self, path: str, given: Part, is_sure: bool) -> None:
+        if any(_is_within(path, each) for each in self._fetched):
+            return
         shared = (*_SYSTEM_FOLDERS, self._home)
         for name in self.launcher.root.at("file_mounts").entries:
             mount = self._absolute(name, self._home)
             holds_it = _is_within(mount, path) and path not in shared
             if holds_it or (_is_within(path, mount) and not path.startswith(f"{self._home}/.bash")):
                 message = f"needs {name}, which only the dropped file_mounts put there."
-                fix = "Fetch it in an earlier setup command, as from S3 or Git."
                 is_its_own = _is_within(path, mount) and mount not in shared
-                self._report(given, message, fix, is_sure and is_its_own)
+                self._report(given, message, _FETCH_IT, is_sure and is_its_own)
                 return
         in_home = self._container and _is_within(path, _IMAGE_HOME) and self._home != _IMAGE_HOME
-        folder = _CONDA_FOLDER.search(path) if not self._has(_CONDA) else None
+        folder = _PYTHON_FOLDER.search(path) if not self._has(_CONDA) else None
         if (image := self.image_of(given)) and (folder or in_home):
             message = f"needs {path[: folder.end(1)] if folder else _IMAGE_HOME}, from {image}."
             fix = "Call pip and python by name alone, and keep files under ~."
             self._report(given, message, fix, is_sure)
+        elif maker := self._dropped_maker(path, given):
+            fix = "Make it in an earlier setup command."
+            self.notes.warning(given.path, f"uses {path}, which may have come from {maker}.", fix)
+
+    def _dropped_maker(self, path: str, given: Part) -> str | None:
+        options = " ".join(each.text for part in self.launcher.run_options for each in part.items)
+        for source, target in _VOLUME.findall(options) if INITIALIZATION not in given.path else ():
+            if source != target and _is_within(path, target):
+                return f"the dropped Docker volume {source}:{target}"
+        named = re.findall(r"(?<![\w:/!.-])/[\w./-]+", self._config.at("UserData").text)
+        folders = {posixpath.normpath(each) for each in named} - {*_SYSTEM_FOLDERS, self._home}
+        return "the dropped UserData" if any(_is_within(path, each) for each in folders) else None
 
     def _paths(self, command: Command, folder: str) -> Iterator[str]:
         """The words that may be paths. A bare name, such as a package's, is seldom one."""
@@ -131,7 +173,7 @@ class Losses:
         for before, text in zip(["", *texts], texts, strict=False):
             text = re.sub(r"^(--?[\w-]+=|[^/]*file://)|\[[\w,-]*\]$", "", text)
             is_path = re.search("[/.~]", text) or before in _BEFORE_A_PATH
-            if is_path and "://" not in text and not text.startswith("-"):
+            if is_path and not re.search("://|[=<>~]=|^-", text):
                 yield self._absolute(text, folder)
 
     def _absolute(self, path: str, folder: str) -> str:
@@ -162,4 +204,4 @@ class Losses:
 
 
 def _is_within(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+    return PurePosixPath(path).is_relative_to(folder)

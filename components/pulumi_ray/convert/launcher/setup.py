@@ -11,12 +11,18 @@ from pulumi_ray.convert.launcher.losses import Losses
 from pulumi_ray.convert.notes import Notes
 from pulumi_ray.documents.blocking import never_returning
 from pulumi_ray.documents.part import Part
-from pulumi_ray.documents.script import Command, as_code, commands_in
+from pulumi_ray.documents.script import Command, as_code, commands_in, has_open_quote
 from pulumi_ray.documents.shell import Word
 
 _CONTROLS_RAY = re.compile(r"(?<![\w.-])ray(\.scripts\.scripts)?( --\S+)* (?P<verb>stop|start)\b")
 # The head's agent is a Python process with "ray" in its command line.
-_KILLS_RAY = re.compile(r"(pkill|killall) .*(?<![\w-])(ray(let)?|gcs_server|python3?)\b")
+_KILLS_RAY = re.compile(
+    r"(pkill|killall|kill .*\b(pgrep|pidof)) .*(?<![\w-])(ray(let)?|gcs_server|python3?)\b"
+)
+_NEEDS_RAY = re.compile(
+    r"(ray (job \w+|status|list|memory)|serve (run|deploy|start|status))\b(?!.* (--address|--help))"
+)
+_REBOOTS = re.compile(r"(systemctl )?(reboot|poweroff|halt)( |$)|shutdown .*\bnow\b")
 _SYSTEM_PYTHON = re.compile(r"(?:/usr(?:/local)?)?/bin/(pip|python)[\d.]*|(pip|python)3\.\d+")
 _BUILDS_RAY = re.compile(r"\bray/python\b.*(setup\.py|pip3? install)|install .*\bray/python\b")
 _RAY_WHEEL = re.compile(r"(?<![\w-])ray-\d[\w.+-]*\.whl")
@@ -64,6 +70,15 @@ class Setup:
         is_cut = text != given.text or len(left) < len(list(commands_in(text)))
         if not text.strip() or ((is_cut or selects_python) and all(map(_is_idle, left))):
             return False
+        self._report_what_cannot_run(text, given)
+        self.losses.link(Part(text, given.path))
+        self.commands.append(text)
+        return True
+
+    def _report_what_cannot_run(self, text: str, given: Part) -> None:
+        if has_open_quote(text):
+            message = "a quote in this command is never closed."
+            self.notes.fault(given.path, message, "Close it.", "setup-command")
         if blocker := never_returning(as_code(text)):
             message = f"`{blocker}` never ends, so Ray would never start."
             fix = "Run it as `nohup ... >log 2>&1 &`, or as a service."
@@ -71,9 +86,14 @@ class Setup:
         if _BUILDS_RAY.search(text):
             message = "builds Ray from its source, over the one that ray_version installs."
             self.notes.fault(given.path, message, "Remove the build, or put it in an AMI.")
-        self.losses.link(Part(text, given.path))
-        self.commands.append(text)
-        return True
+        for command in commands_in(text) if not blocker else ():
+            report = self.notes.warning if command.is_guarded else self.notes.fault
+            if found := _NEEDS_RAY.match(command.text):
+                message = f"`{found[0]}` needs a running Ray, which starts after the setup."
+                report(given.path, message, "Run it once the cluster is up, as a job.")
+            elif _REBOOTS.match(command.text):
+                message = f"`{command.program}` ends the setup before Ray has started."
+                report(given.path, message, "Put what needs a restart in an AMI.")
 
     def _quote_bounds(self, command: Command, given: Part) -> Mapping[Word, str]:
         quote = '"' if "c '" in given.text else "'"  # inside `bash -c '...'` it takes the other
@@ -88,6 +108,9 @@ class Setup:
         found = _CONTROLS_RAY.search(command.text)
         if found and command.program not in ("echo", "printf", "grep", "sed"):
             self.notes.dropped(given.path, f"`ray {found['verb']}`: a service runs Ray here.")
+            if re.search(r"[;&\n]\s*\w", command.text):
+                message = f"is left without all that `{command.program}` ran beside it."
+                self.notes.fault(given.path, message, f"Remove `{found[0]}`, and import again.")
         elif _KILLS_RAY.match(command.text):
             self.notes.dropped(given.path, f"`{command.program}`, which would end the node's Ray.")
         else:

@@ -8,9 +8,9 @@ from pulumi_ray.check.registry import rule, warning
 from pulumi_ray.core.placeholders import is_marked
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.documents.launcher import INITIALIZATION, Launcher
+from pulumi_ray.documents.node_files import files_read
 from pulumi_ray.documents.part import Part
-from pulumi_ray.documents.pip import installs_in
-from pulumi_ray.documents.script import simple_commands, words_of
+from pulumi_ray.documents.script import words_of
 from pulumi_ray.upstream import images
 
 _BOOTSTRAP_CONFIG = "ray_bootstrap_config.yaml"
@@ -20,9 +20,6 @@ _BRINGS_FILES = re.compile(
     r"|ln|mount|make|cd|pushd)\s"
 )
 _OF_A_WORKSTATION = re.compile(r"/Users/|/mnt/c/|[A-Z]:[\\/]")
-_SCRIPT = re.compile(
-    r"(?:sudo )?(?:(?:(?:ba)?sh|source|python[\d.]*) |(?=\./))([\w./~-]+\.(?:sh|py))\b"
-)
 
 
 @rule("local-path", Launcher)
@@ -93,7 +90,7 @@ def _missing_files(commands: list[Part], launcher: Launcher) -> Iterator[Problem
     fix = "Fetch it first" if launcher.boots_itself else "Add it to file_mounts"
     before = ""
     for command in commands:
-        for path in _files_read(command.text):
+        for path in files_read(command.text):
             earlier = before + command.text.rpartition(path)[0]
             is_made = _BRINGS_FILES.search(earlier) or _names(earlier, path)
             if is_made or any(_is_within(path, each) for each in (*launcher.mounts, *synced)):
@@ -108,9 +105,3 @@ def _missing_files(commands: list[Part], launcher: Launcher) -> Iterator[Problem
                 message = f"reads {path} in the node's home, and nothing puts it there."
                 yield warning(command.path, message, f"{fix}, or give its whole path on the node.")
         before += f"{command.text}\n"
-
-
-def _files_read(script: str) -> list[str]:
-    statements = (" ".join(word.text for word in words) for words in simple_commands(script))
-    scripts = [found[1] for found in map(_SCRIPT.match, statements) if found]
-    return [*scripts, *(path for install in installs_in(script) for path in install.files)]
