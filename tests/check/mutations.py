@@ -1,6 +1,8 @@
-"""Every way to break one field of a valid manifest."""
+"""Every way to break one field of a valid document."""
 
 import copy
+import os
+import random
 from typing import NamedTuple
 
 import yaml
@@ -9,7 +11,7 @@ from pulumi_ray.core.data import dig
 from pulumi_ray.core.problems import dotted
 from tests.support import DATA
 
-VALID = list(yaml.safe_load_all((DATA / "valid/manifests.yaml").read_text()))
+MANIFESTS = list(yaml.safe_load_all((DATA / "valid/manifests.yaml").read_text()))
 _OF_EACH_TYPE = ["text", 7, 0.5, True, ["text"], {"name": "text"}]
 
 
@@ -20,7 +22,8 @@ class Mutation(NamedTuple):
     argument: object = None
 
     def __str__(self):
-        return f"{self.original['kind']} {dotted(self.path)}: {self.change} {self.argument!r}"
+        kind = self.original.get("kind", "")
+        return f"{kind} {dotted(self.path)}: {self.change} {self.argument!r}"
 
     def applied(self):
         document = copy.deepcopy(self.original)
@@ -34,6 +37,8 @@ class Mutation(NamedTuple):
                 holder[self.argument] = holder.pop(key)
             case "move":
                 dig(document, *self.argument)[key] = holder.pop(key)
+            case "set" if isinstance(self.argument, list | dict):
+                holder[key] = self.argument.copy()  # Ray edits what it is given
             case "set":
                 holder[key] = self.argument
         return document
@@ -48,10 +53,15 @@ def places(value, path=()):
         yield from places(value[step], (*path, step))
 
 
-def mutations(document):
+def sample(every, count):
+    """A seeded one. With MUTATIONS=all, it is all of them."""
+    every = list(every)
+    return every if os.environ.get("MUTATIONS") == "all" else random.Random(12).sample(every, count)
+
+
+def mutations(document, values=None):
+    """Each field is set to each of `values`, or else to other types and to values near its own."""
     for path in places(document):
-        if path[0] in ("apiVersion", "kind") or path in (("metadata",), ("metadata", "name")):
-            continue  # these say where the request goes
         value, key = dig(document, *path), path[-1]
         yield Mutation(document, path, "drop")
         if isinstance(key, int):
@@ -60,12 +70,27 @@ def mutations(document):
             yield Mutation(document, path, "rename", key[:-1] + "_")
             for place in _mappings_near(document, path):
                 yield Mutation(document, path, "move", place)
-        others = [each for each in _OF_EACH_TYPE if type(each) is not type(value)]
-        if isinstance(value, str):
-            others += [value.swapcase(), value[:-1], f"{value} !", ""]
-        elif type(value) is int:
-            others += [str(value), -1, 0, value + 1, 70000]
-        yield from (Mutation(document, path, "set", each) for each in [*others, None])
+        yield from (Mutation(document, path, "set", each) for each in values or _others(value))
+
+
+def manifest_mutations():
+    """But for the fields that say where a request goes."""
+    return [
+        each
+        for manifest in MANIFESTS
+        for each in mutations(manifest)
+        if each.path[0] not in ("apiVersion", "kind")
+        and each.path not in (("metadata",), ("metadata", "name"))
+    ]
+
+
+def _others(value):
+    others = [each for each in _OF_EACH_TYPE if type(each) is not type(value)]
+    if isinstance(value, str):
+        others += [value.swapcase(), value[:-1], f"{value} !", ""]
+    elif type(value) is int:
+        others += [str(value), -1, 0, value + 1, 70000]
+    return [*others, None]
 
 
 def _mappings_near(document, path):

@@ -7,7 +7,7 @@ from pulumi_ray.core.placeholders import Unknown, concat, placeholder
 from pulumi_ray.documents.manifest import Surroundings
 from pulumi_ray.review.kubernetes import known_problems
 from tests.check.command import check, saved
-from tests.check.mutations import VALID, Mutation, places
+from tests.check.mutations import MANIFESTS, Mutation, places
 from tests.check.rows.fields import cron
 from tests.check.support import env, group, job
 from tests.support import DATA, config, example
@@ -79,7 +79,7 @@ def test_an_override_is_judged_in_the_spelling_that_is_deployed(findings):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("document", VALID[:3], ids=lambda each: each["kind"])
+@pytest.mark.parametrize("document", MANIFESTS[:3], ids=lambda each: each["kind"])
 def test_a_placeholder_in_any_place_draws_no_finding_about_fields(document):
     late, around = placeholder(Unknown("value")), Surroundings("1.7.0", {})
     rules = {"field-unknown", "field-invalid", "pod-refused", "pod-resources", "service-refused"}

@@ -1,11 +1,5 @@
-"""Changes one field of a valid launcher file, and compares our verdict with Ray's and boto3's.
+"""Changes one field of a valid launcher file, and compares our verdict with Ray's and boto3's."""
 
-A seeded sample runs by default, and all of them with LAUNCHER_MUTANTS=all.
-"""
-
-import copy
-import os
-import random
 import re
 from collections import Counter
 from importlib.resources import files
@@ -15,8 +9,9 @@ import yaml
 
 from pulumi_ray.check import check_launcher
 from pulumi_ray.core.data import dig
-from pulumi_ray.core.problems import dotted, errors
+from pulumi_ray.core.problems import errors
 from tests.check import ray_up
+from tests.check.mutations import mutations, sample
 from tests.support import DATA
 
 pytestmark = pytest.mark.e2e
@@ -34,50 +29,10 @@ FAILS_LATER = {
 }
 
 
-def places(value, path=()):
-    steps = (
-        value if isinstance(value, dict) else range(len(value) if isinstance(value, list) else 0)
-    )
-    for step in steps:
-        yield (*path, step)
-        yield from places(value[step], (*path, step))
-
-
-def edits(document):
-    """Each is what is done, the place that is emptied, the place that is filled, and its value."""
-    for path in places(document):
-        *holder, key = path
-        value = dig(document, *path)
-        yield "drop", path, None, None
-        for other in VALUES:
-            if type(other) is not type(value) or other == -1:
-                yield f"retype as {other!r}", None, path, other
-        if isinstance(key, str):
-            for spelling in {key[:-1], key.swapcase()}:
-                yield f"misspell as {spelling}", path, (*holder, spelling), value
-            above = (holder[:end] for end in reversed(range(len(holder))))
-            beside = ((*holder, each) for each in dig(document, *holder) if each != key)
-            for homes in (above, beside):
-                for home in (each for each in homes if isinstance(dig(document, *each), dict)):
-                    if key not in dig(document, *home):
-                        yield f"move to {dotted(tuple(home))}", path, (*home, key), value
-                        break
-
-
-def mutants():
-    for file in FILES:
-        valid = yaml.safe_load(file.read_text())
-        for what, emptied, filled, value in sorted(edits(valid), key=repr):
-            yield f"{file.name}: {dotted(emptied or filled)}: {what}", valid, emptied, filled, value
-
-
-def mutated(valid, emptied, filled, value):
-    document = copy.deepcopy(valid)
-    if emptied:
-        del dig(document, *emptied[:-1])[emptied[-1]]
-    if filled:
-        dig(document, *filled[:-1])[filled[-1]] = copy.deepcopy(value)
-    return document
+def changes_the_shape(mutation):
+    """Another id or name of the same type is for AWS to judge, and its answers here are canned."""
+    original, path, change, value = mutation
+    return change != "set" or type(value) is not type(dig(original, *path)) or value == -1
 
 
 @pytest.fixture(scope="module")
@@ -94,19 +49,30 @@ def test_the_files_are_valid(file, refusal):
 
 
 def test_we_refuse_what_they_refuse_and_nothing_that_works(refusal):
-    chosen = list(mutants())
-    if os.environ.get("LAUNCHER_MUTANTS") != "all":
-        chosen = random.Random(12).sample(chosen, 100)
+    valid = [yaml.safe_load(file.read_text()) for file in FILES]
     verdicts, wrong = Counter(), []
-    for title, *edit in chosen:
-        document = mutated(*edit)
+    every = (each for one in valid for each in mutations(one, VALUES))
+    for mutation in sample(filter(changes_the_shape, every), 100):
+        document = mutation.applied()
         theirs, ours = refusal(document), errors(check_launcher(document))
         unexplained = [e for e in ours if not any(re.search(p, str(e)) for p in FAILS_LATER)]
         if theirs and not ours:
-            wrong.append(f"missed {title}: {theirs!r:.150}")
+            wrong.append(f"missed {mutation}: {theirs!r:.150}")
         elif not theirs and unexplained:
-            wrong.append(f"refused {title}: {unexplained[0]!s:.150}".replace("\n", ""))
+            wrong.append(f"refused {mutation}: {unexplained[0]!s:.150}".replace("\n", ""))
         verdicts["both refuse" if theirs else "fails later" if ours else "both accept"] += 1
     print(dict(verdicts))
     assert not wrong, "\n".join(wrong)
     assert min(verdicts["both refuse"], verdicts["both accept"]) > 5
+
+
+def test_both_refuse_text_that_is_too_short(refusal):
+    (short,) = [
+        each.applied()
+        for file in FILES
+        for each in mutations(yaml.safe_load(file.read_text()), ["a"])
+        if (each.path[-1], each.change) == ("LaunchTemplateName", "set")
+    ]
+    assert "valid min length: 3" in str(refusal(short))
+    (found,) = errors(check_launcher(short))
+    assert "3 or more characters" in found.message

@@ -3,7 +3,6 @@
 import copy
 import inspect
 import logging
-import random
 from collections import Counter
 
 import pytest
@@ -17,11 +16,11 @@ from ray.serve import config, schema
 
 from pulumi_ray import check
 from pulumi_ray.check import load_rules, registry
-from pulumi_ray.core.data import dig
-from pulumi_ray.core.problems import dotted, errors
+from pulumi_ray.core.problems import errors
 from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.documents.manifest import Surroundings
 from pulumi_ray.upstream import runtime_env, serve, versions
+from tests.check.mutations import mutations, places, sample
 from tests.check.real_serve import REFUSED, outcome, served, submitted
 from tests.check.support import group, job, service
 from tests.support import DATA
@@ -93,49 +92,11 @@ def test_a_runtime_env_has_rays_fields():
         assert set(runtime_env.PACKAGE_ENDINGS[field]) == set(endings)
 
 
-def places(value, path=()):
-    yield path, value
-    if isinstance(value, dict | list):
-        for key in value if isinstance(value, dict) else range(len(value)):
-            yield from places(value[key], (*path, key))
-
-
 def test_the_valid_configs_use_every_field():
-    used = {path[-1] for path, _ in places(VALID) if path}
+    used = {path[-1] for path in places(VALID)}
     records = (*MODELS.values(), runtime_env.RUNTIME_ENV, runtime_env.PIP, runtime_env.UV)
     assert {key for each in records for key in each.fields if key[0] != "_"} <= used
     assert set(versions.RAY_FIELDS) <= used
-
-
-def mutations(valid):
-    """Each is a field to take away, and a place and a value to put instead."""
-    for path, value in list(places(valid))[1:]:
-        *holder, key = path
-        yield "drop", path, None, None
-        yield from (("retype", path, path, each) for each in VALUES if each != value)
-        if isinstance(key, str):
-            yield "misspell", path, (*holder, key + key[-1]), value
-            for other, found in places(valid):
-                is_next = other[:-1] == path[:-1] or other in (path[:-2], path[:-3])
-                if is_next and other != path and isinstance(found, dict) and key not in found:
-                    yield "misplace", path, (*other, key), value
-
-
-MUTATIONS = [
-    (kind, valid, *mutation)
-    for kind, configs in VALID.items()
-    for valid in configs
-    for mutation in mutations(valid)
-]
-
-
-def mutated(valid, old, new=None, value=None):
-    written = copy.deepcopy(valid)
-    if new:
-        dig(written, *new[:-1])[new[-1]] = value
-    if new != old:
-        del dig(written, *old[:-1])[old[-1]]
-    return written
 
 
 def findings(kind, written):
@@ -147,14 +108,15 @@ def findings(kind, written):
     return check.check_manifest(manifest, Surroundings(versions.DEFAULT_KUBERAY, {}))
 
 
-def verdict(kind, valid, how, old, new, value):
+def verdict(kind, mutation):
     """A few words on how the two judge it. Those of a disagreement start with WRONG."""
-    written, reader = mutated(valid, old, new, value), served if kind == "serve" else submitted
+    _, path, change, argument = mutation
+    written, reader = mutation.applied(), served if kind == "serve" else submitted
     try:
         theirs = outcome(reader, written)
     except ImportError:
         return "depends on the user's code"
-    ours = findings(kind, written)
+    ours, steps = findings(kind, written), {*path, *(argument if change == "move" else ())}
     if theirs is REFUSED:
         if errors(ours):
             return "both refuse"
@@ -163,25 +125,15 @@ def verdict(kind, valid, how, old, new, value):
     if errors(ours):
         if written.get("applications") == []:
             return "no application, so never ready"
-        is_later = FAILS_LATER & {*old, *(new or ())} or (old[-1], value) in REFUSED_BY_CORE
+        is_later = FAILS_LATER & steps or (path[-1], argument) in REFUSED_BY_CORE
         return "fails later" if is_later else "WRONG: refused"
     is_warned = any(each.rule == "no-effect" for each in ours)
-    if how not in ("misspell", "misplace"):
+    if change not in ("rename", "move"):
         return "both accept"
-    is_ignored = theirs == outcome(reader, mutated(valid, old))
+    is_ignored = theirs == outcome(reader, mutation._replace(change="drop").applied())
     if is_warned:
-        return "ignored, and warned of" if is_ignored or "container" in new else "WRONG: warned"
-    return "WRONG: not warned" if is_ignored and how == "misspell" else "both accept"
-
-
-def disagreements(chosen):
-    counts, wrong = Counter(), []
-    for kind, valid, how, old, new, value in chosen:
-        found = verdict(kind, valid, how, old, new, value)
-        counts[found] += 1
-        if found.startswith("WRONG"):
-            wrong.append(f"{found}: {how} {dotted(old)} to {dotted(new or ())} = {value!r}")
-    return counts, wrong
+        return "ignored, and warned of" if is_ignored or "container" in steps else "WRONG: warned"
+    return "WRONG: not warned" if is_ignored and change == "rename" else "both accept"
 
 
 @pytest.fixture
@@ -201,6 +153,26 @@ def test_the_valid_configs_are_valid_to_both():
 
 @pytest.mark.usefixtures("only_these_rules")
 def test_a_sample_of_mutations_gets_rays_verdict():
-    counts, wrong = disagreements(random.Random(12).sample(MUTATIONS, 150))
-    assert wrong == []
+    every = [
+        (kind, each)
+        for kind, configs in VALID.items()
+        for valid in configs
+        for each in mutations(valid, VALUES)
+    ]
+    verdicts = [(verdict(*each), each[1]) for each in sample(every, 150)]
+    counts = Counter(words for words, _ in verdicts)
+    print(*counts.most_common(), sep="\n")
+    wrong = [f"{words}: {mutation}" for words, mutation in verdicts if words.startswith("WRONG")]
+    assert not wrong, "\n".join(wrong)
     assert all(counts[each] for each in ("both refuse", "both accept", "ignored, and warned of"))
+
+
+@pytest.mark.usefixtures("only_these_rules")
+def test_both_refuse_a_selector_whose_key_is_no_label():
+    renamed = [
+        each
+        for valid in VALID["serve"]
+        for each in mutations(valid)
+        if each.change == "rename" and each.path[-1] == "zone"
+    ]
+    assert {verdict("serve", each) for each in renamed} == {"both refuse"}

@@ -1,11 +1,6 @@
-"""`check` and a real API server judge the same broken manifests, and what KubeRay makes of them.
-
-MUTATIONS=100000 tries every one.
-"""
+"""`check` and a real API server judge the same broken manifests, and what is made of them."""
 
 import json
-import os
-import random
 from collections import Counter
 from functools import cache
 
@@ -19,7 +14,7 @@ from sandbox import Unavailable
 from sandbox.kubernetes import ApiError, api_server
 from sandbox.kubernetes.client import address
 from sandbox.kubernetes.waiting import await_ready
-from tests.check.mutations import VALID, mutations
+from tests.check.mutations import MANIFESTS, manifest_mutations, sample
 from tests.e2e.children import children
 
 # The other rules speak for KubeRay, Volcano and Ray, which refuse more than the API server does.
@@ -71,14 +66,14 @@ def our_errors(manifest):
 
 
 def test_both_accept_the_originals(refusal):
-    assert [(refusal(each), our_errors(each)) for each in VALID] == [(None, [])] * len(VALID)
+    for each in MANIFESTS:
+        assert (refusal(each), our_errors(each)) == (None, [])
 
 
 def test_both_refuse_the_same_mutations(refusal):
-    every = [mutation for document in VALID for mutation in mutations(document)]
-    count = min(int(os.environ.get("MUTATIONS", "120")), len(every))
+    chosen = sample(manifest_mutations(), 120)
     verdicts, disagreements = Counter(), []
-    for mutation in random.Random(12).sample(every, count):
+    for mutation in chosen:
         manifest = mutation.applied()
         theirs, ours = refusal(manifest), our_errors(manifest)
         rules = {each.rule for each in ours}
@@ -87,4 +82,4 @@ def test_both_refuse_the_same_mutations(refusal):
         verdicts["refused" if theirs else f"accepted, with errors from {sorted(rules)}"] += 1
     print(*verdicts.most_common(), sep="\n")
     assert not disagreements, "\n".join(sorted(disagreements))
-    assert count / 2 < verdicts["refused"] < count
+    assert len(chosen) / 2 < verdicts["refused"] < len(chosen)

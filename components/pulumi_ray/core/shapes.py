@@ -29,6 +29,7 @@ class ListOf:
 @dataclass(frozen=True)
 class MapOf:
     item: "Shape"
+    key: Leaf | None = None
 
 
 @dataclass(frozen=True)
@@ -104,8 +105,9 @@ def _misfits(
         case ListOf(item), list(items):
             for index, each in enumerate(items):
                 yield from _misfits(each, item, (*path, index), around)
-        case MapOf(item), dict(entries):
+        case MapOf(item, of_key), dict(entries):
             for key, each in entries.items():
+                yield from _misfits(key, of_key or ANYTHING, (*path, key), around)
                 yield from _misfits(each, item, (*path, key), around)
         case Record() as record, dict(entries):
             given = {k: v for k, v in entries.items() if v is not None or not record.null_is_absent}

@@ -56,6 +56,9 @@ def _shape(name: str) -> Shape:
             return one_of(*choices)
         case {"type": "integer", "min": least}:
             return Leaf(f"a whole number from {least}", lambda n: type(n) is int and n >= least)
+        case {"type": "string", "min": least} if least:
+            in_words = f"text of {least} or more characters"
+            return Leaf(in_words, lambda text: isinstance(text, str) and len(text) >= least)
         case other:
             return _LEAVES.get(other["type"], ANYTHING)
 

@@ -88,7 +88,7 @@ def _read(name: str, group: str) -> Type:
     end = source.find("\nclass ", start + 1)
     getters = _GETTER.findall(source[start:end])
     hints = {spelt or own: hint for spelt, own, hint in getters}
-    required = [field for field, hint in hints.items() if "Optional" not in hint]
+    required = [field for field, hint in hints.items() if not re.search("Optional|None", hint)]
     fields = {field: _shape(field, hint, group) for field, hint in hints.items()}
     return Type(fields, [] if name in _NOTHING_REQUIRED else required, name=name)
 

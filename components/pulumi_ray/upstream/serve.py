@@ -93,9 +93,13 @@ _LABEL_TEST = matching(
     "a label's value, such as a, !a or in(a,b)",
     rf"(?a)|!?({_LABEL}|(in)?\({_LABEL}(, ?{_LABEL})*\))",
 )
-_SELECTOR = MapOf(_LABEL_TEST)
+_LABEL_KEY = matching(
+    "a label's key, which starts and ends with a letter or a digit", rf"(?a)([\w.-]*/)?{_LABEL}"
+)
+_SELECTOR = MapOf(_LABEL_TEST, _LABEL_KEY)
+_LOOSE_SELECTOR = MapOf(or_null(_LABEL_TEST), _LABEL_KEY)
 _FALLBACK = Record(
-    {"label_selector": Either((Leaf("", lambda value: not value), MapOf(or_null(_LABEL_TEST))))},
+    {"label_selector": Either((Leaf("", lambda value: not value), _LOOSE_SELECTOR))},
     required=["label_selector"],
     null_is_absent=False,
 )
