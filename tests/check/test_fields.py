@@ -10,10 +10,11 @@ from tests.check.command import check, saved
 from tests.check.mutations import MANIFESTS, Mutation, places
 from tests.check.rows.fields import cron
 from tests.check.support import env, group, job
-from tests.support import DATA, config, example
+from tests.support import DATA, config, example, problems
 
 SHARED, JOB = "kubernetes.clusters.shared", "kubernetes.jobs.nightly"
-SMALL = f"{SHARED}.workers.small"
+SMALL, SERVICE = f"{SHARED}.workers.small", "kubernetes.services.model"
+OUTPUT = Unknown("value")
 
 
 def ray(**fields):
@@ -115,3 +116,18 @@ def test_files_that_cannot_work(name, rule, words):
     status, (finding,) = check(DATA / f"inputs/check-{name}.yaml")
     assert (status, finding["rule"]) == (1, rule)
     assert words in finding["message"]
+
+
+@pytest.mark.parametrize(
+    ("place", "spec"),
+    [
+        (SHARED, {"historyServerOptions": {"collectorOptions": {"image": "a", "env": OUTPUT}}}),
+        (JOB, {"deletionStrategy": {"deletionRules": OUTPUT}}),
+        (SERVICE, {"serveService": {"spec": {"ports": [{"name": OUTPUT, "port": 80}]}}}),
+    ],
+)
+def test_nothing_is_missed_in_what_an_output_may_hold(place, spec):
+    served = {f"{SERVICE}.serve_config.applications": [{"import_path": "a:app"}]}
+    settings = example(served | {f"{place}.manifest": {"spec": spec}})
+    assert problems(settings) == {}
+    assert "drops the port" not in str(problems(settings, "warning"))

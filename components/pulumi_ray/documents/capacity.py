@@ -9,7 +9,7 @@ from pulumi_ray.core.data import json_object
 from pulumi_ray.core.quantity import amount
 from pulumi_ray.documents.gang import requested
 from pulumi_ray.documents.manifest import Group, Workload
-from pulumi_ray.documents.serve import holds_output
+from pulumi_ray.documents.outputs import holds_output
 from pulumi_ray.upstream.serve import WHOLE_ACCELERATORS, as_number
 
 Demand = Mapping[str, float]

@@ -8,6 +8,7 @@ from typing import Literal
 from pulumi_ray.core.problems import Path
 from pulumi_ray.core.shapes import Misfit
 from pulumi_ray.documents.manifest import Workload
+from pulumi_ray.documents.outputs import holds_output
 from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.resource import CustomResource, Instance, is_within
 from pulumi_ray.documents.values import refused_values
@@ -112,7 +113,8 @@ class Service(Made):
         if self.is_for_head or not self.head_ports:
             return []
         own = self.template.at("spec", "ports").items
-        return [port for port in own if port.at("name").text not in self.head_ports]
+        named = (port for port in own if not holds_output(port.at("name"), self.workload))
+        return [port for port in named if port.at("name").text not in self.head_ports]
 
 
 _DEFAULT_PORTS = {

@@ -9,8 +9,9 @@ from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.shapes import Misfit, misfits
 from pulumi_ray.documents.embedded import embedded
 from pulumi_ray.documents.manifest import Workload
+from pulumi_ray.documents.outputs import is_output
 from pulumi_ray.documents.part import NOTHING, Part
-from pulumi_ray.documents.serve import ServeConfig, is_output
+from pulumi_ray.documents.serve import ServeConfig
 from pulumi_ray.upstream.older_ray import shape_in
 from pulumi_ray.upstream.runtime_env import RUNTIME_ENV
 

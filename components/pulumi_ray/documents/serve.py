@@ -3,23 +3,12 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from pulumi_ray.core.placeholders import is_marked
 from pulumi_ray.core.problems import Path
 from pulumi_ray.core.shapes import Misfit, misfits
 from pulumi_ray.documents.manifest import Workload
 from pulumi_ray.documents.part import Part
 from pulumi_ray.upstream.older_ray import shape_in
 from pulumi_ray.upstream.serve import SERVE_CONFIG, as_number
-
-
-def is_output(value: object, workload: Workload) -> bool:
-    """Whether this stands for a value that is judged later, once it is known."""
-    return isinstance(value, str) and is_marked(value) and not workload.surroundings.from_files
-
-
-def holds_output(part: Part, workload: Workload) -> bool:
-    inner = (*part.items, *part.entries.values())
-    return is_output(part.value, workload) or any(holds_output(each, workload) for each in inner)
 
 
 def number(part: Part, default: float) -> float:

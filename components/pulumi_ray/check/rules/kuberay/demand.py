@@ -12,8 +12,9 @@ from pulumi_ray.core.problems import Path, Problem, counted, listed
 from pulumi_ray.core.quantity import show
 from pulumi_ray.documents.capacity import Demand, Offer, offers
 from pulumi_ray.documents.manifest import Workload
+from pulumi_ray.documents.outputs import is_output
 from pulumi_ray.documents.part import Part
-from pulumi_ray.documents.serve import ServeConfig, actor_demand, is_output, number
+from pulumi_ray.documents.serve import ServeConfig, actor_demand, number
 
 _MORE_PODS = "Raise a group's maximum, or ask for less."
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pulumi_ray.check.registry import embedded_mapping, error, refused, rule
 from pulumi_ray.core.problems import Problem, listed, suggestion
 from pulumi_ray.documents.manifest import Workload
+from pulumi_ray.documents.outputs import holds_output
 from pulumi_ray.documents.part import Part
 
 _LEAST = {
@@ -65,7 +66,7 @@ def job_deletion(job: Workload) -> Iterator[Problem]:
     """A `deletionStrategy` has either both outcomes or rules, and deletes only what it can."""
     spec = job.root.at("spec")
     strategy, shuts_down = spec.at("deletionStrategy"), spec.at("shutdownAfterJobFinishes").true
-    if not strategy:
+    if not strategy or holds_output(strategy, job):
         return
     outcomes = [strategy.at(key) for key in ("onSuccess", "onFailure")]
     rules = strategy.at("deletionRules")

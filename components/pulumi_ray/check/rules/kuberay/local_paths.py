@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from pulumi_ray.check.registry import error, rule, warning
 from pulumi_ray.core.problems import Problem
+from pulumi_ray.documents.outputs import holds_output
 from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.runtime_env import Reader, RuntimeEnv, scheme_of
-from pulumi_ray.documents.serve import holds_output
 from pulumi_ray.upstream import images
 from pulumi_ray.upstream.runtime_env import WORKING_DIR_VARIABLE
 

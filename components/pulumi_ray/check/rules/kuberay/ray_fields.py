@@ -8,9 +8,10 @@ from pulumi_ray.check.registry import error, rule, warning
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.shapes import Misfit
 from pulumi_ray.documents.manifest import Workload
+from pulumi_ray.documents.outputs import is_output
 from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.runtime_env import RuntimeEnv
-from pulumi_ray.documents.serve import ServeConfig, is_output
+from pulumi_ray.documents.serve import ServeConfig
 from pulumi_ray.upstream import versions
 from pulumi_ray.upstream.older_ray import lacks
 from pulumi_ray.upstream.serve import RENAMED

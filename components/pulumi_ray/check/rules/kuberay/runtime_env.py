@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pulumi_ray.check.registry import error, rule, warning
 from pulumi_ray.check.rules.kuberay.ray_fields import refusals
 from pulumi_ray.core.problems import Problem, listed
+from pulumi_ray.documents.outputs import is_output
 from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.runtime_env import RuntimeEnv, scheme_of
-from pulumi_ray.documents.serve import is_output
 from pulumi_ray.upstream import versions
 from pulumi_ray.upstream.runtime_env import (
     ARCHIVES,

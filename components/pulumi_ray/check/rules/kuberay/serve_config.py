@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from pulumi_ray.check.registry import error, rule
 from pulumi_ray.check.rules.kuberay.ray_fields import refusals
 from pulumi_ray.core.problems import Problem, listed
+from pulumi_ray.documents.outputs import is_output
 from pulumi_ray.documents.part import Part
-from pulumi_ray.documents.serve import ServeConfig, actor_demand, is_output, number
+from pulumi_ray.documents.serve import ServeConfig, actor_demand, number
 from pulumi_ray.upstream.serve import AUTO_MOST_REPLICAS, WHOLE_ACCELERATORS, is_on
 
 _EXCLUSIVE = (
