@@ -131,3 +131,9 @@ def test_nothing_is_missed_in_what_an_output_may_hold(place, spec):
     settings = example(served | {f"{place}.manifest": {"spec": spec}})
     assert problems(settings) == {}
     assert "drops the port" not in str(problems(settings, "warning"))
+
+
+def test_an_entrypoint_that_kuberay_pastes_is_reported_at_its_setting():
+    own = {"spec": {"submissionMode": "SidecarMode"}}
+    settings = example({f"{JOB}.entrypoint": "cd /a && python a.py", f"{JOB}.manifest": own})
+    assert "ends the entrypoint" in problems(settings, "warning")[f"{JOB}.entrypoint"]

@@ -13,7 +13,9 @@ _FOR_EVER = (
     r"sshd( \S+)* -D",
     r"jupyter[ -](lab|notebook|server)(?= --(?!generate|version|help)|$)",
     r"tensorboard --logdir",
-    r"python[\d.]* -m http\.server",
+    r"python[\d.]* -m (http\.server|jupyterlab|notebook|vllm\.entrypoints\.[\w.]*api_server)",
+    r"(vllm serve|mlflow (server|ui)|streamlit run|uvicorn(?= [\w.]+:))(?!.* --help)",
+    r"serve run(?!.* --(non-blocking|help))",
 )
 _COMMAND = re.compile(rf"{_PREFIX}(?P<command>{'|'.join(_FOR_EVER)})(?![\w.])")
 _LOOP = re.compile(rf"{_PREFIX}(?P<command>while (true|:))$")

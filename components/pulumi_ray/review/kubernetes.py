@@ -148,6 +148,8 @@ def _setting(path: Path, spec: WorkloadSpec, manifest: Json) -> Path:
     """The setting behind a place in a rendered manifest, as nearly as can be told."""
     if path == QUEUE_LABEL_PATH:
         return ("queue",)
+    if path == ("spec", "entrypoint") and dig(spec.manifest, *path) is None:
+        return ("entrypoint",)
     if path[:2] in _EMBEDDED and dig(spec.manifest, *path[:2]) is None:
         return (_EMBEDDED[path[:2]], *path[2:])
     if path[:2] in _EMBEDDED:

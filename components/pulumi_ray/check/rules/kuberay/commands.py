@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from pulumi_ray.check.registry import error, rule, warning
+from pulumi_ray.check.rules.requirements import redirected_bounds
 from pulumi_ray.core.problems import Path, Problem
 from pulumi_ray.documents import shell
 from pulumi_ray.documents.blocking import never_returning
@@ -12,6 +13,7 @@ from pulumi_ray.documents.manifest import Group, Workload
 
 _OVERWRITE = "ray.io/overwrite-container-cmd"
 _GENERATED = "KUBERAY_GEN_RAY_START_CMD"
+_APPENDED = "ulimit"  # the first word of what KubeRay appends
 
 
 @rule("start-command", Workload)
@@ -45,12 +47,17 @@ def _preamble_problems(group: Group, words: list[str], path: Path) -> Iterator[P
         message = f"KubeRay adds a `ray start` of its own to this command of {group.name}."
         yield warning(path, message, as_it_is)
     elif ending := re.search(r"(?<!\\)[;&\n][ \t]*\Z", script):
-        yield error(
+        # Bash runs the lines before the error, and one of them may start Ray and never return.
+        yield (warning if "\n" in script else error)(
             path,
             f"KubeRay appends && and `ray start` to this command, which ends in {ending[0]!r}, so "
             "bash aborts with a syntax error.",
             "End it with a word. For a block of lines, write |- in place of |.",
         )
+    elif cut := _cut_short(script):
+        cause, fix = cut
+        message = f"KubeRay appends `ray start` to this command of {group.name}, but {cause}."
+        yield warning(path, message, fix)
     elif lost := _split_script(words):
         yield warning(
             path,
@@ -58,6 +65,38 @@ def _preamble_problems(group: Group, words: list[str], path: Path) -> Iterator[P
             "without its arguments.",
             f"Leave out {' '.join(words[:2])}, since bash reads the text anyway.",
         )
+    elif program := _split_code(words):
+        message = f"KubeRay joins these words with no quotes, so the code for {program} is split."
+        yield warning(path, message, "Put quotes around the code, inside its text.")
+    else:
+        yield from redirected_bounds(script, path)
+
+
+def _cut_short(script: str) -> tuple[str, str] | None:
+    """Why bash never reaches what is appended to a script, and the fix."""
+    if "<<" in script:  # the text of a here-document is no command
+        return None
+    try:
+        *earlier, last = [[], *shell.commands(f"{script} && {_APPENDED}")]
+    except shell.Unbalanced:
+        return "a quote in it is never closed", "Close it."
+    if [word.raw for word in last] != [_APPENDED]:
+        return "its last line has a comment, which swallows that too", "Remove the comment."
+    match [word.text for word in earlier[-1]]:
+        case ["exec", program, *_]:
+            return f"`exec` replaces the shell with {program} first", "Leave out exec."
+        case ["exit"] | ["exit", "0"] if not re.search(r"\|\|\s*exit\b[ 0]*\Z", script):
+            return "`exit` ends the shell first", "Leave out exit."
+    return None
+
+
+def _split_code(words: list[str]) -> str | None:
+    """The Python whose -c is followed by several words with no quotes of their own."""
+    for program, option, code in zip(words, words[1:], words[2:], strict=False):
+        is_python = re.fullmatch(r"(\S*/)?python[\d.]*", program)
+        if is_python and option == "-c" and re.match(r"""[^'"\s]+[\s(;]""", code):
+            return program
+    return None
 
 
 def _split_script(words: list[str]) -> str | None:

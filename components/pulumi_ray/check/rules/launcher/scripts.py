@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from pulumi_ray.check.registry import error, rule, warning
+from pulumi_ray.check.rules.requirements import redirected_bounds
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.documents import shell
 from pulumi_ray.documents.blocking import never_returning
@@ -39,7 +40,7 @@ def setup_command(launcher: Launcher) -> Iterator[Problem]:
     for command in launcher.commands:
         if command.path[0] not in (HEAD_START, WORKER_START):
             yield from script_problems(command)
-            yield from _redirected_bounds(command)
+            yield from redirected_bounds(command.text, command.path)
             yield from _waits(command, always_agrees)
     if not (launcher.boots_itself or "ray" in launcher.images["the head"].text):
         yield from _missing_packages(launcher)
@@ -56,17 +57,6 @@ def _waits(command: Part, always_agrees: bool) -> Iterator[Problem]:
         if blocks and not shell.in_background(words[0], command.text):
             message = "`ray start --block` never ends, so the node never counts as up."
             yield warning(command.path, message, "Remove it: the start commands start Ray.")
-
-
-def _redirected_bounds(command: Part) -> Iterator[Problem]:
-    for each in commands_in(command.text):
-        for word, bound in each.cut_bounds(command.text):
-            effect = "reads from" if bound[0] == "<" else "writes to"
-            yield warning(
-                command.path,
-                f"the shell cuts {bound} from {word.text}, and {effect} a file {bound[1:]}.",
-                f"Put it in quotes: '{word.text}{bound}'.",
-            )
 
 
 def _missing_packages(launcher: Launcher) -> Iterator[Problem]:
