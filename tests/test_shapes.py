@@ -47,3 +47,11 @@ def test_a_reader_that_ignores_a_field_still_needs_the_required_one():
     assert [each.kind for each in misfits({"number": 1, "protocl": "TCP"}, port)] == ["ignored"]
     (found,) = misfits({"numbr": 1}, port)
     assert (found.kind, found.fix) == ("unknown", "Did you mean number?")
+
+
+@pytest.mark.parametrize(
+    "text", ["https://me:hunter2@host/a.zip", "s3://a/b?sig=hunter2", "run --password hunter2"]
+)
+def test_text_that_may_hold_a_credential_is_not_quoted(text):
+    (found,) = misfits(text, ListOf(TEXT))
+    assert found.message == "is text, and must be a list"

@@ -98,7 +98,15 @@ def test_a_fault_in_a_cron_jobs_template_has_its_own_line(tmp_path):
     assert "Sometimes" in file.read_text().splitlines()[finding["line"] - 1]
 
 
-@pytest.mark.parametrize("variables", [env(PIN=987654321), ["PIN=987654321"], "PIN=987654321"])
+@pytest.mark.parametrize(
+    "variables",
+    [
+        env(PIN=987654321),
+        ["PIN=987654321"],
+        "PIN=987654321",
+        [{"name": "PIN", "valueFrom": 987654321}],
+    ],
+)
 def test_a_mistyped_variable_is_not_shown(variables, tmp_path):
     status, (finding,) = check(saved(tmp_path / "job.yaml", job(group(env=variables))))
     assert (status, finding["rule"]) == (1, "field-invalid")

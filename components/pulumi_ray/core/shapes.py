@@ -9,6 +9,8 @@ from typing import Literal, TypeAlias
 from pulumi_ray.core.problems import Path, dotted, listed, nearest
 
 _TEMPLATE = re.compile(r"\$\{?[A-Za-z_]|\{\{")
+# A URI with a login or a query, or a value after a word such as password.
+_MAY_HOLD_CREDENTIAL = re.compile(r"(?i)://\S*[@?]|(passw(or)?d|secret|token|key)[=: ]")
 _MOST_CHOICES_SHOWN = 8
 
 
@@ -190,5 +192,5 @@ def _shown(value: object) -> str:
     if isinstance(value, list | dict):
         return "a list" if isinstance(value, list) else "a mapping"
     if isinstance(value, str):
-        return f"the text {value[:60]!r}"
+        return "text" if _MAY_HOLD_CREDENTIAL.search(value[:200]) else f"the text {value[:60]!r}"
     return "empty" if value is None else json.dumps(value, default=str)

@@ -132,6 +132,9 @@ ROWS = [
     silent("a cluster's fixed namespace", cluster(spec=FIXED)),
     warning("env-credential", "DB_PASSWORD", sets(DB_PASSWORD="hunter2")),
     warning("env-credential", "DB looks", sets(DB="postgres://app:hunter2@db/app")),
+    warning("env-credential", "REDIS_PASS", sets(REDIS_PASS="hunter2")),
+    warning("env-credential", "AZURE_STORAGE_KEY", sets(AZURE_STORAGE_KEY="hunter2")),
+    warning("env-credential", "STORE looks", sets(STORE="AccountName=a;AccountKey=hunter2")),
     warning("env-credential", "KEY_ID", sets(KEY_ID="AKIA" + "X" * 16)),
     silent(
         "names and values that are no credentials",
@@ -143,6 +146,8 @@ ROWS = [
             HF_TOKEN="$(TOKEN)",
             DB="postgres://app:$(PASSWORD)@db/app",
             PAD_TOKEN="<pad>",
+            SORT_KEY="date",
+            STORE="AccountName=a;AccountKey=$(KEY)",
         ),
     ),
 ]

@@ -10,14 +10,17 @@ from pulumi_ray.documents.runtime_env import RuntimeEnv
 from pulumi_ray.upstream.variables import InstanceVariable
 
 _NAME = re.compile(
-    r"(.*_)?(PASS(WORD|WD)|PGPASSWORD|SECRET|TOKEN|CREDENTIALS?|(API|SECRET|ACCESS|PRIVATE)_?KEY)",
-    re.IGNORECASE,
+    r"""(.*_)? ( PASS(WORD|WD|PHRASE) | PGPASSWORD | SECRET | TOKEN | CREDENTIALS?
+               | (API|APP|SECRET|ACCESS|PRIVATE|ACCOUNT|STORAGE|LICENSE|ENCRYPTION|SIGNING)_?KEY )
+    | .+_ (PASS|PWD)""",
+    re.IGNORECASE | re.VERBOSE,
 )
 _VALUE = re.compile(
     r"""(AKIA|ASIA)[A-Z0-9]{16}
     | (gh[pousr]_|github_pat_|glpat-|hf_|sk-|xox[abps]-) (?=.*[A-Z]) [\w-]{20,}
     | -----BEGIN\ [A-Z\ ]*PRIVATE\ KEY----- .*
-    | [\w+]+:// [^\s/:@]* : [^\s/@$]+ @ \S+""",
+    | [\w+]+:// [^\s/:@]* : [^\s/@$]+ @ \S+
+    | .* [;?&] (?i: password|pwd|AccountKey|SharedAccessKey|sig ) = [^\s;&$] .*""",
     re.VERBOSE | re.DOTALL,
 )
 # A switch, a count, a file, an address, a reference or a blank to fill in.

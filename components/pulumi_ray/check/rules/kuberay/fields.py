@@ -14,18 +14,17 @@ from pulumi_ray.upstream import crd_versions, versions
 from pulumi_ray.upstream.crds import LIST_KEYS
 from pulumi_ray.upstream.names import DNS_LABEL_TEXT
 
-_MAY_HOLD_CREDENTIALS = ("env", "value", "redisPassword", "redis-password")
+_MAY_HOLD_CREDENTIALS = ("env", "value", "valueFrom", "redisPassword", "redis-password")
 _DEFAULT_KEYS = {"protocol": "TCP"}
 
 
 def described(misfit: Misfit, root: Part) -> str:
     """The misfit's message, with a variable's name in place of what may be a credential."""
     field = next((step for step in reversed(misfit.path) if isinstance(step, str)), "")
-    _, is_shown, wanted = misfit.message.rpartition(", and must be ")
-    if not is_shown or field not in _MAY_HOLD_CREDENTIALS or "tolerations" in misfit.path:
+    if not misfit.wanted or field not in _MAY_HOLD_CREDENTIALS or "tolerations" in misfit.path:
         return misfit.message
     name = root.at(*misfit.path[:-1], "name").text if field == "value" else ""
-    return f"{f'the value of {name} ' if name else ''}must be {wanted}"
+    return f"{f'the value of {name} ' if name else ''}must be {misfit.wanted}"
 
 
 @rule("field-unknown", CustomResource)
