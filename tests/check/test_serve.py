@@ -7,7 +7,7 @@ import pytest
 from pulumi_ray.core.data import dig
 from pulumi_ray.core.placeholders import Unknown
 from pulumi_ray.core.problems import dotted
-from tests.check.command import check, rules
+from tests.check.command import check
 from tests.check.rows.serve import running, serving
 from tests.check.support import silent
 from tests.support import DATA, problems
@@ -98,6 +98,5 @@ def test_no_finding_quotes_what_may_be_a_secret(document):
 
 
 def test_a_service_with_only_the_removed_field_is_refused():
-    status, found = check(DATA / "inputs/check-service-without-serve-config-v2.yaml")
-    assert status == 1
-    assert "no serveConfigV2" in found[rules(found).index("service-settings")]["message"]
+    status, (finding,) = check(DATA / "inputs/check-service-without-serve-config-v2.yaml")
+    assert (status, finding["fix"]) == (1, "Use serveConfigV2.")

@@ -12,6 +12,7 @@ _TEMPLATE = re.compile(r"\$\{?[A-Za-z_]|\{\{")
 # A URI with a login or a query, or a value after a word such as password.
 _MAY_HOLD_CREDENTIAL = re.compile(r"(?i)://\S*[@?]|(passw(or)?d|secret|token|key)[=: ]")
 _MOST_CHOICES_SHOWN = 8
+_DEEPEST_HOME = 3  # as from a group to template.spec.containers
 
 
 @dataclass(frozen=True)
@@ -150,19 +151,29 @@ def _where_it_belongs(key: str, path: Path, around: dict[Path, Record]) -> str:
         for place, record in reversed(around.items()):
             if key in record.fields:
                 return f"Move it up, to {dotted((*place[-2:], key))}."
-        homes = [name for name, shape in fields.items() if key in _fields_of(shape)]
-        if homes:
+        # A near spelling is likelier than a place far below.
+        if homes := _homes(key, fields, 1 if meant else _DEEPEST_HOME):
             return f"Move it under {listed(homes[:3], 'or')}."
     return f"Did you mean {meant}?" if meant else "Remove it."
 
 
-def _fields_of(shape: Shape) -> Collection[str]:
+def _homes(key: str, fields: Mapping[str, Shape], depth: int) -> list[str]:
+    """The nearest places below these fields that have a field of this name."""
+    level = {name: _fields_of(shape) for name, shape in fields.items()}
+    homes = [name for name, inner in level.items() if key in inner]
+    if homes or depth == 1:
+        return homes
+    below = {f"{name}.{k}": each for name, inner in level.items() for k, each in inner.items()}
+    return _homes(key, below, depth - 1)
+
+
+def _fields_of(shape: Shape) -> Mapping[str, Shape]:
     found = loaded(shape)
     if isinstance(found, ListOf):
         return _fields_of(found.item)
     if isinstance(found, Either):
-        return [name for each in found.options for name in _fields_of(each)]
-    return found.fields if isinstance(found, Record) else ()
+        return {k: field for each in found.options for k, field in _fields_of(each).items()}
+    return found.fields if isinstance(found, Record) else {}
 
 
 def _mistyped(value: object, wanted: Loaded, path: Path) -> Misfit:

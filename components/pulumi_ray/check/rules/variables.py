@@ -7,11 +7,13 @@ from posixpath import normpath
 
 from pulumi_ray.check.registry import error, rule, warning
 from pulumi_ray.core.problems import Problem
+from pulumi_ray.documents.manifest import Workload
 from pulumi_ray.upstream import variables
 from pulumi_ray.upstream.variables import InstanceVariable, Variable
 
 _TILDE = re.compile(r"(?<![^:])~(?![^/:])")
 _EXPANSION = re.compile(rf"\$[{{(]?[A-Za-z_]|{_TILDE.pattern}")
+_IN_FULL = "Write the value in full, or set it with ENV in your image."
 _EFFECTS = {
     "HOME": "moves ~/.ray, so the node's setup does not find its installer",
     "PYTHONHOME": "makes every Python on the node, the installer's too, load its library there",
@@ -25,11 +27,22 @@ def env_literal(variable: Variable) -> Iterator[Problem]:
     """Nothing expands `$NAME`, `$(command)` or `~` in a value of `env`."""
     if not _EXPANSION.search(variable.value) or _hides_bash(variable):
         return
-    fix = "Write the value in full, or set it with ENV in your image."
+    fix = _IN_FULL
     if isinstance(variable, InstanceVariable):
         fix = _export_instead(variable, variable.value)
     message = "is set as it is written: no shell expands its $ or ~."
     yield warning(variable.path, message, fix)
+
+
+@rule("env-literal", Workload)
+def search_path_in_pod(workload: Workload) -> Iterator[Problem]:
+    """In a manifest, a value such as `/opt/bin:$PATH` keeps its `$PATH`."""
+    for group in workload.groups if workload.surroundings.from_files else ():
+        for name, variable in group.env.items():
+            value, own = variable.at("value"), (f"${name}", f"${{{name}}}")
+            if ":" in value.text and not set(own).isdisjoint(value.text.split(":")):
+                message = f"no shell expands the ${name} in this value, so the image's is lost."
+                yield warning(value.path, message, _IN_FULL)
 
 
 @rule("env-breaks-node", InstanceVariable)

@@ -14,7 +14,7 @@ _KNOWN_TO_SUBMITTER = ("HOME", "RAY_DASHBOARD_ADDRESS", "RAY_JOB_SUBMISSION_ID")
 @rule("job-entrypoint", Workload)
 def job_entrypoint(job: Workload) -> Iterator[Problem]:
     """KubeRay pastes the entrypoint into the submitter's shell, so `&&`, `|`, `>`, a second line
-    and `$NAME` take effect there and not on the cluster. A stack's jobs have no such shell."""
+    and `$NAME` take effect there and not on the cluster. A stack's submitter has no shell."""
     spec = job.root.at("spec")
     entrypoint, mode = spec.at("entrypoint"), spec.at("submissionMode").text or "K8sJobMode"
     submitter = spec.at("submitterPodTemplate", "spec", "containers", 0)

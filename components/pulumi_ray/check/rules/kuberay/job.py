@@ -3,7 +3,8 @@
 import itertools
 from collections.abc import Iterator
 
-from pulumi_ray.check.registry import embedded_mapping, error, refused, rule
+from pulumi_ray.check.registry import embedded_mapping, error, refused, rule, warning
+from pulumi_ray.core.data import json_object
 from pulumi_ray.core.problems import Problem, listed, suggestion
 from pulumi_ray.documents.manifest import Workload
 from pulumi_ray.documents.outputs import holds_output
@@ -59,6 +60,9 @@ def job_settings(job: Workload) -> Iterator[Problem]:
         if (restart := job.head.pod.at("restartPolicy")).text != "Never":
             yield from refused(restart, "in SidecarMode unless it is Never")
     yield from embedded_mapping(spec.at("runtimeEnvYAML"))
+    if (custom := spec.at("entrypointResources")).text and json_object(custom.text) is None:
+        message = f"{custom.text!r} is no JSON object, so KubeRay's submission of the job fails."
+        yield warning(custom.path, message, """Write it like '{"name": 1}'.""")
 
 
 @rule("job-deletion", Workload)

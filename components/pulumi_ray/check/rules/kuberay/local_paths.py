@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator
 
 from pulumi_ray.check.registry import error, rule, warning
-from pulumi_ray.core.problems import Problem
+from pulumi_ray.core.problems import Problem, listed
 from pulumi_ray.documents.outputs import holds_output
 from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.runtime_env import Reader, RuntimeEnv, scheme_of
 from pulumi_ray.upstream import images
-from pulumi_ray.upstream.runtime_env import WORKING_DIR_VARIABLE
+from pulumi_ray.upstream.runtime_env import ON_EVERY_NODE, WORKING_DIR_VARIABLE
 
 _PACKAGES = re.compile(r"[\w\s,\[\]-]+|[^/]*[=<>~]=.*", re.DOTALL)
 _INCLUDED_FILE = re.compile(
@@ -21,11 +21,13 @@ _INCLUDED_FILE = re.compile(
 @rule("local-path", RuntimeEnv)
 def local_path(env: RuntimeEnv) -> Iterator[Problem]:
     """Serve, and a job in `HTTPMode`, take code only from a URI. Any other job's folders and
-    requirements files are read by its submitter, which has none of the head's volumes."""
+    requirements files are read by its submitter, which has none of the head's volumes. A `file`
+    or `local` URI is opened on each node that runs the code."""
     if not (reader := env.reader):
         return
     for field, path in env.packages():
         if scheme_of(path.text) or not (path.text or env.workload.kind.serves):
+            yield from _on_some_nodes(env, field, path)
             continue
         if not reader.uploads:
             yield error(
@@ -43,6 +45,20 @@ def local_path(env: RuntimeEnv) -> Iterator[Problem]:
             )
     yield from _requirements_files(env, reader)
     yield from _included_files(env)
+
+
+def _on_some_nodes(env: RuntimeEnv, field: str, uri: Part) -> Iterator[Problem]:
+    scheme, _, path = uri.text.partition("://")
+    groups = env.workload.groups if scheme in ("file", ON_EVERY_NODE) else []
+    mounts = [group.container.at("volumeMounts") for group in groups]
+    lacking = [group.name for group in groups if not _is_mounted(path, group.container)]
+    if 0 < len(lacking) < len(groups) and not any(holds_output(m, env.workload) for m in mounts):
+        yield warning(
+            uri.path,
+            f"each node opens the {field} {path} itself, and the volume that holds it is not "
+            f"mounted on {listed(lacking)}.",
+            "Mount it in every group, or name a .zip at an https, s3 or gs URI.",
+        )
 
 
 def _requirements_files(env: RuntimeEnv, reader: Reader) -> Iterator[Problem]:

@@ -75,6 +75,10 @@ def _of_group(group: Group, workload: Workload) -> Iterator[Problem]:
     namespace = workload.root.at("metadata", "namespace")
     if namespace and metadata.at("namespace").text != namespace.text:
         yield from _ignored(metadata.at("namespace"), f"pods are made in {namespace.text}")
+    for amounts in map(group.pod.at("resources").at, ("limits", "requests")):
+        for part in (each for name, each in amounts.entries.items() if "/" in str(name)):
+            fix = "Move resources under the Ray container."
+            yield from _ignored(part, "only a container can be given a device", fix)
     for part in group.spec.at("resources").entries.values():
         if isinstance(part.value, str) and amount(part.value) is None:
             yield from _ignored(part, f"{part.text!r} is no quantity", "Write it like 2 or 4Gi.")

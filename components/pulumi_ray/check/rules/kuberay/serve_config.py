@@ -1,8 +1,9 @@
 """What Serve refuses in its config, which KubeRay then sends again for ever."""
 
+import re
 from collections.abc import Iterator
 
-from pulumi_ray.check.registry import error, rule
+from pulumi_ray.check.registry import error, rule, warning
 from pulumi_ray.check.rules.kuberay.ray_fields import refusals
 from pulumi_ray.core.problems import Problem, listed
 from pulumi_ray.documents.outputs import is_output
@@ -37,6 +38,8 @@ def serve_config(config: ServeConfig) -> Iterator[Problem]:
     for application in config.applications:
         yield from _application(application)
         yield from _left_empty(application)
+        if config.fits(import_path := application.at("import_path")):
+            yield from _file_for_module(import_path)
     for deployment in filter(config.fits, config.deployments):
         for first, second in _EXCLUSIVE:
             if deployment.at(first) and deployment.at(second):
@@ -84,6 +87,14 @@ def _application(application: Part) -> Iterator[Problem]:
     if is_on(scaler.value) and scaled:
         message = f"Serve refuses an external scaler while it scales {listed(scaled)} itself."
         yield error(scaler.path, message, "Remove this, or their autoscaling.")
+
+
+def _file_for_module(import_path: Part) -> Iterator[Problem]:
+    file, colon, name = import_path.text.partition(":")
+    if colon and re.fullmatch(r"[\w./-]*(/[\w-]+|\.py)", file):
+        module = file.removesuffix(".py").strip("./").replace("/", ".")
+        message = f"Serve imports a module by its name, and {file} is the path of a file."
+        yield warning(import_path.path, message, f"Write {module}:{name}.")
 
 
 def _left_empty(application: Part) -> Iterator[Problem]:

@@ -48,7 +48,7 @@ def _without_applications(service: Workload) -> Iterator[Problem]:
     text = service.root.at("spec", "serveConfigV2")
     if unreadable := list(embedded_mapping(text)):
         yield from unreadable
-    elif text.value in (None, ""):
+    elif text.value in (None, "") and not service.root.at("spec", "serveConfig"):
         message = "there is no serveConfigV2, so the service would never be ready."
         yield error(text.path, message, "Add it, as YAML text that lists the applications.")
     elif text.text and not service.serve_config.at("applications").value:
