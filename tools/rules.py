@@ -76,11 +76,15 @@ _SUBJECTS: dict[type, str] = {
 
 
 def _row(name: str, rules: list[Rule[Any]]) -> str:
-    subjects = [_SUBJECTS[rule.subject] for rule in rules]
-    texts = [" ".join(rule.description.split()) for rule in rules]
-    if len(rules) > 1:
-        texts = [f"{subject}: {text}" for subject, text in zip(subjects, texts, strict=True)]
-    return f"| `{name}` | {'<br>'.join(subjects)} | {'<br>'.join(texts)} |\n"
+    by_subject: dict[str, list[str]] = {}
+    for rule in rules:
+        by_subject.setdefault(_SUBJECTS[rule.subject], []).extend(rule.description.split())
+    texts = [" ".join(words) for words in by_subject.values()]
+    if len(by_subject) > 1:
+        texts = [f"{subject}: {text}" for subject, text in zip(by_subject, texts, strict=True)]
+    # A bare | would end the table's cell, even inside backticks.
+    text = "<br>".join(texts).replace("|", "\\|")
+    return f"| `{name}` | {'<br>'.join(by_subject)} | {text} |\n"
 
 
 def page() -> str:

@@ -65,5 +65,6 @@ def test_the_page_has_one_row_for_each_name():
     for rule in RULES:
         (row,) = (line for line in text.splitlines() if line.startswith(f"| `{rule.name}` |"))
         assert rule.description
-        assert " ".join(rule.description.split()) in row
+        assert " ".join(rule.description.split()) in row.replace("\\|", "|")
+        assert row.count("|") - row.count("\\|") == 4
     assert (ROOT / "docs/rules.md").read_text(encoding="utf-8") == text, "run `make generate`"

@@ -29,8 +29,9 @@ def described(misfit: Misfit, root: Part) -> str:
 
 @rule("field-unknown", CustomResource)
 def field_unknown(resource: CustomResource) -> Iterator[Problem]:
-    """Each field is one that the CRD has in that place. kubectl and Pulumi refuse any other, and
-    with Helm it is dropped. For a KubeRay that is newer than those known here, it is a warning."""
+    """Each field is one that the CRD has in that place. kubectl refuses any other, and Helm drops
+    it. Pulumi drops it from a new object, and fails on it in an update. For a KubeRay that is newer
+    than those known here, it is a warning."""
     report = warning if Version(resource.kuberay) >= Version(versions.KUBERAY.below) else error
     for misfit in resource.misfits:
         if misfit.kind == "unknown":
