@@ -101,6 +101,7 @@ ROWS = [
     warning(COMMAND, "`uvicorn`", runs("uvicorn app:api --port 80")),
     silent("an application that is only deployed", runs("serve run a:b --non-blocking")),
     warning(COMMAND, "comment", runs("pip install a  # for the job")),
+    warning(COMMAND, "swallows", runs("# nothing yet")),
     silent("a comment on an earlier line", runs("# for the job\npip install 'a#b'")),
     warning(COMMAND, "with /init.sh first", runs("cd /app; exec /init.sh")),
     warning(COMMAND, "`exit`", runs("pip install a; exit 0")),

@@ -77,12 +77,12 @@ def _cut_short(script: str) -> tuple[str, str] | None:
     if "<<" in script:  # the text of a here-document is no command
         return None
     try:
-        *earlier, last = [[], *shell.commands(f"{script} && {_APPENDED}")]
+        commands = list(shell.commands(f"{script} && {_APPENDED}"))
     except shell.Unbalanced:
         return "a quote in it is never closed", "Close it."
-    if [word.raw for word in last] != [_APPENDED]:
+    if not commands or [word.raw for word in commands.pop()] != [_APPENDED]:
         return "its last line has a comment, which swallows that too", "Remove the comment."
-    match [word.text for word in earlier[-1]]:
+    match [word.text for last in commands[-1:] for word in last]:
         case ["exec", program, *_]:
             return f"`exec` replaces the shell with {program} first", "Leave out exec."
         case ["exit"] | ["exit", "0"] if not re.search(r"\|\|\s*exit\b[ 0]*\Z", script):
