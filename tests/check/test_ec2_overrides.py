@@ -11,7 +11,7 @@ from pulumi_ray.review.ec2 import ec2_problems
 from pulumi_ray.upstream import ec2_api
 from tests.check.command import check, saved
 from tests.check.test_launcher_differential import mutated, places
-from tests.support import changed, config, spec_of
+from tests.support import changed, config, piped, spec_of
 
 DISK = {"DeviceName": "/dev/sdb", "Ebs": {"VolumeSize": 500, "VolumeType": "io2", "Iops": 900}}
 NODE_CONFIG = {
@@ -126,3 +126,11 @@ def members_of(shape):
 def test_the_quick_reading_of_ec2s_model_is_botocores_own(name):
     model = botocore.session.get_session().get_service_model("ec2")
     assert fields_of(ec2_api.shape_of(name)) == members_of(model.shape_for(name))
+
+
+@pytest.mark.parametrize(("most", "severity"), [(0, "warning"), (1, "error")])
+def test_a_refused_launch_is_an_error_only_if_it_can_be_tried(most, severity):
+    changes = {"workers.w.max": most, "workers.w.node_config.Colour": "red"}
+    stack = {"config": {"ray:environment": settings(changes)}}
+    (line,) = (each for each in piped("check", stack).out.splitlines() if "[node-config]" in each)
+    assert f": {severity}: " in line

@@ -64,6 +64,12 @@ def placeholder_in(text: str) -> Placeholder | None:
     return None
 
 
+def jinja_variable(script: str) -> Placeholder | None:
+    """Not the {{.ID}} or {{end}} of a Go template, which is for a program such as Docker."""
+    found = re.search(r"\{\{ *(?!end\b|else\b)[A-Za-z_][\w.]* *(\|[^{}]{0,60})?\}\}", script)
+    return found and Placeholder(found[0], _JINJA)
+
+
 def unfilled(document: object) -> Iterator[tuple[Path, Placeholder]]:
     """The placeholders in what came from a file, wherever nothing would fill them in."""
     for path, _, value in as_written(document):

@@ -35,7 +35,7 @@ def ec2_problems(name: str, spec: Ec2ClusterSpec, prefix: str = "") -> Iterator[
     # No override reaches a port here, so the rendered flags have no collision of their own.
     config = cluster_config(spec, Deployed())
     found = check.check_launcher(as_shown(config), [*ignore, "port-collision"])
-    known = about_known_values(found, config)
+    known = (_unless_idle(each, spec) for each in about_known_values(found, config))
     # One setting, such as a setup command, is rendered for several kinds of node.
     yield from dict.fromkeys(
         replace(each, path=_setting(each.path, spec, config)) for each in known
@@ -46,6 +46,15 @@ def ec2_problems(name: str, spec: Ec2ClusterSpec, prefix: str = "") -> Iterator[
 def security_group_problems(spec: SecurityGroupsSpec) -> list[Problem]:
     ports = port_problems(spec, nodes_by_path(spec.head, spec.workers))
     return [*ports, *aws_limits.firewall_problems(spec)]
+
+
+def _unless_idle(problem: Problem, spec: Ec2ClusterSpec) -> Problem:
+    """The cluster works all the same if a launch that EC2 would refuse is never tried."""
+    match problem.path:
+        case ("available_node_types", str(name), "node_config", *_) if name in spec.workers:
+            if not spec.workers[name].max and problem.rule == "node-config":
+                return replace(problem, severity="warning")
+    return problem
 
 
 def _variables(spec: Ec2ClusterSpec) -> Iterator[InstanceVariable]:

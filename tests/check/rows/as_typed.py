@@ -47,6 +47,7 @@ ROWS = [
     changed("user_config: {model_version: 1.10}", "reads 1.10 as 1.1."),
     changed("args: [2024-1-2T03:04:05Z]", "as 2024-01-02 03:04:05 +0000 UTC."),
     changed("args: [123456789012345678901]", "as 123456789012345680000."),
+    changed("start_params: {redis-password: 012345}", "does not read it as it is typed."),
     as_meant("env: {A: '08', B: 8, C: true, D: yes, E: null, F: !!str 08, G: 12:30}"),
     as_meant("user_config: {rate: 1e-3, share: 0.50, count: 1_000, fast: True}"),
     as_meant("secret: {defaultMode: 0400}"),
@@ -56,5 +57,9 @@ ROWS = [
     unfilled("service_account: '{{ name }}'", "warning", "a Jinja template"),
     as_meant("head: {env: {A: $B}, setup_commands: [echo $HOME], pip: ['x @ ${URL}']}"),
     warning("template-unfilled", "${BUCKET} is not", cluster(group(env=env(A="${BUCKET}")))),
+    warning(
+        "template-unfilled", "{{ v }}", launcher({"setup_commands": ["pip install a=={{ v }}"]})
+    ),
+    silent("a Go template", launcher({"setup_commands": ["docker ps -f '{{if .ID}}a{{end}}'"]})),
     silent("Kubernetes' own reference", cluster(group(env=env(A="a", B="$(A)", C="{{ a }} b")))),
 ]

@@ -23,6 +23,8 @@ ROWS = [
     warning("shell-state", "$DATA is empty", setup("export DATA=/d; mkdir $DATA", "ls $DATA")),
     warning("shell-state", "does not activate", setup(IN_ENV)),
     warning("shell-state", "~/env/bin/pip", setup(f"~/env/bin/pip install {RAY}")),
+    warning("shell-state", "`newgrp docker` opens", setup("newgrp docker", "docker ps")),
+    silent("a shell that is given its commands", setup("echo ls | sudo su", "sudo su -c ls")),
     silent("kept in .bashrc", setup(IN_ENV, "echo 'source ~/env/bin/activate' >> ~/.bashrc")),
     silent("a variable kept too", setup("echo 'export A=1' >> ~/.bashrc; export A=1", "ls $A")),
     silent("going back", setup("cd app && make && cd ..", "source ~/.bashrc")),
@@ -67,6 +69,8 @@ ROWS = [
     error("start-flag-value", "'1'", head("""--resources='{"a": "1"}'""")),
     silent("labels", head("--labels=a=b,c="), head("""--labels='{"a": "b"}'""")),
     warning("shell-splits", "after NOTE", one("docker.run_options", ["-e NOTE=two words"])),
+    warning("shell-splits", "at &dir=", setup("pip install git+https://a.test/b#egg=b&dir=c")),
+    silent("an address in quotes", setup("wget 'https://a.test/?a=1&b=2'")),
     warning("shell-splits", "my data", one("file_mounts", {"/srv/my data": "data"})),
     silent(
         "options over several items",

@@ -5,12 +5,14 @@ import re
 from collections.abc import Iterator
 
 from pulumi_ray.check.registry import error, rule, warning
+from pulumi_ray.check.rules.credentials import is_credential
 from pulumi_ray.core import templates
 from pulumi_ray.core.problems import Path, Problem
 from pulumi_ray.core.yaml_dialects import Date
 from pulumi_ray.core.yaml_values import as_written
 from pulumi_ray.documents.launcher import Launcher
 from pulumi_ray.documents.manifest import Workload
+from pulumi_ray.documents.script import as_code
 from pulumi_ray.documents.stack import Configured
 
 _MAPPINGS_OF_TEXT = ("env", "env_vars", "tags", "labels", "annotations", "node_selector")
@@ -26,6 +28,9 @@ def changed_by_pulumi(environment: Configured) -> Iterator[Problem]:
             message = f"Pulumi reads the key {key.text} as {path[-1]}."
             yield warning(path, message, f'Put it in quotes: "{key.text}".')
         if node.kind == "plain" and not node.tag and _is_changed(path, node.text, value):
+            if is_credential(str(path[-1]).replace("-", "_"), node.text):
+                yield warning(path, "Pulumi does not read it as it is typed.", "Put it in quotes.")
+                continue
             fix = f'Put it in quotes: "{node.text}".'
             if node.text[0] == "0" and not _is_text(path):
                 fix += " If it is a number, drop the leading zero."
@@ -68,6 +73,15 @@ def placeholder_in_stack(environment: Configured) -> Iterator[Problem]:
         report = error if path[-1] in _NEVER_TEMPLATED else warning
         fix = "Write the value itself: Pulumi hands a stack file's text over as it is."
         yield report(path, placeholder.message, fix)
+
+
+@rule("template-unfilled", Launcher)
+def placeholder_in_command(launcher: Launcher) -> Iterator[Problem]:
+    """Ray fills in no `{{ name }}` in a command or in `file_mounts`."""
+    parts = [*launcher.commands, *launcher.mounts.values()]
+    for part in parts if not launcher.boots_itself else ():
+        if found := templates.jinja_variable(as_code(part.text)):
+            yield warning(part.path, found.message, "Render the file first, or write the value.")
 
 
 @rule("template-unfilled", Workload)

@@ -30,8 +30,14 @@ _NO_SECRET = re.compile(
 )
 
 
+def is_credential(name: str, value: str) -> bool:
+    return bool(
+        _VALUE.fullmatch(value) or (_NAME.fullmatch(name) and not _NO_SECRET.fullmatch(value))
+    )
+
+
 def plain_credential(path: Path, name: str, value: str, readers: str, fix: str) -> list[Problem]:
-    if _VALUE.fullmatch(value) or (_NAME.fullmatch(name) and not _NO_SECRET.fullmatch(value)):
+    if is_credential(name, value):
         return [warning(path, f"{name} looks like a credential, readable in {readers}.", fix)]
     return []
 

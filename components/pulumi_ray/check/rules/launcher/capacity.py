@@ -46,7 +46,7 @@ def worker_limits(launcher: Launcher) -> Iterator[Problem]:
                 )
                 yield warning(least.path, message, "Remove it: the head is not counted.")
         elif most.whole == 0:
-            message = f"{name} can never have a node, since its most is 0."
+            message = f"{name} can never have a node, since its max is 0."
             yield warning(most.path, message, "Raise its max, or remove the group.")
         elif total == whole and not fewest[name]:
             taken = f", which min_workers fill ({parts})" if parts else ""

@@ -8,12 +8,22 @@ from pulumi_ray.check.registry import rule, warning
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.documents import shell
 from pulumi_ray.documents.launcher import Launcher
+from pulumi_ray.documents.script import commands_in
+
+_PARAMETER = re.compile(r"&[\w.-]+=")
 
 
 @rule("shell-splits", Launcher)
 def shell_splits(launcher: Launcher) -> Iterator[Problem]:
     """Ray pastes Docker's options, the names of node types and the paths of `file_mounts` into
-    shell commands without quotes."""
+    shell commands without quotes. In a command, an address that holds `&` has quotes."""
+    for command in launcher.commands:
+        script = command.text.replace("\\\n", "")
+        for word in (word for each in commands_in(script) for word in each.words):
+            cut = _PARAMETER.match(script, word.start + len(word.raw))
+            if cut and "://" in word.text:
+                message = f"the shell cuts an address at {cut[0]}, and leaves the rest out."
+                yield warning(command.path, message, "Put the address in quotes.")
     pasted = {str(name): node for name, node in launcher.workers.items()} | launcher.mounts
     for text, part in pasted.items():
         if (found := re.search(r"[\s;&|<>()'\"]", text)) and not launcher.boots_itself:

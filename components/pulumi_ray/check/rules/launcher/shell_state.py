@@ -18,7 +18,10 @@ _STATE = re.compile(
     | (?:cd|pushd) [ ] (?! \.\. | -$ | (?:~|\$HOME)/?$ ) .+
     | (?:export|alias) [ ] (?P<exported>\w+) (?==)
     | (?P<assigned>\w+) = (?=\S*$)
-    | (?:ulimit[ ]-\w+|umask|pyenv[ ]shell|nvm[ ]use|module[ ]load) [ ] \S+ )"""
+    | (?:ulimit[ ]-\w+|umask|pyenv[ ]shell|nvm[ ]use|workon|module[ ]load) [ ] \S+ )"""
+)
+_NEW_SHELL = re.compile(
+    r"(sudo )?su( -| -l)?( \w+)?|sudo (-i|-s|bash)|newgrp \w+|(poetry|pipenv) shell"
 )
 _IDLE = re.compile(r"true|echo[\w .!]*")
 # The files that every new shell reads.
@@ -30,6 +33,12 @@ _ALWAYS_SET = ("PATH", "HOME", "USER", "PWD", "LD_LIBRARY_PATH", "PYTHONPATH")
 def shell_state(launcher: Launcher) -> Iterator[Problem]:
     """Each command has a shell of its own, so `cd`, `export`, `ulimit` and an activated environment
     do not reach the next one."""
+    for command in launcher.commands:
+        opening = (each for each in _statements(command) if _NEW_SHELL.fullmatch(each))
+        if (opened := next(opening, None)) and not re.search(r"<|\| ", command.text):
+            message = f"`{opened}` opens a shell of its own, in which no later command runs."
+            fix = "Remove it, and put sudo or `poetry run` before each command that needs it."
+            yield warning(command.path, message, fix)
     for commands in launcher.sequences:
         kept = "\n".join(each.text for each in commands if _START_UP.search(each.text))
         if lost := list(_lost_at_once(commands, kept, launcher.boots_itself)):
@@ -51,6 +60,8 @@ def _lost_at_once(commands: list[Part], kept: str, is_ours: bool) -> Iterator[Pr
         if not found or any(own[-1] in later[:-1] for later in statements[index + 1 :]):
             continue
         name = found["exported"] or found["assigned"]
+        if f"&{name}=" in command.text.replace("&&", ""):
+            continue  # the rest of an address, which shell-splits reports
         if re.search(rf"\b{name}=", kept) if name else found[0] in kept.replace('"', ""):
             continue
         otherwise = "append it to ~/.bashrc"
