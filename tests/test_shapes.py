@@ -17,6 +17,8 @@ BOX = Record({"name": TEXT, "ports": ListOf(PORT), "labels": MapOf(TEXT), "inner
         ({"ports": [{"number": "${N}"}]}, ("ports", 0, "number"), "template's placeholder"),
         ({"ports": [{"number": 1, "protocol": "tcp"}]}, ("ports", 0, "protocol"), "mean TCP?"),
         ({"ports": {"number": 1}}, ("ports",), "is a mapping, and must be a list"),
+        ({"ports": {"number": 1}}, ("ports",), "Put it in a list."),
+        ({"ports": [{"number": "80"}]}, ("ports", 0, "number"), "Write 80, with no quotes."),
         ({"inner": {"labels": {"a": 1}}}, ("inner", "labels", "a"), "Put it in quotes."),
     ],
 )

@@ -183,10 +183,20 @@ def _mistyped(value: object, wanted: Loaded, path: Path) -> Misfit:
             fix = f"Did you mean {meant}?"
         elif not isinstance(value, str | list | dict | None) and wanted.accepts(str(value)):
             fix = "Put it in quotes."
+        elif (plain := _without_quotes(value)) is not None and wanted.accepts(plain):
+            fix = f"Write {json.dumps(plain)}, with no quotes."
+    elif isinstance(wanted, ListOf) and value is not None and _is_of_sort(value, wanted.item):
+        fix = "Put it in a list."
     if isinstance(value, str) and _TEMPLATE.search(value):
         fix = "This is a template's placeholder. Fill it in first, as with envsubst or Jinja."
     words, known = _in_words(wanted), wanted.choices if isinstance(wanted, Leaf) else ()
     return Misfit(path, "mistyped", f"is {_shown(value)}, and must be {words}", fix, known, words)
+
+
+def _without_quotes(value: object) -> int | bool | None:
+    if isinstance(value, str) and re.fullmatch(r"-?\d{1,18}", value):
+        return int(value)
+    return {"true": True, "false": False}.get(value.lower()) if isinstance(value, str) else None
 
 
 def _in_words(shape: Shape) -> str:
