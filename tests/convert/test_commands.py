@@ -119,6 +119,7 @@ def test_what_is_kept(key, given, kept):
         ({"file_mounts": {"~/": "."}}, ["bash a.sh"], "error", "reads a.sh"),
         ({"file_mounts": {"~/": "."}}, ["pip install a==1.2"], None, ""),
         ({}, ["echo a > all.txt", "pip install -r all.txt"], None, ""),
+        ({"file_mounts": {"~/.ssh/key": "k"}}, ["git clone git@a.test:b"], "warning", "~/.ssh/key"),
         ({}, ["gdown 1", "bash a.sh"], None, ""),
         (OWN_AMI, ["bash a.sh"], None, ""),
         (APP, ["git clone -b c https://a.test/b ~/app", "pip install ~/app"], None, ""),

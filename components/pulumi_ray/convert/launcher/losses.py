@@ -175,6 +175,8 @@ class Losses:
             is_path = re.search("[/.~]", text) or before in _BEFORE_A_PATH
             if is_path and not re.search("://|[=<>~]=|^-", text):
                 yield self._absolute(text, folder)
+            if re.search(r"^git@|ssh://", text):
+                yield f"{self._home}/.ssh"  # for its key
 
     def _absolute(self, path: str, folder: str) -> str:
         path = re.sub(r"^(~|\$HOME|\$\{HOME\})(?=/|$)", lambda _: self._home, path)
