@@ -10,7 +10,7 @@ from pulumi_ray.core.shapes import ListOf, Record, loaded
 from pulumi_ray.review.ec2 import ec2_problems
 from pulumi_ray.upstream import ec2_api
 from tests.check.command import check, saved
-from tests.check.test_launcher_differential import mutated, places
+from tests.check.mutations import Mutation, places
 from tests.support import changed, config, piped, spec_of
 
 DISK = {"DeviceName": "/dev/sdb", "Ebs": {"VolumeSize": 500, "VolumeType": "io2", "Iops": 900}}
@@ -94,7 +94,7 @@ def test_an_output_anywhere_in_an_override_draws_no_finding():
     cluster = spec_of(settings({**plain, "workers.w.min": 2, "workers.v.min": 1})).ec2.clusters["a"]
     raw = {"node_config": NODE_CONFIG, "cluster_config": {"max_workers": 4, "upscaling_speed": 2}}
     for path in (each for each in places(raw) if len(each) > 1):
-        late = mutated(raw, None, path, None)
+        late = Mutation(raw, path, "set").applied()
         dig(late, *path[:-1])[path[-1]] = placeholder(Unknown("output"))
         group = cluster.workers["w"].model_copy(update={"node_config": late["node_config"]})
         update = {
