@@ -124,7 +124,11 @@ def _node_config() -> Record:
         ec2_api.structure("RunInstancesRequest"),
         SubnetIds=_TEXTS,
         **dict.fromkeys(["MinCount", "MaxCount", "SubnetId"], ANYTHING),  # Ray sets these
-        LaunchTemplate=_with(ec2_api.structure("LaunchTemplateSpecification"), Version=ANYTHING),
+        LaunchTemplate=_with(
+            ec2_api.structure("LaunchTemplateSpecification"),
+            LaunchTemplateName=ec2_api.shape_of("LaunchTemplateName"),  # as Ray looks it up
+            Version=ANYTHING,
+        ),
     )
     return replace(request, required=())
 
