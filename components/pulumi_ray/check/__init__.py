@@ -6,29 +6,13 @@ import pkgutil
 from collections.abc import Collection, Iterable
 
 from pulumi_ray.check import registry, rules
-from pulumi_ray.check.overlaps import FIELD_RULES, without_overlaps
-from pulumi_ray.check.registry import RULES
+from pulumi_ray.check.registry import FIELD_RULES, RULES
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.problems import Problem, suggestion
-from pulumi_ray.documents.cron import cron_job, in_template
 from pulumi_ray.documents.launcher import Launcher
-from pulumi_ray.documents.made import made_from
-from pulumi_ray.documents.manifest import (
-    Manifest,
-    Queue,
-    QueueReference,
-    Surroundings,
-    Workload,
-    view,
-)
-from pulumi_ray.documents.node_ports import claimed_by
+from pulumi_ray.documents.manifest import Surroundings
+from pulumi_ray.documents.node_ports import start_subjects
 from pulumi_ray.documents.part import Part
-from pulumi_ray.documents.ray_start import Start
-from pulumi_ray.documents.resource import CustomResource, custom_resource
-from pulumi_ray.documents.runtime_env import runtime_envs_of
-from pulumi_ray.documents.serve import serve_config_of
-from pulumi_ray.upstream.crds import OBJECTS
-from pulumi_ray.upstream.kinds import GROUP, JOB
 
 __all__ = ["FIELD_RULES", "check_launcher", "check_manifest", "judge", "unknown_rules"]
 
@@ -55,43 +39,17 @@ def judge(subjects: Iterable[object], ignore: Collection[str]) -> list[Problem]:
 def check_manifest(
     document: Json, surroundings: Surroundings, ignore: Collection[str] = ()
 ) -> list[Problem]:
-    resource = custom_resource(document, surroundings.kuberay)
-    problems = judge([Manifest(Part(document))], ())
-    if resource:
-        problems += without_overlaps(_problems_of(resource, surroundings), resource)
-    return [each for each in problems if each.rule not in ignore]
+    from pulumi_ray.check.manifests import manifest_problems  # no launcher file waits for these
 
-
-def _problems_of(resource: CustomResource, surroundings: Surroundings) -> list[Problem]:
-    document = resource.root.value
-    if not (cron := cron_job(document, surroundings.kuberay)):
-        return judge([resource, *_subjects(view(document, surroundings), resource)], ())
-    job = CustomResource(Part(cron.job), OBJECTS[GROUP, JOB.name], surroundings.kuberay)
-    of_job = judge(_subjects(Workload(job.root, surroundings), job), ())
-    return [*judge([resource, cron], ()), *map(in_template, of_job)]
-
-
-def _subjects(subject: Workload | Queue | None, resource: CustomResource) -> list[object]:
-    if not isinstance(subject, Workload):
-        return [subject]
-    starts = _of_starts(group.start for group in subject.groups)
-    subjects = [subject, subject.own_name, *starts, *made_from(subject, resource)]
-    serve = serve_config_of(subject)
-    subjects += [serve, *runtime_envs_of(subject, serve)]
-    if (surroundings := subject.surroundings).from_files:
-        subjects.append(QueueReference(subject.queue, surroundings.queues, is_complete=False))
-    return subjects
+    load_rules()
+    return [each for each in manifest_problems(document, surroundings) if each.rule not in ignore]
 
 
 def check_launcher(document: Json, ignore: Collection[str] = ()) -> list[Problem]:
     launcher = Launcher(Part(document))
     load_rules(skipping=_FOR_MANIFESTS)
-    starts = _of_starts([launcher.head_start, *launcher.worker_starts])
+    starts = start_subjects([launcher.head_start, *launcher.worker_starts])
     return registry.judge([launcher, *starts], ignore)
-
-
-def _of_starts(starts: Iterable[Start | None]) -> list[object]:
-    return [subject for start in starts if start for subject in (start, claimed_by(start))]
 
 
 def unknown_rules(names: Iterable[str]) -> list[Problem]:

@@ -1,10 +1,8 @@
 """One fault gives one finding, though a rule for all fields and one for its subject both see it."""
 
+from pulumi_ray.check.registry import FIELD_RULES
 from pulumi_ray.core.problems import Problem, errors
 from pulumi_ray.documents.resource import CustomResource, is_within
-
-# These judge any field, and each value as a whole.
-FIELD_RULES = ("field-invalid", "pod-refused", "service-refused")
 
 
 def without_overlaps(problems: list[Problem], resource: CustomResource) -> list[Problem]:

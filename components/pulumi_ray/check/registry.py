@@ -25,6 +25,8 @@ class Rule(Generic[Subject]):
 
 
 RULES: list[Rule[Any]] = []
+# These judge any field, and each value as a whole.
+FIELD_RULES = ("field-invalid", "pod-refused", "service-refused")
 
 
 def rule(name: str, subject: type[Subject]) -> Callable[[Judge[Subject]], Judge[Subject]]:

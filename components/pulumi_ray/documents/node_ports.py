@@ -1,7 +1,7 @@
 """The ports that one node claims, whether flags or settings have stated them."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -58,3 +58,8 @@ def _reserved_range(start: Start) -> Span | None:
     if first == 0 and start.complete and not start.flag("worker-port-list"):
         return Span(first=0, last=last or Span().last)
     return start.worker_range
+
+
+def start_subjects(starts: Iterable[Start | None]) -> list[object]:
+    """Each `ray start`, and the ports that it claims."""
+    return [subject for start in starts if start for subject in (start, claimed_by(start))]

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 
 from pulumi_ray.check.registry import rule, warning
 from pulumi_ray.core.problems import Path, Problem
-from pulumi_ray.documents.manifest import Workload
-from pulumi_ray.documents.runtime_env import RuntimeEnv
 from pulumi_ray.upstream.variables import InstanceVariable
 
 _NAME = re.compile(
@@ -52,34 +50,3 @@ def credential_on_instance(variable: InstanceVariable) -> Iterator[Problem]:
         "the head's user data and the cluster's bucket",
         "Keep it in SSM or Secrets Manager, and let your code read it with the node's role.",
     )
-
-
-@rule("env-credential", Workload)
-def credential_in_pod(workload: Workload) -> Iterator[Problem]:
-    """A credential comes from a Secret, and not from a container's plain `env`."""
-    submitter = workload.root.at("spec", "submitterPodTemplate", "spec")
-    pods = [submitter, *(group.pod for group in workload.groups)]
-    lists = [pod.at(key) for pod in pods for key in ("initContainers", "containers")]
-    containers = [container for each in lists for container in each.items]
-    for container in [*containers, workload.cluster.at("autoscalerOptions")]:
-        for name, variable in container.at("env").by_name.items():
-            yield from plain_credential(
-                variable.at("value").path,
-                name,
-                variable.at("value").text,
-                "the manifest and in each pod's spec",
-                "Take it from a Secret: secret_env in a stack, valueFrom in a manifest.",
-            )
-
-
-@rule("env-credential", RuntimeEnv)
-def credential_in_runtime_env(env: RuntimeEnv) -> Iterator[Problem]:
-    """A credential comes from a Secret in the pods, and not from `env_vars`."""
-    for name, value in env.root.at("env_vars").entries.items():
-        yield from plain_credential(
-            value.path,
-            str(name),
-            value.text,
-            "the manifest and in Ray's API",
-            "Give it to the pods from a Secret: secret_env in a stack, valueFrom in a manifest.",
-        )
