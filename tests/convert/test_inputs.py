@@ -1,5 +1,7 @@
 """Files that an import can get wrong while it looks like a success."""
 
+from tests.check.command import dumped
+from tests.check.support import cluster
 from tests.support import DATA, container, documents, imported, piped
 
 
@@ -21,6 +23,13 @@ def working(name):
     assert (result.status, piped("check", result.out).status) == (0, 0), result.err
     assert "not ready" not in result.out
     return result
+
+
+def test_a_name_that_is_no_text_is_not_called_mended():
+    manifest = cluster()
+    manifest["metadata"]["name"] = {"first": "pipit"}
+    result = imported(dumped(manifest))
+    assert (result.status, "mended" in result.err) == (1, False)
 
 
 def test_a_service_leaves_its_heads_service_unnamed():

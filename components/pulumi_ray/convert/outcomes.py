@@ -47,7 +47,8 @@ def outcome(problem: Problem, notes: Notes, unread: list[Path]) -> Outcome:
     if path in reported or any(_covers(place, path) for place in dropped):
         return "told"
     if any((note.verb, note.path) == ("changed", path) for note in notes.notes):
-        return "gone"
+        is_replaced = problem.rule == "name" and isinstance(dig(notes.document, *path), dict | list)
+        return "left" if is_replaced else "gone"
     stays = is_lost or problem.rule in NEVER_MENDED or _is_a_refused_value(problem, notes)
     return "left" if stays else "gone"
 

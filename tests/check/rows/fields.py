@@ -18,6 +18,7 @@ from tests.check.support import (
 GPU = "nvidia.com/gpu"
 BORROWS = {"clusterSelector": {"ray.io/cluster": "shared"}}
 EMPTY = {"replicas": None, "minReplicas": None}
+FOUR_BYTES = {"requests": {"memory": "4000m"}, "limits": {"memory": "8Gi"}}
 
 
 def pod(**fields):
@@ -106,6 +107,11 @@ ROWS = [
     silent("a submitter that is tried again", submitter("OnFailure")),
     error("pod-resources", "no limit", container(resources={"requests": {GPU: 1}})),
     error("pod-resources", "500m", container(resources={"limits": {GPU: "500m"}})),
+    warning(
+        "pod-resources",
+        "Write 4000Mi",
+        container(resources=FOUR_BYTES),
+    ),
     error("job-settings", "HTTPMode?", job(own={"submissionMode": "HttpMode"})),
     # Services
     error("service-refused", "LoadBalancer?", cluster(group(spec={"serviceType": "loadbalancer"}))),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pulumi_ray.check.registry import error, rule
+from pulumi_ray.check.registry import error, rule, warning
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.quantity import amount
 from pulumi_ray.documents.gang import amounts
@@ -13,7 +13,8 @@ from pulumi_ray.documents.part import Part
 @rule("pod-resources", Pod)
 def pod_resources(pod: Pod) -> Iterator[Problem]:
     """No container requests more than its limit. Of GPUs and other devices it asks for a whole
-    number, as a limit, and requests no other. The manifest would be accepted, but no pod."""
+    number, as a limit, and requests no other. The manifest would be accepted, but no pod.
+    Memory in `m` counts thousandths of a byte."""
     for resources in pod.of_type("ResourceRequirements"):
         requests, limits = resources.at("requests"), resources.at("limits")
         for name in map(str, amounts(requests) | amounts(limits)):
@@ -21,6 +22,10 @@ def pod_resources(pod: Pod) -> Iterator[Problem]:
             if pod.is_sound(request, limit) and (fault := _fault(name, resources)):
                 cause, fix = fault
                 yield error((request or limit).path, f"{cause}, so no pod can be created.", fix)
+        for memory in (requests.at("memory"), limits.at("memory")):
+            if memory.text.endswith("m") and 0 < (size := amount(memory.text) or 0) < 2**20:
+                message = f"{memory.text} is {float(size):g} bytes, since m stands for thousandths."
+                yield warning(memory.path, message, f"Write {memory.text[:-1]}Mi.")
 
 
 def _fault(name: str, resources: Part) -> tuple[str, str] | None:
