@@ -87,6 +87,8 @@ class Ec2WorkersArgs(TypedDict, total=False):
 
 class IamArgs(TypedDict, total=False):
     policy_arns: Sequence[Input[str]]
+    s3_read: Input[Sequence[Input[str]]]
+    s3_write: Input[Sequence[Input[str]]]
     head_profile: Input[str]
     worker_profile: Input[str]
 

@@ -82,7 +82,8 @@ def _by_name(call: Call, action: str) -> Iterator[Request]:
             break
     for each in params.get("Delete", {}).get("Objects", [params]):
         resource = f"{arn}/{each['Key']}" if "Key" in each else arn
-        yield Request(action + ("Version" if each.get("VersionId") else ""), resource, {})
+        context = {"s3:prefix": params["Prefix"]} if "Prefix" in params else {}
+        yield Request(action + ("Version" if each.get("VersionId") else ""), resource, context)
     made = params.get("CreateBucketConfiguration", params)
     if action in _TAGGING and any(made.get(key) for key in ("Tags", "tags", "Tagging")):
         yield Request(_TAGGING[action], resource, {})

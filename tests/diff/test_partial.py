@@ -129,3 +129,16 @@ def test_a_null_setting_that_gets_a_value():
         "`head.cpu` (unset → `4`)"
         in items(component, workload("replace", "RayCluster", pods(), pods(4)))[0]
     )
+
+
+def test_rights_to_data_that_come_and_go():
+    def cluster(**iam):
+        return {"settings": {"iam": iam}}
+
+    old = cluster(s3_read=["s3://data/a/", "s3://data/b"])
+    new = cluster(s3_read=["s3://data/a"], s3_write=["s3://runs"])
+    assert items(step("update", "ray:index:Ec2RayCluster", "a", old, new)) == [
+        "**Gains:** EC2 cluster `a`, the right to write to `s3://runs`.",
+        "**Loses:** EC2 cluster `a`, the right to read `s3://data/b`.",
+    ]
+    assert items(step("update", "ray:index:Ec2RayCluster", "a", {}, new)) == []

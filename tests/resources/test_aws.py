@@ -142,3 +142,15 @@ def test_a_transformation_may_read_every_input():
         return pulumi_ray.Ec2RayCluster("a", ray_version="2.61.0", opts=opts).cluster_name
 
     assert declare(program).returned == "a"
+
+
+def test_both_roles_get_the_data_before_the_head_is_launched():
+    def program():
+        iam = {"s3_read": ["s3://data/train"]}
+        return pulumi_ray.Ec2RayCluster("c", ray_version="2.61.0", iam=iam).urn
+
+    declared = declare(program)
+    head, workers = (declared.one("RolePolicy", f"c-{role}-s3") for role in ("head", "workers"))
+    assert head.inputs["policy"] == workers.inputs["policy"]
+    assert '"arn:aws:s3:::data/train/*"' in head.inputs["policy"]
+    assert head.urn in declared.one("Instance").options["dependencies"]

@@ -78,6 +78,8 @@ EVERYTHING = {
                 },
                 "iam": {
                     "policy_arns": ["arn:aws:iam::aws:policy/ReadOnlyAccess"],
+                    "s3_read": ["s3://data/train"],
+                    "s3_write": ["s3://runs"],
                     "head_profile": "heads",
                     "worker_profile": "workers",
                 },

@@ -8,6 +8,7 @@ from itertools import accumulate
 from pulumi_ray.core.problems import listed
 from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.diff import clusters, markdown
+from pulumi_ray.diff.access import access_changes
 from pulumi_ray.diff.capacity import capacity_changes
 from pulumi_ray.diff.disruptions import disruptions
 from pulumi_ray.diff.markdown import MOST_BYTES, code, size
@@ -41,6 +42,7 @@ def report(preview: Preview, fail_on: Collection[str] = ()) -> str:
     sections = {
         "Disruption": disruptions(preview),
         "Ports": port_changes(preview),
+        "Access": list(access_changes(preview)),
         "Capacity": list(capacity_changes(preview)),
     }
     for title, items in sections.items():

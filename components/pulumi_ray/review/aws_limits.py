@@ -8,6 +8,7 @@ from pulumi_ray.core.data import Json
 from pulumi_ray.core.placeholders import Late, as_shown
 from pulumi_ray.core.problems import Path, Problem, listed
 from pulumi_ray.documents.part import Part
+from pulumi_ray.render.ec2.data_access import s3_policy
 from pulumi_ray.render.ec2.deployed import Deployed
 from pulumi_ray.render.ec2.firewall import ec2_openings
 from pulumi_ray.render.ec2.user_data import user_data
@@ -18,6 +19,8 @@ from pulumi_ray.upstream import aws
 from pulumi_ray.upstream.aws import Usage
 from pulumi_ray.upstream.listeners import ROLES
 
+# In characters. They grow with the subnets, security groups and images of the workers.
+_HEADS_OWN_POLICIES = 1500, 3000
 _NODE_TAGS = ("Name", "ray-cluster-name", "ray-node-type", "ray-user-node-type", "ray-node-status")
 # The keys that are added to a user's tags, by what carries them.
 ADDED_TAGS = {
@@ -43,6 +46,7 @@ def cluster_problems(name: str, spec: Ec2ClusterSpec, config: Json) -> Iterator[
     else:
         yield from _launch_tag_problems(spec, config)
     yield from _user_data_problems(spec, config)
+    yield from _s3_policy_problems(spec)
     yield from check.judge([*_rule_usage(spec), *_node_usage(spec)], spec.ignore_rules)
 
 
@@ -134,6 +138,20 @@ def _rule_usage(spec: Ec2ClusterSpec | SecurityGroupsSpec) -> Iterator[Usage]:
         count = kinds["security_group"] + max(kinds["ipv4"] + kinds["prefix_list"], kinds["ipv6"])
         advice = "Use fewer and wider sources."
         yield Usage(aws.RULES_PER_GROUP, count, f"the group of the {role}", ("allow",), advice)
+
+
+def _s3_policy_problems(spec: Ec2ClusterSpec) -> Iterator[Problem]:
+    policy = as_shown(s3_policy(spec.iam.s3_read, spec.iam.s3_write, "arn:aws:"))
+    size, most = len("".join(policy.split())), aws.MOST_INLINE_POLICY_CHARACTERS
+    least, usual = _HEADS_OWN_POLICIES
+    if size + usual > most:
+        yield Problem(
+            ("iam",),
+            f"s3_read and s3_write make a policy of {size} characters. IAM takes {most} for a "
+            f"role, of which the head needs {least} to {usual} or more for itself.",
+            "Name a folder that holds several of them, or use policy_arns.",
+            severity="error" if size + least > most else "warning",
+        )
 
 
 def _node_usage(spec: Ec2ClusterSpec) -> Iterator[Usage]:

@@ -74,3 +74,7 @@ class Usage:
     by: str
     path: Path
     advice: str
+
+
+# Of all inline policies of one role together, not counting white space.
+MOST_INLINE_POLICY_CHARACTERS = 10_240

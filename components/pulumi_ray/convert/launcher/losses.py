@@ -107,7 +107,7 @@ class Losses:
         self._kept.append(given.text)
         if self.is_head and "s3://" in given.text and not node_config.profile(self._config):
             message = "names an S3 bucket, which only Ray's default role let the head read."
-            self.notes.warning(given.path, message, "Grant access with iam.policy_arns.")
+            self.notes.warning(given.path, message, "Name it under iam.s3_read or iam.s3_write.")
 
     def link_value(self, value: Part) -> None:
         """The same for a flag or a variable, which may never be read."""

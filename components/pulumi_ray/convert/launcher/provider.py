@@ -105,6 +105,7 @@ def profiles(nodes: Mapping[str, Node], ours: bool, notes: Notes) -> Json:
     if not (head or ours):
         notes.changed(
             configs[HEAD].path,
-            "unlike Ray's default role, the head's gives no access to S3. Use iam.policy_arns.",
+            "unlike Ray's default role, the head's gives no access to S3. Name what your work "
+            "needs, as in iam: {s3_read: [s3://BUCKET/FOLDER], s3_write: [s3://BUCKET]}.",
         )
     return present({"head_profile": head, "worker_profile": workers})

@@ -18,18 +18,18 @@ _RESERVATION_GROUP = (
 )
 
 
-def _allow(actions: list[str], resources: list[str], **conditions: Json) -> Json:
+def allow(actions: list[str], resources: list[str], **conditions: Json) -> Json:
     statement = {"Action": actions, "Resource": resources, "Condition": conditions}
     return {"Effect": "Allow", **present(statement)}
 
 
-def _document(*statements: Json) -> str:
+def document(*statements: Json) -> str:
     return json.dumps({"Version": "2012-10-17", "Statement": statements}, indent=1)
 
 
 def trust(service: str) -> str:
     principal = {"Service": f"{service}.amazonaws.com"}
-    return _document({"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": principal})
+    return document({"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": principal})
 
 
 def session_manager() -> str:
@@ -39,15 +39,15 @@ def session_manager() -> str:
         for verb in ("Create", "Open")
         for channel in ("Control", "Data")
     ]
-    return _document(_allow(["ssm:UpdateInstanceInformation", *channels], ["*"]))
+    return document(allow(["ssm:UpdateInstanceInformation", *channels], ["*"]))
 
 
 @derived
 def write_logs(log_group_arn: str) -> str:
     actions = ["logs:CreateLogStream", "logs:PutLogEvents", "logs:DescribeLogStreams"]
-    return _document(
-        _allow(actions, [log_group_arn, f"{log_group_arn}:*"]),
-        _allow(["logs:DescribeLogGroups"], ["*"]),
+    return document(
+        allow(actions, [log_group_arn, f"{log_group_arn}:*"]),
+        allow(["logs:DescribeLogGroups"], ["*"]),
     )
 
 
@@ -72,7 +72,7 @@ def _head(
     token: Token | None,
 ) -> str:
     """The head may launch, tag and end this cluster's instances, and no others."""
-    partition = _partition(role_arn)
+    partition = partition_of(role_arn)
 
     def ec2(*resources: str) -> list[str]:
         # Any account: subnets may be shared, and images have none.
@@ -87,34 +87,34 @@ def _head(
     pools = [dig(launch, *_RESERVATION_GROUP) for launch in launches]
     bucket = f"arn:{partition}:s3:::{cluster}"
     statements = [
-        _allow(["ec2:DescribeInstances"], ["*"]),
-        _allow(["ec2:RunInstances"], ec2("instance/*"), StringEquals=requested),
-        _allow(["ec2:RunInstances"], ec2(*used, *made, *named) + list(filter(None, pools))),
-        _allow(
+        allow(["ec2:DescribeInstances"], ["*"]),
+        allow(["ec2:RunInstances"], ec2("instance/*"), StringEquals=requested),
+        allow(["ec2:RunInstances"], ec2(*used, *made, *named) + list(filter(None, pools))),
+        allow(
             ["ec2:CreateTags"],
             ec2("instance/*", *made),
             StringEquals={"ec2:CreateAction": "RunInstances"},
         ),
-        _allow(
+        allow(
             ["ec2:CreateTags", "ec2:TerminateInstances"],
             ec2("instance/*"),
             StringEquals=ours,
             StringEqualsIfExists=requested,
         ),
-        _allow(["iam:PassRole"], [role_arn]),
-        _allow(["s3:GetObject"], [f"{bucket}/{key}" for key in (CLUSTER_YAML, AGENT, closed("*"))]),
-        _allow(["s3:PutObject"], [f"{bucket}/{STATUS}"]),
-        _allow(
+        allow(["iam:PassRole"], [role_arn]),
+        allow(["s3:GetObject"], [f"{bucket}/{key}" for key in (CLUSTER_YAML, AGENT, closed("*"))]),
+        allow(["s3:PutObject"], [f"{bucket}/{STATUS}"]),
+        allow(
             ["lambda:InvokeFunction"], [_arn(role_arn, "lambda", region, f"function:{function}")]
         ),
     ]
     if any("InstanceMarketOptions" in launch for launch in launches):
         spot = {"iam:AWSServiceName": "spot.amazonaws.com"}
-        statements.append(_allow(["iam:CreateServiceLinkedRole"], ["*"], StringEquals=spot))
+        statements.append(allow(["iam:CreateServiceLinkedRole"], ["*"], StringEquals=spot))
     if token:
         actions = ["ssm:GetParameter", *(["ssm:PutParameter"] if token["create"] else [])]
-        statements.append(_allow(actions, [_parameter(role_arn, region, token["parameter"])]))
-    return _document(*statements)
+        statements.append(allow(actions, [_parameter(role_arn, region, token["parameter"])]))
+    return document(*statements)
 
 
 def _named_in(launch: Json) -> Iterator[str]:
@@ -136,31 +136,31 @@ def lifecycle(deployed: Deployed, role_arn: str) -> str:
 @derived
 def _lifecycle(cluster: str, region: str, role_arn: str, token_parameter: str) -> str:
     """It may write no logs, so it leaves no log group behind."""
-    partition = _partition(role_arn)
+    partition = partition_of(role_arn)
     instances, bucket = (
         [f"arn:{partition}:ec2:{region}:*:instance/*"],
         f"arn:{partition}:s3:::{cluster}",
     )
     ours = {f"aws:ResourceTag/{CLUSTER_TAG}": cluster}
     only_the_mark = {"ForAllValues:StringEquals": {"aws:TagKeys": [OUTDATED["Key"]]}}
-    return _document(
-        _allow(["ec2:DescribeInstances"], ["*"]),
-        _allow(["ec2:GetConsoleOutput", "ec2:TerminateInstances"], instances, StringEquals=ours),
-        _allow(["ec2:CreateTags"], instances, StringEquals=ours, **only_the_mark),
-        _allow(["s3:GetObject"], [f"{bucket}/{STATUS}"]),
-        _allow(["s3:GetObject", "s3:PutObject", "s3:DeleteObject"], [f"{bucket}/{closed('*')}"]),
-        _allow(["ssm:DeleteParameter"], [_parameter(role_arn, region, token_parameter)]),
+    return document(
+        allow(["ec2:DescribeInstances"], ["*"]),
+        allow(["ec2:GetConsoleOutput", "ec2:TerminateInstances"], instances, StringEquals=ours),
+        allow(["ec2:CreateTags"], instances, StringEquals=ours, **only_the_mark),
+        allow(["s3:GetObject"], [f"{bucket}/{STATUS}"]),
+        allow(["s3:GetObject", "s3:PutObject", "s3:DeleteObject"], [f"{bucket}/{closed('*')}"]),
+        allow(["ssm:DeleteParameter"], [_parameter(role_arn, region, token_parameter)]),
     )
 
 
-def _partition(arn: str) -> str:
+def partition_of(arn: str) -> str:
     return arn.removeprefix("arn:").partition(":")[0]
 
 
 def _arn(role_arn: str, service: str, region: str, resource: str) -> str:
     """An ARN in the role's own account."""
     account = role_arn.partition("::")[2].partition(":")[0]
-    return f"arn:{_partition(role_arn)}:{service}:{region}:{account}:{resource}"
+    return f"arn:{partition_of(role_arn)}:{service}:{region}:{account}:{resource}"
 
 
 def _parameter(role_arn: str, region: str, name: str) -> str:

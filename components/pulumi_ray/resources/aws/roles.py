@@ -8,6 +8,7 @@ import pulumi_aws as aws
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.placeholders import Late
 from pulumi_ray.render.ec2 import policies
+from pulumi_ray.render.ec2.data_access import s3_policy
 from pulumi_ray.render.ec2.deployed import Deployed
 from pulumi_ray.resources.aws import lookups
 from pulumi_ray.resources.base import Child
@@ -41,6 +42,13 @@ def identity(name: str, spec: Ec2ClusterSpec, existing: str | None, child: Child
     resources.append(
         aws.iam.RolePolicy(f"{name}-ssm", role=role_name, policy=sessions, opts=child())
     )
+    if spec.iam.s3_read or spec.iam.s3_write:
+        data = s3_policy(spec.iam.s3_read, spec.iam.s3_write, as_placeholder("role", role_arn))
+        resources.append(
+            aws.iam.RolePolicy(
+                f"{name}-s3", role=role_name, policy=with_outputs(data), opts=child()
+            )
+        )
     outputs: list[str] = [arn for arn in spec.iam.policy_arns if isinstance(arn, Late)]
     for arn in dict.fromkeys(spec.iam.policy_arns):
         # Named by the policy, so that reordering the list detaches nothing.

@@ -42,6 +42,15 @@ ProfileName = Annotated[
 ParameterName = Annotated[
     str, shaped(r"[\w./-]+", "the name of an SSM parameter", "Write it like /ray/token."), INPUT
 ]
+S3Place = Annotated[
+    str,
+    shaped(
+        r"s3://[a-z0-9][a-z0-9.-]{1,61}[a-z0-9](/[^/*?$\x00-\x1f]+)*/?",
+        "a bucket or a folder in S3",
+        "Write it like s3://example-data/train, with no *, ? or $. All below it is meant.",
+    ),
+    INPUT,
+]
 UserName = Annotated[str, shaped("[a-z_][a-z0-9_-]{0,31}", "a user name", "Write it like ubuntu.")]
 
 # Overrides that would bypass what is derived, and the setting to use for each.
@@ -170,6 +179,10 @@ class Iam(Spec):
 
     policy_arns: list[PolicyArn] = []
     """Policies for the head and the workers."""
+    s3_read: Annotated[list[S3Place], INPUT_LIST] = []
+    """Buckets and folders in S3 that every node may list and read."""
+    s3_write: Annotated[list[S3Place], INPUT_LIST] = []
+    """Buckets and folders in S3 that every node may list, read, write and delete in."""
     head_profile: ProfileName | None = None
     """An existing instance profile for the head. Its role gets the autoscaler's policy."""
     worker_profile: ProfileName | None = None
