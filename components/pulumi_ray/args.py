@@ -65,6 +65,11 @@ class Ec2HeadArgs(TypedDict, total=False):
     instance_type: str
 
 
+class FallbackArgs(TypedDict, total=False):
+    instance_types: Sequence[str]
+    on_demand: bool
+
+
 class Ec2WorkersArgs(TypedDict, total=False):
     min: int
     max: int
@@ -83,6 +88,7 @@ class Ec2WorkersArgs(TypedDict, total=False):
     instance_type: Required[str]
     spot: bool
     efa: bool
+    fallback: FallbackArgs
 
 
 class IamArgs(TypedDict, total=False):

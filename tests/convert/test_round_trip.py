@@ -5,7 +5,7 @@ import yaml
 from hypothesis import assume, given
 
 from tests.convert import strategies
-from tests.support import COMPLETE, EXAMPLE, imported, piped, problems, render, settings_of
+from tests.support import COMPLETE, EXAMPLE, example, imported, piped, problems, render, settings_of
 
 
 def loaded(files):
@@ -44,3 +44,11 @@ def test_whole_stack_files(stack):
     comes_back(
         {f"ec2/main/{name}": files[f"ec2/train/{name}"] for name in ("cluster.yaml", "user-data")}
     )
+
+
+def test_a_fallback_comes_back():
+    fallback = {"instance_types": ["c5.2xlarge"], "on_demand": True}
+    group = {"instance_type": "c6i.2xlarge", "spot": True, "fallback": fallback}
+    files = render(example({"ec2.clusters.train.workers.cpu": group}))
+    (cluster,) = imported(files["ec2/train/cluster.yaml"]).settings["ec2"]["clusters"].values()
+    assert cluster["workers"]["cpu"]["fallback"] == fallback

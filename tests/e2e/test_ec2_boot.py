@@ -8,6 +8,7 @@ from unittest.mock import patch
 import pytest
 
 from sandbox import iam
+from sandbox.aws import SOLD_OUT
 from sandbox.cluster import BootedCluster
 from sandbox.processes import wait_until
 from tests.e2e.booted import COMMAND, GCS, GREETING, TRAIN, Deployment, assert_runs_work, user_data
@@ -77,7 +78,7 @@ def test_the_token_and_the_key_stay_secret(new):
     )
 
 
-def test_scaling_up_leaves_the_head_and_a_running_job_alone(new):
+def test_scaling_up_falls_back_and_leaves_the_head_and_a_running_job_alone(new):
     head, worker, gcs = new.head, new.task()["InstanceId"], new.pid(GCS)
     job = "until [ -e /tmp/go ]; do sleep 1; done"
     new.run(
@@ -85,8 +86,14 @@ def test_scaling_up_leaves_the_head_and_a_running_job_alone(new):
     )
     wait_until(lambda: "RUNNING" in new.run("ray job status long"), "the job to start")
 
-    new.up({f"{TRAIN}.workers.cpu.min": 2, f"{TRAIN}.workers.cpu.max": 2})
+    subnets = new.settings["network"]["existing"]["subnet_ids"]
+    sold_out = [{"Key": SOLD_OUT, "Value": "c6i.large"}]
+    new.sandbox.aws("ec2").create_tags(Resources=subnets, Tags=sold_out)
+    changes = {"min": 2, "max": 2, "fallback": {"instance_types": ["c5.large"]}}
+    new.up({f"{TRAIN}.workers.cpu.{key}": value for key, value in changes.items()})
     assert new.nodes() == 3
+    types = sorted(each["InstanceType"] for each in new.instances("worker"))
+    assert types == ["c5.large", "c6i.large"]
     assert (new.head, new.pid(GCS)) == (head, gcs)
     assert "RUNNING" in new.run("ray job status long")
     new.sandbox.hosts.run(worker, "touch /tmp/go")

@@ -27,6 +27,7 @@ from pulumi_ray.remote.shared import bucket, fleet
 from tests.remote.head import CLUSTER, RENDERED
 from tests.support import changed
 
+SOLD_OUT = "InsufficientInstanceCapacity"
 TAGS = {"ray-node-type": "worker", "ray-user-node-type": "cpu"}
 
 
@@ -138,14 +139,16 @@ class TestStarts:
     def _provider(self, head):
         starts = collections.defaultdict(Starts)
         settings = {"region": "us-east-1", "cache_stopped_nodes": False, "use_internal_ips": True}
-        self.provider = launches.watched(AWSNodeProvider, head.host, starts)(settings, CLUSTER)
+        self.fallbacks = {}
+        provider = launches.watched(AWSNodeProvider, head.host, starts, self.fallbacks)
+        self.provider = provider(settings, CLUSTER)
         self.subnets = [
             each["SubnetId"] for each in boto3.client("ec2").describe_subnets()["Subnets"]
         ]
         self.starts = starts["cpu"]
 
-    def create(self):
-        config = {"ImageId": "ami-12c6146b", "SubnetIds": self.subnets}
+    def create(self, **more):
+        config = {"ImageId": "ami-12c6146b", "SubnetIds": self.subnets, **more}
         (worker,) = self.provider.create_node(config, TAGS, 1).values()
         return worker
 
@@ -178,6 +181,41 @@ class TestStarts:
         }
         self.create()
         assert not self.starts.failure
+
+    @pytest.mark.parametrize(
+        ("codes", "outcome"),
+        [
+            ([], None),
+            ([SOLD_OUT], None),
+            ([SOLD_OUT, "Unsupported", "MaxSpotInstanceCountExceeded"], None),
+            ([SOLD_OUT, SOLD_OUT, SOLD_OUT, SOLD_OUT, "VcpuLimitExceeded"], None),
+            ([SOLD_OUT, *["Unsupported"] * 5], SOLD_OUT),
+            (["UnauthorizedOperation"], "UnauthorizedOperation"),
+            ([SOLD_OUT, "InvalidParameterValue"], "InvalidParameterValue"),
+        ],
+    )
+    def test_other_types_are_tried_in_order_and_then_on_demand(self, codes, outcome):
+        types = ["c6i.large", "c5.large", "m5.large"]
+        order = [(each, is_spot) for is_spot in (True, False) for each in types]
+        self.fallbacks["cpu"] = {"instance_types": types[1:], "on_demand": True}
+        refused, tried, ec2 = dict(zip(order, codes, strict=False)), [], self.provider.ec2_fail_fast
+
+        def run(**asked):
+            tried.append((asked["InstanceType"], "InstanceMarketOptions" in asked))
+            if code := refused.get(tried[-1]):
+                raise ClientError({"Error": {"Code": code, "Message": "No."}}, "RunInstances")
+            return ec2.create_instances(**asked)
+
+        first = {"InstanceType": types[0], "InstanceMarketOptions": {"MarketType": "spot"}}
+        with patch.object(self.provider, "ec2_fail_fast", SimpleNamespace(create_instances=run)):
+            if outcome:
+                with pytest.raises(NodeLaunchException):
+                    self.create(**first)
+                assert self.starts.launches.latest["detail"] == f"{outcome}: No."
+            else:
+                assert self.create(**first).instance_type == order[len(codes)][0]
+                assert not self.starts.launches.latest
+        assert list(dict.fromkeys(tried)) == order[: len(codes) + (not outcome)]
 
     def test_a_command_that_keeps_failing_has_its_output(self, head):
         ssh = head.host.home / "ssh"

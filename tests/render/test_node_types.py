@@ -4,8 +4,9 @@ import pytest
 from moto.utilities.utils import load_resource
 
 from pulumi_ray.render.ec2.deployed import Deployed, Machine
+from pulumi_ray.render.ec2.node_types import node_type
 from tests.convert.test_round_trip import comes_back
-from tests.support import DATA, changed, documents, render, settings_of
+from tests.support import DATA, changed, documents, example, render, settings_of, spec_of
 
 SETTINGS = settings_of(DATA / "inputs/stack-second-disk.yaml")
 GROUP = "ec2.clusters.a.workers.w"
@@ -82,3 +83,19 @@ def test_a_slice_of_a_gpu_is_offered_by_workers_with_their_own_image(image, gpus
     rendered = node_types(changes | {"ec2.clusters.a.image": image}, sliced)
     assert rendered["w"]["resources"].get("GPU") == gpus
     assert "GPU" not in rendered["head"]["resources"]
+
+
+def test_a_group_of_several_gpu_models_promises_none_of_them():
+    machines = {
+        "g6e.2xlarge": Machine("x86_64", 8, 65536, 1, "L40S"),
+        "g6e.4xlarge": Machine("x86_64", 16, 131072, 1, "L40S"),
+        "g5.2xlarge": Machine("x86_64", 8, 32768, 1, "A10G"),
+    }
+
+    def offered(other):
+        group = {"instance_type": "g6e.2xlarge", "fallback": {"instance_types": [other]}}
+        spec = spec_of(example({"ec2.clusters.train.workers.gpu": group})).ec2.clusters["train"]
+        return set(node_type("gpu", spec.workers["gpu"], spec, Deployed(machines))["resources"])
+
+    assert offered("g6e.4xlarge") == {"CPU", "GPU", "memory", "accelerator_type:L40S"}
+    assert offered("g5.2xlarge") == {"CPU", "GPU", "memory"}

@@ -142,3 +142,38 @@ def test_ubuntu_has_another_owner_in_china_and_a_slice_of_a_gpu_is_explained():
     assert declared.catalogue.owners == {"837727238323"}
     (warning,) = declared.warnings
     assert "GRID driver" in warning
+
+
+def falling_back(first, *others, **more):
+    return {
+        "workers": {"w": {"instance_type": first, "fallback": {"instance_types": others}, **more}}
+    }
+
+
+def test_a_group_offers_what_each_of_its_types_has():
+    declared = cluster(falling_back("g5.12xlarge", GPU, "g5.xlarge"))
+    live = yaml.safe_load(declared.one("BucketObjectv2", "c-cluster-yaml").inputs["content"])
+    offered = live["available_node_types"]["w"]["resources"]
+    assert (offered["CPU"], offered["GPU"], offered["memory"]) == (4, 1, 16 * 2**30 * 7 // 10)
+    assert live["metadata"]["fallbacks"]["w"]["instance_types"] == [GPU, "g5.xlarge"]
+    assert "g5.xlarge has 4 CPUs and 1 GPUs, and g5.12xlarge has 48 and 4" in str(declared.warnings)
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        (falling_back(CPU, "m6i.large", "m7g.large"), "instance_types[1]: m7g.large is arm64"),
+        (falling_back("g5.xlarge", "c6i.xlarge"), "c6i.xlarge has no whole GPU"),
+        (falling_back(CPU, "z9.large"), "instance_types[0]: this region has no instance type"),
+        (falling_back(GPU, "g5.12xlarge", efa=True), "cannot go with efa"),
+        (falling_back(CPU, fallback={"on_demand": True}), "is on-demand anyway"),
+    ],
+)
+def test_a_fallback_that_cannot_stand_in_is_refused(settings, words):
+    assert words in refusal(settings)
+
+
+def test_a_fallback_that_the_groups_zones_lack_is_a_warning():
+    declared = cluster(falling_back(CPU, "m6i.large"), offered={CPU: "ab", "m6i.large": "c"})
+    (warning,) = declared.warnings
+    assert "m6i.large is not offered in eu-west-1a or eu-west-1b" in warning

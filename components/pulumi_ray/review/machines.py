@@ -1,9 +1,9 @@
 """What is wrong with an EC2 node, given what AWS says of its instance type and its image."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from pulumi_ray.core.problems import Problem
+from pulumi_ray.core.problems import Path, Problem
 from pulumi_ray.documents.part import Part
 from pulumi_ray.render.ec2.deployed import Machine
 from pulumi_ray.render.ec2.node_types import offered_gpus
@@ -17,7 +17,16 @@ class ImageFacts(NamedTuple):
     snapshot_gib: dict[str, int]  # by device
 
 
-def machine_problems(node: Ec2Head | Ec2Workers, machine: Machine) -> Iterator[Problem]:
+def type_setting(position: int) -> Path:
+    """Where one of a node's `instance_types()` is written."""
+    return ("fallback", "instance_types", position - 1) if position else ("instance_type",)
+
+
+def machine_problems(
+    node: Ec2Head | Ec2Workers, machines: Mapping[str, Machine]
+) -> Iterator[Problem]:
+    machine = machines[node.instance_type]
+    yield from _unlike_fallbacks(node, machines)
     if isinstance(node, Ec2Workers) and node.efa and not machine.efa_interfaces:
         message = f"{node.instance_type} has no Elastic Fabric Adapter."
         yield Problem(("efa",), message, "Remove efa, or change the type.")
@@ -31,6 +40,29 @@ def machine_problems(node: Ec2Head | Ec2Workers, machine: Machine) -> Iterator[P
             "{num-gpus: 1}. To leave the GPU unused, set num-gpus: 0.",
             severity="warning",
         )
+
+
+def _unlike_fallbacks(
+    node: Ec2Head | Ec2Workers, machines: Mapping[str, Machine]
+) -> Iterator[Problem]:
+    """A group has one image, and Ray plans with one size for all of its workers."""
+    own, first = node.instance_type, machines[node.instance_type]
+    for position, name in enumerate(node.instance_types()):
+        other, path = machines.get(name, first), type_setting(position)
+        if other.architecture != first.architecture:
+            message = f"{name} is {other.architecture} and {own} is {first.architecture}."
+            yield Problem(path, message, "Choose a type that can boot the same image.")
+        elif first.gpus and not other.gpus:
+            message = f"{name} has no whole GPU, so the group could promise none."
+            yield Problem(path, message, "Choose a type with GPUs.")
+        elif (other.cpus, other.gpus) != (first.cpus, first.gpus):
+            yield Problem(
+                path,
+                f"{name} has {other.cpus} CPUs and {other.gpus} GPUs, and {own} has {first.cpus} "
+                f"and {first.gpus}. Ray uses the lower of each on every worker of the group.",
+                "Choose types of one size.",
+                severity="warning",
+            )
 
 
 def image_problems(

@@ -10,6 +10,7 @@ from pulumi_ray.core.problems import dotted
 from pulumi_ray.documents.launcher import Launcher
 from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.ray_start import Start
+from pulumi_ray.render.ec2.cluster_yaml import read_fallback
 from pulumi_ray.render.ec2.commands import read_setup
 from pulumi_ray.spec.ec2.cluster import GROUP_NAME, HEAD, Ec2Head, Ec2Node, Ec2Workers
 from pulumi_ray.upstream.flags import RESOURCE_FLAGS
@@ -94,6 +95,8 @@ def _node(launcher: Launcher, spec: Part, worker_type: str | None, ray: str, not
         setup_commands=setup["setup_commands"],
     )
     kind = present({"instance_type": config.at("InstanceType").value})
+    if worker_type and launcher.boots_itself:
+        others |= present({"fallback": read_fallback(launcher.root.at("metadata"), worker_type)})
     return Node(config, start, kind | ({} if is_head else sizes) | others)
 
 

@@ -135,7 +135,12 @@ def run(host: Host) -> None:
     rays_round = Autoscaler.update_autoscaling_state
     Autoscaler.update_autoscaling_state = lambda self: supervisor.round(lambda: rays_round(self))
     logging.getLogger(Autoscaler.__module__).addHandler(supervisor)
-    node_provider.AWSNodeProvider = watched(node_provider.AWSNodeProvider, host, supervisor.starts)
+    node_provider.AWSNodeProvider = watched(
+        node_provider.AWSNodeProvider,
+        host,
+        supervisor.starts,
+        metadata_of(config).get("fallbacks", {}),
+    )
     updater.READY_CHECK_INTERVAL = 1
 
     flags = {

@@ -1,6 +1,7 @@
 """Follows each group's launches and setups. Ray itself only logs what goes wrong there."""
 
 import collections
+import functools
 import re
 import subprocess
 import time
@@ -12,16 +13,23 @@ from ..shared import bucket
 from ..shared.fleet import GROUP_TAG
 from ..shared.report import Failure
 from .commands import run_and_tail, step_for
+from .fallback import launch_any
 from .host import Host
-from .starts import LAUNCH, Starts
+from .metadata import Fallback
+from .starts import LAUNCH, Starts, cause_of
 
 _WAIT_FOR_SSH = "wait for SSH"
 # Ray gives up after 900. A metal instance may need most of them to boot.
 _SSH_SECONDS = 840
 
 
-def watched(provider: type, host: Host, starts: collections.defaultdict[str, Starts]) -> type:
-    """A subclass of Ray's node provider that keeps `starts`, and stays out of closed subnets."""
+def watched(
+    provider: type,
+    host: Host,
+    starts: collections.defaultdict[str, Starts],
+    fallbacks: dict[str, Fallback],
+) -> type:
+    """Ray's node provider, made to keep `starts`, stay out of closed subnets and fall back."""
     s3 = host.client("s3")
 
     def is_open(subnet: str) -> bool:
@@ -38,10 +46,13 @@ def watched(provider: type, host: Host, starts: collections.defaultdict[str, Sta
             try:
                 if not (subnets := list(filter(is_open, node_config["SubnetIds"]))):
                     raise RuntimeError("Every subnet of this group is about to be deleted.")
-                launched = super().create_node(node_config | {"SubnetIds": subnets}, tags, count)
+                launched = launch_any(
+                    functools.partial(super().create_node, tags=tags, count=count),
+                    node_config | {"SubnetIds": subnets},
+                    fallbacks.get(tags[GROUP_TAG]),
+                )
             except Exception as error:
-                code = getattr(error, "category", type(error).__name__)
-                group.launch_failed(code, getattr(error, "description", str(error)))
+                group.launch_failed(*cause_of(error))
                 raise
             group.launches.end()
             group.booting.update(launched)

@@ -22,8 +22,14 @@ class Endpoint(TypedDict):
     port: int
 
 
+class Fallback(TypedDict):
+    instance_types: list[str]
+    on_demand: bool
+
+
 class OptionalMetadata(TypedDict, total=False):
     token: Token
+    fallbacks: dict[str, Fallback]  # by group
 
 
 class Metadata(OptionalMetadata):

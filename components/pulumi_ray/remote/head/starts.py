@@ -45,4 +45,15 @@ class Starts:
 
 
 def _launch_failure(code: str, detail: str) -> Failure:
-    return Failure(step=LAUNCH, detail=detail, lacks_capacity=bool(_NO_CAPACITY.search(code)))
+    return Failure(step=LAUNCH, detail=detail, lacks_capacity=lacks_capacity(code))
+
+
+def lacks_capacity(code: str) -> bool:
+    return bool(_NO_CAPACITY.search(code))
+
+
+def cause_of(error: Exception) -> tuple[str, str]:
+    """EC2's code and message, from what Ray's node provider raises."""
+    return getattr(error, "category", type(error).__name__), getattr(
+        error, "description", str(error)
+    )

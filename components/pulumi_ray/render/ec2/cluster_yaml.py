@@ -4,11 +4,11 @@ import hashlib
 import json
 from typing import cast
 
-from pulumi_ray.core.data import Json, override, without_nulls
+from pulumi_ray.core.data import Json, override, present, without_nulls
 from pulumi_ray.core.placeholders import concat, derived
 from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.documents.part import NOTHING, Part
-from pulumi_ray.remote.head.metadata import Endpoint, Metadata, OptionalMetadata, Probes
+from pulumi_ray.remote.head.metadata import Endpoint, Fallback, Metadata, OptionalMetadata, Probes
 from pulumi_ray.render import start
 from pulumi_ray.render.ec2 import commands
 from pulumi_ray.render.ec2.deployed import Deployed
@@ -82,9 +82,12 @@ def _metadata(spec: Ec2ClusterSpec, deployed: Deployed, config: Json) -> Metadat
         spec.ssh_user,
         token,
     ]
-    with_token: OptionalMetadata = {}
+    optional: OptionalMetadata = {}
     if token:
-        with_token["token"] = {"parameter": token, "create": not spec.token_parameter}
+        optional["token"] = {"parameter": token, "create": not spec.token_parameter}
+    for name, group in spec.workers.items():
+        if group.fallback.instance_types or group.fallback.on_demand:
+            optional.setdefault("fallbacks", {})[name] = cast(Fallback, group.fallback.model_dump())
     return {
         "boot_settings": fingerprint(boot),
         "agent": deployed.agent,
@@ -94,7 +97,7 @@ def _metadata(spec: Ec2ClusterSpec, deployed: Deployed, config: Json) -> Metadat
             name: fingerprint(start.flags(group.ports, "workers"))
             for name, group in spec.workers.items()
         },
-        **with_token,
+        **optional,
         "checks": cast(Probes, spec.probes.model_dump()),
         "health": {part: cast(Endpoint, each.on(ports)) for part, each in _HEALTH.items()},
         "orphan_timeout_minutes": spec.orphan_timeout_minutes,
@@ -111,6 +114,12 @@ def read_metadata(metadata: Part) -> Json:
         "token_parameter": token.value,
         "probes": {key: each.value for key, each in probes.entries.items()},
     }
+
+
+def read_fallback(metadata: Part, group: str) -> Json:
+    given = metadata.at("fallbacks", group)
+    types = [each.text for each in given.at("instance_types").items]
+    return present({"instance_types": types, "on_demand": given.at("on_demand").true or None})
 
 
 @derived

@@ -57,6 +57,19 @@ class Deployed:
     def image(self, name: str, group: Ec2Node) -> Image:
         return self.images.get(name) or Image(group.image or marked(f"default image for {name}"))
 
+    def least_of(self, instance_types: list[str]) -> Machine | None:
+        """What a node has, whichever of these types it turns out to be."""
+        known = [self.machines[each] for each in instance_types if each in self.machines]
+        if not known:
+            return None
+        is_one_model = len({each.gpu_model for each in known}) == 1
+        return known[0]._replace(
+            cpus=min(each.cpus for each in known),
+            memory_mib=min(each.memory_mib for each in known),
+            gpus=min(each.gpus for each in known),
+            gpu_model=known[0].gpu_model if is_one_model else None,
+        )
+
     def placement_group(self, name: str) -> str:
         return self.placement_groups.get(name) or marked(f"placement group for {name}")
 

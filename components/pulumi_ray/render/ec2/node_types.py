@@ -69,11 +69,12 @@ def _has_late_key(value: object) -> bool:
 def _resources(node: Ec2Head | Ec2Workers, deployed: Deployed) -> dict[str, int]:
     """Ray detects nothing on a head that it did not launch: what is written here is what counts."""
     found = {}
-    if machine := deployed.machines.get(node.instance_type):
+    if machine := deployed.least_of(node.instance_types()):
         memory = machine.memory_mib * 2**20 * _TASK_SHARE_PERCENT // 100
         found = {"CPU": machine.cpus, "memory": memory}
         if gpus := offered_gpus(node, machine):
-            found |= {"GPU": gpus, f"accelerator_type:{machine.gpu_model}": 1}
+            model = {f"accelerator_type:{machine.gpu_model}": 1} if machine.gpu_model else {}
+            found |= {"GPU": gpus, **model}
     flagged = {
         resource: int(value)
         for flag, resource in RESOURCE_FLAGS.items()

@@ -14,7 +14,7 @@ from pulumi_ray.render.ec2.deployed import Machine
 from pulumi_ray.resources.awaiting import quotable
 from pulumi_ray.resources.aws.answers import Options, ask, ask_or_warn, filters
 from pulumi_ray.resources.base import provider_for
-from pulumi_ray.review.machines import ImageFacts, machine_problems
+from pulumi_ray.review.machines import ImageFacts, machine_problems, type_setting
 from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec
 from pulumi_ray.upstream.aws import CANONICAL
 
@@ -86,18 +86,18 @@ def machines(spec: Ec2ClusterSpec, opts: Options) -> tuple[dict[str, Machine], l
     found: dict[str, Machine] = {}
     problems = []
     for path, node in spec.nodes().items():
-        try:
-            machine = asked.get(node.instance_type) or _machine(node.instance_type, opts)
-        except Exception as error:  # the SDK raises nothing narrower
-            if "InvalidInstanceType" not in str(error):
-                raise
-            message = f"this region has no instance type {node.instance_type}."
-            fix = "Choose one that `aws ec2 describe-instance-types` lists."
-            problems.append(Problem((*path, "instance_type"), message, fix))
-            continue
-        if machine:
-            found[node.instance_type] = asked[node.instance_type] = machine
-            problems += (each.under(*path) for each in machine_problems(node, machine))
+        for position, name in enumerate(node.instance_types()):
+            try:
+                if machine := asked.get(name) or _machine(name, opts):
+                    found[name] = asked[name] = machine
+            except Exception as error:  # the SDK raises nothing narrower
+                if "InvalidInstanceType" not in str(error):
+                    raise
+                message = f"this region has no instance type {name}."
+                fix = "Choose one that `aws ec2 describe-instance-types` lists."
+                problems.append(Problem((*path, *type_setting(position)), message, fix))
+        if node.instance_type in found:
+            problems += (each.under(*path) for each in machine_problems(node, found))
     return found, problems
 
 

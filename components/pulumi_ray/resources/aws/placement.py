@@ -12,6 +12,7 @@ from pulumi_ray.resources.aws import lookups
 from pulumi_ray.resources.aws.answers import Options
 from pulumi_ray.resources.aws.network import NetworkHandle
 from pulumi_ray.resources.inputs import with_outputs
+from pulumi_ray.review.machines import type_setting
 from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec, Ec2Head, Ec2Workers
 
 
@@ -34,9 +35,10 @@ class Placement:
         opts: Options,
     ) -> None:
         self._network, self._cluster_name, self._opts = network, cluster_name, opts
+        self._nodes = spec.nodes()
         self._verdicts = {
             path: asyncio.ensure_future(self._judge(path, node))
-            for path, node in spec.nodes().items()
+            for path, node in self._nodes.items()
         }
         self.group_subnets = {
             name: self._as_items(("workers", name), group) for name, group in spec.workers.items()
@@ -44,7 +46,22 @@ class Placement:
 
     async def problems(self) -> list[Problem]:
         verdicts = await asyncio.gather(*self._verdicts.values())
-        return [each.problem for each in verdicts if each.problem]
+        problems = [each.problem for each in verdicts if each.problem]
+        for (path, node), verdict in zip(self._nodes.items(), verdicts, strict=True):
+            problems += await self._unusable_fallbacks(path, node, verdict.usable or [])
+        return problems
+
+    async def _unusable_fallbacks(
+        self, path: Path, node: Ec2Head | Ec2Workers, usable: list[_Subnet]
+    ) -> list[Problem]:
+        zones, problems = {each.zone or "" for each in usable}, []
+        for position, name in list(enumerate(node.instance_types()))[1:]:
+            offered = await lookups.zones_offering(name, self._opts)
+            if offered is not None and zones and all(zones) and not zones & offered:
+                message = f"{name} is not offered in {listed(sorted(zones), 'or')}."
+                fix = f"Choose a type that is offered where {node.instance_type} launches."
+                problems.append(Problem((*path, *type_setting(position)), message, fix, "warning"))
+        return problems
 
     def _given(self, node: Ec2Head | Ec2Workers) -> Any:
         """A list of Inputs, or an Output of a whole list."""

@@ -138,6 +138,9 @@ class Ec2Head(Ec2Node):
     instance_type: InstanceType = "m6i.xlarge"
     """The EC2 instance type."""
 
+    def instance_types(self) -> list[str]:
+        return [self.instance_type]
+
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
         for key in self.node_config:
@@ -149,6 +152,15 @@ class Ec2Head(Ec2Node):
                 )
 
 
+class Fallback(Spec):
+    """What a group launches when AWS has no capacity for its first choice."""
+
+    instance_types: list[InstanceType] = []
+    """Other types, in the order to try them."""
+    on_demand: bool = False
+    """Once every type has failed as Spot, try them all as on-demand."""
+
+
 class Ec2Workers(Ec2Node, Scaled):
     """A group of like workers: one of Ray's node types."""
 
@@ -158,13 +170,35 @@ class Ec2Workers(Ec2Node, Scaled):
     """Use Spot instances."""
     efa: bool = False
     """Attach Elastic Fabric Adapters, in a placement group in the first zone with the type."""
+    fallback: Fallback = Fallback()
+    """Other choices, which share the group's `min` and `max`."""
+
+    def instance_types(self) -> list[str]:
+        return [self.instance_type, *self.fallback.instance_types]
 
     def uses_capacity_block(self) -> bool:
         market = dig(self.node_config, "InstanceMarketOptions", "MarketType")
         return bool(market == "capacity-block")
 
+    def _fallback_problems(self) -> Iterator[Problem]:
+        if self.fallback.on_demand and not (
+            self.spot or "InstanceMarketOptions" in self.node_config
+        ):
+            message = "has no effect, since this group is on-demand anyway."
+            yield Problem(("fallback", "on_demand"), message, "Set spot: true, or remove it.")
+        if self.fallback.instance_types and self.efa:
+            message = "cannot go with efa, whose interfaces are those of one instance type."
+            yield Problem(("fallback", "instance_types"), message, "Give each type a group.")
+        is_reserved = dig(
+            self.node_config, "CapacityReservationSpecification", "CapacityReservationTarget"
+        )
+        if is_reserved and self.fallback != Fallback():
+            message = "cannot go with a capacity reservation, which is for one kind of instance."
+            yield Problem(("fallback",), message, "Give the other choices a group of their own.")
+
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
+        yield from self._fallback_problems()
         for key in ("GroupName", "GroupId"):
             if self.uses_capacity_block() and dig(self.node_config, "Placement", key):
                 yield Problem(
