@@ -1,5 +1,7 @@
 """Stack files, read as Pulumi would hand them to the program."""
 
+from pathlib import Path
+
 from pulumi_ray.cli.files import Environment, Finding, located
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.review import load
@@ -11,13 +13,15 @@ from pulumi_ray.spec.environment import (
     EnvironmentSpec,
     wrapping_problems,
 )
+from pulumi_ray.spec.files import paths_relative_to
 
 
 def judge(environment: Environment) -> tuple[EnvironmentSpec | None, list[Finding]]:
     file, document, value = environment
     spec, problems = None, _unusable(environment)
     if not problems:
-        spec, problems = load(EnvironmentSpec, value.settings or {}, environment_problems)
+        with paths_relative_to(Path(file).parent):
+            spec, problems = load(EnvironmentSpec, value.settings or {}, environment_problems)
         problems = with_causes(problems, spelling_problems(value))
     findings = [located(file, document, problem, *value.path) for problem in problems]
     return spec, sorted(findings, key=lambda finding: finding.line or 0)

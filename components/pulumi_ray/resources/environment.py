@@ -16,7 +16,7 @@ from pulumi_ray.resources.arguments import Arguments
 from pulumi_ray.resources.base import Component
 from pulumi_ray.resources.links import outputs_of
 from pulumi_ray.resources.refusal import Refused, report
-from pulumi_ray.resources.stack_file import source_of
+from pulumi_ray.resources.stack_file import origin_of
 from pulumi_ray.review import load
 from pulumi_ray.review.environment import environment_problems
 from pulumi_ray.review.stack_file import spelling_problems, with_causes
@@ -28,6 +28,7 @@ from pulumi_ray.spec.environment import (
     EnvironmentSpec,
     wrapping_problems,
 )
+from pulumi_ray.spec.files import paths_relative_to
 
 # Each SDK takes a while to import, so a stack loads only the ones that it uses.
 if TYPE_CHECKING:
@@ -97,13 +98,16 @@ class RayEnvironment(Component[EnvironmentSpec]):
         if not isinstance(settings, dict):
             raise Refused(name, [NO_ENVIRONMENT])
         report(name, wrapping_problems(settings))
-        if (source := source_of(settings)) and (spelling := spelling_problems(source)):
-            review = partial(environment_problems, environment=name)
-            found = with_causes(load(EnvironmentSpec, settings, review)[1], spelling)
-            report(name, found if errors(found) else spelling)  # the constructor gives the rest
-        if settings.keys() - EnvironmentSpec.model_fields:
-            _accept(name, settings, opts)  # refuses keys such as `name`, before Python would
-        return cls(name, opts=opts, **settings)
+        folder, source = origin_of(settings)
+        with paths_relative_to(folder):
+            if source and (spelling := spelling_problems(source)):
+                review = partial(environment_problems, environment=name)
+                found = with_causes(load(EnvironmentSpec, settings, review)[1], spelling)
+                # The constructor gives the rest.
+                report(name, found if errors(found) else spelling)
+            if settings.keys() - EnvironmentSpec.model_fields:
+                _accept(name, settings, opts)  # refuses keys such as `name`, before Python would
+            return cls(name, opts=opts, **settings)
 
 
 def _accept(name: str, settings: Mapping[str, object], opts: object) -> EnvironmentSpec:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import pulumi
 
@@ -11,18 +12,27 @@ from pulumi_ray.documents import stack
 from pulumi_ray.documents.dialects import dialect_of
 
 
-def source_of(settings: Json) -> stack.Configured | None:
-    """None if they come from elsewhere, as they do with `--config-file` or Pulumi ESC."""
+class Origin(NamedTuple):
+    folder: Path  # of the file with the settings, which their paths are relative to
+    source: stack.Configured | None = None
+
+
+def origin_of(settings: Json) -> Origin:
+    """With no source if they come from elsewhere, as with `--config-file` or Pulumi ESC."""
+    folder = Path()
     with suppress(OSError, yaml_reader.Unreadable):
-        if not (project_file := stack.project_file(Path())):
-            return None
+        if not (project_file := stack.project_file(folder)):
+            return Origin(folder)
         project = _first_document(project_file)
         folder = project_file.parent / str(dig(project, "stackConfigDir") or "")
-        own = _first_document(folder / f"Pulumi.{pulumi.get_stack()}{project_file.suffix}")
-        found = stack.environment_in(own, pulumi.get_project()) or stack.environment_in(project)
+        own_file = folder / f"Pulumi.{pulumi.get_stack()}{project_file.suffix}"
+        own = _first_document(own_file) if own_file.exists() else None
+        found = stack.environment_in(own, pulumi.get_project())
         if found and found.settings == settings:
-            return found
-    return None
+            return Origin(folder, found)
+        if not found and (found := stack.environment_in(project)) and found.settings == settings:
+            return Origin(project_file.parent, found)
+    return Origin(folder)
 
 
 def _first_document(file: Path) -> object:

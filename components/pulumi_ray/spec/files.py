@@ -1,0 +1,92 @@
+"""Settings that name local files, and what their paths are relative to."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import Annotated
+
+from pulumi_ray.core.packing import Package, Unpackable, pack
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.spec.base import Invalid
+from pulumi_ray.spec.types import describe, parsed_by
+
+_FOLDER: ContextVar[Path | None] = ContextVar("folder", default=None)
+_NOTHING = Package(b"", "0" * 64, {}, is_file=False)
+
+
+@contextmanager
+def paths_relative_to(folder: Path) -> Iterator[None]:
+    """For the settings that are parsed inside. Otherwise it is the working directory."""
+    token = _FOLDER.set(folder)
+    try:
+        yield
+    finally:
+        _FOLDER.reset(token)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A local file or folder. It is packed when it is first needed."""
+
+    path: Path
+
+    @property
+    def package(self) -> Package:
+        """Empty if the source has `problems`, so that the rest can still be rendered and judged."""
+        return self._packed if isinstance(self._packed, Package) else _NOTHING
+
+    def problems(self, *setting: str) -> Iterator[Problem]:
+        if isinstance(self._packed, Unpackable):
+            yield Problem(setting, self._packed.message, self._packed.fix)
+
+    @cached_property
+    def _packed(self) -> Package | Unpackable:
+        try:
+            return pack(self.path)
+        except Unpackable as error:
+            return error
+
+
+def _source(value: object) -> Source:
+    text = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(text, str) or not text.strip() or not text.isprintable():
+        raise Invalid(f"{describe(value)} is not a path.", "Write it like ./app.")
+    if "://" in text:
+        raise Invalid(
+            f"{describe(text)} is an address, and this setting takes a local path.",
+            "Write it like ./app. For a job, an address goes in runtime_env.working_dir.",
+        )
+    expanded = os.path.expanduser(text)  # noqa: PTH111, since pathlib's fails for an unknown user
+    return Source(((_FOLDER.get() or Path()) / expanded).absolute())
+
+
+def _place(value: object) -> str:
+    text = value if isinstance(value, str) and value.isprintable() else ""
+    path = PurePosixPath("/", text.lstrip("/"))
+    if text != str(path) or ".." in path.parts or not path.name:
+        raise Invalid(
+            "is not a plain absolute path below /.",
+            "Write it like /opt/app, with no ~, no .. and no slash at the end.",
+        )
+    return text
+
+
+LocalPath = Annotated[Source, parsed_by(_source)]
+# A place on the node, to what goes there.
+Files = dict[Annotated[str, parsed_by(_place)], LocalPath]
+
+
+def files_problems(files: Mapping[str, Source], key: str = "files") -> Iterator[Problem]:
+    """For the `problems` of a model that has `Files` under this key."""
+    for place, source in files.items():
+        yield from source.problems(key, place)
+        for outer in (str(each) for each in PurePosixPath(place).parents if str(each) in files):
+            yield Problem(
+                (key, place),
+                f"is inside {outer}, which holds only what its own source has.",
+                "Put it beside that place, or move its files into that source.",
+            )
