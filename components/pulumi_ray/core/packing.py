@@ -10,7 +10,7 @@ import io
 import re
 import stat
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,6 +20,9 @@ MOST_BYTES = 256 * 2**20  # an archive is made in memory, at every preview
 _GIT = ".git"
 _UNIX = 3
 _IGNORE_IT = "or name it in a .gitignore."
+
+# A file's name and content, and whether it is executable.
+Entry = tuple[str, bytes, bool]
 
 
 class Unpackable(Exception):
@@ -39,8 +42,7 @@ class Package:
     is_file: bool
     """If so, the archive has that one file, under its own name."""
 
-    def contents(self) -> Iterator[tuple[str, bytes, bool]]:
-        """Each file's name and content, and whether it is executable."""
+    def contents(self) -> Iterator[Entry]:
         with zipfile.ZipFile(io.BytesIO(self.archive)) as archive:
             for entry in archive.infolist():
                 is_executable = bool(entry.external_attr >> 16 & stat.S_IXUSR)
@@ -111,17 +113,31 @@ def _package(files: Mapping[str, Path], is_file: bool) -> Package:
             f"The largest file is {largest}.",
             f"Put what is large in an image or a bucket, {_IGNORE_IT}",
         )
-    buffer, hashes = io.BytesIO(), {}
+    if odd := next((name for name in files if re.search("[\0-\x1f\ud800-\udfff]", name)), None):
+        message = f"the name {odd!r} has a control character, or is not UTF-8."
+        raise Unpackable(message, f"Rename the file, {_IGNORE_IT}")
+    entries = [
+        (name, files[name].read_bytes(), bool(statuses[name].st_mode & stat.S_IXUSR))
+        for name in sorted(files)
+    ]
+    hashes = {
+        name: hashlib.sha256(b"%o " % _mode(is_executable) + content).hexdigest()[:8]
+        for name, content, is_executable in entries
+    }
+    archive = zipped(entries)
+    return Package(archive, hashlib.sha256(archive).hexdigest(), hashes, is_file)
+
+
+def zipped(entries: Iterable[Entry]) -> bytes:
+    buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for name in sorted(files):
-            if re.search("[\0-\x1f\ud800-\udfff]", name):
-                message = f"the name {name!r} has a control character, or is not UTF-8."
-                raise Unpackable(message, f"Rename the file, {_IGNORE_IT}")
-            mode = 0o755 if statuses[name].st_mode & stat.S_IXUSR else 0o644
-            content = files[name].read_bytes()
+        for name, content, is_executable in sorted(entries):
             entry = zipfile.ZipInfo(name)  # dated 1980
-            entry.create_system, entry.external_attr = _UNIX, (stat.S_IFREG | mode) << 16
+            entry.create_system = _UNIX
+            entry.external_attr = (stat.S_IFREG | _mode(is_executable)) << 16
             archive.writestr(entry, content)
-            hashes[name] = hashlib.sha256(b"%o " % mode + content).hexdigest()[:8]
-    packed = buffer.getvalue()
-    return Package(packed, hashlib.sha256(packed).hexdigest(), hashes, is_file)
+    return buffer.getvalue()
+
+
+def _mode(is_executable: bool) -> int:
+    return 0o755 if is_executable else 0o644

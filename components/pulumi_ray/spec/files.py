@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Annotated
 
+from pydantic import PlainSerializer
+
 from pulumi_ray.core.packing import Package, Unpackable, pack
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.spec.base import Invalid
@@ -33,6 +35,7 @@ class Source:
     """A local file or folder. It is packed when it is first needed."""
 
     path: Path
+    shown: str  # relative, so that a preview's settings are the same on every machine
 
     @property
     def package(self) -> Package:
@@ -61,7 +64,9 @@ def _source(value: object) -> Source:
             "Write it like ./app. For a job, an address goes in runtime_env.working_dir.",
         )
     expanded = os.path.expanduser(text)  # noqa: PTH111, since pathlib's fails for an unknown user
-    return Source(((_FOLDER.get() or Path()) / expanded).absolute())
+    folder = (_FOLDER.get() or Path()).absolute()
+    shown = os.path.relpath(text, folder) if Path(text).is_absolute() else text
+    return Source(folder / expanded, shown)
 
 
 def _place(value: object) -> str:
@@ -75,7 +80,7 @@ def _place(value: object) -> str:
     return text
 
 
-LocalPath = Annotated[Source, parsed_by(_source)]
+LocalPath = Annotated[Source, parsed_by(_source), PlainSerializer(lambda source: source.shown)]
 # A place on the node, to what goes there.
 Files = dict[Annotated[str, parsed_by(_place)], LocalPath]
 
