@@ -155,6 +155,7 @@ class OperatorArgs(TypedDict, total=False):
     namespace: str
     values: Mapping[str, Any]
     version: str
+    scheduled_jobs: bool
 
 
 class VolcanoArgs(TypedDict, total=False):
@@ -303,6 +304,7 @@ class ClusterArgs(TypedDict, total=False):
     namespace: Input[str]
     head: PodsArgs
     workers: Mapping[str, WorkerPodsArgs]
+    files: Mapping[str, str]
     autoscaling: bool
     idle_timeout_minutes: int
     token_secret: Input[str]
@@ -311,6 +313,7 @@ class ClusterArgs(TypedDict, total=False):
     pod_monitor: PodMonitorArgs
     ready_timeout_minutes: int
     manifest: Mapping[str, Any]
+    suspended: bool
 
 
 class JobArgs(TypedDict, total=False):
@@ -355,6 +358,7 @@ class JobArgs(TypedDict, total=False):
     namespace: Input[str]
     head: PodsArgs
     workers: Mapping[str, WorkerPodsArgs]
+    files: Mapping[str, str]
     autoscaling: bool
     idle_timeout_minutes: int
     token_secret: Input[str]
@@ -364,7 +368,10 @@ class JobArgs(TypedDict, total=False):
     ready_timeout_minutes: int
     manifest: Mapping[str, Any]
     entrypoint: Required[Input[str]]
+    working_dir: str
     runtime_env: Mapping[str, Any]
+    schedule: Input[str]
+    time_zone: Input[str]
     deadline_seconds: int
     retries: int
     clean_up: bool
@@ -414,6 +421,7 @@ class ServiceArgs(TypedDict, total=False):
     namespace: Input[str]
     head: PodsArgs
     workers: Mapping[str, WorkerPodsArgs]
+    files: Mapping[str, str]
     autoscaling: bool
     idle_timeout_minutes: int
     token_secret: Input[str]
@@ -423,6 +431,7 @@ class ServiceArgs(TypedDict, total=False):
     ready_timeout_minutes: int
     manifest: Mapping[str, Any]
     serve_config: Required[Mapping[str, Any]]
+    working_dir: str
     expose: Literal["cluster", "internal", "public"]
 
 

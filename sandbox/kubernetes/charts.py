@@ -72,6 +72,14 @@ class Chart:
             for path in sorted(self.folder.glob("crds/*.yaml"))
         ]
 
+    def gated_crds(self, values: Object) -> list[Object]:
+        """The real chart always has RayCronJob's. Few tests need it, and it takes a while."""
+        if {"name": "RayCronJob", "enabled": True} not in values.get("featureGates", []):
+            return []
+        if not (self.folder and (file := self.folder / "ray.io_raycronjobs.yaml").exists()):
+            return [schemaless_crd("ray.io", "v1", "RayCronJob", "Namespaced")]
+        return [_replace_schemas(_load(file), {"$ref": str(file.relative_to(self.folder.parent))})]
+
     def check(self, values: Object) -> None:
         """Refuse the keys that Helm would silently ignore."""
         if self.folder is None:

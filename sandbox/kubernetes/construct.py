@@ -84,7 +84,8 @@ def construct_chart(request: Any, default_namespace: str, engine: str) -> Any:
             kind = "ValidatingWebhookConfiguration"
             webhook = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind}
             objects.append(webhook | {"metadata": {"name": "volcano"}})
-        objects += [record] if args.get("skipCrds") else [*chart.crds(), record]
+        objects += [] if args.get("skipCrds") else [*chart.crds(), *chart.gated_crds(values)]
+        objects.append(record)
         with ThreadPoolExecutor() as pool:
             children = list(pool.map(register_child, objects))
     response = provider_pb2.ConstructResponse(urn=urn, state=to_struct({"resources": children}))

@@ -87,5 +87,6 @@ def _ec2_size(cluster_yaml: str) -> Size:
 def _size(manifest: Part) -> Size:
     """What the pods request, which is what a queue counts."""
     workload = clusters.workload_of(manifest)
-    most = gang.size(gang.largest(workload) if workload else [])
+    runs = workload and not workload.cluster.at("suspend").true
+    most = gang.size(gang.largest(workload) if workload and runs else [])
     return {"CPU": most.get("cpu", 0), "GPU": most.get(GPU, 0)}

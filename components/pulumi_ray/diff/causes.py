@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from pulumi_ray.core.data import Json, differences, dig
+from pulumi_ray.core.packing import changed_names
 from pulumi_ray.core.problems import Path
 from pulumi_ray.diff.preview import Step
 from pulumi_ray.remote.head.metadata import metadata_of
@@ -40,15 +41,26 @@ def causes(component: Step) -> Iterator[Cause]:
             yield Cause(path, dig(old, *path), dig(new, *path))
 
 
+def changed_files(component: Step) -> list[str]:
+    """A workload has an input for each of its files, whose name is a path."""
+    if not component.old.at(SETTINGS):
+        return []  # it is new, or an older Pulumi has kept no inputs
+    before, after = (
+        {name: text for name, text in each.texts.items() if "/" in name}
+        for each in (component.old, component.new)
+    )
+    return changed_names(before, after)
+
+
 def _judge(kind: str, old: Json) -> Callable[[Json], bool]:
     def boot_settings(settings: Json) -> object:
         config = cluster_config(parse(Ec2ClusterSpec, settings)[0], Deployed())
         return metadata_of(config)["boot_settings"]
 
     def manifest(settings: Json) -> Json:
-        return updates.as_deployed(
-            workload("any", parse(MODELS[KINDS[kind]], settings)[0], Platform())
-        )
+        # The files are not here to be read. `changed_files` knows them by their hashes.
+        rest = {key: item for key, item in settings.items() if key not in ("files", "working_dir")}
+        return updates.as_deployed(workload("any", parse(MODELS[KINDS[kind]], rest)[0], Platform()))
 
     if kind in KINDS:
         before = manifest(old)

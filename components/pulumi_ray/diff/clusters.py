@@ -72,8 +72,8 @@ def parsed(text: str) -> Part:
 
 def workload_kind(step: Step) -> Kind | None:
     """None unless the step is that of a workload of ours."""
-    is_ours = step.kind in KINDS and step.is_under(step.kind, f"{kinds.API_VERSION}:{step.kind}")
-    return KINDS[step.kind] if is_ours else None
+    kind = KINDS.get(step.kind)
+    return kind if kind and step.is_under(kind.component, f"{kinds.API_VERSION}:{kind}") else None
 
 
 def workload_steps(preview: Preview) -> list[Step]:

@@ -6,16 +6,27 @@ from itertools import islice
 
 from pulumi_ray.core.problems import dotted
 from pulumi_ray.diff import clusters, workers
-from pulumi_ray.diff.causes import Cause, causes
+from pulumi_ray.diff.causes import Cause, causes, changed_files
 from pulumi_ray.diff.markdown import code, some_of
-from pulumi_ray.diff.preview import SECRET, UNKNOWN, Preview, Step
+from pulumi_ray.diff.preview import SECRET, UNKNOWN, Preview, Step, is_hidden
 from pulumi_ray.documents.part import Part
 from pulumi_ray.render.kubernetes import updates
+from pulumi_ray.render.kubernetes.code import DIGEST
 from pulumi_ray.render.marks import TYPE_PREFIX
-from pulumi_ray.upstream.kinds import KINDS, SERVICE
+from pulumi_ray.upstream.kinds import CRON_JOB, KINDS, SERVICE
 
 _MOST_CAUSES = 5
-_ORDER = ("Deleted", "Replaced", "Runs again", "Restarted", "Drained", "Reloaded")
+_ORDER = (
+    "Deleted",
+    "Replaced",
+    "Runs again",
+    "Suspended",
+    "Restarted",
+    "Drained",
+    "Reloaded",
+    "Resumed",
+    "Next run",
+)
 # The provider stops and starts an instance for these.
 _RESTARTING = ("instanceType", "userData", "userDataBase64")
 
@@ -53,16 +64,37 @@ def _on_kubernetes(preview: Preview) -> Iterator[tuple[str, str]]:
             name = code(clusters.object_name(step.old))
             yield "Deleted", f"{was} {name}, and what runs on it. {title} takes its place."
         elif step.op == "replace":
-            verb = "Runs again" if kind.runs_once else "Replaced"
+            verb = "Runs again" if kind.runs_once and not kind.is_scheduled else "Replaced"
             yield verb, f"{title}. {kind.when_replaced}{_why(step, component)}"
-        elif step.op != "update" or not kind.serves:
+        elif step.op != "update":
             continue
+        elif kind.is_scheduled:
+            yield from _next_run(step, component)
+        elif not kind.serves:
+            yield from _suspension(step)
         elif any(map(_hides_cluster, (step.old, step.new))):
             outcome = "may move to a new cluster: what changes is secret, or not known yet."
             yield "Restarted", f"{title} {outcome}{_why(step, component)}"
         elif updates.upgrades(step.old.value, step.new.value) or _changes_secretly(step):
             outcome = "moves to a new cluster with no downtime, and needs room for both."
             yield "Restarted", f"{title} {outcome}{_why(step, component)}"
+
+
+def _next_run(cron: Step, component: Step | None) -> Iterator[tuple[str, str]]:
+    digest = ("metadata", "annotations", DIGEST)
+    places = [digest, CRON_JOB.body_path]
+    if any(cron.old.at(*each).value != cron.new.at(*each).value for each in places):
+        outcome = "runs as edited from its next time on. A run in progress carries on."
+        yield "Next run", f"{clusters.object_title(cron)} {outcome}{_files(component)}"
+
+
+def _suspension(cluster: Step) -> Iterator[tuple[str, str]]:
+    title = clusters.object_title(cluster)
+    before, after = (each.at("spec", "suspend").true for each in (cluster.old, cluster.new))
+    if after and not before:
+        yield "Suspended", f"{title}. Its pods end with what runs on them, and its queue is freed."
+    elif before and not after and not is_hidden(cluster.new.at("spec").text):
+        yield "Resumed", f"{title}, at the same address."
 
 
 def _hides_cluster(manifest: Part) -> bool:
@@ -102,13 +134,21 @@ def _others(preview: Preview) -> Iterator[tuple[str, str]]:
 
 def _why(step: Step, component: Step | None) -> str:
     found = list(islice(causes(component), _MOST_CAUSES + 1)) if component else []
+    files = _files(component)
     if found:
         more = " and more" if found[_MOST_CAUSES:] else ""
-        return f" Cause: {', '.join(map(_spelt, found[:_MOST_CAUSES]))}{more}."
+        return f" Cause: {', '.join(map(_spelt, found[:_MOST_CAUSES]))}{more}.{files}"
+    if files:
+        return files
     # The value of an Output, a secret, or what another version of this library renders.
     return (
         f" Changed: {some_of([code(each) for each in step.properties])}." if step.properties else ""
     )
+
+
+def _files(component: Step | None) -> str:
+    names = changed_files(component) if component else []
+    return f" Changed files: {some_of([code(each) for each in names])}." if names else ""
 
 
 def _spelt(cause: Cause) -> str:

@@ -27,9 +27,8 @@ class CronJob:
 def cron_job(document: Json, kuberay: str) -> CronJob | None:
     root = Part(document)
     is_kuberays = root.at("apiVersion").text.startswith(f"{kinds.GROUP}/")
-    return (
-        CronJob(root, kuberay) if is_kuberays and root.at("kind").text == kinds.CRON_JOB else None
-    )
+    is_one = is_kuberays and root.at("kind").text == kinds.CRON_JOB.name
+    return CronJob(root, kuberay) if is_one else None
 
 
 def in_template(problem: Problem) -> Problem:

@@ -43,7 +43,7 @@ def pod_cost(pod: Part) -> Resources:
 
 
 def _submitter(workload: Workload) -> Resources:
-    spec = workload.root.at("spec")
+    spec = workload.body
     mode = spec.at("submissionMode").text or "K8sJobMode"
     if not workload.kind.runs_once or not versions.JOB_OWNS_GANG.holds(
         kuberay=workload.surroundings.kuberay

@@ -155,6 +155,11 @@ class Workload:
         kind = self.kind
         return Name(self.name, f"a {kind}", kind.longest_name, "KubeRay", ("metadata", "name"))
 
+    @property
+    def body(self) -> Part:
+        """Its `spec`, or the template of its runs."""
+        return self.root.at(*self.kind.body_path)
+
     @cached_property
     def cluster(self) -> Part:
         return self.root.at(*self.kind.cluster_path)

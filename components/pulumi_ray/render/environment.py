@@ -9,6 +9,7 @@ from pulumi_ray.render.ec2.cluster_yaml import cluster_config, cluster_yaml
 from pulumi_ray.render.ec2.deployed import Deployed
 from pulumi_ray.render.ec2.user_data import user_data
 from pulumi_ray.render.kubernetes import platform
+from pulumi_ray.render.kubernetes.code import config_maps
 from pulumi_ray.render.kubernetes.exposure import network_policies
 from pulumi_ray.render.kubernetes.monitor import pod_monitors
 from pulumi_ray.render.kubernetes.spelling import as_stored
@@ -39,5 +40,6 @@ def manifests(spec: KubernetesSpec) -> Iterator[Json]:
             yield as_stored(platform.queue(name, queue))
     for _, name, each in spec.workloads():
         yield as_deployed(workload(name, each, spec.platform))
+        yield from config_maps(name, each)
         yield from network_policies(name, each, spec.operator)
         yield from pod_monitors(name, each, spec.operator.version)

@@ -38,10 +38,8 @@ _PLACEMENT = {
     "tolerations": "tolerations",
 }
 # The settings that a manifest holds as YAML text.
-_EMBEDDED: dict[Path, str] = {
-    ("spec", "serveConfigV2"): "serve_config",
-    ("spec", "runtimeEnvYAML"): "runtime_env",
-}
+_EMBEDDED = {"serveConfigV2": "serve_config", "runtimeEnvYAML": "runtime_env"}
+_SCHEDULE: dict[Path, str] = {("spec", "schedule"): "schedule", ("spec", "timeZone"): "time_zone"}
 _OWN_SERVE_PORT = ("serve_config", "http_options", "port")
 
 
@@ -84,17 +82,27 @@ def workload_problems(
     yield from check.judge(_variables(spec), ignore)
 
     manifest = workload(name, spec, platform)
-    if late := [path for path in _IDENTITY if isinstance(dig(manifest, *path), Late)]:
+    identity = dict.fromkeys([*_IDENTITY, spec.kind.body_path])
+    if late := [path for path in identity if isinstance(dig(manifest, *path), Late)]:
         yield from (must_be_plain(("manifest", *path)) for path in late)
         return
-    if dig(manifest, "kind") not in list(KINDS):
+    alike = [key for key, kind in KINDS.items() if kind.is_scheduled == spec.kind.is_scheduled]
+    if dig(manifest, "kind") not in alike:
         message = "is no kind of workload that can be deployed here, so nothing could judge it."
-        yield Problem(("manifest", "kind"), message, f"Remove it, or use {listed(KINDS, 'or')}.")
+        yield Problem(("manifest", "kind"), message, f"Remove it, or use {listed(alike, 'or')}.")
         return
+    if spec.code and not dig(manifest, *spec.kind.cluster_path):
+        message = "is brought by the workload's own pods, and its manifest leaves it none."
+        fix = "Give the files to the cluster that it borrows."
+        yield Problem(("files" if spec.files else "working_dir",), message, fix)
     # A group's name and ports show again in the manifest, where overrides may have changed them.
     reported = {(each.rule, _group_of(each.path)) for each in of_settings}
     for problem in known_problems(manifest, surroundings, ignore):
+        if problem.rule == "operator-feature" and problem.path == ("kind",):
+            continue  # the settings know whether the gate is on
         traced = _in_terms_of_settings(problem, spec, manifest)
+        if traced.path == ("time_zone",) and problem.rule in check.FIELD_RULES:
+            continue  # and whether the operator has the field
         if "pod_template" in traced.path or (traced.rule, _group_of(traced.path)) not in reported:
             yield traced
 
@@ -140,20 +148,23 @@ def _in_terms_of_settings(problem: Problem, spec: WorkloadSpec, manifest: Json) 
     path, message = _setting(problem.path, spec, manifest), problem.message
     for setting, field in JOB_FIELDS.items() if not path and spec.kind.runs_once else ():
         message = message.replace(field, setting)
-        path = (setting,) if problem.path == ("spec", field) else path
-    return replace(problem, path=path, message=message)
+        path = (setting,) if problem.path == (*spec.kind.body_path, field) else path
+    fix = problem.fix.replace("timeZone", "time_zone") if path == ("schedule",) else problem.fix
+    return replace(problem, path=path, message=message, fix=fix)
 
 
 def _setting(path: Path, spec: WorkloadSpec, manifest: Json) -> Path:
     """The setting behind a place in a rendered manifest, as nearly as can be told."""
     if path == QUEUE_LABEL_PATH:
         return ("queue",)
-    if path == ("spec", "entrypoint") and dig(spec.manifest, *path) is None:
-        return ("entrypoint",)
-    if path[:2] in _EMBEDDED and dig(spec.manifest, *path[:2]) is None:
-        return (_EMBEDDED[path[:2]], *path[2:])
-    if path[:2] in _EMBEDDED:
-        return ("manifest", *path)
+    body = spec.kind.body_path
+    plain = {(*body, "entrypoint"): "entrypoint", **_SCHEDULE}
+    if path in plain and dig(spec.manifest, *path) is None:
+        return (plain[path],)
+    for field, setting in _EMBEDDED.items():
+        if path[: len(body) + 1] == (*body, field):
+            is_overridden = dig(spec.manifest, *body, field) is not None
+            return ("manifest", *path) if is_overridden else (setting, *path[len(body) + 1 :])
     if path[-1:] == ("externalStorageNamespace",) and spec.redis:
         return ("redis", "storage_namespace")
     if place := place_in(spec.manifest, manifest, path):

@@ -11,13 +11,13 @@ from typing import Annotated
 
 from pydantic import PlainSerializer
 
-from pulumi_ray.core.packing import Package, Unpackable, pack
+from pulumi_ray.core.packing import Package, Unpackable, pack, zipped
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.spec.base import Invalid
 from pulumi_ray.spec.types import describe, parsed_by
 
 _FOLDER: ContextVar[Path | None] = ContextVar("folder", default=None)
-_NOTHING = Package(b"", "0" * 64, {}, is_file=False)
+_NOTHING = Package(zipped([]), "0" * 64, {}, is_file=False)
 
 
 @contextmanager

@@ -240,7 +240,7 @@ OBJECTS = {
     (kinds.GROUP, kinds.CLUSTER.name): _object(_CLUSTER),
     (kinds.GROUP, kinds.JOB.name): _object(_JOB),
     (kinds.GROUP, kinds.SERVICE.name): _object(_RAY_SERVICE),
-    (kinds.GROUP, kinds.CRON_JOB): _object(_CRON_JOB),
+    (kinds.GROUP, kinds.CRON_JOB.name): _object(_CRON_JOB),
     (volcano.GROUP, "Queue"): _object(_QUEUE),
 }
 

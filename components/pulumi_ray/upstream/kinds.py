@@ -28,6 +28,7 @@ class Kind:
     cluster_path: Path  # where its cluster's spec is
     current_cluster: str | None  # a JSONPath to the name of the cluster that it has made
     runs_once: bool  # it runs a command, which may borrow a cluster
+    is_scheduled: bool  # it makes a RayJob of its template at each of its times
     serves: bool  # it runs Serve, and KubeRay moves it to a new cluster by itself
     replace_paths: Callable[[Json], list[str]]  # the properties whose edits KubeRay ignores
     when_replaced: str  # for a reviewer
@@ -36,6 +37,16 @@ class Kind:
     def makes_cluster(self) -> bool:
         """If not, it is the cluster."""
         return self.current_cluster is not None
+
+    @property
+    def body_path(self) -> Path:
+        """Where its fields are. For a scheduled kind, those of each run."""
+        return self.cluster_path[:-1] or ("spec",)
+
+    @property
+    def component(self) -> str:
+        """The type of the component that declares it."""
+        return JOB.name if self.is_scheduled else self.name
 
     def __str__(self) -> str:
         return self.name
@@ -72,6 +83,7 @@ CLUSTER = Kind(
     cluster_path=("spec",),
     current_cluster=None,
     runs_once=False,
+    is_scheduled=False,
     serves=False,
     replace_paths=_cluster_replace_paths,
     when_replaced="What runs on it ends.",
@@ -83,6 +95,7 @@ JOB = Kind(
     cluster_path=("spec", "rayClusterSpec"),
     current_cluster="{.status.rayClusterName}",
     runs_once=True,
+    is_scheduled=False,
     serves=False,
     replace_paths=lambda _: ["spec", *_GANG],
     when_replaced="A run in progress ends.",
@@ -94,13 +107,26 @@ SERVICE = Kind(
     cluster_path=("spec", "rayClusterConfig"),
     current_cluster="{.status.activeServiceStatus.rayClusterName}",
     runs_once=False,
+    is_scheduled=False,
     serves=True,
     replace_paths=lambda _: [],
     when_replaced="It is down until the new one is ready.",
 )
-KINDS = {kind.name: kind for kind in (CLUSTER, JOB, SERVICE)}
-# It is judged as the RayJob that it makes, and is not deployed.
-CRON_JOB = "RayCronJob"
+CRON_JOB = Kind(
+    name="RayCronJob",
+    section="jobs",
+    longest_name=JOB.longest_name - 11,  # each job's name ends in a dash and the minute
+    cluster_path=("spec", "jobTemplate", "rayClusterSpec"),
+    current_cluster="{.items[-1:].status.rayClusterName}",  # among its jobs
+    runs_once=True,
+    is_scheduled=True,
+    serves=False,
+    # Edited in place, it would at once start a run for each of the new times since its last run.
+    replace_paths=lambda _: ["spec.schedule", "spec.timeZone", "spec.suspend"],
+    when_replaced="Its runs are deleted, and one in progress ends.",
+)
+KINDS = {kind.name: kind for kind in (CLUSTER, JOB, SERVICE, CRON_JOB)}
+SECTIONS = tuple(dict.fromkeys(kind.section for kind in KINDS.values()))
 
 
 def for_each_kind(entries: Mapping[Kind, T]) -> Mapping[Kind, T]:

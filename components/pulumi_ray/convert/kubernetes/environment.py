@@ -48,7 +48,8 @@ def manifests_environment(documents: Sequence[Notes], surroundings: Surroundings
                 _skip(notes, documents)
             continue
         if maker := min(_makers(notes.document) & given, default=None):
-            notes.dropped((), f"this cluster is made by the {maker[0]} {maker[2]}.")
+            what = "job" if KINDS[maker[0]].is_scheduled else "cluster"
+            notes.dropped((), f"this {what} is made by the {maker[0]} {maker[2]}.")
             continue
         manifest = tidy.as_written(notes.document, notes)
         found: Json = queues if isinstance(subject, Queue) else sections[subject.kind.section]

@@ -106,6 +106,15 @@ def mend(workload: Workload, notes: Notes) -> None:
         workload.cluster.value.setdefault("autoscalerOptions", {})
 
 
+def drop_idle_fields(workload: Workload, notes: Notes) -> None:
+    """Remove what says nothing, and would stand in the way of a setting."""
+    if not workload.kind.makes_cluster and workload.cluster.at("suspend").value is False:
+        remove(workload.cluster.at("suspend"), workload.cluster)
+    if workload.kind.is_scheduled and workload.queue:
+        notes.dropped(workload.queue.path, "has no effect, since the jobs inherit no label.")
+        _prune(workload.queue, workload.root.at("metadata"))
+
+
 def _leave_to_operator(workload: Workload, notes: Notes) -> None:
     """Remove what KubeRay refuses because it decides that itself."""
     name = workload.head.spec.at("headService", "metadata", "name")

@@ -1,4 +1,4 @@
-"""The settings of a RayCluster, RayJob or RayService."""
+"""The settings of a RayCluster, RayJob, RayCronJob or RayService."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -24,7 +24,7 @@ from pulumi_ray.spec.kubernetes.workloads import MODELS, JobSpec, WorkloadSpec
 from pulumi_ray.spec.parse import parse
 from pulumi_ray.spec.shared import Firewall
 from pulumi_ray.upstream import images, versions
-from pulumi_ray.upstream.kinds import CLUSTER, JOB, SERVICE, Kind, for_each_kind
+from pulumi_ray.upstream.kinds import CLUSTER, CRON_JOB, JOB, SERVICE, Kind, for_each_kind
 
 _KUBERAY_IDLE_SECONDS = 60
 
@@ -37,6 +37,7 @@ def workload_settings(
     if not ours:
         tidy.mend(Workload(Part(manifest), surroundings), notes)
     workload = Workload(Part(manifest), surroundings)
+    tidy.drop_idle_fields(workload, notes)
     model = MODELS[workload.kind]
     ports = _ports(workload, notes)
     settings = _versions(workload, ours, notes)
@@ -143,7 +144,7 @@ def _embedded(spec: Part, key: str, ours: bool) -> Json:
 
 
 def _job(job: Workload, ours: bool) -> Json:
-    spec = job.root.at("spec")
+    spec = job.body
     return non_default(
         JobSpec,
         # The field is required, so a job without one gets a word that the override then deletes.
@@ -154,6 +155,17 @@ def _job(job: Workload, ours: bool) -> Json:
         clean_up=spec.at("shutdownAfterJobFinishes").true,
         clean_up_delay_seconds=spec.at("ttlSecondsAfterFinished").whole,
     )
+
+
+def _cron_job(cron: Workload, ours: bool) -> Json:
+    spec = cron.root.at("spec")
+    # As with an entrypoint, the override deletes a schedule that the manifest lacks.
+    times = {"schedule": spec.at("schedule").text.strip() or "@daily"}
+    return times | present({"time_zone": spec.at("timeZone").text or None}) | _job(cron, ours)
+
+
+def _lasting_cluster(cluster: Workload, ours: bool) -> Json:
+    return {"suspended": True} if cluster.cluster.at("suspend").true else {}
 
 
 def _service(service: Workload, ours: bool) -> Json:
@@ -169,7 +181,7 @@ def _service(service: Workload, ours: bool) -> Json:
 
 
 _OWN_SETTINGS: Mapping[Kind, Callable[[Workload, bool], Json]] = for_each_kind(
-    {CLUSTER: lambda cluster, ours: {}, JOB: _job, SERVICE: _service}
+    {CLUSTER: _lasting_cluster, JOB: _job, SERVICE: _service, CRON_JOB: _cron_job}
 )
 
 
@@ -177,7 +189,7 @@ def _changes_meaning(path: Path) -> bool:
     """Whether something that we add to a stranger's manifest must go, for it to be the same."""
     return (
         {"containers", "resources"} <= set(path)
-        or path[-1] in ("httpGet", "value", "entrypoint", "rayClusterSpec")
+        or path[-1] in ("httpGet", "value", "entrypoint", "rayClusterSpec", "schedule")
         or path[-2:] == ("autoscalerOptions", "version")
     )
 
@@ -205,7 +217,7 @@ def _add_overrides(
         have, want = (one.spec.at("template").value for one in (derived, group))
         each |= present({"pod_template": override_between(have, want, deletes)})
     # Pod templates come first, since flags and the submitter are derived from the finished ones.
-    manifest, wanted = render()[1].root, workload.root
-    if not submitter.is_wanted(wanted.at("spec").value):
-        tidy.remove(manifest.at("spec", "submitterPodTemplate"), manifest.at("spec"))
-    settings["manifest"] = override_between(manifest.value, wanted.value, deletes)
+    rendered = render()[1]
+    if not submitter.is_wanted(workload.body.value):
+        tidy.remove(rendered.body.at("submitterPodTemplate"), rendered.body)
+    settings["manifest"] = override_between(rendered.root.value, workload.root.value, deletes)

@@ -7,7 +7,7 @@ from pulumi_ray.render.access import Access, addresses, serve_url
 from pulumi_ray.render.shell import command_line
 from pulumi_ray.spec.kubernetes.platform import Platform
 from pulumi_ray.spec.kubernetes.workloads import WorkloadSpec
-from pulumi_ray.upstream.kinds import Kind
+from pulumi_ray.upstream.kinds import JOB, Kind
 
 _DECODE_TOKEN = "go-template={{range .items}}{{.data.auth_token | base64decode}}{{end}}"
 
@@ -23,11 +23,12 @@ def kubernetes_access(
         urls["serve_url"] = serve_url(
             concat(name, "-serve-svc.", spec.namespace, ".svc"), spec.ports
         )
+    forward = _command([*kubectl, "port-forward", f"service/{service}", str(dashboard)])
+    if spec.kind.is_scheduled:  # each run has addresses of its own
+        urls, forward = dict.fromkeys(urls), _forward_to_last_run(kubectl, name, dashboard)
     return {
         **urls,
-        "dashboard_command": _command(
-            [*kubectl, "port-forward", f"service/{service}", str(dashboard)]
-        ),
+        "dashboard_command": forward,
         "token_command": _token(kubectl, spec.kind, name, spec.token_secret) if token else None,
     }
 
@@ -38,6 +39,17 @@ def _command(words: list[str]) -> str:
 
 
 @derived
+def _forward_to_last_run(kubectl: list[str], name: str, port: int) -> str:
+    run = command_line(*kubectl, "get", *_runs(name), "-o", "jsonpath={.items[-1:].metadata.name}")
+    return f'{command_line(*kubectl, "port-forward")} "service/$({run})-head-svc" {port}'
+
+
+def _runs(name: str) -> list[str]:
+    """For `kubectl get`, which sorts them by name, and so by their minute."""
+    return [JOB.name.lower(), f"--selector=ray.io/cronjob-name={name}"]
+
+
+@derived
 def _token(kubectl: list[str], kind: Kind, name: str, secret: str | None) -> str:
     # By label, because KubeRay shortens the Secret's name.
     selector = shlex.quote(f"--selector=ray.io/cluster={name}")
@@ -45,7 +57,8 @@ def _token(kubectl: list[str], kind: Kind, name: str, secret: str | None) -> str
         selector = shlex.quote(f"--field-selector=metadata.name={secret}")
     elif kind.makes_cluster:
         place = f"jsonpath={kind.current_cluster}"
-        lookup = command_line(*kubectl, "get", kind.name.lower(), name, "-o", place)
+        maker = _runs(name) if kind.is_scheduled else [kind.name.lower(), name]
+        lookup = command_line(*kubectl, "get", *maker, "-o", place)
         selector = f'"--selector=ray.io/cluster=$({lookup})"'
     return " ".join(
         [command_line(*kubectl, "get", "secret"), selector, command_line("-o", _DECODE_TOKEN)]

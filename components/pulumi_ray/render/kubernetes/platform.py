@@ -9,6 +9,7 @@ from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.render.kubernetes.labels import from_tags
 from pulumi_ray.render.kubernetes.pods import RESTRICTED, RESTRICTED_POD
 from pulumi_ray.spec.kubernetes.platform import Amounts, OperatorSpec, QueueSpec, VolcanoSpec
+from pulumi_ray.upstream.kinds import CRON_JOB
 from pulumi_ray.upstream.names import GPU
 from pulumi_ray.upstream.volcano import API_VERSION
 
@@ -21,7 +22,10 @@ _VOLCANO_PORTS = {
 
 
 def operator_values(operator: OperatorSpec, volcano: VolcanoSpec) -> Json:
-    derived = {"batchScheduler": {"name": "volcano"}} if volcano.enabled else {}
+    derived: Json = {"batchScheduler": {"name": "volcano"}} if volcano.enabled else {}
+    if operator.scheduled_jobs:
+        # It replaces the chart's list, which only repeats the operator's own defaults.
+        derived["featureGates"] = [{"name": CRON_JOB.name, "enabled": True}]
     values: Json = merge(derived, operator.values)  # Helm gives a null its own meaning
     return values
 

@@ -5,11 +5,12 @@ import re
 import shlex
 from collections.abc import Mapping
 
-from pulumi_ray.core.data import Json, dig, override, present
+from pulumi_ray.core.data import Json, dig, merge, override, present
 from pulumi_ray.core.placeholders import derived
 from pulumi_ray.core.quantity import amount
 from pulumi_ray.render import start
-from pulumi_ray.render.kubernetes import health
+from pulumi_ray.render.kubernetes import code, health
+from pulumi_ray.render.kubernetes.labels import selector
 from pulumi_ray.spec.kubernetes.pods import Pods, PodSettings, SecretKey
 from pulumi_ray.spec.kubernetes.workloads import WorkloadSpec
 from pulumi_ray.spec.ports import Ports
@@ -79,9 +80,14 @@ def placement(settings: PodSettings) -> Json:
     )
 
 
-def group(spec: WorkloadSpec, pods: Pods, role: Role, kuberay: str, labels: Json) -> Json:
+def group(name: str, spec: WorkloadSpec, pods: Pods, role: Role, kuberay: str) -> Json:
     """What `headGroupSpec` and an entry of `workerGroupSpecs` have in common."""
-    template = override(_template(spec, pods, role, kuberay, labels), pods.pod_template)
+    own = _template(spec, pods, role, kuberay, selector(name, spec))
+    template = override(own, pods.pod_template)
+    if spec.code:
+        final_image = dig(template, "spec", "containers", 0, "image")
+        additions = code.pod_additions(name, spec, RAY_CONTAINER, final_image, privileges(pods))
+        template = override(merge(own, additions), pods.pod_template)
     flags = start.flags(spec.ports_of(pods), role)
     flags |= object_store(template)  # after the override, which may have changed the limit
     if pods.resources:

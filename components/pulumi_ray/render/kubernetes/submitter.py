@@ -9,10 +9,10 @@ import json
 
 from pulumi_ray import remote
 from pulumi_ray.core import yaml_reader
-from pulumi_ray.core.data import Json, by_name, dig, present
+from pulumi_ray.core.data import Json, by_name, dig, merge, present
 from pulumi_ray.core.placeholders import derived
 from pulumi_ray.render import start
-from pulumi_ray.render.kubernetes import pods
+from pulumi_ray.render.kubernetes import code, labels, pods
 from pulumi_ray.spec.kubernetes.workloads import JobSpec
 
 CONTAINER = "submitter"
@@ -38,7 +38,7 @@ def is_wanted(job: object) -> bool:
     return mode == "K8sJobMode" and CONTAINER in own and bool(dig(job, "rayClusterSpec"))
 
 
-def template(spec: JobSpec, job: Json, token: bool, labels: Json) -> Json:
+def template(name: str, spec: JobSpec, job: Json, token: bool) -> Json:
     """The submitter for `job`, the finished spec of a RayJob."""
     arguments = _arguments({key: job[key] for key in _ARGUMENTS if key in job})
     head = dig(job, "rayClusterSpec", "headGroupSpec", "template", "spec", "containers", 0, "image")
@@ -50,10 +50,17 @@ def template(spec: JobSpec, job: Json, token: bool, labels: Json) -> Json:
         "resources": RESOURCES,
         **pods.privileges(spec.head),
     }
-    return {
-        "metadata": present({"labels": labels, "annotations": pods.DO_NOT_EVICT}),
+    pod: Json = {
+        "metadata": present(
+            {"labels": labels.selector(name, spec), "annotations": pods.DO_NOT_EVICT}
+        ),
         "spec": {**pods.placement(spec.head), "restartPolicy": "Never", "containers": [container]},
     }
+    if spec.files:  # Ray opens the paths in a runtime environment here
+        pod = merge(
+            pod, code.pod_additions(name, spec, CONTAINER, head, pods.privileges(spec.head))
+        )
+    return pod
 
 
 @derived

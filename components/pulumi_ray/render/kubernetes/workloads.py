@@ -3,15 +3,22 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from pulumi_ray.core.data import Json, merge, override, present
+from pulumi_ray.core.data import Json, dig, merge, override, present
+from pulumi_ray.core.placeholders import derived
 from pulumi_ray.core.yaml_dialects import KUBERNETES, RAY
 from pulumi_ray.core.yaml_writer import to_yaml
-from pulumi_ray.render.kubernetes import exposure, labels, pods, submitter, updates
+from pulumi_ray.render.kubernetes import code, exposure, labels, pods, submitter, updates
 from pulumi_ray.spec.kubernetes.platform import Platform
-from pulumi_ray.spec.kubernetes.workloads import JobSpec, Redis, ServiceSpec, WorkloadSpec
+from pulumi_ray.spec.kubernetes.workloads import (
+    ClusterSpec,
+    JobSpec,
+    Redis,
+    ServiceSpec,
+    WorkloadSpec,
+)
 from pulumi_ray.spec.ports import Ports
 from pulumi_ray.upstream import kinds, versions
-from pulumi_ray.upstream.kinds import CLUSTER, JOB, SERVICE, Kind, for_each_kind
+from pulumi_ray.upstream.kinds import CLUSTER, CRON_JOB, JOB, SERVICE, Kind, for_each_kind
 from pulumi_ray.upstream.volcano import PRIORITY_LABEL, QUEUE_LABEL
 
 # The settings of a job that are fields of a RayJob as they are.
@@ -24,32 +31,35 @@ JOB_FIELDS = {
 
 
 def workload(name: str, spec: WorkloadSpec, platform: Platform) -> Json:
-    cluster = _cluster(spec, platform.operator.version, labels.selector(name, spec))
+    cluster = _cluster(name, spec, platform.operator.version)
     body = _BODIES[spec.kind](name, spec, platform, cluster)
     # KubeRay reads these on the top-level object, for jobs and services as for clusters.
     gang = present({QUEUE_LABEL: spec.queue, PRIORITY_LABEL: spec.priority_class})
-    metadata = labels.metadata(name, spec, more=gang if platform.volcano.enabled else {})
-    derived = {
+    is_read = platform.volcano.enabled and not spec.kind.is_scheduled  # a run inherits no label
+    metadata = labels.metadata(name, spec, more=gang if is_read else {})
+    if spec.code and spec.kind.is_scheduled:
+        metadata["annotations"] = {code.DIGEST: spec.code.digest}  # nothing else shows new code
+    whole = {
         "apiVersion": kinds.API_VERSION,
         "kind": spec.kind.name,
         "metadata": metadata,
         "spec": body,
     }
-    return updates.mark_unwatched(override(derived, spec.manifest))
+    return updates.mark_unwatched(override(whole, spec.manifest))
 
 
-def _cluster(spec: WorkloadSpec, kuberay: str, pod_labels: Json) -> Json:
+def _cluster(name: str, spec: WorkloadSpec, kuberay: str) -> Json:
     groups = [
         {
-            "groupName": name,
+            "groupName": key,
             # The autoscaler's to set. Until it does, KubeRay starts minReplicas.
             **({} if spec.autoscales else {"replicas": group.min}),
             "minReplicas": group.min,
             "maxReplicas": group.max,
             "numOfHosts": group.hosts,
-            **pods.group(spec, group, "workers", kuberay, pod_labels),
+            **pods.group(name, spec, group, "workers", kuberay),
         }
-        for name, group in spec.workers.items()
+        for key, group in spec.workers.items()
     ]
     auth = present({"mode": "token", "secretName": spec.token_secret})
     return present(
@@ -59,7 +69,7 @@ def _cluster(spec: WorkloadSpec, kuberay: str, pod_labels: Json) -> Json:
             "enableInTreeAutoscaling": spec.autoscales or None,
             "autoscalerOptions": _autoscaler(spec, kuberay) if spec.autoscales else None,
             "gcsFaultToleranceOptions": spec.redis and _fault_tolerance(spec.redis),
-            "headGroupSpec": pods.group(spec, spec.head, "head", kuberay, pod_labels),
+            "headGroupSpec": pods.group(name, spec, spec.head, "head", kuberay),
             "workerGroupSpecs": groups,
         }
     )
@@ -93,36 +103,56 @@ def _fault_tolerance(redis: Redis) -> Json:
     )
 
 
+def _lasting_cluster(name: str, spec: ClusterSpec, platform: Platform, cluster: Json) -> Json:
+    return cluster | ({"suspend": True} if spec.suspended else {})
+
+
 def _job(name: str, spec: JobSpec, platform: Platform, cluster: Json) -> Json:
-    overridden = override({"spec": {"rayClusterSpec": cluster}}, spec.manifest).get("spec")
-    reader = RAY if submitter.is_wanted(overridden) else KUBERNETES
+    def overridden(job: Json) -> Any:
+        own = present({"spec": dig(spec.manifest, *spec.kind.body_path)})
+        return override({"spec": job}, own)["spec"]
+
+    reader = RAY if submitter.is_wanted(overridden({"rayClusterSpec": cluster})) else KUBERNETES
+    runtime_env = spec.runtime_env
+    if spec.working_dir:
+        runtime_env = runtime_env | {"working_dir": code.WORKING_DIR_URI}
     job = present(
         {
             "entrypoint": spec.entrypoint,
-            "runtimeEnvYAML": to_yaml(spec.runtime_env, reader) if spec.runtime_env else None,
+            "runtimeEnvYAML": to_yaml(runtime_env, reader) if runtime_env else None,
             **{field: getattr(spec, setting) for setting, field in JOB_FIELDS.items()},
             "rayClusterSpec": cluster,
         }
     )
-    final = override({"spec": job}, spec.manifest).get("spec", {})
-    if submitter.is_wanted(final):
-        token, pod_labels = spec.uses_token(platform.operator.version), labels.selector(name, spec)
-        job["submitterPodTemplate"] = submitter.template(spec, final, token, pod_labels)
+    if submitter.is_wanted(final := overridden(job)):
+        token = spec.uses_token(platform.operator.version)
+        job["submitterPodTemplate"] = submitter.template(name, spec, final, token)
     return job
+
+
+def _cron_job(name: str, spec: JobSpec, platform: Platform, cluster: Json) -> Json:
+    job = _job(name, spec, platform, cluster)
+    return present({"schedule": spec.schedule, "timeZone": spec.time_zone, "jobTemplate": job})
 
 
 def _service(name: str, spec: ServiceSpec, platform: Platform, cluster: Json) -> Json:
     listening = {"http_options": {"host": "0.0.0.0", "port": spec.ports.serve}}
+    config = merge(listening, spec.serve_config)
     return present(
         {
-            "serveConfigV2": to_yaml(merge(listening, spec.serve_config), KUBERNETES),
+            "serveConfigV2": _serve_yaml(config, bool(spec.working_dir)),
             "serveService": exposure.load_balancer(spec),
             "rayClusterConfig": cluster,
         }
     )
 
 
+@derived
+def _serve_yaml(config: Json, has_working_dir: bool) -> str:
+    return to_yaml(code.with_working_dir(config) if has_working_dir else config, KUBERNETES)
+
+
 # A manifest's `spec`, around that of its cluster.
 _BODIES: Mapping[Kind, Callable[[str, Any, Platform, Json], Json]] = for_each_kind(
-    {CLUSTER: lambda name, spec, platform, cluster: cluster, JOB: _job, SERVICE: _service}
+    {CLUSTER: _lasting_cluster, JOB: _job, SERVICE: _service, CRON_JOB: _cron_job}
 )

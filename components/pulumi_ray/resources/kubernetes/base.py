@@ -63,13 +63,13 @@ def connect(arguments: Arguments, context: object, kubeconfig: object) -> Connec
 
 class KubernetesComponent(Component[Plan[S]]):
     def __init__(
-        self, kind: str, name: str, plan: Plan[S], opts: pulumi.ResourceOptions | None
+        self, kind: str, name: str, plan: Plan[S], opts: pulumi.ResourceOptions | None, **shown: str
     ) -> None:
         first = [each for each in plan.needs if isinstance(each, KubernetesComponent)]
         handles: list[Handle] = [handle_of(each) for each in first]
         after: list[Any] = [*first, *(child for each in handles for child in each.late_children)]
         opts = pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(depends_on=after))
-        super().__init__(kind, name, plan.spec, opts)
+        super().__init__(kind, name, plan.spec, opts, **shown)
         offered = [provider_for("kubernetes", opts), *(each.provider for each in handles)]
         self._cluster: pulumi.ProviderResource | None = next(filter(None, offered), None)
         if plan.connection.is_explicit:

@@ -1,11 +1,11 @@
-"""RayJob: a command that runs once."""
+"""RayJob: a command that runs once, or on a schedule."""
 
 import pulumi
 from typing_extensions import Unpack
 
 from pulumi_ray.args import JobArgs
 from pulumi_ray.core.data import Json, dig
-from pulumi_ray.resources.kubernetes.base import wait_for
+from pulumi_ray.resources.kubernetes.base import NO_WAIT, wait_for
 from pulumi_ray.resources.kubernetes.workloads import Links, Workload
 from pulumi_ray.spec.kubernetes.workloads import JobSpec
 
@@ -16,7 +16,7 @@ class RayJobArgs(JobArgs, Links): ...
 
 
 class RayJob(Workload[JobSpec]):
-    """A command that runs once, on a Ray cluster of its own. Any edit to it runs it again."""
+    """A command on a Ray cluster of its own. Any edit runs it again, unless it has a schedule."""
 
     def __init__(
         self,
@@ -28,6 +28,9 @@ class RayJob(Workload[JobSpec]):
         super().__init__(name, JobSpec, settings, opts)
 
     def _run(self, name: str) -> Json:
+        if self._spec.kind.is_scheduled:
+            self._declare_workload(name, NO_WAIT)  # it has no status until its first run
+            return {}
         if not self._spec.wait:
             waits = self._if_waiting("jsonpath={.status.dashboardURL}")
             self._awaited = self._declare_workload(name, waits, custom_timeouts=self._timeouts()).id

@@ -1,6 +1,6 @@
 """The cluster as it is now, for what Pulumi's provider does not tell a program.
 
-Pulumi makes every change but one: see `queue_tree`.
+Pulumi makes every change but those in `queue_tree` and `suspension`.
 """
 
 import functools
@@ -61,9 +61,15 @@ class LiveCluster:
         found = await self._ask("GET", api_version, kind, namespace, None, **selectors)
         return list(dig(found, "items") or [])
 
-    async def patch(self, api_version: str, kind: str, name: str, changes: Json) -> None:
+    async def patch(
+        self, api_version: str, kind: str, name: str, changes: Json, namespace: str | None = None
+    ) -> None:
         options = {"content_type": "application/merge-patch+json", "field_manager": MANAGER}
-        await self._ask("PATCH", api_version, kind, None, name, body=changes, **options)
+        await self._ask("PATCH", api_version, kind, namespace, name, body=changes, **options)
+
+    async def delete(self, api_version: str, kind: str, name: str, namespace: str) -> None:
+        """It need not exist."""
+        await self._ask("DELETE", api_version, kind, namespace, name)
 
     async def _ask(
         self,

@@ -19,10 +19,10 @@ from pulumi_ray.resources.kubernetes.workloads import Workload
 from pulumi_ray.resources.links import from_plan, handle_of
 from pulumi_ray.spec.kubernetes.platform import Platform
 from pulumi_ray.spec.kubernetes.section import KubernetesSpec
-from pulumi_ray.upstream.kinds import CLUSTER, JOB, KINDS, SERVICE, Kind, for_each_kind
+from pulumi_ray.upstream.kinds import CLUSTER, CRON_JOB, JOB, KINDS, SERVICE, Kind, for_each_kind
 
 _COMPONENTS: Mapping[Kind, type[Workload[Any]]] = for_each_kind(
-    {CLUSTER: RayCluster, JOB: RayJob, SERVICE: RayService}
+    {CLUSTER: RayCluster, JOB: RayJob, SERVICE: RayService, CRON_JOB: RayJob}
 )
 
 
@@ -39,10 +39,10 @@ def declare_kubernetes(
     provider = Provider(name, spec, child()) if spec.is_explicit else None
     opts = child(provider=provider)
     # An Output, or a component outside the environment, may name a queue that it does not declare.
-    platform = Platform(spec.operator, spec.volcano, dict(spec.queues))
+    platform = Platform(spec.platform.operator, spec.volcano, dict(spec.queues))
     volcano = from_plan(Volcano, f"{name}-volcano", Plan(spec.volcano, platform), opts)
     operator = from_plan(
-        KubeRayOperator, f"{name}-kuberay", Plan(spec.operator, platform, needs=[volcano]), opts
+        KubeRayOperator, f"{name}-kuberay", Plan(platform.operator, platform, needs=[volcano]), opts
     )
     queues: dict[str, VolcanoQueue] = {}
     for key, queue in spec.queues_parents_first():
@@ -62,7 +62,7 @@ def declare_kubernetes(
         earlier = [
             pulumi.Alias(type_=TYPE_PREFIX + kind.name)
             for kind in KINDS.values()
-            if key not in getattr(spec, kind.section)
+            if kind.name == kind.component and key not in getattr(spec, kind.section)
         ]
         workloads[section][key] = from_plan(
             _COMPONENTS[workload.kind],

@@ -13,6 +13,7 @@ from pulumi_ray.args import OperatorArgs
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.render.kubernetes.access import kubernetes_access
+from pulumi_ray.render.kubernetes.code import config_maps
 from pulumi_ray.render.kubernetes.exposure import network_policies
 from pulumi_ray.render.kubernetes.monitor import pod_monitors
 from pulumi_ray.render.kubernetes.updates import as_deployed, replacing_paths
@@ -88,7 +89,9 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
 
     def _declare_plan(self, name: str, plan: Plan[W], opts: pulumi.ResourceOptions | None) -> None:
         spec, platform, object_name = plan.spec, plan.platform, plan.object_name
-        super().__init__(spec.kind.name, name, plan, opts)
+        # Each file is an input, so that a preview names those that have changed.
+        super().__init__(spec.kind.component, name, plan, opts, **spec.code.hashes)
+        self._has_gang = platform.volcano.enabled
         render = partial(workload, object_name, platform=platform)
         judged = judged_when_known(name, spec, partial(_problems, object_name, platform), render)
         policies = [
@@ -100,7 +103,18 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
             )
             for policy in network_policies(object_name, spec, platform.operator)
         ]
-        self._guards = policies if judged is None else judged.apply(lambda _: policies)
+        code = [
+            k8s.core.v1.ConfigMap(
+                f"{name}-code",
+                metadata=with_outputs(each["metadata"]),
+                # As a secret, a megabyte of base64 stays out of previews and logs.
+                binary_data=pulumi.Output.secret(each["binaryData"]),
+                opts=self._child(depends_on=judged),
+            )
+            for each in config_maps(object_name, spec)
+        ]
+        first: list[pulumi.Resource] = [*policies, *code]
+        self._first = first if judged is None else judged.apply(lambda _: first)
         for monitor in pod_monitors(object_name, spec, platform.operator.version):
             self._declare(name, monitor, {})
         written = render(spec)
@@ -136,7 +150,7 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
             name,
             self._manifest,
             annotations,
-            depends_on=self._guards,
+            depends_on=self._first,
             aliases=[pulumi.Alias(type_=each) for each in others],
             replace_on_changes=replacing_paths(self._manifest),
             delete_before_replace=True,

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from pulumi_ray.core.data import by_name, dig
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.spec.base import Spec
 from pulumi_ray.spec.kubernetes.types import (
@@ -19,6 +20,7 @@ from pulumi_ray.spec.kubernetes.types import (
 )
 from pulumi_ray.spec.types import Count, Input, OptionalText, Raw, Tags, Text, Whole
 from pulumi_ray.upstream import versions
+from pulumi_ray.upstream.kinds import CRON_JOB
 
 # The provider also takes a mapping, such as the one that pulumi-eks gives.
 Kubeconfig = Annotated[Text, Input(unparsed=lambda value: not value or isinstance(value, dict))]
@@ -74,6 +76,21 @@ class OperatorSpec(Chart):
     """The version of the chart and the operator."""
     namespace: DnsLabel = "kuberay-system"
     """Where the operator runs. Network policies admit it from there."""
+    scheduled_jobs: bool | None = None
+    """The feature gate that a job's `schedule` needs. Such a job in the stack file turns it on."""
+
+    @property
+    def runs_schedules(self) -> bool | None:
+        """None if nothing says. A gate in `values` has the last word."""
+        gates = by_name(self.values.get("featureGates")) or {}
+        stated = dig(gates, CRON_JOB.name, "enabled")
+        return self.scheduled_jobs if stated is None else bool(stated)
+
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        if self.scheduled_jobs and not versions.CRON_JOBS.holds(kuberay=self.version):
+            message = f"KubeRay {self.version} has no such gate, and would not start."
+            yield Problem(("scheduled_jobs",), message, f"Use {versions.CRON_JOBS}.")
 
 
 class VolcanoSpec(Chart):

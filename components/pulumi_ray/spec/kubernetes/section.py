@@ -12,7 +12,8 @@ from pulumi_ray.spec.kubernetes.platform import (
 )
 from pulumi_ray.spec.kubernetes.types import Namespace
 from pulumi_ray.spec.kubernetes.workloads import ClusterSpec, JobSpec, ServiceSpec, WorkloadSpec
-from pulumi_ray.upstream.kinds import KINDS
+from pulumi_ray.upstream import versions
+from pulumi_ray.upstream.kinds import SECTIONS
 
 
 class KubernetesSpec(Connection):
@@ -37,11 +38,16 @@ class KubernetesSpec(Connection):
 
     @property
     def platform(self) -> Platform:
-        return Platform(self.operator, self.volcano, self.queues, has_every_queue=True)
+        operator = self.operator
+        is_open = operator.installs and operator.scheduled_jobs is None
+        can_schedule = is_open and versions.CRON_JOBS.holds(kuberay=operator.version)
+        if can_schedule and any(job.schedule for job in self.jobs.values()):
+            operator = operator.model_copy(update={"scheduled_jobs": True})
+        return Platform(operator, self.volcano, self.queues, has_every_queue=True)
 
     def workloads(self) -> Iterator[tuple[str, str, WorkloadSpec]]:
         """Each workload with its section and name."""
-        for section in (kind.section for kind in KINDS.values()):
+        for section in SECTIONS:
             yield from ((section, name, each) for name, each in getattr(self, section).items())
 
     def queues_parents_first(self) -> list[tuple[str, QueueSpec]]:

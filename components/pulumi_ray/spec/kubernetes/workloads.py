@@ -1,7 +1,7 @@
 """Ray on Kubernetes: clusters, jobs and services."""
 
 from collections.abc import Iterator, Mapping
-from typing import ClassVar, Literal
+from typing import Literal
 
 from pydantic import Field
 
@@ -9,6 +9,8 @@ from pulumi_ray.core.placeholders import Late
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.spec.allow import kind_of
 from pulumi_ray.spec.base import Spec
+from pulumi_ray.spec.files import Files, LocalPath
+from pulumi_ray.spec.kubernetes.code import Code
 from pulumi_ray.spec.kubernetes.platform import Platform
 from pulumi_ray.spec.kubernetes.pods import (
     Pods,
@@ -23,7 +25,8 @@ from pulumi_ray.spec.ports import Ports
 from pulumi_ray.spec.shared import SHARED, Labels, Shared, group_port_problems
 from pulumi_ray.spec.types import Count, OptionalText, Positive, Raw, Text
 from pulumi_ray.upstream import versions
-from pulumi_ray.upstream.kinds import CLUSTER, JOB, SERVICE, Kind, for_each_kind
+from pulumi_ray.upstream.kinds import CLUSTER, CRON_JOB, JOB, SERVICE, Kind, for_each_kind
+from pulumi_ray.upstream.volcano import DEFAULT_QUEUE
 
 
 class Redis(Spec):
@@ -51,7 +54,6 @@ class PodMonitor(Spec):
 class WorkloadSpec(Shared, PodSettings):
     """What clusters, jobs and services have in common."""
 
-    kind: ClassVar[Kind]
     inherits = (*SHARED, "namespace")
 
     namespace: Namespace = "default"
@@ -62,6 +64,8 @@ class WorkloadSpec(Shared, PodSettings):
     """The head pod."""
     workers: dict[str, WorkerPods] = {}
     """Worker groups, by name."""
+    files: Files = {}
+    """A place in every pod, to the local folder or file that goes there."""
     autoscaling: bool | None = None
     """By default on if a group's `max` is above its `min`. Off, each group has `min` replicas."""
     idle_timeout_minutes: Count = 5
@@ -78,6 +82,14 @@ class WorkloadSpec(Shared, PodSettings):
     """How long `pulumi up` waits for the workload to be ready. With 0 it does not wait."""
     manifest: Raw = {}
     """Merged over the derived manifest; worker groups by `groupName`."""
+
+    @property
+    def kind(self) -> Kind:
+        raise NotImplementedError
+
+    @property
+    def code(self) -> Code:
+        return Code(self.files, None)
 
     @property
     def autoscales(self) -> bool:
@@ -108,8 +120,17 @@ class WorkloadSpec(Shared, PodSettings):
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
         yield from group_port_problems(self.ports, self.head, self.workers)
+        yield from self.code.problems()
+        yield from self._mount_problems()
         if self.network_policy:
             yield from self._network_policy_problems()
+
+    def _mount_problems(self) -> Iterator[Problem]:
+        for group in (self.head, *self.workers.values()):
+            for name, volume in group.volumes.items():
+                if (place := volume.mount_path.rstrip("/")) in self.files:
+                    message = f"is where the volume {name} is mounted."
+                    yield Problem(("files", place), message, "Move one of the two.")
 
     def _network_policy_problems(self) -> Iterator[Problem]:
         on_host = {group.host_network for group in (self.head, *self.workers.values())}
@@ -165,18 +186,27 @@ class WorkloadSpec(Shared, PodSettings):
 class ClusterSpec(WorkloadSpec):
     """A long-lived Ray cluster."""
 
-    kind = CLUSTER
+    suspended: bool = False
+    """End all pods and free the queue. The address and the token stay for when it resumes."""
+
+    @property
+    def kind(self) -> Kind:
+        return CLUSTER
 
 
 class JobSpec(WorkloadSpec):
-    """A command that runs once, on a cluster of its own."""
-
-    kind = JOB
+    """A command that runs once or on a schedule, on a cluster of its own."""
 
     entrypoint: Text = Field(examples=["python train.py"])
     """The shell command, which reaches the head exactly as written."""
+    working_dir: LocalPath | None = None
+    """A local folder. The entrypoint and its tasks run in a copy of it, and import from it."""
     runtime_env: Raw = {}
-    """Ray's runtime environment, such as `working_dir`, `pip` and `env_vars`."""
+    """Ray's runtime environment, such as `pip`, `env_vars` or a `working_dir` at an address."""
+    schedule: Text | None = None
+    """When to run, as in cron: `0 2 * * *` or `@daily`. The job is then a RayCronJob."""
+    time_zone: Text | None = None
+    """The schedule's zone, such as `Europe/Dublin`. Defaults to the operator's, which is UTC."""
     deadline_seconds: Positive | None = None
     """The job fails if it has not finished after this long, time in the queue included."""
     retries: Count = 0
@@ -188,8 +218,62 @@ class JobSpec(WorkloadSpec):
     wait: bool = False
     """Make `pulumi up` wait for the job's end (a day, without a deadline), and fail with it."""
 
+    @property
+    def kind(self) -> Kind:
+        return CRON_JOB if self.schedule else JOB
+
+    @property
+    def code(self) -> Code:
+        return Code(self.files, self.working_dir)
+
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        if self.working_dir and self.runtime_env.get("working_dir") is not None:
+            message = "is set in runtime_env too, and a job has only one."
+            yield Problem(("working_dir",), message, "Keep one of the two.")
+        if self.time_zone and not self.schedule:
+            message = "has no effect without a schedule."
+            yield Problem(("time_zone",), message, "Remove it, or add one.")
+        if self.schedule and self.wait:
+            message = "has no end to wait for, since the job has a schedule."
+            yield Problem(("wait",), message, "Remove one of the two.")
+        if self.schedule and not self.clean_up:
+            message = "is off, so every scheduled run leaves a cluster running."
+            fix = "Remove it. clean_up_delay_seconds keeps each cluster for a while."
+            yield Problem(("clean_up",), message, fix, severity="warning")
+
+    def _schedule_problems(self, platform: Platform) -> Iterator[Problem]:
+        operator = platform.operator
+        if not versions.CRON_JOBS.holds(kuberay=operator.version):
+            message = f"KubeRay {operator.version} runs no job on a schedule."
+            yield Problem(("schedule",), message, f"Use {versions.CRON_JOBS}.")
+        elif not operator.runs_schedules:
+            is_unsure = operator.existing and operator.runs_schedules is None
+            yield Problem(
+                ("schedule",),
+                f"starts nothing unless the operator's feature gate {CRON_JOB} is on.",
+                "Set scheduled_jobs: true on the operator"
+                + (", here and where it is installed." if operator.existing else "."),
+                severity="warning" if is_unsure else "error",
+            )
+        if self.time_zone and not versions.CRON_TIME_ZONE.holds(kuberay=operator.version):
+            yield Problem(
+                ("time_zone",),
+                f"KubeRay {operator.version} has no field for a time zone.",
+                f"Use {versions.CRON_TIME_ZONE}, or write the schedule in UTC.",
+            )
+        is_elsewhere = self.queue not in (None, DEFAULT_QUEUE) and not isinstance(self.queue, Late)
+        if platform.volcano.enabled and is_elsewhere:
+            yield Problem(
+                ("queue",),
+                f"cannot hold a job with a schedule: KubeRay puts each run in {DEFAULT_QUEUE}.",
+                "Remove queue or schedule.",
+            )
+
     def platform_problems(self, platform: Platform) -> Iterator[Problem]:
         yield from super().platform_problems(platform)
+        if self.schedule:
+            yield from self._schedule_problems(platform)
         kuberay = platform.operator.version
         if platform.volcano.enabled and not versions.JOB_FREES_QUEUE.holds(kuberay=kuberay):
             yield Problem(
@@ -203,12 +287,20 @@ class JobSpec(WorkloadSpec):
 class ServiceSpec(WorkloadSpec):
     """Ray Serve applications, which move to a new cluster with no downtime when it changes."""
 
-    kind = SERVICE
-
     serve_config: Raw = Field(examples=[{"applications": [{"import_path": "main:app"}]}])
     """Serve's own config, with its `applications`. The HTTP port comes from `ports.serve`."""
+    working_dir: LocalPath | None = None
+    """A local folder, which each application runs in and imports from unless it names its own."""
     expose: Literal["cluster", "internal", "public"] = "cluster"
     """Inside Kubernetes only, or on a load balancer. `allow.serve` narrows who may connect."""
+
+    @property
+    def kind(self) -> Kind:
+        return SERVICE
+
+    @property
+    def code(self) -> Code:
+        return Code(self.files, self.working_dir)
 
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
@@ -221,5 +313,5 @@ class ServiceSpec(WorkloadSpec):
 
 
 MODELS: Mapping[Kind, type[WorkloadSpec]] = for_each_kind(
-    {model.kind: model for model in (ClusterSpec, JobSpec, ServiceSpec)}
+    {CLUSTER: ClusterSpec, JOB: JobSpec, SERVICE: ServiceSpec, CRON_JOB: JobSpec}
 )

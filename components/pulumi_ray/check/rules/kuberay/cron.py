@@ -11,7 +11,7 @@ from pulumi_ray.upstream import kinds, versions
 from pulumi_ray.upstream.names import NAME
 from pulumi_ray.upstream.schedules import schedule_fault
 
-_LONGEST_NAME = kinds.JOB.longest_name - 11  # each job's name ends in a dash and the minute
+_LONGEST_NAME = kinds.CRON_JOB.longest_name
 
 
 @rule("cron-settings", CronJob)

@@ -11,11 +11,11 @@ from pulumi_ray.upstream import kinds, volcano
 from pulumi_ray.upstream.crd_versions import ALPHA_VERSION
 from pulumi_ray.upstream.kinds import KINDS
 
-_KINDS = {kinds.GROUP: (*KINDS, kinds.CRON_JOB), volcano.GROUP: ("Queue", "PodGroup")}
+_KINDS = {kinds.GROUP: tuple(KINDS), volcano.GROUP: ("Queue", "PodGroup")}
 # The first of each is the one to use.
 _API_VERSIONS = {
     **dict.fromkeys(KINDS, (kinds.API_VERSION, f"{kinds.GROUP}/{ALPHA_VERSION}")),
-    kinds.CRON_JOB: (kinds.API_VERSION,),
+    kinds.CRON_JOB.name: (kinds.API_VERSION,),
     "Queue": (f"{volcano.GROUP}/v1beta1",),
 }
 
