@@ -18,7 +18,8 @@ PROGRAMS = {key: text for key, text in snippets("python").items() if "import pul
 
 
 @pytest.mark.parametrize("name", snippets("yaml"))
-def test_a_stack_file_in_the_manual_has_no_finding(name):
+def test_a_stack_file_in_the_manual_has_no_finding(name, monkeypatch):
+    monkeypatch.chdir(ROOT / "stacks")
     assert piped("check", snippets("yaml")[name])[:2] == (0, "")
 
 

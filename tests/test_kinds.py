@@ -18,16 +18,20 @@ STAGES += ["convert.kubernetes.workloads", "resources.kubernetes.section"]
 @pytest.mark.parametrize("stage", STAGES)
 def test_a_stage_that_lacks_a_new_row_does_not_load(stage, monkeypatch):
     found = importlib.import_module(f"pulumi_ray.{stage}").__spec__
-    monkeypatch.setitem(KINDS, "RayCronJob", replace(JOB, name="RayCronJob"))
-    with pytest.raises(LookupError, match="differ in RayCronJob"):
+    monkeypatch.setitem(KINDS, "RayNew", replace(JOB, name="RayNew"))
+    with pytest.raises(LookupError, match="differ in RayNew"):
         found.loader.exec_module(importlib.util.module_from_spec(found))
 
 
-def test_a_kind_with_no_row_is_refused_and_gets_no_other_kinds_paths():
-    found = problems(example({"kubernetes.jobs.nightly.manifest.kind": "RayCronJob"}))
+@pytest.mark.parametrize("kind", ["RayNew", "RayCronJob"])
+def test_an_override_cannot_make_a_job_an_unknown_or_a_scheduled_kind(kind):
+    found = problems(example({"kubernetes.jobs.nightly.manifest.kind": kind}))
     assert list(found) == ["kubernetes.jobs.nightly.manifest.kind"]
-    with pytest.raises(KeyError, match="RayCronJob"):
-        replacing_paths({"kind": "RayCronJob"})
+
+
+def test_a_kind_with_no_row_gets_no_other_kinds_paths():
+    with pytest.raises(KeyError, match="RayNew"):
+        replacing_paths({"kind": "RayNew"})
 
 
 def test_import_says_that_it_leaves_such_a_kind_out():
@@ -36,8 +40,8 @@ def test_import_says_that_it_leaves_such_a_kind_out():
         "kind": "Queue",
         "metadata": {"name": "a"},
     }
-    cron = {"apiVersion": "ray.io/v1", "kind": "RayCronJob", "metadata": {"name": "nightly"}}
-    assert "dropped: RayCronJob nightly" in imported(queue, cron).err
+    new = {"apiVersion": "ray.io/v1", "kind": "RayNew", "metadata": {"name": "nightly"}}
+    assert "dropped: RayNew nightly" in imported(queue, new).err
 
 
 def test_only_the_table_spells_a_kinds_name():

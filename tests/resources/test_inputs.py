@@ -15,7 +15,7 @@ from pulumi_ray.spec.ec2.network import SecurityGroupsSpec
 from pulumi_ray.spec.environment import EnvironmentSpec
 from pulumi_ray.spec.parse import nested, parse
 from tests.mocks import UNKNOWN, Declared, declare, unknown
-from tests.support import changed, container
+from tests.support import ROOT, changed, container
 from tools.models import models, python_type
 
 TEXTS = {"NUMBER": 5432, "SWITCH": True, "TEXT": "it's $(HOME) `x`\n"}
@@ -52,6 +52,7 @@ WORKLOAD = {
     "manifest": {"metadata": {"annotations": {"own": "note"}}},
     "redis": {"address": "redis:6379", "password": SECRET_KEY, "storage_namespace": "keys"},
 }
+CODE = {"working_dir": str(ROOT / "stacks/app"), "files": {"/opt/app": str(ROOT / "stacks/app")}}
 EVERYTHING = {
     "ray_version": "2.61.0",
     "tags": {"team": "ml", "centre": 4711, "owner": "no label as it has spaces"},
@@ -100,11 +101,15 @@ EVERYTHING = {
             "research": {"parent": "all", "tags": {"a": "b"}, "manifest": {"spec": {"weight": 2}}},
         },
         "clusters": {"shared": {**WORKLOAD, **PODS, "workers": {"small": PODS}}},
-        "jobs": {"nightly": {"entrypoint": "echo $(id)", "runtime_env": {"env_vars": {"A": "1"}}}},
+        "jobs": {
+            "nightly": {"entrypoint": "echo $(id)", "runtime_env": {"env_vars": {"A": "1"}}},
+            "timed": {"entrypoint": "true", "schedule": "0 2 * * *", "time_zone": "UTC", **CODE},
+        },
         "services": {
             "ranker": {
                 "serve_config": {"applications": [{"import_path": "main:app"}]},
                 "expose": "internal",
+                **CODE,
                 "allow": {"serve": ["10.9.0.0/16"]},
             }
         },

@@ -1,0 +1,64 @@
+"""What `diff` says of code, schedules and suspension, from what the components declare."""
+
+import pytest
+
+import pulumi_ray
+from tests.diff.test_report import diff
+from tests.mocks import declare
+from tests.test_packing import tree
+
+JOB = {"entrypoint": "true", "working_dir": "app"}
+SERVICE = {"serve_config": {"applications": [{"import_path": "a:app"}]}, "working_dir": "app"}
+
+
+def declared(kind, settings):
+    component = getattr(pulumi_ray, kind)
+    return declare(lambda: component("a", ray_version="2.61.0", **settings).namespace).resources
+
+
+def comment(before, after, op, flags=()):
+    """`op` is what Pulumi does to the workload."""
+    steps, old = [], {each.urn: each.inputs for each in before}
+    for each in (each for each in after if old.get(each.urn, each.inputs) != each.inputs):
+        states = {"oldState": old[each.urn], "newState": each.inputs}
+        parent = each.options.get("parent", "")
+        step = {key: {"inputs": inputs, "parent": parent} for key, inputs in states.items()}
+        own = "update" if each.type[:4] == "ray:" else "replace" if each.kind == "ConfigMap" else op
+        steps.append(step | {"op": own, "urn": each.urn})
+    return diff(*steps, flags=flags)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "op", "words"),
+    [
+        ("RayJob", JOB, "replace", "**Runs again:** RayJob"),
+        ("RayJob", JOB | {"schedule": "@daily"}, "update", "**Next run:** RayCronJob"),
+        ("RayService", SERVICE, "update", "with no downtime"),
+    ],
+)
+def test_it_names_the_changed_files(tmp_path, monkeypatch, kind, settings, op, words):
+    monkeypatch.chdir(tree(tmp_path, {"app/a.py": "1", "app/same.py": ""}))
+    before = declared(kind, settings)
+    tree(tmp_path, {"app/a.py": "2", "app/new.py": ""})
+    result = comment(before, declared(kind, settings), op, ["--fail-on", "replace"])
+    (line,) = (each for each in result.out.splitlines() if each.startswith("- **"))
+    assert words in line
+    assert line.endswith("Changed files: `working_dir/a.py`, `working_dir/new.py`.")
+    assert result.status == (op == "replace")  # the ConfigMap alone blocks nothing
+
+
+def test_a_new_schedule_is_a_replacement_and_no_run():
+    before, after = (
+        declared("RayJob", {"entrypoint": "true", "schedule": each})
+        for each in ("@daily", "@hourly")
+    )
+    said = "**Replaced:** RayCronJob `default/a`. Its runs are deleted, and one in progress ends."
+    assert f"{said} Cause: `schedule`" in comment(before, after, "replace").out
+
+
+def test_suspending_and_resuming():
+    running, suspended = (declared("RayCluster", {"suspended": each}) for each in (False, True))
+    there, back = comment(running, suspended, "update"), comment(suspended, running, "update")
+    assert "**Suspended:** RayCluster `default/a`" in there.out
+    assert "1 → 0 CPUs" in there.out
+    assert "**Resumed:** RayCluster `default/a`" in back.out
