@@ -89,6 +89,7 @@ class Ec2WorkersArgs(TypedDict, total=False):
     spot: bool
     efa: bool
     fallback: FallbackArgs
+    capacity_reservation: Input[str]
 
 
 class IamArgs(TypedDict, total=False):
@@ -142,6 +143,7 @@ class Ec2ClusterArgs(TypedDict, total=False):
     drain_seconds: int
     wait_for_workers: bool
     cluster_config: Mapping[str, Any]
+    suspended: bool
 
 
 class Ec2Args(TypedDict, total=False):

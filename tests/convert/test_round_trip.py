@@ -52,3 +52,12 @@ def test_a_fallback_comes_back():
     files = render(example({"ec2.clusters.train.workers.cpu": group}))
     (cluster,) = imported(files["ec2/train/cluster.yaml"]).settings["ec2"]["clusters"].values()
     assert cluster["workers"]["cpu"]["fallback"] == fallback
+
+
+def test_a_reservation_logs_and_a_suspension_come_back():
+    group = {"instance_type": "p4d.24xlarge", "efa": True, "capacity_reservation": "cr-01"}
+    own = {"workers": {"gpu": group}, "suspended": True}
+    files = render(example({"ec2.clusters.train": own}))
+    comes_back(
+        {f"ec2/main/{name}": files[f"ec2/train/{name}"] for name in ("cluster.yaml", "user-data")}
+    )

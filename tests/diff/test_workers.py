@@ -64,3 +64,30 @@ def test_a_subnet_whose_successor_is_not_known_yet():
     subnet["oldState"]["id"] = "subnet-2"
     (drained,) = (each for each in disruptions(file, subnet) if "Drained" in each)
     assert "the workers of `cpu` that are in `subnet-2`" in drained
+
+
+SUSPENDED = changed(BEFORE, {f"{TRAIN}.suspended": True})
+
+
+def head(op):
+    return child(op, "Ec2RayCluster", "aws:ec2/instance:Instance", {}, {})
+
+
+def test_suspending_says_what_ends_and_resuming_disrupts_nothing():
+    files = live_file(BEFORE), live_file(SUSPENDED)
+    assert items(child("update", "Ec2RayCluster", OBJECT, *files), head("delete")) == [
+        "**Suspended:** EC2 cluster `a`. Its head, all workers, their disks and running jobs end. "
+        "Its address stays.",
+        "EC2 cluster `a`: at most 132 → 0 CPUs and 8 → 0 GPUs.",
+    ]
+    assert not disruptions(child("update", "Ec2RayCluster", OBJECT, *files[::-1]), head("create"))
+
+
+def test_a_suspended_cluster_has_no_workers_to_lose_but_can_be_deleted():
+    smaller = without_nulls(changed(SUSPENDED, {f"{TRAIN}.workers.cpu": None}))
+    old = live_file(SUSPENDED)
+    assert not items(child("update", "Ec2RayCluster", OBJECT, old, live_file(smaller)))
+    component = step("delete", "ray:index:Ec2RayCluster", "a", {})
+    assert disruptions(component, child("delete", "Ec2RayCluster", OBJECT, old)) == [
+        "**Deleted:** EC2 cluster `a`, which is suspended."
+    ]

@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from pulumi_ray.remote.shared import fleet
 from sandbox.stack import PulumiError
 from tests.e2e.booted import TRAIN, Deployment, in_two_zones, user_data
 from tests.e2e.conftest import sandbox_or_skip
@@ -54,3 +55,27 @@ def test_a_preview_tells_of_a_terminated_head_and_of_a_rule_added_by_hand(cluste
     command = re.search("is terminated. To launch a new one: pulumi (.*)", warnings)[1]
     cluster.stack.run(*shlex.split(command), "--yes", "--skip-preview")
     assert cluster.head != cluster.outputs["head_instance_id"]
+
+
+def test_a_suspended_cluster_has_no_instance_and_comes_back_at_its_address(cluster):
+    ec2, ssm = cluster.sandbox.aws("ec2"), cluster.sandbox.aws("ssm")
+    token, before = f"/pulumi-ray/{cluster.name}/token", cluster.outputs
+    ssm.put_parameter(Name=token, Value="same", Type="SecureString", Overwrite=True)
+    (head,) = cluster.instances("head")
+    tags = {"ray-cluster-name": cluster.name, "ray-node-type": "worker"}
+    listed = [{"Key": key, "Value": value} for key, value in tags.items()]
+    ec2.run_instances(
+        ImageId=head["ImageId"],
+        MinCount=1,
+        MaxCount=1,
+        TagSpecifications=[{"ResourceType": "instance", "Tags": listed}],
+    )
+
+    cluster.up({f"{TRAIN}.suspended": True})
+    assert fleet.instances(ec2, cluster.name) == []
+    assert "warning" not in cluster.output + cluster.stack.preview("--expect-no-changes")
+
+    cluster.up({f"{TRAIN}.suspended": None})
+    assert cluster.outputs["gcs_address"] == before["gcs_address"]
+    assert cluster.outputs["head_instance_id"] == cluster.head != head["InstanceId"]
+    assert ssm.get_parameter(Name=token, WithDecryption=True)["Parameter"]["Value"] == "same"

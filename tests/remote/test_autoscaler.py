@@ -140,7 +140,7 @@ class TestStarts:
         starts = collections.defaultdict(Starts)
         settings = {"region": "us-east-1", "cache_stopped_nodes": False, "use_internal_ips": True}
         self.fallbacks = {}
-        provider = launches.watched(AWSNodeProvider, head.host, starts, self.fallbacks)
+        provider = launches.watched(AWSNodeProvider, head.host, starts, self.fallbacks, {})
         self.provider = provider(settings, CLUSTER)
         self.subnets = [
             each["SubnetId"] for each in boto3.client("ec2").describe_subnets()["Subnets"]

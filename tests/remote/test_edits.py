@@ -53,3 +53,11 @@ def test_each_edit(changes, ends):
 def test_the_first_releases_file_says_nothing_of_ports():
     new = changed(OLD, {"metadata.worker_ports.cpu": "own"})
     assert not must_end(WORKER, OLD | {"metadata": {}}, new)
+
+
+def test_a_reservations_placement_group_ends_no_worker_and_ours_does():
+    reserved = without_nulls(
+        changed(OLD, {"metadata.reservations.cpu": "cr-1", f"{LAUNCH}.Placement": None})
+    )
+    assert must_end(WORKER, OLD, reserved)
+    assert not must_end(WORKER, reserved, reserved)

@@ -135,6 +135,15 @@ def test_only_deletion_ends_workers_and_only_this_clusters(ec2, launch, verb):
     assert set(alive(ec2, "ours-2")) == {strangers}
 
 
+def test_suspending_ends_the_head_and_its_workers_and_keeps_the_token(ec2, head, launch):
+    ssm = boto3.client("ssm")
+    ssm.put_parameter(Name="/pulumi-ray/ours/token", Value="same", Type="SecureString")
+    _worker, stranger = launch("ours"), launch("ours-2")
+    send("suspend", "create")
+    assert (alive(ec2), set(alive(ec2, "ours-2"))) == ({}, {stranger})
+    assert ssm.get_parameter(Name="/pulumi-ray/ours/token")
+
+
 class TestSubnet:
     @pytest.fixture(autouse=True)
     def _workers(self, ec2, launch):

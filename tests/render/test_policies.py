@@ -70,6 +70,7 @@ def worker(group=(), changes=(), cluster=CLUSTER):
         {"subnet_ids": ["subnet-0123456789abcdef0"]},
         {"security_group_ids": ["sg-0123456789abcdef0"]},
         {"node_config": {"KeyName": "mine"}},
+        EFA | {"capacity_reservation": "cr-01"},
         {
             "node_config": {
                 "CapacityReservationSpecification": {
@@ -83,6 +84,12 @@ def worker(group=(), changes=(), cluster=CLUSTER):
 def test_the_head_may_launch_each_node_type(group, changes):
     allowed, request = worker(group, changes)
     assert denials(allowed, launch(request, WORKER_ROLE)) == []
+
+
+@pytest.mark.parametrize("action", ["ec2:DescribeCapacityReservations", "ec2:DescribeSubnets"])
+def test_only_a_head_with_a_reservation_may_look_it_up(action):
+    assert not denials(worker({"capacity_reservation": "cr-01"})[0], Call(action))
+    assert denials(worker()[0], Call(action))
 
 
 def test_the_head_may_fall_back_to_every_zone():

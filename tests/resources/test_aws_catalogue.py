@@ -177,3 +177,31 @@ def test_a_fallback_that_the_groups_zones_lack_is_a_warning():
     declared = cluster(falling_back(CPU, "m6i.large"), offered={CPU: "ab", "m6i.large": "c"})
     (warning,) = declared.warnings
     assert "m6i.large is not offered in eu-west-1a or eu-west-1b" in warning
+
+
+def test_a_reserved_efa_group_keeps_every_zone_and_gets_no_placement_group():
+    reserved = WORKERS["efa"] | {"capacity_reservation": "cr-01"}
+    declared = cluster({"workers": {"efa": reserved}}, offered={GPU: "bc"})
+    assert (zones_of(declared, "efa"), declared.warnings) == ("bc", [])
+    assert not declared.all("PlacementGroup")
+    assert declared.one("SecurityGroup", "c-efa")
+
+
+@pytest.mark.parametrize(
+    ("changes", "place"),
+    [
+        ({"spot": True}, "spot"),
+        ({"fallback": {"instance_types": [HEAD]}}, "fallback"),
+        ({"node_config": {"InstanceMarketOptions": {"MarketType": "spot"}}}, "MarketOptions"),
+        ({"node_config": {"Placement": {"GroupName": "mine"}}}, "Placement.GroupName"),
+        (
+            {"node_config": {"CapacityReservationSpecification": {"Anything": "open"}}},
+            "ReservationSpecification",
+        ),
+    ],
+)
+def test_what_cannot_go_with_a_reservation_is_refused_before_its_id_is_known(changes, place):
+    def settings():
+        return {"workers": {"cpu": WORKERS["cpu"] | changes | {"capacity_reservation": unknown()}}}
+
+    assert f"{place}: cannot go with" in refusal(settings, preview=True)

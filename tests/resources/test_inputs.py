@@ -72,6 +72,7 @@ EVERYTHING = {
                         **NODE,
                         "instance_type": "p4d.24xlarge",
                         "efa": True,
+                        "capacity_reservation": "cr-01",
                         "start_params": {"verbose": True},
                         "node_config": {"MetadataOptions": {"HttpPutResponseHopLimit": 2}},
                     },

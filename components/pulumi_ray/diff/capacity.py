@@ -71,6 +71,8 @@ def _resized(title: str, old: Size, new: Size) -> Iterator[str]:
 
 def _ec2_size(cluster_yaml: str) -> Size:
     """What Ray is offered. Where the cluster's own limit binds, the largest workers count."""
+    if clusters.is_suspended(cluster_yaml):
+        return {}
     launcher, size = Launcher(clusters.parsed(cluster_yaml)), Size()
     for unit in ("CPU", "GPU"):
         groups = [

@@ -70,6 +70,10 @@ def parsed(text: str) -> Part:
         return NOTHING
 
 
+def is_suspended(cluster_yaml: str) -> bool:
+    return parsed(cluster_yaml).at("metadata", "suspended").true
+
+
 def workload_kind(step: Step) -> Kind | None:
     """None unless the step is that of a workload of ours."""
     kind = KINDS.get(step.kind)

@@ -40,8 +40,14 @@ def disruptions(preview: Preview) -> list[str]:
 def _on_ec2(preview: Preview) -> Iterator[tuple[str, str]]:
     for each in clusters.ec2_changes(preview):
         head, op = each.head, each.head.op if each.head else None
-        if op == "delete":
+        if op == "delete" and clusters.is_suspended(each.new_yaml):
+            outcome = "Its head, all workers, their disks and running jobs end. Its address stays."
+            yield "Suspended", f"{each.title}. {outcome}"
+        elif op == "delete":
             yield "Deleted", f"{each.title}, with its head and all workers."
+        elif clusters.is_suspended(each.old_yaml):  # nothing runs
+            if each.component and each.component.op == "delete":
+                yield "Deleted", f"{each.title}, which is suspended."
         elif head and op == "replace":
             why = _why(head, each.component)
             yield "Replaced", f"the head of {each.title}, and all workers. Running jobs end.{why}"

@@ -7,7 +7,7 @@ from typing import Any
 
 from pulumi_ray.documents.part import Part
 from pulumi_ray.render.kubernetes.labels import INSTALLATION
-from pulumi_ray.render.marks import EDIT, READY, SUBNET, TYPE_PREFIX
+from pulumi_ray.render.marks import EDIT, READY, SUBNET, SUSPEND, TYPE_PREFIX
 from pulumi_ray.upstream.kinds import KINDS
 
 OPS = ("delete", "replace", "update", "create", "import")
@@ -56,7 +56,7 @@ class Step:
         return (
             self.is_component
             or self.type.startswith("pulumi:")
-            or (waits and bool(re.search(rf"-({EDIT}|{READY}|{SUBNET}\.\d)$", self.name)))
+            or (waits and bool(re.search(rf"-({EDIT}|{READY}|{SUSPEND}|{SUBNET}\.\d)$", self.name)))
             or (self.retained and self.type.endswith("Patch") and self.kind != "NamespacePatch")
             # Its workload changes with it.
             or (self.kind == "ConfigMap" and self.is_under("|".join(KINDS), ""))

@@ -4,5 +4,5 @@ TYPE_PREFIX = "ray:index:"
 # Inputs of a component. They hold placeholders, so they are readable while others are unknown.
 SETTINGS, CLUSTER_YAML_INPUT = "settings", "clusterYaml"
 # The actions, and the last words in the names, of the invocations that note an edit, wait for a
-# head, and stand for the workers in one subnet.
-EDIT, READY, SUBNET = "edit", "ready", "subnet"
+# head, stand for the workers in one subnet, and end a suspended cluster's instances.
+EDIT, READY, SUBNET, SUSPEND = "edit", "ready", "subnet", "suspend"

@@ -96,7 +96,9 @@ def _node(launcher: Launcher, spec: Part, worker_type: str | None, ray: str, not
     )
     kind = present({"instance_type": config.at("InstanceType").value})
     if worker_type and launcher.boots_itself:
-        others |= present({"fallback": read_fallback(launcher.root.at("metadata"), worker_type)})
+        metadata = launcher.root.at("metadata")
+        others |= present({"fallback": read_fallback(metadata, worker_type)})
+        others |= present({"capacity_reservation": metadata.at("reservations", worker_type).value})
     return Node(config, start, kind | ({} if is_head else sizes) | others)
 
 

@@ -140,6 +140,7 @@ def run(host: Host) -> None:
         host,
         supervisor.starts,
         metadata_of(config).get("fallbacks", {}),
+        metadata_of(config).get("reservations", {}),
     )
     updater.READY_CHECK_INTERVAL = 1
 

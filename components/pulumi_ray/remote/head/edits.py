@@ -9,7 +9,8 @@ def must_end(worker: Instance, old: Config, new: Config) -> bool:
     if not (launch := launch_of(new, group)):
         return True
     placement, wanted = worker.get("Placement", {}), launch.get("Placement", {})
-    is_placed = any(
+    # A reservation's placement group is not the stack's, so no edit deletes it.
+    is_placed = group in old["metadata"].get("reservations", {}) or any(
         placement.get(key) == wanted[key] for key in ("GroupName", "GroupId") if key in wanted
     )
     return (

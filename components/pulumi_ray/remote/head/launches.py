@@ -16,6 +16,7 @@ from .commands import run_and_tail, step_for
 from .fallback import launch_any
 from .host import Host
 from .metadata import Fallback
+from .reservations import fitted
 from .starts import LAUNCH, Starts, cause_of
 
 _WAIT_FOR_SSH = "wait for SSH"
@@ -28,9 +29,10 @@ def watched(
     host: Host,
     starts: collections.defaultdict[str, Starts],
     fallbacks: dict[str, Fallback],
+    reservations: dict[str, str],
 ) -> type:
     """Ray's node provider, made to keep `starts`, stay out of closed subnets and fall back."""
-    s3 = host.client("s3")
+    s3, ec2 = host.client("s3"), host.client("ec2")
 
     def is_open(subnet: str) -> bool:
         try:
@@ -46,9 +48,12 @@ def watched(
             try:
                 if not (subnets := list(filter(is_open, node_config["SubnetIds"]))):
                     raise RuntimeError("Every subnet of this group is about to be deleted.")
+                launch = node_config | {"SubnetIds": subnets}
+                if reservation := reservations.get(tags[GROUP_TAG]):
+                    launch = fitted(ec2, launch, reservation)
                 launched = launch_any(
                     functools.partial(super().create_node, tags=tags, count=count),
-                    node_config | {"SubnetIds": subnets},
+                    launch,
                     fallbacks.get(tags[GROUP_TAG]),
                 )
             except Exception as error:

@@ -30,6 +30,8 @@ class Fallback(TypedDict):
 class OptionalMetadata(TypedDict, total=False):
     token: Token
     fallbacks: dict[str, Fallback]  # by group
+    reservations: dict[str, str]  # their ids, by group
+    suspended: bool
 
 
 class Metadata(OptionalMetadata):

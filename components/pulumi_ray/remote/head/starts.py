@@ -8,6 +8,7 @@ from ..shared.report import Failure
 from .streak import Streak
 
 LAUNCH = "launch an instance"
+RESERVATION_NOT_ACTIVE = "ReservationNotActiveYet"
 # EC2's codes for what it lacks just now, and for quotas that an account can raise.
 _NO_CAPACITY = re.compile(
     r"Insufficient\w*Capacity|UnfulfillableCapacity|ReservationCapacityExceeded|SpotMaxPriceTooLow"
@@ -49,7 +50,7 @@ def _launch_failure(code: str, detail: str) -> Failure:
 
 
 def lacks_capacity(code: str) -> bool:
-    return bool(_NO_CAPACITY.search(code))
+    return code == RESERVATION_NOT_ACTIVE or bool(_NO_CAPACITY.search(code))
 
 
 def cause_of(error: Exception) -> tuple[str, str]:

@@ -13,13 +13,13 @@ from .polling import once_allowed, polls
 _LAST_SECONDS = 240
 
 
-def end_all(cluster: str, context: Any) -> None:
+def end_all(cluster: str, command: str, context: Any) -> None:
     ec2 = boto3.client("ec2")
     for _ in polls(context):
         if not (left := fleet.instances(ec2, cluster)):
             return
         fleet.end(ec2, left)
-    raise TimeoutError("Some workers are still shutting down. Run pulumi destroy again.")
+    raise TimeoutError(f"Some workers are still shutting down. Run pulumi {command} again.")
 
 
 def empty_subnet(cluster: str, subnet: str, context: Any) -> None:

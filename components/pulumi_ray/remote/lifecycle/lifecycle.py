@@ -21,6 +21,8 @@ def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
             return {"time": time.time()}
         case {"action": "ready", "cluster": cluster, "head": head, "sha256": sha256}:
             wait_until_ready(cluster, head, sha256, event.get("with_workers", True), context)
+        case {"action": "suspend", "cluster": cluster}:
+            end_all(cluster, "up", context)
         case {"action": "subnet", "tf": {"action": "create"}}:
             open_subnet(event["cluster"], event["subnet"], context)
         case {"action": "subnet", "tf": {"action": "delete"}}:
@@ -28,7 +30,7 @@ def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
         case {"action": "workers", "tf": {"action": "update"}, "owns_subnets": False}:
             leave_subnets_open(event["cluster"], context)
         case {"action": "workers", "tf": {"action": "delete"}}:
-            end_all(event["cluster"], context)
+            end_all(event["cluster"], "destroy", context)
             ssm = boto3.client("ssm")
             with contextlib.suppress(ssm.exceptions.ParameterNotFound):
                 ssm.delete_parameter(Name=event["token_parameter"])

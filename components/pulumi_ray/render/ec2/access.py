@@ -6,19 +6,29 @@ from pulumi_ray.render.access import Access, addresses
 from pulumi_ray.render.shell import command_line
 from pulumi_ray.spec.ports import Ports
 
+_NO_HEAD = "echo 'This cluster is suspended. Remove `suspended` and run pulumi up.' >&2; false"
 
-def ec2_access(ports: Ports, address: str, instance: str, region: str, token: str | None) -> Access:
-    forward = {"portNumber": [str(ports.dashboard)], "localPortNumber": [str(ports.dashboard)]}
+
+def ec2_access(
+    ports: Ports, address: str, instance: str | None, region: str, token: str | None
+) -> Access:
+    """A suspended cluster has no `instance`."""
     return {
         **addresses(address, ports),
-        "dashboard_command": command_line(
-            *("aws", "ssm", "start-session", "--region", region, "--target", instance),
-            *("--document-name", "AWS-StartPortForwardingSession"),
-            *("--parameters", json.dumps(forward)),
-        ),
+        "dashboard_command": _forwarding(ports.dashboard, instance, region)
+        if instance
+        else _NO_HEAD,
         "token_command": token
         and command_line(
             *("aws", "ssm", "get-parameter", "--region", region, "--name", token),
             *("--with-decryption", "--query", "Parameter.Value", "--output", "text"),
         ),
     }
+
+
+def _forwarding(port: int, instance: str, region: str) -> str:
+    return command_line(
+        *("aws", "ssm", "start-session", "--region", region, "--target", instance),
+        *("--document-name", "AWS-StartPortForwardingSession"),
+        *("--parameters", json.dumps({"portNumber": [str(port)], "localPortNumber": [str(port)]})),
+    )

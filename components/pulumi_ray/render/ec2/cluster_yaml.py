@@ -88,6 +88,10 @@ def _metadata(spec: Ec2ClusterSpec, deployed: Deployed, config: Json) -> Metadat
     for name, group in spec.workers.items():
         if group.fallback.instance_types or group.fallback.on_demand:
             optional.setdefault("fallbacks", {})[name] = cast(Fallback, group.fallback.model_dump())
+        if group.capacity_reservation:
+            optional.setdefault("reservations", {})[name] = group.capacity_reservation
+    if spec.suspended:
+        optional["suspended"] = True
     return {
         "boot_settings": fingerprint(boot),
         "agent": deployed.agent,
@@ -112,6 +116,7 @@ def read_metadata(metadata: Part) -> Json:
     return {
         **{key: metadata.at(key).whole for key in ("orphan_timeout_minutes", "drain_seconds")},
         "token_parameter": token.value,
+        "suspended": metadata.at("suspended").true,
         "probes": {key: each.value for key, each in probes.entries.items()},
     }
 

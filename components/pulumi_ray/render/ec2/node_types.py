@@ -114,13 +114,16 @@ def _worker_launch(
         shared = {"SubnetId": first(subnets), "Groups": [*groups, deployed.efa_security_group]}
         cards = _efa_cards(group.instance_type, deployed.machines.get(group.instance_type))
         placement = {"GroupName": deployed.placement_group(name)}
+        is_placed = group.has_placement_group() and not group.uses_capacity_block()
         network = {
-            "SubnetIds": [first(subnets)],
+            # The head moves the interfaces to the subnet in a reservation's zone.
+            "SubnetIds": subnets if group.capacity_reservation else [first(subnets)],
             "NetworkInterfaces": [
                 {**card, **shared, "DeleteOnTermination": True} for card in cards
             ],
-            "Placement": None if group.uses_capacity_block() else placement,
+            "Placement": placement if is_placed else None,
         }
+    target = {"CapacityReservationTarget": {"CapacityReservationId": group.capacity_reservation}}
     tags = [{"Key": key, "Value": value} for key, value in sorted(spec.tags.items())]
     return present(
         {
@@ -128,6 +131,7 @@ def _worker_launch(
             "IamInstanceProfile": {"Name": deployed.worker_profile},
             "MetadataOptions": {"HttpTokens": "required"},
             "InstanceMarketOptions": {"MarketType": "spot"} if group.spot else None,
+            "CapacityReservationSpecification": target if group.capacity_reservation else None,
             "InstanceInitiatedShutdownBehavior": "terminate",
             "TagSpecifications": [
                 {"ResourceType": kind, "Tags": tags} for kind in ("instance", "volume") if tags

@@ -57,9 +57,12 @@ def head(deployed: Deployed, config: Json, worker_role_arn: str) -> str:
         for name, node_type in config["available_node_types"].items()
         if name != HEAD
     ]
-    token = metadata_of(config).get("token")
+    token, has_reservations = (
+        metadata_of(config).get("token"),
+        "reservations" in metadata_of(config),
+    )
     names = deployed.cluster_name, deployed.region, deployed.lifecycle_function
-    return _head(*names, worker_role_arn, launches, token)
+    return _head(*names, worker_role_arn, launches, token, has_reservations)
 
 
 @derived
@@ -70,6 +73,7 @@ def _head(
     role_arn: str,
     launches: list[Json],
     token: Token | None,
+    has_reservations: bool,
 ) -> str:
     """The head may launch, tag and end this cluster's instances, and no others."""
     partition = partition_of(role_arn)
@@ -111,6 +115,8 @@ def _head(
     if any("InstanceMarketOptions" in launch for launch in launches):
         spot = {"iam:AWSServiceName": "spot.amazonaws.com"}
         statements.append(allow(["iam:CreateServiceLinkedRole"], ["*"], StringEquals=spot))
+    if has_reservations:  # neither action can be confined to a resource
+        statements.append(allow(["ec2:DescribeCapacityReservations", "ec2:DescribeSubnets"], ["*"]))
     if token:
         actions = ["ssm:GetParameter", *(["ssm:PutParameter"] if token["create"] else [])]
         statements.append(allow(actions, [_parameter(role_arn, region, token["parameter"])]))

@@ -47,6 +47,7 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
     cluster_name: pulumi.Output[str]
     """The `ray-cluster-name` tag of its instances, and the name of its bucket."""
     head_instance_id: pulumi.Output[str]
+    """Empty while the cluster is suspended."""
     head_security_group_id: pulumi.Output[str]
     worker_security_group_id: pulumi.Output[str]
     head_role_arn: pulumi.Output[str]
@@ -120,17 +121,17 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
             own_subnets=subnets if handle_of(network).owns_subnets else [],
             used_by_workers=[network, groups, *fabric.resources, *worker_role.resources],
         )
-        instance, address = launch(name, spec, deployed, grounds, child)
+        head_id, address = launch(name, spec, deployed, grounds, child)
         self._export(
             **ec2_access(
                 spec.ports,
                 as_placeholder("head address", address),
-                as_placeholder("head", instance.id),
+                None if head_id is None else as_placeholder("head", head_id),
                 deployed.region,
                 deployed.token_parameter(spec),
             ),
             cluster_name=bucket.bucket,
-            head_instance_id=instance.id,
+            head_instance_id="" if head_id is None else head_id,
             head_security_group_id=groups.head_security_group_id,
             worker_security_group_id=groups.worker_security_group_id,
             head_role_arn=head_role.role_arn,

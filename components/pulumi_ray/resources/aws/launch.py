@@ -32,8 +32,11 @@ class Grounds(NamedTuple):
 
 def launch(
     name: str, spec: Ec2ClusterSpec, deployed: Deployed, grounds: Grounds, child: Child
-) -> tuple[aws.ec2.Instance, pulumi.Output[str]]:
-    """The head, and its address. Whoever uses that waits until Ray answers there."""
+) -> tuple[pulumi.Output[str] | None, pulumi.Output[str]]:
+    """The head's id, and its address. Whoever uses that waits until Ray answers there.
+
+    A suspended cluster has an address and no head.
+    """
     bucket, interface, head_role, worker_role, own_subnets, used_by_workers = grounds
     lifecycle = Lifecycle(name, deployed, with_outputs(spec.tags), child)
     agent = fingerprint(remote.agent_archive())
@@ -46,6 +49,9 @@ def launch(
     edit = lifecycle.edit(sha256(text))
     policy = autoscaler_policy(name, deployed, config, head_role, worker_role, child)
     files = head.files(name, bucket, text, child, after=[policy, workers, edit])
+    if spec.suspended:
+        lifecycle.suspend(edit)
+        return None, interface.private_ip
     before = child(depends_on=[*files, *head_role.resources])
     instance = head.instance(name, spec, deployed, config, interface, head_role.profile, before)
 
@@ -54,4 +60,4 @@ def launch(
     reasons = {"edit": edit.result, "trouble": watch.trouble()}
     ready = lifecycle.ready(head_id, sha256(text), spec.wait_for_workers, reasons, files)
     watch.narrate(until=ready)
-    return instance, pulumi.Output.all(interface.private_ip, ready.urn)[0]
+    return instance.id, pulumi.Output.all(interface.private_ip, ready.urn)[0]

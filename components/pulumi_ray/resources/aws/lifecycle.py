@@ -9,7 +9,7 @@ from pulumi_ray import remote
 from pulumi_ray.core.data import Json, present
 from pulumi_ray.render.ec2 import policies
 from pulumi_ray.render.ec2.deployed import Deployed
-from pulumi_ray.render.marks import EDIT, READY, SUBNET
+from pulumi_ray.render.marks import EDIT, READY, SUBNET, SUSPEND
 from pulumi_ray.resources.base import Child
 from pulumi_ray.resources.inputs import as_placeholder, with_outputs
 
@@ -85,6 +85,14 @@ class Lifecycle:
         # replacement is tried again.
         opts = self._child(depends_on=after, protect=False)
         return self._invoke(READY, event, opts, triggers=triggers)
+
+    def suspend(self, edit: aws.lambda_.Invocation) -> aws.lambda_.Invocation:
+        """Ends every instance. Pulumi deletes the head last of all, and it would launch more.
+
+        It runs at each edit, since an update that fails to resume leaves this in the state.
+        """
+        opts = self._child(protect=False)
+        return self._invoke(SUSPEND, {"action": SUSPEND}, opts, triggers={"edit": edit.result})
 
     def _invoke(
         self, name: str, event: Json, opts: pulumi.ResourceOptions, **more: Any

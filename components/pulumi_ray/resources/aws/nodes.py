@@ -69,8 +69,7 @@ class Fabric(NamedTuple):
 
 def fabric(name: str, spec: Ec2ClusterSpec, vpc_id: pulumi.Output[str], child: Child) -> Fabric:
     """A placement group for each EFA group, and a security group that is wholly open to itself."""
-    names = [each for each, group in spec.workers.items() if group.efa]
-    if not names:
+    if not any(each.efa for each in spec.workers.values()):
         return Fabric(Deployed.efa_security_group, {}, [])
     tags = with_outputs(spec.tags)
     group = aws.ec2.SecurityGroup(
@@ -96,7 +95,8 @@ def fabric(name: str, spec: Ec2ClusterSpec, vpc_id: pulumi.Output[str], child: C
     placements = {
         # With a dash, group b-c of cluster a and group c of cluster a-b would share a URN.
         each: aws.ec2.PlacementGroup(f"{name}.{each}", strategy="cluster", tags=tags, opts=child())
-        for each in names
+        for each, workers in spec.workers.items()
+        if workers.has_placement_group()
     }
     return Fabric(
         as_placeholder("EFA security group", group.id),

@@ -88,7 +88,8 @@ class Placement:
             if subnets[0].zone in (None, *offered) or await self._runs_in(subnets[0], path, node):
                 return _Verdict()
         elif usable:
-            return _Verdict([await self._home(usable, path, node)] if node.efa else usable)
+            is_in_one_zone = node.has_placement_group()
+            return _Verdict([await self._home(usable, path, node)] if is_in_one_zone else usable)
         return _Verdict(problem=await self._refusal(path, node, subnets, offered))
 
     async def _subnets(self, node: Ec2Head | Ec2Workers) -> list[_Subnet]:

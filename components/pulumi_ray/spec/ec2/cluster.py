@@ -21,6 +21,7 @@ InstanceType = Annotated[
     str, shaped(r"[a-z][a-z0-9-]*\.[a-z0-9-]+", "an instance type", "Write it like m6i.xlarge.")
 ]
 Image = Annotated[str, aws_id("ami", "an AMI"), INPUT]
+Reservation = Annotated[str, aws_id("cr", "a capacity reservation"), INPUT]
 Disk = Annotated[Whole, Field(ge=8, le=65536)]
 SecurityGroupIds = Annotated[
     list[Annotated[str, aws_id("sg", "a security group"), INPUT]], INPUT_LIST
@@ -86,6 +87,12 @@ HEAD_NODE_CONFIG = (
     "CreditSpecification",
     "EbsOptimized",
     "KeyName",
+)
+_SET_BY_A_RESERVATION = (
+    ("CapacityReservationSpecification",),
+    ("InstanceMarketOptions",),
+    ("Placement", "GroupName"),
+    ("Placement", "GroupId"),
 )
 
 
@@ -172,6 +179,8 @@ class Ec2Workers(Ec2Node, Scaled):
     """Attach Elastic Fabric Adapters, in a placement group in the first zone with the type."""
     fallback: Fallback = Fallback()
     """Other choices, which share the group's `min` and `max`."""
+    capacity_reservation: Reservation | None = None
+    """An On-Demand Capacity Reservation or a Capacity Block that every worker launches into."""
 
     def instance_types(self) -> list[str]:
         return [self.instance_type, *self.fallback.instance_types]
@@ -179,6 +188,19 @@ class Ec2Workers(Ec2Node, Scaled):
     def uses_capacity_block(self) -> bool:
         market = dig(self.node_config, "InstanceMarketOptions", "MarketType")
         return bool(market == "capacity-block")
+
+    def has_placement_group(self) -> bool:
+        """A reservation holds capacity only in the placement group that it was made in."""
+        return self.efa and not self.capacity_reservation
+
+    def _reservation_problems(self) -> Iterator[Problem]:
+        if self.spot:
+            message = "cannot go with capacity_reservation, which holds no Spot instances."
+            yield Problem(("spot",), message, "Give the Spot workers a group of their own.")
+        for path in _SET_BY_A_RESERVATION:
+            if dig(self.node_config, *path):
+                message = "cannot go with capacity_reservation, from which it is derived."
+                yield Problem(("node_config", *path), message, "Remove one of the two.")
 
     def _fallback_problems(self) -> Iterator[Problem]:
         if self.fallback.on_demand and not (
@@ -189,7 +211,7 @@ class Ec2Workers(Ec2Node, Scaled):
         if self.fallback.instance_types and self.efa:
             message = "cannot go with efa, whose interfaces are those of one instance type."
             yield Problem(("fallback", "instance_types"), message, "Give each type a group.")
-        is_reserved = dig(
+        is_reserved = self.capacity_reservation or dig(
             self.node_config, "CapacityReservationSpecification", "CapacityReservationTarget"
         )
         if is_reserved and self.fallback != Fallback():
@@ -199,6 +221,8 @@ class Ec2Workers(Ec2Node, Scaled):
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
         yield from self._fallback_problems()
+        if self.capacity_reservation:
+            yield from self._reservation_problems()
         for key in ("GroupName", "GroupId"):
             if self.uses_capacity_block() and dig(self.node_config, "Placement", key):
                 yield Problem(
@@ -260,6 +284,8 @@ class Ec2ClusterSpec(Shared):
     """Whether `pulumi up` waits for each group's `min` workers."""
     cluster_config: Raw = {}
     """Keys of Ray's cluster YAML, such as `max_workers`, merged over the derived ones."""
+    suspended: bool = False
+    """End the head and all workers. The address and the token stay for when this is removed."""
 
     def nodes(self) -> dict[tuple[str, ...], Ec2Head | Ec2Workers]:
         """The head and each worker group, by path. A path ends in the name of the node type."""
