@@ -100,6 +100,10 @@ class IamArgs(TypedDict, total=False):
     worker_profile: Input[str]
 
 
+class LogsArgs(TypedDict, total=False):
+    retention_days: int
+
+
 class Ec2ClusterArgs(TypedDict, total=False):
     ports: PortsArgs
     allow: Mapping[str, Sequence[Input[str]]]
@@ -144,6 +148,7 @@ class Ec2ClusterArgs(TypedDict, total=False):
     wait_for_workers: bool
     cluster_config: Mapping[str, Any]
     suspended: bool
+    logs: LogsArgs
 
 
 class Ec2Args(TypedDict, total=False):

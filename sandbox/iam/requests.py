@@ -80,6 +80,8 @@ def _by_name(call: Call, action: str) -> Iterator[Request]:
         if name := params.get(key):
             arn = name if name.startswith("arn:") else _arn(call, service, kind + name.lstrip("/"))
             break
+    if stream := params.get("logStreamName"):
+        arn += f":log-stream:{stream}"
     for each in params.get("Delete", {}).get("Objects", [params]):
         resource = f"{arn}/{each['Key']}" if "Key" in each else arn
         context = {"s3:prefix": params["Prefix"]} if "Prefix" in params else {}

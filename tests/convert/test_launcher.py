@@ -175,6 +175,26 @@ def test_a_fault_that_stays_is_an_error_and_the_stack_file_is_still_printed(path
     assert f"mended: {path}" not in result.err
 
 
+def test_the_cloudwatch_agent_becomes_logs_and_a_dashboard_does_not():
+    dashboard = {"provider.cloudwatch.dashboard": {"name": "ray", "config": "board.json"}}
+    result = imported(changed(LAUNCHER, dashboard))
+    assert "logs" not in result.settings["ec2"]["clusters"]["train-1"]
+    assert "dropped: provider.cloudwatch.dashboard: declare dashboards" in result.err
+
+    result = imported(changed(LAUNCHER, {"provider.cloudwatch.agent.config": "agent.json"}))
+    assert result.settings["ec2"]["clusters"]["train-1"]["logs"] == {"retention_days": 30}
+    assert (result.status, " dropped: " in result.err) == (0, False)
+    assert "changed: provider.cloudwatch.agent: is now logs" in result.err
+
+
+def test_rays_default_role_is_answered_with_what_to_write():
+    result = imported(
+        without_nulls(changed(LAUNCHER, {f"{HEAD}.node_config.IamInstanceProfile": None}))
+    )
+    assert "iam: {s3_read: [s3://BUCKET/FOLDER], s3_write: [s3://BUCKET]}" in result.err
+    assert "s3_read" not in imported(LAUNCHER).err
+
+
 def test_security_groups_cannot_move_to_a_new_vpc():
     launches = {f"{node}.node_config.SubnetIds": None for node in (HEAD, GPU)}
     result = imported(without_nulls(changed(LAUNCHER, launches)))

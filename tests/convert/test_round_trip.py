@@ -56,7 +56,7 @@ def test_a_fallback_comes_back():
 
 def test_a_reservation_logs_and_a_suspension_come_back():
     group = {"instance_type": "p4d.24xlarge", "efa": True, "capacity_reservation": "cr-01"}
-    own = {"workers": {"gpu": group}, "suspended": True}
+    own = {"workers": {"gpu": group}, "suspended": True, "logs": {"retention_days": 7}}
     files = render(example({"ec2.clusters.train": own}))
     comes_back(
         {f"ec2/main/{name}": files[f"ec2/train/{name}"] for name in ("cluster.yaml", "user-data")}

@@ -91,3 +91,23 @@ def test_a_suspended_cluster_has_no_workers_to_lose_but_can_be_deleted():
     assert disruptions(component, child("delete", "Ec2RayCluster", OBJECT, old)) == [
         "**Deleted:** EC2 cluster `a`, which is suspended."
     ]
+
+
+@pytest.mark.parametrize(
+    ("key", "old", "new", "words"),
+    [
+        ("logs", None, {}, "a new log group, for 30 days. Workers that are running send none."),
+        ("logs", {}, None, "sends no more logs. Its log group stays."),
+        ("logs", {}, {"retention_days": 7}, "30 → 7 days. **Older lines are deleted.**"),
+        ("logs", {}, {"retention_days": 90}, "30 → 90 days."),
+        ("workers.cpu.capacity_reservation", None, "cr-01", "workers of `cpu`, unset → `cr-01`."),
+    ],
+)
+def test_logs_and_reservations_are_told_and_end_no_worker(key, old, new, words):
+    files = (
+        live_file(BEFORE if each is None else changed(BEFORE, {f"{TRAIN}.{key}": each}))
+        for each in (old, new)
+    )
+    reloaded, line = items(child("update", "Ec2RayCluster", OBJECT, *files))
+    assert reloaded.startswith("**Reloaded:**")
+    assert line.endswith(words)

@@ -25,6 +25,7 @@ FIRST = {
         "clusters": {
             "train": {
                 "iam": {"policy_arns": [f"{MANAGED}AmazonS3ReadOnlyAccess"]},
+                "logs": {"retention_days": 30},
                 "workers": {"fabric": {"instance_type": "p4d.24xlarge", "max": 2, "efa": True}},
             }
         }
@@ -34,6 +35,7 @@ EDITS = {
     "tags": {"team": "vision"},
     "allow.dashboard": ["10.8.0.0/16", "10.9.0.0/16"],
     "network.zones": 2,
+    f"{TRAIN}.logs.retention_days": 7,
     "network.nat": "per_zone",
     f"{TRAIN}.iam.policy_arns": [f"{MANAGED}CloudWatchAgentServerPolicy"],
 }

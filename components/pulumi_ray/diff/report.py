@@ -11,6 +11,7 @@ from pulumi_ray.diff import clusters, markdown
 from pulumi_ray.diff.access import access_changes
 from pulumi_ray.diff.capacity import capacity_changes
 from pulumi_ray.diff.disruptions import disruptions
+from pulumi_ray.diff.logs import log_changes
 from pulumi_ray.diff.markdown import MOST_BYTES, code, size
 from pulumi_ray.diff.ports import port_changes
 from pulumi_ray.diff.preview import OPS, Preview
@@ -44,6 +45,7 @@ def report(preview: Preview, fail_on: Collection[str] = ()) -> str:
         "Ports": port_changes(preview),
         "Access": list(access_changes(preview)),
         "Capacity": list(capacity_changes(preview)),
+        "Logs": list(log_changes(preview)),
     }
     for title, items in sections.items():
         if items:

@@ -78,3 +78,8 @@ class Usage:
 
 # Of all inline policies of one role together, not counting white space.
 MOST_INLINE_POLICY_CHARACTERS = 10_240
+
+LOG_RETENTION_DAYS = (
+    *(1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731),
+    *(1096, 1827, 2192, 2557, 2922, 3288, 3653),
+)

@@ -100,6 +100,7 @@ def _cluster(launcher: Launcher, nodes: Mapping[str, Node], shared: Json, notes:
     cluster = _agent_settings(launcher, notes) | present(
         {"iam": provider.profiles(nodes, ours, notes)}
     )
+    cluster |= provider.logs(launcher.root, notes)
     workers = {name: node.settings for name, node in nodes.items() if name != HEAD}
     layout = {HEAD: nodes[HEAD].settings, "workers": workers}
 

@@ -10,6 +10,7 @@ from pulumi_ray.core.placeholders import is_marked
 from pulumi_ray.documents.launcher import Launcher, zones_in
 from pulumi_ray.documents.part import Part
 from pulumi_ray.spec.ec2.cluster import HEAD
+from pulumi_ray.spec.ec2.logs import Logs
 from pulumi_ray.spec.ports import Ports
 
 _READ = ("type", "region", "availability_zone", "security_group", "use_internal_ips")
@@ -25,7 +26,7 @@ def network(launcher: Launcher, nodes: Mapping[str, Node], notes: Notes) -> Json
     """The network's settings. A node with subnets of its own gets them in `nodes`."""
     provider, ours = launcher.root.at("provider"), launcher.boots_itself
     for key, each in provider.entries.items():
-        if key not in (*_READ, "cache_stopped_nodes"):
+        if key not in (*_READ, "cache_stopped_nodes", "cloudwatch"):
             notes.dropped(each.path, "is derived here, or comes from Pulumi's AWS provider.")
     if (cache := provider.at("cache_stopped_nodes")).text.lower() != "false":
         notes.changed(cache.path, "idle workers are terminated, and no longer stopped.")
@@ -90,6 +91,20 @@ def allowed(root: Part, ports: Ports, notes: Notes) -> Json:
                 rule.path, "what it opens besides Ray's ports. Use security_group_ids for that."
             )
     return allow
+
+
+def logs(root: Part, notes: Notes) -> Json:
+    """The agent's settings are in a file of their own, which is not read."""
+    settings = {}
+    for key, each in root.at("provider", "cloudwatch").entries.items():
+        if key == "agent" and each.at("config"):
+            settings["logs"] = Logs().model_dump()
+            how = "is now logs, in a new log group. The file's own paths and metrics are not sent."
+            notes.changed(each.path, how)
+            notes.assumed(each.path, f"logs.retention_days is {Logs().retention_days}.")
+        else:
+            notes.dropped(each.path, "declare dashboards and alarms with pulumi_aws.cloudwatch.")
+    return settings
 
 
 def profiles(nodes: Mapping[str, Node], ours: bool, notes: Notes) -> Json:

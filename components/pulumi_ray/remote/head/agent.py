@@ -9,7 +9,18 @@ from collections.abc import Callable
 import yaml
 from botocore.exceptions import BotoCoreError, ClientError
 
-from . import cluster_yaml, credentials, health, rounds, services, system, systemd, upkeep, workers
+from . import (
+    cluster_yaml,
+    credentials,
+    health,
+    logs,
+    rounds,
+    services,
+    system,
+    systemd,
+    upkeep,
+    workers,
+)
 from .commands import in_shell, run, step_for
 from .host import Host, write_privately
 from .metadata import Config, Metadata, metadata_of
@@ -61,6 +72,7 @@ class Agent:
             config = self._begin(live or host.cluster_yaml.read_bytes())
         with step("protect Ray from the operating system"):
             system.protect_head(host, config)
+        logs.follow_settings(host, config, self._status)
         progress = host.ray_home / f"setup-{host.instance}"
         if not progress.exists():
             with step("end the previous head's workers"):
@@ -135,6 +147,7 @@ class Agent:
         host, step = self._host, self._status.step
         if host.bootstrap_config.exists():
             self._validate()
+            logs.follow_settings(host, config, self._status)
             with step("find the workers that must end"):
                 systemd.control("stop", systemd.AUTOSCALER)  # it would launch more of them
                 rounds.forget(host)

@@ -27,11 +27,18 @@ class Fallback(TypedDict):
     on_demand: bool
 
 
+class Logs(TypedDict):
+    group: str  # its name in CloudWatch
+    retention_days: int
+    proxy: dict[str, str]  # those of the cluster's variables that name one
+
+
 class OptionalMetadata(TypedDict, total=False):
     token: Token
     fallbacks: dict[str, Fallback]  # by group
     reservations: dict[str, str]  # their ids, by group
     suspended: bool
+    logs: Logs
 
 
 class Metadata(OptionalMetadata):

@@ -6,7 +6,7 @@ import re
 import yaml
 
 from ..shared import fleet
-from . import edits, system
+from . import cloudwatch, edits, logs, system
 from .host import Host
 from .metadata import Config, metadata_of
 
@@ -41,15 +41,13 @@ def with_key_and_watchdog(host: Host, config: Config) -> Config:
         port=metadata["gcs_port"],
         seconds=metadata["orphan_timeout_minutes"] * 60,
     )
+    in_etc = system.files_in_etc(config) | cloudwatch.files_in_etc(config)
     additions = {
         "ssh_authorized_keys": [(host.ray_home / "ssh_key.pub").read_text().strip()],
         "write_files": [
             {"path": "/etc/ray/watchdog.sh", "content": WATCHDOG},
             {"path": "/etc/systemd/system/watchdog-ray.service", "content": unit},
-            *(
-                {"path": f"/etc/{name}", "content": text}
-                for name, text in system.files_in_etc(config).items()
-            ),
+            *({"path": f"/etc/{name}", "content": text} for name, text in in_etc.items()),
         ],
         "runcmd": [["systemctl", "enable", "--now", "--no-block", "watchdog-ray.service"]],
     }
@@ -60,6 +58,7 @@ def with_key_and_watchdog(host: Host, config: Config) -> Config:
         for index, command in enumerate(holder.get("worker_setup_commands", [])):
             if re.search("[#\n]", command):
                 holder["worker_setup_commands"][index] += "\n"
+    logs.add_to_workers(host, config)
     return config
 
 

@@ -12,6 +12,7 @@ from pulumi_ray.remote.head.metadata import Endpoint, Fallback, Metadata, Option
 from pulumi_ray.render import start
 from pulumi_ray.render.ec2 import commands
 from pulumi_ray.render.ec2.deployed import Deployed
+from pulumi_ray.render.ec2.logs import logs_metadata, read_logs
 from pulumi_ray.render.ec2.node_types import node_type
 from pulumi_ray.spec.ec2.cluster import HEAD, Ec2ClusterSpec
 from pulumi_ray.upstream import endpoints
@@ -82,7 +83,7 @@ def _metadata(spec: Ec2ClusterSpec, deployed: Deployed, config: Json) -> Metadat
         spec.ssh_user,
         token,
     ]
-    optional: OptionalMetadata = {}
+    optional: OptionalMetadata = logs_metadata(spec, deployed)
     if token:
         optional["token"] = {"parameter": token, "create": not spec.token_parameter}
     for name, group in spec.workers.items():
@@ -117,6 +118,7 @@ def read_metadata(metadata: Part) -> Json:
         **{key: metadata.at(key).whole for key in ("orphan_timeout_minutes", "drain_seconds")},
         "token_parameter": token.value,
         "suspended": metadata.at("suspended").true,
+        "logs": read_logs(metadata),
         "probes": {key: each.value for key, each in probes.entries.items()},
     }
 

@@ -53,6 +53,7 @@ class Deployed:
     worker_profile: str = marked("worker instance profile")
     lifecycle_function: str = marked("lifecycle function")
     agent: str = marked("agent version")
+    log_group: str = marked("log group")
 
     def image(self, name: str, group: Ec2Node) -> Image:
         return self.images.get(name) or Image(group.image or marked(f"default image for {name}"))

@@ -18,6 +18,7 @@ from pulumi_ray.render.marks import CLUSTER_YAML_INPUT
 from pulumi_ray.resources.arguments import Arguments
 from pulumi_ray.resources.aws import head, lookups, nodes
 from pulumi_ray.resources.aws.launch import Grounds, launch
+from pulumi_ray.resources.aws.logs import log_group
 from pulumi_ray.resources.aws.network import NetworkPlan, RayNetwork
 from pulumi_ray.resources.aws.placement import Placement
 from pulumi_ray.resources.aws.roles import identity
@@ -52,6 +53,8 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
     worker_security_group_id: pulumi.Output[str]
     head_role_arn: pulumi.Output[str]
     worker_role_arn: pulumi.Output[str]
+    log_group: pulumi.Output[str | None]
+    """Its name in CloudWatch Logs. None without `logs`."""
 
     def __init__(
         self,
@@ -88,6 +91,7 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
         fabric = nodes.fabric(name, spec, network.vpc_id, child)
         head_role = identity(f"{name}-head", spec, spec.iam.head_profile, child)
         worker_role = identity(f"{name}-workers", spec, spec.iam.worker_profile, child)
+        logs = log_group(name, spec, head_role, worker_role, child)
         bucket = head.bucket(name, spec, child)
         interface = head.interface(name, spec, subnets, groups.head_security_group_id, child)
         images = nodes.images(name, spec, machines, child)
@@ -111,6 +115,7 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
             ),
             efa_security_group=fabric.security_group,
             worker_profile=as_placeholder("worker instance profile", worker_role.profile),
+            log_group=Deployed.log_group if logs is None else as_placeholder("log group", logs),
         )
 
         grounds = Grounds(
@@ -136,6 +141,7 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
             worker_security_group_id=groups.worker_security_group_id,
             head_role_arn=head_role.role_arn,
             worker_role_arn=worker_role.role_arn,
+            log_group=logs,
         )
 
 

@@ -9,6 +9,7 @@ from pydantic import Field
 from pulumi_ray.core.data import dig
 from pulumi_ray.core.problems import Problem, listed
 from pulumi_ray.spec.base import Spec
+from pulumi_ray.spec.ec2.logs import Logs
 from pulumi_ray.spec.ec2.network import SubnetIds, aws_id
 from pulumi_ray.spec.shared import SHARED, Node, Scaled, Shared, StartParams, group_port_problems
 from pulumi_ray.spec.types import INPUT, INPUT_LIST, Count, Positive, Raw, Text, Whole, shaped
@@ -286,6 +287,8 @@ class Ec2ClusterSpec(Shared):
     """Keys of Ray's cluster YAML, such as `max_workers`, merged over the derived ones."""
     suspended: bool = False
     """End the head and all workers. The address and the token stay for when this is removed."""
+    logs: Logs | None = None
+    """Send every node's logs to CloudWatch Logs."""
 
     def nodes(self) -> dict[tuple[str, ...], Ec2Head | Ec2Workers]:
         """The head and each worker group, by path. A path ends in the name of the node type."""
