@@ -49,6 +49,17 @@ class NetworkArgs(TypedDict, total=False):
     tags: Mapping[str, Input[str | int | bool]]
 
 
+class Ec2SecretArgs(TypedDict, total=False):
+    ssm: Input[str]
+    secrets_manager: Input[str]
+    key: Input[str]
+
+
+class Ec2ContainerArgs(TypedDict, total=False):
+    image: Required[Input[str]]
+    pull_secret: Ec2SecretArgs
+
+
 class Ec2HeadArgs(TypedDict, total=False):
     ports: PortsArgs
     env: Mapping[str, Input[str | int | bool]]
@@ -57,6 +68,8 @@ class Ec2HeadArgs(TypedDict, total=False):
     labels: Mapping[str, str]
     image: Input[str]
     disk_gib: int
+    container: Ec2ContainerArgs
+    secret_env: Mapping[str, Ec2SecretArgs]
     pip: Sequence[Input[str]]
     setup_commands: Sequence[Input[str]]
     security_group_ids: Input[Sequence[Input[str]]]
@@ -80,6 +93,8 @@ class Ec2WorkersArgs(TypedDict, total=False):
     labels: Mapping[str, str]
     image: Input[str]
     disk_gib: int
+    container: Ec2ContainerArgs
+    secret_env: Mapping[str, Ec2SecretArgs]
     pip: Sequence[Input[str]]
     setup_commands: Sequence[Input[str]]
     security_group_ids: Input[Sequence[Input[str]]]
@@ -90,6 +105,12 @@ class Ec2WorkersArgs(TypedDict, total=False):
     efa: bool
     fallback: FallbackArgs
     capacity_reservation: Input[str]
+
+
+class Ec2VolumeArgs(TypedDict, total=False):
+    efs: Required[Input[str]]
+    mount_path: Required[str]
+    read_only: bool
 
 
 class IamArgs(TypedDict, total=False):
@@ -135,6 +156,10 @@ class Ec2ClusterArgs(TypedDict, total=False):
     workers: Mapping[str, Ec2WorkersArgs]
     image: Input[str]
     disk_gib: int
+    container: Ec2ContainerArgs
+    secret_env: Mapping[str, Ec2SecretArgs]
+    files: Mapping[str, str]
+    volumes: Mapping[str, Ec2VolumeArgs]
     ssh_user: str
     pip: Sequence[Input[str]]
     setup_commands: Sequence[Input[str]]

@@ -3,7 +3,7 @@
 import uuid
 from pathlib import Path
 
-from sandbox.hosts.network import RELAY
+from sandbox.hosts.network import ECR, RELAY
 
 # No module that would touch the network or a block device.
 _CLOUD_INIT = """\
@@ -42,7 +42,7 @@ def write_disk(root: Path, instance: str, address: str, user_data: bytes) -> Non
     files = {
         "etc/cloud/cloud.cfg.d/99-sandbox.cfg": _CLOUD_INIT,
         "etc/hostname": f"{name}\n",
-        "etc/hosts": f"127.0.0.1 localhost\n{address} {name}\n",
+        "etc/hosts": f"127.0.0.1 localhost\n{address} {name}\n{RELAY[0]} {ECR}\n",
         "etc/machine-id": f"{uuid.uuid4().hex}\n",
         "etc/pip.conf": "[global]\nno-index = true\nfind-links = /opt/wheels\n",
         "etc/profile.d/sandbox.sh": _PROFILE.format(relay=RELAY, instance=instance),

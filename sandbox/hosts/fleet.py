@@ -14,10 +14,11 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from sandbox.aws.server import AwsServer
+from sandbox.hosts import docker
 from sandbox.hosts.firewall import Json, ruleset
 from sandbox.hosts.host import Host
 from sandbox.hosts.image import layers
-from sandbox.hosts.network import Network, network
+from sandbox.hosts.network import ECR, Network, network
 from sandbox.namespaces import CONFINED, ENV, CannotBoot, socket_in
 from sandbox.processes import wait_until
 from sandbox.tools import Unavailable
@@ -59,6 +60,14 @@ class Hosts:
         if check and result.returncode:
             raise CommandFailed(result.returncode, command, result.stdout, result.stderr)
         return result
+
+    @contextmanager
+    def with_docker(self, name: str, archive: Path) -> Iterator[str]:
+        """Hosts that boot from now on have Docker. Yields the image's whole name in ECR."""
+        self._image = [docker.layer(), *self._image]
+        (found,) = self._aws.client("ecr", _REGION).get_authorization_token()["authorizationData"]
+        with docker.registry(self._network, found["authorizationToken"], name, archive):
+            yield f"{ECR}/{name}"
 
     def reboot(self, instance_id: str) -> None:
         """Shut down in good order, and return once the host lets users in again."""

@@ -113,7 +113,7 @@ class Host:
     def unplug(self) -> None:
         """Free the address and the disk."""
         self.power_off()
-        script = 'ip link delete "$2"; cd "$1"; umount --lazy net root; rm -rf disk work'
+        script = 'ip link delete "$2"; cd "$1"; umount --lazy net root; rm -rf disk docker work'
         self._network.shell(script, self._folder, self._link)
 
     def close(self) -> None:

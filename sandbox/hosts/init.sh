@@ -15,6 +15,9 @@ mount -t tmpfs tmpfs dev/shm
 ln -s pts/ptmx dev/ptmx
 touch dev/console
 mount --bind "$3" dev/console
+# Docker's own overlays cannot lie on this one.
+mkdir -p ../docker var/lib/docker
+mount --bind ../docker var/lib/docker
 pivot_root . mnt
 hash -r
 umount --lazy /mnt

@@ -10,6 +10,7 @@ from sandbox.namespaces import ENV, UNSHARE, CannotBoot, new_cgroup, relaying, s
 from sandbox.processes import running, wait_until
 
 RELAY = ("198.18.0.1", 4566)  # in a range that is set aside for tests, so in no VPC
+ECR = "123456789012.dkr.ecr.eu-west-1.amazonaws.com"  # to a host, this is the relay's address
 
 # Every address counts as being on the bridge, so nothing needs a router and nothing leaves.
 _BRIDGE = f"""

@@ -26,10 +26,12 @@ _EC2_KINDS = {
 }
 # By service: the parameters that may name a call's resource, and what precedes that in its ARN.
 _NAMED_BY = {
+    "ecr": {"repositoryName": "repository/"},
     "iam": {"InstanceProfileName": "instance-profile/", "RoleName": "role/"},
     "lambda": {"FunctionName": "function:", "Resource": ""},
     "logs": {"logGroupName": "log-group:", "resourceArn": ""},
     "s3": {"Bucket": "", "ResourceArn": ""},
+    "secretsmanager": {"SecretId": "secret:"},
     "ssm": {"Name": "parameter/", "ResourceId": "parameter/"},
 }
 # What a call also needs if it tags what it creates.
@@ -79,6 +81,7 @@ def _by_name(call: Call, action: str) -> Iterator[Request]:
     for key, kind in _NAMED_BY.get(service, {}).items():
         if name := params.get(key):
             arn = name if name.startswith("arn:") else _arn(call, service, kind + name.lstrip("/"))
+            arn += "-AbC123" if kind == "secret:" and arn != name else ""  # AWS's random end
             break
     if stream := params.get("logStreamName"):
         arn += f":log-stream:{stream}"

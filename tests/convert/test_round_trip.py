@@ -61,3 +61,16 @@ def test_a_reservation_logs_and_a_suspension_come_back():
     comes_back(
         {f"ec2/main/{name}": files[f"ec2/train/{name}"] for name in ("cluster.yaml", "user-data")}
     )
+
+
+def test_a_container_secrets_and_volumes_come_back():
+    own = {
+        "container": {"image": "example/train:1", "pull_secret": {"secrets_manager": "hub"}},
+        "secret_env": {"KEY": {"ssm": "/ml/keys", "key": "one"}},
+        "volumes": {"shared": {"efs": "fs-01", "mount_path": "/mnt/shared", "read_only": True}},
+        "workers": {"cpu": {"container": {"image": "example/cpu:1"}}},
+    }
+    files = render(example({"ec2.clusters.train": own}))
+    comes_back(
+        {f"ec2/main/{name}": files[f"ec2/train/{name}"] for name in ("cluster.yaml", "user-data")}
+    )

@@ -142,3 +142,14 @@ def test_rights_to_data_that_come_and_go():
         "**Loses:** EC2 cluster `a`, the right to read `s3://data/b`.",
     ]
     assert items(step("update", "ray:index:Ec2RayCluster", "a", {}, new)) == []
+
+
+def test_secrets_and_volumes_that_come_and_go():
+    old = {"head": {"secret_env": {"A": {"ssm": "/a"}}}, "volumes": {"v": {"efs": "fs-1"}}}
+    new = {"workers": {"gpu": {"container": {"pull_secret": {"secrets_manager": "hub"}}}}}
+    cluster = step("update", "ray:index:Ec2RayCluster", "a", {"settings": old}, {"settings": new})
+    assert items(cluster) == [
+        "**Gains:** EC2 cluster `a`, the right to read the secret `hub`.",
+        "**Loses:** EC2 cluster `a`, the right to read the secret `/a`.",
+        "**Loses:** EC2 cluster `a`, the right to mount `fs-1`.",
+    ]

@@ -18,7 +18,7 @@ CLUSTER = KNOWN.cluster_name
 RENDERED = yaml.safe_load(render(example({"kubernetes": None}), KNOWN)["ec2/train/cluster.yaml"])
 VALIDATE = cluster_yaml.validate
 PROGRAMS = {
-    "sudo": 'exec "$@"',
+    "sudo": '[ "$1" != -E ] || shift; exec "$@"',
     # An autoscaler that is started ends its first round as the file `next-round` says.
     "systemctl": """
         case $1 in

@@ -21,6 +21,11 @@ from tools.models import models, python_type
 TEXTS = {"NUMBER": 5432, "SWITCH": True, "TEXT": "it's $(HOME) `x`\n"}
 SECRET_KEY = {"secret": "keys", "key": "one"}
 NODE = {
+    "container": {
+        "image": "123456789012.dkr.ecr.eu-west-1.amazonaws.com/train:1",
+        "pull_secret": {"secrets_manager": "hub", "key": "login"},
+    },
+    "secret_env": {"KEY": {"ssm": "/ml/key"}},
     "env": TEXTS,
     "start_params": {"disable-usage-stats": True, "include-log-monitor": False},
     "image": "ami-0123",
@@ -85,6 +90,7 @@ EVERYTHING = {
                     "head_profile": "heads",
                     "worker_profile": "workers",
                 },
+                "volumes": {"shared": {"efs": "fs-01", "mount_path": "/mnt/shared"}},
                 "token_parameter": "/ray/token",
                 "cluster_config": {"upscaling_speed": 2},
             }

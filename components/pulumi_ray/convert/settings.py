@@ -78,8 +78,8 @@ def hoist_common(children: Sequence[Json], keys: Iterable[str]) -> Json:
         if all(other == first for other in others):
             shared[key] = first
             _replace(children, key, [None] * len(children))
-        # A template's lists merge by name, so only a whole one can move.
-        elif key != "pod_template" and isinstance(first, dict):
+        # A template's lists merge by name, and a pull secret is for its image. These move whole.
+        elif key not in ("pod_template", "container") and isinstance(first, dict):
             shared |= present({key: (common := common_entries(values))})
             _replace(children, key, [differing_from(value, common) for value in values])
     return shared

@@ -15,7 +15,8 @@ def text(name: str) -> str:
 
 def agent_archive() -> dict[str, str]:
     """The files of a zip archive that Python runs as the head's agent."""
-    return {"__main__.py": "from remote.head.agent import main\n\nmain()\n", **_package("head")}
+    main = "from remote.head.agent import main\n\nmain()\n"
+    return {"__main__.py": main, **_package("head"), **_package("node")}
 
 
 def lifecycle_archive() -> dict[str, str]:

@@ -11,9 +11,11 @@ from pulumi_ray.documents.part import Part
 from pulumi_ray.render.ec2.data_access import s3_policy
 from pulumi_ray.render.ec2.deployed import Deployed
 from pulumi_ray.render.ec2.firewall import ec2_openings
+from pulumi_ray.render.ec2.node_access import node_policy
+from pulumi_ray.render.ec2.surroundings import for_the_agent
 from pulumi_ray.render.ec2.user_data import user_data
 from pulumi_ray.spec.allow import kind_of
-from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec, Ec2Workers
+from pulumi_ray.spec.ec2.cluster import HEAD, Ec2ClusterSpec, Ec2Workers
 from pulumi_ray.spec.ec2.network import NetworkSpec, SecurityGroupsSpec
 from pulumi_ray.upstream import aws
 from pulumi_ray.upstream.aws import Usage
@@ -46,7 +48,7 @@ def cluster_problems(name: str, spec: Ec2ClusterSpec, config: Json) -> Iterator[
     else:
         yield from _launch_tag_problems(spec, config)
     yield from _user_data_problems(spec, config)
-    yield from _s3_policy_problems(spec)
+    yield from _policy_size_problems(spec)
     yield from check.judge([*_rule_usage(spec), *_node_usage(spec)], spec.ignore_rules)
 
 
@@ -140,16 +142,22 @@ def _rule_usage(spec: Ec2ClusterSpec | SecurityGroupsSpec) -> Iterator[Usage]:
         yield Usage(aws.RULES_PER_GROUP, count, f"the group of the {role}", ("allow",), advice)
 
 
-def _s3_policy_problems(spec: Ec2ClusterSpec) -> Iterator[Problem]:
-    policy = as_shown(s3_policy(spec.iam.s3_read, spec.iam.s3_write, "arn:aws:"))
-    size, most = len("".join(policy.split())), aws.MOST_INLINE_POLICY_CHARACTERS
+def _policy_size_problems(spec: Ec2ClusterSpec) -> Iterator[Problem]:
+    role = "arn:aws:iam::123456789012:role/head"
+    policies = as_shown(
+        [
+            s3_policy(spec.iam.s3_read, spec.iam.s3_write, role),
+            node_policy(for_the_agent(spec), [HEAD], Deployed(region="us-east-1"), role) or "",
+        ]
+    )
+    size, most = len("".join("".join(policies).split())), aws.MOST_INLINE_POLICY_CHARACTERS
     least, usual = _HEADS_OWN_POLICIES
     if size + usual > most:
         yield Problem(
             ("iam",),
-            f"s3_read and s3_write make a policy of {size} characters. IAM takes {most} for a "
-            f"role, of which the head needs {least} to {usual} or more for itself.",
-            "Name a folder that holds several of them, or use policy_arns.",
+            f"s3_read, s3_write and secret_env make policies of {size} characters. IAM takes "
+            f"{most} for a role, of which the head needs {least} to {usual} or more for itself.",
+            "Name a folder that holds several places, or one secret that has several keys.",
             severity="error" if size + least > most else "warning",
         )
 

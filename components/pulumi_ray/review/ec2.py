@@ -15,6 +15,7 @@ from pulumi_ray.review.ports import flag_setting, port_problems
 from pulumi_ray.spec.ec2.cluster import GROUP_NAME, HEAD, Ec2ClusterSpec, Ec2Node
 from pulumi_ray.spec.ec2.network import SecurityGroupsSpec
 from pulumi_ray.spec.shared import nodes_by_path
+from pulumi_ray.upstream import images
 from pulumi_ray.upstream.aws import LAUNCH_KEYS
 from pulumi_ray.upstream.flags import RESOURCE_FLAGS
 from pulumi_ray.upstream.names import Name
@@ -32,6 +33,7 @@ def ec2_problems(name: str, spec: Ec2ClusterSpec, prefix: str = "") -> Iterator[
     yield from check.judge(map(_group_name, spec.workers), ignore)
     yield from port_problems(spec, nodes_by_path(spec.head, spec.workers), ignore)
     yield from check.judge(_variables(spec), ignore)
+    yield from _image_problems(spec)
     # No override reaches a port here, so the rendered flags have no collision of their own.
     config = cluster_config(spec, Deployed())
     found = check.check_launcher(as_shown(config), [*ignore, "port-collision"])
@@ -62,6 +64,24 @@ def _variables(spec: Ec2ClusterSpec) -> Iterator[InstanceVariable]:
         for name, value in node.env.items():
             if not isinstance(value, Late):
                 yield InstanceVariable(name, value, (*path, "env", name), spec.ssh_user, ENV_FILE)
+
+
+def _image_problems(spec: Ec2ClusterSpec) -> Iterator[Problem]:
+    """A mirror's tag may mean something else, so only the node itself can be sure."""
+    for path, node in spec.nodes().items():
+        image = as_shown(node.container.image) if node.container else ""
+        for key, product, found in (
+            ("ray_version", "Ray", images.ray_version(image)),
+            ("python_version", "Python", images.python_version(image)),
+        ):
+            wanted = getattr(spec, key)
+            if found and not f"{wanted}.".startswith(f"{found}."):
+                yield Problem(
+                    (*path, "container", "image"),
+                    f"has {product} {found} by its tag, but {key} is {wanted}. Boot would fail.",
+                    "Make the two agree.",
+                    severity="warning",
+                )
 
 
 def _group_name(name: str) -> Name:

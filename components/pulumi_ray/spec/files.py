@@ -95,3 +95,12 @@ def files_problems(files: Mapping[str, Source], key: str = "files") -> Iterator[
                 f"is inside {outer}, which holds only what its own source has.",
                 "Put it beside that place, or move its files into that source.",
             )
+
+
+def hashes(files: Mapping[str, Source]) -> dict[str, str]:
+    """Of each file, by its path on a node. As a component's inputs, they show in a preview."""
+    return {
+        place if source.package.is_file else f"{place}/{name}": digest
+        for place, source in files.items()
+        for name, digest in source.package.files.items()
+    }

@@ -143,7 +143,11 @@ def _inherit(model: type[Spec], settings: Any, enclosing: Json) -> Any:
 def _causes(details: list[ErrorDetails]) -> list[ErrorDetails]:
     """What is missing at the top is missing in every heir too, which is not worth saying."""
     missing = {detail["loc"] for detail in details if detail["type"] == "missing"}
-    inherited = {path for path in missing if len(path) > 1 and path[-1:] in missing}
+    inherited = {
+        path
+        for path in missing
+        if any(path[:end] + path[start:] in missing for end, start in _cuts(len(path)))
+    }
     return [detail for detail in details if detail["loc"] not in inherited]
 
 

@@ -63,7 +63,8 @@ def _not_among(derived: Mapping[str, str]) -> AfterValidator:
     return AfterValidator(validate)
 
 
-Env = dict[Annotated[VariableName, _not_among(_DERIVED_VARIABLES)], Value]
+FreeVariable = Annotated[VariableName, _not_among(_DERIVED_VARIABLES)]
+Env = dict[FreeVariable, Value]
 StartParams = dict[Annotated[FlagName, _not_among(_DERIVED_FLAGS)], FlagValue]
 
 

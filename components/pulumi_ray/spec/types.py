@@ -227,3 +227,6 @@ RayVersion = Annotated[str, version_of(versions.RAY, THREE_PARTS, "2.61.0")]
 PythonVersion = Annotated[
     str, version_of(versions.PYTHON, r"\d\.\d\d?(\.\d\d?)?", versions.DEFAULT_PYTHON)
 ]
+ContainerImage = Annotated[
+    str, shaped(r"\w[\w./:@-]*", "an image", "Write it like rayproject/ray:2.61.0."), INPUT
+]

@@ -48,5 +48,5 @@ def credential_on_instance(variable: InstanceVariable) -> Iterator[Problem]:
         variable.name,
         variable.value,
         "the head's user data and the cluster's bucket",
-        "Keep it in SSM or Secrets Manager, and let your code read it with the node's role.",
+        "Keep it in SSM or Secrets Manager, and name it in secret_env.",
     )

@@ -121,7 +121,10 @@ def _agent_settings(launcher: Launcher, notes: Notes) -> Json:
     for key, each in root.at("auth").entries.items():
         if key != "ssh_user" and not launcher.boots_itself:
             notes.dropped(each.path, "the head makes its own key, and is reached through SSM.")
-    own = read_metadata(root.at("metadata") if launcher.boots_itself else NOTHING)
+    metadata = root.at("metadata") if launcher.boots_itself else NOTHING
+    for place, each in metadata.at("files").entries.items():
+        notes.dropped(each.path, f"the file does not say where {place} came from. Set files.")
+    own = read_metadata(metadata)
     return non_default(
         Ec2ClusterSpec,
         ssh_user=root.at("auth", "ssh_user").value,

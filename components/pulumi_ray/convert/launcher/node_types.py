@@ -12,6 +12,7 @@ from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.ray_start import Start
 from pulumi_ray.render.ec2.cluster_yaml import read_fallback
 from pulumi_ray.render.ec2.commands import read_setup
+from pulumi_ray.render.ec2.surroundings import read_surroundings
 from pulumi_ray.spec.ec2.cluster import GROUP_NAME, HEAD, Ec2Head, Ec2Node, Ec2Workers
 from pulumi_ray.upstream.flags import RESOURCE_FLAGS
 from pulumi_ray.upstream.listeners import LISTENERS
@@ -95,10 +96,12 @@ def _node(launcher: Launcher, spec: Part, worker_type: str | None, ray: str, not
         setup_commands=setup["setup_commands"],
     )
     kind = present({"instance_type": config.at("InstanceType").value})
+    metadata = launcher.root.at("metadata")
     if worker_type and launcher.boots_itself:
-        metadata = launcher.root.at("metadata")
         others |= present({"fallback": read_fallback(metadata, worker_type)})
         others |= present({"capacity_reservation": metadata.at("reservations", worker_type).value})
+    if launcher.boots_itself:
+        others |= read_surroundings(metadata, worker_type or HEAD)
     return Node(config, start, kind | ({} if is_head else sizes) | others)
 
 

@@ -2,18 +2,22 @@
 
 import collections
 import contextlib
+import shlex
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import yaml
 from botocore.exceptions import BotoCoreError, ClientError
 
+from ..node import actions
 from . import (
     cluster_yaml,
     credentials,
     health,
     logs,
+    preparing,
     rounds,
     services,
     system,
@@ -24,6 +28,7 @@ from . import (
 from .commands import in_shell, run, step_for
 from .host import Host, write_privately
 from .metadata import Config, Metadata, metadata_of
+from .spreading import Spreading
 from .status import Status, StepFailed, log
 
 POLL_SECONDS = 5
@@ -39,6 +44,7 @@ class Agent:
         # The last cluster YAML that was meant for this head, and the one that Ray has.
         self._wanted = self._installed = b""
         self._is_refused = False  # the wanted one, by Ray
+        self._files = Spreading(host)
 
     def serve(self) -> None:
         while True:
@@ -50,6 +56,7 @@ class Agent:
         while True:
             for duty, seconds in (
                 (self.follow_edits, POLL_SECONDS),
+                (self.spread_files, POLL_SECONDS),
                 (self.check_health, self._metadata["checks"]["period_seconds"]),
                 (self.report, 0),
                 (self.wake_lambda, _DAY),
@@ -79,10 +86,13 @@ class Agent:
                 workers.end_all(host)
                 write_privately(progress, b"0")
         commands = config["head_setup_commands"]
-        for index in range(int(progress.read_text()), len(commands)):
-            with step(step_for(commands[index])):
-                run(*in_shell(commands[index]), log=host.ray_home / "setup.log")
-                write_privately(progress, b"%d" % (index + 1))
+        self._run_setup(commands[: preparing.ON_THE_HOST], progress)
+        if preparing.is_needed(config):
+            with step(preparing.PREPARE_STEP):
+                settings = preparing.settings_of(host, config, config["head_node_type"])
+                run(*in_shell(shlex.join([sys.executable, str(host.agent), "prepare", settings])))
+        is_surrounded = preparing.is_surrounded(config, config["head_node_type"])
+        self._run_setup(commands, progress, preparing.surrounded if is_surrounded else str)
         with step("get the SSH key and the token"):
             credentials.make_ssh_key(host)
             # A running Ray keeps its token, and would turn away an autoscaler that has a newer one.
@@ -112,6 +122,11 @@ class Agent:
         self._install(self._begin(content))
         self._bring_up("start", systemd.AUTOSCALER)
 
+    def spread_files(self) -> None:
+        if not self._files.is_done:
+            with self._status.step("bring the files to the running nodes"):
+                self._files.go_on()
+
     def check_health(self) -> None:
         """systemd restarts what dies. This restarts what hangs, or keeps failing."""
         for unit in dict.fromkeys(health.UNIT_OF.values()):
@@ -125,7 +140,7 @@ class Agent:
 
     def report(self) -> None:
         latest = rounds.read(self._host)
-        if self._wanted != self._installed:
+        if self._wanted != self._installed or not self._files.is_done:
             self._status.send()  # the edit's failure stands, however well the old settings work
         elif latest.error:
             self._status.fail("autoscale", latest.error)
@@ -142,6 +157,14 @@ class Agent:
         self._status.begin(cluster_yaml.sha256(content))
         return dict(yaml.safe_load(content))
 
+    def _run_setup(
+        self, commands: list[str], progress: Path, wrap: Callable[[str], str] = str
+    ) -> None:
+        for index in range(int(progress.read_text()), len(commands)):
+            with self._status.step(step_for(commands[index])):
+                run(*in_shell(wrap(commands[index])), log=self._host.ray_home / "setup.log")
+                write_privately(progress, b"%d" % (index + 1))
+
     def _install(self, config: Config) -> None:
         """Leaves the autoscaler stopped, since it reloads only a part of the file."""
         host, step = self._host, self._status.step
@@ -154,6 +177,7 @@ class Agent:
                 workers.outdate(host, cluster_yaml.installed(host), config)
         with step("hand the cluster YAML to Ray"):
             cluster_yaml.install(host, self._wanted)
+        self._files.begin(config)
         self._metadata, self._installed = metadata_of(config), self._wanted
 
     def _validate(self) -> None:
@@ -174,8 +198,11 @@ class Agent:
 
 
 def main() -> None:
-    """With the argument `node` or `autoscaler`, become that service."""
-    if sys.argv[1:]:
-        services.become(Host.this_one(), sys.argv[1])
-    else:
-        Agent(Host.this_one()).serve()
+    with actions.with_no_traceback():
+        match sys.argv[1:]:
+            case []:
+                Agent(Host.this_one()).serve()
+            case ["node" | "autoscaler" as service]:
+                services.become(Host.this_one(), service)
+            case [action, *arguments]:
+                actions.ACTIONS[action](*arguments)

@@ -10,6 +10,7 @@ from ..shared.bucket import CLUSTER_YAML
 from .commands import run
 from .host import Host, write_privately
 from .metadata import Config, metadata_of
+from .preparing import for_workers
 from .status import StepFailed, log
 from .workers import with_key_and_watchdog
 
@@ -62,6 +63,7 @@ def installed(host: Host) -> Config:
 
 
 def install(host: Host, content: bytes) -> None:
-    for_ray = with_key_and_watchdog(host, yaml.safe_load(content))
+    config = yaml.safe_load(content)
+    for_ray = with_key_and_watchdog(host, config | for_workers(host, config))
     write_privately(host.bootstrap_config, yaml.safe_dump(for_ray, sort_keys=False).encode())
     write_privately(host.cluster_yaml, content)

@@ -16,6 +16,7 @@ from .commands import run_and_tail, step_for
 from .fallback import launch_any
 from .host import Host
 from .metadata import Fallback
+from .preparing import PREPARE_STEP, as_typed
 from .reservations import fitted
 from .starts import LAUNCH, Starts, cause_of
 
@@ -104,8 +105,9 @@ class _Setup:
 
     def announcing(self, run: Any) -> Any:
         def announce(cmd: str, *more: Any, **named: Any) -> Any:
-            own = re.sub(r"^(export RAY_\w+=\S*; )+", "", cmd)
-            self._step = _WAIT_FOR_SSH if cmd == "uptime" else step_for(own)
+            own = as_typed(cmd)
+            step = PREPARE_STEP if own is None else step_for(own)
+            self._step = _WAIT_FOR_SSH if cmd == "uptime" else step
             return run(cmd, *more, **named)
 
         return announce

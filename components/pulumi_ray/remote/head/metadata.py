@@ -2,6 +2,8 @@
 
 from typing import Any, TypedDict
 
+from ..node.settings import Files, Surroundings, Volume
+
 Config = dict[str, Any]  # the whole cluster YAML
 
 
@@ -35,6 +37,9 @@ class Logs(TypedDict):
 
 class OptionalMetadata(TypedDict, total=False):
     token: Token
+    surroundings: dict[str, Surroundings]  # by group, of those that have any
+    volumes: dict[str, Volume]
+    files: dict[str, Files]  # by place
     fallbacks: dict[str, Fallback]  # by group
     reservations: dict[str, str]  # their ids, by group
     suspended: bool

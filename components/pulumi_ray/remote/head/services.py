@@ -3,7 +3,8 @@
 import json
 import os
 
-from . import cluster_yaml
+from ..node import actions
+from . import cluster_yaml, preparing
 from .host import Host
 
 
@@ -21,6 +22,8 @@ def become(host: Host, service: str) -> None:
     )
     os.chdir(host.home)
     if service == "node":
+        if preparing.is_surrounded(config, config["head_node_type"]):
+            actions.run_head(start, host.bootstrap_config)
         os.execvp("bash", ["bash", "-c", start])
     # Only now, since Ray reads its variables when it is imported.
     from .autoscaler import run

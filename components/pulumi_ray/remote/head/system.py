@@ -2,14 +2,19 @@
 
 import re
 
+from ..node import container
 from .commands import run
 from .host import Host
-from .metadata import Config
+from .metadata import Config, metadata_of
 
 # Ubuntu's unattended upgrades restart every service that has an upgraded library loaded.
 _NO_RESTARTS = "$nrconf{override_rc}{qr(^(ray-|watchdog-ray))} = 0;\n"
 # What a setup command leaves in the background outlives the agent.
 _KEEP_PROCESSES = "[Service]\nKillMode=process\n"
+# In a container, Ray's processes are Docker's, and would outlive their unit.
+_STOP_IN_CONTAINER = (
+    f'[Service]\nExecStopPost=-+docker exec {container.NAME} bash -ic "ray stop --force"\n'
+)
 
 
 def temp_dir(config: Config) -> str:
@@ -28,6 +33,8 @@ def files_in_etc(config: Config) -> dict[str, str]:
 def protect_head(host: Host, config: Config) -> None:
     """Not in the user data, which a running head never reads again."""
     files = files_in_etc(config) | {"systemd/system/ray-head.service.d/kill.conf": _KEEP_PROCESSES}
+    if "container" in metadata_of(config).get("surroundings", {}).get(config["head_node_type"], {}):
+        files["systemd/system/ray-node.service.d/container.conf"] = _STOP_IN_CONTAINER
     paths = {host.etc / name: text for name, text in files.items()}
     if stale := [path for path in paths if not path.exists() or path.read_text() != paths[path]]:
         for path in stale:

@@ -44,6 +44,10 @@ def is_outdated(worker: Instance) -> bool:
     return OUTDATED in worker["Tags"]
 
 
+def is_set_up(worker: Instance) -> bool:
+    return _tag(worker, "ray-node-status") == "up-to-date"
+
+
 def outdate(ec2: Any, workers: list[Instance]) -> None:
     """The autoscaler then drains and ends them, and `pulumi up` waits until they are gone."""
     for ids in _batches([each for each in workers if not is_outdated(each)]):

@@ -8,9 +8,9 @@ from pulumi_ray.core.data import Json, override, present, without_nulls
 from pulumi_ray.core.placeholders import concat, derived
 from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.documents.part import NOTHING, Part
-from pulumi_ray.remote.head.metadata import Endpoint, Fallback, Metadata, OptionalMetadata, Probes
+from pulumi_ray.remote.head.metadata import Endpoint, Fallback, Metadata, Probes
 from pulumi_ray.render import start
-from pulumi_ray.render.ec2 import commands
+from pulumi_ray.render.ec2 import commands, surroundings
 from pulumi_ray.render.ec2.deployed import Deployed
 from pulumi_ray.render.ec2.logs import logs_metadata, read_logs
 from pulumi_ray.render.ec2.node_types import node_type
@@ -77,13 +77,15 @@ def _metadata(spec: Ec2ClusterSpec, deployed: Deployed, config: Json) -> Metadat
     token = deployed.token_parameter(spec)
     # What this library adds to `env` must not replace a head that is running.
     setup = commands.setup(spec, spec.head, "head", env_as_given=True)
+    optional = surroundings.for_the_agent(spec)
     boot = [
         {**head, "node_config": {**head["node_config"], "SecurityGroupIds": None}},
         [config["cluster_name"], setup, config["head_start_ray_commands"]],
         spec.ssh_user,
         token,
+        *surroundings.at_boot(optional),
     ]
-    optional: OptionalMetadata = logs_metadata(spec, deployed)
+    optional |= logs_metadata(spec, deployed)
     if token:
         optional["token"] = {"parameter": token, "create": not spec.token_parameter}
     for name, group in spec.workers.items():
@@ -119,6 +121,7 @@ def read_metadata(metadata: Part) -> Json:
         "token_parameter": token.value,
         "suspended": metadata.at("suspended").true,
         "logs": read_logs(metadata),
+        "volumes": metadata.at("volumes").value,
         "probes": {key: each.value for key, each in probes.entries.items()},
     }
 

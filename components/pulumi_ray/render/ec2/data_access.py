@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.placeholders import derived
-from pulumi_ray.render.ec2.policies import allow, document, partition_of
+from pulumi_ray.render.ec2.policies import NOTHING_MORE, allow, document, partition_of
 
 _READ = ["s3:GetObject"]
 _WRITE = [
@@ -27,8 +27,7 @@ def s3_policy(read: list[str], write: list[str], role_arn: str) -> str:
             if places
         ),
     ]
-    # An Output may turn out to be an empty list, and IAM takes no policy without a statement.
-    return document(*statements or [allow(["sts:GetCallerIdentity"], ["*"])])
+    return document(*statements or [NOTHING_MORE])
 
 
 def _places(uris: list[str]) -> list[str]:

@@ -23,6 +23,10 @@ def allow(actions: list[str], resources: list[str], **conditions: Json) -> Json:
     return {"Effect": "Allow", **present(statement)}
 
 
+# IAM takes no policy without a statement, and an Output may turn out to need none.
+NOTHING_MORE = allow(["sts:GetCallerIdentity"], ["*"])
+
+
 def document(*statements: Json) -> str:
     return json.dumps({"Version": "2012-10-17", "Statement": statements}, indent=1)
 
@@ -109,7 +113,7 @@ def _head(
         allow(["s3:GetObject"], [f"{bucket}/{key}" for key in (CLUSTER_YAML, AGENT, closed("*"))]),
         allow(["s3:PutObject"], [f"{bucket}/{STATUS}"]),
         allow(
-            ["lambda:InvokeFunction"], [_arn(role_arn, "lambda", region, f"function:{function}")]
+            ["lambda:InvokeFunction"], [own_arn(role_arn, "lambda", region, f"function:{function}")]
         ),
     ]
     if any("InstanceMarketOptions" in launch for launch in launches):
@@ -163,11 +167,11 @@ def partition_of(arn: str) -> str:
     return arn.removeprefix("arn:").partition(":")[0]
 
 
-def _arn(role_arn: str, service: str, region: str, resource: str) -> str:
+def own_arn(role_arn: str, service: str, region: str, resource: str) -> str:
     """An ARN in the role's own account."""
     account = role_arn.partition("::")[2].partition(":")[0]
     return f"arn:{partition_of(role_arn)}:{service}:{region}:{account}:{resource}"
 
 
 def _parameter(role_arn: str, region: str, name: str) -> str:
-    return _arn(role_arn, "ssm", region, f"parameter/{name.lstrip('/')}")
+    return own_arn(role_arn, "ssm", region, f"parameter/{name.lstrip('/')}")

@@ -16,7 +16,7 @@ from pulumi_ray.render.ec2.cluster_yaml import cluster_config, cluster_yaml
 from pulumi_ray.render.ec2.deployed import Deployed, Machine
 from pulumi_ray.render.marks import CLUSTER_YAML_INPUT
 from pulumi_ray.resources.arguments import Arguments
-from pulumi_ray.resources.aws import head, lookups, nodes
+from pulumi_ray.resources.aws import head, lookups, nodes, surroundings
 from pulumi_ray.resources.aws.launch import Grounds, launch
 from pulumi_ray.resources.aws.logs import log_group
 from pulumi_ray.resources.aws.network import NetworkPlan, RayNetwork
@@ -33,6 +33,7 @@ from pulumi_ray.review.aws_limits import network_problems
 from pulumi_ray.review.ec2 import ec2_problems
 from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec
 from pulumi_ray.spec.ec2.network import NetworkSpec, SecurityGroupsSpec
+from pulumi_ray.spec.files import hashes
 from pulumi_ray.spec.shared import Firewall
 
 
@@ -76,8 +77,8 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
 
     def _declare_plan(self, name: str, plan: Ec2Plan, opts: pulumi.ResourceOptions | None) -> None:
         spec, network, machines = plan
-        shown = cluster_yaml(cluster_config(spec, Deployed(machines)))
-        super().__init__("Ec2RayCluster", name, spec, opts, **{CLUSTER_YAML_INPUT: shown})
+        shown = {CLUSTER_YAML_INPUT: cluster_yaml(cluster_config(spec, Deployed(machines)))}
+        super().__init__("Ec2RayCluster", name, spec, opts, **shown, **hashes(spec.files))
         child = self._child
 
         if isinstance(network, NetworkSpec):
@@ -88,6 +89,8 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
             **{key: getattr(spec, key) for key in (*Firewall.model_fields, "head", "workers")},
         )
         groups = from_plan(RaySecurityGroups, name, firewall, child())
+        ids = [groups.head_security_group_id, groups.worker_security_group_id]
+        surroundings.say_what_volumes_need(spec, network.vpc_id, ids, self)
         fabric = nodes.fabric(name, spec, network.vpc_id, child)
         head_role = identity(f"{name}-head", spec, spec.iam.head_profile, child)
         worker_role = identity(f"{name}-workers", spec, spec.iam.worker_profile, child)
@@ -161,8 +164,8 @@ def _once_judged(
         sources = {each.label: pulumi.Output.from_input(each.source) for each in unknowns_in(spec)}
         message = "is a secret, but it would be written to user data, S3 and Ray's logs."
         fix = (
-            "Keep it in SSM or Secrets Manager, grant access with iam.policy_arns and read it on "
-            "the node. If it is no secret, wrap it in pulumi.Output.unsecret."
+            "Keep it in SSM or Secrets Manager, and name it in secret_env. "
+            "If it is no secret, wrap it in pulumi.Output.unsecret."
         )
         secrets = [label for label, source in sources.items() if await source.is_secret()]
         report(name, [Problem((label,), message, fix) for label in secrets])

@@ -10,7 +10,7 @@ from pulumi_ray import remote
 from pulumi_ray.render.ec2.cluster_yaml import cluster_config, cluster_yaml, fingerprint
 from pulumi_ray.render.ec2.deployed import Deployed
 from pulumi_ray.render.ec2.user_data import sha256
-from pulumi_ray.resources.aws import head
+from pulumi_ray.resources.aws import head, surroundings
 from pulumi_ray.resources.aws.lifecycle import Lifecycle
 from pulumi_ray.resources.aws.roles import Identity, autoscaler_policy
 from pulumi_ray.resources.aws.watch import Watch
@@ -48,7 +48,11 @@ def launch(
     workers = lifecycle.workers([*used_by_workers, *in_subnets], bool(own_subnets))
     edit = lifecycle.edit(sha256(text))
     policy = autoscaler_policy(name, deployed, config, head_role, worker_role, child)
-    files = head.files(name, bucket, text, child, after=[policy, workers, edit])
+    for_nodes = [
+        *surroundings.rights(name, spec, deployed, head_role, worker_role, child),
+        *surroundings.uploads(name, spec, bucket, child),
+    ]
+    files = head.files(name, bucket, text, child, after=[policy, workers, edit, *for_nodes])
     if spec.suspended:
         lifecycle.suspend(edit)
         return None, interface.private_ip

@@ -11,7 +11,17 @@ from pulumi_ray.core.problems import Problem, listed
 from pulumi_ray.spec.base import Spec
 from pulumi_ray.spec.ec2.logs import Logs
 from pulumi_ray.spec.ec2.network import SubnetIds, aws_id
-from pulumi_ray.spec.shared import SHARED, Node, Scaled, Shared, StartParams, group_port_problems
+from pulumi_ray.spec.ec2.surroundings import Ec2Container, Ec2Secret, Ec2Volume
+from pulumi_ray.spec.files import Files, files_problems
+from pulumi_ray.spec.shared import (
+    SHARED,
+    FreeVariable,
+    Node,
+    Scaled,
+    Shared,
+    StartParams,
+    group_port_problems,
+)
 from pulumi_ray.spec.types import INPUT, INPUT_LIST, Count, Positive, Raw, Text, Whole, shaped
 from pulumi_ray.upstream.flags import RESOURCE_FLAGS
 
@@ -53,6 +63,7 @@ S3Place = Annotated[
     ),
     INPUT,
 ]
+SecretEnv = dict[FreeVariable, Ec2Secret]
 UserName = Annotated[str, shaped("[a-z_][a-z0-9_-]{0,31}", "a user name", "Write it like ubuntu.")]
 
 # Overrides that would bypass what is derived, and the setting to use for each.
@@ -72,7 +83,7 @@ DERIVED_CLUSTER_CONFIG = {
     "provider": "network, or the AWS provider's region",
     "auth": "ssh_user",
     "auth_mode": "auth",
-    "docker": "image, pip and setup_commands",
+    "docker": "container",
     "metadata": "probes",
     **dict.fromkeys(["available_node_types", "head_node_type"], "head and workers"),
     **dict.fromkeys(["head_start_ray_commands", "worker_start_ray_commands"], "start_params"),
@@ -111,12 +122,16 @@ def _bypasses(key: str, raw: Raw, derived: dict[str, str]) -> Iterator[Problem]:
 class Ec2Node(Node):
     """What the head and a worker group both have."""
 
-    inherits = ("ports", "env", "start_params", "image", "disk_gib")
+    inherits = ("ports", "env", "start_params", "image", "disk_gib", "container", "secret_env")
 
     image: Image | None = None
     """The AMI. Defaults to Ubuntu 24.04, with NVIDIA's driver on GPU types."""
     disk_gib: Disk = 128
     """The size of the encrypted root disk."""
+    container: Ec2Container | None = None
+    """A container, instead of the cluster's."""
+    secret_env: SecretEnv = {}
+    """Environment variables from secrets, besides the cluster's."""
     pip: list[Text] = []
     """Packages to install, besides the cluster's."""
     setup_commands: list[Text] = []
@@ -131,6 +146,9 @@ class Ec2Node(Node):
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
         yield from _bypasses("node_config", self.node_config, DERIVED_NODE_CONFIG)
+        for name in self.env:
+            if name in self.secret_env:
+                yield Problem(("env", name), "is in secret_env too.", "Keep one of the two.")
         for flag in RESOURCE_FLAGS:
             if not re.fullmatch(r"\d{1,18}", self.start_params.get(flag, "0"), re.ASCII):
                 yield Problem(
@@ -261,6 +279,14 @@ class Ec2ClusterSpec(Shared):
     """The AMI of every node that names none."""
     disk_gib: Disk = 128
     """The root disk of every node that names none."""
+    container: Ec2Container | None = None
+    """A Docker container on every node, for Ray to run in."""
+    secret_env: SecretEnv = {}
+    """Environment variables from SSM or Secrets Manager, which each node reads for itself."""
+    files: Files = {}
+    """A place on every node, to the local file or folder that goes there."""
+    volumes: dict[str, Ec2Volume] = {}
+    """File systems to mount on every node, by name."""
     ssh_user: UserName = "ubuntu"
     """The user that runs Ray. It is created where the image lacks it."""
     pip: list[Text] = []
@@ -299,6 +325,12 @@ class Ec2ClusterSpec(Shared):
         yield from self.auth_problems()
         yield from group_port_problems(self.ports, self.head, self.workers)
         yield from _bypasses("cluster_config", self.cluster_config, DERIVED_CLUSTER_CONFIG)
+        yield from files_problems(self.files)
+        paths = [each.mount_path.rstrip("/") for each in self.volumes.values()]
+        for index, name in enumerate(self.volumes):
+            if paths[index] in paths[:index]:
+                path = ("volumes", name, "mount_path")
+                yield Problem(path, "is that of another volume.", "Give each its own.")
         if self.token_parameter and not self.uses_token():
             yield Problem(
                 ("token_parameter",),

@@ -12,7 +12,7 @@ from pulumi_ray.spec.kubernetes.types import Cpu, DnsLabel, Memory, ObjectName, 
 from pulumi_ray.spec.ports import PortRange, Ports
 from pulumi_ray.spec.shared import Node, Probes, Scaled, StartParams
 from pulumi_ray.spec.types import (
-    INPUT,
+    ContainerImage,
     Count,
     OptionalText,
     Positive,
@@ -23,10 +23,6 @@ from pulumi_ray.spec.types import (
     shaped,
 )
 from pulumi_ray.upstream.listeners import CLUSTER_WIDE, RESERVED_ON_WORKERS, free_port
-
-Image = Annotated[
-    str, shaped(r"\w[\w./:@-]*", "an image", "Write it like rayproject/ray:2.61.0."), INPUT
-]
 
 
 class SecretKey(Spec):
@@ -56,7 +52,7 @@ class Volume(Spec):
 class PodSettings(Spec):
     """What a workload states for all of its pods, and a group for its own."""
 
-    image: Image | None = None
+    image: ContainerImage | None = None
     """The image. Defaults to Ray's own for `ray_version` and `python_version`."""
     secret_env: dict[VariableName, SecretKey] = {}
     """Environment variables from Secrets."""

@@ -61,7 +61,7 @@ def _mount_problems(launcher: Launcher) -> Iterator[Problem]:
             yield warning(source.path, message, "Swap the two.")
         elif launcher.boots_itself and _is_local(source.text) and not _names(said, source.text):
             message = f"{source.text} is looked for on the head: nothing is uploaded from here."
-            yield warning(source.path, message, "Remove it, and fetch it in setup_commands.")
+            yield warning(source.path, message, "Move it to the cluster's files.")
     for command in launcher.commands if launcher.in_docker else ():
         paths = [w.text for w in words_of(command.text) if INITIALIZATION in command.path]
         for path in (each for each in paths if each.startswith(("/", "~/"))):
@@ -87,7 +87,9 @@ def _autoscaling_config_problems(launcher: Launcher) -> Iterator[Problem]:
 
 def _missing_files(commands: list[Part], launcher: Launcher) -> Iterator[Problem]:
     synced = [each.text for each in launcher.root.at("cluster_synced_files").items]
-    fix = "Fetch it first" if launcher.boots_itself else "Add it to file_mounts"
+    placed = launcher.root.at("metadata", "files").entries if launcher.boots_itself else {}
+    synced += map(str, placed)
+    fix = "Add it to files" if launcher.boots_itself else "Add it to file_mounts"
     before = ""
     for command in commands:
         for path in files_read(command.text):

@@ -1,0 +1,46 @@
+"""What a node is told about itself. None of it is secret."""
+
+from typing import TypedDict
+
+NFS_PORT = 2049
+
+
+class Secret(TypedDict, total=False):
+    ssm: str
+    secrets_manager: str
+    key: str
+
+
+class Container(TypedDict, total=False):
+    image: str
+    pull_secret: Secret
+    ray_version: str
+    python_version: str
+
+
+class Volume(TypedDict):
+    efs: str
+    mount_path: str
+    read_only: bool
+
+
+class Files(TypedDict):
+    key: str  # of a zip archive in the cluster's bucket
+    sha256: str
+    is_file: bool
+
+
+class Surroundings(TypedDict, total=False):
+    """What a group's commands run in."""
+
+    container: Container
+    secret_env: dict[str, Secret]
+
+
+class Node(Surroundings, total=False):
+    region: str
+    bucket: str
+    temp_dir: str
+    has_gpus: bool
+    volumes: dict[str, Volume]
+    files: dict[str, Files]  # by their place on the node

@@ -1,0 +1,105 @@
+"""Debian's Docker as a layer of the machine image, and a stand-in for ECR to pull from."""
+
+import hashlib
+import json
+import shutil
+import tarfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from sandbox.hosts.network import ECR, RELAY, Network
+from sandbox.namespaces import socket_in
+from sandbox.tools import cached, debian_files
+
+_PACKAGES = ("docker.io", "containerd", "runc", "tini")
+# The host may not change the kernel's settings, and its containers use its own network.
+_DAEMON = {
+    "bridge": "none",
+    **dict.fromkeys(["iptables", "ip-forward", "ip-masq"], False),
+    "insecure-registries": [ECR],
+}
+_FILES = {
+    "etc/docker/daemon.json": json.dumps(_DAEMON),
+    "etc/systemd/system/docker.socket.d/sandbox.conf": "[Socket]\nSocketGroup=root\n",
+}
+_KIND = "application/vnd.docker"
+_MANIFEST = f"{_KIND}.distribution.manifest.v2+json"
+
+
+def layer() -> Path:
+    def make(root: Path) -> None:
+        for folder in ("usr", "lib", "sbin"):  # in the image, the last two are links into /usr
+            if (source := debian_files(*_PACKAGES) / folder).exists():
+                target = root / "usr" / folder.removeprefix("usr")
+                shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
+        for name, text in _FILES.items():
+            (root / name).parent.mkdir(parents=True)
+            (root / name).write_text(text)
+
+    return cached("host-docker", (*_PACKAGES, *_FILES.values()), make)
+
+
+@contextmanager
+def registry(network: Network, token: str, name: str, archive: Path) -> Iterator[None]:
+    """Serves one archive of `docker save` as `name`, over HTTP, to whoever has ECR's token."""
+    repository, tag = name.split(":")
+    with tarfile.open(archive) as saved:
+        config, files = saved.getmember("config.json"), saved.getmember("layer.tar")
+        text = saved.extractfile(config).read()  # type: ignore[union-attr]
+    (files_digest,) = json.loads(text)["rootfs"]["diff_ids"]
+    blobs = {_digest(text): config, files_digest: files}
+    its_config, its_files = (
+        {"mediaType": f"{_KIND}.{kind}", "size": blobs[digest].size, "digest": digest}
+        for digest, kind in zip(
+            blobs, ["container.image.v1+json", "image.rootfs.diff.tar"], strict=True
+        )
+    )
+    manifest = json.dumps(
+        {"schemaVersion": 2, "mediaType": _MANIFEST, "config": its_config, "layers": [its_files]}
+    ).encode()
+    manifests = [f"/v2/{repository}/manifests/{each}" for each in (tag, _digest(manifest))]
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            if self.headers["Authorization"] != f"Basic {token}":
+                self._begin(401, 0)
+            elif self.path in ("/v2/", *manifests):
+                self._begin(200, len(manifest))
+                self.wfile.write(manifest if self.command == "GET" else b"")
+            elif blob := blobs.get(self.path.removeprefix(f"/v2/{repository}/blobs/")):
+                self._begin(200, blob.size)
+                with archive.open("rb") as file, suppress(ConnectionError):
+                    self.connection.sendfile(file, blob.offset_data, blob.size)
+            else:
+                self._begin(404, 0)
+
+        do_HEAD = do_GET
+
+        def _begin(self, status: int, size: int) -> None:
+            self.send_response(status)
+            self.send_header("Content-Length", str(size))
+            self.send_header("Content-Type", _MANIFEST)
+            self.send_header("Docker-Content-Digest", _digest(manifest))
+            self.send_header("WWW-Authenticate", 'Basic realm="ecr"')
+            self.end_headers()
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    with ThreadingHTTPServer((RELAY[0], 80), Handler, bind_and_activate=False) as server:
+        server.socket.close()
+        server.socket = socket_in(network.namespace)
+        server.socket.bind(server.server_address)
+        server.server_activate()
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield
+        finally:
+            server.shutdown()
+
+
+def _digest(content: bytes) -> str:
+    return f"sha256:{hashlib.sha256(content).hexdigest()}"

@@ -1,0 +1,160 @@
+"""A user's own image, code, secrets and bucket, on instances that boot. Tests run in order."""
+
+import json
+import secrets
+import shlex
+
+import pytest
+
+from sandbox import iam
+from sandbox.node.images import ray_image
+from sandbox.processes import wait_until
+from tests.e2e.booted import GCS, TRAIN, Deployment, in_two_zones, user_data
+from tests.e2e.conftest import sandbox_or_skip
+from tests.support import CUSTOM_PORTS, changed
+
+pytestmark = [pytest.mark.boots, pytest.mark.slow]
+
+TOKEN, KEY, ROTATED = (f"it's $HOME\n{secrets.token_hex(8)}" for _ in range(3))
+# The image has no boto3, so the job makes a bare request, with the node's key as its name.
+TRAIN_PY = """
+import getpass, json, os, pathlib, socket, sys, urllib.request
+seen = {
+    "version": pathlib.Path(__file__).with_name("version").read_text(),
+    "host": socket.gethostname(),
+    "user": getpass.getuser(),
+    "in_container": os.path.exists("/.dockerenv"),
+    "set_up": pathlib.Path.home().joinpath("proof").read_text(),
+    "secrets": [os.environ[name][::-1] for name in ("HF_TOKEN", "WANDB_API_KEY")],
+}
+scope = os.environ["AWS_ACCESS_KEY_ID"] + "/20260101/eu-west-1/s3/aws4_request"
+headers = {"Authorization": f"AWS4-HMAC-SHA256 Credential={scope}, SignedHeaders=host, Signature=0"}
+url = os.environ["AWS_ENDPOINT_URL"] + "/runs/out/" + sys.argv[1]
+headers["Content-Type"] = "application/json"
+body = json.dumps(seen).encode()
+urllib.request.urlopen(urllib.request.Request(url, body, headers, method="PUT"))
+"""
+
+
+@pytest.fixture(scope="module")
+def app(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("app")
+    for name, text in {"train.py": TRAIN_PY, "version": "first", "old": ""}.items():
+        (folder / name).write_text(text)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def work(app):
+    with (
+        sandbox_or_skip(kubernetes=False, boot=True) as sandbox,
+        sandbox.hosts.with_docker("train:1", ray_image("2.61.0")) as image,
+    ):
+        sandbox.aws("ssm").put_parameter(Name="/ml/hf", Value=TOKEN, Type="SecureString")
+        stored = json.dumps({"api-key": KEY})
+        sandbox.aws("secretsmanager").create_secret(Name="ml/wandb", SecretString=stored)
+        region = {"LocationConstraint": "eu-west-1"}
+        sandbox.aws("s3").create_bucket(Bucket="runs", CreateBucketConfiguration=region)
+        own = {
+            "container": {"image": image},
+            "files": {"/opt/app": str(app)},
+            "secret_env": {
+                "HF_TOKEN": {"ssm": "/ml/hf"},
+                "WANDB_API_KEY": {"secrets_manager": "ml/wandb", "key": "api-key"},
+            },
+            "iam": {"s3_write": ["s3://runs/out"]},
+            "env": {
+                "GREETING": "it's `x`",
+                "RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES": 200_000_000,
+            },
+            "setup_commands": ['echo -n "$GREETING ${#HF_TOKEN} $(cat /opt/app/version)" >proof #'],
+        }
+        settings = in_two_zones(cpu={"instance_type": "c6i.large"}) | {"ports": CUSTOM_PORTS}
+        yield Deployment(sandbox, "work", changed(settings, {TRAIN: own})).up()
+
+
+def job(work, name, *flags):
+    """What the job has written to its bucket."""
+    submit = ["ray", "job", "submit", "--address", work.outputs["dashboard_url"], *flags]
+    work.run(shlex.join([*submit, "--", "python3", "/opt/app/train.py", name]))
+    return json.load(work.sandbox.aws("s3").get_object(Bucket="runs", Key=f"out/{name}")["Body"])
+
+
+def on_worker(work, command, **options):
+    (worker,) = work.instances("worker")
+    return work.sandbox.hosts.run(worker["InstanceId"], command, **options)
+
+
+def test_a_job_runs_from_files_in_the_container_on_a_worker_with_its_secrets(work):
+    assert job(work, "first", "--entrypoint-num-cpus=1") == {
+        "version": "first",
+        "host": on_worker(work, "hostname").stdout.strip(),
+        "user": "ray",
+        "in_container": True,
+        "set_up": f"it's `x` {len(TOKEN)} first",
+        "secrets": [TOKEN[::-1], KEY[::-1]],
+    }
+
+
+def test_an_edit_reaches_the_worker_with_no_restart_and_spares_what_a_job_wrote(work, app):
+    def pids():
+        return work.pid(GCS), on_worker(work, "pgrep -x raylet").stdout
+
+    before = pids()
+    on_worker(work, "~/.ray/run touch /opt/app/checkpoint")
+    (app / "version").write_text("second")
+    (app / "old").unlink()
+    work.up()
+    listing = "~/.ray/run 'ls /opt/app; cat /opt/app/version'"
+    assert work.run(listing).split() == ["train.py", "version", "second"]
+    assert on_worker(work, listing).stdout.split() == [
+        "checkpoint",
+        "train.py",
+        "version",
+        "second",
+    ]
+    assert pids() == before
+
+
+def test_no_secret_is_in_the_state_user_data_s3_logs_or_a_command_line(work):
+    s3 = work.sandbox.aws("s3")
+    places = [json.dumps(work.stack.state()), work.output]
+    for each in s3.list_objects_v2(Bucket=work.name)["Contents"]:
+        places.append(repr(s3.get_object(Bucket=work.name, Key=each["Key"])["Body"].read()))
+    everything = (
+        "sudo journalctl; sudo docker inspect ray; sudo cat /proc/[0-9]*/cmdline; "
+        "sudo find /tmp/ray/*/logs ~/.ray/*.json ~/.ray/*.log /etc/ray -type f -exec cat {} +"
+    )
+    for node in (each["InstanceId"] for each in work.instances()):
+        found = work.sandbox.hosts.run(node, everything, check=False).stdout
+        assert "raylet" in found
+        places += [found, user_data(work, node)]
+    for secret in (TOKEN[-16:], KEY[-16:], work.run("cat ~/.ray/auth_token")):
+        assert not any(secret in place for place in places)
+
+
+def test_each_role_allows_what_its_nodes_did(work):
+    for node, role in zip([work.head, *work.workers()["cpu"]], ["head", "worker"], strict=True):
+        policies = iam.role_policies(work.sandbox.aws("iam"), work.outputs[f"{role}_role_arn"])
+        calls = work.sandbox.calls(node)
+        assert {"ecr:GetAuthorizationToken", "secretsmanager:GetSecretValue", "s3:GetObject"} <= {
+            each.action for each in calls
+        }
+        assert {denial for call in calls for denial in iam.denials(policies, call)} == set()
+
+
+def test_an_image_with_another_ray_is_refused_with_both_versions(work):
+    settings = on_worker(work, "cat ~/.ray/node.json").stdout.replace("2.61.0", "2.60.0")
+    done = on_worker(work, f"python3 ~/.ray/agent.py prepare {shlex.quote(settings)}", check=False)
+    assert done.returncode == 1
+    assert "has Ray 2.61.0 and Python 3.12" in done.stderr
+    assert "the settings say Ray 2.60.0" in done.stderr
+
+
+def test_a_restart_leaves_no_old_ray_in_the_container_and_reads_the_secrets_again(work):
+    old = work.pid(GCS)
+    work.sandbox.aws("ssm").put_parameter(Name="/ml/hf", Value=ROTATED, Overwrite=True)
+    work.run("sudo systemctl restart ray-node")
+    wait_until(lambda: work.pid(GCS) not in ("", old), "a new GCS", 120)
+    environment = work.run(f"sudo cat /proc/{work.pid(GCS)}/environ")
+    assert ROTATED in environment
