@@ -14,7 +14,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from sandbox.aws.server import AwsServer
-from sandbox.hosts import docker
+from sandbox.hosts import cloudwatch, docker
 from sandbox.hosts.firewall import Json, ruleset
 from sandbox.hosts.host import Host
 from sandbox.hosts.image import layers
@@ -68,6 +68,10 @@ class Hosts:
         (found,) = self._aws.client("ecr", _REGION).get_authorization_token()["authorizationData"]
         with docker.registry(self._network, found["authorizationToken"], name, archive):
             yield f"{ECR}/{name}"
+
+    def add_cloudwatch_agent(self) -> None:
+        """Hosts that boot from now on have a stand-in for it."""
+        self._image = [cloudwatch.layer(), *self._image]
 
     def reboot(self, instance_id: str) -> None:
         """Shut down in good order, and return once the host lets users in again."""

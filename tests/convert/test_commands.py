@@ -116,8 +116,8 @@ def test_what_is_kept(key, given, kept):
         ({}, ["jupyter lab --no-browser"], "error", "never ends"),
         ({}, ["nohup jupyter lab > log &", "cat > a <<END\nsleep infinity\nEND"], None, ""),
         ({}, ["pip install a", "pip install -r all.txt"], "error", "reads all.txt"),
-        ({"file_mounts": {"~/": "."}}, ["bash a.sh"], "error", "reads a.sh"),
-        ({"file_mounts": {"~/": "."}}, ["pip install a==1.2"], None, ""),
+        ({"file_mounts": {"~/": "absent"}}, ["bash a.sh"], "error", "reads a.sh"),
+        ({"file_mounts": {"~/": "absent"}}, ["pip install a==1.2"], None, ""),
         ({}, ["echo a > all.txt", "pip install -r all.txt"], None, ""),
         ({"file_mounts": {"~/.ssh/key": "k"}}, ["git clone git@a.test:b"], "warning", "~/.ssh/key"),
         ({}, ["gdown 1", "bash a.sh"], None, ""),
@@ -172,3 +172,41 @@ def test_a_repeated_password_is_not_shown():
     start = f"{START} --redis-password=hunter1 --redis-password=hunter2"
     (problem,) = converted({"head_start_ray_commands": [start]})[2].problems
     assert "hunter" not in str(problem)
+
+
+@pytest.mark.parametrize("image", ["rayproject/ray:2.55.1-py311", "example/own:1"])
+def test_commands_stay_as_they_are_in_a_container_that_is_kept(image):
+    commands = ["apt-get install -y a", "cp a /home/ray/b", "make"]
+    _, head, notes = converted(
+        {
+            "docker": {"container_name": "r", "image": image, "run_options": ["--shm-size=1g"]},
+            "initialization_commands": ["docker login a", "sudo mount /dev/sdb /data"],
+            "setup_commands": commands,
+        }
+    )
+    assert (head["container"], head["setup_commands"]) == ({"image": image}, commands)
+    dropped = [each.path for each in notes.notes if each.verb == "dropped"]
+    assert dropped == [("initialization_commands", 0), ("docker", "run_options")]
+    assert {each.severity for each in notes.problems} == {"warning"}
+    assert notes.problems[0].path == ("initialization_commands", 1)
+
+
+def test_a_node_type_keeps_its_own_image():
+    gpu = {"node_config": {"InstanceType": "g5.xlarge"}, "docker": {"worker_image": "a/gpu:1"}}
+    changes = {"docker": {"container_name": "r", "image": "a/cpu:1"}, "available_node_types.g": gpu}
+    cluster = converted(changes)[0]["ec2"]["clusters"]["a"]
+    assert cluster["head"]["container"] == {"image": "a/cpu:1"}
+    assert cluster["workers"]["g"]["container"] == {"image": "a/gpu:1"}
+
+
+@pytest.mark.parametrize(
+    ("changes", "home"),
+    [({}, "/home/ubuntu"), ({"docker.image": "rayproject/ray:2.55.1-py311"}, "/home/ray")],
+)
+def test_file_mounts_that_are_here_become_files(changes, home, tmp_path, monkeypatch):
+    (tmp_path / "app").mkdir()
+    monkeypatch.chdir(tmp_path)
+    settings, _, notes = converted(APP | changes | {"setup_commands": ["pip install -r app/all"]})
+    cluster = settings["ec2"]["clusters"]["a"]
+    assert (cluster["files"], notes.problems) == ({f"{home}/app": "./app"}, [])
+    assert "file_mounts" not in cluster.get("cluster_config", {})

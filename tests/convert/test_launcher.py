@@ -99,7 +99,9 @@ def test_everything_becomes_a_field_or_an_override():
 @pytest.mark.parametrize(
     ("path", "value", "said"),
     [
-        ("file_mounts", {"/app": "./app"}, "dropped: file_mounts./app"),
+        ("file_mounts", {"/app": "./app"}, "Write files: {/app: PATH}"),
+        ("file_mounts", {"/keys": "~/.aws"}, "Use secret_env or iam"),
+        ("docker", {"image": "example/own:1", "container_name": "r"}, "Set ray_version and python"),
         (
             "provider.aws_credentials",
             {"aws_secret_access_key": "hunter2"},
@@ -144,7 +146,6 @@ def test_nothing_is_lost_silently(path, value, said):
 @pytest.mark.parametrize(
     ("path", "value", "said"),
     [
-        ("docker", {"image": "example/own:1", "container_name": "r"}, "Docker is not supported"),
         ("provider.region", "eu-west-1a", "is not a region"),
         (f"{GPU}.min_workers", 5, "[worker-limits]"),
         (f"{GPU}.min_workers", "many", "gpu.min_workers"),

@@ -62,3 +62,16 @@ def test_suspending_and_resuming():
     assert "**Suspended:** RayCluster `default/a`" in there.out
     assert "1 → 0 CPUs" in there.out
     assert "**Resumed:** RayCluster `default/a`" in back.out
+
+
+def test_an_edit_of_files_on_ec2_is_named_and_ends_nothing(tmp_path, monkeypatch):
+    def cluster():
+        settings = {"ray_version": "2.61.0", "files": {"/opt/app": "app"}}
+        return declare(lambda: pulumi_ray.Ec2RayCluster("a", **settings).gcs_address).resources
+
+    monkeypatch.chdir(tree(tmp_path, {"app/a.py": "1", "app/same.py": ""}))
+    before = cluster()
+    tree(tmp_path, {"app/a.py": "2"})
+    result = comment(before, cluster(), "update")
+    (line,) = (each for each in result.out.splitlines() if each.startswith("- **"))
+    assert line.endswith("Running jobs carry on. Changed files: `/opt/app/a.py`.")

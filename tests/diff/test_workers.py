@@ -73,14 +73,16 @@ def head(op):
     return child(op, "Ec2RayCluster", "aws:ec2/instance:Instance", {}, {})
 
 
-def test_suspending_says_what_ends_and_resuming_disrupts_nothing():
+def test_suspending_says_what_ends_and_resuming_what_stays():
     files = live_file(BEFORE), live_file(SUSPENDED)
     assert items(child("update", "Ec2RayCluster", OBJECT, *files), head("delete")) == [
         "**Suspended:** EC2 cluster `a`. Its head, all workers, their disks and running jobs end. "
         "Its address stays.",
         "EC2 cluster `a`: at most 132 → 0 CPUs and 8 → 0 GPUs.",
     ]
-    assert not disruptions(child("update", "Ec2RayCluster", OBJECT, *files[::-1]), head("create"))
+    assert disruptions(child("update", "Ec2RayCluster", OBJECT, *files[::-1]), head("create")) == [
+        "**Resumed:** EC2 cluster `a`, with a new head at the same address."
+    ]
 
 
 def test_a_suspended_cluster_has_no_workers_to_lose_but_can_be_deleted():

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support import complete_in, config
+from tests.support import DATA, complete_in, config
 
 pytestmark = pytest.mark.slow
 
@@ -17,3 +17,20 @@ def test_the_complete_stack_goes_up_previews_clean_and_goes_down(sandbox):
     stack.destroy()
     assert stack.state() == []
     assert sandbox.kubernetes.list("ray.io/v1", "RayService") == []
+
+
+def test_the_work_stack_goes_up_previews_clean_and_goes_down(sandbox):
+    stack = sandbox.stack("work", DATA / "Pulumi.work.yaml")
+    stack.up()
+    clusters = stack.outputs()["ec2"]["clusters"]
+    assert clusters["train"]["head_instance_id"]
+    assert clusters["dev"]["head_instance_id"] == ""
+    (nightly,) = sandbox.kubernetes.list("ray.io/v1", "RayCronJob")
+    assert nightly["spec"]["timeZone"] == "Europe/Dublin"
+    assert stack.changes() == []
+    stack.destroy()
+    assert stack.state() == []
+    (kept,) = sandbox.aws("logs").describe_log_groups(logGroupNamePrefix="ray-train-logs")[
+        "logGroups"
+    ]
+    assert kept["retentionInDays"] == 30

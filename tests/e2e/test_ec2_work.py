@@ -1,4 +1,4 @@
-"""A user's own image, code, secrets and bucket, on instances that boot. Tests run in order."""
+"""A user's own image, code, secrets, bucket and logs, on instances that boot. Tests run in order."""
 
 import json
 import secrets
@@ -32,6 +32,7 @@ headers = {"Authorization": f"AWS4-HMAC-SHA256 Credential={scope}, SignedHeaders
 url = os.environ["AWS_ENDPOINT_URL"] + "/runs/out/" + sys.argv[1]
 headers["Content-Type"] = "application/json"
 body = json.dumps(seen).encode()
+print("done with", sys.argv[1])
 urllib.request.urlopen(urllib.request.Request(url, body, headers, method="PUT"))
 """
 
@@ -55,7 +56,9 @@ def work(app):
         sandbox.aws("secretsmanager").create_secret(Name="ml/wandb", SecretString=stored)
         region = {"LocationConstraint": "eu-west-1"}
         sandbox.aws("s3").create_bucket(Bucket="runs", CreateBucketConfiguration=region)
+        sandbox.hosts.add_cloudwatch_agent()
         own = {
+            "logs": {"retention_days": 7},
             "container": {"image": image},
             "files": {"/opt/app": str(app)},
             "secret_env": {
@@ -85,6 +88,18 @@ def on_worker(work, command, **options):
     return work.sandbox.hosts.run(worker["InstanceId"], command, **options)
 
 
+def sent_by(work, node):
+    """The text of each of a node's streams in CloudWatch."""
+    logs, group = work.sandbox.aws("logs"), {"logGroupName": work.outputs["log_group"]}
+    streams = logs.describe_log_streams(**group, logStreamNamePrefix=node)["logStreams"]
+    return {
+        name: "".join(
+            each["message"] for each in logs.get_log_events(**group, logStreamName=name)["events"]
+        )
+        for name in (each["logStreamName"] for each in streams)
+    }
+
+
 def test_a_job_runs_from_files_in_the_container_on_a_worker_with_its_secrets(work):
     assert job(work, "first", "--entrypoint-num-cpus=1") == {
         "version": "first",
@@ -94,6 +109,7 @@ def test_a_job_runs_from_files_in_the_container_on_a_worker_with_its_secrets(wor
         "set_up": f"it's `x` {len(TOKEN)} first",
         "secrets": [TOKEN[::-1], KEY[::-1]],
     }
+    (work.first_worker,) = work.workers()["cpu"]
 
 
 def test_an_edit_reaches_the_worker_with_no_restart_and_spares_what_a_job_wrote(work, app):
@@ -128,7 +144,7 @@ def test_no_secret_is_in_the_state_user_data_s3_logs_or_a_command_line(work):
     for node in (each["InstanceId"] for each in work.instances()):
         found = work.sandbox.hosts.run(node, everything, check=False).stdout
         assert "raylet" in found
-        places += [found, user_data(work, node)]
+        places += [found, user_data(work, node), *sent_by(work, node).values()]
     for secret in (TOKEN[-16:], KEY[-16:], work.run("cat ~/.ray/auth_token")):
         assert not any(secret in place for place in places)
 
@@ -158,3 +174,25 @@ def test_a_restart_leaves_no_old_ray_in_the_container_and_reads_the_secrets_agai
     wait_until(lambda: work.pid(GCS) not in ("", old), "a new GCS", 120)
     environment = work.run(f"sudo cat /proc/{work.pid(GCS)}/environ")
     assert ROTATED in environment
+
+
+def test_suspending_ends_every_node_and_their_logs_can_still_be_read(work):
+    head, worker = work.head, work.first_worker
+    work.up({f"{TRAIN}.suspended": True})
+    assert work.instances() == []
+    assert "done with first" in "".join(sent_by(work, worker).values())
+    of_head = sent_by(work, head)
+    assert "Cloud-init" in of_head[f"{head}_boot"]
+    assert "prepare the container" in of_head[f"{head}_journal"]
+    assert any(name.endswith("monitor.log") for name in of_head)
+
+
+def test_it_resumes_at_the_same_address_and_its_logs_outlive_destroy(work):
+    address = work.outputs["dashboard_url"]
+    work.up({f"{TRAIN}.suspended": None, f"{TRAIN}.workers": {"cpu": None}})
+    assert work.outputs["dashboard_url"] == address
+    assert job(work, "resumed")["version"] == "second"
+    work.stack.destroy()
+    assert work.instances() == []
+    assert sent_by(work, work.first_worker)
+    assert work.sandbox.aws("s3").list_objects_v2(Bucket="runs")["KeyCount"] == 2

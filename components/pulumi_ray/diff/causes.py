@@ -42,7 +42,7 @@ def causes(component: Step) -> Iterator[Cause]:
 
 
 def changed_files(component: Step) -> list[str]:
-    """A workload has an input for each of its files, whose name is a path."""
+    """A component has an input for each of its files, whose name is a path."""
     if not component.old.at(SETTINGS):
         return []  # it is new, or an older Pulumi has kept no inputs
     before, after = (
@@ -54,13 +54,12 @@ def changed_files(component: Step) -> list[str]:
 
 def _judge(kind: str, old: Json) -> Callable[[Json], bool]:
     def boot_settings(settings: Json) -> object:
-        config = cluster_config(parse(Ec2ClusterSpec, settings)[0], Deployed())
+        config = cluster_config(parse(Ec2ClusterSpec, _without_files(settings))[0], Deployed())
         return metadata_of(config)["boot_settings"]
 
     def manifest(settings: Json) -> Json:
-        # The files are not here to be read. `changed_files` knows them by their hashes.
-        rest = {key: item for key, item in settings.items() if key not in ("files", "working_dir")}
-        return updates.as_deployed(workload("any", parse(MODELS[KINDS[kind]], rest)[0], Platform()))
+        spec = parse(MODELS[KINDS[kind]], _without_files(settings))[0]
+        return updates.as_deployed(workload("any", spec, Platform()))
 
     if kind in KINDS:
         before = manifest(old)
@@ -69,6 +68,11 @@ def _judge(kind: str, old: Json) -> Callable[[Json], bool]:
         )
     booted = boot_settings(old)
     return lambda new: boot_settings(new) != booted
+
+
+def _without_files(settings: Json) -> Json:
+    """They are not here to be read. `changed_files` knows them by their hashes."""
+    return {key: item for key, item in settings.items() if key not in ("files", "working_dir")}
 
 
 def _settings_changed(old: Json, new: Json) -> dict[Path, list[Path]]:

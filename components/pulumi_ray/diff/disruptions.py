@@ -48,6 +48,8 @@ def _on_ec2(preview: Preview) -> Iterator[tuple[str, str]]:
         elif clusters.is_suspended(each.old_yaml):  # nothing runs
             if each.component and each.component.op == "delete":
                 yield "Deleted", f"{each.title}, which is suspended."
+            elif op == "create":
+                yield "Resumed", f"{each.title}, with a new head at the same address."
         elif head and op == "replace":
             why = _why(head, each.component)
             yield "Replaced", f"the head of {each.title}, and all workers. Running jobs end.{why}"
@@ -57,7 +59,8 @@ def _on_ec2(preview: Preview) -> Iterator[tuple[str, str]]:
             for phrase in phrases:
                 yield "Drained", f"in {each.title}, {phrase}. They end, and other workers carry on."
         elif each.old_yaml not in ("", each.new_yaml):
-            yield "Reloaded", f"the autoscaler of {each.title}. Running jobs carry on."
+            outcome = f"Running jobs carry on.{_files(each.component)}"
+            yield "Reloaded", f"the autoscaler of {each.title}. {outcome}"
 
 
 def _on_kubernetes(preview: Preview) -> Iterator[tuple[str, str]]:

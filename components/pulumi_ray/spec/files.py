@@ -42,6 +42,10 @@ class Source:
         """Empty if the source has `problems`, so that the rest can still be rendered and judged."""
         return self._packed if isinstance(self._packed, Package) else _NOTHING
 
+    def path_at(self, place: str, name: str) -> str:
+        """Where one of its files is on a node."""
+        return place if self.package.is_file else f"{place}/{name}"
+
     def problems(self, *setting: str) -> Iterator[Problem]:
         if isinstance(self._packed, Unpackable):
             yield Problem(setting, self._packed.message, self._packed.fix)
@@ -100,7 +104,7 @@ def files_problems(files: Mapping[str, Source], key: str = "files") -> Iterator[
 def hashes(files: Mapping[str, Source]) -> dict[str, str]:
     """Of each file, by its path on a node. As a component's inputs, they show in a preview."""
     return {
-        place if source.package.is_file else f"{place}/{name}": digest
+        source.path_at(place, name): digest
         for place, source in files.items()
         for name, digest in source.package.files.items()
     }

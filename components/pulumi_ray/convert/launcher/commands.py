@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from pulumi_ray.convert.launcher import docker
 from pulumi_ray.convert.launcher.losses import Losses
 from pulumi_ray.convert.launcher.setup import Setup
 from pulumi_ray.convert.notes import Notes
@@ -65,8 +66,11 @@ def foreign_setup(launcher: Launcher, node: Part, start: Start, ray: str, notes:
     first = node.at("initialization_commands") or launcher.root.at("initialization_commands")
     losses = Losses(launcher, node, start.is_head, notes)
     setup = Setup(ray, losses, notes)
-    for command in filter(setup.add, first.items):
-        notes.changed(command.path, "is now a setup command, and runs once Ray is installed.")
+    for command in first.items:
+        if losses.keeps_container:
+            docker.note_host_command(command, notes)
+        elif setup.add(command):
+            notes.changed(command.path, "is now a setup command, and runs once Ray is installed.")
     for command in launcher.setup_commands(node):
         setup.add(command)
     _note_wiring(start, notes)

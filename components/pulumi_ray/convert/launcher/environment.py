@@ -1,9 +1,8 @@
 """The environment for a cluster launcher's YAML."""
 
-import re
 from collections.abc import Mapping
 
-from pulumi_ray.convert.launcher import node_config, provider
+from pulumi_ray.convert.launcher import mounts, node_config, provider
 from pulumi_ray.convert.launcher.node_types import LEGACY_KEYS, Node, nodes_of, with_node_types
 from pulumi_ray.convert.notes import Notes
 from pulumi_ray.convert.settings import (
@@ -52,24 +51,11 @@ def _versions(launcher: Launcher, notes: Notes) -> Json:
         ray, python = setup.get("ray_version"), setup.get("python_version")
     else:
         ray, python = launcher.ray_version, images.python_version(launcher.images["the head"].text)
-        _drop_docker(launcher, notes)
     if not python or python not in versions.PYTHON:
         python = None
         notes.assumed((), f"python_version is {versions.DEFAULT_PYTHON}.")
     ray = notes.ray_version((), ray, unknown=versions.NEWEST_RAY)
     return non_default(Ec2ClusterSpec, ray_version=ray, python_version=python)
-
-
-def _drop_docker(launcher: Launcher, notes: Notes) -> None:
-    if launcher.root.at("docker").value:
-        notes.dropped(("docker",), "Ray is installed on the host. Name other packages under pip.")
-    for image in launcher.images.values():
-        if image.text and not images.is_ray(image.text):
-            message = f"Docker is not supported, so what {image.text} holds would be missing."
-            notes.fault(image.path, message, "Put it in an AMI, or in pip and setup_commands.")
-        elif re.search(r"/ray-(ml|llm)\b", image.text):
-            message = f"the nodes get Ray alone, without the other packages of {image.text}."
-            notes.warning(image.path, message, "Name those that tasks need under pip.")
 
 
 def _auth(launcher: Launcher, head: Node, ray: str, notes: Notes) -> Json:
@@ -113,6 +99,8 @@ def _cluster(launcher: Launcher, nodes: Mapping[str, Node], shared: Json, notes:
         everyone = [node.settings for node in nodes.values()]
         cluster |= hoist_common(everyone, (key for key in Ec2Node.inherits if key != "ports"))
         cluster |= hoist_beginnings(everyone, ("pip", "setup_commands", "security_group_ids"))
+    if not ours:
+        cluster |= present({"files": mounts.files_of(launcher, notes)})
     return cluster | present({**layout, "cluster_config": _overrides(launcher, rendered, notes)})
 
 
@@ -141,10 +129,7 @@ def _overrides(launcher: Launcher, rendered: Json, notes: Notes) -> Json:
             notes.left_out.append(part.path)  # beside node types, which it may have been meant for
         elif key not in LAUNCHER.fields or (key == "metadata" and not ours):
             notes.dropped(part.path, "Ray has no use for this key.")
-        elif key == "file_mounts" and not ours:
-            for each in part.entries.values():
-                notes.dropped(each.path, "nothing is uploaded. Fetch it in setup_commands.")
-        elif key not in DERIVED_CLUSTER_CONFIG:
+        elif key not in DERIVED_CLUSTER_CONFIG and (ours or key != "file_mounts"):
             wanted[key] = part.value
     return override_between(
         rendered, wanted, lambda path: ours and path[0] not in DERIVED_CLUSTER_CONFIG

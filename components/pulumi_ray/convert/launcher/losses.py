@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from pulumi_ray.convert.launcher import node_config
+from pulumi_ray.convert.launcher import docker, mounts, node_config
 from pulumi_ray.convert.notes import Notes
 from pulumi_ray.core.problems import errors
 from pulumi_ray.documents.launcher import INITIALIZATION, Launcher
@@ -40,7 +40,7 @@ _PYTHON_FOLDER = re.compile(
     r"/((ana|mini)conda\d?|miniforge3?|mambaforge|opt/(conda|pytorch|tensorflow))(/|$)"
 )
 _MAKES_ENVIRONMENT = re.compile(r"\b(venv|virtualenv|uv sync|poetry install)( |$)")
-_FETCH_IT = "Fetch it in an earlier setup command, as from S3 or Git."
+_FETCH_IT = "Name it under files, or fetch it in an earlier setup command."
 _IMAGE_HOME = "/home/ray"
 _SYSTEM_FOLDERS = ("/", "/etc", "/home", "/mnt", "/opt", "/root", "/srv", "/tmp", "/usr", "/var")
 # These succeed whether or not the paths that they name exist, or only ask.
@@ -60,12 +60,18 @@ class Losses:
     _kept: list[str] = field(default_factory=list)
     _fetched: list[str] = field(default_factory=list)
 
+    @property
+    def keeps_container(self) -> bool:
+        return bool(docker.kept_image(self.launcher, self.node, self.is_head))
+
     def record(self, command: Command) -> None:
         """What a command installs is there for the later ones."""
         self._earlier.append(command.text)
 
     def image_of(self, given: Part) -> str | None:
         """The image that a command ran on, in words, if the node no longer has it."""
+        if self.keeps_container:
+            return None
         if self._container and INITIALIZATION not in given.path:
             return f"the dropped Docker image {self._container}"
         if node_config.image(self._config):
@@ -131,17 +137,21 @@ class Losses:
             return
         for path in files_read(" ".join(word.raw for word in first.words)):
             is_named = any(posixpath.basename(path) in text for text in self._kept if path != ".")
-            in_home = _is_within(self._absolute(path, self._home), self._home)
-            if in_home and not (is_named or "$" in path.removeprefix("$HOME")):
+            whole = self._absolute(path, self._home)
+            if self._is_uploaded(whole) or not _is_within(whole, self._home):
+                continue
+            if not (is_named or "$" in path.removeprefix("$HOME")):
                 message = f"reads {path}, and nothing puts it on a new node."
                 self.notes.fault(given.path, message, _FETCH_IT, "local-path")
 
     def _link_path(self, path: str, given: Part, is_sure: bool) -> None:
-        if any(_is_within(path, each) for each in self._fetched):
+        if self._is_uploaded(path) or any(_is_within(path, each) for each in self._fetched):
             return
         shared = (*_SYSTEM_FOLDERS, self._home)
-        for name in self.launcher.root.at("file_mounts").entries:
+        for name, source in self.launcher.mounts.items():
             mount = self._absolute(name, self._home)
+            if mounts.is_kept(source):
+                continue
             holds_it = _is_within(mount, path) and path not in shared
             if holds_it or (_is_within(path, mount) and not path.startswith(f"{self._home}/.bash")):
                 message = f"needs {name}, which only the dropped file_mounts put there."
@@ -182,6 +192,10 @@ class Losses:
         path = re.sub(r"^(~|\$HOME|\$\{HOME\})(?=/|$)", lambda _: self._home, path)
         return posixpath.normpath(posixpath.join(folder, path))
 
+    def _is_uploaded(self, path: str) -> bool:
+        kept = (name for name, source in self.launcher.mounts.items() if mounts.is_kept(source))
+        return any(_is_within(path, self._absolute(name, self._home)) for name in kept)
+
     def _has(self, tool: Tool) -> bool:
         return any(re.search(tool.installer, text) for text in self._earlier)
 
@@ -197,8 +211,7 @@ class Losses:
 
     @property
     def _container(self) -> str:
-        who = "the head" if self.is_head else f"the node type {self.node.path[-1]}"
-        return self.launcher.images.get(who, self.launcher.images["the head"]).text
+        return docker.image_of(self.launcher, self.node, self.is_head).text
 
     @property
     def _home(self) -> str:

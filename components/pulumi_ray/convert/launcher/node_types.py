@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pulumi_ray.convert.launcher import commands, flags, node_config
+from pulumi_ray.convert.launcher import commands, docker, flags, node_config
 from pulumi_ray.convert.notes import Notes
 from pulumi_ray.convert.settings import drop_invalid, non_default
 from pulumi_ray.core.data import Json, present, without_nulls
@@ -18,7 +18,7 @@ from pulumi_ray.upstream.flags import RESOURCE_FLAGS
 from pulumi_ray.upstream.listeners import LISTENERS
 
 _READ_KEYS = (
-    "initialization_commands labels max_workers min_workers node_config resources "
+    "docker initialization_commands labels max_workers min_workers node_config resources "
     "worker_setup_commands"
 )
 _READ_VARIABLES = ("RAY_AUTH_MODE", *(each.variable for each in LISTENERS.values()))
@@ -77,6 +77,7 @@ def _node(launcher: Launcher, spec: Part, worker_type: str | None, ray: str, not
     else:
         setup = commands.foreign_setup(launcher, spec, start, ray, notes)
         node_config.note_defaults(config, notes)
+        docker.note_image(launcher, spec, is_head, notes)
     env = setup.get("env", {})
     start = commands.with_variables(start, env)
 
@@ -102,6 +103,8 @@ def _node(launcher: Launcher, spec: Part, worker_type: str | None, ray: str, not
         others |= present({"capacity_reservation": metadata.at("reservations", worker_type).value})
     if launcher.boots_itself:
         others |= read_surroundings(metadata, worker_type or HEAD)
+    elif image := docker.kept_image(launcher, spec, is_head):
+        others["container"] = {"image": image.text}
     return Node(config, start, kind | ({} if is_head else sizes) | others)
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from pulumi_ray.core.packing import Entry, zipped
 from pulumi_ray.core.problems import Path, Problem
-from pulumi_ray.spec.files import Source, files_problems
+from pulumi_ray.spec.files import Source, files_problems, hashes
 from pulumi_ray.upstream.images import HOME
 
 MOST_BYTES = 2**20  # of a ConfigMap
@@ -27,11 +27,7 @@ class Code:
     @property
     def hashes(self) -> dict[str, str]:
         """Of each file, by its path in a pod or under `working_dir/`."""
-        return {
-            _name(place, source, name): digest
-            for place, source in self._sources.items()
-            for name, digest in source.package.files.items()
-        }
+        return hashes(self._sources)
 
     @property
     def digest(self) -> str:
@@ -73,7 +69,7 @@ class Code:
         for place in places:
             source = self._sources[place]
             for name, content, is_executable in source.package.contents():
-                yield _name(place, source, name).lstrip("/"), content, is_executable
+                yield source.path_at(place, name).lstrip("/"), content, is_executable
 
     def _too_large(self) -> Problem:
         place, source = max(self._sources.items(), key=lambda each: len(each[1].package.archive))
@@ -87,7 +83,3 @@ class Code:
             "Name what is not needed in a .gitignore. Or put the code in the image, on one of "
             "`volumes`, or in a .zip at an https, s3 or gs address in runtime_env.working_dir.",
         )
-
-
-def _name(place: str, source: Source, name: str) -> str:
-    return place if source.package.is_file else f"{place}/{name}"
