@@ -1,4 +1,4 @@
-"""A user's own image, code, secrets, bucket and logs, on instances that boot. Tests run in order."""
+"""A user's own image, code, secrets, bucket and logs, on booted instances. Tests run in order."""
 
 import json
 import secrets
