@@ -17,6 +17,7 @@ PAUSE = "sandbox/pause:1"
 _ARCHIVE = "image.tar"
 _PINS = {"2.51.1": ["protobuf<7"]}  # its Serve reads a field that protobuf 7 removed
 _UNUSED = ("dev/", "usr/share/doc/", "usr/share/locale/", "usr/share/man/", "var/lib/apt/")
+_REPLACED = ("etc/passwd",)  # Docker refuses a layer that has a path twice
 _RAY_ENV = {
     "PATH": "/opt/python/bin:/usr/sbin:/usr/bin:/sbin:/bin",
     "HOME": "/home/ray",
@@ -45,8 +46,9 @@ def ray_image(version: str) -> Path:
         install_python(root, *requirements)
 
         def fill(layer: tarfile.TarFile) -> None:
-            for source in (debian(), root):
-                layer.add(source, "", filter=lambda f: None if f.name.startswith(_UNUSED) else f)
+            left_out = (*_UNUSED, *_REPLACED)
+            layer.add(debian(), "", filter=lambda f: None if f.name.startswith(left_out) else f)
+            layer.add(root / "opt/python", "opt/python")
             home = tarfile.TarInfo("home/ray")
             home.type, home.uid, home.mode = tarfile.DIRTYPE, 1000, 0o755
             layer.addfile(home)
@@ -64,7 +66,7 @@ def ray_image(version: str) -> Path:
         tags = [f"rayproject/ray:{version}-py312{suffix}" for suffix in ("", "-cpu")]
         _save(folder, tags, config, fill)
 
-    return cached("image-ray", requirements, make) / _ARCHIVE
+    return cached("image-ray", (*requirements, *_REPLACED), make) / _ARCHIVE
 
 
 def _save(

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from sandbox.aws.calls import Call
-from tests.support import changed, config
+from tests.support import ROOT, changed, config
 
 TRAIN = "ec2.clusters.train"
 MANAGED = "arn:aws:iam::aws:policy/"
@@ -26,6 +26,7 @@ FIRST = {
             "train": {
                 "iam": {"policy_arns": [f"{MANAGED}AmazonS3ReadOnlyAccess"]},
                 "logs": {"retention_days": 30},
+                "files": {"/opt/app": str(ROOT / "stacks/app")},
                 "workers": {"fabric": {"instance_type": "p4d.24xlarge", "max": 2, "efa": True}},
             }
         }
@@ -36,6 +37,7 @@ EDITS = {
     "allow.dashboard": ["10.8.0.0/16", "10.9.0.0/16"],
     "network.zones": 2,
     f"{TRAIN}.logs.retention_days": 7,
+    f"{TRAIN}.files": {"/opt/app": str(ROOT / "stacks/app/train.py")},
     "network.nat": "per_zone",
     f"{TRAIN}.iam.policy_arns": [f"{MANAGED}CloudWatchAgentServerPolicy"],
 }

@@ -217,6 +217,24 @@ class TestStarts:
                 assert not self.starts.launches.latest
         assert list(dict.fromkeys(tried)) == order[: len(codes) + (not outcome)]
 
+    def test_what_a_launch_falls_short_by_comes_from_the_next_choice(self):
+        self.fallbacks["cpu"] = {"instance_types": ["c5.large"], "on_demand": False}
+        free, ec2 = {"c6i.large": 1, "c5.large": 2}, self.provider.ec2_fail_fast
+
+        def run(**asked):
+            if not (count := min(asked["MaxCount"], free[asked["InstanceType"]])):
+                raise ClientError({"Error": {"Code": SOLD_OUT, "Message": "No."}}, "RunInstances")
+            free[asked["InstanceType"]] -= count
+            return ec2.create_instances(**asked | {"MinCount": count, "MaxCount": count})
+
+        config = {"ImageId": "ami-12c6146b", "SubnetIds": self.subnets, "InstanceType": "c6i.large"}
+        with patch.object(self.provider, "ec2_fail_fast", SimpleNamespace(create_instances=run)):
+            launched = self.provider.create_node(config, TAGS, 2)
+            assert [each.instance_type for each in launched.values()] == ["c6i.large", "c5.large"]
+            with pytest.raises(NodeLaunchException):
+                self.provider.create_node(config, TAGS, 2)
+        assert (len(self.starts.booting), self.starts.failure["lacks_capacity"]) == (3, True)
+
     def test_a_command_that_keeps_failing_has_its_output(self, head):
         ssh = head.host.home / "ssh"
         ssh.write_text("#!/bin/sh\nprintf 'no luck\\r\\nConnection to a closed.\\r\\n'; exit 3")

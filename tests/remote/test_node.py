@@ -14,8 +14,8 @@ import yaml
 from pulumi_ray.core.packing import pack
 from pulumi_ray.remote.head import preparing, spreading
 from pulumi_ray.remote.head.status import StepFailed
-from pulumi_ray.remote.node import actions, container, runtime, secrets, volumes
-from pulumi_ray.remote.node.basics import Failure, save
+from pulumi_ray.remote.node import actions, container, files, runtime, secrets, volumes
+from pulumi_ray.remote.node.basics import Failure, save, saved
 from tests.remote.head import CLUSTER
 
 REGION = "us-east-1"
@@ -28,7 +28,7 @@ case "$*" in *--password-stdin*) cat >~/password;; esac
 @pytest.fixture
 def programs(head):
     """Stand-ins that note their arguments."""
-    for name in ("docker", "mount", "mount.nfs4"):
+    for name in ("docker", "loginctl", "mount", "mount.nfs4"):
         (head.host.home / name).write_text(PROGRAM)
         (head.host.home / name).chmod(0o755)
     return lambda: head.read("calls").splitlines()
@@ -122,6 +122,30 @@ def test_a_registrys_password_is_on_no_command_line(head, stored, programs, imag
     assert login.endswith(f"login --username=me --password-stdin{server}")
     assert head.read("password") == "s3cret"
     assert programs()[-2].endswith(f"{image} infinity")
+
+
+def test_a_new_container_gets_the_files_again_and_a_folder_for_ray(head, programs):
+    save("placed.json", {"/opt/app": {}})
+    temp_dir = head.host.home / "ray"
+    node = {"region": REGION, "temp_dir": str(temp_dir), "has_gpus": False, "volumes": {}}
+    container.start(node | {"container": {"image": "a"}})
+    assert saved("placed.json") == {}
+    temp_dir.rmdir()  # as a reboot does
+    container.resume(node)
+    assert stat.S_IMODE(temp_dir.stat().st_mode) == 0o777
+
+
+def test_what_setup_adds_to_the_containers_env_stays_until_env_is_edited(head, tmp_path):
+    inside = runtime.of({})._replace(home=str(tmp_path / "container"))
+    own, copy = head.host.ray_home / "env", tmp_path / "container/.ray/env"
+    own.write_text("first")
+    files.copy_env(inside)
+    copy.write_text("first, and more")
+    files.copy_env(inside)
+    assert copy.read_text() == "first, and more"
+    own.write_text("second")
+    files.copy_env(inside)
+    assert copy.read_text() == "second"
 
 
 def test_a_container_gets_the_devices_volumes_and_shared_memory(tmp_path):

@@ -101,6 +101,12 @@ def test_an_edit_of_files_changes_their_hash_alone(app):
         ({"container": {}}, "container.image", "is required"),
         ({"volumes": {"a": VOLUME, "b": VOLUME}}, "volumes.b.mount_path", "another volume"),
         ({"volumes": {"a": VOLUME | {"efs": "fsap-01"}}}, "volumes.a.efs", "EFS file system"),
+        (
+            {"volumes": {"a": VOLUME | {"mount_path": "/mnt/a/b"}, "b": VOLUME}},
+            "volumes.a.mount_path",
+            "or inside it",
+        ),
+        ({"volumes": {"a": VOLUME}, "files": {"/mnt/a/b": __file__}}, "files./mnt/a/b", "volume a"),
         ({"files": {"/opt/app": "./no-such-folder"}}, "files./opt/app", "does not exist"),
     ],
 )
@@ -116,3 +122,27 @@ def test_what_is_refused(settings, path, words):
 def test_a_tag_that_names_another_version_draws_a_warning(tag, words):
     found = problems(cluster(container={"image": f"rayproject/ray:{tag}"}), "warning")
     assert words in found[f"{TRAIN}.container.image"]
+
+
+def test_a_groups_container_and_secrets_take_nothing_from_the_clusters():
+    told = metadata(
+        container={"image": "a", "pull_secret": {"ssm": "hub"}},
+        secret_env={"A": {"secrets_manager": "a", "key": "k"}, "B": {"ssm": "b"}},
+        workers={"cpu": {"container": {"image": "b"}, "secret_env": {"A": {"ssm": "own"}}}},
+    )["surroundings"]
+    assert "pull_secret" in told["head"]["container"]
+    assert "pull_secret" not in told["cpu"]["container"]
+    assert told["cpu"]["secret_env"] == {"A": {"ssm": "own"}, "B": {"ssm": "b"}}
+
+
+@pytest.mark.parametrize(("read", "warns"), [([], True), (["s3://runs"], False)])
+def test_a_folder_alone_is_too_little_for_ray_train(read, warns):
+    found = problems(cluster(iam={"s3_write": ["s3://runs/out"], "s3_read": read}), "warning")
+    assert ("Ray Train" in found.get(f"{TRAIN}.iam.s3_write", "")) == warns
+
+
+def test_a_profile_that_head_and_workers_share_holds_both_their_policies():
+    iam = {"s3_write": [f"s3://bucket-{number}/folder" for number in range(20)]}
+    assert not problems(cluster(iam=iam))
+    shared = iam | {"head_profile": "mine", "worker_profile": "mine"}
+    assert "IAM takes" in problems(cluster(iam=shared))[f"{TRAIN}.iam"]

@@ -144,14 +144,20 @@ def _rule_usage(spec: Ec2ClusterSpec | SecurityGroupsSpec) -> Iterator[Usage]:
 
 def _policy_size_problems(spec: Ec2ClusterSpec) -> Iterator[Problem]:
     role = "arn:aws:iam::123456789012:role/head"
-    policies = as_shown(
-        [
+
+    def size_for(groups: list[str]) -> int:
+        policies = [
             s3_policy(spec.iam.s3_read, spec.iam.s3_write, role),
-            node_policy(for_the_agent(spec), [HEAD], Deployed(region="us-east-1"), role) or "",
+            node_policy(for_the_agent(spec), groups, Deployed(region="us-east-1"), role) or "",
         ]
-    )
-    size, most = len("".join("".join(policies).split())), aws.MOST_INLINE_POLICY_CHARACTERS
-    least, usual = _HEADS_OWN_POLICIES
+        return len("".join("".join(as_shown(policies)).split()))
+
+    most, (least, usual) = aws.MOST_INLINE_POLICY_CHARACTERS, _HEADS_OWN_POLICIES
+    size, of_workers = size_for([HEAD]), size_for([*spec.workers])
+    if spec.iam.head_profile and spec.iam.head_profile == spec.iam.worker_profile:
+        size += of_workers
+    elif of_workers > most:
+        size = of_workers
     if size + usual > most:
         yield Problem(
             ("iam",),

@@ -13,6 +13,8 @@ class Spec(BaseModel):
 
     # The keys whose values merge down into this model from the models around it.
     inherits: ClassVar[tuple[str, ...]] = ()
+    # Whether a value of this model replaces the one that it would inherit, and is not merged.
+    is_whole: ClassVar[bool] = False
 
     def problems(self) -> Iterator[Problem]:
         """What is wrong between values that are each fine. Paths start at this model."""

@@ -131,7 +131,10 @@ def _inherit(model: type[Spec], settings: Any, enclosing: Json) -> Any:
     if not isinstance(settings, dict):
         return settings
     inherited = {key: enclosing[key] for key in model.inherits if key in enclosing}
-    settings = merge(inherited, settings)
+    own, settings = settings, merge(inherited, settings)
+    for child, holder, key, path in _children(model, settings):
+        if child.is_whole and dig(own, *path) is not None:
+            holder[key] = dig(own, *path)
     for key, (child, several) in nested(model).items():
         if child.inherits and not several and model.model_fields[key].default is not None:
             settings.setdefault(key, {})

@@ -46,22 +46,24 @@ def watched(
         def create_node(self, node_config: dict[str, Any], tags: dict[str, str], count: int) -> Any:
             group = starts[tags[GROUP_TAG]]
             group.step = LAUNCH
+            launched: dict[str, Any] = {}
             try:
                 if not (subnets := list(filter(is_open, node_config["SubnetIds"]))):
                     raise RuntimeError("Every subnet of this group is about to be deleted.")
                 launch = node_config | {"SubnetIds": subnets}
                 if reservation := reservations.get(tags[GROUP_TAG]):
                     launch = fitted(ec2, launch, reservation)
-                launched = launch_any(
-                    functools.partial(super().create_node, tags=tags, count=count),
-                    launch,
-                    fallbacks.get(tags[GROUP_TAG]),
-                )
+                # EC2 may give fewer than were asked for. Ray would wait ten minutes for the rest.
+                for _ in range(count):
+                    if lacking := count - len(launched):
+                        create = functools.partial(super().create_node, tags=tags, count=lacking)
+                        launched |= launch_any(create, launch, fallbacks.get(tags[GROUP_TAG]))
             except Exception as error:
                 group.launch_failed(*cause_of(error))
                 raise
+            finally:
+                group.booting.update(launched)
             group.launches.end()
-            group.booting.update(launched)
             return launched
 
         def get_command_runner(

@@ -5,7 +5,7 @@ import shlex
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from ..node import files
+from ..node.basics import PLACED
 from ..shared import fleet
 from . import preparing
 from .commands import in_shell, run, run_and_tail
@@ -29,7 +29,7 @@ class Spreading:
 
     def begin(self, config: Config) -> None:
         node = preparing.files_of(self._host, config)
-        has_had_files = (self._host.ray_home / files.RECORD).exists()
+        has_had_files = (self._host.ray_home / PLACED).exists()
         if json.dumps(node) != self._settings and (node["files"] or has_had_files):
             self._user, self._settings = config["auth"]["ssh_user"], json.dumps(node)
             self._served, self.is_done = set(), False

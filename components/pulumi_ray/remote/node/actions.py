@@ -34,7 +34,7 @@ def prepare(settings: str) -> None:
             container.start(node)
         its_runtime = runtime.of(node)
         if "container" in node:
-            files.copy_home(its_runtime, in_ray_home("env"))
+            files.copy_env(its_runtime)
         files.place(node, its_runtime)
 
 
@@ -66,7 +66,7 @@ def run(*words: str) -> NoReturn:
 def run_head(command: str, bootstrap_config: Path) -> NoReturn:
     node: Node = saved(_SETTINGS)
     if "container" in node:
-        container.resume()
+        container.resume(node)
         files.copy_home(runtime.of(node), bootstrap_config)
     run(command)
 

@@ -7,6 +7,9 @@ from typing import Any
 import boto3
 from botocore.config import Config
 
+# What the node has put in its container, or else on its host: the user's files, and `env`.
+PLACED, COPIED_ENV = "placed.json", "env.json"
+
 
 class Failure(Exception):
     """Its text is all that the user needs."""

@@ -1,13 +1,14 @@
 """The one container of a node. It outlives each command, and so keeps what they install."""
 
 import base64
+import getpass
 import subprocess
 import tempfile
 from pathlib import Path
 
 from ..shared.registries import ecr_repository, registry_of
 from . import secrets
-from .basics import client
+from .basics import COPIED_ENV, PLACED, client, in_ray_home
 from .programs import require, sudo
 from .settings import Container, Node
 
@@ -19,18 +20,22 @@ _DEVICES = ("infiniband/*", "nvidia*", "gdrdrv", "neuron*")
 def start(node: Node) -> None:
     image = node["container"]["image"]
     require("docker", "docker.io")
+    # Or the end of an SSH session would remove the shared memory of the container's processes.
+    sudo("loginctl", "enable-linger", getpass.getuser())
     sudo("systemctl", "start", "docker")
     if _inspect("container", NAME, "{{.Config.Image}}") != image:
         if not _inspect("image", image, "{{.Id}}"):
             _pull(node["container"], node["region"])
-        sudo("install", "-dm777", node["temp_dir"])
+        for record in (PLACED, COPIED_ENV):
+            in_ray_home(record).unlink(missing_ok=True)
         if _inspect("container", NAME, "{{.Id}}"):
             sudo("docker", "rm", "--force", NAME)
         sudo("docker", "create", *options(node), "--entrypoint=sleep", image, "infinity")
-    resume()
+    resume(node)
 
 
-def resume() -> None:
+def resume(node: Node) -> None:
+    sudo("install", "-dm777", node["temp_dir"])  # a reboot empties /tmp, and Docker's is root's
     sudo("docker", "start", NAME)
 
 

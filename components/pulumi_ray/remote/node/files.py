@@ -8,15 +8,13 @@ import zipfile
 from importlib import resources
 from pathlib import Path
 
-from .basics import Failure, client, save, saved
+from .basics import COPIED_ENV, PLACED, Failure, client, in_ray_home, save, saved
 from .runtime import Runtime
 from .settings import Files, Node
 
-RECORD = "placed.json"
-
 
 def place(node: Node, runtime: Runtime) -> None:
-    old, new, archives = saved(RECORD), {}, {}
+    old, new, archives = saved(PLACED), {}, {}
     for where, files in node["files"].items():
         if old.get(where, {}).get("sha256") == files["sha256"]:
             new[where] = old[where]
@@ -37,7 +35,15 @@ def place(node: Node, runtime: Runtime) -> None:
         _order(runtime, _zipped({}), remove=gone)
     for where, archive in sorted(archives.items()):
         _order(runtime, archive, write=new[where]["paths"])
-    save(RECORD, new)
+    save(PLACED, new)
+
+
+def copy_env(runtime: Runtime) -> None:
+    """Only when it is new, since a setup command may add to the container's."""
+    file = in_ray_home("env")
+    if saved(COPIED_ENV) != (text := file.read_text()):
+        copy_home(runtime, file)
+        save(COPIED_ENV, text)
 
 
 def copy_home(runtime: Runtime, file: Path) -> None:

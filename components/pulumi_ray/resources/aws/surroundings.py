@@ -73,7 +73,9 @@ def say_what_volumes_need(
     def say(ids: list[str]) -> None:
         pulumi.log.info(
             f"{listed([f'volumes.{name}' for name in spec.volumes])} must have mount targets in "
-            f"{ids[0]}, whose security group admits TCP {NFS_PORT} from {listed(ids[1:])}.",
+            f"{ids[0]}, whose security group admits TCP {NFS_PORT} from {listed(ids[1:])}, "
+            "or from one of security_group_ids. A rule that names the stack's own groups must be "
+            "removed before destroy.",
             of,
         )
 

@@ -7,11 +7,12 @@ from typing import Annotated
 from pydantic import Field
 
 from pulumi_ray.core.data import dig
+from pulumi_ray.core.placeholders import is_marked
 from pulumi_ray.core.problems import Problem, listed
 from pulumi_ray.spec.base import Spec
 from pulumi_ray.spec.ec2.logs import Logs
 from pulumi_ray.spec.ec2.network import SubnetIds, aws_id
-from pulumi_ray.spec.ec2.surroundings import Ec2Container, Ec2Secret, Ec2Volume
+from pulumi_ray.spec.ec2.surroundings import Ec2Container, Ec2Secret, Ec2Volume, volume_problems
 from pulumi_ray.spec.files import Files, files_problems
 from pulumi_ray.spec.shared import (
     SHARED,
@@ -265,6 +266,19 @@ class Iam(Spec):
     worker_profile: ProfileName | None = None
     """An existing instance profile for the workers."""
 
+    def problems(self) -> Iterator[Problem]:
+        places = [each for each in self.s3_write if not is_marked(each)]
+        for place in places:
+            bucket = "/".join(place.split("/")[:3])
+            if not {bucket, f"{bucket}/"} & {*self.s3_read, *places}:
+                yield Problem(
+                    ("s3_write",),
+                    f"names only a part of {bucket}. Ray Train, Tune and write_parquet ask "
+                    "whether the bucket exists before they write, and would be denied.",
+                    f"If you use them, name {bucket} here or under s3_read.",
+                    severity="warning",
+                )
+
 
 class Ec2ClusterSpec(Shared):
     """A Ray cluster on EC2."""
@@ -326,11 +340,7 @@ class Ec2ClusterSpec(Shared):
         yield from group_port_problems(self.ports, self.head, self.workers)
         yield from _bypasses("cluster_config", self.cluster_config, DERIVED_CLUSTER_CONFIG)
         yield from files_problems(self.files)
-        paths = [each.mount_path.rstrip("/") for each in self.volumes.values()]
-        for index, name in enumerate(self.volumes):
-            if paths[index] in paths[:index]:
-                path = ("volumes", name, "mount_path")
-                yield Problem(path, "is that of another volume.", "Give each its own.")
+        yield from volume_problems(self.volumes, self.files)
         if self.token_parameter and not self.uses_token():
             yield Problem(
                 ("token_parameter",),

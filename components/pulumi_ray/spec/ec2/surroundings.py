@@ -1,9 +1,12 @@
 """What Ray runs amid on an EC2 node: a container, secrets and volumes."""
 
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import PurePosixPath
 from typing import Annotated
 
 from pydantic import Field, model_validator
 
+from pulumi_ray.core.problems import Problem
 from pulumi_ray.spec.base import Invalid, Spec
 from pulumi_ray.spec.ec2.network import aws_id
 from pulumi_ray.spec.types import INPUT, ContainerImage, Text, shaped
@@ -35,6 +38,8 @@ MountPath = Annotated[
 class Ec2Secret(Spec):
     """A secret that a node reads for itself. Give `ssm` or `secrets_manager`."""
 
+    is_whole = True
+
     ssm: Parameter | None = None
     """The name or the ARN of a parameter in SSM."""
     secrets_manager: SecretId | None = None
@@ -53,6 +58,8 @@ class Ec2Secret(Spec):
 class Ec2Container(Spec):
     """A Docker container for Ray, `pip` and `setup_commands` to run in."""
 
+    is_whole = True
+
     image: ContainerImage = Field(examples=["rayproject/ray:2.61.0-py312"])
     """The image. It must have bash, `python_version`, and `ray[default]` at `ray_version`."""
     pull_secret: Ec2Secret | None = None
@@ -70,3 +77,15 @@ class Ec2Volume(Spec):
     """Where it appears, on the host and in the container."""
     read_only: bool = False
     """Mount it read-only."""
+
+
+def volume_problems(volumes: Mapping[str, Ec2Volume], places: Iterable[str]) -> Iterator[Problem]:
+    """`places` are those of `files`."""
+    paths = {name: PurePosixPath(each.mount_path) for name, each in volumes.items()}
+    for index, (name, path) in enumerate(paths.items()):
+        if path in [*paths.values()][:index] or set(path.parents) & set(paths.values()):
+            message = "is that of another volume, or inside it."
+            yield Problem(("volumes", name, "mount_path"), message, "Give each its own.")
+        for place in (each for each in places if PurePosixPath(each).is_relative_to(path)):
+            message = f"is on the volume {name}, where every node would overwrite your data."
+            yield Problem(("files", place), message, "Use a place of its own, such as /opt/app.")
