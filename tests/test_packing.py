@@ -75,6 +75,12 @@ def test_an_ignored_folder_is_packed_when_it_is_named(tmp_path):
     assert list(pack(tmp_path / "dist").files) == ["a.py"]
 
 
+def test_a_repository_inside_has_only_its_own_rules_and_caches_never_count(tmp_path):
+    names = ["a.txt", "inner/.git", "inner/b.txt", "inner/__pycache__/b.pyc"]
+    tree(tmp_path, dict.fromkeys(names, "") | {".gitignore": "*.txt"})
+    assert list(pack(tmp_path).files) == [".gitignore", "inner/b.txt"]
+
+
 def test_a_link_is_packed_as_what_it_points_to(tmp_path):
     tree(tmp_path, {"lib/a.py": "a"})
     (tmp_path / "b.py").symlink_to("lib/a.py")

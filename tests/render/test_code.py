@@ -17,7 +17,7 @@ from pulumi_ray import remote
 from pulumi_ray.cli import main
 from pulumi_ray.render.kubernetes import updates
 from tests.mocks import declare
-from tests.support import changed, config, container, documents, problems
+from tests.support import changed, config, container, documents, imported, problems, render
 from tests.test_packing import tree
 
 SERVE = {"applications": [{"import_path": "a:app"}]}
@@ -130,6 +130,17 @@ VOLUME = {"data": {"mount_path": "/opt/app", "source": {"emptyDir": {}}}}
         ({"working_dir": "s3://a/b.zip"}, "working_dir", "runtime_env.working_dir"),
         ({"working_dir": "app", "runtime_env": {"working_dir": "."}}, "working_dir", "only one"),
         ({"working_dir": "app", "manifest": BORROWS}, "working_dir", "own pods"),
+        (
+            {"working_dir": "app", "runtime_env": {"excludes": ["a"]}},
+            "runtime_env.excludes",
+            ".git",
+        ),
+        (
+            {"working_dir": "app", "manifest": {"spec": {"runtimeEnvYAML": "pip: [a]"}}},
+            "manifest.spec.runtimeEnvYAML",
+            "code would be missing",
+        ),
+        ({"files": {"/dev/shm": "app"}}, "files./dev/shm", "kernel"),
         ({"files": {"~/app": "app"}}, "files.~/app", "absolute"),
         ({"files": {"/a": "app", "/a/b": "app"}}, "files./a/b", "inside /a"),
         ({"files": {"/pulumi-ray": "app"}}, "files./pulumi-ray", "archives"),
@@ -138,6 +149,25 @@ VOLUME = {"data": {"mount_path": "/opt/app", "source": {"emptyDir": {}}}}
 )
 def test_refusals(settings, place, words):
     assert words in problems(stack("jobs", **settings))[f"kubernetes.jobs.a.{place}"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "place"),
+    [
+        ({"working_dir": "."}, "working_dir"),
+        ({"ready_timeout_minutes": 0}, "ready_timeout_minutes"),
+        ({"redis": {"address": "redis:6379"}}, "redis"),
+    ],
+)
+def test_what_makes_an_edit_go_wrong_draws_a_warning(folder, settings, place):
+    tree(folder, {"Pulumi.dev.yaml": ""})
+    found = problems(stack("services", **{"working_dir": "app"} | settings), "warning")
+    assert "edit" in found[f"kubernetes.services.a.{place}"]
+
+
+def test_import_says_that_it_leaves_the_code_out():
+    result = imported(*render(stack("clusters", files={"/opt/app": "app"})).values())
+    assert "needs ConfigMap a-code-" in result.err
 
 
 def test_the_limit_is_on_all_of_a_workloads_code(folder):
@@ -156,7 +186,8 @@ def test_a_path_is_relative_to_the_stack_file_for_the_command_and_for_pulumi(fol
     tree(folder, {"stacks/near/b.py": ""})
     assert main(["check", "stacks/Pulumi.stack.yaml"]) == 0
     declared = declare(lambda: pulumi_ray.RayEnvironment.from_config().outputs, config(settings))
-    code, job = declared.one("ConfigMap", "ray-a-code"), declared.one("RayJob")
+    code, job = declared.one("ConfigMap"), declared.one("RayJob")
+    assert code.urn.endswith(f"::ray-{code.inputs['metadata']['name']}")  # a revert finds it
     assert code.urn in job.options["dependencies"]
     assert "value" in code.inputs["binaryData"]  # a secret, so that no preview prints it
 

@@ -48,6 +48,8 @@ OFF = {"featureGates": [GATE | {"enabled": False}]}
     ("settings", "key", "words"),
     [
         (stack(schedule="0 25 * * *"), "schedule", "no hour"),
+        (stack(schedule="0 0 31 2 *"), "schedule", "never comes"),
+        (stack(schedule="0 0 31 apr-jun/2,9 ?"), "schedule", "never comes"),
         (stack(schedule="TZ=UTC 0 2 * * *"), "schedule", "to time_zone"),
         (stack(time_zone="Europe/Dubln"), "time_zone", "Europe/Dublin?"),
         (stack(schedule=None), "time_zone", "without a schedule"),
@@ -65,6 +67,11 @@ def test_refusals(settings, key, words):
     found = problems(settings)
     assert list(found) == [f"kubernetes.jobs.a.{key}"]
     assert words in found[f"kubernetes.jobs.a.{key}"]
+
+
+@pytest.mark.parametrize("schedule", ["0 0 29 2 *", "0 0 31 2 mon", "0 0 31 2/3 *"])
+def test_a_rare_day_is_accepted(schedule):
+    assert problems(stack(schedule=schedule)) == {}
 
 
 def test_only_someone_elses_gate_is_in_doubt():

@@ -1,8 +1,9 @@
 """Packs a local folder or file into a zip archive that is the same on every machine.
 
-What .gitignore files ignore is left out, and so is `.git`. The path that is named is packed even if
-it is ignored itself, as a build's output often is. A symbolic link is packed as what it points to,
-which must be inside the folder: anything else would differ between machines.
+What .gitignore files ignore is left out, and so are `.git` and `__pycache__`. The path that is
+named is packed even if it is ignored itself, as a build's output often is. A symbolic link is
+packed as what it points to, which must be inside the folder: anything else would differ between
+machines.
 """
 
 import hashlib
@@ -77,9 +78,10 @@ def _walk(
     folder: Path, root: Path, rules: Sequence[gitignore.Rule], entered: Sequence[Path]
 ) -> Iterator[Path]:
     """`entered` has the real paths of this folder and of those that led to it."""
-    rules = [*rules, *gitignore.rules_in(folder)]
+    is_repository = (folder / _GIT).exists()
+    rules = [*([] if is_repository else rules), *gitignore.rules_in(folder)]
     for path in sorted(folder.iterdir()):
-        if path.name == _GIT or gitignore.is_ignored(path, path.is_dir(), rules):
+        if path.name in (_GIT, "__pycache__") or gitignore.is_ignored(path, path.is_dir(), rules):
             continue
         real = _target(path, root, entered) if path.is_symlink() else entered[-1] / path.name
         if path.is_dir():

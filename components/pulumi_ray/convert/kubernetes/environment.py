@@ -44,7 +44,8 @@ def manifests_environment(documents: Sequence[Notes], surroundings: Surroundings
     for notes in documents:
         subject, key = view(notes.document, surroundings), owner(notes.document)
         if subject is None:
-            if not (key in companions and key in owners):
+            holds_code = notes.document.get("kind") == "ConfigMap"
+            if holds_code or not (key in companions and key in owners):
                 _skip(notes, documents)
             continue
         if maker := min(_makers(notes.document) & given, default=None):

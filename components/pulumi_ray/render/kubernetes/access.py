@@ -45,8 +45,9 @@ def _forward_to_last_run(kubectl: list[str], name: str, port: int) -> str:
 
 
 def _runs(name: str) -> list[str]:
-    """For `kubectl get`, which sorts them by name, and so by their minute."""
-    return [JOB.name.lower(), f"--selector=ray.io/cronjob-name={name}"]
+    """For `kubectl get`, the oldest first."""
+    selector = f"--selector=ray.io/cronjob-name={name}"
+    return [JOB.name.lower(), selector, "--sort-by=.metadata.creationTimestamp"]
 
 
 @derived

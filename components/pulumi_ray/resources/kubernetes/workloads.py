@@ -105,7 +105,8 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         ]
         code = [
             k8s.core.v1.ConfigMap(
-                f"{name}-code",
+                # With the digest, so that going back after a failed update finds the old one.
+                name + each["metadata"]["name"].removeprefix(object_name),
                 metadata=with_outputs(each["metadata"]),
                 # As a secret, a megabyte of base64 stays out of previews and logs.
                 binary_data=pulumi.Output.secret(each["binaryData"]),

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator
 from functools import cached_property
 
+from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.packing import Entry, zipped
 from pulumi_ray.core.problems import Path, Problem
 from pulumi_ray.spec.files import Source, files_problems, hashes
@@ -14,7 +16,9 @@ MOST_BYTES = 2**20  # of a ConfigMap
 # The keys of the ConfigMap, and where it is mounted.
 FILES, WORKING_DIR = "files.zip", "working_dir.zip"
 MOUNT_PATH = "/pulumi-ray"
-_NEEDED_BY_RAY = (HOME, "/home", "/bin", "/dev", "/etc", "/lib", "/usr")
+_NEEDED_BY_RAY = (HOME, f"{HOME}/anaconda3", "/home", "/bin", "/etc", "/lib", "/usr")
+_OF_THE_KERNEL = ("/dev/", "/proc/", "/sys/")
+_STACK_FILE = re.compile(r"(.*/)?Pulumi\.[^/]+\.ya?ml")
 
 
 class Code:
@@ -55,15 +59,25 @@ class Code:
             fix = "Use a place of its own, such as /opt/app."
             if f"{place}/".startswith(f"{MOUNT_PATH}/"):
                 yield Problem(("files", place), "is where the archives are mounted.", fix)
+            elif f"{place}/".startswith(_OF_THE_KERNEL):
+                yield Problem(("files", place), "is among the kernel's own files.", fix)
             elif place in _NEEDED_BY_RAY:
                 message = "hides all that the image has there, which Ray's own image needs."
                 yield Problem(("files", place), message, fix, severity="warning")
+        for place, source in self._sources.items():
+            if name := next(filter(_STACK_FILE.fullmatch, source.package.files), None):
+                message = f"holds {name}, so any edit to that stack is new code for this workload."
+                fix = "Name a folder that has only the code."
+                yield Problem(self._setting(place), message, fix, severity="warning")
         if self.size > MOST_BYTES:
             yield self._too_large()
 
     @property
     def _sources(self) -> dict[str, Source]:
         return self.files | ({"working_dir": self.working_dir} if self.working_dir else {})
+
+    def _setting(self, place: str) -> Path:
+        return ("files", place) if place in self.files else (place,)
 
     def _entries(self, places: list[str]) -> Iterator[Entry]:
         for place in places:
@@ -74,12 +88,25 @@ class Code:
     def _too_large(self) -> Problem:
         place, source = max(self._sources.items(), key=lambda each: len(each[1].package.archive))
         name, content, _ = max(source.package.contents(), key=lambda entry: len(entry[1]))
-        path: Path = ("files", place) if place in self.files else (place,)
         return Problem(
-            path,
+            self._setting(place),
             f"brings the workload's code to {-(-self.size // 1024)} KiB, and the ConfigMap that "
             f"carries it holds {MOST_BYTES // 1024} KiB. Its largest file is {name}, with "
             f"{len(content) // 1024} KiB.",
             "Name what is not needed in a .gitignore. Or put the code in the image, on one of "
             "`volumes`, or in a .zip at an https, s3 or gs address in runtime_env.working_dir.",
         )
+
+
+def excludes_problems(runtime_env: object, *path: str | int) -> Iterator[Problem]:
+    """For a runtime environment that gets the workload's `working_dir`."""
+    if dig(runtime_env, "excludes") and not dig(runtime_env, "working_dir"):
+        message = "keeps nothing out of working_dir, which is packed before Ray sees it."
+        yield Problem((*path, "runtime_env", "excludes"), message, "Name them in a .gitignore.")
+
+
+def override_problems(manifest: Json, *path: str) -> Iterator[Problem]:
+    """`path` leads to the text in a manifest that names the workload's `working_dir`."""
+    if dig(manifest, *path):
+        message = "replaces the text that names working_dir, so the code would be missing."
+        yield Problem(("manifest", *path), message, "Use runtime_env or serve_config instead.")

@@ -5,12 +5,13 @@ from typing import Literal
 
 from pydantic import Field
 
+from pulumi_ray.core.data import dig
 from pulumi_ray.core.placeholders import Late
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.spec.allow import kind_of
 from pulumi_ray.spec.base import Spec
 from pulumi_ray.spec.files import Files, LocalPath
-from pulumi_ray.spec.kubernetes.code import Code
+from pulumi_ray.spec.kubernetes.code import Code, excludes_problems, override_problems
 from pulumi_ray.spec.kubernetes.platform import Platform
 from pulumi_ray.spec.kubernetes.pods import (
     Pods,
@@ -231,6 +232,9 @@ class JobSpec(WorkloadSpec):
         if self.working_dir and self.runtime_env.get("working_dir") is not None:
             message = "is set in runtime_env too, and a job has only one."
             yield Problem(("working_dir",), message, "Keep one of the two.")
+        if self.working_dir:
+            yield from excludes_problems(self.runtime_env)
+            yield from override_problems(self.manifest, *self.kind.body_path, "runtimeEnvYAML")
         if self.time_zone and not self.schedule:
             message = "has no effect without a schedule."
             yield Problem(("time_zone",), message, "Remove it, or add one.")
@@ -302,8 +306,25 @@ class ServiceSpec(WorkloadSpec):
     def code(self) -> Code:
         return Code(self.files, self.working_dir)
 
+    def _code_problems(self) -> Iterator[Problem]:
+        applications = self.serve_config.get("applications")
+        if self.working_dir and isinstance(applications, list):
+            yield from override_problems(self.manifest, "spec", "serveConfigV2")
+            for index, each in enumerate(applications):
+                path = ("serve_config", "applications", index)
+                yield from excludes_problems(dig(each, "runtime_env"), *path)
+        if not self.ready_timeout_minutes:
+            message = "is 0, so an edit deletes the old code while the old cluster still serves."
+            yield Problem(("ready_timeout_minutes",), message, "Remove it.", severity="warning")
+        if self.redis:
+            message = "may keep an old cluster's keys, since an edit deletes that cluster's code."
+            fix = "Delete them now and then, or put the code in the image."
+            yield Problem(("redis",), message, fix, severity="warning")
+
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
+        if self.code:
+            yield from self._code_problems()
         if self.expose != "cluster" and not self.ready_timeout_minutes:
             yield Problem(
                 ("ready_timeout_minutes",),

@@ -9,7 +9,7 @@ from pulumi_ray.core.problems import Problem, suggestion
 from pulumi_ray.documents.cron import CronJob
 from pulumi_ray.upstream import kinds, versions
 from pulumi_ray.upstream.names import NAME
-from pulumi_ray.upstream.schedules import schedule_fault
+from pulumi_ray.upstream.schedules import never_occurs, schedule_fault
 
 _LONGEST_NAME = kinds.CRON_JOB.longest_name
 
@@ -31,6 +31,9 @@ def cron_settings(cron: CronJob) -> Iterator[Problem]:
     elif isinstance(schedule.value, str) and (fault := schedule_fault(schedule.text)):
         fix = "Write minute, hour, day, month and weekday, like `30 2 * * mon-fri`."
         yield error(schedule.path, f"KubeRay refuses {schedule.text!r}: {fault}.", fix)
+    elif isinstance(schedule.value, str) and never_occurs(schedule.text):
+        message = f"{schedule.text!r} names a day that never comes, so KubeRay runs it at once."
+        yield error(schedule.path, message, "To pause it, set the manifest's spec.suspend.")
     # A machine without a database of time zones knows none.
     known = zoneinfo.available_timezones() if zone.text else set()
     if known and zone.text not in (*known, "Local"):

@@ -12,6 +12,7 @@ from pulumi_ray.documents.runtime_env import Reader, RuntimeEnv, scheme_of
 from pulumi_ray.upstream import images
 from pulumi_ray.upstream.runtime_env import ON_EVERY_NODE, WORKING_DIR_VARIABLE
 
+_OWN_SETTING = "In a stack file, the workload's own working_dir or files takes a local folder."
 _PACKAGES = re.compile(r"[\w\s,\[\]-]+|[^/]*[=<>~]=.*", re.DOTALL)
 _INCLUDED_FILE = re.compile(
     r"\s*(?:-[rc]\s*|--(?:requirement|constraint)[\s=]+)([^\s/$][^\s:]*)\s*"
@@ -35,13 +36,14 @@ def local_path(env: RuntimeEnv) -> Iterator[Problem]:
                 f"{field} has the plain path {path.text!r}, which Ray refuses here, since "
                 f"{reader.name} uploads nothing.",
                 "Name a .zip at an https, s3, gs or file URI. For code that is in every pod, "
-                "remove this and set PYTHONPATH in env_vars.",
+                f"remove this and set PYTHONPATH in env_vars. {_OWN_SETTING}",
             )
         elif why := _why_unseen(env, reader, path.text):
             yield warning(
                 path.path,
                 f"{field} {path.text} is uploaded from {reader.name}, {why}.",
-                "Name a .zip at a URI, or remove this and give the whole path in the entrypoint.",
+                "Name a .zip at a URI, or remove this and give the whole path in the entrypoint. "
+                + _OWN_SETTING,
             )
     yield from _requirements_files(env, reader)
     yield from _included_files(env)
@@ -81,7 +83,8 @@ def _requirements_files(env: RuntimeEnv, reader: Reader) -> Iterator[Problem]:
                 file.path,
                 f"the {field} file {file.text} is opened by {reader.name}, "
                 f"{why or 'and not looked for in the working_dir'}.",
-                "Write out the packages here, or mount the file there.",
+                "Write out the packages here, or mount the file there. For one in the working_dir, "
+                f'write ["-r ${{{WORKING_DIR_VARIABLE}}}/NAME"].',
             )
 
 
