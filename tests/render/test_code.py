@@ -186,7 +186,8 @@ def test_a_path_is_relative_to_the_stack_file_for_the_command_and_for_pulumi(fol
     tree(folder, {"stacks/near/b.py": ""})
     assert main(["check", "stacks/Pulumi.stack.yaml"]) == 0
     declared = declare(lambda: pulumi_ray.RayEnvironment.from_config().outputs, config(settings))
-    code, job = declared.one("ConfigMap"), declared.one("RayJob")
+    (code,) = (each for each in declared.all("ConfigMap") if "binaryData" in each.inputs)
+    job = declared.one("RayJob")
     assert code.urn.endswith(f"::ray-{code.inputs['metadata']['name']}")  # a revert finds it
     assert code.urn in job.options["dependencies"]
     assert "value" in code.inputs["binaryData"]  # a secret, so that no preview prints it

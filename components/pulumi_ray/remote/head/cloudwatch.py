@@ -74,7 +74,7 @@ def _settings(group: str, temp_dir: str) -> Config:
     """The group has its retention already, and the agent takes its region from the instance."""
     # Not session_latest: the agent would go on at the last session's offset in each file.
     rays = (f"{temp_dir}/session_[0-9]*/logs/{each}" for each in _RAYS_LOGS)
-    files = [
+    files: list[Config] = [
         {"file_path": _BOOT_LOG, "log_stream_name": "{instance_id}_boot"},
         {"file_path": JOURNAL, "log_stream_name": "{instance_id}_journal"},
         # Otherwise only the newest file of a pattern is sent.

@@ -105,7 +105,7 @@ def excludes_problems(runtime_env: object, *path: str | int) -> Iterator[Problem
         yield Problem((*path, "runtime_env", "excludes"), message, "Name them in a .gitignore.")
 
 
-def override_problems(manifest: Json, *path: str) -> Iterator[Problem]:
+def override_problems(manifest: Json, *path: str | int) -> Iterator[Problem]:
     """`path` leads to the text in a manifest that names the workload's `working_dir`."""
     if dig(manifest, *path):
         message = "replaces the text that names working_dir, so the code would be missing."
