@@ -24,11 +24,11 @@ test: $(READY)  ## each path once
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow and not boots" $(OPTIONS)
 	$(BIN)/pytest -m "not slow and boots" $(OPTIONS)
 
-test-slow: $(READY)  ## older versions, slow faults, the examples and the sandbox itself
+test-slow: $(READY)  ## older versions, the examples and the sandbox itself
 	$(BIN)/pytest -n 2 --dist loadfile -m "slow and not boots" $(OPTIONS)
 	$(BIN)/pytest -m "slow and boots and not soak" $(OPTIONS)
 
-soak: $(READY)  ## edits of a booted cluster in a random order; SEED=7 gives another
+soak: $(READY)  ## edits, faults and containers on booted EC2 clusters; SEED=7 reorders the edits
 	SEQUENCE_SEED="$(SEED)" $(BIN)/pytest -m soak $(OPTIONS)
 
 quick: $(READY)  ## the tests that start no server

@@ -30,6 +30,19 @@ jobs:
       # As root, so that the sandbox can boot instances in namespaces.
       - run: sudo env "PATH=$PATH" .ci/run
 
+  soak:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+          fetch-depth: 0 # one test boots a head with the code of an earlier release
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - run: sudo env "PATH=$PATH" CI=true make soak
+
   conformance:
     runs-on: ubuntu-24.04
     timeout-minutes: 120

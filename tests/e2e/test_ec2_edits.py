@@ -11,7 +11,7 @@ from sandbox.stack import PulumiError
 from tests.e2e.booted import FOR_EVER, GCS, TRAIN, Deployment, in_two_zones
 from tests.e2e.conftest import sandbox_or_skip
 
-pytestmark = [pytest.mark.boots, pytest.mark.slow]
+pytestmark = [pytest.mark.boots, pytest.mark.slow, pytest.mark.soak]
 
 WORKERS = f"{TRAIN}.workers"
 KEPT = {"instance_type": "c6i.large", "min": 1, "max": 2, "resources": {"kept": 1}}

@@ -18,7 +18,7 @@ from tests.e2e.booted import (
 from tests.e2e.conftest import sandbox_or_skip
 from tests.support import written_files
 
-pytestmark = [pytest.mark.boots, pytest.mark.slow]
+pytestmark = [pytest.mark.boots, pytest.mark.slow, pytest.mark.soak]
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from tests.e2e.booted import GCS, TRAIN, Deployment, in_two_zones, user_data
 from tests.e2e.conftest import sandbox_or_skip
 from tests.support import CUSTOM_PORTS, changed
 
-pytestmark = [pytest.mark.boots, pytest.mark.slow]
+pytestmark = [pytest.mark.boots, pytest.mark.slow, pytest.mark.soak]
 
 TOKEN, KEY, ROTATED = (f"it's $HOME\n{secrets.token_hex(8)}" for _ in range(3))
 # The image has no boto3, so the job makes a bare request, with the node's key as its name.
@@ -176,6 +176,13 @@ def test_a_restart_leaves_no_old_ray_in_the_container_and_reads_the_secrets_agai
     assert ROTATED in environment
 
 
+def test_the_head_comes_back_after_a_reboot(work):
+    work.sandbox.hosts.reboot(work.head)
+    is_up = f"ray job list --address {work.outputs['dashboard_url']} >/dev/null && echo up; true"
+    wait_until(lambda: work.run(is_up), "Ray to come back", 240)
+    assert job(work, "rebooted")["in_container"]
+
+
 def test_suspending_ends_every_node_and_their_logs_can_still_be_read(work):
     head, worker = work.head, work.first_worker
     work.up({f"{TRAIN}.suspended": True})
@@ -195,4 +202,4 @@ def test_it_resumes_at_the_same_address_and_its_logs_outlive_destroy(work):
     work.stack.destroy()
     assert work.instances() == []
     assert sent_by(work, work.first_worker)
-    assert work.sandbox.aws("s3").list_objects_v2(Bucket="runs")["KeyCount"] == 2
+    assert work.sandbox.aws("s3").list_objects_v2(Bucket="runs")["KeyCount"] == 3
