@@ -80,10 +80,14 @@ def test_a_service_moves_to_new_code(team):
 def test_a_schedule_fires_in_its_time_zone(platform):
     """In the platform's own stack, which must turn the operator's gate on."""
     settings = workload(entrypoint="python train.py", working_dir="./app", schedule="@yearly")
+    zone = ZoneInfo("Asia/Kolkata")
+    start = datetime.now(zone)
     platform.up({"jobs.tick": settings | {"clean_up_delay_seconds": 600}})
 
-    # Late enough for the update to come first. In UTC that time is hours away.
-    soon = datetime.now(ZoneInfo("Asia/Kolkata")) + timedelta(seconds=100)
+    # Time for an update twice as slow, and for the seconds that a schedule drops.
+    # In UTC that time is hours away.
+    now = datetime.now(zone)
+    soon = now + 2 * (now - start) + timedelta(minutes=1)
     schedule = f"{soon.minute} {soon.hour} * * *"
     platform.up({"jobs.tick.schedule": schedule, "jobs.tick.time_zone": "Asia/Kolkata"})
 
