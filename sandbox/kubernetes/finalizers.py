@@ -7,7 +7,7 @@ from packaging.version import Version
 from sandbox.kubernetes.client import Client, Object, address
 from sandbox.kubernetes.diff import prune
 
-_KINDS = ("RayCluster", "RayJob", "RayService")
+_KINDS = ("RayCluster", "RayCronJob", "RayJob", "RayService")
 
 
 def rewrite(client: Client, obj: Object) -> Object:
