@@ -100,3 +100,11 @@ def test_a_stack_file_in_json(tmp_path):
     assert check(tmp_path) == (0, [])
     head = rendered(stack, "raycluster-c.yaml", tmp_path)["headGroupSpec"]
     assert {"name": "A", "value": "🙂"} in container(head)["env"]
+
+
+def test_two_spellings_of_the_key_draw_a_warning():
+    value = "{ray_version: 2.61.0}"
+    text = f"config:\n  ray:config:environment: {value}\n  ray:environment: {value}"
+    result = piped("check", text)
+    assert result.status == 0
+    assert "is set as ray:config:environment too" in result.out

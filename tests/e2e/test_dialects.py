@@ -162,7 +162,7 @@ FORMS = {
     "scalars": {"config": (DATA / "inputs/stack-scalars.yaml").read_text()},
     "order": {"config": (DATA / "inputs/stack-group-order.yaml").read_text()},
     "JSON text": {"config": f"config:\n  {KEY}: '{CLUSTER}'"},
-    "two spellings": {"config": f"config:\n  {KEY}: {{a: 1}}\n  environment: {CLUSTER}"},
+    "no namespace": {"config": f"config:\n  environment: {CLUSTER}"},
     "the project's value": {"project": f"config:\n  {KEY}:\n    value: {DATED}"},
     "the project's default": {"project": f"config:\n  environment:\n    default: {CLUSTER}"},
 }

@@ -20,6 +20,7 @@ class Configured:
 
     written: Any
     path: Path
+    rivals: tuple[str, ...] = ()  # other spellings of its key, which the file has too
 
     @property
     def settings(self) -> Json | None:
@@ -36,7 +37,7 @@ def _sorted(value: Any) -> Any:
 
 
 def configured(document: object, namespace: str, name: str, project: object) -> Configured | None:
-    """A key may leave out the name of its project. Of several spellings, the last counts."""
+    """A key may leave out the name of its project. Of several spellings, this takes the last."""
     spellings = {f"{namespace}:{name}", f"{namespace}:config:{name}"}
     if project == namespace:
         spellings.add(name)
@@ -44,7 +45,7 @@ def configured(document: object, namespace: str, name: str, project: object) -> 
     keys = [key for key in config if key in spellings] if isinstance(config, dict) else []
     if not keys:
         return None
-    found = Configured(dig(config, keys[-1]), ("config", keys[-1]))
+    found = Configured(dig(config, keys[-1]), ("config", keys[-1]), tuple(keys[:-1]))
     return _declared(found) if isinstance(document, dict) and is_project(document) else found
 
 
@@ -54,7 +55,7 @@ def _declared(key: Configured) -> Configured | None:
         return key
     for field in ("default", "value"):
         if field in key.written:
-            return Configured(key.written[field], (*key.path, field))
+            return Configured(key.written[field], (*key.path, field), key.rivals)
     return None if key.written.keys() <= _DESCRIBING else Configured(None, key.path)
 
 

@@ -9,7 +9,11 @@ from pulumi_ray.documents.stack import Configured
 
 def spelling_problems(environment: Configured) -> list[Problem]:
     ignored = (environment.settings or {}).get("ignore_rules")
-    return check.judge([environment], ignored if isinstance(ignored, list) else ())
+    found = check.judge([environment], ignored if isinstance(ignored, list) else ())
+    for rival in environment.rivals:
+        message = f"is set as {rival} too, and Pulumi takes now one and now the other."
+        found.append(Problem((), message, "Keep one of the two.", severity="warning"))
+    return found
 
 
 def with_causes(problems: list[Problem], spelling: list[Problem]) -> list[Problem]:
