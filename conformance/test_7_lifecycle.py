@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-from functools import partial
 
 import pytest
 
@@ -20,6 +19,13 @@ def installed(kubectl):
     """The uid of each of the charts' Deployments."""
     found = [kubectl.within(n).find("deployments") for n in ("kuberay-system", "volcano-system")]
     return {each["metadata"]["name"]: each["metadata"]["uid"] for some in found for each in some}
+
+
+def chart_objects(stack):
+    """What the charts hold now, as a list that kubectl reads. An upgrade changes it."""
+    inputs = [each["inputs"] for each in stack.state() if "Chart$" in each["urn"]]
+    items = [{key: each[key] for key in ("apiVersion", "kind", "metadata")} for each in inputs]
+    return json.dumps({"apiVersion": "v1", "kind": "List", "items": items})
 
 
 def on_objects(target, file, *command):
@@ -68,14 +74,11 @@ class TestUpgrades:
         jobs = [s["urn"] for s in old.stack.state() if s["type"].endswith("v1:RayJob")]
         old.up({"services.s": service()}, *(f"--exclude={urn}" for urn in jobs))
         del old.stack.env["PYTHONPATH"]
-        keys, listed = ("apiVersion", "kind", "metadata"), release / "objects.json"
-        inputs = [each["inputs"] for each in old.stack.state() if "Chart$" in each["urn"]]
-        items = [{key: each[key] for key in keys} for each in inputs]
-        listed.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
-        old.chart_objects = partial(on_objects, target, listed)
+        old.handed_over = release / "objects.json"
         yield old
         old.stack.destroy()
-        old.chart_objects("delete", "--ignore-not-found")  # what was handed over
+        if old.handed_over.exists():
+            on_objects(target, old.handed_over, "delete", "--ignore-not-found")
 
     def identities(self, old):
         kinds = {"c": "raycluster", "waited": "rayjob", "unwaited": "rayjob", "s": "rayservice"}
@@ -109,8 +112,9 @@ class TestUpgrades:
         (head,) = old.kubectl.find("pods", f"ray.io/cluster={old.active_cluster('s')}")
         assert {"name": "EDITED", "value": "yes"} in head["spec"]["containers"][0]["env"]
 
-    def test_a_platform_that_is_handed_over_stays(self, old):
+    def test_a_platform_that_is_handed_over_stays(self, old, target):
         charts = installed(old.kubectl)
+        old.handed_over.write_text(chart_objects(old.stack))
         unsaid = {"existing": True, "repository": None, "values": None, "create_namespace": None}
         old.up({"operator": unsaid, "volcano": unsaid})
         assert [step for step in old.stack.changes() if step["oldState"].get("custom")] == []
@@ -118,4 +122,4 @@ class TestUpgrades:
         assert "still here" in old.kubectl("logs", "job/waited")
         old.stack.destroy()
         assert installed(old.kubectl) == charts
-        old.chart_objects("get")  # which fails if one is missing
+        on_objects(target, old.handed_over, "get")  # which fails if one is missing
