@@ -64,8 +64,10 @@ class Component(pulumi.ComponentResource, Generic[Plan]):
         """
         settings = {SETTINGS: spec.model_dump(exclude_unset=True)} if spec else {}
         super().__init__(TYPE_PREFIX + kind, name, json.loads(json.dumps(settings | shown)), opts)
-        # Children inherit providers and `protect` from their parent, but not this.
+        # Children inherit providers and `protect` from their parent. They never inherit this,
         self._after = pulumi.ResourceOptions(depends_on=opts.depends_on if opts else None)
+        # and this only on a recent CLI.
+        self._retained = bool(opts and opts.retain_on_delete)
         self._exported: Json = {}
 
     @classmethod
@@ -78,7 +80,17 @@ class Component(pulumi.ComponentResource, Generic[Plan]):
         """Call `super().__init__`, and declare the children. Both ways to make one lead here."""
         raise NotImplementedError
 
-    def _child(self, **options: Any) -> pulumi.ResourceOptions:
+    def _child(self, *, deleted_by_edits: bool = False, **options: Any) -> pulumi.ResourceOptions:
+        """The options of a child. A retained component retains its children.
+
+        Pulumi also keeps a retained resource that an edit replaces or removes. Pass
+        `deleted_by_edits` where that would do harm, as with an old head or a revoked firewall
+        rule. Such a child is kept only when the component itself leaves the stack.
+        """
+        if self._retained and deleted_by_edits:
+            options = {"retain_on_delete": False, "deleted_with": self, **options}
+        elif self._retained:
+            options = {"retain_on_delete": True, **options}
         return self._after.merge(pulumi.ResourceOptions(parent=self, **options))
 
     def _export(self, **outputs: object) -> None:
