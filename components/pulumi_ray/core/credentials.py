@@ -1,6 +1,11 @@
-"""Whether a plain value looks like a credential, by its form or by its name."""
+"""Finds credentials in text.
+
+`credential_in` and `credential_in_file` report only what is certain, so it can be refused.
+`is_credential` also guesses from a name, which is enough to warn of a value or to mask it.
+"""
 
 import re
+from collections.abc import Iterator
 
 _NAME = re.compile(
     r"""(.*_)? ( PASS(WORD|WD|PHRASE) | PGPASSWORD | SECRET | TOKEN | CREDENTIALS?
@@ -28,3 +33,77 @@ _AWS_SECRET_KEY = re.compile(r"(?=.*[A-Z])(?=.*\d)[A-Za-z\d+/]{40}")
 def is_credential(name: str, value: str) -> bool:
     is_harmless = _NO_SECRET.fullmatch(value) and not _AWS_SECRET_KEY.fullmatch(value)
     return bool(_VALUE.fullmatch(value) or (_NAME.fullmatch(name) and not is_harmless))
+
+
+# The part of a token that is random. A row of x's is a blank to fill in.
+_RANDOM = r"(?![xX]{8})"
+# Formats that nothing else has.
+_FORMATS = {
+    "a private key": r"""
+        -----BEGIN[ A-Z]{1,20}PRIVATE[ ]KEY(?:[ ]BLOCK)?----- (?:[\s"',]|\\+[nr]){0,80}
+        (?:[\w-]{1,20}:[ ].{1,80}\s{1,80}){0,4} ([A-Za-z\d+/]{16})
+        | PuTTY-User-Key-File-\d:[ ]\w | AGE-SECRET-KEY-1[A-Z\d]{58}""",
+    "an AWS access key": rf"\b(?:AKIA|ASIA){_RANDOM}[A-Z\d]{{16}}\b",
+    "a GitHub token": rf"\b(?:gh[pousr]_{_RANDOM}[A-Za-z\d]{{30}}|github_pat_\d\w{{30}})",
+    "a GitLab token": rf"\bgl(?:pat|dt|rt|ptt)-{_RANDOM}[\w-]{{20}}",
+    "a Hugging Face token": rf"\bhf_{_RANDOM}[A-Za-z\d]{{30,40}}\b",
+    "a Slack token": r"\bxox[abeprs]-\d[\w-]{19}|hooks\.slack\.com/services/T\w+/B\w+/(?!X{8})\w",
+    "a JSON Web Token": r"(?<![\w-])eyJ[\w-]{10,200}\.eyJ[\w-]{10,4000}\.[\w-]{16}",
+    "an API key": rf"""(?<![\w-]) (?:
+        sk-{_RANDOM}[A-Za-z\d]{{32}} | [sr]k_live_{_RANDOM}[A-Za-z\d]{{20}}
+        | (?:sk-(?:proj|ant|svcacct|admin|or)-|nvapi-|wandb_v1_|pypi-AgE){_RANDOM}[\w-]{{32}}
+        | (?:AIza|ya29\.|dckr_pat_|hvs\.(?=CA)){_RANDOM}[\w-]{{27}}
+        | npm_{_RANDOM}[A-Za-z\d]{{36}}\b | dapi[\da-f]{{32}}\b
+        | wandb[ ]login[ ][\da-f]{{40}} )""",
+}
+_PLAIN = r"""[^\s"'`\\&;,)]"""
+# Long, with letters and digits: no word, and no variable. With no capital, a slash makes a path.
+_KEY = r"""(?=[A-Za-z+/]{0,80}\d) (?=[\d+/]{0,80}[A-Za-z])
+    (?: [a-z\d]{24} | (?=[a-z\d+/]{0,23}[A-Z]) [A-Za-z\d+/]{24,200} (?![\w+/(-]|\.\w) )"""
+# Here it is the place that makes a credential of the captured group, unless that is a blank.
+_PLACES = {
+    "a URL with a password": r"""
+        :// [^\s/:"'`]{0,200} : (?!\d+[?\#,;]) ([^\s/@"'`]{1,4000}) @ (?!sha256:)""",
+    "a URL with a token": rf"""
+        (?<=http)s?:// (?=[\w.~%-]{{0,80}}\d) ([\w.~%=-]{{20,4000}}) (?::|:x-oauth-basic)?
+            @ (?![\w.]{{0,80}}sentry\.io)
+        | [?&] (?i: (?:access_|private_|auth_)?token | api_?key | sig | (?:x-\w{{3,4}}-)?signature )
+            = ({_PLAIN}{{8,200}})""",
+    "a connection string with a password": rf"""
+        [?&;] (?i:password|pwd|AccountKey|SharedAccessKey) = (?![/~])({_PLAIN}{{1,200}})""",
+    "an Authorization header": r"""
+        (?i:authorization) ["']?[:=][ ]?["']? (?i:bearer|basic|token)[ ]
+        (?=[\w.+/-]{0,80}[\d=]) ([\w.+/=-]{12,200})""",
+    "a secret key": rf"""
+        (?i: (?:secret|api|account|storage)(?:[_-]?access)?[_-]?key | client-key-data | password
+           | (?:auth|access|api|session)[_-]?token | client[_-]?secret )
+        ["']? (?:[ ]{{0,8}}[:=][ ]{{0,8}}|[ ]) ["']? ({_KEY})""",
+}
+# A reference that a shell, a template or a format fills in, or a blank for the reader to fill in.
+_BLANK = re.compile(
+    r"""\$[A-Za-z_\d].* | .*(\$[{(]|\{\{|%\(|<.*>|\{.*\}).* | [<{\[].* | %s | %[A-Z_]+%
+    | [xX*.]+ | x-oauth-basic | (?i:(your|my)[_-].*(token|key|password).*)
+    | ([A-Z]+_)*(PASSWORD|PASS|TOKEN|SECRET|KEY|PAT)""",
+    re.VERBOSE,
+)
+# What a manual or a docstring writes in place of a password. A setting is deployed as it stands.
+_EXAMPLE = re.compile(r"(?i)(my|your|the)?(pass|passwd|password|pw|pwd|secret|token)")
+
+
+def credential_in(text: str) -> str | None:
+    """The kind of credential that a setting certainly holds, such as "a private key"."""
+    return next((kind for kind, _ in _found(text)), None)
+
+
+def credential_in_file(content: bytes) -> str | None:
+    """The same for a file, in which `user:password@host` is an example."""
+    found = _found(content.decode("latin-1"))
+    return next((kind for kind, secret in found if not _EXAMPLE.fullmatch(secret)), None)
+
+
+def _found(text: str) -> Iterator[tuple[str, str]]:
+    for kind, pattern in (_FORMATS | _PLACES).items():
+        for match in re.finditer(pattern, text, re.VERBOSE | re.ASCII):
+            secret = match[match.lastindex or 0]
+            if not _BLANK.fullmatch(secret):
+                yield kind, secret
