@@ -9,6 +9,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
+from unittest.mock import patch
 
 import pulumi
 from google.protobuf import json_format
@@ -17,8 +18,10 @@ from pulumi.runtime import rpc, settings
 from pulumi.runtime.mocks import MockMonitor
 from pulumi.runtime.stack import run_pulumi_func
 
+from pulumi_ray.resources.kubernetes import api, live
 from tests import mock_eks
 from tests.mock_account import Account
+from tests.mock_cluster import Cluster
 
 REGION = "eu-west-1"
 ACCOUNT = "123456789012"
@@ -105,6 +108,7 @@ class Declared:
     account: Any = field(default_factory=Account)  # answers the look-ups of what is running
     catalogue: Catalogue = field(default_factory=Catalogue)
     eks: mock_eks.Eks = field(default_factory=mock_eks.Eks)
+    cluster: Cluster = field(default_factory=Cluster)  # as it was before the update
 
     def all(self, kind):
         return [each for each in self.resources if each.kind == kind and each.options.get("custom")]
@@ -151,6 +155,8 @@ class _Cloud(pulumi.runtime.Mocks):
 
     def call(self, args):
         function, asked = args.token.rpartition(":")[2], args.args
+        if function == "decode" or (function == "getPartition" and not args.provider):
+            return {"partition": self.declared.catalogue.partition}  # it only starts a provider
         self.declared.lookups.append((function, args.provider))
         catalogue, region = self.declared.catalogue, self._region(args.provider)
         wanted = {each["name"]: each["values"][0] for each in asked.get("filters", ())}
@@ -245,7 +251,11 @@ def declare(program, config=(), preview=False, declared=None):
         await run_pulumi_func(main)
 
     # A thread and a context of its own, so that no program inherits another's settings.
-    with ThreadPoolExecutor(1) as thread:
+    with (
+        patch.object(api, "request", declared.cluster.request),
+        patch.object(live, "PAUSE_SECONDS", (0, 0)),
+        ThreadPoolExecutor(1) as thread,
+    ):
         thread.submit(contextvars.Context().run, asyncio.run, run()).result()
     return declared
 

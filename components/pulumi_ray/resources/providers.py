@@ -54,7 +54,7 @@ def start_default(package: str, opts: pulumi.ResourceOptions | None) -> None:
         with suppress(grpc.RpcError):  # the first real call meets any error that matters
             monitor.Invoke(request)
 
-    if not (is_mocked() or provider_for(package, opts)):
+    if not provider_for(package, opts):
         in_thread(send)
 
 
@@ -62,7 +62,7 @@ async def settings_of(
     provider: pulumi.ProviderResource | None, package: str, keys: Iterable[str]
 ) -> Json | None:
     """Those of a provider, or of the package's default one. None while one is unknown."""
-    if provider is None or is_mocked():
+    if provider is None:
         return {key: pulumi.Config(package).get(key) for key in keys}
     if provider not in _STATES:
         _STATES[provider] = asyncio.ensure_future(_state_of(provider))

@@ -114,7 +114,7 @@ class KubernetesComponent(Component[Plan[S]], Linked):
         self._cluster: pulumi.ProviderResource | None = next(filter(None, offered), None)
         if plan.connection.is_explicit:
             self._cluster = Provider(name, plan.connection, super()._child())
-        self._spec, self._live = plan.spec, LiveCluster.of(self._cluster)
+        self._spec, self._live = plan.spec, LiveCluster(self._cluster)
         self._handle = Handle(plan.platform, plan.object_name, self._cluster, [], self._cloud)
 
     def _starts_early(self, spec: S) -> bool:

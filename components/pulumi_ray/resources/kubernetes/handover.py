@@ -164,7 +164,7 @@ def _hand_over(
     cluster: LiveCluster | None, what: str, read: Callable[[LiveCluster], Awaitable[None]]
 ) -> None:
     async def attempt(cluster: LiveCluster) -> None:
-        if not await cluster.is_known():
+        if not await cluster.access():
             pulumi.log.info(
                 f"The cluster is not known yet, so this preview may show {what} as deleted. "
                 "The update asks the cluster first."

@@ -54,7 +54,7 @@ def declare_kubernetes(
         queues[key] = from_plan(
             VolcanoQueue, f"{name}-{key}", Plan(queue, platform, key, needs=needs), opts
         )
-    namespaces, live = {}, LiveCluster.of(handle_of(operator).provider)
+    namespaces, live = {}, LiveCluster(handle_of(operator).provider)
     for each in spec.workload_namespaces():
         if spec.create_namespaces:
             namespaces[each] = namespace(name, each, live, opts, labels)

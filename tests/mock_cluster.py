@@ -1,0 +1,55 @@
+"""A cluster in memory, which answers the program's own requests and records them."""
+
+import copy
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import parse_qs, urlsplit
+
+from pulumi_ray.resources.kubernetes.api import Unanswered, path_of
+
+
+@dataclass
+class Cluster:
+    objects: dict[str, dict] = field(default_factory=dict)  # by path
+    requests: list[tuple[str, str, Any]] = field(default_factory=list)  # method, path, body
+    failing: dict[str, int | None] = field(default_factory=dict)  # statuses, by a part of a path
+    allows: bool = True  # the answer to every access review
+
+    def add(self, obj):
+        metadata = obj["metadata"]
+        place = metadata["name"], metadata.get("namespace")
+        self.objects[path_of(obj["apiVersion"], obj["kind"], *place)] = obj
+        return obj
+
+    def get(self, api_version, kind, name, namespace=None):
+        return self.objects.get(path_of(api_version, kind, name, namespace))
+
+    @property
+    def writes(self):
+        return [r for r in self.requests if r[0] != "GET" and "accessreviews" not in r[1]]
+
+    def request(self, access, method, path, body=None, media="json"):
+        url = urlsplit(path)
+        self.requests.append((method, url.path, body))
+        for part, status in self.failing.items():
+            if part in url.path:
+                raise Unanswered("made to fail", status)
+        if method != "GET":
+            return {"status": {"allowed": self.allows}}
+        if url.path in self.objects:
+            return copy.deepcopy(self.objects[url.path])
+        if "?" not in path:
+            raise Unanswered("not found", 404)
+        (selector,) = parse_qs(url.query).get("labelSelector", [""])
+        return {"items": copy.deepcopy(list(self._matching(url.path, selector)))}
+
+    def _matching(self, collection, selector):
+        wanted = [term.partition("=") for term in selector.split(",") if term]
+        for obj in list(self.objects.values()):
+            labels = obj["metadata"].get("labels", {})
+            scopes = None, obj["metadata"].get("namespace")
+            lists = [path_of(obj["apiVersion"], obj["kind"], None, scope) for scope in scopes]
+            if collection in lists and all(
+                key in labels and value in ("", labels[key]) for key, _, value in wanted
+            ):
+                yield obj
