@@ -77,9 +77,9 @@ def test_exposing_replaces_it_and_then_it_upgrades_under_a_load_balancer_control
     with ThreadPoolExecutor() as pool:
         up = pool.submit(exposed.up, {"services.greeter.expose": "internal"})
         until(lambda: up.done() or "waitFor" in str(balancer().get("metadata")), "the wait")
+        ranges = {"loadBalancerSourceRanges": balancer()["spec"]["loadBalancerSourceRanges"]}
         # A class can be set only as a Service becomes a load balancer.
         patch({"spec": {"type": "NodePort", "loadBalancerSourceRanges": None}})
-        ranges = {"loadBalancerSourceRanges": ["0.0.0.0/0"]}
         patch({"spec": {"type": "LoadBalancer", "loadBalancerClass": CLASS, **ranges}})
         address = {"loadBalancer": {"ingress": [{"hostname": "balancer.invalid"}]}}
         patch({"status": address})

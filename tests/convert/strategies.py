@@ -139,6 +139,7 @@ service = some(
     {"serve_config": some({"applications": st.just([{"import_path": "a:b"}])}, x=text)},
     **workload,
     expose=pick(["internal", "public"]),
+    allow_public=st.just(["serve"]),
 )
 amounts = some(cpu=st.just(400), memory=st.just("4Ti"), other=st.just({"example.com/x": 1}))
 queue = {

@@ -38,7 +38,10 @@ def mounting(source):
         (
             "RayCluster",
             {},
-            {"manifest": {"spec": {"headGroupSpec": {"serviceType": "NodePort"}}}},
+            {
+                "manifest": {"spec": {"headGroupSpec": {"serviceType": "NodePort"}}},
+                "allow_public": ["gcs", "dashboard", "client"],
+            },
             "`serviceType: NodePort`",
         ),
         ("Ec2RayCluster", {}, {"token_parameter": "/prod/db"}, "read the secret `/prod/db`"),

@@ -25,7 +25,7 @@ pytestmark = [pytest.mark.boots, pytest.mark.slow, pytest.mark.soak]
 def old():
     """This version of Ray is installed at boot."""
     with sandbox_or_skip(kubernetes=False, boot=True) as sandbox:
-        changes = {"ray_version": "2.51.1", f"{TRAIN}.orphan_timeout_minutes": 1}
+        changes = {"ray_version": "2.51.1", "auth": "none", f"{TRAIN}.orphan_timeout_minutes": 1}
         yield Deployment(sandbox, "old").up(changes)
 
 

@@ -91,7 +91,11 @@ def effects(stack, changes):
             *("replace", "replace", "update"),
         ),
         (
-            {"clusters.c.ports.client": 9001, "jobs.j.queue": "one", "services.s.expose": "public"},
+            {
+                "clusters.c.ports.client": 9001,
+                "jobs.j.queue": "one",
+                "services.s": {"expose": "public", "allow_public": ["serve"]},
+            },
             *("replace", "replace", "replace"),
         ),
         ({"clusters.c.queue": "two", "services.s.expose": "cluster"}, "replace", None, "replace"),

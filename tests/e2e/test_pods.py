@@ -78,6 +78,8 @@ def started(kubectl, version, section, workload, worker=()):
     workload = {"head": {**SIZE, "start_params": {"num-cpus": 0}}, "workers": workers, **workload}
     probes = {"period_seconds": 2, "failure_threshold": 60}
     settings = {"ray_version": version, "ports": CUSTOM_PORTS, "probes": probes}
+    if version == "2.51.1":
+        settings["auth"] = "none"
     files = documents(settings | {"kubernetes": {section: {"demo": workload}}})
     (manifest,) = [each for each in files.values() if each["kind"].startswith("Ray")]
     try:

@@ -45,6 +45,7 @@ def admits(policy, port, namespace="other", labels=(), cidr=None):
     )
 
 
+PRIVATE = ["10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16"]
 OPERATOR = {"app.kubernetes.io/component": "kuberay-operator"}
 
 
@@ -100,8 +101,11 @@ def test_the_serve_port_is_wired_through():
     [
         ({}, True, False, None),
         ({"allow": {"serve": ["namespace:web"]}}, False, False, None),
-        ({"expose": "public"}, True, True, ["0.0.0.0/0"]),
-        ({"expose": "internal", "allow": {"serve": ["10.0.0.0/8"]}}, True, True, ["10.0.0.0/8"]),
+        ({"expose": "public", "allow_public": ["serve"]}, True, True, ["0.0.0.0/0"]),
+        ({"expose": "public", "allow": {"serve": ["192.0.2.0/24"]}}, True, True, ["192.0.2.0/24"]),
+        ({"expose": "internal", "allow": {"serve": ["10.0.0.0/8"]}}, True, False, ["10.0.0.0/8"]),
+        ({"expose": "internal"}, True, False, PRIVATE),
+        ({"expose": "internal", "allow_public": ["serve"]}, True, False, PRIVATE),
     ],
 )
 def test_who_reaches_a_service(settings, pods, networks, ranges):

@@ -123,7 +123,7 @@ def test_workers_and_the_autoscaler_learn_the_gcs_port():
     ],
 )
 def test_probes_are_http_on_the_configured_ports(ray, head_checks):
-    files = documents(example({"ray_version": ray, "ports.gcs": 6379}))
+    files = documents(example({"ray_version": ray, "ports.gcs": 6379, "auth": "none"}))
     cluster = files["kubernetes/raycluster-shared.yaml"]["spec"]
 
     def checks(group):

@@ -88,7 +88,9 @@ def test_only_another_kind_of_load_balancer_replaces_a_service():
     annotated = {"serveService": {"metadata": {"annotations": {CERTIFICATE: "arn"}}}}
     plain = written(settings)
     secured = written(settings, {"kubernetes.services.s.manifest.spec": annotated})
-    public = written(settings, {"kubernetes.services.s.expose": "public"})
+    public = written(
+        settings, {"kubernetes.services.s.expose": "public", "allow_public": ["serve"]}
+    )
     assert not updates.replaces(updates.as_deployed(plain), updates.as_deployed(secured))
     assert updates.replaces(updates.as_deployed(plain), updates.as_deployed(public))
 

@@ -64,6 +64,16 @@ def dig(value: Any, *path: str | int) -> Any:
     return value
 
 
+def walk(
+    value: Any, path: tuple[str | int, ...] = ()
+) -> Iterator[tuple[tuple[str | int, ...], Any]]:
+    """A value and every value inside it, each with its path."""
+    yield path, value
+    if isinstance(value, dict | list):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from walk(item, (*path, step))
+
+
 def differences(old: Any, new: Any, into_lists: bool = True) -> Iterator[tuple[str | int, ...]]:
     """The paths of the innermost values that differ. A missing mapping counts as an empty one."""
     steps: Iterable[str | int] = ()

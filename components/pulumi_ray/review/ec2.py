@@ -10,7 +10,7 @@ from pulumi_ray.core.problems import Path, Problem
 from pulumi_ray.render.ec2.cluster_yaml import cluster_config
 from pulumi_ray.render.ec2.commands import ENV_FILE, setup
 from pulumi_ray.render.ec2.deployed import Deployed
-from pulumi_ray.review import about_known_values, aws_limits
+from pulumi_ray.review import about_known_values, auth, aws_limits
 from pulumi_ray.review.overrides import written_part
 from pulumi_ray.review.ports import flag_setting, port_problems
 from pulumi_ray.spec.ec2.cluster import GROUP_NAME, HEAD, Ec2ClusterSpec, Ec2Node
@@ -35,6 +35,8 @@ def ec2_problems(name: str, spec: Ec2ClusterSpec, prefix: str = "") -> Iterator[
     yield from port_problems(spec, nodes_by_path(spec.head, spec.workers), ignore)
     yield from check.judge(_variables(spec), ignore)
     yield from _image_problems(spec)
+    if spec.uses_token():
+        yield from auth.setting_problems(spec)
     # No override reaches a port here, so the rendered flags have no collision of their own.
     config = cluster_config(spec, Deployed())
     found = check.check_launcher(as_shown(config), [*ignore, "port-collision"])

@@ -20,7 +20,8 @@ from pulumi_ray.render.kubernetes import gates
 from pulumi_ray.render.kubernetes import platform as render_platform
 from pulumi_ray.render.kubernetes.spelling import as_stored
 from pulumi_ray.render.kubernetes.workloads import JOB_FIELDS, workload
-from pulumi_ray.review import about_known_values
+from pulumi_ray.review import about_known_values, auth
+from pulumi_ray.review.exposure import exposure_problems
 from pulumi_ray.review.overrides import place_in
 from pulumi_ray.review.ports import flag_setting, port_problems
 from pulumi_ray.spec.kubernetes.platform import Platform, QueueSpec
@@ -99,6 +100,12 @@ def workload_problems(
         message = "is brought by the workload's own pods, and its manifest leaves it none."
         fix = "Give the files to the cluster that it borrows."
         yield Problem(("files" if spec.files else "working_dir",), message, fix)
+    finished = Workload(Part(manifest), surroundings)
+    yield from exposure_problems(spec, finished)
+    if spec.uses_token(platform.operator.version):
+        yield from auth.setting_problems(spec)
+        for problem in auth.manifest_problems(finished):
+            yield replace(problem, path=_setting(problem.path, spec, manifest) or ("manifest",))
     if platform.volcano.gates_pods:
         yield from _gate_problems(manifest, platform, surroundings)
     # A group's name and ports show again in the manifest, where overrides may have changed them.

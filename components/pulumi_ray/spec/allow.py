@@ -48,6 +48,10 @@ PortName = Annotated[str, parsed_by(_port_name, Literal[tuple(LISTENERS)])]
 Allow = dict[PortName, list[Annotated[str, parsed_by(source), INPUT]]]
 
 
+def cidrs_among(sources: Iterable[str]) -> list[str]:
+    return sorted({source for source in sources if kind_of(source) in ("ipv4", "ipv6")})
+
+
 def whole_internet(sources: Iterable[str]) -> str | None:
     """0.0.0.0/0 or ::/0, if the sources add up to it, even in parts."""
     known = [each for each in sources if not isinstance(each, Late)]

@@ -89,7 +89,7 @@ class Firewall(Spec):
     allow: Allow = {}
     """Port name to who may connect: CIDRs, security groups, prefix lists, `namespace:NAME`."""
     allow_public: list[PortName] = []
-    """The ports that `allow` may open to everyone."""
+    """The ports that may be open to everyone, through `allow`, `expose` or `manifest`."""
     tags: Tags = {}
     """AWS tags. On Kubernetes, those that are valid labels become labels."""
 
@@ -105,7 +105,7 @@ class Shared(Firewall):
     python_version: PythonVersion = versions.DEFAULT_PYTHON
     """The version of Python on every node."""
     auth: Literal["token", "none"] | None = None
-    """Defaults to `token` wherever the versions have it."""
+    """Defaults to `token`. Versions that have no token need `none`."""
     probes: Probes = Probes()
     """Health checks."""
     env: Env = {}
@@ -126,7 +126,6 @@ class Shared(Firewall):
             ("auth",) if self.auth else ("ray_version",),
             f"{given} has no token authentication, so whoever reaches a port can run code.",
             f"Use {needed}, or accept that with auth: none.",
-            severity="error" if self.auth else "warning",
         )
 
 

@@ -2,6 +2,8 @@
 
 import ipaddress
 
+from pulumi_ray.upstream import ranges
+
 NODE_CLASS_GROUP = "eks.amazonaws.com"
 # Labels of nodes.
 CATEGORY = "eks.amazonaws.com/instance-category"
@@ -20,10 +22,8 @@ MOST_PUBLIC_RANGES, MOST_DISK_GIB = 40, 59_000
 # By their ids. No control plane can be in these.
 BARRED_ZONES = ("use1-az3", "usw1-az2", "cac1-az3")
 
-_PRIVATE = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10")
-
 
 def is_private(cidr: str) -> bool:
     """EKS refuses such a range for the public endpoint."""
     network = ipaddress.IPv4Network(cidr)
-    return any(network.subnet_of(ipaddress.IPv4Network(each)) for each in _PRIVATE)
+    return any(network.subnet_of(ipaddress.IPv4Network(private)) for private in ranges.PRIVATE)

@@ -54,15 +54,17 @@ class Companions:
         peers = {each.peer for each in read_admissions(self._policy)}
         if workload.kind.serves and peers and not (expose or "every namespace" in peers):
             allow.setdefault("serve", [])
+        public = [port for port, sources in allow.items() if whole_internet(sources)]
+        if expose == "public" and "anyone" in peers and whole_internet(ranges):
+            public = [*dict.fromkeys([*public, "serve"])]
         monitor = {"pod_monitor": self._take_monitor(workload.root, allow)} if self._monitor else {}
         return monitor | present(
             {
                 "network_policy": None if self._policy else False,
                 "expose": expose,
                 "allow": allow,
-                "allow_public": [
-                    port for port, sources in allow.items() if whole_internet(sources)
-                ],
+                # Someone else's manifest may allow everyone without its author having meant it.
+                "allow_public": public if labels.owner(workload.root.value) else [],
             }
         )
 

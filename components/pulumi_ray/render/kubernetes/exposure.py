@@ -10,16 +10,19 @@ from pulumi_ray.documents.part import Part
 from pulumi_ray.render.firewall import openings
 from pulumi_ray.render.kubernetes import https, labels
 from pulumi_ray.render.kubernetes.monitor import METRICS_PORTS
-from pulumi_ray.spec.allow import NAMESPACE, Allow, kind_of
+from pulumi_ray.spec.allow import NAMESPACE, Allow, cidrs_among, kind_of
 from pulumi_ray.spec.kubernetes.platform import OperatorSpec, Platform
 from pulumi_ray.spec.kubernetes.workloads import ServiceSpec, WorkloadSpec
 from pulumi_ray.upstream.listeners import ROLES, Role
+from pulumi_ray.upstream.ranges import EVERYONE, PRIVATE
 
 Span = tuple[int, int]
 
 _NAMESPACE_LABEL = "kubernetes.io/metadata.name"
+_EVERY_NAMESPACE: Json = {"namespaceSelector": {}}
 _NODE_TYPES = {"head": "head", "workers": "worker"}
-EVERYONE = "0.0.0.0/0"
+# To Kubernetes, a load balancer with no source range is open to everyone.
+_NOBODY = "127.0.0.1/32"
 # For the load balancer controllers of AWS (new and old), Google and Azure.
 SCHEMES = {
     "internal": {
@@ -36,10 +39,9 @@ def load_balancer(spec: ServiceSpec, platform: Platform) -> Json | None:
     """A RayService's `serveService`. KubeRay adds the ports and keeps the selector current."""
     if spec.expose == "cluster":
         return None
-    ranges = _once_known(spec.allow.get("serve", []), _source_ranges)
     service = {
         "metadata": {"annotations": SCHEMES[spec.expose]},
-        "spec": {"type": "LoadBalancer", "loadBalancerSourceRanges": ranges},
+        "spec": {"type": "LoadBalancer", "loadBalancerSourceRanges": _source_ranges(spec)},
     }
     return dict(merge(service, https.on_balancer(spec, platform)))
 
@@ -52,12 +54,20 @@ def read_load_balancer(service: Part) -> tuple[str | None, list[str]]:
     ):
         if all(annotations.at(key).text == value for key, value in marks.items()):
             ranges = [each.text for each in service.at("spec", "loadBalancerSourceRanges").items]
-            return expose, [] if ranges == [EVERYONE] else ranges
+            is_default = expose == "internal" and ranges == [*PRIVATE]
+            return expose, [] if is_default else ranges
     return None, []
 
 
-def _source_ranges(sources: Sequence[str]) -> list[object]:
-    return [*sorted({each for each in sources if kind_of(each) in ("ipv4", "ipv6")})] or [EVERYONE]
+def _source_ranges(spec: ServiceSpec) -> list[object]:
+    if _is_open_to_everyone(spec):
+        return [EVERYONE]
+    sources = spec.allow.get("serve", [*PRIVATE] if spec.expose == "internal" else [])
+    return _once_known(sources, lambda known: [*cidrs_among(known)] or [_NOBODY])
+
+
+def _is_open_to_everyone(spec: ServiceSpec) -> bool:
+    return spec.expose == "public" and "serve" in spec.allow_public and "serve" not in spec.allow
 
 
 def network_policies(name: str, spec: WorkloadSpec, operator: OperatorSpec) -> list[Json]:
@@ -73,10 +83,14 @@ def _policy(name: str, spec: WorkloadSpec, operator: OperatorSpec, role: Role) -
         rules.append({"from": [_operator(operator)], "ports": _ports(polled)})
     if isinstance(spec, ServiceSpec):
         serve = {"ports": _ports([spans["serve"]])}
-        if spec.expose != "cluster":
-            rules.append(serve)  # a load balancer hides the client's address, so it filters itself
+        if _is_open_to_everyone(spec):
+            rules.append(serve)
+        elif spec.expose != "cluster":
+            # A request may arrive from the load balancer's own address, or from a node's.
+            relays = [{"ipBlock": {"cidr": private}} for private in PRIVATE]
+            rules.append({"from": [_EVERY_NAMESPACE, *relays], **serve})
         elif "serve" not in spec.allow:
-            rules.append({"from": [{"namespaceSelector": {}}], **serve})
+            rules.append({"from": [_EVERY_NAMESPACE], **serve})
     for source, allowed in sorted(_allowed(spec, role).items()):
         rules += _once_known([source], partial(_rules, spans=allowed))
     return {
@@ -129,7 +143,7 @@ def _operator(operator: OperatorSpec) -> Json:
     # A wrong guess at someone else's namespace would leave jobs and services pending for ever.
     located = operator.installs or "namespace" in operator.model_fields_set
     return {
-        **(_namespace(operator.namespace) if located else {"namespaceSelector": {}}),
+        **(_namespace(operator.namespace) if located else _EVERY_NAMESPACE),
         "podSelector": {"matchLabels": {"app.kubernetes.io/component": component}},
     }
 
@@ -148,7 +162,7 @@ def _ports(spans: Iterable[Span]) -> list[Json]:
 class Admission(NamedTuple):
     """What a rule of a policy admits from one peer."""
 
-    peer: Literal["anyone", "every namespace", "operator", "allowed"]
+    peer: Literal["anyone", "every namespace", "private networks", "operator", "allowed"]
     source: str  # as an entry of `allow`; empty for an operator that may be anywhere
     ports: list[Part]
 
@@ -167,5 +181,7 @@ def read_admissions(policy: Part) -> Iterator[Admission]:
             source = NAMESPACE + namespace if namespace else peer.at("ipBlock", "cidr").text
             if peer.at("podSelector"):
                 yield Admission("operator", source, ports)
+            elif source and rule.at("from", 0).value == _EVERY_NAMESPACE:
+                yield Admission("private networks", source, ports)
             else:
                 yield Admission("allowed" if source else "every namespace", source, ports)

@@ -6,9 +6,9 @@ from typing import Literal
 from pydantic import Field
 
 from pulumi_ray.core.data import dig
-from pulumi_ray.core.placeholders import Late
+from pulumi_ray.core.placeholders import Late, unknowns
 from pulumi_ray.core.problems import Problem
-from pulumi_ray.spec.allow import kind_of
+from pulumi_ray.spec.allow import cidrs_among, kind_of
 from pulumi_ray.spec.base import Spec
 from pulumi_ray.spec.files import Files, LocalPath
 from pulumi_ray.spec.iam import WorkloadIam
@@ -311,7 +311,7 @@ class ServiceSpec(WorkloadSpec):
     working_dir: LocalPath | None = None
     """A local folder, which each application runs in and imports from unless it names its own."""
     expose: Literal["cluster", "internal", "public"] = "cluster"
-    """Inside Kubernetes only, or on a load balancer. `allow.serve` narrows who may connect."""
+    """Inside Kubernetes, or on a load balancer. `public` needs `allow.serve` or `allow_public`."""
     domain: Domain | None = None
     """Serve HTTPS at this name, on the load balancer. It needs `eks`."""
 
@@ -338,8 +338,27 @@ class ServiceSpec(WorkloadSpec):
             fix = "Delete them now and then, or put the code in the image."
             yield Problem(("redis",), message, fix, severity="warning")
 
+    def _load_balancer_problems(self) -> Iterator[Problem]:
+        sources = self.allow.get("serve")
+        if sources is None and self.expose == "public" and "serve" not in self.allow_public:
+            yield Problem(
+                ("expose",),
+                "is public, but nothing says who may connect, and Serve's port asks for no token.",
+                "Name your networks, as in allow: {serve: [203.0.113.0/24]}, or open it to the "
+                "whole internet with allow_public: [serve].",
+            )
+        elif sources is not None and not any(unknowns(sources)) and not cidrs_among(sources):
+            yield Problem(
+                ("allow", "serve"),
+                f"has no CIDR, so nobody could use the load balancer of expose: {self.expose}. A "
+                "load balancer cannot allow a security group, a prefix list or a namespace.",
+                "Add a CIDR, or set expose: cluster.",
+            )
+
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
+        if self.expose != "cluster":
+            yield from self._load_balancer_problems()
         if self.code:
             yield from self._code_problems()
         if self.expose != "cluster" and not self.ready_timeout_minutes:
