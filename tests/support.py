@@ -116,7 +116,6 @@ KNOWN = Deployed(
     worker_security_group="sg-1",
     efa_security_group="sg-2",
     worker_profile="ray-train-workers",
-    lifecycle_function="ray-train-lifecycle",
     agent="1a2b3c4d",
 )
 

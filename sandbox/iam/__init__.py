@@ -22,9 +22,14 @@ __all__ = [
 Tags = Mapping[str, str]
 
 
-def denials(policies: list[Json], call: Call) -> list[str]:
+def denials(policies: list[Json], call: Call, boundary: Json | None = None) -> list[str]:
     """Each "<action> on <ARN>" that the call needs and the policies do not allow."""
-    denied = (str(each) for each in requests(call) if not allows(policies, call.account, each))
+    limits = {"boundary": boundary} if boundary else {}
+    denied = (
+        str(request)
+        for request in requests(call)
+        if not allows(policies, call.account, request, **limits)
+    )
     return list(dict.fromkeys(denied))
 
 

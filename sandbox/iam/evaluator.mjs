@@ -42,8 +42,9 @@ function faultsOnce(policy) {
 }
 
 // With a service, `trust` is the policy of the role that it asks for.
-async function judge({ policies, account, action, resource, context, service, trust }) {
-  const found = await Promise.all(policies.map(faultsOnce));
+async function judge(question) {
+  const { policies, account, action, resource, context, service, trust, bucket, boundary } = question;
+  const found = await Promise.all([...policies, ...(boundary ? [boundary] : [])].map(faultsOnce));
   if (trust) found.push(language.validateTrustPolicy(trust).map(({ message }) => message));
   if (found.flat().length) return { invalid: found.flat().join("; ") };
   const simulation = {
@@ -54,7 +55,8 @@ async function judge({ policies, account, action, resource, context, service, tr
       contextVariables: context,
     },
     identityPolicies: policies.map((policy, index) => ({ name: String(index), policy })),
-    resourcePolicy: trust,
+    permissionBoundaryPolicies: boundary && [{ name: "boundary", policy: boundary }],
+    resourcePolicy: trust ?? bucket,
     serviceControlPolicies: [],
     resourceControlPolicies: [],
   };

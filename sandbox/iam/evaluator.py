@@ -28,6 +28,7 @@ def trusts(policy: Json, service: str, account: str, request: Request) -> bool:
 
 
 def allows(policies: list[Json], account: str, request: Request, **caller: object) -> bool:
+    """`caller` may give the role's permissions `boundary`, and the policy of the `bucket`."""
     # To AWS the star in a new resource's ARN is a letter. To the evaluator it would be a pattern.
     resource = request.resource.replace("/*", "/new")
     question = request._asdict() | {"policies": policies, "account": account, "resource": resource}

@@ -124,7 +124,10 @@ def _ec2(call: Call) -> Iterator[Request]:
     if verb == "RunInstances":
         # A spot request is authorized only when it is tagged.
         for kind in dict.fromkeys(["instance", "volume", "network-interface", *requested]):
-            yield Request(action, _arn(call, "ec2", f"{kind}/*"), requested.get(kind, {}))
+            context = requested.get(kind, {})
+            if kind == "instance":
+                context = context | {"ec2:InstanceType": params.get("InstanceType", "m1.small")}
+            yield Request(action, _arn(call, "ec2", f"{kind}/*"), context)
         for kind, name in _used(params):
             if name:
                 yield Request(action, _arn(call, "ec2", f"{kind}/{name}"), {})

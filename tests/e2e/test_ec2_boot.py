@@ -118,9 +118,7 @@ def test_a_worker_runs_a_task_and_a_job_succeeds(new):
 def test_the_heads_policy_allows_what_it_did_and_no_strangers_instance(new):
     policies = iam.role_policies(new.sandbox.aws("iam"), new.outputs["head_role_arn"])
     calls = new.sandbox.calls(new.head)
-    assert {"ec2:RunInstances", "ec2:CreateTags", "lambda:InvokeFunction"} <= {
-        c.action for c in calls
-    }
+    assert {"ec2:RunInstances", "ec2:CreateTags", "ssm:GetParameter"} <= {c.action for c in calls}
     assert [denial for call in calls for denial in iam.denials(policies, call)] == []
 
     (function,) = new.sandbox.aws("lambda").list_functions()["Functions"]

@@ -24,11 +24,11 @@ def stack(record):
 
 
 def losses(stack):
-    """The type and name of all that a preview would replace or delete, but the wait for a head."""
+    """The type and name of what a preview would replace or delete, but an edit and its wait."""
     return {
         step["urn"].rpartition("$")[2]
         for step in stack.changes()
-        if step["op"] not in ("create", "update") and not step["urn"].endswith("-ready")
+        if step["op"] not in ("create", "update") and not step["urn"].endswith(("-edit", "-ready"))
     }
 
 

@@ -16,6 +16,7 @@ from tests.support import KNOWN, changed, example, render
 
 CLUSTER = KNOWN.cluster_name
 RENDERED = yaml.safe_load(render(example({"kubernetes": None}), KNOWN)["ec2/train/cluster.yaml"])
+TOKEN = "from-the-lambda"
 VALIDATE = cluster_yaml.validate
 PROGRAMS = {
     "sudo": '[ "$1" != -E ] || shift; exec "$@"',
@@ -46,6 +47,8 @@ class Head:
         self.host = Host("i-1", CLUSTER, "us-east-1", "127.0.0.1", settings, "", home, home / "etc")
         self.s3.create_bucket(Bucket=CLUSTER)
         self.s3.put_object(Bucket=CLUSTER, Key="agent.py", Body=b"this agent")
+        parameter = RENDERED["metadata"]["token"]["parameter"]
+        self.host.client("ssm").put_parameter(Name=parameter, Value=TOKEN, Type="SecureString")
         self.host.agent.parent.mkdir(parents=True)
         self.host.agent.write_bytes(b"this agent")
         self.publish()

@@ -16,7 +16,7 @@ from pulumi_ray.remote.head.agent import Agent
 from pulumi_ray.remote.head.status import StepFailed
 from pulumi_ray.remote.shared import fleet
 from pulumi_ray.remote.shared.bucket import AGENT
-from tests.remote.head import CLUSTER, RENDERED, VALIDATE
+from tests.remote.head import CLUSTER, RENDERED, TOKEN, VALIDATE
 from tests.support import DATA, written_files
 
 
@@ -27,10 +27,16 @@ def test_a_first_boot_starts_ray_with_a_key_and_a_token_and_says_so(ready):
     worker = yaml.safe_load(for_ray["available_node_types"]["cpu"]["node_config"]["UserData"])
     assert worker["ssh_authorized_keys"] == ["ssh-ed25519 AAAA"]
     assert "watchdog.sh 127.0.0.1 61379 1200" in worker["write_files"][1]["content"]
-    name = RENDERED["metadata"]["token"]["parameter"]
-    stored = ready.host.client("ssm").get_parameter(Name=name, WithDecryption=True)
-    assert ready.read(".ray/auth_token") == stored["Parameter"]["Value"]
+    assert ready.read(".ray/auth_token") == TOKEN
     assert (ready.host.ray_home / "auth_token").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_head_never_makes_a_token_of_its_own(head):
+    head.host.client("ssm").delete_parameter(Name=RENDERED["metadata"]["token"]["parameter"])
+    with pytest.raises(StepFailed):
+        head.agent.set_up()
+    assert "ParameterNotFound" in head.status["detail"]
+    assert not head.systemctl
 
 
 def test_a_failed_command_is_reported_and_setup_goes_on_from_it(head):
@@ -111,11 +117,10 @@ def test_a_rotated_token_waits_until_ray_starts_again(ready, ray):
 
 
 def test_a_reboot_in_the_midst_of_an_upgrade_meets_the_first_releases_file(head):
-    new = ("checks", "agent", "lifecycle_function", "worker_ports", "drain_seconds")
+    new = ("checks", "agent", "worker_ports", "drain_seconds")
     probes = {"metadata.probes": {"startup_seconds": 0, "timeout_seconds": 1}}
     head.publish({f"metadata.{key}": None for key in new} | probes)
     head.agent.set_up()
-    head.agent.wake_lambda()
     assert head.status["state"] == "ready"
 
 

@@ -144,6 +144,31 @@ def test_suspending_ends_the_head_and_its_workers_and_keeps_the_token(ec2, head,
     assert ssm.get_parameter(Name="/pulumi-ray/ours/token")
 
 
+def stored_token(name="/pulumi-ray/ours/token"):
+    found = boto3.client("ssm").get_parameter(Name=name, WithDecryption=True)["Parameter"]
+    assert found["Type"] == "SecureString"
+    return found["Value"]
+
+
+def test_each_cluster_gets_a_token_of_its_own_which_the_answer_does_not_hold():
+    answers = [
+        lifecycle.handler({"action": "edit", "generate_token": name}, Context())
+        for name in ("/a", "/b")
+    ]
+    tokens = {stored_token("/a"), stored_token("/b")}
+    assert [len(token) for token in tokens] == [64, 64]
+    assert not any(token in json.dumps(answers) for token in tokens)
+
+
+def test_a_token_that_a_running_head_has_is_kept_until_destroy():
+    ssm, name = boto3.client("ssm"), "/pulumi-ray/ours/token"
+    ssm.put_parameter(Name=name, Value="from an earlier release", Type="SecureString")
+    send("edit", "create", generate_token=name)
+    assert stored_token() == "from an earlier release"
+    send("workers", "delete", token_parameter=name)
+    assert ssm.describe_parameters()["Parameters"] == []
+
+
 class TestSubnet:
     @pytest.fixture(autouse=True)
     def _workers(self, ec2, launch):
@@ -180,7 +205,7 @@ class TestSubnet:
         assert set(alive(ec2)) == {self.outside}
 
 
-def test_the_archive_has_all_that_the_handler_needs_and_takes_the_heads_daily_event(tmp_path):
+def test_the_archive_has_all_that_the_handler_needs_and_takes_the_daily_event(tmp_path):
     with zipfile.ZipFile(tmp_path / "code.zip", "w") as archive:
         for name, text in remote.lifecycle_archive().items():
             archive.writestr(name, text)

@@ -114,6 +114,42 @@ def test_the_head_may_launch_nothing_else(change, resource):
     assert denied == [f"ec2:RunInstances on {resource}"]
 
 
+def launchable(allowed, request):
+    types = ("c6i.2xlarge", "c5.2xlarge", "c7i.2xlarge", "m6i.xlarge", "p5.48xlarge")
+    calls = {name: launch(request | {"InstanceType": name}, WORKER_ROLE) for name in types}
+    return {name for name, call in calls.items() if not denials(allowed, call)}
+
+
+@pytest.mark.parametrize("spot", [False, True], ids=["on-demand", "spot"])
+def test_the_head_may_launch_only_its_groups_types_and_their_fallbacks(spot):
+    group = {"spot": spot, "fallback": {"instance_types": ["c5.2xlarge"]}}
+    assert launchable(*worker(group)) == {"c6i.2xlarge", "c5.2xlarge"}
+
+
+def test_a_new_type_takes_the_place_of_the_old_one():
+    group = {"instance_type": "c7i.2xlarge"}
+    assert launchable(*worker(group, {f"{TRAIN}.workers.cpu": group})) == {"c7i.2xlarge"}
+
+
+def test_a_head_with_no_workers_may_launch_nothing():
+    allowed = head({f"{TRAIN}.workers": None})
+    assert launchable(allowed, worker()[1]) == set()
+    assert denials(allowed, terminate("i-1", OURS)) == []
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        *("ec2:ModifyInstanceAttribute", "ec2:StartInstances", "ec2:CreateFleet"),
+        *("ec2:RequestSpotInstances", "ec2:RequestSpotFleet", "ec2:CreateLaunchTemplate"),
+        *("ec2:CreateCapacityReservation", "autoscaling:CreateAutoScalingGroup"),
+    ],
+)
+def test_the_head_has_no_other_way_to_an_instance_type(action):
+    of_a_worker = {"InstanceId": "i-1"} if action.endswith(("Attribute", "StartInstances")) else {}
+    assert denials(worker({"spot": True})[0], Call(action, of_a_worker, {"i-1": OURS}))
+
+
 def test_the_cluster_tag_must_be_ours_and_on_the_instance():
     denied = [f"ec2:RunInstances on {EC2}:instance/*"]
     allowed, request = worker(cluster=THEIRS["ray-cluster-name"])
@@ -149,9 +185,7 @@ def test_the_head_may_pass_only_the_worker_role():
         Call("s3:GetObject", {"Bucket": CLUSTER, "Key": bucket.AGENT}),
         Call("s3:PutObject", {"Bucket": CLUSTER, "Key": bucket.STATUS}),
         Call("ssm:GetParameter", {"Name": OWN_TOKEN}),
-        Call("ssm:PutParameter", {"Name": OWN_TOKEN}),
         Call("s3:GetObject", {"Bucket": CLUSTER, "Key": bucket.closed("subnet-1")}),
-        Call("lambda:InvokeFunction", {"FunctionName": KNOWN.lifecycle_function}),
     ],
     ids=lambda call: call.action,
 )
@@ -172,10 +206,7 @@ def test_the_head_may_run_its_own_cluster(call):
         tag("i-1", OURS, THEIRS),
         tag("vol-1", {}, OURS),
         Call("s3:GetObject", {"Bucket": f"{CLUSTER}-2", "Key": bucket.CLUSTER_YAML}),
-        Call("s3:PutObject", {"Bucket": CLUSTER, "Key": bucket.AGENT}),
         Call("ssm:GetParameter", {"Name": f"/pulumi-ray/{CLUSTER}-2/token"}),
-        Call("ssm:DeleteParameter", {"Name": OWN_TOKEN}),
-        Call("lambda:InvokeFunction", {"FunctionName": "another"}),
         Call("iam:CreateRole"),
     ],
     ids=lambda call: call.action,
@@ -204,6 +235,7 @@ def test_the_lambda_watches_and_ends_only_its_own_cluster():
             Call("s3:DeleteObject", {"Bucket": cluster, "Key": bucket.closed("subnet-1")}),
             Call("ec2:GetConsoleOutput", {"InstanceId": "i-1"}, {"i-1": tags}),
             Call("s3:GetObject", {"Bucket": cluster, "Key": bucket.STATUS}),
+            Call("ssm:PutParameter", {"Name": f"/pulumi-ray/{cluster}/token"}),
             Call("ssm:DeleteParameter", {"Name": f"/pulumi-ray/{cluster}/token"}),
         ]
 

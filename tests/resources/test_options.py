@@ -67,7 +67,7 @@ VolcanoQueue("alone", volcano=first.volcano, opts=options(providers={"kubernetes
 # Those that AWS cannot tag, and objects, of which the bucket has the tags.
 UNTAGGED = {
     *("BucketObjectv2", "BucketPublicAccessBlock", "Invocation", "RolePolicy"),
-    *("Route", "RouteTableAssociation"),
+    *("BucketPolicy", "EventTarget", "Permission", "Route", "RouteTableAssociation"),
 }
 
 

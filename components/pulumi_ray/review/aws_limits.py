@@ -22,7 +22,7 @@ from pulumi_ray.upstream.aws import Usage
 from pulumi_ray.upstream.listeners import ROLES
 
 # In characters. They grow with the subnets, security groups and images of the workers.
-_HEADS_OWN_POLICIES = 1500, 3000
+_HEADS_OWN_POLICIES = 2000, 3500
 _NODE_TAGS = ("Name", *aws.RAY_TAGS)
 # The keys that are added to a user's tags, by what carries them.
 ADDED_TAGS = {

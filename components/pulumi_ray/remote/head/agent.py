@@ -33,7 +33,6 @@ from .spreading import Spreading
 from .status import Status, StepFailed, log
 
 POLL_SECONDS = 5
-_DAY = 24 * 60 * 60
 
 
 class Agent:
@@ -60,7 +59,6 @@ class Agent:
                 (self.spread_files, POLL_SECONDS),
                 (self.check_health, self._metadata["checks"]["period_seconds"]),
                 (self.report, 0),
-                (self.wake_lambda, _DAY),
             ):
                 if time.monotonic() >= due[duty]:
                     due[duty] = time.monotonic() + seconds
@@ -149,9 +147,6 @@ class Agent:
             self._status.succeed(latest.groups)
         else:
             self._status.send()
-
-    def wake_lambda(self) -> None:
-        upkeep.wake_lambda(self._host, self._metadata["lifecycle_function"])
 
     def _begin(self, content: bytes) -> Config:
         self._wanted = content

@@ -9,7 +9,7 @@ Config = dict[str, Any]  # the whole cluster YAML
 
 class Token(TypedDict):
     parameter: str  # its name in SSM
-    create: bool  # whether the head makes it
+    create: bool  # whether the stack generates it
 
 
 class Probes(TypedDict):
@@ -49,7 +49,6 @@ class OptionalMetadata(TypedDict, total=False):
 class Metadata(OptionalMetadata):
     boot_settings: str  # changes exactly when the head must be replaced
     agent: str  # changes with the agent, so that a head looks for the new one
-    lifecycle_function: str
     gcs_port: int
     worker_ports: dict[str, str]  # a fingerprint for each group
     # The agent of 0.1.0 never looks for a new one. It reads these under `probes`, and exits for
@@ -63,6 +62,6 @@ class Metadata(OptionalMetadata):
 def metadata_of(config: Config) -> Metadata:
     """Also of a file from 0.1.0, which a head meets if it reboots in the midst of an upgrade."""
     given = config["metadata"]
-    lacking = {"checks": given.get("probes"), "lifecycle_function": "", "drain_seconds": 0}
+    lacking = {"checks": given.get("probes"), "drain_seconds": 0}
     metadata: Metadata = lacking | given
     return metadata

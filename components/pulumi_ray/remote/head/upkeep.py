@@ -1,9 +1,7 @@
-"""Keeps the agent and the Lambda fit for the next `pulumi up`."""
+"""Replaces the running agent with the one in the bucket."""
 
 import os
 import sys
-
-from botocore.exceptions import BotoCoreError, ClientError
 
 from ..shared.bucket import AGENT
 from .host import Host, write_privately
@@ -17,11 +15,3 @@ def become_newest_agent(host: Host) -> None:
         log("take the new agent")
         write_privately(host.agent, newest)
         os.execv(sys.executable, [sys.executable, str(host.agent)])
-
-
-def wake_lambda(host: Host, function: str) -> None:
-    """AWS deactivates a function that is idle for weeks, and its next invocation then fails."""
-    try:
-        host.client("lambda").invoke(FunctionName=function, InvocationType="Event", Payload=b"{}")
-    except (BotoCoreError, ClientError) as error:
-        log(f"cannot keep the Lambda active: {error}")

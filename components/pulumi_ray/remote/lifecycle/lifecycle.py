@@ -1,21 +1,21 @@
-"""The Lambda of an EC2 cluster. It waits for the head, and ends the workers that are in the way.
+"""The Lambda of an EC2 cluster. It generates the token, waits for the head, and ends workers.
 
 A Lambda runs with the stack's own AWS provider and on a plain `pulumi destroy`, which neither a
 dynamic provider nor a resource hook does.
 """
 
-import contextlib
 import time
 from typing import Any
 
-import boto3
-
+from . import auth_token
 from .ending import empty_subnet, end_all, leave_subnets_open, open_subnet
 from .waiting import wait_until_ready
 
 
 def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
-    """Any other event, such as the head's daily one, only keeps the function active."""
+    """Any other event, such as the daily one, only keeps the function active."""
+    if parameter := event.get("generate_token"):
+        auth_token.generate_if_missing(parameter, context)
     match event:
         case {"action": "edit"}:
             return {"time": time.time()}
@@ -31,7 +31,5 @@ def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
             leave_subnets_open(event["cluster"], context)
         case {"action": "workers", "tf": {"action": "delete"}}:
             end_all(event["cluster"], "destroy", context)
-            ssm = boto3.client("ssm")
-            with contextlib.suppress(ssm.exceptions.ParameterNotFound):
-                ssm.delete_parameter(Name=event["token_parameter"])
+            auth_token.delete(event["token_parameter"])
     return {}

@@ -98,7 +98,6 @@ def _metadata(spec: Ec2ClusterSpec, deployed: Deployed, config: Json) -> Metadat
     return {
         "boot_settings": fingerprint(boot),
         "agent": deployed.agent,
-        "lifecycle_function": deployed.lifecycle_function,
         "gcs_port": ports.gcs,
         "worker_ports": {
             name: fingerprint(start.flags(group.ports, "workers"))

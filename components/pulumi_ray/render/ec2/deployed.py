@@ -51,7 +51,6 @@ class Deployed:
     worker_security_group: str = marked("worker security group")
     efa_security_group: str = marked("EFA security group")
     worker_profile: str = marked("worker instance profile")
-    lifecycle_function: str = marked("lifecycle function")
     agent: str = marked("agent version")
     log_group: str = marked("log group")
 
@@ -76,7 +75,7 @@ class Deployed:
 
     @property
     def own_token_parameter(self) -> str:
-        """Where the head keeps a token that it has made."""
+        """Where the Lambda puts the token that it generates."""
         return concat("/pulumi-ray/", self.cluster_name, "/token")
 
     def token_parameter(self, spec: Ec2ClusterSpec) -> str | None:

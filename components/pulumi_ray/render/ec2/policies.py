@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pulumi_ray.core.data import Json, dig, present
 from pulumi_ray.core.placeholders import derived
 from pulumi_ray.remote.head.metadata import Token, metadata_of
-from pulumi_ray.remote.shared.bucket import AGENT, CLUSTER_YAML, STATUS, closed
+from pulumi_ray.remote.shared.bucket import AGENT, CLUSTER_YAML, STATUS, closed, packed
 from pulumi_ray.remote.shared.fleet import CLUSTER_TAG, OUTDATED
 from pulumi_ray.render.ec2.deployed import Deployed
 from pulumi_ray.spec.ec2.cluster import HEAD
@@ -62,22 +62,28 @@ def head(deployed: Deployed, config: Json, worker_role_arn: str) -> str:
         if name != HEAD
     ]
     metadata = metadata_of(config)
+    instance_types = [launch["InstanceType"] for launch in launches]
+    for fallback in metadata.get("fallbacks", {}).values():
+        instance_types += fallback["instance_types"]
     token, has_reservations = metadata.get("token"), "reservations" in metadata
-    names = deployed.cluster_name, deployed.region, deployed.lifecycle_function
-    return _head(*names, worker_role_arn, launches, token, has_reservations)
+    names = deployed.cluster_name, deployed.region, worker_role_arn
+    return _head(*names, launches, instance_types, token, has_reservations)
 
 
 @derived
 def _head(
     cluster: str,
     region: str,
-    function: str,
     role_arn: str,
     launches: list[Json],
+    instance_types: list[str],
     token: Token | None,
     has_reservations: bool,
 ) -> str:
-    """The head may launch, tag and end this cluster's instances, and no others."""
+    """The head may launch, tag and terminate this cluster's workers, and no others.
+
+    Every job's driver has these rights. So they must not reach the Lambda, which deletes the token.
+    """
     partition = partition_of(role_arn)
 
     def ec2(*resources: str) -> list[str]:
@@ -94,35 +100,66 @@ def _head(
     bucket = f"arn:{partition}:s3:::{cluster}"
     statements = [
         allow(["ec2:DescribeInstances"], ["*"]),
-        allow(["ec2:RunInstances"], ec2("instance/*"), StringEquals=requested),
-        allow(["ec2:RunInstances"], ec2(*used, *made, *named) + list(filter(None, pools))),
-        allow(
-            ["ec2:CreateTags"],
-            ec2("instance/*", *made),
-            StringEquals={"ec2:CreateAction": "RunInstances"},
-        ),
+        # With no condition on the type, since the workers of an earlier one must still go.
         allow(
             ["ec2:CreateTags", "ec2:TerminateInstances"],
             ec2("instance/*"),
             StringEquals=ours,
             StringEqualsIfExists=requested,
         ),
-        allow(["iam:PassRole"], [role_arn]),
         allow(["s3:GetObject"], [f"{bucket}/{key}" for key in (CLUSTER_YAML, AGENT, closed("*"))]),
         allow(["s3:PutObject"], [f"{bucket}/{STATUS}"]),
-        allow(
-            ["lambda:InvokeFunction"], [own_arn(role_arn, "lambda", region, f"function:{function}")]
-        ),
     ]
+    if launches:
+        typed = {"ec2:InstanceType": sorted(set(instance_types))}
+        statements += [
+            allow(["ec2:RunInstances"], ec2("instance/*"), StringEquals={**requested, **typed}),
+            allow(["ec2:RunInstances"], ec2(*used, *made, *named) + list(filter(None, pools))),
+            allow(
+                ["ec2:CreateTags"],
+                ec2("instance/*", *made),
+                StringEquals={"ec2:CreateAction": "RunInstances"},
+            ),
+            allow(["iam:PassRole"], [role_arn]),
+        ]
     if any("InstanceMarketOptions" in launch for launch in launches):
         spot = {"iam:AWSServiceName": "spot.amazonaws.com"}
         statements.append(allow(["iam:CreateServiceLinkedRole"], ["*"], StringEquals=spot))
     if has_reservations:  # neither action can be confined to a resource
         statements.append(allow(["ec2:DescribeCapacityReservations", "ec2:DescribeSubnets"], ["*"]))
     if token:
-        actions = ["ssm:GetParameter", *(["ssm:PutParameter"] if token["create"] else [])]
-        statements.append(allow(actions, [_parameter(role_arn, region, token["parameter"])]))
+        parameter = _parameter(role_arn, region, token["parameter"])
+        statements.append(allow(["ssm:GetParameter"], [parameter]))
     return document(*statements)
+
+
+@derived
+def read_only(cluster: str, region: str, role_arn: str, function: str, token: str | None) -> str:
+    """Keeps a node from changing what runs its cluster, whatever else its role is allowed."""
+    bucket = f"arn:{partition_of(role_arn)}:s3:::{cluster}"
+    resources = [
+        bucket,
+        *(f"{bucket}/{key}" for key in (AGENT, CLUSTER_YAML, packed("*"), closed("*"))),
+        own_arn(role_arn, "lambda", region, f"function:{function}*"),  # with any qualifier
+    ]
+    if token:
+        resources.append(_parameter(role_arn, region, token))
+    reads = ["s3:Get*", "s3:List*", "ssm:Get*"]
+    return document({"Effect": "Deny", "NotAction": reads, "Resource": resources})
+
+
+@derived
+def tls_only(bucket_arn: str) -> str:
+    """A bucket's own policy."""
+    return document(
+        {
+            "Effect": "Deny",
+            "Principal": "*",
+            "Action": "s3:*",
+            "Resource": [bucket_arn, f"{bucket_arn}/*"],
+            "Condition": {"Bool": {"aws:SecureTransport": "false"}},
+        }
+    )
 
 
 def _named_in(launch: Json) -> Iterator[str]:
@@ -148,6 +185,7 @@ def _lifecycle(cluster: str, region: str, role_arn: str, token_parameter: str) -
     instances = [f"arn:{partition}:ec2:{region}:*:instance/*"]
     bucket = f"arn:{partition}:s3:::{cluster}"
     ours = {f"aws:ResourceTag/{CLUSTER_TAG}": cluster}
+    token = _parameter(role_arn, region, token_parameter)
     only_the_mark = {"ForAllValues:StringEquals": {"aws:TagKeys": [OUTDATED["Key"]]}}
     return document(
         allow(["ec2:DescribeInstances"], ["*"]),
@@ -155,7 +193,7 @@ def _lifecycle(cluster: str, region: str, role_arn: str, token_parameter: str) -
         allow(["ec2:CreateTags"], instances, StringEquals=ours, **only_the_mark),
         allow(["s3:GetObject"], [f"{bucket}/{STATUS}"]),
         allow(["s3:GetObject", "s3:PutObject", "s3:DeleteObject"], [f"{bucket}/{closed('*')}"]),
-        allow(["ssm:DeleteParameter"], [_parameter(role_arn, region, token_parameter)]),
+        allow(["ssm:PutParameter", "ssm:DeleteParameter"], [token]),
     )
 
 

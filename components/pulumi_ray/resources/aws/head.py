@@ -14,6 +14,7 @@ from pulumi_ray.remote.shared.bucket import AGENT, CLUSTER_YAML
 from pulumi_ray.remote.shared.fleet import CLUSTER_TAG, GROUP_TAG
 from pulumi_ray.render.ec2.cluster_yaml import cluster_yaml
 from pulumi_ray.render.ec2.deployed import Deployed
+from pulumi_ray.render.ec2.policies import tls_only
 from pulumi_ray.render.ec2.user_data import sha256, user_data
 from pulumi_ray.resources.aws.lifecycle import archive
 from pulumi_ray.resources.base import Child
@@ -26,7 +27,7 @@ BOOT_SETTINGS_TAG = "pulumi-ray-boot-settings"
 def bucket(name: str, spec: Ec2ClusterSpec, child: Child) -> aws.s3.Bucket:
     # The head writes its status there, so it is never empty.
     made = aws.s3.Bucket(name, force_destroy=True, tags=with_outputs(spec.tags), opts=child())
-    aws.s3.BucketPublicAccessBlock(
+    private = aws.s3.BucketPublicAccessBlock(
         name,
         bucket=made.id,
         block_public_acls=True,
@@ -34,6 +35,12 @@ def bucket(name: str, spec: Ec2ClusterSpec, child: Child) -> aws.s3.Bucket:
         ignore_public_acls=True,
         restrict_public_buckets=True,
         opts=child(),
+    )
+    aws.s3.BucketPolicy(
+        name,
+        bucket=made.id,
+        policy=with_outputs(tls_only(as_placeholder("bucket", made.arn))),
+        opts=child(depends_on=[private]),  # S3 refuses two changes to a bucket at once
     )
     return made
 

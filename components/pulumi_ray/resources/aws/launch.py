@@ -1,5 +1,6 @@
 """Launches a cluster's head once all that it needs is there, and waits until Ray works."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import pulumi
 import pulumi_aws as aws
 
 from pulumi_ray import remote
+from pulumi_ray.render.ec2 import policies
 from pulumi_ray.render.ec2.cluster_yaml import cluster_config, cluster_yaml, fingerprint
 from pulumi_ray.render.ec2.deployed import Deployed
 from pulumi_ray.render.ec2.user_data import sha256
@@ -38,17 +40,17 @@ def launch(
     A suspended cluster has an address and no head.
     """
     bucket, interface, head_role, worker_role, own_subnets, used_by_workers = grounds
-    lifecycle = Lifecycle(name, deployed, with_outputs(spec.tags), child)
-    agent = fingerprint(remote.agent_archive())
-    deployed = replace(deployed, lifecycle_function=lifecycle.function_name, agent=agent)
+    lifecycle = Lifecycle(name, spec, deployed, child)
+    deployed = replace(deployed, agent=fingerprint(remote.agent_archive()))
     config = cluster_config(spec, deployed)
     text = cluster_yaml(config)
 
     in_subnets = [lifecycle.workers_in(*each) for each in enumerate(own_subnets)]
     workers = lifecycle.workers([*used_by_workers, *in_subnets], bool(own_subnets))
-    edit = lifecycle.edit(sha256(text))
+    edit = lifecycle.edit(sha256(text), workers)
     policy = autoscaler_policy(name, deployed, config, head_role, worker_role, child)
     for_nodes = [
+        *_read_only(name, spec, deployed, grounds, lifecycle.function_name, child),
         *surroundings.rights(name, spec, deployed, head_role, worker_role, child),
         *surroundings.uploads(name, spec, bucket, child),
     ]
@@ -65,3 +67,28 @@ def launch(
     ready = lifecycle.ready(head_id, sha256(text), spec.wait_for_workers, reasons, files)
     watch.narrate(until=ready)
     return instance.id, pulumi.Output.all(interface.private_ip, ready.urn)[0]
+
+
+def _read_only(
+    name: str,
+    spec: Ec2ClusterSpec,
+    deployed: Deployed,
+    grounds: Grounds,
+    function: str,
+    child: Child,
+) -> Iterator[pulumi.Resource]:
+    """Not for an existing role, which may be the very one that deploys the stack."""
+    for nodes, identity, existing in (
+        ("head", grounds.head_role, spec.iam.head_profile),
+        ("workers", grounds.worker_role, spec.iam.worker_profile),
+    ):
+        if existing:
+            continue
+        role, token = as_placeholder("role", identity.role_arn), deployed.token_parameter(spec)
+        document = policies.read_only(deployed.cluster_name, deployed.region, role, function, token)
+        yield aws.iam.RolePolicy(
+            f"{name}-{nodes}-read-only",
+            role=identity.role_name,
+            policy=with_outputs(document),
+            opts=child(deleted_by_edits=True),
+        )

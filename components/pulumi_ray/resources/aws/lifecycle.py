@@ -1,4 +1,4 @@
-"""Invocations of the Lambda that waits for a head and ends its workers."""
+"""Invocations of the Lambda that generates the token, waits for a head and ends its workers."""
 
 from typing import Any
 
@@ -12,6 +12,7 @@ from pulumi_ray.render.ec2.deployed import Deployed
 from pulumi_ray.render.marks import EDIT, READY, SUBNET, SUSPEND
 from pulumi_ray.resources.base import Child
 from pulumi_ray.resources.inputs import as_placeholder, with_outputs
+from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec
 
 
 def archive(files: dict[str, str]) -> pulumi.Archive:
@@ -19,9 +20,13 @@ def archive(files: dict[str, str]) -> pulumi.Archive:
 
 
 class Lifecycle:
-    def __init__(self, name: str, deployed: Deployed, tags: dict[str, str], child: Child) -> None:
+    def __init__(self, name: str, spec: Ec2ClusterSpec, deployed: Deployed, child: Child) -> None:
         self._name, self._deployed, self._child = name, deployed, child
-        name = f"{name}-lifecycle"
+        # Each edit and each wait generates a token that is missing, so an update also repairs one.
+        self._token: Json = {}
+        if spec.uses_token() and not spec.token_parameter:
+            self._token = {"generate_token": deployed.own_token_parameter}
+        name, tags = f"{name}-lifecycle", with_outputs(spec.tags)
         role = aws.iam.Role(
             name, assume_role_policy=policies.trust("lambda"), tags=tags, opts=child()
         )
@@ -42,6 +47,33 @@ class Lifecycle:
             opts=child(depends_on=[policy]),
         )
         self.function_name = as_placeholder("lifecycle function", self._function.name)
+        self._keep_active(name, tags)
+
+    def _keep_active(self, name: str, tags: dict[str, str]) -> None:
+        """AWS deactivates a function that is idle for weeks, and its next invocation then fails."""
+        rule = aws.cloudwatch.EventRule(
+            name,
+            description="Keeps a Ray cluster's Lambda function active",
+            schedule_expression="rate(1 day)",
+            tags=tags,
+            opts=self._child(),
+        )
+        permission = aws.lambda_.Permission(
+            name,
+            statement_id="daily",
+            action="lambda:InvokeFunction",
+            function=self._function.name,
+            principal="events.amazonaws.com",
+            source_arn=rule.arn,
+            opts=self._child(),
+        )
+        aws.cloudwatch.EventTarget(
+            name,
+            rule=rule.name,
+            target_id="daily",
+            arn=self._function.arn,
+            opts=self._child(depends_on=[permission]),
+        )
 
     def workers(self, using: list[pulumi.Resource], owns_subnets: bool) -> pulumi.Resource:
         """Stands for the instances that the autoscaler launches: deleting it ends them.
@@ -62,10 +94,14 @@ class Lifecycle:
             f"{SUBNET}.{position}", event, opts, lifecycle_scope="CRUD", triggers=triggers
         )
 
-    def edit(self, sha256: str) -> aws.lambda_.Invocation:
-        """Its result is new at each edit, even at one that takes back an edit whose wait failed."""
+    def edit(self, sha256: str, workers: pulumi.Resource) -> aws.lambda_.Invocation:
+        """Returns a new value at every edit, so that a revert waits again too.
+
+        It generates the token only once `workers` is there to delete it again.
+        """
         event = {"action": EDIT, "sha256": sha256}
-        return self._invoke(EDIT, event, self._child(protect=False), triggers=with_outputs(event))
+        opts = self._child(depends_on=[workers], protect=False)
+        return self._invoke(EDIT, event | self._token, opts, triggers=with_outputs(event))
 
     def ready(
         self,
@@ -84,7 +120,7 @@ class Lifecycle:
         # Every edit replaces it, which `protect` would forbid. Unlike a failed update, a failed
         # replacement is tried again.
         opts = self._child(depends_on=after, protect=False)
-        return self._invoke(READY, event, opts, triggers=triggers)
+        return self._invoke(READY, event | self._token, opts, triggers=triggers)
 
     def suspend(self, edit: aws.lambda_.Invocation) -> aws.lambda_.Invocation:
         """Ends every instance. Pulumi deletes the head last of all, and it would launch more.

@@ -278,7 +278,7 @@ class Ec2ClusterSpec(Shared):
     iam: Iam = Iam()
     """Policies and instance profiles."""
     token_parameter: ParameterName | None = None
-    """An SSM parameter that holds the token. By default the head makes one."""
+    """An SSM parameter that holds the token. By default the stack generates one."""
     idle_timeout_minutes: Count = 5
     """An idle worker above its group's `min` is ended after this long."""
     orphan_timeout_minutes: Positive = 20
