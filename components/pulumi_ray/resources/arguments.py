@@ -1,11 +1,13 @@
 """Judges what a user has passed to a component, and refuses all of its faults at once."""
 
 from collections.abc import Iterable, Mapping
+from enum import Enum
 
 import pulumi
 
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.resources.inputs import with_unknowns
+from pulumi_ray.resources.python_values import plain_data
 from pulumi_ray.resources.refusal import report
 from pulumi_ray.review import Review, load
 from pulumi_ray.spec.parse import S, parse
@@ -17,15 +19,18 @@ class Arguments:
         if not isinstance(opts, pulumi.ResourceOptions | None):
             self.refuse("opts", opts, "Pass a pulumi.ResourceOptions, or leave it out.")
         self.name = self._plain_name("name", name)
+        if isinstance(name, Enum) and f"{name}" != name:  # as Pulumi and its children would have it
+            self.refuse("name", name, "Pass its value, as in Name.TRAIN.value.")
 
     def object_name(self, given: object) -> str:
         return self._plain_name("object_name", given or self.name)
 
     def _plain_name(self, key: str, given: object) -> str:
-        if isinstance(given, str) and given:
-            return given
+        text, problems = plain_data(given, (key,), keep=lambda value: not isinstance(value, str))
+        if isinstance(text, str) and text:
+            return text
         message = f"is {_what(given)}, but a name must be text that is known at preview."
-        self._found.append(Problem((key,), message, 'Pass plain text, such as "train".'))
+        self._found += problems or [Problem((key,), message, 'Pass plain text, such as "train".')]
         return "unnamed"
 
     def parse(self, model: type[S], given: Mapping[str, object], *path: str) -> S:

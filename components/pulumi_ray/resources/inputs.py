@@ -1,7 +1,7 @@
 """Swaps `pulumi.Input` values for placeholders, and puts them back."""
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pulumi
@@ -17,7 +17,8 @@ from pulumi_ray.core.placeholders import (
     unknowns,
 )
 from pulumi_ray.core.problems import Path, Problem, dotted
-from pulumi_ray.resources.refusal import Refused
+from pulumi_ray.resources.python_values import plain_data
+from pulumi_ray.resources.refusal import Refused, report
 from pulumi_ray.spec.base import Invalid, Spec
 from pulumi_ray.spec.parse import explain
 
@@ -25,14 +26,31 @@ TO_SEE_WHY = "To see why, pass it through pulumi.Output.unsecret, where no log i
 
 
 def with_unknowns(owner: str, value: object, path: Path = ()) -> Any:
-    """A component's settings with each Output as an `Unknown`, labelled with its place."""
-    if isinstance(value, pulumi.Output) or inspect.isawaitable(value):
-        return Unknown(dotted(path), pulumi.Output.from_input(value), owner, path)
-    if isinstance(value, Mapping):
-        return {key: with_unknowns(owner, item, (*path, str(key))) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [with_unknowns(owner, item, (*path, index)) for index, item in enumerate(value)]
-    return value
+    """A component's settings as plain data, with each Output as an `Unknown`."""
+
+    def labelled(value: object, path: Path) -> object:
+        if _is_output(value):
+            return Unknown(dotted(path), pulumi.Output.from_input(value), owner, path)
+        if isinstance(value, dict):
+            return {key: labelled(item, (*path, key)) for key, item in value.items()}
+        if isinstance(value, list):
+            return [labelled(item, (*path, index)) for index, item in enumerate(value)]
+        return value
+
+    data, problems = plain_data(value, path, keep=_is_output)
+    report(owner, problems)
+    return labelled(data, path)
+
+
+def _is_output(value: object) -> bool:
+    return isinstance(value, pulumi.Output) or inspect.isawaitable(value)
+
+
+def is_providers_own(value: object) -> bool:
+    """Such as `VolumeArgs` or an asset, which only Pulumi can spell for the API."""
+    of_sdk = type(value).__module__.startswith(("pulumi_kubernetes.", "pulumi_aws."))
+    is_args = of_sdk and not isinstance(value, pulumi.Resource)
+    return is_args or isinstance(value, pulumi.Asset | pulumi.Archive)
 
 
 def as_placeholder(label: str, output: pulumi.Output[Any]) -> str:
@@ -69,8 +87,10 @@ def resolved(unknown: Unknown) -> pulumi.Output[Any]:
     source = pulumi.Output.from_input(unknown.source)
 
     async def parse(value: object) -> object:
+        data, found = plain_data(value, (), keep=is_providers_own)
         try:
-            return unknown.parse(value)
+            if not found:
+                return unknown.parse(data)
         except Invalid as error:
             found = [Problem((), error.message, error.fix)]
         except ValidationError as error:

@@ -9,7 +9,7 @@ import pulumi
 from pulumi_ray.core.data import Json, differences, dig, without_nulls
 from pulumi_ray.core.placeholders import ABSENT, LateItems, Unknown, fill, unknowns
 from pulumi_ray.core.problems import Problem, dotted, listed
-from pulumi_ray.resources.inputs import TO_SEE_WHY, resolved, unknowns_in
+from pulumi_ray.resources.inputs import TO_SEE_WHY, is_providers_own, resolved, unknowns_in
 from pulumi_ray.resources.refusal import report
 from pulumi_ray.review import Review
 from pulumi_ray.spec.base import Spec
@@ -46,10 +46,9 @@ def judged_when_known(
 
 
 def _has_provider_type(value: object) -> bool:
-    """Such as `VolumeArgs`. Pulumi spells it for the API, so the rules see a placeholder."""
+    """Pulumi spells such a value for the API, so the rules see a placeholder."""
     parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    is_one = type(value).__module__.startswith(("pulumi_kubernetes.", "pulumi_aws."))
-    return is_one or any(map(_has_provider_type, parts))
+    return is_providers_own(value) or any(map(_has_provider_type, parts))
 
 
 def _unlike_plain(deployed: Json, plain: Json) -> Iterator[Problem]:
