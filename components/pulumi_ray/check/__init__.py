@@ -13,6 +13,7 @@ from pulumi_ray.documents.launcher import Launcher, is_launcher
 from pulumi_ray.documents.manifest import Surroundings
 from pulumi_ray.documents.node_ports import start_subjects
 from pulumi_ray.documents.part import Part
+from pulumi_ray.documents.rendered import read_placeholders
 
 __all__ = [
     "FIELD_RULES",
@@ -45,7 +46,7 @@ def judge(subjects: Iterable[object], ignore: Collection[str]) -> list[Problem]:
 
 def check_document(document: Json, surroundings: Surroundings) -> list[Problem]:
     if is_launcher(document):
-        return check_launcher(document)
+        return check_launcher(read_placeholders(document))
     return check_manifest(document, surroundings)
 
 

@@ -3,11 +3,12 @@
 A `pulumi.Input` enters a spec as an `Unknown` and is rendered as `Late` text, such as `<image>`,
 so render and check can run at once. Whatever is computed from `Late` text remembers how, and `fill`
 computes it again from the real values. Nothing is ever searched for and replaced, so a real value
-is quoted for the place where it lands, and no user's text can be mistaken for a placeholder.
+is quoted for the place where it lands. The rules read `Shown` text, whose type says what in it is
+pending, so no user's text can be mistaken for a placeholder.
 """
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn, ParamSpec
 
@@ -25,6 +26,10 @@ class Unknown:
     owner: str = ""  # the component that was given it
     path: Path = ()  # its place among that component's arguments
     parse: Callable[[Any], object] = lambda value: value  # as its setting would a plain value
+
+    @property
+    def text(self) -> str:
+        return f"<{self.label}>"
 
 
 class Late(str):
@@ -55,12 +60,44 @@ class LateEntry(Late):
     """A value in a mapping that takes no null, so the whole mapping waits for it."""
 
 
+class Shown(str):
+    """`Late` text to read, quote and parse like any other, and never to deploy."""
+
+    placeholders: frozenset[str]  # the pieces of it that are not known yet
+
+
 def placeholder(unknown: Unknown, kind: type[Late] = Late) -> Late:
-    return kind(f"<{unknown.label}>", lambda value: value, unknown)
+    return kind(unknown.text, lambda value: value, unknown)
 
 
-def is_marked(text: str) -> bool:
-    return text.startswith("<") and text.endswith(">")
+def placeholders_in(value: object) -> frozenset[str]:
+    return value.placeholders if isinstance(value, Shown) else frozenset()
+
+
+def is_pending(value: object) -> bool:
+    """Whether nothing of a value is known yet, so that it may turn out to be anything."""
+    return isinstance(value, Shown) and value in value.placeholders
+
+
+def holds_pending(value: object) -> bool:
+    """Whether a value is pending, or is a mapping or a list with a pending value at any depth."""
+    if isinstance(value, dict | list):
+        return any(map(holds_pending, value.values() if isinstance(value, dict) else value))
+    return is_pending(value)
+
+
+def with_placeholders(value: Any, placeholders: Collection[str]) -> Any:
+    """For data that was parsed from text with these placeholders: parsing has lost the type."""
+    if not placeholders:
+        return value
+    if isinstance(value, dict):
+        return {key: with_placeholders(item, placeholders) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_placeholders(item, placeholders) for item in value]
+    if isinstance(value, str) and (held := [text for text in placeholders if text in value]):
+        value = Shown(value)
+        value.placeholders = frozenset(held)
+    return value
 
 
 def derived(function: Callable[P, str]) -> Callable[P, str]:
@@ -116,9 +153,11 @@ def fill(value: object, known: Mapping[Unknown, object]) -> Any:
 
 
 def as_shown(value: Any) -> Any:
-    """A copy with plain text for each placeholder, to read and never to deploy."""
+    """A copy with `Shown` text in place of `Late` text."""
     if isinstance(value, Late):
-        return str.__str__(value)
+        text = str.__str__(value)
+        is_whole = isinstance(value, LateItems)
+        return with_placeholders(text, {text} if is_whole else {it.text for it in unknowns(value)})
     if isinstance(value, dict):
         return {key: as_shown(item) for key, item in value.items()}
     return [as_shown(item) for item in value] if isinstance(value, list | tuple) else value

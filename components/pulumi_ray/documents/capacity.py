@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pulumi_ray.core.data import json_object
+from pulumi_ray.core.placeholders import holds_pending
 from pulumi_ray.core.quantity import amount
 from pulumi_ray.documents.gang import requested
 from pulumi_ray.documents.manifest import Group, Workload
-from pulumi_ray.documents.outputs import holds_output
 from pulumi_ray.upstream.serve import WHOLE_ACCELERATORS, as_number
 
 Demand = Mapping[str, float]
@@ -91,16 +91,16 @@ def offers(workload: Workload) -> list[Offer]:
     """Each group, with the most pods that it can have. Empty if some are not known."""
     specs = workload.cluster.at("workerGroupSpecs")
     groups = (workload.head, *workload.workers)
-    if specs.text or not all(_is_known(each, workload) for each in groups):
+    if specs.text or not all(map(_is_known, groups)):
         return []
     return [Offer(group, _most_pods(group, workload.autoscales)) for group in workload.groups]
 
 
-def _is_known(group: Group, workload: Workload) -> bool:
+def _is_known(group: Group) -> bool:
     sizes = [group.spec.at(key) for key in ("resources", "numOfHosts", "minReplicas")]
     sizes.append(group.container.at("resources"))
     is_laid_out = group.container.entries and not group.spec.at("rayStartParams").text
-    return bool(is_laid_out) and not any(holds_output(each, workload) for each in sizes)
+    return bool(is_laid_out) and not any(holds_pending(each.value) for each in sizes)
 
 
 def _most_pods(group: Group, autoscales: bool) -> int:

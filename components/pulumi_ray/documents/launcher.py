@@ -190,7 +190,7 @@ class Launcher:
                     yield Start(
                         who,
                         key == HEAD_START,
-                        flags_in(arguments, command.path),
+                        flags_in(arguments, command),
                         command.path,
                         self.ray_version,
                         dict(variables),

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from pulumi_ray.core.placeholders import holds_pending
 from pulumi_ray.core.problems import Path
 from pulumi_ray.core.shapes import Misfit
 from pulumi_ray.documents.manifest import Workload
-from pulumi_ray.documents.outputs import holds_output
 from pulumi_ray.documents.part import Part, is_within
 from pulumi_ray.documents.resource import CustomResource, Instance
 from pulumi_ray.documents.values import refused_values
@@ -115,7 +115,7 @@ class Service(Made):
         if self.is_for_head or not self.head_ports:
             return []
         own = self.template.at("spec", "ports").items
-        named = (port for port in own if not holds_output(port.at("name"), self.workload))
+        named = (port for port in own if not holds_pending(port.at("name").value))
         return [port for port in named if port.at("name").text not in self.head_ports]
 
 

@@ -139,7 +139,7 @@ def _flags(name: str, value: Part) -> list[Flag]:
     except shell.Unbalanced:
         return [Flag("", value.text, value.path)]
     cut_off = [Flag("", command[0].text, value.path) for command in commands[1:]]
-    return [flag._replace(path=value.path) for flag in flags_in(commands[0], ())] + cut_off
+    return [flag._replace(path=value.path) for flag in flags_in(commands[0], value)] + cut_off
 
 
 def expanded(text: str) -> str:

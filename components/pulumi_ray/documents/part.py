@@ -7,6 +7,7 @@ from typing import Any
 
 from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.data import dig
+from pulumi_ray.core.placeholders import placeholders_in, with_placeholders
 from pulumi_ray.core.problems import Path
 from pulumi_ray.core.yaml_dialects import KUBERNETES, Dialect
 
@@ -73,7 +74,8 @@ class Part:
 
     def parsed(self, dialect: Dialect = KUBERNETES) -> "Part":
         """YAML that is held as text. Raises `yaml_reader.Unreadable`."""
-        return Part(yaml_reader.load_text(self.text, dialect), self.path)
+        data = yaml_reader.load_text(self.text, dialect)
+        return Part(with_placeholders(data, placeholders_in(self.value)), self.path)
 
 
 NOTHING = Part(None)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from pulumi_ray.core.placeholders import placeholders_in
 from pulumi_ray.core.problems import Path
 from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.shell import Word
@@ -29,12 +30,13 @@ class PortInUse(NamedTuple):
     path: Path | None  # None for a default
 
 
-def flags_in(words: Iterable[Word], path: Path) -> list[Flag]:
-    """What `ray start` makes of its words. One that belongs to no flag gets an empty name."""
+def flags_in(words: Iterable[Word], source: Part) -> list[Flag]:
+    """What `ray start` makes of words from `source`. One that is of no flag gets an empty name."""
     flags: list[Flag] = []
+    path, pending = source.path, placeholders_in(source.value)
     for word in words:
         text, last = word.text, flags[-1] if flags else None
-        known = not word.expands and not re.search(r"(^|=)<[^<>]+>$", text)
+        known = not word.expands and not any(placeholder in text for placeholder in pending)
         wanted = last and last.value is None and FLAGS.get(last.name) != "switch"
         if last and wanted and not text.startswith("--"):
             flags[-1] = last._replace(value=text, known=known)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pulumi_ray.core import yaml_reader
+from pulumi_ray.core.placeholders import is_pending
 from pulumi_ray.core.shapes import Misfit, misfits
 from pulumi_ray.documents.embedded import embedded
 from pulumi_ray.documents.manifest import Workload
-from pulumi_ray.documents.outputs import is_output
 from pulumi_ray.documents.part import NOTHING, Part, is_within
 from pulumi_ray.documents.serve import ServeConfig
 from pulumi_ray.upstream.older_ray import shape_in
@@ -36,7 +36,7 @@ class RuntimeEnv:
     def is_known(self, part: Part) -> bool:
         """Whether this is text that its reader gets as it stands."""
         expands = self.reader and self.reader.through_shell and set(part.text) & set("$`")
-        return isinstance(part.value, str) and not (expands or is_output(part.value, self.workload))
+        return isinstance(part.value, str) and not (expands or is_pending(part.value))
 
     def packages(self) -> Iterator[tuple[str, Part]]:
         """Each folder or archive of code that is known, with its field."""
@@ -72,7 +72,7 @@ def _of_job(job: Workload) -> Iterator[RuntimeEnv]:
         return
     submitter = ("submitterPodTemplate", "spec", "containers", 0, "command")
     deciding = [("submissionMode",), *(submitter[:end] for end in range(1, len(submitter) + 1))]
-    is_open = any(is_output(job.root.at("spec", *path).value, job) for path in deciding)
+    is_open = any(is_pending(job.root.at("spec", *path).value) for path in deciding)
     if job.kind.runs_once and root.entries and not is_open:
         reader, shape = _reader(job), shape_in(job.ray_version, RUNTIME_ENV)
         found = list(misfits(root.value, shape, root.path)) if reader else []

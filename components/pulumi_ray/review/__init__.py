@@ -6,7 +6,7 @@ So raw overrides are judged too, and no rule is stated a second time for setting
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from pulumi_ray.core.data import Json, dig
-from pulumi_ray.core.placeholders import Late, is_marked
+from pulumi_ray.core.placeholders import as_shown, is_pending
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.spec.parse import S, parse, where_written
 
@@ -24,6 +24,5 @@ def load(
 def about_known_values(problems: Iterable[Problem], rendered: Json) -> Iterator[Problem]:
     """Without the findings against a placeholder itself. Its value is judged once it is known."""
     for problem in problems:
-        value = dig(rendered, *problem.path)
-        if not (isinstance(value, Late) and is_marked(value)):
+        if not is_pending(as_shown(dig(rendered, *problem.path))):
             yield problem

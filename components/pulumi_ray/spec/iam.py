@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated
 
-from pulumi_ray.core.placeholders import is_marked
+from pulumi_ray.core.placeholders import Late
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.spec.base import Spec
 from pulumi_ray.spec.types import INPUT, INPUT_LIST, shaped
@@ -39,7 +39,7 @@ class WorkloadIam(Spec):
     """Buckets and folders in S3 that every Ray node may list, read, write and delete in."""
 
     def problems(self) -> Iterator[Problem]:
-        places = [each for each in self.s3_write if not is_marked(each)]
+        places = [place for place in self.s3_write if not isinstance(place, Late)]
         for place in places:
             bucket = "/".join(place.split("/")[:3])
             if not {bucket, f"{bucket}/"} & {*self.s3_read, *places}:

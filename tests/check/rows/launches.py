@@ -55,7 +55,8 @@ ROWS = [
         "a template's version as a number",
         launch(LaunchTemplate={"LaunchTemplateId": "lt-1", "Version": 2}),
     ),
-    silent("what render marks", launch(ImageId="<image>", SubnetIds=["<subnets>"])),
+    error("node-config", "an AMI's id", launch(ImageId="<your image>")),
+    error("node-config", "a subnet's id", launch(SubnetIds=["<private subnets>"])),
     # Parameters that do not go together
     error(
         "node-config",

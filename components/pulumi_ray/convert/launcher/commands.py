@@ -9,7 +9,6 @@ from pulumi_ray.convert.launcher.setup import Setup
 from pulumi_ray.convert.notes import Notes
 from pulumi_ray.convert.starts import is_derived
 from pulumi_ray.core.data import Json, json_object
-from pulumi_ray.core.placeholders import is_marked
 from pulumi_ray.documents.launcher import (
     HEAD_START,
     INITIALIZATION,
@@ -49,7 +48,7 @@ def flag_settings(start: Start, notes: Notes) -> Json:
     for flag in start.flags:
         if flag.name in _WIRING or is_derived(flag.name, flag.value):
             continue
-        if not flag.known and not is_marked(flag.value or ""):
+        if not flag.known:
             notes.dropped(flag.path, "its value is expanded by the shell; start_params are not.")
         elif flag.name == "resources" and (resources := json_object(flag.value)) is not None:
             settings["resources"] = resources

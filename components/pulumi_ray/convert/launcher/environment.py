@@ -15,9 +15,10 @@ from pulumi_ray.convert.settings import (
 )
 from pulumi_ray.convert.starts import cluster_ports
 from pulumi_ray.core.data import Json, present
-from pulumi_ray.core.placeholders import is_marked
+from pulumi_ray.core.placeholders import is_pending
 from pulumi_ray.documents.launcher import Launcher
 from pulumi_ray.documents.part import NOTHING, Part
+from pulumi_ray.documents.rendered import read_placeholders
 from pulumi_ray.render.ec2.cluster_yaml import cluster_config, read_metadata
 from pulumi_ray.render.ec2.commands import read_setup
 from pulumi_ray.render.ec2.deployed import Deployed
@@ -32,9 +33,9 @@ from pulumi_ray.upstream.names import NAME
 
 def launcher_environment(notes: Notes, unnamed: str) -> Json:
     """`unnamed` is the cluster's name if the file has only a placeholder."""
-    launcher = Launcher(Part(with_node_types(notes)))
+    launcher = Launcher(Part(read_placeholders(with_node_types(notes))))
     given = launcher.root.at("cluster_name").text
-    name = notes.name(("cluster_name",), unnamed if is_marked(given) else given, NAME)
+    name = notes.name(("cluster_name",), unnamed if is_pending(given) else given, NAME)
     shared = _versions(launcher, notes)
     nodes = nodes_of(launcher, shared["ray_version"], notes)
     shared |= _auth(launcher, nodes[HEAD], shared["ray_version"], notes)

@@ -3,7 +3,7 @@
 from pulumi_ray.convert.notes import Notes
 from pulumi_ray.convert.settings import common_entries, override_between
 from pulumi_ray.core.data import Json, by_name, present
-from pulumi_ray.core.placeholders import is_marked
+from pulumi_ray.core.placeholders import is_pending
 from pulumi_ray.documents.part import NOTHING, Part
 from pulumi_ray.render.ec2.node_types import read_extra_groups
 from pulumi_ray.spec.ec2.cluster import DERIVED_NODE_CONFIG, HEAD_NODE_CONFIG, Ec2Node
@@ -34,13 +34,13 @@ def subnets(config: Part) -> list[str]:
 def image(config: Part) -> str | None:
     named = config.at("ImageId").text
     # Ray takes latest_dlami for its own default.
-    return None if is_marked(named) or named.lower() in ("", "latest_dlami") else named
+    return None if is_pending(named) or named.lower() in ("", "latest_dlami") else named
 
 
 def profile(config: Part) -> str | None:
     given = config.at("IamInstanceProfile")
     name = given.at("Name").text or given.at("Arn").text.rpartition("/")[2]
-    return name if name and not is_marked(name) else None
+    return name if name and not is_pending(name) else None
 
 
 def tags(config: Part, ours: bool = False) -> Json:

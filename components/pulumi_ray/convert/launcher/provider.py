@@ -6,7 +6,7 @@ from pulumi_ray.convert.launcher import node_config
 from pulumi_ray.convert.launcher.node_types import Node
 from pulumi_ray.convert.notes import Notes
 from pulumi_ray.core.data import Json, present
-from pulumi_ray.core.placeholders import is_marked
+from pulumi_ray.core.placeholders import is_pending
 from pulumi_ray.documents.launcher import Launcher, zones_in
 from pulumi_ray.documents.part import Part
 from pulumi_ray.spec.ec2.cluster import HEAD
@@ -36,7 +36,7 @@ def network(launcher: Launcher, nodes: Mapping[str, Node], notes: Notes) -> Json
         )
 
     subnets = {name: node_config.subnets(node.config) for name, node in nodes.items()}
-    stated = {name: ids for name, ids in subnets.items() if ids and not is_marked(ids[0])}
+    stated = {name: ids for name, ids in subnets.items() if ids and not is_pending(ids[0])}
     # Our own head lists subnets only if they are its own, and EFA takes only the first.
     candidates = [ids for name, ids in stated.items() if not (ours and name == HEAD)]
     is_new = any(ids and name not in stated for name, ids in subnets.items())

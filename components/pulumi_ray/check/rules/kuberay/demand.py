@@ -8,11 +8,11 @@ from fractions import Fraction
 
 from pulumi_ray.check.registry import rule, warning
 from pulumi_ray.core.data import json_object
+from pulumi_ray.core.placeholders import is_pending
 from pulumi_ray.core.problems import Path, Problem, counted, listed
 from pulumi_ray.core.quantity import show
 from pulumi_ray.documents.capacity import Demand, Offer, offers
 from pulumi_ray.documents.manifest import Workload
-from pulumi_ray.documents.outputs import is_output
 from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.serve import ServeConfig, actor_demand, number
 
@@ -67,7 +67,7 @@ def _need(deployment: Part, config: ServeConfig) -> _Need:
     if strategy == "STRICT_PACK":
         asked = [{key: sum(each.get(key, 0) for each in asked) for one in asked for key in one}]
     options = deployment.at("ray_actor_options")
-    if not bundles and not is_output(options.at("accelerator_type").value, config.workload):
+    if not bundles and not is_pending(options.at("accelerator_type").value):
         asked = [actor_demand(deployment)]
     fewest = number(deployment.at("autoscaling_config", "min_replicas"), 1)
     capacity = config.root.at("target_capacity")

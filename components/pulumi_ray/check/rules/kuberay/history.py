@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from pulumi_ray.check.registry import error, rule
 from pulumi_ray.check.rules.kuberay.validation import refused
+from pulumi_ray.core.placeholders import holds_pending
 from pulumi_ray.core.problems import Problem, listed
 from pulumi_ray.documents.manifest import Workload
-from pulumi_ray.documents.outputs import holds_output
 from pulumi_ray.documents.part import NOTHING
 
 _MANAGED = """POD_IP FQ_RAY_IP RAY_CLUSTER_NAME RAY_CLUSTER_NAMESPACE RAY_ROLE OWNER_KIND OWNER_NAME
@@ -45,6 +45,6 @@ def history_settings(workload: Workload) -> Iterator[Problem]:
     either = _AZURE_BY_MODE.get(mode.strip(), _AZURE)
     if backend == "azureblob" and given.isdisjoint(either):
         missing.append(listed(either, "or"))
-    if missing and not holds_output(collector.at("env"), workload):
+    if missing and not holds_pending(collector.at("env").value):
         message = f"KubeRay refuses a collector without {listed(missing)}, and starts nothing."
         yield error(collector.path, message, "Add that to collectorOptions.")

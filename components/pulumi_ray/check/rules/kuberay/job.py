@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pulumi_ray.check.registry import error, rule, warning
 from pulumi_ray.check.rules.kuberay.validation import embedded_mapping, refused
 from pulumi_ray.core.data import json_object
+from pulumi_ray.core.placeholders import holds_pending
 from pulumi_ray.core.problems import Problem, listed, suggestion
 from pulumi_ray.documents.manifest import Workload
-from pulumi_ray.documents.outputs import holds_output
 from pulumi_ray.documents.part import Part
 
 _LEAST = {
@@ -71,7 +71,7 @@ def job_deletion(job: Workload) -> Iterator[Problem]:
     """A `deletionStrategy` has either both outcomes or rules, and deletes only what it can."""
     spec = job.root.at("spec")
     strategy, shuts_down = spec.at("deletionStrategy"), spec.at("shutdownAfterJobFinishes").true
-    if not strategy or holds_output(strategy, job):
+    if not strategy or holds_pending(strategy.value):
         return
     outcomes = [strategy.at(key) for key in ("onSuccess", "onFailure")]
     rules = strategy.at("deletionRules")

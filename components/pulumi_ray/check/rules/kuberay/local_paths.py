@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 
 from pulumi_ray.check.registry import error, rule, warning
+from pulumi_ray.core.placeholders import holds_pending
 from pulumi_ray.core.problems import Problem, listed
-from pulumi_ray.documents.outputs import holds_output
 from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.runtime_env import Reader, RuntimeEnv, scheme_of
 from pulumi_ray.upstream import images
@@ -54,7 +54,7 @@ def _on_some_nodes(env: RuntimeEnv, field: str, uri: Part) -> Iterator[Problem]:
     groups = env.workload.groups if scheme in ("file", ON_EVERY_NODE) else []
     mounts = [group.container.at("volumeMounts") for group in groups]
     lacking = [group.name for group in groups if not _is_mounted(path, group.container)]
-    if 0 < len(lacking) < len(groups) and not any(holds_output(m, env.workload) for m in mounts):
+    if 0 < len(lacking) < len(groups) and not any(holds_pending(m.value) for m in mounts):
         yield warning(
             uri.path,
             f"each node opens the {field} {path} itself, and the volume that holds it is not "
@@ -106,7 +106,7 @@ def _has_working_dir(env: RuntimeEnv) -> bool:
 def _why_unseen(env: RuntimeEnv, reader: Reader, path: str) -> str | None:
     """None if the path may well be there. Of someone's own image nothing can be said."""
     places = (reader.container.at(key) for key in ("volumeMounts", "workingDir"))
-    if _is_mounted(path, reader.container) or any(holds_output(p, env.workload) for p in places):
+    if _is_mounted(path, reader.container) or any(holds_pending(p.value) for p in places):
         return None
     for group in env.workload.groups:
         if _is_mounted(path, group.container):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from pulumi_ray.check.registry import error, rule, warning
 from pulumi_ray.core.data import json_object
+from pulumi_ray.core.placeholders import placeholders_in
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.documents.gang import requested
 from pulumi_ray.documents.manifest import Group, Workload
@@ -46,7 +47,8 @@ def _unreadable_amounts(group: Group) -> Iterator[Problem]:
             message = f"the autoscaler reads {part.text!r} with no shell, and crashes on it."
             yield error(part.path, message, "Write digits only.")
     flag, part = group.start.flag("resources"), group.parameter("resources")
-    if flag and (not flag.known or json_object(flag.value) is not None) and "<" not in part.text:
+    reaches_ray = flag and (not flag.known or json_object(flag.value) is not None)
+    if reaches_ray and not placeholders_in(part.value):
         read = _custom_resources(group)
         if read is None or not all(isinstance(each, int) for each in read.values()):
             yield error(

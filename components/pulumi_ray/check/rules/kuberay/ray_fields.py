@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from packaging.version import Version
 
 from pulumi_ray.check.registry import error, rule, warning
+from pulumi_ray.core.placeholders import is_pending
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.shapes import Misfit
 from pulumi_ray.documents.manifest import Workload
-from pulumi_ray.documents.outputs import is_output
 from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.runtime_env import RuntimeEnv
 from pulumi_ray.documents.serve import ServeConfig
@@ -21,7 +21,7 @@ def refusals(found: Iterable[Misfit], root: Part, workload: Workload) -> Iterato
     is_newer = versions.is_newer_than_known(workload.ray_version)
     for each in found:
         value, name = root.at(*each.path[len(root.path) :]).value, each.path[-1]
-        if each.kind == "ignored" or (each.kind == "mistyped" and is_output(value, workload)):
+        if each.kind == "ignored" or (each.kind == "mistyped" and is_pending(value)):
             continue
         may_be_secret = name in ("runtime_env", "ssl_keyfile_password") or "env_vars" in each.path
         message = f"{name} must be {each.wanted}" if each.wanted and may_be_secret else each.message

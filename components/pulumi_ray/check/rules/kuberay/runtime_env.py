@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from pulumi_ray.check.registry import error, rule, warning
 from pulumi_ray.check.rules.kuberay.ray_fields import refusals
+from pulumi_ray.core.placeholders import is_pending
 from pulumi_ray.core.problems import Problem, listed
-from pulumi_ray.documents.outputs import is_output
 from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.runtime_env import RuntimeEnv, scheme_of
 from pulumi_ray.upstream import versions
@@ -42,7 +42,7 @@ def runtime_env(env: RuntimeEnv) -> Iterator[Problem]:
 
 def _conflicts(env: RuntimeEnv) -> Iterator[Problem]:
     merged = env.inherited.entries | env.root.entries
-    keys = [key for key, each in merged.items() if each and not is_output(each.value, env.workload)]
+    keys = [key for key, each in merged.items() if each and not is_pending(each.value)]
     installers = [key for key in keys if key in INSTALLERS]
     others = [key for key in keys if key not in BESIDE_IMAGE]
     has_image = any(key in keys and merged[key].value for key in IMAGES)

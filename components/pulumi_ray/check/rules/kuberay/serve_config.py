@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from pulumi_ray.check.registry import error, rule, warning
 from pulumi_ray.check.rules.kuberay.ray_fields import refusals
+from pulumi_ray.core.placeholders import is_pending
 from pulumi_ray.core.problems import Problem, listed
-from pulumi_ray.documents.outputs import is_output
 from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.serve import ServeConfig, actor_demand, number
 from pulumi_ray.upstream.serve import AUTO_MOST_REPLICAS, WHOLE_ACCELERATORS, is_on
@@ -61,7 +61,7 @@ def _repeats(config: ServeConfig, holders: list[Part], key: str, default: str) -
             origin = "" if part else ", which is the default"
             message = f"an earlier one has the {key} {value} too{origin}, so Serve refuses both."
             yield error(part.path, message, f"Give each a {key} of its own.")
-        elif value and not is_output(value, config.workload):
+        elif value and not is_pending(value):
             seen.add(value)
 
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from pulumi_ray.check.registry import error, rule, warning
 from pulumi_ray.check.rules.launcher.scripts import script_problems
 from pulumi_ray.check.rules.shared import mismatched_images
-from pulumi_ray.core.problems import Path, Problem
+from pulumi_ray.core.problems import Problem
 from pulumi_ray.documents.launcher import HEAD_START, WORKER_START, Launcher, ray_start_arguments
+from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.ray_start import Start, flags_in
 from pulumi_ray.documents.script import simple_commands, words_of
 from pulumi_ray.documents.shell import Word
@@ -84,7 +85,7 @@ def start_command(launcher: Launcher) -> Iterator[Problem]:
     for command in (*launcher.root.at(HEAD_START).items, *launcher.root.at(WORKER_START).items):
         yield from script_problems(command, certain=True)
         for words in simple_commands(command.text):
-            yield from _unexpanded(ray_start_arguments(words) or [], command.path, launcher)
+            yield from _unexpanded(ray_start_arguments(words) or [], command, launcher)
 
 
 def _never_started(launcher: Launcher, key: str) -> Iterator[Problem]:
@@ -99,8 +100,9 @@ def _never_started(launcher: Launcher, key: str) -> Iterator[Problem]:
         yield warning(stated.path, message, "Add it, or remove the key to get Ray's default.")
 
 
-def _unexpanded(arguments: list[Word], path: Path, launcher: Launcher) -> Iterator[Problem]:
-    for flag in flags_in(arguments, path):
+def _unexpanded(arguments: list[Word], command: Part, launcher: Launcher) -> Iterator[Problem]:
+    path = command.path
+    for flag in flags_in(arguments, command):
         value = flag.value or ""
         if flag.name not in _TAKEN_AS_WRITTEN:
             continue

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pulumi_ray.check.registry import error, rule, warning
-from pulumi_ray.core.placeholders import is_marked
+from pulumi_ray.core.placeholders import is_pending
 from pulumi_ray.core.problems import Problem, listed
 from pulumi_ray.documents.launcher import Launcher
 from pulumi_ray.documents.part import Part
@@ -45,13 +45,13 @@ def _refused(part: Part, what: str, fix: str) -> Problem:
 
 def _known(part: Part) -> str:
     """An Output may turn out to be anything, or nothing."""
-    return "" if is_marked(part.text) else part.text
+    return "" if is_pending(part.text) else part.text
 
 
 def _option_problems(config: Part) -> Iterator[Problem]:
     for place, *keys in _EITHER:
         both = [config.at(*place, key) for key in keys]
-        if all(each.value and not is_marked(each.text) for each in both):
+        if all(each.value and not is_pending(each.text) for each in both):
             yield _refused(both[1], f"{listed(keys)} together", "Keep one.")
     template = config.at("LaunchTemplate")
     if template and not (template.at("LaunchTemplateId") or template.at("LaunchTemplateName")):

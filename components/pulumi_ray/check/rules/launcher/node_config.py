@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from pulumi_ray.check.registry import error, rule, warning
-from pulumi_ray.core.placeholders import is_marked
+from pulumi_ray.core.placeholders import is_pending
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.shapes import Leaf, Misfit, misfits
 from pulumi_ray.documents.launcher import Launcher
@@ -17,7 +17,7 @@ def _written(in_words: str, pattern: str) -> Leaf:
     """Of any other type than text, EC2's own shape has spoken."""
 
     def accepts(value: object) -> bool:
-        return not isinstance(value, str) or is_marked(value) or bool(re.match(pattern, value))
+        return not isinstance(value, str) or is_pending(value) or bool(re.match(pattern, value))
 
     return Leaf(in_words, accepts)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from posixpath import dirname, normpath
 
 from pulumi_ray.check.registry import rule, warning
-from pulumi_ray.core.placeholders import is_marked
+from pulumi_ray.core.placeholders import is_pending
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.documents.launcher import INITIALIZATION, Launcher
 from pulumi_ray.documents.node_files import files_read
@@ -71,7 +71,7 @@ def _mount_problems(launcher: Launcher) -> Iterator[Problem]:
 
 
 def _is_local(path: str) -> bool:
-    is_relative = path and not (path.startswith(("/", "~")) or is_marked(path))
+    is_relative = path and not (path.startswith(("/", "~")) or is_pending(path))
     return bool(is_relative or _OF_A_WORKSTATION.match(path))
 
 
