@@ -133,7 +133,7 @@ VOLUME = {"data": {"mount_path": "/opt/app", "source": {"emptyDir": {}}}}
         (
             {"working_dir": "app", "runtime_env": {"excludes": ["a"]}},
             "runtime_env.excludes",
-            ".git",
+            ".rayignore",
         ),
         (
             {"working_dir": "app", "manifest": {"spec": {"runtimeEnvYAML": "pip: [a]"}}},

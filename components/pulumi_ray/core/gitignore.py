@@ -1,46 +1,48 @@
-"""The rules of .gitignore files, applied one folder at a time as git does."""
+"""Patterns in the syntax of .gitignore, applied one folder at a time as git does."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 
 class Rule(NamedTuple):
-    folder: Path
-    pattern: Any
+    regex: re.Pattern[str]
+    ignores: bool  # False for a line that starts with !
     only_folders: bool
-
-    def matches(self, path: Path, is_folder: bool) -> bool:
-        if self.only_folders and not is_folder:
-            return False
-        found = self.pattern.match_file(path.relative_to(self.folder).as_posix())
-        # pathspec also matches all that is below a match, and marks that with a group.
-        return bool(found) and found.match.lastgroup is None
+    has_wildcard: bool
+    # Where the part that it matches starts in an absolute path. None if that is the name alone.
+    start: int | None
 
 
-def rules_in(folder: Path) -> Iterator[Rule]:
-    file = folder / ".gitignore"
-    if not file.is_file():
-        return
+def parse(lines: Iterable[str], folder: Path = Path("/")) -> Iterator[Rule]:
     from pathspec import GitIgnoreSpec  # few stacks need it
 
-    for line in file.read_text(encoding="utf-8-sig", errors="replace").split("\n"):
+    for line in lines:
         only_folders = line.rstrip(" ").endswith("/")
         text = line.rstrip(" ").removesuffix("/") if only_folders else line
+        start = len(folder.as_posix().rstrip("/")) + 1 if "/" in text else None
+        has_wildcard = bool(re.search(r"[*?[]", text))
         with suppress(ValueError):  # to git, a broken pattern matches nothing
-            patterns = GitIgnoreSpec.from_lines([text]).patterns
-            yield from (Rule(folder, p, only_folders) for p in patterns if p.include is not None)
+            for pattern in GitIgnoreSpec.from_lines([text]).patterns:
+                if pattern.regex and pattern.include is not None:
+                    yield Rule(pattern.regex, pattern.include, only_folders, has_wildcard, start)
 
 
-def rules_above(folder: Path) -> list[Rule]:
-    """Those of the folder's parents, up to the root of its repository. None outside of one."""
-    lineage = [folder, *folder.parents]
-    root = next((index for index, each in enumerate(lineage) if (each / ".git").exists()), 0)
-    return [rule for each in reversed(lineage[1 : root + 1]) for rule in rules_in(each)]
+def last_match(path: Path, is_folder: bool, rules: Sequence[Rule]) -> Rule | None:
+    """The rule that decides for an absolute path by its own name, whatever holds for its folder."""
+    whole, name = path.as_posix(), path.name
+    for rule in reversed(rules):
+        if rule.only_folders and not is_folder:
+            continue
+        found = rule.regex.search(name if rule.start is None else whole[rule.start :])
+        # pathspec also matches all that is below a match, and marks that with a group.
+        if found and found.lastgroup is None:
+            return rule
+    return None
 
 
 def is_ignored(path: Path, is_folder: bool, rules: Sequence[Rule]) -> bool:
-    """By its own name, whatever holds for its folder. The last rule that matches decides."""
-    last = next((rule for rule in reversed(rules) if rule.matches(path, is_folder)), None)
-    return bool(last and last.pattern.include)
+    rule = last_match(path, is_folder, rules)
+    return bool(rule and rule.ignores)

@@ -11,8 +11,9 @@ from typing import Annotated
 
 from pydantic import PlainSerializer
 
-from pulumi_ray.core.packing import Package, Unpackable, pack, zipped
+from pulumi_ray.core.packing import Package, pack, zipped
 from pulumi_ray.core.problems import Problem
+from pulumi_ray.core.selection import Unpackable
 from pulumi_ray.spec.base import Invalid
 from pulumi_ray.spec.types import describe, parsed_by
 

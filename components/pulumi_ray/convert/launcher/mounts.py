@@ -27,7 +27,7 @@ def files_of(launcher: Launcher, notes: Notes) -> dict[str, str]:
             files[place] = source.text
             notes.changed(
                 source.path,
-                f"is now files, at {place}, without what .gitignore names. "
+                f"is now files, at {place}, without what is ignored. "
                 "Its path must be right from the stack file's folder.",
             )
         elif _CREDENTIALS.search(source.text):

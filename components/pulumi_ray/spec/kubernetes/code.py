@@ -93,7 +93,7 @@ class Code:
             f"brings the workload's code to {-(-self.size // 1024)} KiB, and the ConfigMap that "
             f"carries it holds {MOST_BYTES // 1024} KiB. Its largest file is {name}, with "
             f"{len(content) // 1024} KiB.",
-            "Name what is not needed in a .gitignore. Or put the code in the image, on one of "
+            "Name what is not needed in a .rayignore. Or put the code in the image, on one of "
             "`volumes`, or in a .zip at an https, s3 or gs address in runtime_env.working_dir.",
         )
 
@@ -102,7 +102,7 @@ def excludes_problems(runtime_env: object, *path: str | int) -> Iterator[Problem
     """For a runtime environment that gets the workload's `working_dir`."""
     if dig(runtime_env, "excludes") and not dig(runtime_env, "working_dir"):
         message = "keeps nothing out of working_dir, which is packed before Ray sees it."
-        yield Problem((*path, "runtime_env", "excludes"), message, "Name them in a .gitignore.")
+        yield Problem((*path, "runtime_env", "excludes"), message, "Name them in a .rayignore.")
 
 
 def override_problems(manifest: Json, *path: str | int) -> Iterator[Problem]:
