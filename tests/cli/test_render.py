@@ -90,3 +90,35 @@ def test_no_file_of_the_users_is_removed(tmp_path):
     assert f"{edited}: no longer deployed, but kept" in result.err
     left = {path for path in tmp_path.rglob("*") if path.is_file()}
     assert left == {edited, copied, notes, outside, out / RECORD}
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path: (path.is_symlink(), path.read_bytes()) for path in files}
+
+
+@pytest.mark.parametrize("name", ["kubernetes/raycluster-a.yaml", RECORD])
+@pytest.mark.parametrize("origin", ["written by the user", "edited", "replaced by a link"])
+def test_no_file_of_the_users_is_overwritten(tmp_path, name, origin):
+    out = tmp_path / "out"
+    (out / "kubernetes").mkdir(parents=True)
+    if origin != "written by the user":
+        render_clusters(out, [], ["a"])
+    if origin == "replaced by a link":
+        (out / name).symlink_to((out / name).rename(tmp_path / "moved"))
+    else:
+        (out / name).write_text("mine")
+    before = contents(tmp_path)
+    result = render_clusters(out, [], ["a", "b"])
+    assert (result.status, contents(tmp_path)) == (2, before)
+    assert f"has {name}, which `render` did not write" in result.err
+
+
+def test_a_copy_that_has_the_right_content_stays_the_users(tmp_path):
+    render_clusters(tmp_path, [], ["a"])
+    (tmp_path / RECORD).unlink()
+    (tmp_path / f".{RECORD}.draft").write_text("mine")
+    before = contents(tmp_path)
+    assert render_clusters(tmp_path, [], ["a"]).status == 0
+    assert render_clusters(tmp_path, [], []).status == 0
+    assert before.items() <= contents(tmp_path).items()

@@ -1,10 +1,12 @@
 """A full disk or a closed stream gets a message and the exit status 2, never a traceback."""
 
+import resource
 import subprocess
 import sys
 
 import pytest
 
+from pulumi_ray.cli.out_folder import RECORD
 from tests.support import DATA, EXAMPLE
 
 FAULTY = DATA / "inputs/stack-two-faults.yaml"
@@ -42,11 +44,15 @@ def test_with_no_standard_error_the_findings_still_stand_alone():
 
 
 def test_a_full_disk_leaves_the_rendered_file_that_was_there(tmp_path):
-    folder = tmp_path / "ec2" / "train"
-    folder.mkdir(parents=True)
-    (folder / "cluster.yaml").write_text("earlier")
-    (folder / ".cluster.yaml.draft").symlink_to("/dev/full")
-    result = run("render", EXAMPLE, "--out", tmp_path, redirection="")
+    assert run("render", EXAMPLE, "--out", tmp_path, redirection="").returncode == 0
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    def fill_the_disk():
+        most = len(before[tmp_path / RECORD])
+        resource.setrlimit(resource.RLIMIT_FSIZE, (most, most))
+
+    command = [sys.executable, "-B", "-m", "pulumi_ray.cli", "render", EXAMPLE, "--out", tmp_path]
+    result = subprocess.run(command, capture_output=True, text=True, preexec_fn=fill_the_disk)
     assert result.returncode == 2
-    assert "cluster.yaml: error: cannot be written: No space left on device" in result.stderr
-    assert [each.read_text() for each in folder.iterdir()] == ["earlier"]
+    assert "cluster.yaml: error: cannot be written: File too large" in result.stderr
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before

@@ -1,42 +1,83 @@
 """The folder that `render` writes. A list in it says which files are ours, and as we left them."""
 
 import hashlib
+import os
+import re
 import sys
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pulumi_ray.cli.files import Unusable
+from pulumi_ray.core.problems import listed
 
 RECORD = ".pulumi-ray.sha256"
+_ENTRY = re.compile(r"[\da-f]{64}  [^\0]+")
 
 
 def update(folder: Path, texts: Mapping[str, str]) -> None:
     """Write these files, and remove the ones that an earlier call wrote and this one does not."""
     record = folder / RECORD
-    with _writing(record):
-        earlier = record.read_text("utf-8", "replace").splitlines() if record.exists() else []
-    entries = [_entry(name, text.encode()) for name, text in texts.items()]
+    with _writing(folder):
+        earlier = _recorded(folder)
+        found = {name: _entry_of(folder, name) for name in texts if os.path.lexists(folder / name)}
+    wanted = {name: _entry(name, text.encode()) for name, text in texts.items()}
+    foreign = {name for name, entry in found.items() if entry not in earlier}
+    if in_the_way := sorted(name for name in foreign if found[name] != wanted[name]):
+        raise _refusal(folder, in_the_way)
+    # A file of the user's that has the right content stays theirs, so it is never removed.
+    ours = {name: entry for name, entry in wanted.items() if name not in foreign}
     # Both at first, so that no file is forgotten if the disk fills up halfway.
-    _write(record, "".join(f"{each}\n" for each in dict.fromkeys([*earlier, *entries])))
+    _write(record, "".join(f"{entry}\n" for entry in dict.fromkeys([*earlier, *ours.values()])))
     for name, text in texts.items():
-        _write(folder / name, text)
+        if name in ours:
+            _write(folder / name, text)
         print(folder / name)
-    for name in sorted({each.partition("  ")[2] for each in earlier} - texts.keys()):
+    for name in sorted({entry.partition("  ")[2] for entry in earlier} - texts.keys()):
         with _writing(folder / name):
             _remove(folder, name, earlier)
-    _write(record, "".join(f"{each}\n" for each in entries))
+    _write(record, "".join(f"{entry}\n" for entry in ours.values()))
+
+
+def _recorded(folder: Path) -> list[str]:
+    record = folder / RECORD
+    if not os.path.lexists(record):
+        return []
+    if _is_plain_file(record):
+        entries = record.read_text("utf-8", "replace").splitlines()
+        if all(map(_ENTRY.fullmatch, entries)):
+            return entries
+    raise _refusal(folder, [RECORD])
+
+
+def _refusal(folder: Path, names: list[str]) -> Unusable:
+    return Unusable(
+        folder,
+        f"has {listed(names)}, which `render` did not write or which was edited since, so nothing "
+        "was written.",
+        "Move or delete what is in the way, or choose another --out.",
+    )
+
+
+def _is_plain_file(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink()
 
 
 def _entry(name: str, content: bytes) -> str:
     return f"{hashlib.sha256(content).hexdigest()}  {name}"
 
 
+def _entry_of(folder: Path, name: str) -> str | None:
+    path = folder / name
+    return _entry(name, path.read_bytes()) if _is_plain_file(path) else None
+
+
 def _remove(folder: Path, name: str, earlier: list[str]) -> None:
     path = folder / name
     if not path.is_file() or not path.resolve().is_relative_to(folder.resolve()):
         return
-    if _entry(name, path.read_bytes()) not in earlier:
+    if _entry_of(folder, name) not in earlier:
         print(f"{path}: no longer deployed, but kept, since it was edited.", file=sys.stderr)
         return
     path.unlink()
@@ -47,14 +88,12 @@ def _remove(folder: Path, name: str, earlier: list[str]) -> None:
 
 
 def _write(path: Path, text: str) -> None:
-    draft = path.with_name(f".{path.name}.draft")  # a full disk leaves the old file whole
     with _writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with tempfile.TemporaryDirectory(prefix=".draft-", dir=path.parent) as drafts:
+            draft = Path(drafts, path.name)  # a full disk leaves the old file whole
             draft.write_bytes(text.encode())
             draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
 
 
 @contextmanager
