@@ -1,6 +1,8 @@
 """tests/e2e/test_first_job.py deploys what `init` writes."""
 
 import json
+import subprocess
+import zipfile
 from importlib import metadata
 
 import jsonschema
@@ -8,10 +10,11 @@ import pytest
 import yaml
 
 from pulumi_ray import RayEnvironment, project
-from pulumi_ray.cli import main
+from pulumi_ray.cli import files, main, stack_file
 from pulumi_ray.live.outputs import Outputs
 from tests.check.command import check
 from tests.mocks import declare
+from tests.test_packing import git, tree
 
 PLATFORMS = [
     ["--region", "eu-west-1"],
@@ -32,7 +35,7 @@ def contents(folder):
 
 
 @pytest.mark.parametrize("flags", PLATFORMS, ids=["ec2", "eks", "kubernetes"])
-def test_both_stacks_have_no_finding_and_fit_the_schema(empty, flags):
+def test_the_stacks_have_no_finding_and_fit_the_schema(empty, flags):
     assert main(["init", "my ray: 1", *flags]) == 0
     folder = empty / "my ray: 1"
     assert check(folder) == (0, [])
@@ -53,6 +56,36 @@ def test_each_stack_declares_its_cluster(empty, flags, stack):
     settings = yaml.safe_load((empty / f"Pulumi.{stack}.yaml").read_bytes())["config"]
     declared = declare(lambda: RayEnvironment.from_config().outputs, settings)
     assert Outputs(declared.returned).find("train").endswith(".clusters.train")
+
+
+def test_on_a_shared_cluster_only_the_platform_owns_what_both_stacks_need(empty, capsys):
+    assert main(["init", ".", "--context", "shared"]) == 0
+    owned, used = {}, {}
+    for stack in ("platform", "dev", "prod"):
+        file = f"Pulumi.{stack}.yaml"
+        spec, _ = stack_file.judge(files.environment(file, files.documents(file)[0]))
+        section = spec.kubernetes
+        shared = {"operator": section.operator, "volcano": section.volcano, **section.queues}
+        owned[stack] = {name for name, part in shared.items() if not part.existing}
+        used[stack] = [workload.queue for _, _, workload in section.workloads()]
+    everything = {"operator", "volcano", "ray-dev", "ray-prod"}
+    assert owned == {"platform": everything, "dev": set(), "prod": set()}
+    assert used == {"platform": [], "dev": ["ray-dev"], "prod": ["ray-prod"]}
+    steps = capsys.readouterr().out
+    assert steps.index("stack init platform") < steps.index("stack init dev")
+
+
+def test_neither_git_nor_rays_own_upload_takes_a_dot_env(empty):
+    from ray._private.runtime_env.packaging import create_package
+
+    assert main(["init", "."]) == 0
+    tree(empty, dict.fromkeys([".env", "app/.env", "app/.aws/credentials", "app/a/id_rsa"], "x"))
+    create_package(str(empty / "app"), empty / "app.zip", include_gitignore=True)
+    with zipfile.ZipFile(empty / "app.zip") as archive:
+        uploaded = {name for name in archive.namelist() if not name.endswith("/")}
+    assert uploaded == {".rayignore", "train.py"}
+    git(empty, "init")
+    assert subprocess.check_output(["git", "check-ignore", ".env"], text=True) == ".env\n"
 
 
 def test_it_overwrites_nothing(empty, capsys):

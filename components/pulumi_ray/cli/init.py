@@ -20,7 +20,8 @@ from pulumi_ray.spec.eks import EksSpec
 from pulumi_ray.spec.parse import parse
 from pulumi_ray.upstream.aws import REGION
 
-_ANY_WILL_DO = ".gitignore"
+# A user's own version of these is kept. Each comes with what it must name.
+_IGNORE_FILES = {".gitignore": ".venv/ and .env", "app/.rayignore": ".env"}
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -36,12 +37,13 @@ def run(arguments: argparse.Namespace) -> int:
         "kubernetes": f"the cluster of the context {choices.context}",
     }
     say(f"{folder} holds a project for {place[choices.platform]}. Its settings are in base.yaml.")
-    if _ANY_WILL_DO not in written:
-        say(f"Your {_ANY_WILL_DO} is as it was. See that it has .venv/.")
+    for name, patterns in _IGNORE_FILES.items():
+        if name not in written:
+            say(f"Your {name} is as it was. See that it has {patterns}.")
     if " file:" in project.requirement():
         say("requirements.txt names a path on this machine. Give CI a git URL there.")
     say("\nNext:")
-    for command in _next_commands(folder):
+    for command in _next_commands(folder, choices):
         say("  ", (command, "bold"))
     return files.FINE
 
@@ -88,7 +90,7 @@ def _write(folder: Path, wanted: dict[str, str]) -> list[str]:
     if others := [
         name
         for name in there
-        if name != _ANY_WILL_DO
+        if name not in _IGNORE_FILES
         and not (
             (folder / name).is_file() and (folder / name).read_bytes() == wanted[name].encode()
         )
@@ -104,17 +106,23 @@ def _write(folder: Path, wanted: dict[str, str]) -> list[str]:
     return missing
 
 
-def _next_commands(folder: Path) -> list[str]:
-    install = "python3 -m venv .venv && .venv/bin/pip install -r requirements.txt"
+def _next_commands(folder: Path, choices: project.Choices) -> list[str]:
+    create, install = "python3 -m venv .venv", ".venv/bin/pip install -r requirements.txt"
     if shutil.which("uv"):
-        install = "uv venv && uv pip install --python .venv -r requirements.txt"
+        create, install = "uv venv", "uv pip install --python .venv -r requirements.txt"
+    before, after = [], []
+    if choices.platform == "kubernetes":
+        before = ["pulumi stack init platform", "pulumi up  # KubeRay, Volcano and the queues"]
+        after = ["pulumi destroy --stack platform  # once dev and prod are gone"]
     return [
         f"cd {shlex.quote(str(folder.absolute() if str(folder)[0] == '-' else folder))}",
-        install,
+        install if (folder / ".venv").exists() else f"{create} && {install}",
         ". .venv/bin/activate",
+        *before,
         "pulumi stack init dev",
         "pulumi up",
         "pulumi-ray connect train -- ray job submit --working-dir app -- python train.py",
         "pulumi-ray status",
         "pulumi destroy  # it costs money until then",
+        *after,
     ]

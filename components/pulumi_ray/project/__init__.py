@@ -6,6 +6,7 @@ from importlib import metadata, resources
 from string import Template
 from typing import Literal, NamedTuple
 
+from pulumi_ray.core import credential_files
 from pulumi_ray.core.data import dig, json_object
 from pulumi_ray.upstream.versions import NEWEST_RAY
 
@@ -32,6 +33,7 @@ def files_of(choices: Choices) -> dict[str, str]:
     }
     values = {key: json.dumps(value, ensure_ascii=False) for key, value in quoted.items()}
     values |= {"ray_version": NEWEST_RAY, "requirement": requirement()}
+    values["credential_names"] = "\n".join(credential_files.NAMES)
     templates = {
         "Pulumi.yaml": "common/project.yaml",
         "__main__.py": "common/program.txt",
@@ -40,8 +42,11 @@ def files_of(choices: Choices) -> dict[str, str]:
         "Pulumi.dev.yaml": f"{choices.platform}/dev.yaml",
         "Pulumi.prod.yaml": f"{choices.platform}/prod.yaml",
         "app/train.py": "common/job.txt",
+        "app/.rayignore": "common/rayignore.txt",
         ".gitignore": "common/gitignore.txt",
     }
+    if choices.platform == "kubernetes":  # elsewhere dev and prod share nothing, not even a cluster
+        templates["Pulumi.platform.yaml"] = "kubernetes/platform.yaml"
     return {
         **{path: Template(_text(each)).safe_substitute(values) for path, each in templates.items()},
         "stack.schema.json": _text("stack.schema.json"),

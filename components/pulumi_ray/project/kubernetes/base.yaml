@@ -3,6 +3,9 @@
 ray_version: $ray_version
 kubernetes:
   context: $context
+  # The stack `platform` installs these.
+  operator: {existing: true}
+  volcano: {existing: true}
   clusters:
     train:
       head: {cpu: 500m, start_params: {num-cpus: 0}}

@@ -5,4 +5,8 @@ config:
     tags: {environment: dev}
     kubernetes:
       namespace: ray-dev
-      # This stack installs KubeRay and Volcano. If the cluster has them, use prod's two lines.
+      queues:
+        ray-dev: {existing: true}
+      clusters:
+        train:
+          queue: ray-dev
