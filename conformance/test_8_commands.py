@@ -7,7 +7,12 @@ import sys
 import pytest
 
 from conformance.deployment import PREFIX, job, service, until, workload
-from tests.e2e.newcomer import Project, assert_has_a_shell_with_ray, assert_runs_its_job
+from tests.e2e.newcomer import (
+    SUBMIT,
+    assert_has_a_shell_with_ray,
+    assert_ran_its_job,
+    project_from_wheel,
+)
 
 
 def status_of(deployment, name):
@@ -22,16 +27,23 @@ def status_of(deployment, name):
 
 @pytest.fixture
 def project(target, platform, tmp_path):
-    made = Project(tmp_path, target.env, "--context", target.context)
+    made = project_from_wheel(tmp_path, target.env, "--context", target.context)
+    for stack in ("platform", "dev"):
+        made.pulumi("stack", "init", stack)
     yield made
-    made.pulumi("destroy", "--yes", "--skip-preview")
+    for stack in ("dev", "platform"):
+        made.pulumi("destroy", "--yes", "--skip-preview", "--stack", stack)
 
 
-def test_from_the_wheel_and_an_empty_folder_to_a_result(project):
-    shared = {key: {"existing": True} for key in ("operator", "volcano")}
-    project.up({"kubernetes": {"namespace": f"{PREFIX}first-job", **shared}})
-    assert_runs_its_job(project)
+def test_from_the_wheel_and_an_empty_folder_to_a_result(project, target):
+    # The suite has installed the charts, so this platform stack has only the queues.
+    project.up({f"kubernetes.{key}.existing": True for key in ("operator", "volcano")}, "platform")
+    project.up({"kubernetes.namespace": f"{PREFIX}first-job"})
+    assert_ran_its_job(project, project.connect(*SUBMIT))
     assert_has_a_shell_with_ray(project)
+
+    project.pulumi("destroy", "--yes", "--skip-preview")
+    assert len(target.kubectl("get", "queues", "ray-dev", "ray-prod", "-o", "name").split()) == 2
 
 
 def test_status_tells_a_waiting_gang_a_service_and_a_failed_job(team):

@@ -45,20 +45,22 @@ def built(source, folder):
     return wheel
 
 
-class Project:
-    """From a wheel and an empty folder, up to where `pulumi up` comes next."""
+def project_from_wheel(folder, env, *flags):
+    """From an empty folder, up to where `pulumi stack init` comes next."""
+    wheel, path = built(ROOT, folder / "dist"), folder / "my-ray"
+    run(UV, "venv", "--python", sys.executable, path / ".venv", cwd=folder)
+    run(UV, "pip", "install", "--python", ".venv", wheel, *BESIDE, cwd=path)
+    run(".venv/bin/pulumi-ray", "init", ".", *flags, cwd=path)
+    run(UV, "pip", "install", "--python", ".venv", "-r", "requirements.txt", cwd=path)
+    programs = f"{path / '.venv/bin'}{os.pathsep}{env['PATH']}"
+    return Project(path, {**env, "PATH": programs, "PULUMI_BACKEND_URL": folder.as_uri()})
 
-    def __init__(self, folder, env, *flags):
-        wheel, self.path = built(ROOT, folder / "dist"), folder / "my-ray"
-        run(UV, "venv", "--python", sys.executable, "tool", cwd=folder)
-        run(UV, "pip", "install", "--python", "tool", wheel, cwd=folder)
-        run("tool/bin/pulumi-ray", "init", "my-ray", *flags, cwd=folder)
-        run(UV, "venv", "--python", sys.executable, cwd=self.path)
-        wanted = ("--python", ".venv", "-r", "requirements.txt", *BESIDE)
-        run(UV, "pip", "install", *wanted, cwd=self.path)
-        path = f"{self.path / '.venv/bin'}{os.pathsep}{env['PATH']}"
-        self.env = {**env, "PATH": path, "PULUMI_BACKEND_URL": folder.as_uri()}
-        self.pulumi("stack", "init", "dev")
+
+class Project:
+    """A terminal in a project's folder."""
+
+    def __init__(self, path, env):
+        self.path, self.env = path, env
 
     def run(self, *argv, stdin="", **env):
         return subprocess.run(
@@ -76,13 +78,13 @@ class Project:
         assert result.returncode == 0, result.stdout + result.stderr
         return result.stdout
 
-    def up(self, changes=()):
-        """`changes` maps dotted paths in dev's settings to values."""
+    def up(self, changes=(), stack="dev"):
+        """`changes` maps dotted paths in the stack's settings to values."""
         if changes:
-            file = self.path / "Pulumi.dev.yaml"
+            file = self.path / f"Pulumi.{stack}.yaml"
             edits = {f"config.ray:environment.{path}": value for path, value in changes.items()}
             file.write_text(yaml.safe_dump(changed(yaml.safe_load(file.read_text()), edits)))
-        self.pulumi("up", "--yes", "--skip-preview")
+        self.pulumi("up", "--yes", "--skip-preview", "--stack", stack)
 
     def connect(self, *command):
         return self.run("pulumi-ray", "connect", "train", "--", *command)
@@ -95,8 +97,7 @@ class Project:
         return status
 
 
-def assert_runs_its_job(project):
-    job = project.connect(*SUBMIT)
+def assert_ran_its_job(project, job):
     assert (job.returncode, "pi is about 3.14" in job.stdout) == (0, True), job.stdout + job.stderr
     status = project.status()
     assert (status["head"], status["autoscaler"]) == ("running", "working"), status

@@ -1,8 +1,11 @@
-"""From the wheel and an empty folder to a job's result, on booted instances. In order.
+"""The README's first lines, word for word, to a job's result on booted instances. In order.
 
 The AWS CLI and Ray's are real. Session Manager is the sandbox's stand-in.
 """
 
+import os
+import re
+import shutil
 import socket
 import subprocess
 from contextlib import suppress
@@ -12,11 +15,18 @@ from urllib.parse import urlsplit
 import pytest
 
 from sandbox.cluster import BootedCluster
+from sandbox.namespaces import ENV
 from sandbox.processes import wait_until
+from sandbox.tools import CACHE
 from tests.e2e.conftest import sandbox_or_skip
-from tests.e2e.newcomer import Project, assert_has_a_shell_with_ray, assert_runs_its_job
+from tests.e2e.newcomer import BESIDE, Project, assert_has_a_shell_with_ray, assert_ran_its_job
+from tests.support import ROOT
 
 pytestmark = [pytest.mark.boots, pytest.mark.slow]
+
+SYSTEM_PYTHON = "/usr/bin/python3"  # which Debian and Ubuntu mark as externally managed
+FIRST_BLOCK = re.search("```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+*TO_THE_JOB, DESTROY = FIRST_BLOCK.splitlines()
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +37,41 @@ def sandbox():
 
 @pytest.fixture(scope="module")
 def project(sandbox, tmp_path_factory):
-    return Project(tmp_path_factory.mktemp("empty"), sandbox.env, "--region", "eu-west-1")
+    """A newcomer's terminal, in the checkout. `python3` is the system's."""
+    if subprocess.run([SYSTEM_PYTHON, "-c", "import ensurepip"], capture_output=True).returncode:
+        pytest.skip(f"needs {SYSTEM_PYTHON} with its venv module")
+    home = tmp_path_factory.mktemp("home")
+    (home / "passwd").write_text(f"root:x:0:0::{home}:/bin/sh\n")
+    # The stand-in plugins are installed for these versions.
+    (home / "constraints").write_text("\n".join(pin for pin in BESIDE if "pulumi-" in pin))
+    aws, pulumi = (Path(shutil.which(name, path=sandbox.env["PATH"])) for name in ("aws", "pulumi"))
+    env = sandbox.env | {
+        "HOME": str(home),
+        "PATH": f"{aws.parent}:{ENV['PATH']}:{pulumi.parent}",  # Pulumi's folder has a Python too
+        "AWS_REGION": "eu-west-1",
+        "PULUMI_SKIP_CONFIRMATIONS": "true",
+        "PULUMI_BACKEND_URL": home.as_uri(),  # where `pulumi login --local` leads
+        "XDG_CONFIG_HOME": os.environ.get("XDG_CONFIG_HOME", str(Path.home() / ".config")),
+        "PIP_CONSTRAINT": str(home / "constraints"),
+        "PIP_CACHE_DIR": str(CACHE / "pip"),
+        "PIP_COMPILE": "false",  # it would take most of the time
+    }
+    return Project(ROOT, env)
+
+
+def enter(project, line):
+    """Run a line in a shell, and keep the folder and the variables that it leaves."""
+    # Pulumi takes the home folder for `login --local` from /etc/passwd, and not from $HOME.
+    script = f"""mount --bind ~/passwd /etc/passwd || exit
+        unset PULUMI_BACKEND_URL
+        trap 'env -0 > ~/variables' EXIT
+        {line}"""
+    result = project.run("unshare", "--mount", "bash", "-c", script)
+    assert result.returncode == 0, f"{line}\n{result.stdout}{result.stderr}"
+    variables = Path(project.env["HOME"], "variables").read_text().split("\0")[:-1]
+    project.env |= dict(variable.split("=", 1) for variable in variables)
+    project.path = Path(project.env["PWD"])
+    return result
 
 
 def command_lines():
@@ -41,17 +85,9 @@ def is_open(url):
         return probe.connect_ex(("127.0.0.1", urlsplit(url).port)) == 0
 
 
-def test_before_up_it_says_so(project):
-    result = project.run("pulumi-ray", "status")
-    assert (result.returncode, result.stderr[:44]) == (
-        2,
-        "error: the stack is not up. Run `pulumi up`.",
-    )
-
-
-def test_the_job_runs_and_status_shows_its_worker(project):
-    project.up()
-    assert_runs_its_job(project)
+def test_the_readmes_lines_run_the_job_and_status_shows_its_worker(project):
+    *_, job = [enter(project, line) for line in TO_THE_JOB]
+    assert_ran_its_job(project, job)
 
 
 def test_a_shell_has_rays_environment(project):
@@ -92,3 +128,13 @@ def test_status_and_connect_name_a_lost_head(project, sandbox):
     status = project.status()
     assert (status["head"], status["faults"]) == ("lost", [cause])
     assert project.connect("true").stderr == f"error: {cause}\n"
+
+
+def test_the_readmes_last_line_ends_every_instance_and_status_says_so(project, sandbox):
+    enter(project, DESTROY)
+    reservations = sandbox.aws("ec2").describe_instances()["Reservations"]
+    instances = [instance for found in reservations for instance in found["Instances"]]
+    assert {instance["State"]["Name"] for instance in instances} == {"terminated"}
+    result = project.run("pulumi-ray", "status")
+    assert result.returncode == 2
+    assert result.stderr.startswith("error: the stack is not up. Run `pulumi up`.")

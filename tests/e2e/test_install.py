@@ -102,10 +102,10 @@ def test_a_git_url_deploys(sandbox, repository, tmp_path):
     assert stack.changes() == []
 
 
-def test_a_project_that_is_started_from_a_git_url_installs_with_pip(repository, tmp_path):
+def test_a_project_that_is_started_from_a_git_url_installs_with_the_stock_pip(repository, tmp_path):
     source = f"pulumi-ray @ git+{repository.as_uri()}"
     run(installed(source, sys.executable, tmp_path) / "bin/pulumi-ray", "init", "p", cwd=tmp_path)
     commit = run("git", "rev-parse", "HEAD", cwd=repository).strip()
     assert (tmp_path / "p/requirements.txt").read_text().startswith(f"{source}@{commit}\n")
-    pip = (sys.executable, "-m", "pip", "install", "--no-deps", "--target", "installed")
-    run(*pip, "--dry-run", "-r", "p/requirements.txt", cwd=tmp_path)
+    run(sys.executable, "-m", "venv", "stock", cwd=tmp_path)
+    run("stock/bin/pip", "install", "--dry-run", "-r", "p/requirements.txt", cwd=tmp_path)
