@@ -26,6 +26,7 @@ class Unknown:
     owner: str = ""  # the component that was given it
     path: Path = ()  # its place among that component's arguments
     parse: Callable[[Any], object] = lambda value: value  # as its setting would a plain value
+    may_be_secret: bool = False  # only a provider gets it, so it is stored nowhere in the clear
 
     @property
     def text(self) -> str:

@@ -31,6 +31,7 @@ class Input:
     is_list: bool = False
     needs_items: bool = False
     unparsed: Callable[[object], bool] = lambda value: False  # what the provider takes as it is
+    may_be_secret: bool = False  # only a provider gets it
 
     def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> Any:
         return WrapValidator(self._validate).__get_pydantic_core_schema__(source, handler)
@@ -51,13 +52,14 @@ class Input:
 
         if not isinstance(value, Unknown):
             return validate(value)
-        unknown = replace(value, parse=parse)
+        unknown = replace(value, parse=parse, may_be_secret=self.may_be_secret)
         return [placeholder(unknown, LateItems)] if self.is_list else placeholder(unknown)
 
 
 INPUT, INPUT_LIST = Input(), Input(is_list=True)
 # For a field that Kubernetes takes for unset when it is null or empty.
 OPTIONAL_INPUT = Input(unparsed=lambda value: value in (None, ""))
+SECRET_INPUT = Input(may_be_secret=True)
 
 
 def describe(value: object) -> str:
