@@ -72,7 +72,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - uses: pulumi/actions@v6  # with no command, it only installs the CLI
+      - uses: pulumi/actions@v7  # with no command, it only installs the CLI
       - uses: helm/kind-action@v1
         with:
           cluster_name: ray
