@@ -9,7 +9,10 @@ from sandbox.aws.terraform import Fields, schema
 from sandbox.plugin import PluginError
 
 _TYPES = {"aws:s3/bucketObjectv2:BucketObjectv2": "aws_s3_object"}
-_RENAMED = {"aws_lambda_function": {"function_name": "name", "filename": "code"}}
+_RENAMED = {
+    "aws_lambda_function": {"function_name": "name", "filename": "code"},
+    "aws_lambda_permission": {"function_name": "function"},
+}
 # Lists to Terraform, of which pulumi-aws shows the one item.
 _SINGLE = {
     ("resource", "aws_eks_cluster"): ["certificate_authority"],
@@ -20,6 +23,7 @@ _LISTED = {"aws_route53_record": ["alias"]}
 _PLURAL_IN_ES = ("address", "alias", "gpus")
 # The attribute that gets an invented name, and its longest length, where not ("name", 255).
 _AUTO_NAMED = {
+    "aws_cloudwatch_event_rule": ("name", 64),
     "aws_iam_role": ("name", 64),
     "aws_lambda_function": ("function_name", 64),
     "aws_s3_bucket": ("bucket", 63),
