@@ -93,7 +93,8 @@ def test_a_finding_is_traced_to_its_setting(settings, place):
     ],
 )
 def test_no_finding_quotes_what_may_be_a_secret(document):
-    (found,) = silent("", document).problems()
+    found = silent("", document).problems()
+    assert found
     assert "90210" not in str(found)
 
 

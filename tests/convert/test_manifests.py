@@ -70,8 +70,10 @@ def test_upstreams_samples_keep_their_images_resources_counts_and_parameters(ups
     assert len(samples) > 20
     for sample in samples:
         result = imported(sample.read_text())
-        assert result.status == 0, (sample.name, result.err)
-        rendered = documents(result.settings)
+        is_open = sample.stem.endswith((".separate-ingress", ".custom-serve-service"))
+        assert (result.status, "allow_public" in result.err) == (is_open, is_open), sample.name
+        accepted = {"allow_public": ["gcs", "dashboard", "client", "serve"]} if is_open else {}
+        rendered = documents(result.settings | accepted)
         for old in yaml.safe_load_all(sample.read_text()):
             if not old or not old["kind"].startswith("Ray"):
                 continue

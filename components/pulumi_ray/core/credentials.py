@@ -7,6 +7,8 @@
 import re
 from collections.abc import Iterator
 
+from pulumi_ray.core.problems import Path
+
 _NAME = re.compile(
     r"""(.*_)? ( PASS(WORD|WD|PHRASE) | PGPASSWORD | SECRET | TOKEN | CREDENTIALS?
                | (API|APP|SECRET|ACCESS|PRIVATE|ACCOUNT|STORAGE|LICENSE|ENCRYPTION|SIGNING)_?KEY )
@@ -44,9 +46,9 @@ _FORMATS = {
         (?:[\w-]{1,20}:[ ].{1,80}\s{1,80}){0,4} ([A-Za-z\d+/]{16})
         | PuTTY-User-Key-File-\d:[ ]\w | AGE-SECRET-KEY-1[A-Z\d]{58}""",
     "an AWS access key": rf"\b(?:AKIA|ASIA){_RANDOM}[A-Z\d]{{16}}\b",
-    "a GitHub token": rf"\b(?:gh[pousr]_{_RANDOM}[A-Za-z\d]{{30}}|github_pat_\d\w{{30}})",
+    "a GitHub token": rf"\b(?:gh[pousr]_{_RANDOM}[A-Za-z\d]{{20}}|github_pat_\d\w{{30}})",
     "a GitLab token": rf"\bgl(?:pat|dt|rt|ptt)-{_RANDOM}[\w-]{{20}}",
-    "a Hugging Face token": rf"\bhf_{_RANDOM}[A-Za-z\d]{{30,40}}\b",
+    "a Hugging Face token": rf"\bhf_{_RANDOM}[A-Za-z\d]{{30,60}}\b",
     "a Slack token": r"\bxox[abeprs]-\d[\w-]{19}|hooks\.slack\.com/services/T\w+/B\w+/(?!X{8})\w",
     "a JSON Web Token": r"(?<![\w-])eyJ[\w-]{10,200}\.eyJ[\w-]{10,4000}\.[\w-]{16}",
     "an API key": rf"""(?<![\w-]) (?:
@@ -86,6 +88,8 @@ _BLANK = re.compile(
     | ([A-Z]+_)*(PASSWORD|PASS|TOKEN|SECRET|KEY|PAT)""",
     re.VERBOSE,
 )
+# Ray and KubeRay take whatever these hold for a password.
+_RAYS_OWN = ("RAY_AUTH_TOKEN", "redis-password", "redisPassword")
 # What a manual or a docstring writes in place of a password. A setting is deployed as it stands.
 _EXAMPLE = re.compile(r"(?i)(my|your|the)?(pass|passwd|password|pw|pwd|secret|token)")
 
@@ -99,6 +103,34 @@ def credential_in_file(content: bytes) -> str | None:
     """The same for a file, in which `user:password@host` is an example."""
     found = _found(content.decode("latin-1"))
     return next((kind for kind, secret in found if not _EXAMPLE.fullmatch(secret)), None)
+
+
+def credentials_among(value: object, path: Path = ()) -> Iterator[tuple[Path, str]]:
+    """The place and the kind of each certain credential in nested data.
+
+    One in a key is reported at the mapping, since a path is shown.
+    """
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if kind := credential_in(str(key)):
+                yield path, kind
+            elif key == "value" and isinstance(item, str):  # as Kubernetes writes a variable
+                name = value.get("name", path[-1] if path else "")
+                yield from _in_named_text(name, item, (*path, key))
+            else:
+                yield from credentials_among(item, (*path, key))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from credentials_among(item, (*path, index))
+    elif isinstance(value, str):
+        yield from _in_named_text(path[-1] if path else "", value, path)
+
+
+def _in_named_text(name: object, text: str, path: Path) -> Iterator[tuple[Path, str]]:
+    if kind := credential_in("=".join([name if isinstance(name, str) else "", text])):
+        yield path, kind
+    elif name in _RAYS_OWN and text and not _BLANK.fullmatch(text):
+        yield path, "a password"
 
 
 def _found(text: str) -> Iterator[tuple[str, str]]:

@@ -10,7 +10,7 @@ from pulumi_ray.resources.inputs import with_unknowns
 from pulumi_ray.resources.python_values import plain_data
 from pulumi_ray.resources.refusal import report
 from pulumi_ray.review import Review, load
-from pulumi_ray.spec.parse import S, parse
+from pulumi_ray.spec.parse import S
 
 
 class Arguments:
@@ -34,7 +34,7 @@ class Arguments:
         return "unnamed"
 
     def parse(self, model: type[S], given: Mapping[str, object], *path: str) -> S:
-        spec, problems = parse(model, with_unknowns(self.name, given, path))
+        spec, problems = load(model, with_unknowns(self.name, given, path), lambda _: ())
         self._found += (problem.under(*path) for problem in problems)
         return spec
 

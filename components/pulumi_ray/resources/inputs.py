@@ -19,6 +19,7 @@ from pulumi_ray.core.placeholders import (
 from pulumi_ray.core.problems import Path, Problem, dotted
 from pulumi_ray.resources.python_values import plain_data
 from pulumi_ray.resources.refusal import Refused, report
+from pulumi_ray.review.credentials import credential_problems
 from pulumi_ray.spec.base import Invalid, Spec
 from pulumi_ray.spec.parse import explain
 
@@ -87,6 +88,8 @@ def resolved(unknown: Unknown) -> pulumi.Output[Any]:
     source = pulumi.Output.from_input(unknown.source)
 
     async def parse(value: object) -> object:
+        if not await source.is_secret():
+            report(unknown.owner, credential_problems(value, unknown.path))
         data, found = plain_data(value, (), keep=is_providers_own)
         try:
             if not found:

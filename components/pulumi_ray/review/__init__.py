@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.placeholders import as_shown, is_pending
 from pulumi_ray.core.problems import Problem
+from pulumi_ray.documents.part import is_within
+from pulumi_ray.review.credentials import credential_problems, redacted
 from pulumi_ray.spec.parse import S, parse, where_written
 
 Review = Callable[[S], Iterable[Problem]]
@@ -17,8 +19,18 @@ def load(
     model: type[S], written: Mapping[str, object], review: Review[S]
 ) -> tuple[S, list[Problem]]:
     """A spec, and everything that is wrong with it or with what it renders."""
-    spec, problems = parse(model, written)
-    return spec, problems + where_written(review(spec), written)
+    credentials = credential_problems(written)
+    places = [problem.path for problem in credentials]
+    settings = redacted(written, places)
+    spec, problems = parse(model, settings)
+    problems += where_written(review(spec), settings)
+    # A finding about the text that stands in for a credential would only mislead.
+    stand_ins = [place for place in places if isinstance(dig(settings, *place), str)]
+    return spec, credentials + [
+        problem
+        for problem in problems
+        if not any(is_within(problem.path, place) for place in stand_ins)
+    ]
 
 
 def about_known_values(problems: Iterable[Problem], rendered: Json) -> Iterator[Problem]:

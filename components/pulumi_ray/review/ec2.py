@@ -24,6 +24,7 @@ from pulumi_ray.upstream.variables import InstanceVariable
 
 # An IAM role's name has 64 characters, of which Pulumi's suffix takes 8 and ours up to 10.
 LONGEST_AWS_NAME = 46
+_FOR_INSTALLING_RAY = ("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "HTTPS_PROXY", "https_proxy")
 
 
 def ec2_problems(name: str, spec: Ec2ClusterSpec, prefix: str = "") -> Iterator[Problem]:
@@ -35,6 +36,7 @@ def ec2_problems(name: str, spec: Ec2ClusterSpec, prefix: str = "") -> Iterator[
     yield from port_problems(spec, nodes_by_path(spec.head, spec.workers), ignore)
     yield from check.judge(_variables(spec), ignore)
     yield from _image_problems(spec)
+    yield from _installer_problems(spec)
     if spec.uses_token():
         yield from auth.setting_problems(spec)
     # No override reaches a port here, so the rendered flags have no collision of their own.
@@ -67,6 +69,19 @@ def _variables(spec: Ec2ClusterSpec) -> Iterator[InstanceVariable]:
         for name, value in node.env.items():
             if not isinstance(value, Late):
                 yield InstanceVariable(name, value, (*path, "env", name), spec.ssh_user, ENV_FILE)
+
+
+def _installer_problems(spec: Ec2ClusterSpec) -> Iterator[Problem]:
+    for path, node in spec.nodes().items():
+        for name in node.secret_env:
+            if name in _FOR_INSTALLING_RAY and not node.image:
+                yield Problem(
+                    (*path, "secret_env", name),
+                    "reaches pip and setup_commands, but a node installs Ray before it can read "
+                    "a secret, and so without this.",
+                    "If the nodes cannot reach PyPI directly, name an image that has Ray.",
+                    severity="warning",
+                )
 
 
 def _image_problems(spec: Ec2ClusterSpec) -> Iterator[Problem]:

@@ -132,10 +132,10 @@ ROWS = [
     silent("no second cluster", service(spec=FIXED, own={"upgradeStrategy": {"type": "None"}})),
     silent("a cluster's fixed namespace", cluster(spec=FIXED)),
     warning("env-credential", "DB_PASSWORD", sets(DB_PASSWORD="hunter2")),
-    warning("env-credential", "DB looks", sets(DB="postgres://app:hunter2@db/app")),
+    error("env-credential", "a URL with a password", sets(DB="postgres://app:hunter2@db/app")),
     warning("env-credential", "REDIS_PASS", sets(REDIS_PASS="hunter2")),
     warning("env-credential", "AZURE_STORAGE_KEY", sets(AZURE_STORAGE_KEY="hunter2")),
-    warning("env-credential", "STORE looks", sets(STORE="AccountName=a;AccountKey=hunter2")),
+    error("env-credential", "connection string", sets(STORE="AccountName=a;AccountKey=hunter2")),
     warning("env-credential", "KEY_ID", sets(KEY_ID="AKIA" + "X" * 16)),
     silent(
         "names and values that are no credentials",

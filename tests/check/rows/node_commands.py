@@ -110,7 +110,7 @@ ROWS = [
         "aws_secret_access_key",
         setup("aws configure set aws_secret_access_key hunter2"),
     ),
-    warning("env-credential", "a word", setup("git clone https://me:hunter2@example.com/a")),
+    error("env-credential", "a URL", setup("git clone https://me:hunter2@example.com/a")),
     warning(
         "env-credential",
         "Remove aws_credentials",

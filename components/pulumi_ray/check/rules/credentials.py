@@ -2,14 +2,21 @@
 
 from collections.abc import Iterator
 
-from pulumi_ray.check.registry import rule, warning
-from pulumi_ray.core.credentials import is_credential
+from pulumi_ray.check.registry import error, rule, warning
+from pulumi_ray.core.credentials import credentials_among, is_credential
 from pulumi_ray.core.problems import Path, Problem
+from pulumi_ray.documents.part import Part
 from pulumi_ray.upstream.variables import InstanceVariable
 
 
+def certain_credentials(root: Part, readers: str, fix: str) -> Iterator[Problem]:
+    for path, kind in credentials_among(root.value, root.path):
+        yield error(path, f"holds {kind}, readable in {readers}.", fix)
+
+
 def plain_credential(path: Path, name: str, value: str, readers: str, fix: str) -> list[Problem]:
-    if is_credential(name, value):
+    """A guess. What is certain is an error, wherever it is."""
+    if is_credential(name, value) and not any(credentials_among({name: value})):
         return [warning(path, f"{name} looks like a credential, readable in {readers}.", fix)]
     return []
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pulumi_ray.check.registry import rule
-from pulumi_ray.check.rules.credentials import plain_credential
+from pulumi_ray.check.rules.credentials import certain_credentials, plain_credential
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.documents.manifest import Workload
 from pulumi_ray.documents.runtime_env import RuntimeEnv
@@ -11,7 +11,10 @@ from pulumi_ray.documents.runtime_env import RuntimeEnv
 
 @rule("env-credential", Workload)
 def credential_in_pod(workload: Workload) -> Iterator[Problem]:
-    """A credential comes from a Secret, and not from a container's plain `env`."""
+    """A credential comes from a Secret. One that is certain is an error in any field, and a value
+    of `env` that only looks like one is a warning."""
+    fix = "Take it from a Secret: secret_env in a stack, valueFrom in a manifest."
+    yield from certain_credentials(workload.root, "the manifest", fix)
     submitter = workload.root.at("spec", "submitterPodTemplate", "spec")
     pods = [submitter, *(group.pod for group in workload.groups)]
     lists = [pod.at(key) for pod in pods for key in ("initContainers", "containers")]
@@ -23,7 +26,7 @@ def credential_in_pod(workload: Workload) -> Iterator[Problem]:
                 name,
                 variable.at("value").text,
                 "the manifest and in each pod's spec",
-                "Take it from a Secret: secret_env in a stack, valueFrom in a manifest.",
+                fix,
             )
 
 

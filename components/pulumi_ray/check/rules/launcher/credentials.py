@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from pulumi_ray.check.registry import rule
-from pulumi_ray.check.rules.credentials import plain_credential
+from pulumi_ray.check.rules.credentials import certain_credentials, plain_credential
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.documents.launcher import Launcher
 from pulumi_ray.documents.part import Part
@@ -25,11 +25,15 @@ def credential_in_command(launcher: Launcher) -> Iterator[Problem]:
     """No command, Docker option or user data holds a credential. Ray logs them all."""
     readers = "Ray's logs and the cluster YAML on the head"
     fix = "Keep it in a secret store, and fetch it with the node's role."
+    certain = list(certain_credentials(launcher.root, readers, fix))
+    yield from certain
     options = [each for options in launcher.run_options for each in options.items]
     user_data = [each.at("UserData") for each in launcher.launches.values()]
     # The first setup command of our own YAML writes `env`, whose values are judged one by one.
     commands = [c for c in launcher.commands if not (launcher.boots_itself and c.path[-1] == 0)]
     for part in (*commands, *options, *user_data):
+        if any(problem.path == part.path for problem in certain):
+            continue
         named = [
             problem
             for found in _SETTING.finditer(part.text)
