@@ -42,7 +42,7 @@ class _Scope(NamedTuple):
 
     git_rules: Sequence[Rule]
     ray_rules: Sequence[Rule]
-    index: Index | None
+    git_index: Index | None
     only_tracked: bool = False  # git ignores the folder, but tracks something in it
 
 
@@ -116,15 +116,16 @@ def _walk(folder: Path, scope: _Scope, entered: Sequence[Path]) -> Iterator[tupl
     """`entered` has the real paths of the folders that led here, from the root to this one."""
     scope = _with_rules_in(folder, scope)
     if (folder / GIT).exists():
-        scope = scope._replace(index=Index(entered[-1], entered[-1]))
+        scope = scope._replace(git_index=Index(entered[-1], entered[-1]))
+    index = scope.git_index
     for path in sorted(folder.iterdir()):
         real, is_folder = entered[-1] / path.name, path.is_dir()
         if _is_left_out(path, is_folder, scope.ray_rules):
             continue
         is_unwanted = scope.only_tracked or is_ignored(path, is_folder, scope.git_rules)
-        if is_unwanted and scope.index and scope.index.tracks(real):
+        if is_unwanted and index and index.tracks(real):
             is_unwanted = False
-        if is_unwanted and not (is_folder and scope.index and scope.index.tracks_below(real)):
+        if is_unwanted and not (is_folder and index and index.tracks_below(real)):
             continue
         if path.is_symlink():
             real = _target(path, entered)
