@@ -1,5 +1,6 @@
 """What EKS, ACM, Route 53 and STS compute and answer, for Pulumi's mocks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 IAM = "arn:aws:iam::123456789012"
@@ -23,6 +24,20 @@ def computed(kind, inputs):
     return {}
 
 
+def identifier(kind, outputs):
+    """The provider's id for a resource, where that is no random one."""
+    match kind:
+        case "Cluster" | "InstanceProfile" | "Role":
+            return outputs["name"]
+        case "Certificate":
+            return outputs["arn"]
+        case "AccessEntry":
+            return f"{outputs.get('clusterName')}:{outputs.get('principalArn')}"
+        case "Record":
+            return f"{outputs.get('zoneId')}_{outputs['name']}_{outputs['type']}"
+    return None
+
+
 @dataclass
 class Eks:
     caller: str = f"{IAM}:role/deploy"
@@ -35,6 +50,11 @@ class Eks:
     running: dict | None = None  # what is said of the cluster that the program would create
     has_agent: bool = True  # of the existing cluster, which is named prod
     is_auto: bool = False
+    existing: tuple[str, str] = ("prod", "vpc-0f")  # that cluster's name and VPC
+    entries: tuple[str, ...] = ()  # the principals that have an access entry
+    records: tuple[dict, ...] = ()  # in the hosted zone
+    has_cli: bool = True  # of this machine
+    own_address: Callable = field(default_factory=lambda: lambda: None)
 
     def __call__(self, function, asked):
         match function:
@@ -47,9 +67,10 @@ class Eks:
                 return {
                     "clusterVersions": [{"clusterVersion": v, "versionStatus": s} for v, s in each]
                 }
-            case "getCluster" if asked["name"] == "prod":
+            case "getCluster" if asked["name"] == self.existing[0]:
                 return {
-                    "name": "prod",
+                    "name": asked["name"],
+                    "vpcConfig": {"vpcId": self.existing[1]},
                     "region": "eu-west-1",
                     "endpoint": "https://prod.invalid",
                     "arn": "arn:aws:eks:eu-west-1:123456789012:cluster/prod",
@@ -60,6 +81,12 @@ class Eks:
                 return self.running or ({}, [("name", "couldn't find resource")])
             case "getAddon":
                 return {"id": "agent"} if self.has_agent else ({}, [("", "couldn't find resource")])
+            case "getAccessEntry" if asked["principalArn"] in self.entries:
+                return {"type": "STANDARD"}
+            case "getAccessEntry":
+                return {}, [("", "couldn't find resource")]
+            case "getRecords":
+                return {"resourceRecordSets": list(self.records)}
             case "getVpc":
                 return {"cidrBlock": "172.31.0.0/16"}
             case "getZone" if asked["name"] == "example.com":

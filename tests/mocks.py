@@ -18,6 +18,7 @@ from pulumi.runtime import rpc, settings
 from pulumi.runtime.mocks import MockMonitor
 from pulumi.runtime.stack import run_pulumi_func
 
+from pulumi_ray.resources.eks import reach
 from pulumi_ray.resources.kubernetes import api, live
 from tests import mock_eks
 from tests.mock_account import Account
@@ -75,6 +76,7 @@ class Catalogue:
     partition: str = "aws"
     offered: dict[str, str] = field(default_factory=dict)  # zones by instance type, if not all
     subnet_zones: dict[str, str] = field(default_factory=dict)  # by id, if not the first
+    subnet_vpcs: dict[str, str] = field(default_factory=dict)  # by id, if not one of its own
     running: set[tuple[str, str]] = field(default_factory=set)  # node types, with their zones
     root_devices: dict[str, str] = field(default_factory=dict)  # by image
     arm_images: set[str] = field(default_factory=set)
@@ -82,6 +84,7 @@ class Catalogue:
     denied: tuple[str, ...] = ()  # functions
     kept: dict[str, dict] = field(default_factory=dict)  # by name, what `ignore_changes` has kept
     owners: set[str] = field(default_factory=set)  # whose images were searched
+    attached: tuple[str, ...] = ("arn:aws:iam::aws:policy/ReadOnlyAccess",)  # to any existing role
 
     def image(self, wanted, owners):
         if pattern := wanted.get("name"):
@@ -109,6 +112,8 @@ class Declared:
     catalogue: Catalogue = field(default_factory=Catalogue)
     eks: mock_eks.Eks = field(default_factory=mock_eks.Eks)
     cluster: Cluster = field(default_factory=Cluster)  # as it was before the update
+    earlier: "Declared | None" = None  # the update that has left the stack's state
+    state: dict[str, dict] = field(default_factory=dict)  # what this one leaves, by URN
 
     def all(self, kind):
         return [each for each in self.resources if each.kind == kind and each.options.get("custom")]
@@ -148,7 +153,8 @@ class _Cloud(pulumi.runtime.Mocks):
             }
             kept = self.declared.catalogue.kept.get(name, {})
             outputs = computed | args.inputs | mock_eks.computed(kind, args.inputs) | kept
-            return aws_id(_ID_PREFIXES.get(kind, "id"), name), outputs
+            identifier = mock_eks.identifier(kind, outputs)
+            return identifier or aws_id(_ID_PREFIXES.get(kind, "id"), name), outputs
         balancer = {"loadBalancer": {"ingress": [{"hostname": f"{name}.invalid"}]}}
         status = {"RayJob": {"jobStatus": "SUCCEEDED"}, "ServicePatch": balancer}.get(kind)
         return name, args.inputs | ({"status": status} if status else {})
@@ -163,6 +169,10 @@ class _Cloud(pulumi.runtime.Mocks):
         if function in catalogue.denied:
             return {}, [("", "UnauthorizedOperation")]
         match function:
+            case "readStackResourceOutputs":
+                return {"outputs": self.declared.earlier.state if self.declared.earlier else {}}
+            case "getRolePolicyAttachments":
+                return {"attachedPolicies": [{"policyArn": arn} for arn in catalogue.attached]}
             case "getAvailabilityZones":
                 return {"names": [region + zone for zone in "abc"]}
             case "getAmi":
@@ -177,7 +187,8 @@ class _Cloud(pulumi.runtime.Mocks):
                 return {"ids": ["i-1"] * (node in catalogue.running)}
             case "getSubnet":
                 zone = region + catalogue.subnet_zones.get(asked["id"], "a")
-                return {"vpcId": aws_id("vpc", asked["id"]), "availabilityZone": zone}
+                vpc = catalogue.subnet_vpcs.get(asked["id"], aws_id("vpc", asked["id"]))
+                return {"vpcId": vpc, "availabilityZone": zone}
             case "getInstances" | "getObject" | "getSecurityGroupRules" | "getSecurityGroupRule":
                 return self.declared.account(function, asked)
             case "getInstanceProfile":
@@ -220,7 +231,15 @@ class _Monitor(MockMonitor):
                 raise AssertionError(f"{urn} would deploy the placeholder {left[0]}")
             resource = Resource(urn, request.type, request.name, inputs, options)
             self.mocks.declared.resources.append(resource)
-        return super().RegisterResource(request)
+        response = super().RegisterResource(request)
+        outputs = json_format.MessageToDict(response.object) | {"id": response.id}
+        self.mocks.declared.state[urn] = {"type": request.type, "outputs": outputs}
+        return response
+
+    def RegisterResourceOutputs(self, request):
+        if recorded := self.mocks.declared.state.get(request.urn):
+            recorded["outputs"] = json_format.MessageToDict(request.outputs)
+        return super().RegisterResourceOutputs(request)
 
 
 class _Warnings(logging.Logger):
@@ -254,6 +273,8 @@ def declare(program, config=(), preview=False, declared=None):
     with (
         patch.object(api, "request", declared.cluster.request),
         patch.object(live, "PAUSE_SECONDS", (0, 0)),
+        patch.object(reach, "public_address", declared.eks.own_address),
+        patch.object(reach, "which", lambda _: declared.eks.has_cli),
         ThreadPoolExecutor(1) as thread,
     ):
         thread.submit(contextvars.Context().run, asyncio.run, run()).result()

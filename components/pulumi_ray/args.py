@@ -46,6 +46,7 @@ class NetworkArgs(TypedDict, total=False):
     nat: Literal["none", "single", "per_zone"]
     flow_logs: bool
     existing: ExistingNetworkArgs
+    retain_on_delete: bool
     tags: Mapping[str, Input[str | int | bool]]
 
 
@@ -207,6 +208,7 @@ class EksArgs(TypedDict, total=False):
     node_pools: NodePoolsArgs
     disk_gib: int
     existing: Input[str]
+    retain_on_delete: bool
     tags: Mapping[str, Input[str | int | bool]]
 
 

@@ -37,7 +37,7 @@ from sandbox.aws import SOLD_OUT, eks, functions, instances, placement_groups, r
 from sandbox.aws.eks_api import serving_eks
 from sandbox.aws.eks_login import serving_logins
 from sandbox.aws.mending import mends
-from sandbox.aws.serving import answering_retries_alike, one_ec2_call_at_a_time
+from sandbox.aws.serving import answering_retries_alike, denying_by_key, one_ec2_call_at_a_time
 
 _USER_DATA_LIMIT = 16384
 # AWS shuffles the names of zones for each account, and in moto's only the third has a p4d. Its
@@ -260,7 +260,7 @@ def main() -> None:
     instances.install(Path(os.environ["SANDBOX_CONSOLES"]))
     iam_backends[ACCOUNT]["aws"].create_user("us-east-1", "moto")  # whom every key stands for
     app = serving_logins(serving_eks(DomainDispatcherApplication(create_backend_app), eks.answer))
-    app = one_ec2_call_at_a_time(answering_retries_alike(app))
+    app = one_ec2_call_at_a_time(denying_by_key(answering_retries_alike(app)))
     port = int(os.environ["MOTO_PORT"])
     server = make_server("127.0.0.1", port, app, threaded=True, request_handler=MotoRequestHandler)
     server.serve_forever()

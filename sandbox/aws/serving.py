@@ -1,12 +1,16 @@
-"""What makes moto's server bear many calls at once."""
+"""What moto's server does before a call reaches moto."""
 
+import io
+import re
 import threading
 from collections import OrderedDict
 from contextlib import nullcontext
 from http import HTTPStatus
 from typing import Any
 
-from werkzeug.wrappers import Response
+from werkzeug.wrappers import Request, Response
+
+from sandbox.aws import DENIED
 
 _ANSWERS_KEPT = 500
 
@@ -19,6 +23,26 @@ def one_ec2_call_at_a_time(app: Any) -> Any:
     def serve(environ: dict[str, Any], start_response: Any) -> Any:
         with lock if "/ec2/" in environ.get("HTTP_AUTHORIZATION", "") else nullcontext():
             return app(environ, start_response)
+
+    return serve
+
+
+def denying_by_key(app: Any) -> Any:
+    """moto evaluates no policy, so a test names the action to deny in its access key."""
+
+    def serve(environ: dict[str, Any], start_response: Any) -> Any:
+        signed = re.search(rf"={DENIED}(\w+)/", environ.get("HTTP_AUTHORIZATION", ""))
+        if not signed:
+            return app(environ, start_response)
+        body = Request(environ).get_data()
+        environ["wsgi.input"] = io.BytesIO(body)
+        if f"Action={signed[1]}".encode() not in body.split(b"&"):
+            return app(environ, start_response)
+        error = "<Error><Code>{}</Code><Message>You are not authorized.</Message></Error>"
+        text = f"<ErrorResponse>{error.format('AccessDenied')}</ErrorResponse>"
+        if "/ec2/" in environ["HTTP_AUTHORIZATION"]:
+            text = f"<Response><Errors>{error.format('UnauthorizedOperation')}</Errors></Response>"
+        return Response(text, HTTPStatus.FORBIDDEN)(environ, start_response)
 
     return serve
 

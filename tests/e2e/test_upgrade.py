@@ -64,3 +64,11 @@ def test_a_namespace_that_is_handed_over_with_the_upgrade_stays(record, stack):
     stack.configure(config(changed(settings_of(record / STACK_FILE), edits)))
     # A patch holds only labels, and its end deletes nothing.
     assert {each for each in losses(stack) if ":NamespacePatch::" not in each} == set()
+
+
+def test_naming_the_stacks_own_network_with_the_upgrade_is_refused(record, stack):
+    resources = json.loads((record / STATE_FILE).read_text())
+    (network,) = (it["outputs"] for it in resources if it["type"] == "ray:index:RayNetwork")
+    existing = {"vpc_id": network["vpc_id"], "subnet_ids": network["private_subnet_ids"]}
+    stack.configure(config(settings_of(record / STACK_FILE) | {"network": {"existing": existing}}))
+    assert "This update would delete it" in stack.run("preview", check=False).stdout

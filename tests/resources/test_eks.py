@@ -9,11 +9,11 @@ import pytest
 import pulumi_ray
 from pulumi_ray.core import own_address
 from pulumi_ray.resources.eks import reach
-from pulumi_ray.resources.kubernetes.live import Unanswered
 from pulumi_ray.resources.refusal import Refused
 from pulumi_ray.spec.eks import EksSpec
+from tests.mock_cluster import Cluster
 from tests.mock_eks import IAM, Eks
-from tests.mocks import Catalogue, Declared, declare
+from tests.mocks import Catalogue, Declared, declare, unknown
 from tests.support import ROOT, changed, settings_of
 
 STACK = settings_of(ROOT / "stacks/Pulumi.eks.yaml")
@@ -267,32 +267,58 @@ def test_a_component_alone_refuses_the_same(make, words):
 def at_198_51_100_7(fake_aws, monkeypatch):
     fake_aws.answer = lambda _: (200, "198.51.100.7\n")
     monkeypatch.setattr(own_address, "SERVICE", f"http://127.0.0.1:{fake_aws.server_port}")
-    monkeypatch.setattr(reach, "is_mocked", lambda: False)
     monkeypatch.delenv("AWS_ENDPOINT_URL")
+    return Eks(own_address=own_address.public_address)
 
 
 @pytest.mark.parametrize(("ranges", "count"), [(["203.0.113.0/24"], 1), (["198.51.100.0/24"], 0)])
 def test_a_deployer_outside_api_access_is_told_at_the_first_preview(at_198_51_100_7, ranges, count):
     def program():
-        unmade = pulumi.Output.from_input(pulumi.UNKNOWN)
-        return reach.warn_if_outside("ray", EksSpec(api_access=ranges), unmade)
+        return reach.warn_if_outside("ray", EksSpec(api_access=ranges), unknown())
 
-    warnings = declare(program, preview=True).warnings
+    warnings = declare(program, preview=True, declared=Declared(eks=at_198_51_100_7)).warnings
     assert ["Add 198.51.100.7/32" in each for each in warnings] == [True] * count
 
 
 @pytest.mark.parametrize(("status", "words"), [(None, "Add 198.51.100.7/32"), (401, "its admins")])
 def test_an_api_that_stays_shut_names_the_cause(at_198_51_100_7, monkeypatch, status, words):
-    async def refuse(*_):
-        raise Unanswered("no", status)
-
-    monkeypatch.setattr(reach, "listed_by", refuse)
     monkeypatch.setattr(reach, "PATIENCE_SECONDS", 0)
+    account = Declared(eks=at_198_51_100_7, cluster=Cluster(failing={"nodepools": status}))
     with pytest.raises(pulumi.RunError, match=words):
-        declare(lambda: reach.until_reachable("ray", EksSpec(**NEW), "{}"))
+        declare(lambda: pulumi_ray.EksCluster("ml", **NEW).kubeconfig, declared=account)
+    assert not account.all("NodePool")
 
 
-def test_a_missing_aws_cli_is_refused(at_198_51_100_7, monkeypatch):
-    monkeypatch.setenv("PATH", "")
+def test_a_missing_aws_cli_is_refused():
     with pytest.raises(Refused, match="the AWS CLI is not on PATH"):
-        environment()
+        environment(eks=Eks(has_cli=False))
+
+
+def test_a_cluster_that_cannot_be_read_is_not_taken_for_a_new_one():
+    with pytest.raises(pulumi.RunError, match=r"AWS did not say how ray-\w+ is set up.*Unauthor"):
+        environment(catalogue=Catalogue(denied=("getCluster",)))
+
+
+def test_a_preview_shows_the_admins_beside_one_that_it_does_not_know():
+    def program():
+        pulumi_ray.EksCluster("ml", admins=[f"{IAM}:role/platform", unknown()], **NEW)
+
+    names = {entry.name for entry in declare(program, preview=True).all("AccessEntry")}
+    assert names == {"ml-deployer", "ml-nodes", "ml-123456789012:role/platform", "ml-output-0"}
+
+
+def test_a_preview_shows_who_reaches_the_api_in_a_vpc_that_it_does_not_know():
+    def program():
+        network = {"existing": {"subnet_ids": unknown()}}
+        pulumi_ray.EksCluster("ml", network=network, version="1.34", api_access=["10.8.0.0/16"])
+
+    rules = declare(program, preview=True).all("SecurityGroupIngressRule")
+    assert {rule.name for rule in rules} == {"ml-api-vpc", "ml-api-10.8.0.0/16"}
+
+
+def test_a_preview_shows_the_role_of_a_service_account_that_it_does_not_know():
+    def program():
+        eks = pulumi_ray.EksCluster("ml", existing="prod")
+        pulumi_ray.RayCluster("a", ray_version="2.61.0", eks=eks, iam={}, service_account=unknown())
+
+    assert declare(program, preview=True).all("PodIdentityAssociation")

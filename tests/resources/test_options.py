@@ -82,7 +82,8 @@ def declared():
 
 @pytest.fixture(scope="module")
 def children(declared):
-    found = [each for each in declared.resources if "ray:index:" in each.urn]
+    marks = ("Owned", "Safeguarded")  # which exist only in the state
+    found = [it for it in declared.resources if "ray:index:" in it.urn and it.kind not in marks]
     assert {"Instance", "FlowLog", "Chart", "Queue"} <= {each.kind for each in found}
     return found
 
@@ -100,7 +101,8 @@ def test_every_child_has_the_provider_that_was_given(children):
 
 def test_no_look_up_falls_back_on_the_default_provider(declared):
     assert {function for function, _ in declared.lookups} >= {"getAmi", "getSubnet"}
-    assert [function for function, provider in declared.lookups if not provider] == []
+    of_the_engine = {"readStackResourceOutputs"}
+    assert {function for function, provider in declared.lookups if not provider} <= of_the_engine
 
 
 @pytest.mark.parametrize("owner", REGIONS)

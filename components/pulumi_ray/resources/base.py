@@ -1,8 +1,9 @@
 """What every component does: register itself, give its children options, and export outputs."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
+from weakref import WeakKeyDictionary
 
 import pulumi
 from typing_extensions import Self
@@ -15,6 +16,33 @@ from pulumi_ray.spec.base import Spec
 Plan = TypeVar("Plan")
 # Makes the options of a child resource.
 Child = Callable[..., pulumi.ResourceOptions]
+
+_COMPONENTS: WeakKeyDictionary[pulumi.Resource, list[pulumi.Resource]] = WeakKeyDictionary()
+
+
+def descendants(resource: pulumi.Resource) -> Iterator[pulumi.Resource]:
+    for child in resource._childResources:
+        yield child
+        yield from descendants(child)
+
+
+def declared_so_far() -> Iterator[pulumi.Resource]:
+    """All that the program has declared inside our components."""
+    for component in _components():
+        yield from descendants(component)
+
+
+def _components() -> list[pulumi.Resource]:
+    stack = pulumi.runtime.get_root_resource()
+    return _COMPONENTS.setdefault(stack, []) if stack else []
+
+
+def retained_if(
+    is_retained: bool, opts: pulumi.ResourceOptions | None
+) -> pulumi.ResourceOptions | None:
+    """The setting `retain_on_delete` means what the option means."""
+    retained = pulumi.ResourceOptions(retain_on_delete=True)
+    return pulumi.ResourceOptions.merge(opts, retained) if is_retained else opts
 
 
 def provider_for(
@@ -68,7 +96,10 @@ class Component(pulumi.ComponentResource, Generic[Plan]):
         self._after = pulumi.ResourceOptions(depends_on=opts.depends_on if opts else None)
         # and this only on a recent CLI.
         self._retained = bool(opts and opts.retain_on_delete)
+        # What leaves the stack when the children do. With `existing`, the component stays.
+        self._owner: pulumi.Resource = self
         self._exported: Json = {}
+        _components().append(self)
 
     @classmethod
     def _from_plan(cls, name: str, plan: Plan, opts: pulumi.ResourceOptions) -> Self:
@@ -85,10 +116,10 @@ class Component(pulumi.ComponentResource, Generic[Plan]):
 
         Pulumi also keeps a retained resource that an edit replaces or removes. Pass
         `deleted_by_edits` where that would do harm, as with an old head or a revoked firewall
-        rule. Such a child is kept only when the component itself leaves the stack.
+        rule. Such a child is kept only when its `_owner` leaves the stack too.
         """
         if self._retained and deleted_by_edits:
-            options = {"retain_on_delete": False, "deleted_with": self, **options}
+            options = {"retain_on_delete": False, "deleted_with": self._owner, **options}
         elif self._retained:
             options = {"retain_on_delete": True, **options}
         return self._after.merge(pulumi.ResourceOptions(parent=self, **options))

@@ -78,6 +78,8 @@ class EksSpec(Spec):
     """The size of each node's disk for images and scratch files."""
     existing: ClusterName | None = None
     """Use this cluster, for `iam` and `domain`, and create nothing."""
+    retain_on_delete: bool = False
+    """Keep the cluster and its VPC when they leave the stack. Deploy this before `existing`."""
     tags: Tags = {}
     """AWS tags, which the nodes get too."""
 

@@ -15,6 +15,8 @@ Options = pulumi.ResourceOptions | None
 
 # As the SDK's own calls give, or Pulumi would start a second default provider.
 _PLUGIN_VERSION = version("pulumi-aws")
+# The provider's errors have no codes. This is its text for a resource that does not exist.
+_NOT_FOUND = "couldn't find resource"
 
 
 @dataclass
@@ -55,6 +57,19 @@ async def ask(function: str, arguments: Json, opts: Options) -> Json:
     if question not in answers:
         answers[question] = asyncio.ensure_future(ask_anew(function, arguments, opts))
     return await answers[question]
+
+
+async def ask_or_stop(function: str, arguments: Json, opts: Options, unknown: str) -> Json:
+    """For a check that a deployment cannot do without. Empty if there is no such resource."""
+    try:
+        return await ask(function, arguments, opts)
+    except Unanswered as error:
+        if _NOT_FOUND in str(error):
+            return {}
+        raise pulumi.RunError(
+            f"AWS did not say {unknown}, so the update stops: {error}\n"
+            "  Allow that call, or wait until AWS answers, and run this again."
+        ) from None
 
 
 async def ask_or_warn(function: str, arguments: Json, opts: Options, unchecked: str) -> Json:

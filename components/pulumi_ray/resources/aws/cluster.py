@@ -10,13 +10,13 @@ from typing_extensions import Unpack
 
 from pulumi_ray.args import Ec2ClusterArgs, NetworkArgs
 from pulumi_ray.core.data import Json
-from pulumi_ray.core.problems import Problem
+from pulumi_ray.core.problems import Path, Problem
 from pulumi_ray.render.ec2.access import ec2_access
 from pulumi_ray.render.ec2.cluster_yaml import cluster_config, cluster_yaml
 from pulumi_ray.render.ec2.deployed import Deployed, Machine
 from pulumi_ray.render.marks import CLUSTER_YAML_INPUT
 from pulumi_ray.resources.arguments import Arguments
-from pulumi_ray.resources.aws import head, lookups, nodes, surroundings
+from pulumi_ray.resources.aws import head, lookups, nodes, ownership, surroundings, suspension
 from pulumi_ray.resources.aws.launch import Grounds, launch
 from pulumi_ray.resources.aws.login import provider_login
 from pulumi_ray.resources.aws.logs import log_group
@@ -36,6 +36,8 @@ from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec
 from pulumi_ray.spec.ec2.network import NetworkSpec, SecurityGroupsSpec
 from pulumi_ray.spec.files import hashes
 from pulumi_ray.spec.shared import Firewall
+
+_NAME_ANOTHER = "Name one that stays, or put back the settings that made this one."
 
 
 class Ec2Plan(NamedTuple):
@@ -84,6 +86,9 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
         shown = {CLUSTER_YAML_INPUT: cluster_yaml(cluster_config(spec, Deployed(machines)))}
         super().__init__("Ec2RayCluster", name, spec, opts, **shown, **hashes(spec.files))
         child = self._child
+        is_safeguarded = bool(self._protect) or self._retained
+        if is_safeguarded:
+            suspension.mark_as_safeguarded(name, self)
 
         if isinstance(network, NetworkSpec):
             network = from_plan(RayNetwork, name, NetworkPlan(network, tenants_of([spec])), child())
@@ -96,8 +101,8 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
         ids = [groups.head_security_group_id, groups.worker_security_group_id]
         surroundings.say_what_volumes_need(spec, network.vpc_id, ids, self)
         fabric = nodes.fabric(name, spec, network.vpc_id, child)
-        head_role = identity(f"{name}-head", spec, spec.iam.head_profile, child)
-        worker_role = identity(f"{name}-workers", spec, spec.iam.worker_profile, child)
+        head_role = identity(f"{name}-head", spec, "head_profile", child)
+        worker_role = identity(f"{name}-workers", spec, "worker_profile", child)
         logs = log_group(name, spec, head_role, worker_role, child)
         bucket = head.bucket(name, spec, child)
         interface = head.interface(name, spec, subnets, groups.head_security_group_id, child)
@@ -106,7 +111,10 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
         misfits = [
             placement.problems(),
             nodes.misfit_images(spec, Deployed(machines, images), child()),
+            ownership.deletion_problems(_references(spec), _NAME_ANOTHER),
         ]
+        if spec.suspended:
+            misfits.append(suspension.suspension_problems(name, is_safeguarded))
         cluster_name = _once_judged(name, spec, bucket.bucket, misfits)
         deployed = Deployed(
             machines=machines,
@@ -132,6 +140,7 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
             worker_role,
             own_subnets=subnets if handle_of(network).owns_subnets else [],
             used_by_workers=[network, groups, *fabric.resources, *worker_role.resources],
+            is_safeguarded=is_safeguarded,
         )
         head_id, address = launch(name, spec, deployed, grounds, child)
         connection = {
@@ -163,14 +172,24 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
         )
 
 
+def _references(spec: Ec2ClusterSpec) -> dict[Path, object]:
+    """The settings that can name a subnet, a security group or a placement group."""
+    of_nodes: dict[Path, object] = {
+        (*path, key): getattr(node, key)
+        for path, node in spec.nodes().items()
+        for key in ("subnet_ids", "security_group_ids", "node_config")
+    }
+    return {("security_group_ids",): spec.security_group_ids, **of_nodes}
+
+
 def _once_judged(
     name: str,
     spec: Ec2ClusterSpec,
     gate: pulumi.Output[str],
     misfits: Iterable[Awaitable[list[Problem]]],
 ) -> pulumi.Output[str]:
-    """`gate`, which fails if an Output among the settings is a secret or breaks a rule, or if a
-    node does not fit its zone or its image."""
+    """`gate`, which fails if an Output among the settings is a secret or breaks a rule, or if
+    one of the `misfits` finds an error."""
 
     async def refuse_misfits() -> None:
         report(name, [problem for found in await asyncio.gather(*misfits) for problem in found])

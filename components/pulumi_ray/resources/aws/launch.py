@@ -30,6 +30,7 @@ class Grounds(NamedTuple):
     worker_role: Identity
     own_subnets: list[str]  # those that a RayNetwork has made
     used_by_workers: list[pulumi.Resource]
+    is_safeguarded: bool  # by `protect` or `retain_on_delete`, so the Lambda terminates nothing
 
 
 def launch(
@@ -39,13 +40,18 @@ def launch(
 
     A suspended cluster has an address and no head.
     """
-    bucket, interface, head_role, worker_role, own_subnets, used_by_workers = grounds
+    bucket, interface, head_role, worker_role, own_subnets, used_by_workers, is_safeguarded = (
+        grounds
+    )
     lifecycle = Lifecycle(name, spec, deployed, child)
     deployed = replace(deployed, agent=fingerprint(remote.agent_archive()))
     config = cluster_config(spec, deployed)
     text = cluster_yaml(config)
 
-    in_subnets = [lifecycle.workers_in(*each) for each in enumerate(own_subnets)]
+    in_subnets = [
+        lifecycle.workers_in(position, subnet, is_safeguarded)
+        for position, subnet in enumerate(own_subnets)
+    ]
     workers = lifecycle.workers([*used_by_workers, *in_subnets], bool(own_subnets))
     edit = lifecycle.edit(sha256(text), workers)
     policy = autoscaler_policy(name, deployed, config, head_role, worker_role, child)
@@ -56,9 +62,10 @@ def launch(
     ]
     files = head.files(name, bucket, text, child, after=[policy, workers, edit, *for_nodes])
     if spec.suspended:
-        lifecycle.suspend(edit)
+        if not is_safeguarded:
+            lifecycle.suspend(edit)
         return None, interface.private_ip
-    before = child(depends_on=[*files, *head_role.resources])
+    before = child(depends_on=[*files, *head_role.resources], deleted_by_edits=True)
     instance = head.instance(name, spec, deployed, config, interface, head_role.profile, before)
 
     watch = Watch(bucket, instance, with_outputs(sha256(text)), spec.wait_for_workers, child())

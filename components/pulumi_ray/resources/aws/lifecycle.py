@@ -85,10 +85,15 @@ class Lifecycle:
         event = {"action": "workers", "token_parameter": token, "owns_subnets": owns_subnets}
         return self._invoke("workers", event, self._child(depends_on=using), lifecycle_scope="CRUD")
 
-    def workers_in(self, position: int, subnet: str) -> pulumi.Resource:
-        """Deleting it empties the subnet, and Pulumi does so before it deletes or replaces that."""
+    def workers_in(self, position: int, subnet: str, is_safeguarded: bool) -> pulumi.Resource:
+        """Deleting it empties the subnet, and Pulumi does so before it deletes or replaces that.
+
+        For a safeguarded cluster it is only forgotten, and AWS refuses to delete a subnet in use.
+        """
         event = {"action": SUBNET, "subnet": subnet}
-        opts = self._child(delete_before_replace=True, protect=False)
+        opts = self._child(
+            delete_before_replace=True, protect=False, retain_on_delete=is_safeguarded or None
+        )
         triggers = {"subnet": with_outputs(subnet)}
         return self._invoke(
             f"{SUBNET}.{position}", event, opts, lifecycle_scope="CRUD", triggers=triggers

@@ -29,7 +29,7 @@ def log_group(
             f"{name}-{role}-logs",
             role=identity.role_name,
             policy=with_outputs(logs_policy(arn, is_head=identity is head)),
-            opts=child(),
+            opts=child(deleted_by_edits=True),
         )
         for role, identity in (("head", head), ("workers", workers))
     ]

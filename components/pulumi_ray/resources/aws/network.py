@@ -12,11 +12,12 @@ from pulumi_ray.render.ec2 import policies
 from pulumi_ray.render.ec2.subnets import zone_cidrs
 from pulumi_ray.resources.arguments import Arguments
 from pulumi_ray.resources.aws import lookups
+from pulumi_ray.resources.aws.ownership import Ownership, refuse_deletion
 from pulumi_ray.resources.aws.zones import Tenants, zone_after
-from pulumi_ray.resources.base import Component
+from pulumi_ray.resources.base import Component, descendants, retained_if
 from pulumi_ray.resources.inputs import as_placeholder, with_outputs
 from pulumi_ray.review.aws_limits import network_problems
-from pulumi_ray.spec.ec2.network import NetworkSpec
+from pulumi_ray.spec.ec2.network import ExistingNetwork, NetworkSpec
 from pulumi_ray.upstream.eks import BARRED_ZONES
 
 ANYWHERE = "0.0.0.0/0"
@@ -24,6 +25,10 @@ ANYWHERE = "0.0.0.0/0"
 CONTROL_ZONES = 2
 # Kubernetes load balancers choose their subnets by these.
 _BALANCER_TAGS = {"public": "kubernetes.io/role/elb", "private": "kubernetes.io/role/internal-elb"}
+_HAND_OVER = (
+    "To keep the network, put it back as it was, add `retain_on_delete: true` to it, and run "
+    "`pulumi up`. Then set `existing`, and run `pulumi up` again."
+)
 
 
 class NetworkHandle(NamedTuple):
@@ -32,6 +37,7 @@ class NetworkHandle(NamedTuple):
     private_subnets: list[str]
     owns_subnets: bool
     zones: list[pulumi.Output[str]]  # of the subnets that it owns
+    is_retained: bool = False
 
 
 class NetworkPlan(NamedTuple):
@@ -65,17 +71,12 @@ class RayNetwork(Component[NetworkPlan]):
     ) -> None:
         self._spec = spec = plan.spec
         self._held = CONTROL_ZONES if plan.holds_eks else 0
-        super().__init__("RayNetwork", name, spec, opts)
-        if existing := spec.existing:
-            self._handle = NetworkHandle(spec, existing.subnet_ids, owns_subnets=False, zones=[])
-            vpc_id = existing.vpc_id or lookups.vpc_of(
-                with_outputs(first(existing.subnet_ids)), opts
-            )
-            self._export(
-                vpc_id=vpc_id, private_subnet_ids=existing.subnet_ids, public_subnet_ids=[]
-            )
+        super().__init__("RayNetwork", name, spec, retained_if(spec.retain_on_delete, opts))
+        if spec.existing:
+            self._use(name, spec.existing, opts)
             return
 
+        ownership = Ownership(name, self._retained, self)
         self._vpc = vpc = aws.ec2.Vpc(
             name,
             cidr_block=spec.cidr,
@@ -89,6 +90,7 @@ class RayNetwork(Component[NetworkPlan]):
             [as_placeholder("private subnet", each.id) for each in private],
             owns_subnets=True,
             zones=[each.availability_zone for each in private],
+            is_retained=self._retained,
         )
 
         # It cannot move to a new VPC while the old one has public addresses.
@@ -129,10 +131,26 @@ class RayNetwork(Component[NetworkPlan]):
         )
         if spec.flow_logs:
             self._flow_logs(f"{name}-flow-logs")
+        ownership.record([*descendants(self)])
         self._export(
             vpc_id=vpc.id,
             private_subnet_ids=[subnet.id for subnet in private],
             public_subnet_ids=[subnet.id for subnet in public],
+        )
+
+    def _use(
+        self, name: str, existing: ExistingNetwork, opts: pulumi.ResourceOptions | None
+    ) -> None:
+        self._handle = NetworkHandle(self._spec, existing.subnet_ids, owns_subnets=False, zones=[])
+        vpc_id = with_outputs(existing.vpc_id) or lookups.vpc_of(
+            with_outputs(first(existing.subnet_ids)), opts
+        )
+        named = {("existing", "subnet_ids"): existing.subnet_ids, ("existing",): vpc_id}
+        self._export(
+            # All that is built in the network waits for this.
+            vpc_id=pulumi.Output.all(vpc_id, refuse_deletion(name, named, _HAND_OVER))[0],
+            private_subnet_ids=existing.subnet_ids,
+            public_subnet_ids=[],
         )
 
     def _tags(self, name: str) -> dict[str, pulumi.Input[str]]:

@@ -1,17 +1,23 @@
 """The IAM identity of a head or of the workers."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import pulumi
 import pulumi_aws as aws
 
 from pulumi_ray.core.data import Json
+from pulumi_ray.core.problems import Problem
 from pulumi_ray.render.ec2 import policies
 from pulumi_ray.render.ec2.data_access import s3_policy
 from pulumi_ray.render.ec2.deployed import Deployed
+from pulumi_ray.resources.awaiting import known, quotable
 from pulumi_ray.resources.aws import lookups
+from pulumi_ray.resources.aws.answers import ask_or_stop
+from pulumi_ray.resources.aws.ownership import refuse_deletion
 from pulumi_ray.resources.base import Child
 from pulumi_ray.resources.inputs import as_placeholder, labels_of, with_outputs
+from pulumi_ray.resources.refusal import report
 from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec
 from pulumi_ray.spec.iam import WorkloadIam
 
@@ -24,12 +30,19 @@ class Identity:
     resources: list[pulumi.Resource]  # must exist for as long as an instance does
 
 
-def identity(name: str, spec: Ec2ClusterSpec, existing: str | None, child: Child) -> Identity:
+def identity(
+    name: str,
+    spec: Ec2ClusterSpec,
+    setting: Literal["head_profile", "worker_profile"],
+    child: Child,
+) -> Identity:
     resources: list[pulumi.Resource] = []
-    if existing:
+    if existing := getattr(spec.iam, setting):
         found = aws.iam.get_instance_profile_output(
             with_outputs(existing), lookups.invoke_options(child())
         )
+        checked = _refuse_unusable(name, spec.iam, setting, found.name, found.role_name, child())
+        found = pulumi.Output.all(found, checked)[0]
         profile, role_name, role_arn = found.name, found.role_name, found.role_arn
     else:
         tags = with_outputs(spec.tags)
@@ -39,11 +52,47 @@ def identity(name: str, spec: Ec2ClusterSpec, existing: str | None, child: Child
         resources.append(made)
 
     sessions = policies.session_manager()
-    resources.append(
-        aws.iam.RolePolicy(f"{name}-ssm", role=role_name, policy=sessions, opts=child())
-    )
-    resources += data_access(name, spec.iam, role_name, role_arn, child)
+    opts = child(deleted_by_edits=True)
+    resources.append(aws.iam.RolePolicy(f"{name}-ssm", role=role_name, policy=sessions, opts=opts))
+    resources += data_access(name, spec.iam, role_name, role_arn, child, owns_role=not existing)
     return Identity(profile, role_name, role_arn, resources)
+
+
+async def _refuse_unusable(
+    name: str,
+    iam: WorkloadIam,
+    setting: str,
+    profile: pulumi.Output[str],
+    role: pulumi.Output[str],
+    opts: pulumi.ResourceOptions,
+) -> None:
+    """An existing role must outlast this update, and must have the managed policies already.
+
+    A role has one attachment of a policy, however many rely on it, so none can be the stack's own.
+    """
+    fix = f"Remove {setting} to keep it, or name a profile and a role made outside this stack."
+    await refuse_deletion(name, {("iam", setting): [profile, role]}, fix)
+    if not iam.policy_arns or not (role_name := await known(role)):
+        return
+    unknown = f"which policies the role {role_name} has"
+    found = await ask_or_stop(
+        "iam/getRolePolicyAttachments", {"roleName": role_name}, opts, unknown
+    )
+    attached = {policy["policyArn"] for policy in found.get("attachedPolicies") or ()}
+    problems = []
+    for position, policy in enumerate(map(with_outputs, iam.policy_arns)):
+        if (arn := await known(policy)) and arn not in attached:
+            shown = await quotable(policy) or "ARN"
+            message = (
+                f"is not attached to {role_name}, the role of {setting}. That role belongs to "
+                "whoever made the profile, so the stack does not change its managed policies."
+            )
+            fix = (
+                f"Have its owner run `aws iam attach-role-policy --role-name {role_name} "
+                f"--policy-arn {shown}`. Or remove {setting}, and the stack makes its own role."
+            )
+            problems.append(Problem(("iam", "policy_arns", position), message, fix))
+    report(name, problems)
 
 
 def data_access(
@@ -52,20 +101,25 @@ def data_access(
     role_name: pulumi.Output[str],
     role_arn: pulumi.Output[str],
     child: Child,
+    owns_role: bool = True,
 ) -> list[pulumi.Resource]:
-    """Give a role what the user's own code needs."""
+    """Give a role what the user's own code needs. No policy is detached from another's role."""
     resources: list[pulumi.Resource] = []
+    revocable = child(deleted_by_edits=True)
     if iam.s3_read or iam.s3_write:
         data = s3_policy(iam.s3_read, iam.s3_write, as_placeholder("role", role_arn))
         resources.append(
             aws.iam.RolePolicy(
-                f"{name}-s3", role=role_name, policy=with_outputs(data), opts=child()
+                f"{name}-s3", role=role_name, policy=with_outputs(data), opts=revocable
             )
         )
     for arn, label in dict(zip(iam.policy_arns, labels_of(iam.policy_arns), strict=True)).items():
         resources.append(
             aws.iam.RolePolicyAttachment(
-                f"{name}-{label}", role=role_name, policy_arn=with_outputs(arn), opts=child()
+                f"{name}-{label}",
+                role=role_name,
+                policy_arn=with_outputs(arn),
+                opts=revocable if owns_role else child(retain_on_delete=True),
             )
         )
     return resources
@@ -76,5 +130,8 @@ def autoscaler_policy(
 ) -> pulumi.Resource:
     document = policies.head(deployed, config, as_placeholder("worker role", workers.role_arn))
     return aws.iam.RolePolicy(
-        f"{name}-autoscaler", role=head.role_name, policy=with_outputs(document), opts=child()
+        f"{name}-autoscaler",
+        role=head.role_name,
+        policy=with_outputs(document),
+        opts=child(deleted_by_edits=True),
     )

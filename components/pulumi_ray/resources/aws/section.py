@@ -28,10 +28,12 @@ def declare_aws(
     report(name, problems)
 
     own = spec.network or NetworkSpec.model_construct(tags=spec.tags)
-    holds_eks = bool(spec.kubernetes and spec.kubernetes.new_eks)
+    eks = spec.kubernetes.new_eks if spec.kubernetes else None
     heads, workers = tenants_of(clusters.values())
-    plan = NetworkPlan(own, Tenants(heads, (*workers, *other_types)), holds_eks)
-    network = from_plan(RayNetwork, name, plan, child())
+    plan = NetworkPlan(own, Tenants(heads, (*workers, *other_types)), holds_eks=eks is not None)
+    # A cluster that is kept needs its VPC.
+    opts = child(retain_on_delete=True) if eks and eks.retain_on_delete else child()
+    network = from_plan(RayNetwork, name, plan, opts)
     return network, {
         key: from_plan(
             Ec2RayCluster, f"{name}-{key}", Ec2Plan(each, network, machines[key]), child()

@@ -90,7 +90,9 @@ class RaySecurityGroups(Component[SecurityGroupsSpec]):
                 to_port=opening.span[1],
                 tags=tags,
                 # AWS refuses a duplicate rule.
-                opts=self._child(delete_before_replace=True, depends_on=after),
+                opts=self._child(
+                    delete_before_replace=True, depends_on=after, deleted_by_edits=True
+                ),
                 **self._source(name, opening),
             )
             rules.append(ingress)

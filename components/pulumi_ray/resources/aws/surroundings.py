@@ -35,7 +35,7 @@ def rights(
                 f"{name}-{label}-node",
                 role=role.role_name,
                 policy=with_outputs(policy),
-                opts=child(),
+                opts=child(deleted_by_edits=True),
             )
 
 

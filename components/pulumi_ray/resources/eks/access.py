@@ -9,12 +9,14 @@ from pulumi_ray.core.data import dig
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.render.ec2.policies import partition_of
 from pulumi_ray.render.eks.kubeconfig import Login
-from pulumi_ray.resources.aws.answers import Options, Unanswered, ask
+from pulumi_ray.resources.awaiting import known, quotable
+from pulumi_ray.resources.aws.answers import Options, Unanswered, ask, ask_or_stop
 from pulumi_ray.resources.aws.login import roles_in
 from pulumi_ray.resources.base import Child, provider_for
 from pulumi_ray.resources.inputs import labels_of, with_outputs
 from pulumi_ray.resources.providers import settings_of
-from pulumi_ray.resources.refusal import Refused
+from pulumi_ray.resources.refusal import Refused, report
+from pulumi_ray.resources.state import recorded
 from pulumi_ray.spec.eks import EksSpec
 from pulumi_ray.upstream import eks
 
@@ -36,7 +38,7 @@ def entry(
         principal_arn=principal,
         type="EC2" if policy == eks.NODE_ACCESS else "STANDARD",
         tags=with_outputs(spec.tags),
-        opts=child(**options),
+        opts=child(deleted_by_edits=True, **options),
     )
     partition = made.principal_arn.apply(partition_of)
     return aws.eks.AccessPolicyAssociation(
@@ -47,7 +49,7 @@ def entry(
             "arn:", partition, ":eks::aws:cluster-access-policy/", policy
         ),
         access_scope={"type": "cluster"},
-        opts=child(),
+        opts=child(deleted_by_edits=True),
     )
 
 
@@ -59,22 +61,47 @@ def administrators(
     pinned = {"ignore_changes": ["principalArn"]}
     first = entry(f"{name}-deployer", cluster, caller, eks.ADMIN_ACCESS, spec, child, **pinned)
 
-    def declare(known: list[Any]) -> list[pulumi.Resource]:
-        deployer, current, *admins = known
-        if current and current not in (deployer, *admins):
+    async def declare() -> list[pulumi.Resource]:
+        """A principal has one entry. A preview shows an entry for each that it does not know."""
+        deployer, current = await known(first.principal_arn), await known(caller)
+        given = [with_outputs(admin) for admin in spec.admins]
+        arns = [await known(admin) for admin in given]
+        if deployer and current and all(arns) and current not in (deployer, *arns):
             pulumi.log.warn(
                 f"{name}: you are {current}, who neither created this cluster nor is among its "
                 "admins.\n  Unless you have an access entry of your own, its API will refuse you."
             )
-        others = dict(zip(admins, labels_of(spec.admins), strict=True))
-        rest = (
-            entry(f"{name}-{label}", cluster, arn, eks.ADMIN_ACCESS, spec, child)
-            for arn, label in others.items()
-            if arn != deployer
-        )
-        return [first, *rest]
+        labels = labels_of(spec.admins)
+        others = {arn or labels[position]: position for position, arn in enumerate(arns)}
+        entries: list[pulumi.Resource] = [first]
+        for position in (position for arn, position in others.items() if arn != deployer):
+            admin, label = given[position], f"{name}-{labels[position]}"
+            found = await _entry_problems(cluster.name, admin, child())
+            report(name, [problem.under("admins", position) for problem in found])
+            entries.append(entry(label, cluster, admin, eks.ADMIN_ACCESS, spec, child))
+        return entries
 
-    return pulumi.Output.all(first.principal_arn, caller, *with_outputs(spec.admins)).apply(declare)
+    return pulumi.Output.from_input(declare())
+
+
+async def _entry_problems(
+    cluster: pulumi.Output[str], admin: pulumi.Input[str], opts: Options
+) -> list[Problem]:
+    name, arn = await known(cluster), await quotable(admin)
+    asked, unknown = (
+        {"clusterName": name, "principalArn": arn},
+        f"whether {arn} has an access entry",
+    )
+    if not (name and arn and await ask_or_stop("eks/getAccessEntry", asked, opts, unknown)):
+        return []
+    if any(resource.output("id") == f"{name}:{arn}" for resource in await recorded()):
+        return []
+    message = f"{arn} has an access entry on {name} that this stack did not make."
+    fix = (
+        "Leave it out of admins, or delete that entry with "
+        f"`aws eks delete-access-entry --cluster-name {name} --principal-arn {arn}`."
+    )
+    return [Problem((), message, fix)]
 
 
 async def _caller(name: str, opts: Options) -> Any:

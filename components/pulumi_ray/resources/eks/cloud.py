@@ -11,14 +11,15 @@ from pulumi_ray.core.problems import Problem
 from pulumi_ray.render.eks import policies, sizing
 from pulumi_ray.render.eks.nodes import Sizes
 from pulumi_ray.render.kubernetes import identity
+from pulumi_ray.resources.awaiting import known
 from pulumi_ray.resources.aws import lookups
 from pulumi_ray.resources.aws.network import RayNetwork
 from pulumi_ray.resources.aws.roles import data_access
 from pulumi_ray.resources.base import Child
-from pulumi_ray.resources.eks import facts
+from pulumi_ray.resources.eks import domains, facts
 from pulumi_ray.resources.inputs import as_placeholder, labels_of, with_outputs
 from pulumi_ray.resources.kubernetes.cloud import Grant
-from pulumi_ray.resources.refusal import report_later
+from pulumi_ray.resources.refusal import report, report_later
 from pulumi_ray.review import eks as review
 from pulumi_ray.review.node_pools import pool_problems
 from pulumi_ray.spec.eks import EksSpec
@@ -58,6 +59,7 @@ class Eks:
             report_later(name, facts.offer_problems(choices, self.network, self._opts))
         if isinstance(spec, ServiceSpec) and spec.domain:
             problems += facts.zone_problems(spec.domain, self._opts)
+        report_later(name, domains.certificate_problems(spec))
         return problems
 
     def grant(self, name: str, workload: str, spec: WorkloadSpec, parent: Child) -> Grant:
@@ -74,8 +76,13 @@ class Eks:
         )
         attached = data_access(name, spec.iam, role.name, role.arn, child)
 
-        def associate(known: list[str]) -> list[pulumi.Resource]:
-            """Once they are known, since two Outputs may name one account."""
+        async def associate() -> list[pulumi.Resource]:
+            """Two Outputs may name one account. A preview shows each that it does not know."""
+            labels = labels_of(accounts)
+            distinct = {
+                await known(account) or label: (account, label)
+                for account, label in zip(map(with_outputs, accounts), labels, strict=True)
+            }
             return attached + [
                 aws.eks.PodIdentityAssociation(
                     f"{name}-{label}",
@@ -84,12 +91,12 @@ class Eks:
                     service_account=account,
                     role_arn=role.arn,
                     tags=tags,
-                    opts=child(),
+                    opts=child(deleted_by_edits=True),
                 )
-                for account, label in dict(zip(known, labels_of(accounts), strict=True)).items()
+                for account, label in distinct.values()
             ]
 
-        resources = pulumi.Output.from_input(with_outputs(accounts)).apply(associate)
+        resources = pulumi.Output.from_input(associate())
         if self.spec.existing:
             report_later(name, facts.agent_problems(self.name, self._opts))
         return Grant(role.arn, resources)
@@ -97,18 +104,20 @@ class Eks:
     def certificate(self, name: str, spec: ServiceSpec, parent: Child) -> pulumi.Output[str]:
         """Each resource is named by the domain, so that a new one comes before the old one goes."""
         assert spec.domain
+        zone = self._zone(spec.domain)
+        is_free = pulumi.Output.from_input(self._refuse_if_taken(name, spec.domain, zone))
         name, child = f"{name}-{spec.domain.name}", partial(parent, provider=self.provider)
         certificate = aws.acm.Certificate(
             name,
             domain_name=spec.domain.name,
             validation_method="DNS",
             tags=with_outputs(spec.tags),
-            opts=child(),
+            opts=child(depends_on=is_free),
         )
         challenge = certificate.domain_validation_options[0]
         proof = aws.route53.Record(
             f"{name}-validation",
-            zone_id=self._zone(spec.domain),
+            zone_id=zone,
             name=challenge.resource_record_name,
             type="CNAME",
             records=[challenge.resource_record_value],
@@ -133,8 +142,15 @@ class Eks:
             name=domain.name,
             type="A",
             aliases=[{"name": balancer, "zone_id": balancers.id, "evaluate_target_health": False}],
-            opts=parent(provider=self.provider),
+            opts=parent(provider=self.provider, deleted_by_edits=True),
         ).fqdn
+
+    async def _refuse_if_taken(
+        self, name: str, domain: Domain, zone: pulumi.Output[str]
+    ) -> list[pulumi.Resource]:
+        """Returns `[]`, for use in `depends_on`."""
+        report(name, await domains.record_problems(domain, zone, self._opts))
+        return []
 
     def _zone(self, domain: Domain) -> pulumi.Output[str]:
         return aws.route53.get_zone_output(

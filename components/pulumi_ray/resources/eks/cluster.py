@@ -17,8 +17,9 @@ from pulumi_ray.resources.arguments import Arguments
 from pulumi_ray.resources.awaiting import in_background, known
 from pulumi_ray.resources.aws import lookups
 from pulumi_ray.resources.aws.network import NetworkPlan, RayNetwork, shared_or_own
-from pulumi_ray.resources.base import Component, provider_for
-from pulumi_ray.resources.eks import access, control_plane, facts, nodes, reach
+from pulumi_ray.resources.aws.ownership import Ownership
+from pulumi_ray.resources.base import Component, descendants, provider_for, retained_if
+from pulumi_ray.resources.eks import access, control_plane, facts, handover, nodes, reach
 from pulumi_ray.resources.eks.cloud import Eks
 from pulumi_ray.resources.inputs import as_placeholder, with_outputs
 from pulumi_ray.resources.kubernetes.base import Handle, Linked, Provider
@@ -71,18 +72,22 @@ class EksCluster(Component[EksPlan], Linked):
 
     def _declare_plan(self, name: str, plan: EksPlan, opts: pulumi.ResourceOptions | None) -> None:
         spec, network = plan.spec, plan.network
-        super().__init__("EksCluster", name, spec, opts)
+        super().__init__("EksCluster", name, spec, retained_if(spec.retain_on_delete, opts))
         account = provider_for("aws", opts)
         if spec.existing:
             options = lookups.invoke_options(opts)
             found = aws.eks.get_cluster_output(name=with_outputs(spec.existing), opts=options)
+            shared = network if isinstance(network, RayNetwork) else None
+            found = pulumi.Output.all(found, handover.refuse_deletion(name, found, shared))[0]
             provider = self._connect(name, spec, found, found.certificate_authorities[0].data)
             cloud = Eks(spec, found.name, found.arn, account)
         else:
+            self._owner = ownership = Ownership(name, self._retained, self)
             if not isinstance(network, RayNetwork):
                 own = NetworkPlan(network or NetworkSpec(), holds_eks=True)
                 network = from_plan(RayNetwork, name, own, self._child())
-            cluster = self._create(name, plan, network)
+            group, rules = control_plane.api_group(name, spec, network, self._child)
+            cluster = self._create(name, plan, network, group)
             admins = access.administrators(name, cluster, spec, self._child)
             provider = self._connect(
                 name, spec, cluster, cluster.certificate_authority.data, admins
@@ -92,10 +97,12 @@ class EksCluster(Component[EksPlan], Linked):
             pools = nodes.node_pools(name, spec, plan.sizes, cluster, subnets, self._child, inside)
             ready = [*pools, nodes.storage_class(name, inside)]
             cloud = Eks(spec, cluster.name, cluster.arn, account, ready, plan.sizes, network)
+            ownership.record(pulumi.Output.all(admins, rules).apply(lambda _: [*descendants(self)]))
         self._handle = Handle(Platform(), "", provider, [], cloud)
 
-    def _create(self, name: str, plan: EksPlan, network: RayNetwork) -> aws.eks.Cluster:
-        group = control_plane.api_group(name, plan.spec, network, self._child)
+    def _create(
+        self, name: str, plan: EksPlan, network: RayNetwork, group: aws.ec2.SecurityGroup
+    ) -> aws.eks.Cluster:
         own_name = control_plane.cluster_name(name, group)
         judged: pulumi.Output[Any] = pulumi.Output.from_input(
             self._judge(name, plan, network, own_name)

@@ -1,13 +1,14 @@
 """An EKS cluster itself, with its roles, its logs and the way in to its API."""
 
 import hashlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pulumi
 import pulumi_aws as aws
 
 from pulumi_ray.render.ec2.policies import partition_of, trust
 from pulumi_ray.render.eks import policies
+from pulumi_ray.resources.awaiting import known
 from pulumi_ray.resources.aws import lookups
 from pulumi_ray.resources.aws.network import CONTROL_ZONES, RayNetwork
 from pulumi_ray.resources.base import Child
@@ -55,8 +56,13 @@ def _cluster_role(name: str, spec: EksSpec, child: Child) -> Role:
     return Role(made.role, [*made.policies, tagging])
 
 
-def api_group(name: str, spec: EksSpec, network: RayNetwork, child: Child) -> aws.ec2.SecurityGroup:
-    """Lets the VPC, and the private ranges of `api_access`, reach the private endpoint."""
+def api_group(
+    name: str, spec: EksSpec, network: RayNetwork, child: Child
+) -> tuple[aws.ec2.SecurityGroup, pulumi.Output[list[pulumi.Resource]]]:
+    """Lets the VPC, and the private ranges of `api_access`, reach the private endpoint.
+
+    Returns the group, and the rules of those ranges.
+    """
     name, tags = f"{name}-api", with_outputs(spec.tags)
     group = aws.ec2.SecurityGroup(
         name,
@@ -71,21 +77,27 @@ def api_group(name: str, spec: EksSpec, network: RayNetwork, child: Child) -> aw
         options = lookups.invoke_options(child())
         inside = aws.ec2.get_vpc_output(id=network.vpc_id, opts=options).cidr_block
 
-    def admit(vpc: str) -> None:
-        for source in dict.fromkeys([vpc, *spec.private_ranges]):
-            aws.vpc.SecurityGroupIngressRule(
-                f"{name}-{source}",
-                security_group_id=group.id,
-                cidr_ipv4=source,
-                ip_protocol="tcp",
-                from_port=_HTTPS,
-                to_port=_HTTPS,
-                tags=tags,
-                opts=child(),
-            )
+    def allow(label: str, source: pulumi.Input[str], **options: Any) -> pulumi.Resource:
+        return aws.vpc.SecurityGroupIngressRule(
+            f"{name}-{label}",
+            security_group_id=group.id,
+            cidr_ipv4=source,
+            ip_protocol="tcp",
+            from_port=_HTTPS,
+            to_port=_HTTPS,
+            tags=tags,
+            opts=child(deleted_by_edits=True, **options),
+        )
 
-    pulumi.Output.from_input(inside).apply(admit)
-    return group
+    async def allow_ranges() -> list[pulumi.Resource]:
+        """AWS refuses a duplicate rule. A preview that does not know the VPC shows every range."""
+        vpc = await known(inside)
+        return [allow(source, source) for source in spec.private_ranges if source != vpc]
+
+    # 0.2.0 named this rule by the range, which a preview may not know.
+    alias = pulumi.Output.from_input(inside).apply(lambda vpc: pulumi.Alias(name=f"{name}-{vpc}"))
+    allow("vpc", inside, aliases=[alias])
+    return group, pulumi.Output.from_input(allow_ranges())
 
 
 def control_subnets(network: RayNetwork) -> pulumi.Output[list[str]]:
@@ -97,7 +109,7 @@ def control_subnets(network: RayNetwork) -> pulumi.Output[list[str]]:
 
 def cluster_name(name: str, group: aws.ec2.SecurityGroup) -> pulumi.Output[str]:
     """The group is replaced with its VPC. No cluster can move, and a new name replaces it."""
-    return group.id.apply(lambda known: f"{name}-{hashlib.sha256(known.encode()).hexdigest()[:7]}")
+    return group.id.apply(lambda id_: f"{name}-{hashlib.sha256(id_.encode()).hexdigest()[:7]}")
 
 
 def control_plane(

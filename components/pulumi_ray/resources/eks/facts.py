@@ -13,7 +13,7 @@ from pulumi_ray.render.ec2.deployed import Machine
 from pulumi_ray.render.eks.sizing import Demand
 from pulumi_ray.resources.awaiting import known, quotable
 from pulumi_ray.resources.aws import lookups
-from pulumi_ray.resources.aws.answers import Options, Unanswered, ask, ask_or_warn
+from pulumi_ray.resources.aws.answers import Options, Unanswered, ask, ask_or_stop, ask_or_warn
 from pulumi_ray.resources.aws.network import CONTROL_ZONES, RayNetwork
 from pulumi_ray.resources.inputs import with_outputs
 from pulumi_ray.resources.links import handle_of
@@ -61,11 +61,7 @@ async def edit_problems(
     name: pulumi.Output[str], version: str, subnets: pulumi.Output[list[str]], opts: Options
 ) -> list[Problem]:
     """What EKS cannot do to a cluster that runs."""
-    try:
-        running = await _described(name, opts)
-    except Unanswered:  # it does not exist yet
-        return []
-    if not running:
+    if not (running := await _described(name, opts)):  # it does not exist yet
         return []
     problems, minor = [], int(running["version"][2:])
     if int(version[2:]) > minor + 1:
@@ -130,8 +126,9 @@ async def offer_problems(
 
 
 async def _described(cluster: pulumi.Input[str], opts: Options) -> Json:
-    name = await quotable(cluster)
-    return await ask("eks/getCluster", {"name": name}, opts) if name else {}
+    if not (name := await quotable(cluster)):
+        return {}
+    return await ask_or_stop("eks/getCluster", {"name": name}, opts, f"how {name} is set up")
 
 
 def _is_auto(cluster: Json) -> bool:

@@ -2,16 +2,16 @@
 
 import asyncio
 import ipaddress
-import shutil
 import time
 from collections.abc import Iterator
+from shutil import which
 
 import pulumi
 
 from pulumi_ray.core.own_address import public_address
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.resources.kubernetes.live import Unanswered, listed_by
-from pulumi_ray.resources.providers import in_thread, is_mocked
+from pulumi_ray.resources.providers import in_thread
 from pulumi_ray.spec.eks import EksSpec
 from pulumi_ray.upstream import karpenter
 
@@ -22,14 +22,14 @@ _REFUSED = (401, 403)
 
 
 def program_problems() -> Iterator[Problem]:
-    if not is_mocked() and not shutil.which("aws"):
+    if not which("aws"):
         message = "the AWS CLI is not on PATH, and Pulumi logs in to the cluster with it."
         yield Problem((), message, "Install it, here and in CI.")
 
 
 async def outside_ranges(spec: EksSpec) -> str | None:
     """This machine's public address, if it is known to be in none of the ranges."""
-    if not spec.public_ranges or is_mocked() or not (address := await in_thread(public_address)):
+    if not spec.public_ranges or not (address := await in_thread(public_address)):
         return None
     is_inside = any(address in ipaddress.ip_network(each) for each in spec.public_ranges)
     return None if is_inside else str(address)
@@ -49,9 +49,9 @@ async def until_reachable(name: str, spec: EksSpec, kubeconfig: str) -> None:
     """The provider tries only once, and then names no cause. A preview does not wait."""
     is_preview = pulumi.runtime.is_dry_run()
     deadline = time.monotonic() + (0 if is_preview else PATIENCE_SECONDS)
-    while not is_mocked():
+    while True:
         try:
-            await listed_by(kubeconfig, f"/apis/{karpenter.API_VERSION}/nodepools")
+            await listed_by(kubeconfig, f"/apis/{karpenter.API_VERSION}/nodepools?limit=1")
             return
         except Unanswered as error:
             if time.monotonic() >= deadline:

@@ -3,7 +3,7 @@
 from pulumi_ray.render.eks import sizing
 from pulumi_ray.resources.aws.network import RayNetwork
 from pulumi_ray.resources.base import Child
-from pulumi_ray.resources.eks import facts, reach
+from pulumi_ray.resources.eks import domains, facts, reach
 from pulumi_ray.resources.eks.cluster import EksCluster, EksPlan
 from pulumi_ray.resources.inputs import with_outputs
 from pulumi_ray.resources.links import from_plan
@@ -21,6 +21,7 @@ def plan_eks(name: str, spec: KubernetesSpec, cluster: EksSpec, child: Child) ->
     for key, service in spec.services.items():
         found = facts.zone_problems(service.domain, child()) if service.domain else ()
         problems += (each.under("kubernetes", "services", key) for each in found)
+        report_later(f"{name}-{key}", domains.certificate_problems(service))
     if not cluster.existing:
         problems += (each.under("kubernetes", "eks") for each in reach.program_problems())
     elif demands and spec.volcano.enabled and spec.volcano.node_autoscaler is None:

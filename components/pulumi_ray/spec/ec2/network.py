@@ -78,6 +78,8 @@ class NetworkSpec(Spec):
     """Send the VPC's flow logs to CloudWatch Logs, where they are kept for 30 days."""
     existing: ExistingNetwork | None = None
     """Use this VPC and create nothing."""
+    retain_on_delete: bool = False
+    """Keep the VPC and all its parts when they leave the stack. Deploy this before `existing`."""
     tags: Tags = {}
     """AWS tags."""
 

@@ -1,0 +1,73 @@
+"""What the stack's own state holds, from the updates before this one.
+
+The state says which stack owns a resource. A tag would not: it outlives `pulumi stack rename`
+with the old name, and a resource that was deployed without one looks like anybody's.
+"""
+
+import asyncio
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import grpc
+import pulumi
+from google.protobuf import json_format, struct_pb2
+from pulumi.runtime import rpc
+from pulumi.runtime.proto.resource_pb2 import ResourceInvokeRequest
+from pulumi.runtime.settings import get_monitor
+
+from pulumi_ray.render.marks import TYPE_PREFIX
+from pulumi_ray.resources.providers import in_thread
+
+# What every self-managed backend calls its organization. Older ones take only a stack's bare name.
+_SELF_MANAGED = "organization"
+
+
+class Recorded(NamedTuple):
+    urn: str
+    type: str
+    name: str
+    outputs: struct_pb2.Struct
+
+    def output(self, key: str) -> Any:
+        if key not in self.outputs:
+            return None
+        return rpc.unwrap_rpc_secret(json_format.MessageToDict(self.outputs.fields[key]))
+
+
+_BY_STACK: WeakKeyDictionary[pulumi.Resource, asyncio.Future[list[Recorded]]] = WeakKeyDictionary()
+
+
+async def recorded() -> list[Recorded]:
+    """Our components and their children. Pulumi deletes last, so those that are leaving are too."""
+    stack = pulumi.runtime.get_root_resource()
+    assert stack
+    if stack not in _BY_STACK:
+        _BY_STACK[stack] = asyncio.ensure_future(_read())
+    return await _BY_STACK[stack]
+
+
+async def _read() -> list[Recorded]:
+    name = pulumi.get_stack()
+    if (organization := pulumi.get_organization()) != _SELF_MANAGED:
+        name = f"{organization}/{pulumi.get_project()}/{name}"
+    # Not through the SDK, which would rebuild every asset and resource that an output refers to.
+    monitor: Any = get_monitor()
+    request = ResourceInvokeRequest(tok="pulumi:pulumi:readStackResourceOutputs")
+    request.args["stackName"] = name
+    try:
+        response = await in_thread(lambda: monitor.Invoke(request))
+        cause = "; ".join(failure.reason for failure in response.failures)
+    except grpc.RpcError as error:
+        cause = error.details() or str(error)
+    if cause:
+        raise pulumi.RunError(
+            f"The state of {name} could not be read, so it is not known what this update would "
+            f"delete: {cause}\n  Restore access to Pulumi's backend, and run this again."
+        )
+    resources = getattr(response, "return").fields["outputs"].struct_value
+    found = []
+    for urn, resource in resources.items():
+        _, _, lineage, own_name = urn.split("::", 3)
+        if TYPE_PREFIX in lineage:
+            found.append(Recorded(urn, resource["type"], own_name, resource["outputs"]))
+    return found
