@@ -20,7 +20,8 @@ WANT_TWO = "import ray.autoscaler.sdk as sdk, ray; ray.init(); sdk.request_resou
 def test_a_second_gang_waits_until_the_queue_frees(team):
     # A head asks for 100m, and a submitter for 500m.
     holder, second = team("holder"), team("second")
-    holder.up({"queues.small.capability.cpu": "650m", "clusters.a": workload(queue="small")})
+    fixed = workload(queue="small", autoscaling=False)
+    holder.up({"queues.small.capability.cpu": "650m", "clusters.a": fixed})
     second.edit({"queues.small.existing": True, "jobs.b": job("echo my turn", queue="small")})
 
     def phase():

@@ -6,7 +6,16 @@ from functools import partial
 
 import pytest
 
-from conformance.deployment import IMAGE, fetch, service, serving, start_client, until
+from conformance.deployment import (
+    APPLICATION,
+    IMAGE,
+    fetch,
+    service,
+    serving,
+    start_client,
+    until,
+    workload,
+)
 from tests.support import CUSTOM_PORTS
 
 CLASS, CERTIFICATE = "example.com/balancer", "service.beta.kubernetes.io/aws-load-balancer-ssl-cert"
@@ -61,6 +70,27 @@ class TestService:
             assert "No module named 'missing'" in output
         greeter.up({config: serving(greeting="mended")})
         assert fetch(greeter, greeter.url) == f"200 mended {cluster}"
+
+
+def test_a_stuck_upgrade_keeps_the_code_that_is_served(team):
+    own = team("stuck-code")
+    source = own.stack.config_file.parent / "src" / "greeter.py"
+    source.parent.mkdir()
+    source.write_text(APPLICATION)
+    own.up({"services.a": workload(serve_config=serving(), working_dir="src")})
+    start_client(own)
+    url, (head,) = own.stack.outputs()["kubernetes"]["services"]["a"]["serve_url"], own.pods("head")
+
+    source.write_text(f"{APPLICATION}# edited")
+    own.failing_up(
+        {"services.a.image": "none.invalid/ray:1", "services.a.ready_timeout_minutes": 1}
+    )
+    own.stack.run("up", "--yes", "--skip-preview", "--refresh", check=False)
+    own.up({"services.a.ready_timeout_minutes": 0})
+    own.kubectl("delete", "pod", head)
+    until(lambda: fetch(own, url).startswith("200 hello"), "a new head to serve the old code")
+    own.stack.destroy()
+    assert own.kubectl.find("configmaps", "pulumi-ray/workload") == []
 
 
 def test_exposing_replaces_it_and_then_it_upgrades_under_a_load_balancer_controller(team):

@@ -15,10 +15,11 @@ def summary(lasting_team):
     stuck.add_code()
     # Each head asks for 100m. One that cannot pull its image still holds its share.
     holder = workload(queue="tiny", image="none.invalid/ray:1", ready_timeout_minutes=0)
+    holder["autoscaling"] = False
     stuck.up({"queues.tiny.capability.cpu": "150m", "clusters.holder": holder})
     output = stuck.failing_up(
         {
-            "clusters.queued": workload(queue="tiny", **BRIEF),
+            "clusters.queued": workload(queue="tiny", autoscaling=False, **BRIEF),
             "clusters.unpulled": workload(image="none.invalid/ray:2", **BRIEF),
             "clusters.probed": changed(
                 workload(**BRIEF), {"pod_template.spec.containers": [WRONG_PROBE]}

@@ -2,20 +2,25 @@
 
 import pytest
 
-from conformance.deployment import job, service, workload
+from conformance.deployment import job, service, until, workload
 
 SECTIONS = {"clusters": "raycluster", "jobs": "rayjob", "services": "rayservice"}
 EMPTY = {"min": 0, "max": 0}
 IN_PLACE, REPLACED, UPGRADE = "in place", "replaced", "upgrade"
 # Each edit builds on those before it. A job that is replaced runs again.
 ROWS = {
-    "max first rises above min": ({"workers.m.max": 1}, REPLACED, REPLACED, UPGRADE),
-    "sizes": ({"workers.m.max": 2, "idle_timeout_minutes": 9}, IN_PLACE, REPLACED, UPGRADE),
-    "a group that comes last": ({"workers.z": EMPTY}, IN_PLACE, REPLACED, IN_PLACE),
-    "a group that does not": ({"workers.a": EMPTY}, REPLACED, REPLACED, UPGRADE),
-    "a removed group": ({"workers.z": None}, REPLACED, REPLACED, UPGRADE),
+    "max first rises above min": ({"workers.m.max": 1}, IN_PLACE, IN_PLACE, UPGRADE),
+    "sizes": ({"workers.m.max": 2, "idle_timeout_minutes": 9}, IN_PLACE, IN_PLACE, UPGRADE),
+    "a group that sorts last": ({"workers.z": EMPTY}, *[IN_PLACE] * 3),
+    "a group that sorts first": ({"workers.a": EMPTY}, *[IN_PLACE] * 3),
+    "a removed group": ({"workers.z": None}, REPLACED, IN_PLACE, UPGRADE),
     "a port": ({"ports.client": 61002}, REPLACED, REPLACED, UPGRADE),
-    "the queue": ({"queue": "edits"}, REPLACED, REPLACED, UPGRADE),
+    "queue and probes": (
+        {"queue": "edits", "probes.period_seconds": 4},
+        REPLACED,
+        IN_PLACE,
+        UPGRADE,
+    ),
     "allow and tags": ({"allow.client": ["10.8.0.0/16"], "tags.a": "b"}, *[IN_PLACE] * 3),
     "network_policy": ({"network_policy": False}, *[IN_PLACE] * 3),
 }
@@ -61,6 +66,27 @@ class TestEdits:
             assert three.kubectl.get("podgroup", f"ray-{name}-pg")["spec"]["queue"] == "edits"
             assert "61002" in three.kubectl("get", "service", f"{name}-head-svc")
         assert three.kubectl.find("networkpolicies") == []
+
+    def test_a_finished_job_runs_again_neither_for_its_limits_nor_once_tidied_away(self, three):
+        uid = three.uid("rayjob", "jobs")
+        three.up({"jobs.jobs.retries": 2, "jobs.jobs.clean_up_delay_seconds": 5})
+        assert three.uid("rayjob", "jobs") == uid
+        three.kubectl("delete", "rayjob", "jobs")
+        three.up({}, "--refresh")
+        assert three.kubectl.get("rayjob", "jobs") == {}
+
+
+def test_a_job_with_no_retries_fails_when_it_loses_its_head(team):
+    once = team("once")
+    once.up({"jobs.a": job("sleep 900", wait=False)})
+
+    def status():
+        return once.kubectl.get("rayjob", "a")["status"]
+
+    until(lambda: status().get("jobStatus") == "RUNNING", "the entrypoint to start")
+    once.kubectl("delete", "pod", *once.pods("head"))
+    until(lambda: status()["jobDeploymentStatus"] == "Failed", "the job to fail", 420)
+    assert len(once.kubectl.find("pods", "job-name=a")) == 1
 
 
 def test_a_workload_moves_to_another_section(team):

@@ -70,6 +70,8 @@ def test_a_service_moves_to_new_code(team):
     write(own, {"src/greeter.py": APPLICATION.replace('"hello"', '"edited"')})
     own.up()
     until(lambda: fetch(own, url).startswith("200 edited"), "the new code to answer", 30)
+    until(lambda: len(own.kubectl.find("rayclusters")) == 1, "the old cluster to go")
+    own.up()
     assert len(own.kubectl.find("configmaps", "pulumi-ray/workload")) == 1
 
 
@@ -108,7 +110,8 @@ def test_a_schedule_fires_in_its_time_zone(platform):
 def test_a_suspended_cluster_frees_its_queue_and_comes_back(team):
     # A head asks for 100m, so the queue has room for one.
     own = team("suspend")
-    own.up({"queues.one.capability.cpu": "150m", "clusters.a": workload(queue="one")})
+    fixed = workload(queue="one", autoscaling=False)
+    own.up({"queues.one.capability.cpu": "150m", "clusters.a": fixed})
 
     def identity():
         token = own.kubectl.get("secret", "a")["data"]
@@ -118,7 +121,7 @@ def test_a_suspended_cluster_frees_its_queue_and_comes_back(team):
     own.up({"clusters.a.suspended": True})
     assert own.kubectl.find("pods") == []
 
-    own.up({"clusters.b": workload(queue="one", ready_timeout_minutes=3)})
+    own.up({"clusters.b": fixed | {"ready_timeout_minutes": 3}})
     assert own.pods("head", "cluster.b")
     assert own.stack.changes() == []
 

@@ -127,18 +127,18 @@ class TestNodesFollowGangs:
         def balancer():
             found = eks.kubectl.get("service", "greeter-serve-svc")
             ports = [(each["port"], each["targetPort"]) for each in found["spec"]["ports"]]
-            return ports, CERTIFICATE in found["metadata"]["annotations"]
+            return ports, bool(found["metadata"]["annotations"].get(CERTIFICATE))
 
         eks.add_code()
         address = {"loadBalancer": {"ingress": [{"hostname": "balancer.invalid"}]}}
         exposed = {"services.greeter": service(expose="internal", iam={})}
         up_while_reporting(eks, exposed, "service", "greeter-serve-svc", address)
-        uid, cluster = eks.uid("rayservice", "greeter"), eks.active_cluster("greeter")
+        uid = eks.uid("rayservice", "greeter")
         serve = eks.settings["ports"]["serve"]
 
         eks.up({"services.greeter.domain": {"name": "a.example.com", "zone": "example.com"}})
         assert balancer() == ([(443, serve)], True)
-        assert eks.active_cluster("greeter") == cluster
+        cluster = eks.active_cluster("greeter")
         eks.assert_clean()
         eks.up({"services.greeter.env.NEW": "1", "services.greeter.domain.name": "b.example.com"})
         assert balancer() == ([(443, serve)], True)

@@ -5,6 +5,7 @@ right thing, never that the workload would become ready.
 """
 
 import threading
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -46,16 +47,34 @@ def _service(service: Object) -> Object:
 
 
 def _load_balancer(service: Object) -> Object:
-    """As KubeRay makes it from `serveService`, but with no selector, and by default a made-up port.
+    """As KubeRay makes it from `serveService`. It selects a cluster named after the head's marks.
 
     It has the class that the webhook of AWS's load balancer controller adds.
     """
     wanted, owner = service["spec"]["serveService"], service["metadata"]
     names = {"name": f"{owner['name']}-serve-svc", "namespace": owner["namespace"]}
-    metadata, spec = names | wanted.get("metadata", {}), {"ports": [{"port": 1}]} | wanted["spec"]
+    head = service["spec"]["rayClusterConfig"]["headGroupSpec"]["template"]
+    ports = [
+        {"name": "serve", "port": port["containerPort"]}
+        for port in head["spec"]["containers"][0].get("ports", [])
+        if port.get("name") == "serve"
+    ]
+    selector = {
+        "ray.io/cluster": str(zlib.crc32(str(head.get("metadata", {}).get("annotations")).encode()))
+    }
+    metadata = names | wanted.get("metadata", {})
+    spec = {"ports": ports or [{"port": 1}], **wanted["spec"], "selector": selector}
     if spec.get("type") == "LoadBalancer":
         spec.setdefault("loadBalancerClass", "service.k8s.aws/nlb")
     return {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}
+
+
+def _switch_cluster(client: Client, wanted: Object) -> None:
+    """KubeRay rewrites the Service's spec, and never its metadata, only for a new cluster."""
+    live = client.get(*address(wanted))
+    if live and live["spec"].get("selector") != wanted["spec"]["selector"]:
+        spec = wanted["spec"] | {"clusterIP": live["spec"]["clusterIP"]}
+        client.replace(live | {"spec": spec}, manager="kuberay-operator")
 
 
 _STATUSES: dict[tuple[str, str], Callable[[Object], Object]] = {
@@ -87,6 +106,8 @@ def write_statuses(client: Client) -> None:
                 if "status" not in obj and "spec" in obj["spec"].get("serveService", {}):
                     client.delete(*address(_load_balancer(obj)))  # nothing here collects garbage
                     client.create(_load_balancer(obj))
+                elif "spec" in obj["spec"].get("serveService", {}):
+                    _switch_cluster(client, _load_balancer(obj))
                 if not status.items() <= obj.get("status", {}).items():
                     client.patch(*address(obj), body={"status": status}, subresource="status")
 

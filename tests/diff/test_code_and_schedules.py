@@ -50,7 +50,7 @@ def test_suspending_and_resuming():
     running, suspended = (declared("RayCluster", {"suspended": each}) for each in (False, True))
     there, back = comment(running, suspended, "update"), comment(suspended, running, "update")
     assert "**Suspended:** RayCluster `default/a`" in there.out
-    assert "1 → 0 CPUs" in there.out
+    assert "1.5 → 0 CPUs" in there.out
     assert "**Resumed:** RayCluster `default/a`" in back.out
 
 

@@ -240,7 +240,7 @@ def test_edits_to_the_cluster_and_the_domain_lose_nothing(sandbox, zone, stack, 
 
     stack.run("config", "rm", "--path", f"ray:environment.{RANKER}.domain")
     stack.up()
-    assert CERTIFICATE not in balancer(sandbox)["metadata"]["annotations"]
+    assert not balancer(sandbox)["metadata"]["annotations"].get(CERTIFICATE)
     assert [each["port"] for each in balancer(sandbox)["spec"]["ports"]] == [8000]
     assert (
         sandbox.kubernetes.get("ray.io/v1", "RayService", "ranker", "ray")["metadata"]["uid"] == uid

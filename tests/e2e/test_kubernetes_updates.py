@@ -93,7 +93,7 @@ def effects(stack, changes):
         (
             {
                 "clusters.c.ports.client": 9001,
-                "jobs.j.queue": "one",
+                "jobs.j.ports.client": 9001,
                 "services.s": {"expose": "public", "allow_public": ["serve"]},
             },
             *("replace", "replace", "replace"),

@@ -113,8 +113,7 @@ def test_what_an_edit_to_a_file_does(folder, section, settings, replaces, upgrad
         replaces,
         upgrades,
     )
-    # A run that has started must still find its ConfigMap.
-    assert (old_code["metadata"] == new_code["metadata"]) == ("schedule" in settings)
+    assert old_code["metadata"]["name"] != new_code["metadata"]["name"]
 
 
 BORROWS = {"spec": {"rayClusterSpec": None, "clusterSelector": {"ray.io/cluster": "b"}}}
@@ -151,18 +150,10 @@ def test_refusals(settings, place, words):
     assert words in problems(stack("jobs", **settings))[f"kubernetes.jobs.a.{place}"]
 
 
-@pytest.mark.parametrize(
-    ("settings", "place"),
-    [
-        ({"working_dir": "."}, "working_dir"),
-        ({"ready_timeout_minutes": 0}, "ready_timeout_minutes"),
-        ({"redis": {"address": "redis:6379"}}, "redis"),
-    ],
-)
-def test_what_makes_an_edit_go_wrong_draws_a_warning(folder, settings, place):
+def test_a_stack_file_among_the_code_draws_a_warning(folder):
     tree(folder, {"Pulumi.dev.yaml": ""})
-    found = problems(stack("services", **{"working_dir": "app"} | settings), "warning")
-    assert "edit" in found[f"kubernetes.services.a.{place}"]
+    found = problems(stack("services", working_dir="."), "warning")
+    assert "edit" in found["kubernetes.services.a.working_dir"]
 
 
 def test_import_says_that_it_leaves_the_code_out():

@@ -38,7 +38,7 @@ def test_a_workload_comes_after_its_policies_and_the_old_one_goes_first(declared
     for workload in declared.all(kind):
         assert after(declared, workload) >= {"NetworkPolicy", "Chart", "NamespacePatch"}
         assert workload.options["deleteBeforeReplace"]
-        assert ("spec" in workload.options["replaceOnChanges"]) == (kind == "RayJob")
+        assert ("spec.entrypoint" in workload.options["replaceOnChanges"]) == (kind == "RayJob")
     assert declared.all(kind)
 
 

@@ -1,58 +1,63 @@
-"""The steps that an update takes itself. `make conformance` shows that KubeRay needs them."""
+"""Suspending is made of Pulumi's steps. `make conformance` shows that KubeRay needs them."""
 
-import asyncio
-from unittest.mock import AsyncMock, Mock
-
+import pulumi
 import pytest
 
+import pulumi_ray
 from pulumi_ray.resources.kubernetes import suspension
-from pulumi_ray.resources.kubernetes.live import Unanswered
-
-HELD = {"conditions": [{"type": "RayClusterSuspended", "status": "True"}]}
+from tests.mocks import Declared, declare
 
 
-def cluster(suspend=None, status=None):
-    return {"metadata": {"namespace": "ray"}, "spec": {"suspend": suspend}, "status": status}
+def live(api_version, kind, name, spec, **labels):
+    metadata = {"name": name, "namespace": "default", "labels": labels}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}
 
 
-def rollout(before, now, pods=((),)):
-    api = AsyncMock(**{"find.side_effect": pods})
-    return Mock(before=before, live=AsyncMock(return_value=now), cluster=api)
-
-
-def test_the_gang_is_deleted_once_the_pods_have_ended(monkeypatch):
-    monkeypatch.setattr(suspension, "POLL_SECONDS", 0)
-    own = rollout(cluster(), cluster(True), [[{"metadata": {"name": "a-head"}}], []])
-    asyncio.run(suspension.finish_suspending(own, "a", has_gang=True))
-    assert [call[0] for call in own.cluster.mock_calls] == ["find", "find", "delete"]
-    assert own.cluster.delete.call_args.args[1:] == ("PodGroup", "ray-a-pg", "ray")
-
-
-def test_a_cluster_that_the_update_left_running_keeps_its_gang():
-    own = rollout(cluster(), cluster())
-    asyncio.run(suspension.finish_suspending(own, "a", has_gang=True))
-    assert own.cluster.mock_calls == []
-
-
-def test_a_refusal_gives_the_command():
-    own = rollout(cluster(), cluster(True))
-    own.cluster.delete.side_effect = Unanswered("forbidden", 403)
-    asyncio.run(suspension.finish_suspending(own, "a", has_gang=True))
-    assert "kubectl delete podgroup ray-a-pg" in own.warn.call_args.args[0]
-
-
-@pytest.mark.parametrize(
-    ("before", "now", "is_told"),
-    [
-        (cluster(True), cluster(), True),
-        (cluster(status=HELD), cluster(status=HELD), True),  # the last update was cut short
-        (cluster(True, HELD), cluster(True, HELD), False),  # by hand, or left out by --target
-        (cluster(), cluster(), False),
-        (None, cluster(), False),
-    ],
+RUNNING = live("ray.io/v1", "RayCluster", "a", {})
+SUSPENDED = live("ray.io/v1", "RayCluster", "a", {"suspend": True})
+GANG = live(
+    "scheduling.volcano.sh/v1beta1", "PodGroup", "ray-a-pg", {"minResources": {"x.io/gpu": "1"}}
 )
-def test_only_a_cluster_that_is_held_is_told_to_resume(before, now, is_told):
-    own = rollout(before, now)
-    asyncio.run(suspension.finish_resuming(own, "a"))
-    told = [call.args[-2:] for call in own.cluster.patch.mock_calls]
-    assert told == [({"spec": {"suspend": False}}, "ray")] * is_told
+
+
+def suspend(*objects, declared=None, preview=False, **options):
+    def program():
+        opts = pulumi.ResourceOptions(**options)
+        pulumi_ray.RayCluster("a", ray_version="2.61.0", queue="q", suspended=True, opts=opts)
+
+    declared = declared or Declared()
+    for obj in objects:
+        declared.cluster.add(obj)
+    return declare(program, preview=preview, declared=declared)
+
+
+@pytest.mark.parametrize("preview", [True, False])
+def test_freeing_the_queue_is_a_step(preview):
+    declared = suspend(SUSPENDED, GANG, preview=preview)
+    nothing = {"cpu": "0", "memory": "0", "x.io/gpu": "0"}
+    assert declared.one("PodGroupPatch").inputs["spec"] == {"minResources": nothing, "queue": "q"}
+    assert declared.cluster.writes == []
+
+
+def test_a_cluster_with_no_gang_is_given_none():
+    assert suspend(SUSPENDED).all("PodGroupPatch") == []
+
+
+def test_the_queue_is_not_freed_while_a_pod_remains(monkeypatch):
+    monkeypatch.setattr(suspension, "_ENDING_SECONDS", -1)
+    pod, declared = live("v1", "Pod", "a-head", {}, **{"ray.io/cluster": "a"}), Declared()
+    with pytest.raises(pulumi.RunError, match="pod a-head has yet to end"):
+        suspend(SUSPENDED, GANG, pod, declared=declared)
+    assert declared.all("PodGroupPatch") == []
+
+
+@pytest.mark.parametrize("preview", [True, False])
+def test_a_protected_cluster_is_not_suspended(preview):
+    declared = Declared()
+    with pytest.raises(pulumi.RunError, match="the cluster is protected"):
+        suspend(RUNNING, GANG, declared=declared, preview=preview, protect=True)
+    assert declared.all("RayCluster") == declared.all("PodGroupPatch") == []
+
+
+def test_a_suspended_cluster_can_be_protected():
+    assert suspend(SUSPENDED, protect=True).one("RayCluster")

@@ -65,7 +65,8 @@ def _judge(kind: str, old: Json) -> Callable[[Json], bool]:
     if kind in KINDS:
         before = manifest(old)
         return lambda new: (
-            updates.replaces(before, after := manifest(new)) or updates.upgrades(before, after)
+            updates.replaces(before, after := updates.following(manifest(new), before))
+            or updates.upgrades(before, after)
         )
     booted = boot_settings(old)
     return lambda new: boot_settings(new) != booted

@@ -11,9 +11,8 @@ from pulumi_ray.diff.markdown import code, some_names
 from pulumi_ray.diff.preview import SECRET, UNKNOWN, Preview, Step, is_hidden
 from pulumi_ray.documents.part import Part
 from pulumi_ray.render.kubernetes import updates
-from pulumi_ray.render.kubernetes.code import DIGEST
 from pulumi_ray.render.marks import SETTINGS, TYPE_PREFIX
-from pulumi_ray.upstream.kinds import CRON_JOB, KINDS, SERVICE
+from pulumi_ray.upstream.kinds import CRON_JOB, JOB, KINDS, SERVICE
 
 _MOST_CAUSES = 5
 _ORDER = (
@@ -99,7 +98,8 @@ def _on_kubernetes(preview: Preview) -> Iterator[tuple[str, str]]:
         title, component = clusters.object_title(step), preview.by_urn.get(step.parent)
         kind = KINDS[step.kind]
         if step.op == "delete":
-            yield "Deleted", f"{title}."
+            if not _is_tidied_away(step, preview):
+                yield "Deleted", f"{title}."
         elif step.op == "replace" and (was := step.old.at("kind").text) not in ("", step.kind):
             name = code(clusters.object_name(step.old))
             yield "Deleted", f"{was} {name}, and what runs on it. {title} takes its place."
@@ -120,10 +120,17 @@ def _on_kubernetes(preview: Preview) -> Iterator[tuple[str, str]]:
             yield "Restarted", f"{title} {outcome}{_why(step, component)}"
 
 
+def _is_tidied_away(step: Step, preview: Preview) -> bool:
+    """A RayJob leaves the state while its component stays only if it has left the cluster."""
+    siblings = [other for other in preview.steps if other.parent == step.parent and other != step]
+    component = preview.by_urn.get(step.parent)
+    records = [other for other in siblings if other.name == f"{step.name}-run"]
+    is_going = any(other and other.op == "delete" for other in (component, *records))
+    return step.kind == JOB.name and not is_going and not any(map(clusters.workload_kind, siblings))
+
+
 def _next_run(cron: Step, component: Step | None) -> Iterator[tuple[str, str]]:
-    digest = ("metadata", "annotations", DIGEST)
-    places = [digest, CRON_JOB.body_path]
-    if any(cron.old.at(*each).value != cron.new.at(*each).value for each in places):
+    if cron.old.at(*CRON_JOB.body_path).value != cron.new.at(*CRON_JOB.body_path).value:
         outcome = "runs as edited from its next time on. A run in progress carries on."
         yield "Next run", f"{clusters.object_title(cron)} {outcome}{_files(component)}"
 

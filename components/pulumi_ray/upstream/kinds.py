@@ -97,7 +97,7 @@ JOB = Kind(
     runs_once=True,
     is_scheduled=False,
     serves=False,
-    replace_paths=lambda _: ["spec", *_GANG],
+    replace_paths=lambda _: ["spec.rayClusterSpec", *_GANG],
     when_replaced="A run in progress ends.",
 )
 SERVICE = Kind(

@@ -113,10 +113,12 @@ def _auth(workload: Workload, ray: str, ours: bool, notes: Notes) -> Json:
 
 def _scaling(workload: Workload) -> Json:
     implied = any(group.most > group.fewest for group in workload.workers)
+    # A lasting cluster of fixed size gets an autoscaler unless it says otherwise.
+    is_implied = workload.autoscales == implied and (implied or workload.kind.makes_cluster)
     idle = workload.cluster.at("autoscalerOptions", "idleTimeoutSeconds")
     minutes, seconds = divmod(idle.number(_KUBERAY_IDLE_SECONDS), 60)
     return {
-        "autoscaling": None if workload.autoscales == implied else workload.autoscales,
+        "autoscaling": None if is_implied else workload.autoscales,
         "idle_timeout_minutes": minutes if workload.autoscales and not seconds else None,
     }
 
@@ -217,5 +219,6 @@ def _add_overrides(
     # Pod templates come first, since flags and the submitter are derived from the finished ones.
     rendered = render()[1]
     if not submitter.is_wanted(workload.body.value):
-        tidy.remove(rendered.body.at("submitterPodTemplate"), rendered.body)
+        for key in ("submitterPodTemplate", "submitterConfig"):
+            tidy.remove(rendered.body.at(key), rendered.body)
     settings["manifest"] = override_between(rendered.root.value, workload.root.value, deletes)

@@ -1,21 +1,31 @@
-"""Submits the job in the variable JOB, unless an earlier try has, and follows its logs."""
+"""Submits the job in the variable JOB, and follows its logs until it ends."""
 
 import json
 import os
+import subprocess
 import time
 
 from ray.job_submission import JobSubmissionClient
 
 address = "http://" + os.environ["RAY_DASHBOARD_ADDRESS"].removeprefix("http://")
 job_id = os.environ["RAY_JOB_SUBMISSION_ID"]
-for tries_left in reversed(range(60)):
-    try:
-        client = JobSubmissionClient(address)
-        break
-    except ConnectionError:
-        if not tries_left:
-            raise
-        time.sleep(2)
+
+
+def connect() -> JobSubmissionClient:
+    for _ in range(60):
+        try:
+            return JobSubmissionClient(address)
+        except ConnectionError:
+            time.sleep(2)
+    return JobSubmissionClient(address)
+
+
+client = connect()
 if all(job.submission_id != job_id for job in client.list_jobs()):
     client.submit_job(submission_id=job_id, **json.loads(os.environ["JOB"]))
-os.execvp("ray", ["ray", "job", "logs", "--address", address, "--follow", job_id])
+while True:
+    subprocess.run(["ray", "job", "logs", "--address", address, "--follow", job_id], check=False)
+    # This raises if the head has been replaced, and so knows nothing of the job.
+    if connect().get_job_status(job_id).is_terminal():
+        break
+    time.sleep(2)

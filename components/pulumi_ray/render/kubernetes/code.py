@@ -5,14 +5,15 @@ Every pod mounts one ConfigMap of archives. An init container unpacks `files`, a
 """
 
 import base64
+from collections.abc import Iterator
 
 from pulumi_ray import remote
-from pulumi_ray.core.data import Json, present
+from pulumi_ray.core.data import Json, dig, present
 from pulumi_ray.render.kubernetes import labels
 from pulumi_ray.spec.kubernetes.code import FILES, MOUNT_PATH, WORKING_DIR
 from pulumi_ray.spec.kubernetes.workloads import WorkloadSpec
+from pulumi_ray.upstream.kinds import KINDS
 
-DIGEST = "pulumi-ray/code"
 WORKING_DIR_URI = f"file://{MOUNT_PATH}/{WORKING_DIR}"
 
 _ARCHIVES = {"name": "pulumi-ray-code", "mountPath": MOUNT_PATH, "readOnly": True}
@@ -29,11 +30,18 @@ def config_maps(name: str, spec: WorkloadSpec) -> list[Json]:
 
 
 def _suffix(spec: WorkloadSpec) -> str:
-    """With the digest, new code is an edit to the pods, and a service's old cluster keeps the old.
+    """With the digest, new code is an edit to the pods, and a running cluster keeps the old."""
+    return f"-code-{spec.code.digest}"
 
-    A scheduled run outlives an update, and would wait for ever for a ConfigMap that has gone.
-    """
-    return "-code" if spec.kind.is_scheduled else f"-code-{spec.code.digest}"
+
+def mounted(user: Json, workload: Json) -> Iterator[str]:
+    """The names of a workload's ConfigMaps that `user`, an object of KubeRay's, mounts."""
+    head = dig(user, *KINDS[user["kind"]].cluster_path, "headGroupSpec", "template")
+    label = ("metadata", "labels", labels.WORKLOAD)
+    if dig(head, *label) == dig(workload, *label):
+        for volume in dig(head, "spec", "volumes") or []:
+            if volume["name"] == _ARCHIVES["name"]:
+                yield volume["configMap"]["name"]
 
 
 def pod_additions(

@@ -1,6 +1,6 @@
 """TLS on the load balancer of a service that has a `domain`."""
 
-from pulumi_ray.core.data import Json, by_name, dig, present
+from pulumi_ray.core.data import Json, dig
 from pulumi_ray.spec.kubernetes.platform import OperatorSpec, Platform
 from pulumi_ray.spec.kubernetes.workloads import ServiceSpec
 from pulumi_ray.upstream import versions
@@ -32,24 +32,14 @@ def url(host: str, spec: ServiceSpec, operator: OperatorSpec) -> str:
     return f"https://{host}" if port == _HTTPS else f"https://{host}:{port}"
 
 
-def correction(spec: ServiceSpec, wanted: Json, live: Json) -> Json:
-    """A merge patch for the Service, after `domain` has come or gone.
+def blanked(wanted: Json, live: Json | None) -> dict[str, str]:
+    """Empty values for the annotations that a removed `domain` has left on the Service.
 
-    Applying can only add: the old port and annotations belong to KubeRay, which made the Service.
+    A patch cannot delete them: they belong to KubeRay, which made the Service.
     """
-    has, wants = (dig(each, "metadata", "annotations") or {} for each in (live, wanted))
-    if DOMAIN not in has | wants:
-        return {}
-    port = dig(by_name(dig(wanted, "spec", "ports")), "serve") or _port(spec, spec.ports.serve)
-    ports = [port if each.get("name") == "serve" else each for each in live["spec"]["ports"]]
-    is_moved = [each["port"] for each in ports] != [each["port"] for each in live["spec"]["ports"]]
-    stale = {key: None for key in (DOMAIN, CERTIFICATE, *_POLICY) if key in has.keys() - wants}
-    return present(
-        {
-            "metadata": present({"annotations": stale}),
-            "spec": {"ports": ports} if is_moved else None,
-        }
-    )
+    has, wants = (dig(service, "metadata", "annotations") or {} for service in (live, wanted))
+    stale = has.keys() - wants if DOMAIN in has else ()
+    return {key: "" for key in (DOMAIN, CERTIFICATE, *_POLICY) if key in stale}
 
 
 def _listener(spec: ServiceSpec, operator: OperatorSpec) -> int:

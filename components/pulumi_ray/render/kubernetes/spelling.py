@@ -7,7 +7,7 @@ spelling shows as an edit, and an edit runs a job again.
 
 from typing import Any
 
-from pulumi_ray.core.data import Json
+from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.placeholders import Late
 from pulumi_ray.core.problems import Path
 from pulumi_ray.core.quantity import canonical
@@ -33,7 +33,11 @@ _KEEP_EMPTY_TEXT = {"httpHeaders", "storageClassName", "sysctls", "volumeAttribu
 
 
 def as_stored(manifest: Json) -> Json:
-    return manifest | {"spec": _spelt(manifest.get("spec"), ("spec",))}
+    given = manifest.get("spec")
+    spec = _spelt(given, ("spec",))
+    if dig(given, "enableInTreeAutoscaling") and dig(given, "workerGroupSpecs") == []:
+        spec["workerGroupSpecs"] = []  # Ray's autoscaler crashes without the list
+    return manifest | {"spec": spec}
 
 
 def _spelt(value: Any, path: Path) -> Any:

@@ -1,20 +1,23 @@
-"""Makes edits take effect which KubeRay would accept and then not apply."""
+"""Makes each edit take effect, and replaces a workload only for one that needs it."""
 
 import copy
 import json
 import re
 from collections.abc import Iterator
 
-from pulumi_ray.core.data import Json, differences, dig, merge, present
-from pulumi_ray.core.placeholders import Late, derived
+from pulumi_ray.core.data import Json, by_name, differences, dig, merge, present
+from pulumi_ray.core.placeholders import Late, derived, unknowns
 from pulumi_ray.core.problems import Path, dotted
+from pulumi_ray.render.kubernetes import runs
 from pulumi_ray.render.kubernetes.exposure import SCHEMES
 from pulumi_ray.render.kubernetes.spelling import as_stored
-from pulumi_ray.upstream.kinds import KINDS, SERVICE
+from pulumi_ray.upstream.kinds import JOB, KINDS, SERVICE
 from pulumi_ray.upstream.volcano import PRIORITY_LABEL, QUEUE_LABEL
 
 UNWATCHED = "pulumi-ray/unwatched"
 
+_SERVE_PORT = "pulumi-ray/serve-port"
+_HEAD_ANNOTATIONS = (*SERVICE.cluster_path, "headGroupSpec", "template", "metadata", "annotations")
 _MARK = ("metadata", "annotations", UNWATCHED)
 # A load balancer's other annotations can be edited in place.
 _KIND_OF_BALANCER = {
@@ -24,13 +27,83 @@ _KIND_OF_BALANCER = {
 }
 
 
-def replacing_paths(manifest: Json) -> list[str]:
-    """The properties whose change must replace a workload."""
+def replacing_paths(manifest: Json, live: Json | None = None) -> list[str]:
+    """The properties whose change must replace a workload. Those of a job depend on `live`."""
     kind = KINDS[manifest["kind"]]
+    paths = _rerunning_paths(manifest, live) if kind is JOB else kind.replace_paths(manifest)
     # No cloud turns one kind of load balancer into another.
     balancer = [_property_path(_MARK)] if kind.serves else []
     # `kind` changes when a workload moves to another section of a stack file.
-    return ["kind", *kind.replace_paths(manifest), *balancer]
+    return ["kind", *paths, *balancer]
+
+
+def _rerunning_paths(job: Json, live: Json | None) -> list[str]:
+    if live is None:
+        return runs.defining_paths(job)
+    if dig(live, "status", "jobDeploymentStatus") == "ValidationFailed":  # KubeRay never retries it
+        return ["spec", *JOB.replace_paths(job)]
+    # Paths alone go by positions in lists, which a variable for metrics or a removed group shifts.
+    is_same = not any(unknowns(job)) and runs.is_same_run(runs.digests(live), runs.digests(job))
+    defining = [] if is_same else runs.defining_paths(job)
+    return defining if runs.has_started(live) else [*defining, *JOB.replace_paths(job)]
+
+
+def in_live_order(manifest: Json, live: Json | None) -> Json:
+    """New worker groups go last. Pulumi and KubeRay both know a group by its position."""
+    place = (*KINDS[manifest["kind"]].cluster_path, "workerGroupSpecs")
+    groups, running = (by_name(dig(side, *place)) for side in (manifest, live))
+    if not (groups and running):
+        return manifest
+    ordered = _copy_along(manifest, place[:-1])
+    names = [name for name in running | groups if name in groups]
+    dig(ordered, *place[:-1])[place[-1]] = [groups[name] for name in names]
+    return ordered
+
+
+def _copy_along(manifest: Json, path: Path) -> Json:
+    """A copy in which the mapping at `path` can be edited."""
+    return {**manifest, **{str(key): _copy_along(manifest[str(key)], path[1:]) for key in path[:1]}}
+
+
+def following(manifest: Json, live: Json | None) -> Json:
+    """The result of `as_deployed`, with what KubeRay needs to get there from the live object."""
+    kind, manifest = KINDS[manifest["kind"]], in_live_order(manifest, live)
+    if live is None or not isinstance(manifest["spec"], dict):
+        return manifest
+    if not kind.makes_cluster and _has_been_suspended(live):
+        # KubeRay resumes a cluster only for `suspend: false`, and not when the field is removed.
+        return manifest | {"spec": {"suspend": False} | manifest["spec"]}
+    if kind.serves and isinstance(dig(manifest, *_HEAD_ANNOTATIONS), dict):
+        # Only at an upgrade does KubeRay rewrite the Service, and a patch cannot remove its port.
+        before, after = _moved_serve_port(live), _moved_serve_port(manifest)
+        if mark := after if before != after else dig(live, *_HEAD_ANNOTATIONS, _SERVE_PORT):
+            manifest = _copy_along(manifest, _HEAD_ANNOTATIONS)
+            dig(manifest, *_HEAD_ANNOTATIONS)[_SERVE_PORT] = mark
+    return manifest
+
+
+def _has_been_suspended(cluster: Json) -> bool:
+    """Now or earlier, and not by a person or another controller."""
+    for owner in dig(cluster, "metadata", "managedFields") or []:
+        if dig(owner, "fieldsV1", "f:spec", "f:suspend") is not None:
+            return str(owner["manager"]).startswith("pulumi")
+    conditions = dig(cluster, "status", "conditions") or []
+    holding = {condition["type"] for condition in conditions if condition["status"] == "True"}
+    is_held = bool(holding & {"RayClusterSuspending", "RayClusterSuspended"})
+    return is_held or dig(cluster, "spec", "suspend") is not None
+
+
+def _moved_serve_port(service: Json) -> str:
+    port = dig(by_name(dig(service, "spec", "serveService", "spec", "ports")), "serve")
+    number = dig(port, "port")
+    return str(number) if type(number) is int and number != dig(port, "targetPort") else "default"
+
+
+def edits_cluster(manifest: Json, live: Json) -> bool:
+    """Whether a manifest states anything of its cluster that the live object does not."""
+    place = KINDS[manifest["kind"]].cluster_path
+    old, new = (dig(as_stored(side), *place) for side in (live, manifest))
+    return any(dig(new, *path) is not None for path in differences(old, new))
 
 
 def as_deployed(manifest: Json) -> Json:
@@ -38,11 +111,6 @@ def as_deployed(manifest: Json) -> Json:
     if _has_balancer(manifest):
         manifest = merge(manifest, _kind_of_balancer(manifest))
     return as_stored(manifest)
-
-
-def may_be_respelt(manifest: Json) -> bool:
-    """Whether release 0.1.0, which deployed manifests as they were, may have left another form."""
-    return _has_balancer(manifest) or as_deployed(manifest) != manifest
 
 
 def same_but_for_spelling(manifest: Json, live: Json) -> list[str]:
@@ -93,10 +161,12 @@ def _kind_of_balancer(manifest: Json) -> Json:
 
 
 def replaces(old: Json, new: Json) -> bool:
-    """Whether Pulumi, given `replacing_paths`, replaces a workload for this edit."""
-    patterns = (re.escape(re.sub(r'\["(.*)"\]', r".\1", path)) for path in replacing_paths(new))
+    """Whether Pulumi replaces a workload that has started, for this edit."""
+    new = following(new, old)
+    paths = replacing_paths(new, old | {"status": {"jobStatus": "RUNNING"}})
+    patterns = (re.escape(re.sub(r'\["(.*)"\]', r".\1", path)) for path in paths)
     forcing = re.compile(f"({'|'.join(patterns)})($|[.[])".replace(r"\*", r"\d+"))
-    old, new = _without_new_groups(old, new, "spec")
+    old, new = _without_new_groups(old, new, *KINDS[new["kind"]].cluster_path)
     return any(forcing.match(dotted(path)) for path in differences(old, new))
 
 
@@ -113,6 +183,8 @@ def _without_new_groups(old: Json, new: Json, *place: str | int) -> tuple[Json, 
     before, after = (dig(each, *place, "workerGroupSpecs") for each in (old, new))
     if isinstance(before, list) and isinstance(after, list):
         del after[len(before) :]
+    elif before is None and isinstance(after, list):
+        del dig(new, *place)["workerGroupSpecs"]
     return old, new
 
 

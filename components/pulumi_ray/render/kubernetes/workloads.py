@@ -37,8 +37,6 @@ def workload(name: str, spec: WorkloadSpec, platform: Platform) -> Json:
     gang = present({QUEUE_LABEL: spec.queue, PRIORITY_LABEL: spec.priority_class})
     is_read = platform.volcano.enabled and not spec.kind.is_scheduled  # a run inherits no label
     metadata = labels.metadata(name, spec, more=gang if is_read else {})
-    if spec.code and spec.kind.is_scheduled:
-        metadata["annotations"] = {code.DIGEST: spec.code.digest}  # nothing else shows new code
     whole = {
         "apiVersion": kinds.API_VERSION,
         "kind": spec.kind.name,
@@ -48,13 +46,27 @@ def workload(name: str, spec: WorkloadSpec, platform: Platform) -> Json:
     return updates.mark_unwatched(override(whole, spec.manifest))
 
 
+def _has_autoscaler(spec: WorkloadSpec, kuberay: str) -> bool:
+    """A lasting cluster gets one before it needs it, since adding it later replaces the head."""
+    if spec.autoscaling is not None or spec.kind.makes_cluster or spec.autoscales:
+        return spec.autoscales
+    finds_gcs = spec.ports.gcs == Ports().gcs or _can_be_told_of_gcs(spec, kuberay)
+    # With Redis, KubeRay rewrites the cluster and drops an empty list of groups.
+    return finds_gcs and bool(spec.workers or not spec.redis)
+
+
+def _can_be_told_of_gcs(spec: WorkloadSpec, kuberay: str) -> bool:
+    return versions.AUTOSCALER_GCS_ADDRESS.holds(ray=spec.ray_version, kuberay=kuberay)
+
+
 def _cluster(name: str, spec: WorkloadSpec, platform: Platform) -> Json:
     kuberay = platform.operator.version
+    autoscales = _has_autoscaler(spec, kuberay)
     groups = [
         {
             "groupName": key,
             # The autoscaler's to set. Until it does, KubeRay starts minReplicas.
-            **({} if spec.autoscales else {"replicas": group.min}),
+            **({} if autoscales else {"replicas": group.min}),
             "minReplicas": group.min,
             "maxReplicas": group.max,
             "numOfHosts": group.hosts,
@@ -67,8 +79,8 @@ def _cluster(name: str, spec: WorkloadSpec, platform: Platform) -> Json:
         {
             "rayVersion": spec.ray_version,
             "authOptions": auth if spec.uses_token(kuberay) else None,
-            "enableInTreeAutoscaling": spec.autoscales or None,
-            "autoscalerOptions": _autoscaler(spec, kuberay) if spec.autoscales else None,
+            "enableInTreeAutoscaling": autoscales or None,
+            "autoscalerOptions": _autoscaler(spec, kuberay) if autoscales else None,
             "gcsFaultToleranceOptions": spec.redis and _fault_tolerance(spec.redis),
             "headGroupSpec": pods.group(name, spec, spec.head, "head", platform),
             "workerGroupSpecs": groups,
@@ -83,8 +95,7 @@ def _autoscaler(spec: WorkloadSpec, kuberay: str) -> Json:
         "env": pods.env(pods.variables(spec, spec.ports, "head", kuberay)),
         **pods.privileges(spec.head),
     }
-    can_be_told = versions.AUTOSCALER_GCS_ADDRESS.holds(ray=spec.ray_version, kuberay=kuberay)
-    if spec.ports.gcs != Ports().gcs and can_be_told:
+    if spec.ports.gcs != Ports().gcs and _can_be_told_of_gcs(spec, kuberay):
         # One string for `bash -c`. Kubernetes fills in the two names.
         options["args"] = [
             "ray kuberay-autoscaler --cluster-name $(RAY_CLUSTER_NAME) "
@@ -105,6 +116,8 @@ def _fault_tolerance(redis: Redis) -> Json:
 
 
 def _lasting_cluster(name: str, spec: ClusterSpec, platform: Platform, cluster: Json) -> Json:
+    if "autoscalerOptions" in cluster and not spec.workers and not spec.redis:
+        cluster = cluster | {"workerGroupSpecs": []}  # the autoscaler crashes without the list
     return cluster | ({"suspend": True} if spec.suspended else {})
 
 
@@ -127,6 +140,8 @@ def _job(name: str, spec: JobSpec, platform: Platform, cluster: Json) -> Json:
     )
     if submitter.is_wanted(final := overridden(job)):
         job["submitterPodTemplate"] = submitter.template(name, spec, final, platform)
+        # A second submitter cannot tell a new head from the first, and would run the job again.
+        job["submitterConfig"] = {"backoffLimit": 0}
     return job
 
 

@@ -3,20 +3,19 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import pulumi
 
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.placeholders import unknowns
-from pulumi_ray.core.problems import listed
 from pulumi_ray.live.holdups import holdup
 from pulumi_ray.render.kubernetes import updates
 from pulumi_ray.resources.awaiting import in_background, known
 from pulumi_ray.resources.inputs import resolved, with_outputs
 from pulumi_ray.resources.kubernetes.engine import replaces_with_provider
-from pulumi_ray.resources.kubernetes.live import LiveCluster, Unanswered
+from pulumi_ray.resources.kubernetes.live import LiveCluster, Unanswered, stop_if_unanswered
 
 # On a workload that the default provider manages.
 AMBIENT = {"pulumi-ray/provider": "default"}
@@ -27,46 +26,47 @@ _LONGEST_CAUSE = 1500
 
 
 class Rollout:
-    def __init__(self, owner: pulumi.Resource, cluster: LiveCluster, written: Json) -> None:
+    def __init__(
+        self, name: str, owner: pulumi.Resource, cluster: LiveCluster, written: Json
+    ) -> None:
         """`written` is the manifest before `updates.as_deployed`."""
-        self._owner, self.cluster, self._written = owner, cluster, written
+        self.name, self._owner, self.cluster, self._written = name, owner, cluster, written
         self._said: tuple[str | None, bool] = (None, False)
         self._noticed_from = float("inf")
         self._secrets: list[str] = []
         self.before: Json | None = None
-        """The live object, if it was read before Pulumi changed it."""
+        """The live object as `begin` found it, before Pulumi changed it."""
+
+    def reading(self, question: str) -> AbstractContextManager[None]:
+        """A read that fails in this block stops the preview or the update."""
+        return stop_if_unanswered(self.name, question)
+
+    async def begin(self) -> None:
+        with self.reading("what this update would do to the workload"):
+            self.before = await self.live()
+        self._secrets = await _secrets(self._written)
 
     async def live(self) -> Json | None:
         written = self._written
-        namespace = await known(with_outputs(written["metadata"]["namespace"]))
-        address = (written["apiVersion"], written["kind"], written["metadata"]["name"], namespace)
-        return await self.cluster.get(*address) if namespace else None
+        return await self.get(written["apiVersion"], written["kind"], written["metadata"]["name"])
 
-    def transforms(
-        self, own_provider: bool, start: Callable[[], Awaitable[None]]
-    ) -> list[pulumi.ResourceTransform]:
-        """They run once the workload's turn has come. In an update, they then await `start`."""
+    async def get(self, api_version: str, kind: str, name: str) -> Json | None:
+        """An object in the workload's namespace. None too while a preview does not know where."""
+        place = await known(with_outputs([name, self._written["metadata"]["namespace"]]))
+        return await self.cluster.get(api_version, kind, *place) if place else None
+
+    def transform(
+        self, own_provider: bool, written: Callable[[], Json], start: Callable[[], Awaitable[None]]
+    ) -> pulumi.ResourceTransform:
+        """Fits the workload to the live object, alike in a preview and an update.
+
+        It runs once the workload's turn has come, which must be after `begin`. In an update, it
+        then awaits `start`.
+        """
         preview = pulumi.runtime.is_dry_run()
-        may_differ = updates.may_be_respelt(self._written) or any(unknowns(self._written))
         may_switch = preview and own_provider and replaces_with_provider()
 
-        async def prepare(
-            args: pulumi.ResourceTransformArgs,
-        ) -> pulumi.ResourceTransformResult | None:
-            written, ignored = await known(with_outputs(self._written)), []
-            try:
-                self.before = await self.live()
-                if written and self.before:
-                    ignored = updates.same_but_for_spelling(written, self.before)
-            except Unanswered as error:
-                ignored = updates.same_but_for_spelling(written, written) if written else []
-                held = (
-                    f" An edit to {listed(ignored)} is held back until it can." if ignored else ""
-                )
-                self.warn(
-                    f"The cluster could not be asked about this workload: {error}\n"
-                    f"  A timeout will not name its cause.{held}"
-                )
+        async def fit(args: pulumi.ResourceTransformArgs) -> pulumi.ResourceTransformResult | None:
             annotations = dig(self.before, "metadata", "annotations") or {}
             if may_switch and AMBIENT.items() <= annotations.items():
                 self.warn(
@@ -75,12 +75,21 @@ class Rollout:
                     "  Upgrade Pulumi, or set kubernetes:context in the stack's configuration."
                 )
             if not preview:
-                self._secrets = await _secrets(self._written)
                 await start()
+            if not self.before:
+                return None
+            ordered, props = updates.in_live_order(written(), self.before), args.props
+            spec = updates.following(updates.as_deployed(ordered), self.before)["spec"]
+            if spec != updates.as_deployed(self._written)["spec"]:
+                props = {**props, "spec": with_outputs(spec)}
+            plain = await known(with_outputs(ordered))
+            ignored = updates.same_but_for_spelling(plain, self.before) if plain else []
+            if props is args.props and not ignored:
+                return None
             opts = args.opts.merge(pulumi.ResourceOptions(ignore_changes=ignored))
-            return pulumi.ResourceTransformResult(args.props, opts) if ignored else None
+            return pulumi.ResourceTransformResult(props, opts)
 
-        return [prepare] if may_differ or may_switch or not preview else []
+        return fit
 
     def narrate(self, until: pulumi.Output[Any], timeout: int) -> None:
         """Say what holds the workload up, until the Output is known."""
@@ -89,7 +98,7 @@ class Rollout:
         async def follow() -> None:
             done = asyncio.ensure_future(until.future())
             while not (await asyncio.wait([done], timeout=POLL_SECONDS))[0]:
-                with suppress(Unanswered):  # Pulumi's own wait goes on without it
+                with suppress(Unanswered):  # it only explains Pulumi's own wait
                     if (live := await self.live()) and not done.done():
                         self.say(await holdup(self.cluster, live))
             done.exception()  # reported by whoever owns the Output

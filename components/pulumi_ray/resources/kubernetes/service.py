@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from contextlib import suppress
 from dataclasses import replace
 
 import pulumi
@@ -13,13 +12,11 @@ from pulumi_ray.args import ServiceArgs
 from pulumi_ray.core.data import Json, dig, merge, override, present
 from pulumi_ray.live.holdups import application_faults, applications
 from pulumi_ray.render.access import serve_url
-from pulumi_ray.render.kubernetes import https
-from pulumi_ray.resources.awaiting import known
+from pulumi_ray.render.kubernetes import https, updates
 from pulumi_ray.resources.inputs import as_placeholder, with_outputs
 from pulumi_ray.resources.kubernetes.base import wait_for
 from pulumi_ray.resources.kubernetes.engine import takes_patches
-from pulumi_ray.resources.kubernetes.live import Unanswered
-from pulumi_ray.resources.kubernetes.rollout import POLL_SECONDS, Rollout
+from pulumi_ray.resources.kubernetes.rollout import POLL_SECONDS
 from pulumi_ray.resources.kubernetes.workloads import Links, Workload
 from pulumi_ray.spec.kubernetes.platform import Platform
 from pulumi_ray.spec.kubernetes.workloads import ServiceSpec
@@ -59,42 +56,45 @@ class RayService(Workload[ServiceSpec]):
         service = self._declare_workload(name, waits, custom_timeouts=self._timeouts())
         uid = self._awaited = self._uid(service)
         outputs: Json = {}
-        if self._rollout and self._timeout and not pulumi.runtime.is_dry_run():
-            rollout = self._rollout
-            uid = uid.apply(lambda value: self._once_serving(name, rollout, value))
+        if self._timeout and not pulumi.runtime.is_dry_run():
+            uid = uid.apply(self._once_serving)
             outputs["object_name"] = uid.apply(lambda _: self._manifest["metadata"]["name"])
         if self._spec.expose != "cluster" and dig(self._manifest, "spec", "serveService"):
             outputs["serve_url"] = self._load_balancer(name, uid)
         return outputs
 
-    async def _before_applying(self, rollout: Rollout) -> None:
+    async def _before_applying(self) -> None:
         """Wait for an upgraded operator to adopt the cluster. It would lose an edit made before."""
-        cluster = dig(rollout.before, "status", "activeServiceStatus", "rayClusterName")
-        operator, deadline = self._operator, time.monotonic() + _TAKE_OVER_SECONDS
+        rollout, operator, before = self._rollout, self._operator, self._rollout.before
+        cluster = dig(before, "status", "activeServiceStatus", "rayClusterName")
+        # During an upgrade KubeRay adopts nothing, and compares an edit with the pending cluster.
+        is_upgrading = dig(before, "status", "pendingServiceStatus", "rayClusterName")
         # The version of someone else's operator, or of another image, is not known for certain.
-        if not cluster or operator.existing or dig(operator.values, "image", "tag"):
+        is_unsure = operator.existing or dig(operator.values, "image", "tag")
+        if not (before and cluster) or is_upgrading or is_unsure or pulumi.runtime.is_dry_run():
             return
-        namespace = dig(rollout.before, "metadata", "namespace")
-        with suppress(Unanswered):
-            while live := await rollout.cluster.get(
-                kinds.API_VERSION, CLUSTER.name, cluster, namespace
-            ):
+        deadline = time.monotonic() + _TAKE_OVER_SECONDS
+        with rollout.reading("whether KubeRay has adopted the service's cluster"):
+            while live := await rollout.get(kinds.API_VERSION, CLUSTER.name, cluster):
                 adopted_by = dig(live, "metadata", "annotations", "ray.io/kuberay-version")
                 if adopted_by in (None, f"v{operator.version}"):
                     return
                 if time.monotonic() > deadline:
-                    rollout.warn(
-                        f"KubeRay {operator.version} has not adopted this service's cluster, so it "
-                        "may skip an edit to the pods.\n  If no upgrade starts, edit them again."
+                    if not updates.edits_cluster(updates.following(self._manifest, before), before):
+                        return
+                    raise pulumi.RunError(
+                        f"{rollout.name}: KubeRay {operator.version} has not adopted the service's "
+                        f"cluster {cluster}, so it would skip an edit to the pods.\n"
+                        f"  Check the operator's logs in {operator.namespace}, and run this again."
                     )
-                    return
                 rollout.say(f"KubeRay {operator.version} has yet to adopt the running cluster.")
                 await asyncio.sleep(1)
 
-    async def _once_serving(self, name: str, rollout: Rollout, uid: str) -> str:
+    async def _once_serving(self, uid: str) -> str:
         """`Ready` only means that Serve's proxies answer, whatever became of the applications."""
         deadline, place = time.monotonic() + self._timeout, ("spec", "serveConfigV2")
-        try:
+        rollout = self._rollout
+        with rollout.reading("whether the service's applications are running"):
             live = await rollout.live() or {}
             is_edited = dig(rollout.before, *place) not in (None, dig(live, *place))
             if is_edited:
@@ -104,13 +104,16 @@ class RayService(Workload[ServiceSpec]):
                 rollout.say(waiting)
                 await asyncio.sleep(POLL_SECONDS)
                 live = await rollout.live() or {}
-        except Unanswered as error:
-            rollout.warn(f"The service's applications could not be checked: {error}")
-            return uid
+        if pending := dig(live, "status", "pendingServiceStatus", "rayClusterName"):
+            rollout.warn(
+                f"The upgrade to the cluster {pending} has not finished, so the old one serves.\n"
+                "  `pulumi-ray status` says what it waits for."
+            )
         failed = next(application_faults(live, "DEPLOY_FAILED"), None)
         if fault := failed or (is_edited and _unfinished(live)):
             raise pulumi.RunError(
-                f"{name}: {rollout.shown(fault)}\n  Mend serve_config, or the code that it names."
+                f"{rollout.name}: {rollout.shown(fault)}\n"
+                "  Fix serve_config, or the code that it names."
             )
         return uid
 
@@ -119,17 +122,18 @@ class RayService(Workload[ServiceSpec]):
         own_name = self._manifest["metadata"]["name"]
         wanted = self._manifest["spec"]["serveService"]
         service = dig(wanted, "metadata", "name") or f"{own_name}-serve-svc"
-        if (rollout := self._rollout) and not pulumi.runtime.is_dry_run():
-            uid = uid.apply(lambda value: self._correct(rollout, service, value))
         waits = wait_for("jsonpath={.status.loadBalancer.ingress}")
         metadata = self._patch_metadata(uid, service, waits)
-        # The port is moved by `_correct`. Applied, it would stand beside the old one.
+        # KubeRay moves the port at an upgrade. Applied, it would stand beside the old one.
         spec = override(wanted, {"spec": {"ports": None}}) if self._spec.domain else wanted
         # KubeRay creates the Service. It edits the spec only at an upgrade, and the metadata never.
         given = present({key: dig(wanted, "metadata", key) for key in ("annotations", "labels")})
+        metadata = merge(with_outputs(given), metadata)
+        annotations = self._with_blanks(metadata["annotations"], service, wanted)
         balancer = k8s.core.v1.ServicePatch(
             f"{name}-load-balancer",
-            metadata=merge(with_outputs(given), metadata),
+            # Not as an Output, which one secret or unknown value would hide as a whole.
+            metadata=metadata | {"annotations": asyncio.ensure_future(annotations)},
             spec=with_outputs(dig(spec, "spec")),
             opts=self._patch_options(custom_timeouts=self._timeouts()),
         )
@@ -156,18 +160,11 @@ class RayService(Workload[ServiceSpec]):
         domain = self._cloud.record(name, self._spec.domain, host, self._child)
         return domain.apply(lambda value: https.url(value, self._spec, self._operator))
 
-    async def _correct(self, rollout: Rollout, service: str, uid: str) -> str:
-        manifest = await known(with_outputs(self._manifest))
-        place = await known(with_outputs(service)), manifest["metadata"]["namespace"]
-        try:
-            live = await rollout.cluster.get("v1", "Service", *place)
-            wanted = manifest["spec"]["serveService"]
-            if live and (changes := https.correction(self._spec, wanted, live)):
-                await rollout.cluster.patch("v1", "Service", place[0], changes, place[1])
-        except Unanswered as error:
-            if self._spec.domain:
-                rollout.warn(f"The load balancer's port could not be checked: {error}")
-        return uid
+    async def _with_blanks(self, annotations: Json, service: str, wanted: Json) -> Json:
+        await self._begun.future()
+        with self._rollout.reading("whether the load balancer has an old certificate"):
+            live = await self._rollout.get("v1", "Service", service)
+        return https.blanked(wanted, live) | annotations
 
 
 def _address(status: object) -> str:

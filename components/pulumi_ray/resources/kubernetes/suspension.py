@@ -1,26 +1,20 @@
-"""The two steps that KubeRay leaves undone when a cluster is suspended and resumed.
-
-Neither fits a Pulumi resource. The PodGroup is KubeRay's, and may not exist. And to state
-`suspend: false` in every manifest would be an edit to every cluster.
-"""
+"""Frees the queue of a suspended cluster, which KubeRay leaves undone."""
 
 import asyncio
 import time
 
-from pulumi_ray.core.data import Json, dig
-from pulumi_ray.render.shell import command_line
-from pulumi_ray.resources.kubernetes.live import Unanswered
+import pulumi
+
+from pulumi_ray.core.data import Json, dig, present
 from pulumi_ray.resources.kubernetes.rollout import POLL_SECONDS, Rollout
-from pulumi_ray.upstream import kinds, volcano
+from pulumi_ray.upstream import kinds
 
 _ENDING_SECONDS = 300
-_RESUMED = {"spec": {"suspend": False}}
 
 
-async def finish_suspending(rollout: Rollout, name: str, has_gang: bool) -> None:
-    """Wait for the pods to end. Volcano would then go on reserving room for the empty gang."""
-    gang = f"ray-{name}-pg"
-    try:
+async def wait_for_pods_to_end(rollout: Rollout, name: str) -> None:
+    """KubeRay has then stopped updating the cluster's PodGroup."""
+    with rollout.reading("whether the cluster's pods have ended"):
         live = await rollout.live()
         if not dig(live, "spec", "suspend"):
             return  # the update has left it out
@@ -29,40 +23,25 @@ async def finish_suspending(rollout: Rollout, name: str, has_gang: bool) -> None
         while pods := await rollout.cluster.find("v1", "Pod", namespace, label_selector=own):
             cause = f"pod {pods[0]['metadata']['name']} has yet to end."
             if time.monotonic() > deadline:
-                rollout.warn(f"The cluster is not suspended yet: {cause}\n  Run `pulumi up` again.")
-                return
+                raise pulumi.RunError(
+                    f"{rollout.name}: the cluster is not suspended yet, since {cause}\n"
+                    "  Run `pulumi up` again once it has ended, to free the cluster's queue."
+                )
             rollout.say(cause)
             await asyncio.sleep(POLL_SECONDS)
-        if has_gang:  # KubeRay makes it again when the cluster resumes
-            await rollout.cluster.delete(volcano.API_VERSION, "PodGroup", gang, namespace)
-    except Unanswered as error:
-        queue = f"To free its queue, run `kubectl delete podgroup {gang}`. " if has_gang else ""
-        rollout.warn(
-            f"The suspension could not be followed to its end: {error}\n"
-            f"  {queue}If the cluster does not resume later, run `{_resume_command(name)}`."
-        )
 
 
-async def finish_resuming(rollout: Rollout, name: str) -> None:
-    """KubeRay resumes a cluster only for `suspend: false`, and not when the field is removed."""
-    if not _is_held(rollout.before):
-        return
-    try:
-        live = await rollout.live()
-        if live and dig(live, "spec", "suspend") is None:
-            place = (kinds.API_VERSION, kinds.CLUSTER.name, name)
-            await rollout.cluster.patch(*place, _RESUMED, dig(live, "metadata", "namespace"))
-    except Unanswered as error:
-        rollout.warn(f"The cluster could not be resumed: {error}\n  Run `{_resume_command(name)}`.")
+def emptied(gang: Json | None, queue: object, priority_class: object) -> Json:
+    """The spec of a PodGroup for which Volcano reserves nothing. Resuming restores the amounts.
+
+    It repeats what KubeRay sets only once, in case the patch is what creates the PodGroup.
+    """
+    resources = {"cpu", "memory", *(dig(gang, "spec", "minResources") or {})}
+    nothing = dict.fromkeys(sorted(resources), "0")
+    return present({"minResources": nothing, "queue": queue, "priorityClassName": priority_class})
 
 
-def _is_held(cluster: Json | None) -> bool:
-    conditions = dig(cluster, "status", "conditions") or []
-    holding = {each.get("type") for each in conditions if each.get("status") == "True"}
-    suspended = holding & {"RayClusterSuspending", "RayClusterSuspended"}
-    return bool(suspended or dig(cluster, "spec", "suspend"))
-
-
-def _resume_command(name: str) -> str:
-    patch = '--patch={"spec":{"suspend":false}}'
-    return command_line("kubectl", "patch", "raycluster", name, "--type=merge", patch)
+def owner_reference(name: str, uid: pulumi.Output[str]) -> Json:
+    """As KubeRay's, so that the PodGroup is deleted with the cluster."""
+    owner = {"apiVersion": kinds.API_VERSION, "kind": kinds.CLUSTER.name, "name": name, "uid": uid}
+    return owner | {"controller": True, "blockOwnerDeletion": True}

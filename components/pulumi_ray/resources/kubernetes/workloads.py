@@ -14,6 +14,7 @@ from typing_extensions import TypedDict
 from pulumi_ray.args import OperatorArgs
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.problems import Problem
+from pulumi_ray.render.kubernetes import labels
 from pulumi_ray.render.kubernetes.access import kubernetes_access
 from pulumi_ray.render.kubernetes.code import config_maps
 from pulumi_ray.render.kubernetes.exposure import network_policies
@@ -36,6 +37,7 @@ from pulumi_ray.resources.kubernetes.base import (
 )
 from pulumi_ray.resources.kubernetes.charts import KubeRayOperator
 from pulumi_ray.resources.kubernetes.cloud import Grant
+from pulumi_ray.resources.kubernetes.code import code_in_use
 from pulumi_ray.resources.kubernetes.engine import context_flags
 from pulumi_ray.resources.kubernetes.queue import VolcanoQueue
 from pulumi_ray.resources.kubernetes.rollout import AMBIENT, Rollout
@@ -113,7 +115,6 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         spec, platform, object_name = plan.spec, plan.platform, plan.object_name
         # Each file is an input, so that a preview names those that have changed.
         super().__init__(spec.kind.component, name, plan, opts, **spec.code.hashes)
-        self._has_gang = platform.volcano.enabled
         platform = self._completed(name, platform)
         render = partial(workload, object_name, platform=platform)
         judged = judged_when_known(name, spec, partial(_problems, object_name, platform), render)
@@ -126,31 +127,20 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
             )
             for policy in network_policies(object_name, spec, platform.operator)
         ]
-        code = [
-            k8s.core.v1.ConfigMap(
-                # With the digest, so that going back after a failed update finds the old one.
-                name + each["metadata"]["name"].removeprefix(object_name),
-                metadata=with_outputs(each["metadata"]),
-                # As a secret, a megabyte of base64 stays out of previews and logs.
-                binary_data=pulumi.Output.secret(each["binaryData"]),
-                opts=self._child(depends_on=judged),
-            )
-            for each in config_maps(object_name, spec)
-        ]
+        written, code = render(spec), config_maps(object_name, spec)
+        self._render, self._written = render, written
+        self._manifest, self._operator = as_deployed(written), platform.operator
+        self._rollout = Rollout(name, self, self._live, written)
         grant = self._grant(name, object_name)
-        first: list[pulumi.Resource] = [*policies, *code]
+        first = [*policies, *(self._declare_code(name, config_map, judged) for config_map in code)]
+        # Known in every preview, once the live object has been read.
+        self._begun: pulumi.Output[Any] = pulumi.Output.from_input(self._begin(name, code))
         later = [each for each in (judged, grant and grant.resources) if each is not None]
         # Each is a list to depend on.
-        self._first = (
-            pulumi.Output.all(first, *later).apply(lambda lists: [*chain(*lists)])
-            if later
-            else first
-        )
+        lists = pulumi.Output.all(first, self._begun, *later)
+        self._first = lists.apply(lambda known: [*chain(*known)])
         for monitor in pod_monitors(object_name, spec, platform.operator.version):
             self._declare(name, monitor, {})
-        written = render(spec)
-        self._manifest, self._operator = as_deployed(written), platform.operator
-        self._rollout = self._live and Rollout(self, self._live, written)
         self._timeout = spec.ready_timeout_minutes * 60
         self._awaited: pulumi.Output[Any] | None = None  # known once Pulumi's wait has ended
         flags = self._kubectl_flags()
@@ -190,8 +180,41 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         """Declare the workload itself, and return the outputs that only it can tell."""
         raise NotImplementedError
 
-    async def _before_applying(self, rollout: Rollout) -> None:
-        """In an update, the workload is applied only after this."""
+    def _declare_code(self, name: str, config_map: Json, after: Any, **options: Any) -> Any:
+        suffix = config_map["metadata"]["name"].removeprefix(self._written["metadata"]["name"])
+        return k8s.core.v1.ConfigMap(
+            # With the digest, so that going back after a failed update finds the old one.
+            name + suffix,
+            metadata=with_outputs(config_map["metadata"]),
+            # As a secret, a megabyte of base64 stays out of previews and logs.
+            binary_data=pulumi.Output.secret(config_map.get("binaryData")),
+            opts=self._child(depends_on=after, deleted_by_edits=True, **options),
+        )
+
+    async def _begin(self, name: str, code: list[Json]) -> list[pulumi.Resource]:
+        """Read the cluster. Returns the earlier code that stays, since it is still in use."""
+        rollout, kind = self._rollout, self._spec.kind
+        await self.urn.future()  # which comes after all that the component depends on
+        await rollout.begin()
+        await self._before_applying()
+        # The pods of any other kind end before their code is deleted.
+        if not (rollout.before and (kind.serves or kind.is_scheduled)):
+            return []
+        with rollout.reading("which earlier code is still in use"):
+            current = {config_map["metadata"]["name"] for config_map in code}
+            earlier = await code_in_use(rollout.cluster, rollout.before, but=current)
+        metadata, kept = labels.metadata(self._written["metadata"]["name"], self._spec), []
+        for live in earlier:
+            config_map = live | {"metadata": metadata | {"name": live["metadata"]["name"]}}
+            kept.append(self._declare_code(name, config_map, None, ignore_changes=["binaryData"]))
+        return kept
+
+    async def _before_applying(self) -> None:
+        """The live object has been read, and the workload is previewed or applied after this."""
+
+    def _rendered_for_live(self) -> Json:
+        """The manifest as it is written, once the live object has been read."""
+        return self._written
 
     def _declare_workload(self, name: str, waits: Json, **options: Any) -> pulumi.CustomResource:
         annotations = FORCE | waits | ({} if self._cluster else AMBIENT)
@@ -209,10 +232,9 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
             annotations,
             depends_on=self._first,
             aliases=[pulumi.Alias(type_=each) for each in others],
-            replace_on_changes=replacing_paths(self._manifest),
             delete_before_replace=True,
-            transforms=self._transforms(),
-            **options,
+            transforms=[self._transform()],
+            **{"replace_on_changes": replacing_paths(self._manifest), **options},
         )
 
     def _must_go_first(self) -> bool:
@@ -223,18 +245,16 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         # The Job that cleans up Redis needs the token's Secret.
         return loops or bool(self._spec.redis)
 
-    def _transforms(self) -> list[pulumi.ResourceTransform]:
-        if not (rollout := self._rollout):
-            return []
+    def _transform(self) -> pulumi.ResourceTransform:
+        rollout = self._rollout
 
         async def start() -> None:
             if self._spec.iam and _head_account(self._manifest) != _head_account(rollout.before):
                 await asyncio.sleep(_ASSOCIATION_SECONDS)
-            await self._before_applying(rollout)
             if self._awaited is not None and self._timeout:
                 rollout.narrate(self._awaited, self._timeout)
 
-        return rollout.transforms(self._connection.is_explicit, start)
+        return rollout.transform(self._connection.is_explicit, self._rendered_for_live, start)
 
     def _if_waiting(self, *conditions: str) -> Json:
         return wait_for(*conditions) if self._timeout else NO_WAIT

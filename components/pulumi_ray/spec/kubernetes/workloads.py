@@ -70,7 +70,7 @@ class WorkloadSpec(Shared, PodSettings):
     files: Files = {}
     """A place in every pod, to the local folder or file that goes there."""
     autoscaling: bool | None = None
-    """By default on if a group's `max` is above its `min`. Off, each group has `min` replicas."""
+    """By default on for a cluster, or if a `max` is above its `min`. Off, a group has `min`."""
     idle_timeout_minutes: Count = 5
     """An idle worker above its group's `min` is ended after this long."""
     token_secret: OptionalName = None
@@ -98,6 +98,7 @@ class WorkloadSpec(Shared, PodSettings):
 
     @property
     def autoscales(self) -> bool:
+        """Whether the settings call for an autoscaler. A cluster may be given one in advance."""
         if self.autoscaling is not None:
             return self.autoscaling
         return any(group.max > group.min for group in self.workers.values())
@@ -330,13 +331,6 @@ class ServiceSpec(WorkloadSpec):
             for index, each in enumerate(applications):
                 path = ("serve_config", "applications", index)
                 yield from excludes_problems(dig(each, "runtime_env"), *path)
-        if not self.ready_timeout_minutes:
-            message = "is 0, so an edit deletes the old code while the old cluster still serves."
-            yield Problem(("ready_timeout_minutes",), message, "Remove it.", severity="warning")
-        if self.redis:
-            message = "may keep an old cluster's keys, since an edit deletes that cluster's code."
-            fix = "Delete them now and then, or put the code in the image."
-            yield Problem(("redis",), message, fix, severity="warning")
 
     def _load_balancer_problems(self) -> Iterator[Problem]:
         sources = self.allow.get("serve")

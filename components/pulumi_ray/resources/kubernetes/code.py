@@ -1,0 +1,23 @@
+"""Finds the earlier code of a workload that some cluster still needs."""
+
+from pulumi_ray.core.data import Json
+from pulumi_ray.render.kubernetes import code, runs
+from pulumi_ray.resources.kubernetes.live import LiveCluster
+from pulumi_ray.upstream import kinds
+from pulumi_ray.upstream.kinds import CLUSTER, JOB, KINDS
+
+
+async def code_in_use(cluster: LiveCluster, live: Json, but: set[str]) -> list[Json]:
+    """The ConfigMaps that a live service or schedule mounts, or any cluster or run of it does.
+
+    The object itself counts because KubeRay may start a cluster from it at any moment.
+    """
+    name, namespace = live["metadata"]["name"], live["metadata"]["namespace"]
+    users = [live, *await cluster.find(kinds.API_VERSION, CLUSTER.name, namespace)]
+    if KINDS[live["kind"]].is_scheduled:
+        selector = f"ray.io/cronjob-name={name}"
+        jobs = await cluster.find(kinds.API_VERSION, JOB.name, namespace, label_selector=selector)
+        users += [job for job in jobs if not runs.has_ended(job)]
+    names = {mounted for user in users for mounted in code.mounted(user, live)} - but
+    found = [await cluster.get("v1", "ConfigMap", mounted, namespace) for mounted in sorted(names)]
+    return [config_map for config_map in found if config_map]

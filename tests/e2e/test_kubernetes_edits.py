@@ -1,0 +1,124 @@
+"""Edits whose steps depend on the live objects. Statuses are made up; no operator runs."""
+
+import pytest
+
+from tests.support import changed, piped
+
+PLATFORM = {"ray_version": "2.61.0", "kubernetes": {"queues": {"one": {}}}}
+SETTINGS = {
+    "ray_version": "2.61.0",
+    "kubernetes": {
+        "namespace": "edits",
+        "operator": {"existing": True},
+        "volcano": {"existing": True},
+        "clusters": {
+            "c": {"workers": {"gpu": {"min": 1}}},
+            # As earlier releases deployed a cluster of fixed size.
+            "old": {"workers": {"gpu": {"min": 1}}, "autoscaling": False},
+        },
+        "jobs": {"j": {"entrypoint": "true", "wait": True, "workers": {"gpu": {"min": 1}}}},
+        "services": {
+            "s": {
+                "serve_config": {"applications": [{"import_path": "main:app"}]},
+                "working_dir": "code",
+                "ready_timeout_minutes": 0,
+            }
+        },
+    },
+}
+
+
+class Edited:
+    def __init__(self, sandbox):
+        self.settings, self.kubernetes = SETTINGS, sandbox.kubernetes
+        self.stack = sandbox.stack("edits", {"ray:environment": SETTINGS})
+        self.write_code("first")
+
+    def write_code(self, text):
+        folder = self.stack.config_file.parent / "code"
+        folder.mkdir(exist_ok=True)
+        (folder / "main.py").write_text(text)
+
+    def by(self, changes):
+        edits = {f"kubernetes.{path}": value for path, value in changes.items()}
+        self.settings = changed(self.settings, edits)
+        self.stack.configure({"ray:environment": self.settings})
+        return self.stack
+
+    def live(self, kind, name):
+        return self.kubernetes.get("ray.io/v1", kind, name, "edits")
+
+    def code(self):
+        names = (
+            obj["metadata"]["name"] for obj in self.kubernetes.list("v1", "ConfigMap", "edits")
+        )
+        return {name for name in names if name.startswith("s-code")}
+
+
+@pytest.fixture(scope="module")
+def edited(sandbox):
+    sandbox.stack("platform", {"ray:environment": PLATFORM}).up()
+    edited = Edited(sandbox)
+    edited.stack.up()
+    return edited
+
+
+def test_more_capacity_and_other_limits_replace_nothing(edited):
+    def uids():
+        places = ("RayCluster", "c"), ("RayCluster", "old"), ("RayJob", "j")
+        return [edited.live(*place)["metadata"]["uid"] for place in places]
+
+    before, workloads = uids(), ("clusters.c", "clusters.old", "jobs.j")
+    stack = edited.by(
+        {f"{workload}.workers.cpu": {"min": 1} for workload in workloads}
+        | {"clusters.c.workers.gpu.max": 2, "clusters.old.autoscaling": None}
+        | {"jobs.j.retries": 1, "jobs.j.probes.period_seconds": 7}
+    )
+    assert piped("diff", stack.preview("--json"), flags=["--fail-on", "replace"]).status == 0
+    stack.up()
+    assert uids() == before
+    groups = edited.live("RayCluster", "c")["spec"]["workerGroupSpecs"]
+    assert [(g["groupName"], g["maxReplicas"]) for g in groups] == [("gpu", 2), ("cpu", 1)]
+    assert edited.live("RayJob", "j")["spec"]["backoffLimit"] == 1
+    assert stack.changes() == []
+
+
+def test_suspending_and_resuming_show_in_their_previews(edited):
+    gang = {"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "PodGroup"}
+    gang |= {"metadata": {"name": "ray-c-pg", "namespace": "edits"}}
+    edited.kubernetes.create(gang | {"spec": {"minResources": {"cpu": "3"}}}, manager="kuberay")
+    stack = edited.by({"clusters.c.suspended": True})
+    assert any(":PodGroupPatch::" in step["urn"] for step in stack.changes())
+    stack.up()
+    found = edited.kubernetes.get(gang["apiVersion"], "PodGroup", "ray-c-pg", "edits")
+    assert found["spec"]["minResources"]["cpu"] == "0"
+    edited.by({"clusters.c.suspended": False}).up()
+    assert edited.live("RayCluster", "c")["spec"]["suspend"] is False
+    assert stack.changes() == []
+
+
+def test_a_refresh_does_not_run_a_job_that_has_been_tidied_away(edited):
+    edited.kubernetes.delete("ray.io/v1", "RayJob", "j", "edits")
+    report = piped("diff", edited.stack.preview("--json"), flags=["--fail-on", "delete"])
+    assert report.status == 0, report.out
+    edited.stack.up("--refresh")
+    assert not edited.live("RayJob", "j")
+    edited.by({"jobs.j.entrypoint": "echo again"}).up()
+    assert edited.live("RayJob", "j")
+
+
+def test_earlier_code_stays_while_its_cluster_does_and_goes_at_destroy(edited):
+    spec = edited.live("RayService", "s")["spec"]["rayClusterConfig"]
+    metadata = {"name": "s-x7k2p", "namespace": "edits"}
+    serving = {"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": metadata, "spec": spec}
+    edited.kubernetes.create(serving)
+    first = edited.code()
+    edited.write_code("second")
+    edited.stack.up()
+    second = edited.code() - first
+    edited.write_code("third")
+    edited.stack.up("--refresh")
+    edited.stack.up("--refresh")
+    assert (len(edited.code()), first <= edited.code(), second <= edited.code()) == (2, True, False)
+    edited.stack.destroy()
+    assert edited.code() == set()
