@@ -67,7 +67,7 @@ def test_references_blanks_and_look_alikes_are_no_credentials(text):
     assert credential_in(text) is None
 
 
-def test_the_word_password_is_an_example_in_a_file_and_a_password_in_a_setting():
-    url = "postgres://user:password@db/app"
+@pytest.mark.parametrize("url", ["postgres://user:password@db/app", "amqp://guest:guest@localhost"])
+def test_a_well_known_word_is_an_example_in_a_file_and_a_password_in_a_setting(url):
     assert credential_in_file(url.encode()) is None
     assert credential_in(url) == "a URL with a password"

@@ -90,8 +90,11 @@ _BLANK = re.compile(
 )
 # Ray and KubeRay take whatever these hold for a password.
 _RAYS_OWN = ("RAY_AUTH_TOKEN", "redis-password", "redisPassword")
-# What a manual or a docstring writes in place of a password. A setting is deployed as it stands.
-_EXAMPLE = re.compile(r"(?i)(my|your|the)?(pass|passwd|password|pw|pwd|secret|token)")
+# What a manual or a docstring writes in place of a password, and servers' published defaults.
+# A setting is deployed as it stands.
+_EXAMPLE = re.compile(
+    r"(?i)(my|your|the)?(pass|passwd|password|pw|pwd|secret|token)|guest|postgres|minioadmin"
+)
 
 
 def credential_in(text: str) -> str | None:
