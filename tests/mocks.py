@@ -18,6 +18,7 @@ from pulumi.runtime import rpc, settings
 from pulumi.runtime.mocks import MockMonitor
 from pulumi.runtime.stack import run_pulumi_func
 
+from pulumi_ray.resources import state
 from pulumi_ray.resources.eks import reach
 from pulumi_ray.resources.kubernetes import api, live
 from tests import mock_eks
@@ -271,6 +272,7 @@ def declare(program, config=(), preview=False, declared=None):
 
     # A thread and a context of its own, so that no program inherits another's settings.
     with (
+        patch.object(state, "has_resources", lambda _: bool(declared.earlier)),
         patch.object(api, "request", declared.cluster.request),
         patch.object(live, "PAUSE_SECONDS", (0, 0)),
         patch.object(reach, "public_address", declared.eks.own_address),

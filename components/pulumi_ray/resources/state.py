@@ -5,6 +5,10 @@ with the old name, and a resource that was deployed without one looks like anybo
 """
 
 import asyncio
+import json
+import os
+import subprocess
+from contextlib import suppress
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -15,6 +19,7 @@ from pulumi.runtime import rpc
 from pulumi.runtime.proto.resource_pb2 import ResourceInvokeRequest
 from pulumi.runtime.settings import get_monitor
 
+from pulumi_ray.core.data import dig
 from pulumi_ray.render.marks import TYPE_PREFIX
 from pulumi_ray.resources.providers import in_thread
 
@@ -50,6 +55,8 @@ async def _read() -> list[Recorded]:
     name = pulumi.get_stack()
     if (organization := pulumi.get_organization()) != _SELF_MANAGED:
         name = f"{organization}/{pulumi.get_project()}/{name}"
+    elif await _has_no_checkpoint(name):
+        return []
     # Not through the SDK, which would rebuild every asset and resource that an output refers to.
     monitor: Any = get_monitor()
     request = ResourceInvokeRequest(tok="pulumi:pulumi:readStackResourceOutputs")
@@ -71,3 +78,30 @@ async def _read() -> list[Recorded]:
         if TYPE_PREFIX in lineage:
             found.append(Recorded(urn, resource["type"], own_name, resource["outputs"]))
     return found
+
+
+async def _has_no_checkpoint(stack: str) -> bool:
+    """The CLI crashes when a program reads such a stack from a self-managed backend."""
+    if not pulumi.runtime.is_dry_run():  # an update writes one before it runs the program
+        is_skipping = "PULUMI_SKIP_CHECKPOINTS" in os.environ
+        return is_skipping and await in_thread(lambda: has_resources(stack)) is False
+    # Reading the state leaves Pulumi's own provider in it, and a preview knows only old ids.
+    monitor: Any = get_monitor()
+    request = ResourceInvokeRequest(tok="pulumi:pulumi:getResource")
+    prefix = f"urn:pulumi:{stack}::{pulumi.get_project()}"
+    request.args["urn"] = f"{prefix}::pulumi:providers:pulumi::default"
+    with suppress(Exception):  # it only spares the slower way below
+        response = await in_thread(lambda: monitor.Invoke(request))
+        if getattr(response, "return")["id"] not in ("", rpc.UNKNOWN):
+            return False
+    # If the CLI does not say, the update still reads the state before it changes anything.
+    return not await in_thread(lambda: has_resources(stack))
+
+
+def has_resources(stack: str) -> bool | None:
+    command = ["pulumi", "stack", "export", "--non-interactive", "--stack", stack]
+    try:
+        exported = subprocess.run(command, capture_output=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return bool(dig(json.loads(exported), "deployment", "resources"))
