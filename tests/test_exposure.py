@@ -139,8 +139,9 @@ def test_only_auth_none_turns_the_token_off(section, changes):
     assert "auth: none" not in refusals(section, changes | {"auth": "none"})
 
 
-def test_an_operator_with_no_token_needs_auth_none():
-    settings = changed(stack("clusters", {}), {"kubernetes.operator.version": "1.5.0"})
+@pytest.mark.parametrize(("key", "old"), [("version", "1.5.0"), ("values.image.tag", "v1.4.2")])
+def test_an_operator_with_no_token_needs_auth_none(key, old):
+    settings = changed(stack("clusters", {}), {f"kubernetes.operator.{key}": old})
     assert "auth: none" in str(problems(settings))
     assert not problems(settings | {"auth": "none"})
 

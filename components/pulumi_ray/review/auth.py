@@ -10,8 +10,10 @@ from pulumi_ray.core.data import walk
 from pulumi_ray.core.placeholders import as_shown, unknowns
 from pulumi_ray.core.problems import Path, Problem
 from pulumi_ray.documents.manifest import Workload
+from pulumi_ray.documents.part import Part
 from pulumi_ray.documents.pip import installs_in
 from pulumi_ray.spec.base import Spec
+from pulumi_ray.spec.kubernetes.platform import OperatorSpec
 from pulumi_ray.spec.shared import Shared
 from pulumi_ray.upstream import images, versions
 
@@ -48,6 +50,15 @@ def manifest_problems(workload: Workload) -> Iterator[Problem]:
         if ray and not _WITH_TOKEN.holds(ray=ray):
             message = f"has Ray {ray} by its tag, which has no token authentication."
             yield Problem(group.image.path, message, f"Use {_WITH_TOKEN}. {_OR_ACCEPT}")
+
+
+def operator_problems(operator: OperatorSpec) -> Iterator[Problem]:
+    """Helm values can run an older operator than `version` says. It ignores `authOptions`."""
+    tag = Part(as_shown(operator.values)).at("image", "tag").text
+    found = re.match(r"v?(\d{1,4}\.\d{1,4}\.\d{1,4})", tag, re.ASCII)
+    if found and not versions.TOKEN_AUTH.holds(kuberay=found[1]):
+        message = f"would get no token, since the operator's values.image.tag is {found[0]}."
+        yield Problem((), message, f"Use {versions.TOKEN_AUTH}. {_OR_ACCEPT}")
 
 
 def _as_data(value: object) -> object:

@@ -104,6 +104,7 @@ def workload_problems(
     yield from exposure_problems(spec, finished)
     if spec.uses_token(platform.operator.version):
         yield from auth.setting_problems(spec)
+        yield from auth.operator_problems(platform.operator)
         for problem in auth.manifest_problems(finished):
             yield replace(problem, path=_setting(problem.path, spec, manifest) or ("manifest",))
     if platform.volcano.gates_pods:
