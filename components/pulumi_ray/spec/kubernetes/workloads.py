@@ -170,7 +170,7 @@ class WorkloadSpec(Shared, PodSettings):
                 yield Problem(
                     ("allow", port),
                     "names only AWS ids, so on Kubernetes it admits nobody.",
-                    f'Add a CIDR or "namespace:NAME", or give the workload allow: {{{port}: []}}.',
+                    f'Add a CIDR or "namespace:NAME", or keep allow.{port} to the EC2 clusters.',
                     severity="warning",
                 )
 
