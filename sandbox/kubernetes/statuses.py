@@ -23,10 +23,15 @@ def _conditions(statuses: dict[str, bool], **extra: int) -> list[Object]:
 
 def _cluster(cluster: Object) -> Object:
     # KubeRay writes no status when only the generation has moved (utils/consistency.go).
-    return cluster.get("status") or {
-        "state": "ready",
+    status, suspend = cluster.get("status"), cluster["spec"].get("suspend")
+    # It takes a missing `suspend` to mean no change.
+    if status and suspend in (None, status.get("state") == "suspended"):
+        return dict(status)
+    running = dict.fromkeys(("RayClusterProvisioned", "HeadPodReady"), not suspend)
+    return {
+        "state": "suspended" if suspend else "ready",
         "observedGeneration": cluster["metadata"]["generation"],
-        "conditions": _conditions({"RayClusterProvisioned": True, "HeadPodReady": True}),
+        "conditions": _conditions(running | {"RayClusterSuspended": bool(suspend)}),
     }
 
 
