@@ -70,7 +70,7 @@ class Platform:
 
     def remove(self):
         if self.deployment:
-            self.deployment.stack.destroy("--parallel", "2")
+            self.deployment.remove("--parallel", "2")
             self.deployment = None
 
 
@@ -92,7 +92,7 @@ def deployments(target):
         def make(name, **options):
             deployment = Deployment(target, name, **options)
             cleanup.callback(target.kubectl, "delete", "ns", deployment.namespace, *IN_BACKGROUND)
-            cleanup.callback(deployment.stack.destroy)
+            cleanup.callback(deployment.remove)
             return deployment
 
         yield make

@@ -2,13 +2,14 @@
 
 import os
 import subprocess
+from contextlib import suppress
 
 from conformance.target import KUBERAY, RAY, VOLCANO
 from pulumi_ray.core.data import without_nulls
 from pulumi_ray.render.kubernetes.pods import RESTRICTED as CONFINED
 from pulumi_ray.render.kubernetes.pods import RESTRICTED_POD
 from pulumi_ray.upstream import versions
-from sandbox.kubectl import kubectl_program
+from sandbox.kubectl import KubectlError, kubectl_program
 from sandbox.processes import wait_until
 from tests.support import CUSTOM_PORTS, changed, config
 
@@ -122,6 +123,36 @@ class Deployment:
 
     def up(self, changes=(), *options):
         return self.edit(dict(changes)).stack.up(*options)
+
+    def refused_preview(self, changes=()):
+        result = self.edit(dict(changes)).stack.run("preview", check=False)
+        assert result.returncode, result.stdout
+        return " ".join(result.stdout.split())
+
+    def remove(self, *options):
+        """Destroy the stack, with the queues and the charts that a destroy would keep."""
+        state, kubernetes = self.stack.state(), self.settings["kubernetes"]
+        charts = [key for key in ("operator", "volcano") if not kubernetes[key]["existing"]]
+        queues = [
+            resource["id"]
+            for resource in reversed(state)  # children first
+            if resource["type"].endswith(":Queue") and not resource.get("external")
+        ]
+        if charts and any(resource["type"].endswith(":Chart") for resource in state):
+            unkept = [*charts, *(f"queues.{queue}" for queue in queues)]
+            self.up({f"{key}.keep_on_destroy": False for key in unkept})
+            queues = []
+        self.stack.destroy(*options)
+        for queue in queues:
+            self.delete_queue(queue)
+
+    def delete_queue(self, name):
+        def is_deleted():
+            with suppress(KubectlError):  # until Volcano has seen its pods end
+                self.kubectl("delete", "queue", name, "--ignore-not-found")
+                return True
+
+        until(is_deleted, f"the deletion of the queue {name}", 90)
 
     def failing_up(self, changes=()):
         self.edit(dict(changes))

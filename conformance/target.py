@@ -31,8 +31,7 @@ class Target:
         self.context, self.workdir, self.charts = context, workdir, charts
         self.sandbox = sandbox
         self.enforces_policies = not sandbox or bool(sandbox.supplied.policy_enforcer)
-        # The CRDs make the state large, and Pulumi would write all of it after every step.
-        self.env = env | {"PULUMI_SKIP_CHECKPOINTS": "true"}
+        self.env = env
         self.kubectl = Kubectl(context, env)
 
     def stack(self, name, program=None):

@@ -1,15 +1,11 @@
 """Upgrades of this library and of KubeRay, a hand-over, and a second life."""
 
-import json
-import subprocess
-
 import pytest
 
 from conformance.deployment import job, service, workload
 from conformance.target import OLD_KUBERAY
 from pulumi_ray.render.kubernetes.platform import critical_pods_quota
 from pulumi_ray.upstream import versions
-from sandbox.kubectl import kubectl_program
 from sandbox.releases import python_path
 
 RESPELT = {"head": {"cpu": 1.5, "memory": "2.5Gi"}, "env": {"EMPTY": ""}}
@@ -21,29 +17,87 @@ def installed(kubectl):
     return {each["metadata"]["name"]: each["metadata"]["uid"] for some in found for each in some}
 
 
-def chart_objects(stack):
-    """What the charts hold now, as a list that kubectl reads. An upgrade changes it."""
-    inputs = [each["inputs"] for each in stack.state() if "Chart$" in each["urn"]]
-    items = [{key: each[key] for key in ("apiVersion", "kind", "metadata")} for each in inputs]
-    return json.dumps({"apiVersion": "v1", "kind": "List", "items": items})
+def run_release(deployment, release, folder):
+    """From now on. Its state has the CRDs, and Pulumi would write all of it after every step."""
+    old = {"PYTHONPATH": python_path(release, folder), "PULUMI_SKIP_CHECKPOINTS": "true"}
+    deployment.stack.env |= old
 
 
-def on_objects(target, file, *command):
-    argv = [kubectl_program(), "--context", target.context, *command, "--filename", file]
-    subprocess.run(argv, env=target.env, check=True)
+def losses(deployment):
+    """What a preview would replace or delete. A retained resource only leaves the state."""
+    return [
+        step["urn"]
+        for step in deployment.stack.changes()
+        if step["op"] not in ("create", "update")
+        and not (step["op"] == "delete" and step["oldState"].get("retainOnDelete"))
+        and "pulumi:providers:" not in step["urn"]
+    ]
 
 
-def test_a_destroyed_platform_is_gone_and_goes_up_again(installer, target):
+def test_a_destroy_keeps_the_platform_unless_told_and_it_goes_up_again(installer, target):
     first = installer.install()
     first.kubectl("create", "configmap", "theirs")
+    before = installed(target.kubectl), first.uid("queue", "first")
+    first.stack.destroy()
+    assert first.kubectl.get("rayjob", "first") == {}
+    first.up()
+    assert (installed(target.kubectl), first.uid("queue", "first")) == before
+    assert "ran on cpu" in first.kubectl("logs", "job/first")
+    first.assert_clean()
+
     installer.remove()
     assert installed(target.kubectl) == {}
     assert "volcano" not in target.kubectl("get", "validatingwebhookconfigurations")
     assert first.kubectl.get("queue", "first") == first.kubectl.get("rayjob", "first") == {}
     assert first.kubectl.get("configmap", "theirs")
 
-    second = installer.install()
-    assert "ran on cpu" in second.kubectl("logs", "job/first")
+
+HELM_RELEASE = """
+import pulumi, pulumi_kubernetes as k8s
+
+settings = pulumi.Config("ray").require_object("environment")["kubernetes"]
+k8s.helm.v3.Release(
+    "theirs", name="theirs", chart="kuberay-operator", version=settings["operator"]["version"],
+    namespace="default",
+    repository_opts={
+        "repo": settings["operator"].get("repository", "https://ray-project.github.io/kuberay-helm/")
+    },
+)
+"""
+
+
+class TestBesideHelm:
+    def test_someone_elses_kuberay_and_crds_are_refused(self, on_empty_cluster, target):
+        newest = versions.DEFAULT_KUBERAY
+        theirs = on_empty_cluster("helm", installs=True, kuberay=newest, program=HELM_RELEASE)
+        theirs.up()
+        ours = on_empty_cluster("beside", installs=True, kuberay=OLD_KUBERAY)
+        said = ours.refused_preview({"volcano.enabled": False})
+        assert "belongs to the Helm release theirs. To use it, set operator.existing: true" in said
+        theirs.stack.destroy()  # which leaves its CRDs
+        assert "is newer than that of kuberay-operator 1.5.1" in ours.failing_up()
+        assert "tlsOptions" in target.kubectl("get", "crd", "rayclusters.ray.io", "-o", "json")
+        assert installed(target.kubectl) == {}
+
+
+class TestUpgradeFromTheLastRelease:
+    def test_nothing_is_replaced_and_the_crds_leave_the_state(self, on_empty_cluster, tmp_path):
+        old = on_empty_cluster("last", installs=True)
+        run_release(old, "0.2.0", tmp_path)
+        old.up({"queues.kept": {}, "clusters.c": workload(queue="kept"), "jobs.j": job()})
+        del old.stack.env["PYTHONPATH"]
+
+        def identities():
+            objects = {"c": "raycluster", "j": "rayjob", "kept": "queue"}
+            uids = [old.uid(kind, name) for name, kind in objects.items()]
+            return uids, old.pods("head", "cluster.c"), installed(old.kubectl)
+
+        before = identities()
+        assert losses(old) == []
+        old.up()
+        assert identities() == before
+        assert len(old.stack.run("stack", "export").stdout) < 1e6
+        old.assert_clean()
 
 
 class TestUpgrades:
@@ -60,7 +114,7 @@ class TestUpgrades:
         target.kubectl.within("volcano-system").apply(
             {"apiVersion": "v1", "kind": "ResourceQuota", **quota}
         )
-        old.stack.env["PYTHONPATH"] = python_path("0.1.0", release)
+        run_release(old, "0.1.0", release)
         old.up(
             {
                 "queues.kept": {"capability": {"cpu": 3.5}},
@@ -74,11 +128,7 @@ class TestUpgrades:
         jobs = [s["urn"] for s in old.stack.state() if s["type"].endswith("v1:RayJob")]
         old.up({"services.s": service()}, *(f"--exclude={urn}" for urn in jobs))
         del old.stack.env["PYTHONPATH"]
-        old.handed_over = release / "objects.json"
-        yield old
-        old.stack.destroy()
-        if old.handed_over.exists():
-            on_objects(target, old.handed_over, "delete", "--ignore-not-found")
+        return old
 
     def identities(self, old):
         kinds = {"c": "raycluster", "waited": "rayjob", "unwaited": "rayjob", "s": "rayservice"}
@@ -91,7 +141,7 @@ class TestUpgrades:
 
     def test_todays_code_replaces_nothing_and_runs_no_job_again(self, old):
         before = self.identities(old), old.active_cluster("s")
-        assert [s["urn"] for s in old.stack.changes() if s["op"] not in ("create", "update")] == []
+        assert losses(old) == []
         old.up()
         assert (self.identities(old), old.active_cluster("s")) == before
         old.assert_clean()
@@ -112,14 +162,18 @@ class TestUpgrades:
         (head,) = old.kubectl.find("pods", f"ray.io/cluster={old.active_cluster('s')}")
         assert {"name": "EDITED", "value": "yes"} in head["spec"]["containers"][0]["env"]
 
-    def test_a_platform_that_is_handed_over_stays(self, old, target):
-        charts = installed(old.kubectl)
-        old.handed_over.write_text(chart_objects(old.stack))
+    def test_a_renamed_platform_is_handed_over_and_another_stack_takes_it(
+        self, old, on_empty_cluster
+    ):
+        before = installed(old.kubectl), old.uid("queue", "kept")
+        old.stack.rename("renamed")
         unsaid = {"existing": True, "repository": None, "values": None, "create_namespace": None}
-        old.up({"operator": unsaid, "volcano": unsaid})
-        assert [step for step in old.stack.changes() if step["oldState"].get("custom")] == []
+        old.up({"operator": unsaid, "volcano": unsaid, "queues.kept.existing": True})
+        assert old.stack.changes() == []
+        heir = on_empty_cluster("heir", installs=True, kuberay=versions.DEFAULT_KUBERAY)
+        heir.up({"queues.kept.capability.cpu": 4})
+        heir.assert_clean()
         old.up({"jobs.waited.entrypoint": "echo still here"})
         assert "still here" in old.kubectl("logs", "job/waited")
         old.stack.destroy()
-        assert installed(old.kubectl) == charts
-        on_objects(target, old.handed_over, "get")  # which fails if one is missing
+        assert (installed(old.kubectl), old.uid("queue", "kept")) == before

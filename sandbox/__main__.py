@@ -81,7 +81,6 @@ def _stack(sandbox: Sandbox) -> Stack:
     if sandbox.chart_settings:
         charts = {"config": {"ray:environment": {"kubernetes": sandbox.chart_settings}}}
         stack.configure(merge(yaml.safe_load(stack.config_file.read_text("utf-8")), charts))
-        stack.env["PULUMI_SKIP_CHECKPOINTS"] = "true"  # the real CRDs make each one slow
     return stack
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sandbox.tools import CHECKOUT, Unavailable
 
-COMMITS = {"0.1.0": "5d22c10"}
+COMMITS = {"0.1.0": "5d22c10", "0.2.0": "a62a87f"}
 
 
 def python_path(release: str, folder: Path) -> str:

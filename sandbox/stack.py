@@ -69,6 +69,10 @@ class Stack:
         text = _SALT.sub("", text).removesuffix("\n")
         self.config_file.write_text(f"{text}\n{salt}", encoding="utf-8")
 
+    def rename(self, name: str) -> None:
+        self.run("stack", "rename", name)
+        self.name, self.config_file = name, self.config_file.with_name(f"Pulumi.{name}.yaml")
+
     def use_virtualenv(self, virtualenv: Path) -> None:
         """Run the program with this one's Python and packages from now on."""
         runtime = {"name": "python", "options": {"virtualenv": str(virtualenv)}}

@@ -13,12 +13,17 @@ class Cluster:
     objects: dict[str, dict] = field(default_factory=dict)  # by path
     requests: list[tuple[str, str, Any]] = field(default_factory=list)  # method, path, body
     failing: dict[str, int | None] = field(default_factory=dict)  # statuses, by a part of a path
-    allows: bool = True  # the answer to every access review
+    state: dict[str, dict] = field(default_factory=dict)  # the stack's, of these objects, by URN
 
-    def add(self, obj):
+    def add(self, obj, ours=True):
+        """With `ours`, the stack's state has the object too."""
         metadata = obj["metadata"]
-        place = metadata["name"], metadata.get("namespace")
-        self.objects[path_of(obj["apiVersion"], obj["kind"], *place)] = obj
+        path = path_of(obj["apiVersion"], obj["kind"], metadata["name"], metadata.get("namespace"))
+        self.objects[path] = obj
+        if ours:
+            token = f"kubernetes:{obj['apiVersion']}:{obj['kind']}"
+            urn = f"urn:pulumi:stack::ray::ray:index:Any${token}::{path}"
+            self.state[urn] = {"type": token, "outputs": obj}
         return obj
 
     def get(self, api_version, kind, name, namespace=None):
@@ -26,7 +31,7 @@ class Cluster:
 
     @property
     def writes(self):
-        return [r for r in self.requests if r[0] != "GET" and "accessreviews" not in r[1]]
+        return [request for request in self.requests if request[0] != "GET"]
 
     def request(self, access, method, path, body=None, media="json"):
         url = urlsplit(path)
@@ -35,7 +40,7 @@ class Cluster:
             if part in url.path:
                 raise Unanswered("made to fail", status)
         if method != "GET":
-            return {"status": {"allowed": self.allows}}
+            return {}
         if url.path in self.objects:
             return copy.deepcopy(self.objects[url.path])
         if "?" not in path:
@@ -44,8 +49,10 @@ class Cluster:
         return {"items": copy.deepcopy(list(self._matching(url.path, selector)))}
 
     def _matching(self, collection, selector):
+        if " in " in selector:  # the program selects only KubeRay's Deployment in this way
+            selector = selector.partition(" ")[0]
         wanted = [term.partition("=") for term in selector.split(",") if term]
-        for obj in list(self.objects.values()):
+        for obj in [found for found in self.objects.values() if "kind" in found]:
             labels = obj["metadata"].get("labels", {})
             scopes = None, obj["metadata"].get("namespace")
             lists = [path_of(obj["apiVersion"], obj["kind"], None, scope) for scope in scopes]

@@ -171,7 +171,8 @@ class _Cloud(pulumi.runtime.Mocks):
             return {}, [("", "UnauthorizedOperation")]
         match function:
             case "readStackResourceOutputs":
-                return {"outputs": self.declared.earlier.state if self.declared.earlier else {}}
+                earlier = self.declared.earlier.state if self.declared.earlier else {}
+                return {"outputs": earlier | self.declared.cluster.state}
             case "getRolePolicyAttachments":
                 return {"attachedPolicies": [{"policyArn": arn} for arn in catalogue.attached]}
             case "getAvailabilityZones":
@@ -272,7 +273,7 @@ def declare(program, config=(), preview=False, declared=None):
 
     # A thread and a context of its own, so that no program inherits another's settings.
     with (
-        patch.object(state, "has_resources", lambda _: bool(declared.earlier)),
+        patch.object(state, "has_resources", lambda _: True),
         patch.object(api, "request", declared.cluster.request),
         patch.object(live, "PAUSE_SECONDS", (0, 0)),
         patch.object(reach, "public_address", declared.eks.own_address),

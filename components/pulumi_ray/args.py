@@ -215,6 +215,7 @@ class EksArgs(TypedDict, total=False):
 class OperatorArgs(TypedDict, total=False):
     existing: bool
     create_namespace: bool
+    keep_on_destroy: bool
     repository: Input[str]
     namespace: str
     values: Mapping[str, Any]
@@ -225,6 +226,7 @@ class OperatorArgs(TypedDict, total=False):
 class VolcanoArgs(TypedDict, total=False):
     existing: bool
     create_namespace: bool
+    keep_on_destroy: bool
     repository: Input[str]
     namespace: str
     values: Mapping[str, Any]
@@ -237,6 +239,7 @@ class VolcanoArgs(TypedDict, total=False):
 
 class QueueArgs(TypedDict, total=False):
     existing: bool
+    keep_on_destroy: bool
     weight: int
     capability: AmountsArgs
     deserved: AmountsArgs
@@ -380,6 +383,7 @@ class ClusterArgs(TypedDict, total=False):
     network_policy: bool
     pod_monitor: PodMonitorArgs
     ready_timeout_minutes: int
+    retain_on_delete: bool
     manifest: Mapping[str, Any]
     suspended: bool
 
@@ -435,6 +439,7 @@ class JobArgs(TypedDict, total=False):
     network_policy: bool
     pod_monitor: PodMonitorArgs
     ready_timeout_minutes: int
+    retain_on_delete: bool
     manifest: Mapping[str, Any]
     entrypoint: Required[Input[str]]
     working_dir: str
@@ -504,6 +509,7 @@ class ServiceArgs(TypedDict, total=False):
     network_policy: bool
     pod_monitor: PodMonitorArgs
     ready_timeout_minutes: int
+    retain_on_delete: bool
     manifest: Mapping[str, Any]
     serve_config: Required[Mapping[str, Any]]
     working_dir: str

@@ -72,13 +72,16 @@ class Chart:
             for path in sorted(self.folder.glob("crds/*.yaml"))
         ]
 
-    def gated_crds(self, values: Object) -> list[Object]:
-        """The real chart always has RayCronJob's. Few tests need it, and it takes a while."""
-        if {"name": "RayCronJob", "enabled": True} not in values.get("featureGates", []):
+    def _cron_job_crd(self) -> list[Object]:
+        """Upstream's folder has it beside the others."""
+        if self._source.folder != "kuberay" or _minor(self._title) < [1, 6]:
             return []
         if not (self.folder and (file := self.folder / "ray.io_raycronjobs.yaml").exists()):
             return [schemaless_crd("ray.io", "v1", "RayCronJob", "Namespaced")]
         return [_replace_schemas(_load(file), {"$ref": str(file.relative_to(self.folder.parent))})]
+
+    def all_crds(self) -> list[Object]:
+        return [*self.crds(), *self._cron_job_crd()]
 
     def check(self, values: Object) -> None:
         """Refuse the keys that Helm would silently ignore."""
@@ -120,13 +123,21 @@ def deployments(chart: str, version: str, namespace: str, values: Object) -> lis
 
     def deployment(name: str) -> Object:
         labels = {"app": name}
+        if chart != "volcano":
+            labels |= dict.fromkeys(
+                ("app.kubernetes.io/name", "app.kubernetes.io/component"), chart
+            )
         pod = {"containers": [{"name": "main", "image": f"{chart}:{version}"}]}
         template = {"metadata": {"labels": labels}, "spec": pod}
         return {
             "apiVersion": "apps/v1",
             "kind": "Deployment",
-            "metadata": {"name": name, "namespace": namespace},
-            "spec": {"replicas": 0, "selector": {"matchLabels": labels}, "template": template},
+            "metadata": {"name": name, "namespace": namespace, "labels": labels},
+            "spec": {
+                "replicas": 0,
+                "selector": {"matchLabels": {"app": name}},
+                "template": template,
+            },
         }
 
     return [

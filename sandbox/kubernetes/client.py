@@ -56,6 +56,8 @@ class Client:
             raise ValueError(f"{self.url} is not on loopback, so the sandbox will not touch it")
         user = entry("user", chosen["user"])
         self._token = user.get("token") or _token_from(user["exec"])
+        groups = [("Impersonate-Group", group) for group in user.get("as-groups", [])]
+        self._acting = [("Impersonate-User", user["as"]), *groups] if "as" in user else []
         authority = base64.b64decode(cluster["certificate-authority-data"]).decode()
         self._http = urllib3.PoolManager(ca_cert_data=authority, maxsize=16, retries=False)
         self._kinds: dict[tuple[str, str], Object] = {}
@@ -137,10 +139,13 @@ class Client:
             method,
             self.url + path,
             body=None if body is None else json.dumps(body, ensure_ascii=False).encode(),
-            headers={
-                "Authorization": f"Bearer {self._token}",
-                "Content-Type": f"application/{media}",
-            },
+            headers=urllib3.HTTPHeaderDict(
+                [
+                    ("Authorization", f"Bearer {self._token}"),
+                    ("Content-Type", f"application/{media}"),
+                    *self._acting,
+                ]
+            ),
             timeout=90,
         )
         is_json = response.headers.get("Content-Type") == "application/json"

@@ -1,10 +1,12 @@
 """`helm.v4.Chart`, whose children are named as in the official provider/yaml/v2/yaml.go."""
 
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from typing import Any
 
 import grpc
+import yaml
 from pulumi.runtime.proto import (
     engine_pb2,
     engine_pb2_grpc,
@@ -13,7 +15,7 @@ from pulumi.runtime.proto import (
     resource_pb2_grpc,
 )
 
-from sandbox.kubernetes.charts import Chart, deployments, values_config_map
+from sandbox.kubernetes.charts import Chart, deployments, values_config_map, with_schemas
 from sandbox.kubernetes.client import Object
 from sandbox.plugin import (
     GRPC_OPTIONS,
@@ -84,13 +86,29 @@ def construct_chart(request: Any, default_namespace: str, engine: str) -> Any:
             kind = "ValidatingWebhookConfiguration"
             webhook = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind}
             objects.append(webhook | {"metadata": {"name": "volcano"}})
-        objects += [] if args.get("skipCrds") else [*chart.crds(), *chart.gated_crds(values)]
+        # Volcano's CRDs are templates. KubeRay's are in crds/, which no post-renderer sees.
+        is_templated = args["chart"] == "volcano"
+        objects += chart.all_crds() if is_templated else []
+        if renderer := args.get("postRenderer"):
+            objects = _post_rendered(objects, [renderer["command"], *renderer.get("args", [])])
+        objects += [] if is_templated or args.get("skipCrds") else chart.all_crds()
         objects.append(record)
         with ThreadPoolExecutor() as pool:
             children = list(pool.map(register_child, objects))
     response = provider_pb2.ConstructResponse(urn=urn, state=to_struct({"resources": children}))
     response.stateDependencies["resources"].urns.extend(child["urn"] for child in children)
     return response
+
+
+def template_chart(options: Object) -> list[Object]:
+    """The function `helm:template`, but only a chart's CRDs."""
+    return [with_schemas(crd) for crd in Chart(options["chart"], options["version"]).all_crds()]
+
+
+def _post_rendered(objects: list[Object], command: list[str]) -> list[Object]:
+    text = yaml.safe_dump_all(objects, explicit_start=True)
+    done = subprocess.run(command, input=text, capture_output=True, text=True, check=True)
+    return [obj for obj in yaml.safe_load_all(done.stdout) if obj]
 
 
 def _warn(engine: str, urn: str, message: str) -> None:

@@ -3,6 +3,7 @@
 It differs in refusing unknown fields, and in waiting for no built-in kind but Deployments.
 """
 
+import json
 import os
 import secrets
 import sys
@@ -19,7 +20,7 @@ from sandbox import plugin
 from sandbox.kubernetes import diff, writing
 from sandbox.kubernetes.charts import with_schemas, without_schemas
 from sandbox.kubernetes.client import ApiError, Client, NotFound, Object, address
-from sandbox.kubernetes.construct import SDK_VERSION, construct_chart
+from sandbox.kubernetes.construct import SDK_VERSION, construct_chart, template_chart
 from sandbox.kubernetes.waiting import annotation, await_gone, await_ready, timeout_seconds
 from sandbox.plugin import PluginError, from_struct, has_unknowns, to_struct, unwrap_secrets
 
@@ -74,6 +75,15 @@ class KubernetesProvider(plugin.Provider):
         if request.type != "kubernetes:helm.sh/v4:Chart":
             raise PluginError(f"The sandbox has no stand-in for {request.type}.")
         return construct_chart(request, self.client.namespace, self.engine)
+
+    @_plain_errors()
+    def Invoke(self, request: Any, context: Any) -> Any:
+        if request.tok != "kubernetes:helm:template":
+            raise PluginError(f"The sandbox has no stand-in for {request.tok}.")
+        response = provider_pb2.InvokeResponse()
+        objects = template_chart(json.loads(_plain(request.args)["jsonOpts"]))
+        getattr(response, "return").update({"result": objects})
+        return response
 
     @_plain_errors()
     def Check(self, request: Any, context: Any) -> Any:

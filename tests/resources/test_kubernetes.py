@@ -3,7 +3,6 @@
 import pytest
 
 import pulumi_ray
-from pulumi_ray import KubeRayOperator, Volcano
 from pulumi_ray.resources.refusal import Refused
 from tests.mocks import declare
 from tests.support import COMPLETE, changed, config, documents, settings_of
@@ -109,16 +108,18 @@ def test_an_environment_holds_each_workload_under_its_section():
     }
 
 
-def test_the_operators_provider_starts_at_once_and_all_else_waits_for_volcano():
+from pulumi_ray import KubeRayOperator, Volcano
+
+
+def test_all_of_the_operator_waits_for_volcano():
     def program():
         KubeRayOperator("kuberay", volcano=Volcano("volcano"))
 
     waits = {
-        each.type: any("$kubernetes:" in urn and "Volcano$" in urn for urn in needed)
-        for each in declare(program).resources
-        if "KubeRayOperator$" in each.urn
-        for needed in [each.options.get("dependencies", [])]
+        resource.type: any("$kubernetes:" in urn and "Volcano$" in urn for urn in needed)
+        for resource in declare(program).resources
+        if "KubeRayOperator$" in resource.urn
+        for needed in [resource.options.get("dependencies", [])]
     }
-    assert waits.pop("pulumi:providers:kubernetes") is False
     assert "kubernetes:helm.sh/v4:Chart" in waits
     assert all(waits.values())

@@ -1,4 +1,4 @@
-"""The cost of keeping the charts' CRDs in the state, beside two `helm.v3.Release` resources."""
+"""The cost of a stack that installs both charts, beside two `helm.v3.Release` resources."""
 
 import statistics
 import time
@@ -45,14 +45,13 @@ def measure() -> Iterator[Ratio]:
         team = platform | {"kubernetes": {**shared, "clusters": idle}}
         team_size, team_time = _deployed(sandbox.stack("team", {"ray:environment": team}))
     yield Ratio("State with both charts / as Releases", size, their_size, None, "MB")
-    yield Ratio("Their unchanged preview / as Releases", seconds, their_time, 2)
+    yield Ratio("Their unchanged preview / as Releases", seconds, their_time, 1.5)
     yield Ratio("State of a team's stack / the Releases", team_size, their_size, None, "MB")
     yield Ratio("Its unchanged preview / the Releases", team_time, their_time, None)
 
 
 def _deployed(stack: Stack) -> tuple[float, float]:
     """The size of its export in MB, and the median time of an unchanged preview."""
-    stack.env["PULUMI_SKIP_CHECKPOINTS"] = "true"
     stack.up()
     times = []
     for _ in range(_RUNS):

@@ -7,7 +7,7 @@ from typing import Any
 
 from pulumi_ray.diff.masking import Masks
 from pulumi_ray.documents.part import Part
-from pulumi_ray.render.kubernetes.labels import INSTALLATION
+from pulumi_ray.render.kubernetes.labels import CLAIM
 from pulumi_ray.render.marks import EDIT, READY, SUBNET, SUSPEND, TYPE_PREFIX
 from pulumi_ray.upstream.kinds import KINDS
 
@@ -31,6 +31,7 @@ class Step:
     retained: bool
     old_id: str
     provider: str  # its URN
+    deleted_with: str  # a URN
 
     @property
     def type(self) -> str:
@@ -63,7 +64,9 @@ class Step:
             or (self.retained and self.type.endswith("Patch") and self.kind != "NamespacePatch")
             # Its workload changes with it.
             or (self.kind == "ConfigMap" and self.is_under("|".join(KINDS)))
-            or bool(self.inputs.at("metadata", "labels", INSTALLATION))
+            # Claims, and the records of an installation and of the program's own writes.
+            or (self.kind == "Lease" and bool(self.inputs.at("metadata", "labels", CLAIM)))
+            or self.is_under("Volcano|KubeRayOperator|VolcanoQueue", ":ConfigMap")
         )
 
     @property
@@ -123,6 +126,7 @@ def _step(step: Part) -> Step:
         (old or new).at("retainOnDelete").true,
         old.at("id").text,
         step.at("provider").text.rpartition("::")[0],
+        old.at("deletedWith").text,
     )
 
 
@@ -145,7 +149,10 @@ class Preview:
             _step(each) for each in self.root.at("steps").items if each.at("op").text in self.ops
         )
         last = {step.urn: step for step in steps}
-        return {urn: s for urn, s in last.items() if not (s.retained and s.op == "delete")}
+        leaving = {urn for urn, step in last.items() if step.op == "delete"}
+        # Pulumi only drops these from the state.
+        kept = {urn for urn in leaving if last[urn].retained or last[urn].deleted_with in leaving}
+        return {urn: step for urn, step in last.items() if urn not in kept}
 
     @cached_property
     def by_urn(self) -> dict[str, Step]:

@@ -12,7 +12,6 @@ import grpc
 import pulumi
 from google.protobuf import json_format
 from pulumi.runtime import rpc
-from pulumi.runtime.mocks import MockMonitor
 from pulumi.runtime.proto.resource_pb2 import ResourceInvokeRequest
 from pulumi.runtime.settings import get_monitor
 
@@ -29,10 +28,6 @@ _IDLE_CALLS: dict[str, tuple[str, Json]] = {
     "aws": ("aws:index/getPartition:getPartition", {}),
     "kubernetes": ("kubernetes:yaml:decode", {"text": ""}),
 }
-
-
-def is_mocked() -> bool:
-    return isinstance(get_monitor(), MockMonitor)
 
 
 def in_thread(work: Callable[[], T]) -> Awaitable[T]:

@@ -85,6 +85,8 @@ SERVICE_DELETES_IN_FOREGROUND = Since(kuberay="1.6.2")
 QUEUES_MAY_EXCEED_NODES = Since(volcano="1.14")
 # A pod can be hidden from a node autoscaler while its queue is full.
 SCHEDULING_GATES = Since(volcano="1.15")
+# The webhook can refuse to delete a queue that has pods.
+QUEUE_GUARD = Since(volcano="1.15")
 # By the version of Kubernetes, from Volcano's own table.
 VOLCANO_FOR_KUBERNETES = {
     "1.32": Since(volcano="1.12"),

@@ -39,12 +39,15 @@ def amended(obj: Json) -> Json:
     """One of the chart's objects, with what the chart has no value for."""
     match obj["kind"], dig(obj, "metadata", "name"):
         case "Deployment", "volcano-admission":
-            container = obj["spec"]["template"]["spec"]["containers"][0]
-            flags = ["--enable-root-queue-protection=false", *container.get("args", [])]
-            pod = {"containers": [{"name": container["name"], "args": flags}]}
-            return dict(merge(obj, {"spec": {"template": {"spec": pod}}}))
+            return with_flag(obj, "--enable-root-queue-protection=false")
         case "MutatingWebhookConfiguration", "volcano-admission-service-pods-mutate":
             # Otherwise no pod at all could be made while the webhook moves to another node.
             ours = {"matchExpressions": [{"key": WORKLOAD, "operator": "Exists"}]}
             return obj | {"webhooks": [each | {"objectSelector": ours} for each in obj["webhooks"]]}
     return obj
+
+
+def with_flag(deployment: Json, flag: str) -> Json:
+    container = deployment["spec"]["template"]["spec"]["containers"][0]
+    pod = {"containers": [{"name": container["name"], "args": [flag, *container.get("args", [])]}]}
+    return dict(merge(deployment, {"spec": {"template": {"spec": pod}}}))

@@ -15,7 +15,9 @@ from pulumi_ray.upstream.volcano import PRIORITY_LABEL, QUEUE_LABEL
 # KubeRay's own labels hold the name of a cluster, which changes for jobs and services.
 WORKLOAD = "pulumi-ray/workload"
 OURS = (QUEUE_LABEL, PRIORITY_LABEL, WORKLOAD)
-# On the list of a chart's objects.
+# On the Lease that says which stack owns a thing.
+CLAIM = "pulumi-ray/claim"
+# On a chart's CRDs, and on the ConfigMap in which release 0.2.0 listed its objects.
 INSTALLATION = "pulumi-ray/installation"
 
 

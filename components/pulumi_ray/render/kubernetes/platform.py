@@ -10,6 +10,7 @@ from pulumi_ray.render.kubernetes import gates
 from pulumi_ray.render.kubernetes.labels import from_tags
 from pulumi_ray.render.kubernetes.pods import RESTRICTED, RESTRICTED_POD
 from pulumi_ray.spec.kubernetes.platform import Amounts, OperatorSpec, QueueSpec, VolcanoSpec
+from pulumi_ray.upstream import versions
 from pulumi_ray.upstream.kinds import CRON_JOB
 from pulumi_ray.upstream.names import GPU
 from pulumi_ray.upstream.volcano import API_VERSION
@@ -90,6 +91,14 @@ def critical_pods_quota() -> Json:
     classes = ["system-cluster-critical", "system-node-critical"]
     scope = {"scopeName": "PriorityClass", "operator": "In", "values": classes}
     return {"hard": {"pods": "1M"}, "scopeSelector": {"matchExpressions": [scope]}}
+
+
+def with_queue_guard(obj: Json, volcano: VolcanoSpec) -> Json:
+    """One of Volcano's objects. Its webhook then refuses to delete a queue that has pods."""
+    is_webhook = (obj["kind"], obj["metadata"]["name"]) == ("Deployment", "volcano-admission")
+    if not (is_webhook and versions.QUEUE_GUARD.holds(volcano=volcano.version)):
+        return obj
+    return gates.with_flag(obj, "--enable-queue-allocated-pods-check=true")
 
 
 def with_readiness(deployment: Json) -> Json:

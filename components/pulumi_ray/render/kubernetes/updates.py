@@ -162,12 +162,23 @@ def _kind_of_balancer(manifest: Json) -> Json:
 
 def replaces(old: Json, new: Json) -> bool:
     """Whether Pulumi replaces a workload that has started, for this edit."""
-    new = following(new, old)
+    return any(_replacing_edits(old, following(new, old)))
+
+
+def unlike_live(manifest: Json, live: Json) -> list[str]:
+    """Where applying a manifest over a live object would not take effect."""
+    new = following(as_deployed(manifest), live)
+    # A key that only the live object has may be one of the API server's defaults.
+    paths = _replacing_edits(as_stored(live), new)
+    return [dotted(p) for p in paths if isinstance(p[-1], int) or dig(new, *p) is not None]
+
+
+def _replacing_edits(old: Json, new: Json) -> Iterator[Path]:
     paths = replacing_paths(new, old | {"status": {"jobStatus": "RUNNING"}})
     patterns = (re.escape(re.sub(r'\["(.*)"\]', r".\1", path)) for path in paths)
     forcing = re.compile(f"({'|'.join(patterns)})($|[.[])".replace(r"\*", r"\d+"))
     old, new = _without_new_groups(old, new, *KINDS[new["kind"]].cluster_path)
-    return any(forcing.match(dotted(path)) for path in differences(old, new))
+    return (path for path in differences(old, new) if forcing.match(dotted(path)))
 
 
 def upgrades(old: Json, new: Json) -> bool:

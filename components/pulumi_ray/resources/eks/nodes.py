@@ -10,7 +10,8 @@ from pulumi_ray.resources.base import Child
 from pulumi_ray.resources.eks import access
 from pulumi_ray.resources.eks.control_plane import node_role
 from pulumi_ray.resources.inputs import as_placeholder
-from pulumi_ray.resources.kubernetes.base import FORCE, custom_resource, wait_for
+from pulumi_ray.resources.kubernetes.annotations import FORCE, wait_for
+from pulumi_ray.resources.kubernetes.base import custom_resource
 from pulumi_ray.spec.eks import EksSpec
 from pulumi_ray.upstream import eks
 

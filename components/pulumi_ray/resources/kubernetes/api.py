@@ -39,16 +39,21 @@ class Access(NamedTuple):
     cluster: str | None = None
 
 
+def _plural(kind: str) -> str:
+    stem = kind.lower()
+    return stem[:-1] + "ies" if stem[-1] == "y" else stem + ("es" if stem[-1] == "s" else "s")
+
+
 def path_of(api_version: str, kind: str, name: str | None, namespace: str | None) -> str:
     root = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
-    stem = kind.lower()
-    plural = stem[:-1] + "ies" if stem[-1] == "y" else stem + ("es" if stem[-1] == "s" else "s")
-    return "/".join(filter(None, (root, namespace and f"namespaces/{namespace}", plural, name)))
+    scope = namespace and f"namespaces/{namespace}"
+    return "/".join(filter(None, (root, scope, _plural(kind), name)))
 
 
 def request(
     access: Access, method: str, path: str, body: Json | None = None, media: str = "json"
 ) -> Json:
+    """`media` is the type of the body or, where there is none, of the answer."""
     try:
         with _LOADING:
             settings, pool, identity = _connect(access)
@@ -56,7 +61,7 @@ def request(
         headers = urllib3.HTTPHeaderDict(
             [*identity, *((login["key"], login["value"]) for login in logins)]
         )
-        headers["Content-Type"] = f"application/{media}"
+        headers["Accept" if body is None else "Content-Type"] = f"application/{media}"
         data = None if body is None else json.dumps(body, ensure_ascii=False).encode()
         response = pool.request(
             method, settings.host + path, body=data, headers=headers, timeout=30, retries=False

@@ -1,6 +1,5 @@
 """What the Kubernetes components share: their connection to a cluster, and declaring objects."""
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple
@@ -15,22 +14,18 @@ from pulumi_ray.render.kubernetes.kubeconfig import cluster_flags
 from pulumi_ray.resources.arguments import Arguments
 from pulumi_ray.resources.base import Component, provider_for
 from pulumi_ray.resources.inputs import with_outputs
+from pulumi_ray.resources.kubernetes.annotations import FORCE
 from pulumi_ray.resources.kubernetes.cloud import Cloud
 from pulumi_ray.resources.kubernetes.live import LiveCluster
+from pulumi_ray.resources.kubernetes.ownership import Claim, Thing
 from pulumi_ray.resources.links import handle_of
 from pulumi_ray.spec.kubernetes.platform import Connection, Platform
 from pulumi_ray.spec.parse import S
 from pulumi_ray.upstream import volcano
 
-# Controllers rewrite whole objects, and so come to own fields that are ours to set.
-FORCE = {"pulumi.com/patchForce": "true"}
-NO_WAIT = {"pulumi.com/skipAwait": "true"}
-# By default the provider deletes an object's dependants first, while their owner is still there.
-OWNER_FIRST = {"pulumi.com/deletionPropagationPolicy": "background"}
-
 
 class Provider(k8s.Provider):
-    """A provider that remembers its connection, for commands and for a twin."""
+    """A provider that remembers its connection, for the commands in outputs."""
 
     def __init__(
         self, name: str, connection: Connection, opts: pulumi.ResourceOptions, **more: Any
@@ -41,7 +36,7 @@ class Provider(k8s.Provider):
         kubeconfig = pulumi.Output.secret(with_outputs(given)) if given else ""
         context = with_outputs(connection.context)
         super().__init__(name, context=context, kubeconfig=kubeconfig, opts=opts, **more)
-        self.connection, self.identifier = connection, more.get("cluster_identifier")
+        self.connection = connection
 
 
 @dataclass(frozen=True)
@@ -51,6 +46,8 @@ class Plan(Generic[S]):
     object_name: str = ""
     connection: Connection = field(default_factory=Connection)
     needs: Sequence[object] = ()  # it comes after the components among these, on their cluster
+    # Of a queue in an environment: a part of that, which stays for as long as it has `kubernetes`.
+    environment: pulumi.Resource | None = None
 
 
 class Handle(NamedTuple):
@@ -103,13 +100,8 @@ class KubernetesComponent(Component[Plan[S]], Linked):
         handles: list[Handle] = [handle_of(each) for each in first]
         after: list[Any] = [*first, *(child for each in handles for child in each.late_children)]
         after += self._cloud.ready if self._cloud else ()
-        links = pulumi.ResourceOptions(depends_on=after)
-        is_early = self._starts_early(plan.spec)
-        opts = opts if is_early else pulumi.ResourceOptions.merge(opts, links)
+        opts = pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(depends_on=after))
         super().__init__(kind, name, plan.spec, opts, **shown)
-        self._at_once = super()._child()  # for a child that starts with the component
-        if is_early:
-            self._after = self._after.merge(links)
         offered = [provider_for("kubernetes", opts), *(each.provider for each in handles)]
         self._cluster: pulumi.ProviderResource | None = next(filter(None, offered), None)
         if plan.connection.is_explicit:
@@ -117,17 +109,30 @@ class KubernetesComponent(Component[Plan[S]], Linked):
         self._spec, self._live = plan.spec, LiveCluster(self._cluster)
         self._handle = Handle(plan.platform, plan.object_name, self._cluster, [], self._cloud)
 
-    def _starts_early(self, spec: S) -> bool:
-        """Whether only its children wait for its links. One with no child must wait itself."""
-        return False
-
     def _child(self, **options: Any) -> pulumi.ResourceOptions:
-        return super()._child(**{"provider": self._cluster, **options})
+        # Edits replace an object under its name, so a retained one would be in its successor's way.
+        return super()._child(**{"provider": self._cluster, "deleted_by_edits": True, **options})
+
+    def _never_kept(self, **options: Any) -> pulumi.ResourceOptions:
+        """For a child that goes even if the component is retained."""
+        return self._child(deleted_by_edits=False, retain_on_delete=False, **options)
+
+    def _own(self, name: str, thing: Thing) -> Claim:
+        """Claim a thing. The children that are declared from here on wait for that."""
+        claim = Claim(name, thing, self._live, self._never_kept())
+        held = pulumi.ResourceOptions(depends_on=claim.granted, transforms=[claim.transform])
+        self._after = self._after.merge(held)
+        return claim
 
     def _patch_options(self, **options: Any) -> pulumi.ResourceOptions:
         # A patch's outputs are the whole live object, with no memory of what was secret in it.
         secret = ["metadata", "spec"]
-        return self._child(retain_on_delete=True, additional_secret_outputs=secret, **options)
+        return self._child(
+            deleted_by_edits=False,
+            retain_on_delete=True,
+            additional_secret_outputs=secret,
+            **options,
+        )
 
     @property
     def _connection(self) -> Connection:
@@ -157,11 +162,6 @@ class KubernetesComponent(Component[Plan[S]], Linked):
         self, name: str, manifest: Json, annotations: Json, **options: Any
     ) -> k8s.apiextensions.CustomResource:
         return custom_resource(name, manifest, annotations, self._child(**options))
-
-
-def wait_for(*conditions: str) -> dict[str, str]:
-    """The annotation that makes the provider wait until all of these hold."""
-    return {"pulumi.com/waitFor": json.dumps(conditions) if conditions[1:] else conditions[0]}
 
 
 def _unsecret(value: str | None) -> pulumi.Output[Any]:

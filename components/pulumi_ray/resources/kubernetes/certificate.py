@@ -6,24 +6,15 @@ import pulumi_kubernetes as k8s
 from pulumi_ray.render.kubernetes.platform import CERTIFICATE_MAKER, certificate_job
 from pulumi_ray.resources.base import Child
 from pulumi_ray.resources.inputs import with_outputs
-from pulumi_ray.resources.kubernetes.handover import Declared
 from pulumi_ray.spec.kubernetes.platform import VolcanoSpec
 
 _RBAC = "rbac.authorization.k8s.io"
-_KINDS = {
-    "ServiceAccount": "v1",
-    "Role": f"{_RBAC}/v1",
-    "RoleBinding": f"{_RBAC}/v1",
-    "Job": "batch/v1",
-}
 
 
-def webhook_certificate(
-    name: str, spec: VolcanoSpec, child: Child, after: pulumi.Input[list[pulumi.Resource]]
-) -> tuple[pulumi.Resource, list[Declared]]:
-    """The Job that makes it, and all that is declared for it."""
+def webhook_certificate(name: str, spec: VolcanoSpec, child: Child) -> pulumi.Resource:
+    """The Job that makes it."""
     named: k8s.meta.v1.ObjectMetaArgsDict = {"namespace": spec.namespace, "name": CERTIFICATE_MAKER}
-    opts = child(depends_on=after)
+    opts = child()
     account = k8s.core.v1.ServiceAccount(name, metadata=named, opts=opts)
     role = k8s.rbac.v1.Role(
         name,
@@ -40,14 +31,10 @@ def webhook_certificate(
         ],
         opts=child(depends_on=[account, role]),
     )
-    job = k8s.batch.v1.Job(
+    return k8s.batch.v1.Job(
         name,
         metadata=named,
         spec=with_outputs(certificate_job(spec)),
         # An upgrade replaces it, which `protect` would forbid.
         opts=child(depends_on=[binding], replace_on_changes=["spec"], protect=False),
     )
-    return job, [
-        Declared(name, api_version, kind, CERTIFICATE_MAKER, spec.namespace)
-        for kind, api_version in _KINDS.items()
-    ]

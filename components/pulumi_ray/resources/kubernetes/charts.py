@@ -2,9 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+import sys
+from collections.abc import Awaitable
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pulumi
 import pulumi_kubernetes as k8s
@@ -15,168 +17,189 @@ from pulumi_ray.core.data import Json, merge, present
 from pulumi_ray.core.placeholders import derived, unknowns
 from pulumi_ray.render.kubernetes import gates, platform
 from pulumi_ray.resources.arguments import Arguments
+from pulumi_ray.resources.awaiting import in_background, known
 from pulumi_ray.resources.inputs import with_outputs
-from pulumi_ray.resources.kubernetes.base import (
-    FORCE,
-    NO_WAIT,
-    OWNER_FIRST,
-    KubernetesComponent,
-    Plan,
-    Provider,
-    cloud_among,
-    connect,
-)
+from pulumi_ray.resources.kubernetes import crds
+from pulumi_ray.resources.kubernetes.annotations import FORCE, NO_WAIT, OWNER_FIRST
+from pulumi_ray.resources.kubernetes.base import KubernetesComponent, Plan, cloud_among, connect
 from pulumi_ray.resources.kubernetes.certificate import webhook_certificate
-from pulumi_ray.resources.kubernetes.engine import takes_patches
-from pulumi_ray.resources.kubernetes.handover import (
-    Declared,
-    record_installation,
-    release_installation,
+from pulumi_ray.resources.kubernetes.engine import renders_only, takes_patches
+from pulumi_ray.resources.kubernetes.installations import (
+    AWAITED,
+    KUBERAY,
+    UNINSTALLS,
+    VOLCANO,
+    Installation,
+    Product,
 )
+from pulumi_ray.resources.kubernetes.live import Address, stop_if_unanswered
 from pulumi_ray.resources.kubernetes.namespaces import namespace, release_namespace
+from pulumi_ray.resources.kubernetes.ownership import ADOPTABLE
+from pulumi_ray.resources.kubernetes.writes import declare_write
 from pulumi_ray.resources.late_review import judged_when_known
 from pulumi_ray.resources.links import handle_of
-from pulumi_ray.spec.kubernetes.platform import Connection, OperatorSpec, Platform, VolcanoSpec
+from pulumi_ray.spec.kubernetes.platform import OperatorSpec, Platform, VolcanoSpec
 
 if TYPE_CHECKING:  # which would load AWS's SDK
     from pulumi_ray.resources.eks.cluster import EksCluster
 
-_REPOSITORIES = {
-    "kuberay-operator": "https://ray-project.github.io/kuberay-helm/",
-    "volcano": "https://volcano-sh.github.io/helm-charts",
-}
 _AWAITED_KINDS = ("DaemonSet", "Deployment", "Service")
-
+# It needs only the standard library, so Python skips its slow search for packages.
+_WITHOUT_CRDS: k8s.helm.v4.PostRendererArgsDict = {
+    "command": sys.executable,
+    "args": ["-I", "-S", str(Path(__file__).with_name("without_crds.py"))],
+}
 
 C = TypeVar("C", bound=OperatorSpec | VolcanoSpec)
 
 
-class _Installation(KubernetesComponent[C]):
-    _chart: str
+class _Chart(KubernetesComponent[C]):
+    _product: Product
 
-    def _starts_early(self, spec: C) -> bool:
-        """So that both charts' providers start together. On EKS they wait for the cluster."""
-        return spec.installs and not self._cloud
+    def _installation(self, name: str) -> Installation:
+        return Installation(name, self._product, self._spec.namespace, self._live)
 
-    def _home(self, name: str, create: bool) -> pulumi.Input[list[pulumi.Resource]]:
-        if create:
-            return namespace(name, self._spec.namespace, self._live, self._child())
-        release_namespace(name, self._spec.namespace, self._live, self._child())
-        return []
+    @property
+    def _is_kept(self) -> bool:
+        return self._spec.keep_on_destroy or self._retained
 
-    def _hand_over(self, name: str) -> None:
-        self._home(name, create=False)
-        release_installation(self._live, name, self._chart, self._spec.namespace, self._child)
+    def _leave_alone(self, name: str, is_used: bool) -> None:
+        if is_used:
+            release_namespace(name, self._spec.namespace, self._live, self._child())
+        in_background(self._installation(name).leave_alone(is_used))
 
-    def _install(
-        self,
-        name: str,
-        values: Json,
-        after: pulumi.Input[list[pulumi.Resource]],
-        also_declared: Sequence[Declared] = (),
-    ) -> None:
-        """A Chart, not a Release: Helm neither upgrades KubeRay's CRDs nor spares Volcano's."""
-        spec, adopting, objects = self._spec, self._adopting_provider(name), [*also_declared]
+    def _prepare(self, name: str, makes_namespace: bool) -> None:
+        """Declare the claim, the CRDs and the namespace. Later children wait for them."""
+        is_kept = self._is_kept
+        claim = self._own(name, self._installation(name).to_claim(is_kept))
+        # A destroy runs no program, and so cannot ask who else uses the installation. An object
+        # that is "deleted with" the claim stays when that goes, and an edit can still remove it.
+        self._kept = pulumi.ResourceOptions(
+            retain_on_delete=False, deleted_with=claim.lease if is_kept else None
+        )
+        first = [pulumi.Output.from_input(self._apply_crds(name, claim.granted))]
+        if makes_namespace:
+            home = namespace(name, self._spec.namespace, self._live, self._child())
+            first.append(pulumi.Output.from_input(home))
+        else:
+            release_namespace(name, self._spec.namespace, self._live, self._child())
+        for resources in first:
+            self._after = self._after.merge(pulumi.ResourceOptions(depends_on=resources))
 
-        patchable = takes_patches(self._cluster)
+    def _apply_crds(
+        self, name: str, granted: pulumi.Output[object]
+    ) -> Awaitable[list[pulumi.Resource]]:
+        product, cluster, opts = self._product, self._live, self._never_kept()
+
+        async def declare() -> list[pulumi.Resource]:
+            if await renders_only(self._cluster).future():
+                return []  # they are then rendered with the rest of the chart
+            await granted.future()
+            source = crds.Source(product.chart, self._spec.version, await known(self._repository))
+            with stop_if_unanswered(name, f"which CRDs of {product.title} are installed"):
+                due = await crds.due_write(name, source, cluster, product.main_crd)
+                record = f"pulumi-ray-{product.chart}-crds"
+                return await declare_write(f"{name}-crds", record, due, cluster, opts)
+
+        return declare()
+
+    @property
+    def _repository(self) -> pulumi.Input[str]:
+        return with_outputs(self._spec.repository) or self._product.repository
+
+    def _install(self, name: str, values: Json, after: list[pulumi.Resource]) -> None:
+        """A Chart, not a Release, so that a preview shows the edit of each object."""
+        spec, patchable = self._spec, takes_patches(self._cluster)
+        objects: dict[str, Address] = {}  # by the name of its resource
 
         async def amend(
             args: pulumi.ResourceTransformArgs,
         ) -> pulumi.ResourceTransformResult | None:
-            props: Json = dict(args.props)
             if not args.custom:
                 return None
-            if props["kind"] == "CustomResourceDefinition":
-                # Deleting a CRD would delete everyone's clusters or queues with it.
-                kept = pulumi.ResourceOptions(retain_on_delete=True, provider=adopting)
-                props = merge(props, {"metadata": {"annotations": FORCE}})
-                return pulumi.ResourceTransformResult(props, args.opts.merge(kept))
+            props = self._amended(dict(args.props))
             place = props["metadata"]["name"], props["metadata"].get("namespace")
-            objects.append(Declared(args.name, props["apiVersion"], props["kind"], *place, True))
-            props = self._amended(props)
+            objects[args.name] = Address(props["apiVersion"], props["kind"], *place)
+            marks = dict(ADOPTABLE) if props["kind"] == "Deployment" else {}
             if props["kind"] in _AWAITED_KINDS and await patchable.future():
                 # A wait takes a slot of --parallel, which the pod's other objects may need.
-                props = merge(props, {"metadata": {"annotations": NO_WAIT | OWNER_FIRST}})
-            return pulumi.ResourceTransformResult(props, args.opts) if props != args.props else None
+                marks |= NO_WAIT | OWNER_FIRST
+            props = merge(props, {"metadata": present({"annotations": marks})})
+            return pulumi.ResourceTransformResult(props, args.opts.merge(self._kept))
 
         def declare(_: object = None) -> pulumi.Resource:
+            has_crds = renders_only(self._cluster)
             chart = k8s.helm.v4.Chart(
                 name,
-                name=self._chart,
-                chart=self._chart,
+                name=self._product.chart,
+                chart=self._product.chart,
                 version=spec.version,
                 namespace=spec.namespace,
-                repository_opts={
-                    "repo": with_outputs(spec.repository) or _REPOSITORIES[self._chart]
-                },
+                repository_opts={"repo": self._repository},
                 values=with_outputs(values),
-                opts=self._child(depends_on=after, transforms=[amend]),
+                skip_crds=has_crds.apply(lambda has: not has),
+                post_renderer=has_crds.apply(self._post_renderer),
+                opts=self._child(depends_on=after, transforms=[amend], deleted_by_edits=False),
             )
             # With an unknown value, a preview has none of the chart's objects.
             needed = (each.source for each in unknowns([values, spec.repository]))
             rendered = pulumi.Output.unsecret(pulumi.Output.all(chart.urn, *needed))
             edition = with_outputs(_digest([spec.version, values]))
             waits = pulumi.Output.all(patchable, rendered).apply(
-                lambda known: self._await(objects if known[0] else [], edition, chart)
+                lambda both: self._await(objects if both[0] else {}, edition, chart)
             )
-            listed, opts = rendered.apply(lambda _: objects), self._child(depends_on=waits)
-            return record_installation(name, self._chart, spec.namespace, listed, opts)
+            # The waits are declared too late for others to depend on, so this stands for them.
+            return k8s.core.v1.ConfigMap(
+                f"{name}-record",
+                metadata={
+                    "name": self._product.claim.name,
+                    "namespace": spec.namespace,
+                    "annotations": {"pulumi-ray/version": spec.version}
+                    | ({} if self._is_kept else UNINSTALLS),
+                },
+                opts=self._never_kept(depends_on=waits),
+            )
 
         # A chart cannot be previewed for a cluster that does not exist yet. Recent versions of
         # Pulumi leave it out then; older ones fail.
-        known = self._connection
-        if awaited := [each.source for each in unknowns([known.context, known.kubeconfig])]:
+        given = self._connection
+        if awaited := [each.source for each in unknowns([given.context, given.kubeconfig])]:
             self._handle.late_children.append(pulumi.Output.all(*awaited).apply(declare))
         else:
             declare()
+
+    def _post_renderer(self, has_crds: bool) -> Any:
+        return None
 
     def _amended(self, obj: Json) -> Json:
         """One of the chart's objects, with what no value of the chart can set."""
         return obj
 
     def _await(
-        self, objects: list[Declared], edition: pulumi.Input[str], chart: pulumi.Resource
+        self, objects: dict[str, Address], edition: pulumi.Input[str], chart: pulumi.Resource
     ) -> list[pulumi.Resource]:
         """Patches that change, and so wait, whenever the chart does."""
 
-        def touch(obj: Declared, after: list[pulumi.Resource]) -> pulumi.Resource:
-            annotations = {**FORCE, "pulumi-ray/awaited": edition}
-            metadata = {"name": obj.name, "namespace": obj.namespace, "annotations": annotations}
-            return k8s.apiextensions.CustomResourcePatch(
-                obj.resource,
-                api_version=obj.api_version,
-                kind=obj.kind,
-                metadata=present(metadata),
-                opts=self._patch_options(depends_on=after),
-            )
+        def touch(kind: str, after: list[pulumi.Resource]) -> list[pulumi.Resource]:
+            annotations = {**FORCE, AWAITED: edition}
+            return [
+                k8s.apiextensions.CustomResourcePatch(
+                    resource,
+                    api_version=obj.api_version,
+                    kind=obj.kind,
+                    metadata=present(
+                        {"name": obj.name, "namespace": obj.namespace, "annotations": annotations}
+                    ),
+                    opts=self._patch_options(depends_on=after),
+                )
+                for resource, obj in objects.items()
+                if obj.kind.endswith(kind)
+            ]
 
-        ready = [chart, *(touch(each, [chart]) for each in objects if each.kind == "Deployment")]
+        ready = [chart, *touch("Deployment", [chart])]
         # Volcano writes its certificate into these in one burst. The API server can miss one of
         # the writes, and then refuses every queue or gang until that object changes again.
-        webhooks = [each for each in objects if each.kind.endswith("WebhookConfiguration")]
-        return [*ready, *(touch(each, ready) for each in webhooks)]
-
-    def _adopting_provider(self, name: str) -> pulumi.ProviderResource:
-        """A provider that takes over the CRDs which an earlier installation has left."""
-        cluster = identifier = None
-        if isinstance(self._cluster, Provider):
-            connection, identifier = self._cluster.connection, self._cluster.identifier
-        elif self._cluster:
-            return self._cluster  # the user's own
-        else:
-            ambient = pulumi.Config("kubernetes")
-            cluster = ambient.get("cluster")
-            connection = Connection.model_construct(
-                context=ambient.get("context"), kubeconfig=ambient.get("kubeconfig")
-            )
-        return Provider(
-            f"{name}-crds",
-            connection,
-            self._at_once,
-            cluster=cluster,
-            cluster_identifier=identifier,
-            upsert_existing_objects=True,
-        )
+        return [*ready, *touch("WebhookConfiguration", ready)]
 
 
 @derived
@@ -184,10 +207,10 @@ def _digest(data: object) -> str:
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]
 
 
-class Volcano(_Installation[VolcanoSpec]):
+class Volcano(_Chart[VolcanoSpec]):
     """The Volcano scheduler."""
 
-    _chart = "volcano"
+    _product = VOLCANO
     namespace: pulumi.Output[str]
     """The namespace that it runs in."""
 
@@ -219,32 +242,34 @@ class Volcano(_Installation[VolcanoSpec]):
         if spec.installs:
             judged_when_known(name, spec, render=_all_of_volcano)
             self._install_volcano(name)
-        elif spec.enabled:
-            self._hand_over(name)
+        else:
+            self._leave_alone(name, is_used=spec.enabled)
         self._export(namespace=spec.namespace)
 
     def _install_volcano(self, name: str) -> None:
-        spec, home = self._spec, self._home(name, self._spec.create_namespace)
-        quota = Declared(name, "v1", "ResourceQuota", "volcano-critical-pods", spec.namespace)
+        spec = self._spec
+        self._prepare(name, spec.create_namespace)
         first: list[pulumi.Resource] = [
             k8s.core.v1.ResourceQuota(
                 name,
-                metadata={"name": quota.name, "namespace": spec.namespace},
+                metadata={"name": "volcano-critical-pods", "namespace": spec.namespace},
                 spec=with_outputs(platform.critical_pods_quota()),
-                opts=self._child(depends_on=home),
+                opts=self._child().merge(self._kept),
             )
         ]
-        also_declared = [quota]
         if platform.has_webhook(spec):
-            job, declared = webhook_certificate(f"{name}-certificate", spec, self._child, home)
-            first, also_declared = [*first, job], [*also_declared, *declared]
-        self._install(name, platform.volcano_values(spec), first, also_declared)
+            first.append(webhook_certificate(f"{name}-certificate", spec, self._never_kept))
+        self._install(name, platform.volcano_values(spec), first)
+
+    def _post_renderer(self, has_crds: bool) -> Any:
+        return None if has_crds else _WITHOUT_CRDS
 
     def _amended(self, obj: Json) -> Json:
-        return platform.with_readiness(gates.amended(obj) if self._spec.gates_pods else obj)
+        obj = gates.amended(obj) if self._spec.gates_pods else obj
+        return platform.with_readiness(platform.with_queue_guard(obj, self._spec))
 
     def _await(
-        self, objects: list[Declared], edition: pulumi.Input[str], chart: pulumi.Resource
+        self, objects: dict[str, Address], edition: pulumi.Input[str], chart: pulumi.Resource
     ) -> list[pulumi.Resource]:
         ready = super()._await(objects, edition, chart)
         if not self._spec.gates_pods:
@@ -255,10 +280,10 @@ class Volcano(_Installation[VolcanoSpec]):
         ]
 
 
-class KubeRayOperator(_Installation[OperatorSpec]):
+class KubeRayOperator(_Chart[OperatorSpec]):
     """The KubeRay operator, set to schedule through Volcano."""
 
-    _chart = "kuberay-operator"
+    _product = KUBERAY
     namespace: pulumi.Output[str]
     """The namespace that it runs in."""
     version: pulumi.Output[str]
@@ -292,10 +317,10 @@ class KubeRayOperator(_Installation[OperatorSpec]):
             judged_when_known(name, spec, render=partial(platform.operator_values, volcano=volcano))
             declared = any(isinstance(each, Volcano) for each in plan.needs)
             shared = declared and volcano.creates(spec.namespace)
-            home = self._home(name, spec.create_namespace and not shared)
-            self._install(name, platform.operator_values(spec, volcano), home)
+            self._prepare(name, spec.create_namespace and not shared)
+            self._install(name, platform.operator_values(spec, volcano), [])
         else:
-            self._hand_over(name)
+            self._leave_alone(name, is_used=True)
         self._export(namespace=spec.namespace, version=spec.version)
 
 

@@ -9,7 +9,7 @@ from pulumi_ray.core.data import Json, dig
 from pulumi_ray.resources.awaiting import in_background, known
 from pulumi_ray.resources.inputs import with_outputs
 from pulumi_ray.resources.kubernetes import suspension
-from pulumi_ray.resources.kubernetes.base import FORCE, NO_WAIT, wait_for
+from pulumi_ray.resources.kubernetes.annotations import FORCE, NO_WAIT, wait_for
 from pulumi_ray.resources.kubernetes.workloads import Links, Workload
 from pulumi_ray.spec.kubernetes.workloads import ClusterSpec
 from pulumi_ray.upstream import volcano

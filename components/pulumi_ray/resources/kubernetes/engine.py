@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 import pulumi
+import pulumi_kubernetes as k8s
 from pulumi.runtime.proto.resource_pb2 import SupportsFeatureRequest
 from pulumi.runtime.settings import get_monitor
 
@@ -15,7 +16,10 @@ from pulumi_ray.render.kubernetes.kubeconfig import (
 )
 from pulumi_ray.resources.providers import settings_of
 
-_SETTINGS = ("kubeconfig", "context", "cluster", "enableServerSideApply", "renderYamlToDirectory")
+_SETTINGS = (
+    *("kubeconfig", "context", "cluster", "clusterIdentifier"),
+    *("enableServerSideApply", "renderYamlToDirectory"),
+)
 
 
 async def provider_settings(provider: pulumi.ProviderResource | None) -> Json | None:
@@ -44,6 +48,32 @@ def takes_patches(provider: pulumi.ProviderResource | None) -> pulumi.Output[boo
         return applies and not settings.get("renderYamlToDirectory")
 
     return pulumi.Output.from_input(judge())
+
+
+def renders_only(provider: pulumi.ProviderResource | None) -> pulumi.Output[bool]:
+    """Whether it writes YAML files in place of deploying them."""
+    settings = pulumi.Output.from_input(provider_settings(provider))
+    return settings.apply(lambda known: bool(known and known["renderYamlToDirectory"]))
+
+
+async def upserting_twin(
+    name: str, provider: pulumi.ProviderResource | None, parent: pulumi.Resource | None
+) -> pulumi.ProviderResource:
+    """A provider for the same cluster that creates an object which exists by applying over it."""
+    settings = await provider_settings(provider) or {}
+    kubeconfig = kubeconfig_text(settings["kubeconfig"])
+    twin = k8s.Provider(
+        name,
+        # For None the SDK would put this machine's $KUBECONFIG in the state.
+        kubeconfig=pulumi.Output.secret(kubeconfig) if kubeconfig else "",
+        context=settings["context"],
+        cluster=settings["cluster"],
+        cluster_identifier=settings["clusterIdentifier"],
+        upsert_existing_objects=True,
+        opts=pulumi.ResourceOptions(parent=parent, depends_on=provider),
+    )
+    await twin.urn.future()  # here, and not in a transform, which holds one of Pulumi's threads
+    return twin
 
 
 def replaces_with_provider() -> bool:

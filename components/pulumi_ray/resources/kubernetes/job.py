@@ -13,7 +13,7 @@ from pulumi_ray.core.data import Json, dig, json_object
 from pulumi_ray.render.kubernetes import labels, runs, updates
 from pulumi_ray.resources.awaiting import known
 from pulumi_ray.resources.inputs import with_outputs
-from pulumi_ray.resources.kubernetes.base import NO_WAIT, wait_for
+from pulumi_ray.resources.kubernetes.annotations import NO_WAIT, wait_for
 from pulumi_ray.resources.kubernetes.workloads import Links, Workload
 from pulumi_ray.spec.kubernetes.workloads import JobSpec
 

@@ -1,8 +1,9 @@
-"""The cluster as it is now, for what Pulumi's provider does not tell a program."""
+"""Reads the cluster as it is now, for what Pulumi's provider does not tell a program."""
 
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 from urllib.parse import urlencode
 
 import pulumi
@@ -18,6 +19,21 @@ from pulumi_ray.resources.providers import in_thread
 # What Pulumi's provider creates objects as. It later takes over whatever this manager has written.
 MANAGER = "pulumi-kubernetes"
 PAUSE_SECONDS = (1, 2)  # before each further try of a read
+_ONLY_METADATA = "json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+
+
+class Address(NamedTuple):
+    api_version: str
+    kind: str
+    name: str
+    namespace: str | None = None
+
+    @classmethod
+    def of(cls, api_version: str, kind: str, obj: Json) -> "Address":
+        return cls(api_version, kind, obj["metadata"]["name"], obj["metadata"].get("namespace"))
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace + '/' if self.namespace else ''}{self.name}"
 
 
 class LiveCluster:
@@ -28,11 +44,11 @@ class LiveCluster:
     """
 
     def __init__(self, provider: pulumi.ProviderResource | None) -> None:
-        self._provider = provider
+        self.provider = provider
 
     async def access(self) -> Access | None:
         """None if there is no cluster to ask."""
-        settings = await provider_settings(self._provider)
+        settings = await provider_settings(self.provider)
         if not settings or settings["renderYamlToDirectory"]:
             return None
         kubeconfig = kubeconfig_text(settings["kubeconfig"])
@@ -57,23 +73,22 @@ class LiveCluster:
         found = await self._read(f"{path_of(api_version, kind, None, namespace)}?{query}")
         return list(dig(found, "items") or [])
 
-    async def patch(
-        self, api_version: str, kind: str, name: str, changes: Json, namespace: str | None = None
-    ) -> None:
-        if access := await self.access():
-            path = f"{path_of(api_version, kind, name, namespace)}?fieldManager={MANAGER}"
-            await in_thread(lambda: api.request(access, "PATCH", path, changes, "merge-patch+json"))
+    async def find_metadata(self, api_version: str, kind: str, label_selector: str) -> list[Json]:
+        """As `find`, for objects that are too large to read whole."""
+        query = urlencode({"labelSelector": label_selector})
+        path = f"{path_of(api_version, kind, None, None)}?{query}"
+        return list(dig(await self._read(path, _ONLY_METADATA), "items") or [])
 
-    async def delete(self, api_version: str, kind: str, name: str, namespace: str) -> None:
-        if (access := await self.access()) and await self.get(api_version, kind, name, namespace):
-            path = path_of(api_version, kind, name, namespace)
-            await in_thread(lambda: api.request(access, "DELETE", path))
+    async def schemas(self, api_version: str) -> Json:
+        """The OpenAPI schemas of an API group, which every user may read."""
+        document = await self._read(f"/openapi/v3/apis/{api_version}")
+        return dict(dig(document, "components", "schemas") or {})
 
-    async def _read(self, path: str) -> Json | None:
+    async def _read(self, path: str, media: str = "json") -> Json | None:
         access, pauses = await self.access(), list(PAUSE_SECONDS)
         while access:
             try:
-                return await in_thread(lambda: api.request(access, "GET", path))
+                return await in_thread(lambda: api.request(access, "GET", path, None, media))
             except Unanswered as error:
                 if error.status == NOT_FOUND:
                     break

@@ -1,20 +1,27 @@
 """Namespaces, which a stack makes but never deletes: that would take others' objects with them."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import pulumi
 import pulumi_kubernetes as k8s
 
-from pulumi_ray.core.data import present
+from pulumi_ray.core.data import Json, dig, present
 from pulumi_ray.core.placeholders import Late
-from pulumi_ray.resources.base import provider_for
+from pulumi_ray.core.problems import listed
+from pulumi_ray.resources.awaiting import in_background
 from pulumi_ray.resources.inputs import with_outputs
-from pulumi_ray.resources.kubernetes.base import FORCE
+from pulumi_ray.resources.kubernetes.annotations import FORCE
 from pulumi_ray.resources.kubernetes.engine import takes_patches
-from pulumi_ray.resources.kubernetes.handover import STACK, Declared, may_be_ours, release
-from pulumi_ray.resources.kubernetes.live import LiveCluster, Unanswered
+from pulumi_ray.resources.kubernetes.holdings import held, holdings, managers
+from pulumi_ray.resources.kubernetes.live import MANAGER, Address, LiveCluster, stop_if_unanswered
+from pulumi_ray.resources.kubernetes.ownership import (
+    STACK,
+    annotation,
+    kubectl,
+    let_go,
+    stack_name,
+)
 
 _BUILT_IN = ("default", "kube-system")
 
@@ -22,40 +29,63 @@ _BUILT_IN = ("default", "kube-system")
 def namespace(
     prefix: str,
     name: str,
-    cluster: LiveCluster | None,
+    cluster: LiveCluster,
     opts: pulumi.ResourceOptions,
     labels: Mapping[str, str] | None = None,
 ) -> pulumi.Input[list[pulumi.Resource]]:
-    """The namespace, unless it is built in or comes from another resource."""
+    """The namespace, unless it is built in or comes from another resource.
+
+    One that this stack has not made is used as it is.
+    """
     if not _is_ours_to_make(name):
         return []
-    obj = Declared(f"{prefix}-{name}", "v1", "Namespace", name)
-    # It names no owner, since many stacks may share it.
+    resource, address = f"{prefix}-{name}", Address("v1", "Namespace", name)
+    mark = {STACK: stack_name()}
     metadata: Any = present(
-        {"name": name, "labels": with_outputs(labels), "annotations": {**FORCE, STACK: "any"}}
+        {"name": name, "labels": with_outputs(labels), "annotations": FORCE | mark}
     )
     kept = opts.merge(pulumi.ResourceOptions(retain_on_delete=True))
 
     async def declare(as_patch: bool) -> list[pulumi.Resource]:
-        if as_patch:  # which makes the namespace, or uses the one that is there
-            earlier = pulumi.Alias(type_="kubernetes:core/v1:Namespace")
-            aliased = kept.merge(pulumi.ResourceOptions(aliases=[earlier]))
-            return [k8s.core.v1.NamespacePatch(obj.resource, metadata=metadata, opts=aliased)]
-        with suppress(Unanswered):
-            if cluster and await obj.live(cluster):
-                return [obj.read(opts)]
-        return [k8s.core.v1.Namespace(obj.resource, metadata=metadata, opts=kept)]
+        with stop_if_unanswered(prefix, f"whether the namespace {name} exists"):
+            live = await cluster.get(*address)
+        if live and not (as_patch and await _is_ours(address, live)):
+            there = dig(live, "metadata", "labels") or {}
+            if others := [key for key, value in (labels or {}).items() if there.get(key) != value]:
+                command = kubectl("annotate", address, "--overwrite", f"{STACK}={stack_name()}")
+                pulumi.log.info(
+                    f"{prefix}: the namespace {name} is not this stack's, so it is not labelled "
+                    f"with {listed(others)}. To make it this stack's, run {command}."
+                )
+            await let_go(resource, address, cluster, opts)
+            return []
+        if not as_patch:
+            return [k8s.core.v1.Namespace(resource, metadata=metadata, opts=kept)]
+        # A patch makes the namespace, or uses the one that an earlier destroy has left.
+        earlier = pulumi.Alias(type_="kubernetes:core/v1:Namespace")
+        aliased = kept.merge(pulumi.ResourceOptions(aliases=[earlier]))
+        return [k8s.core.v1.NamespacePatch(resource, metadata=metadata, opts=aliased)]
 
-    return takes_patches(provider_for("kubernetes", opts)).apply(declare)
+    return takes_patches(cluster.provider).apply(declare)
 
 
 def release_namespace(
-    prefix: str, name: str, cluster: LiveCluster | None, opts: pulumi.ResourceOptions
+    prefix: str, name: str, cluster: LiveCluster, opts: pulumi.ResourceOptions
 ) -> None:
     """Keep Pulumi from deleting a namespace that release 0.1.0 made."""
     if _is_ours_to_make(name):
-        obj = Declared(f"{prefix}-{name}", "v1", "Namespace", name)
-        release(cluster, obj, opts, only_if=may_be_ours)
+        in_background(let_go(f"{prefix}-{name}", Address("v1", "Namespace", name), cluster, opts))
+
+
+async def _is_ours(address: Address, live: Json) -> bool:
+    """Whether this stack made it, under any name."""
+    maker, patch = annotation(live, STACK), (await holdings("NamespacePatch")).get(address)
+    if maker in (None, "any"):  # no release before 0.3.0 named one
+        writers = managers(live)
+        is_only_writer = len(writers) == 1 and writers[0].startswith(MANAGER)
+        return is_only_writer and bool(patch or await held(address))
+    marked = dig(patch and patch.output("metadata"), "annotations", STACK)
+    return maker in (stack_name(), marked)
 
 
 def _is_ours_to_make(name: str) -> bool:

@@ -13,16 +13,14 @@ from pulumi_ray.render.kubernetes import gates
 from pulumi_ray.render.kubernetes.platform import queue
 from pulumi_ray.render.kubernetes.spelling import as_stored
 from pulumi_ray.resources.arguments import Arguments
-from pulumi_ray.resources.kubernetes.base import (
-    FORCE,
-    KubernetesComponent,
-    Plan,
-    connect,
-    wait_for,
-)
+from pulumi_ray.resources.awaiting import in_background
+from pulumi_ray.resources.kubernetes.annotations import FORCE, wait_for
+from pulumi_ray.resources.kubernetes.base import KubernetesComponent, Plan, connect, custom_resource
 from pulumi_ray.resources.kubernetes.charts import Volcano, volcano_behind
-from pulumi_ray.resources.kubernetes.handover import Declared, ownership, release
-from pulumi_ray.resources.kubernetes.queue_tree import QUEUE, QueueTree
+from pulumi_ray.resources.kubernetes.live import Address
+from pulumi_ray.resources.kubernetes.ownership import ADOPTABLE, let_go
+from pulumi_ray.resources.kubernetes.queue_claims import QUEUE, queue_to_claim
+from pulumi_ray.resources.kubernetes.queue_tree import Member, QueueTree
 from pulumi_ray.resources.late_review import judged_when_known
 from pulumi_ray.resources.links import handle_of
 from pulumi_ray.review.kubernetes import queue_problems, surroundings_of
@@ -77,21 +75,24 @@ class VolcanoQueue(KubernetesComponent[QueueSpec]):
         spec, own_name = plan.spec, plan.object_name
         queue_name: pulumi.Input[str] = own_name
         if spec.existing:
-            release(self._live, Declared(name, *QUEUE, own_name), self._child())
+            in_background(let_go(name, Address(*QUEUE, own_name), self._live, self._child()))
         else:
-            manifest = as_stored(queue(own_name, spec))
-            # Only the capacity policy has trees.
-            live = self._live if plan.platform.volcano.policy == "capacity" else None
-            tree = live and QueueTree.of(self._cluster, live)
-            declared = self._declare(
-                name,
-                manifest,
-                FORCE | ownership() | wait_for("jsonpath={.status.state}=Open"),
+            manifest, is_kept = as_stored(queue(own_name, spec)), spec.keep_on_destroy
+            claim = self._own(name, queue_to_claim(name, own_name, is_kept, self._live))
+            # An environment asks who uses a queue before it lets an edit delete it. Nothing can ask
+            # at a destroy, or when this component leaves a program.
+            keeper = plan.environment if plan.environment and not self._retained else self
+            opts = self._child(
                 depends_on=judged_when_known(
                     name, spec, partial(_problems, own_name, plan.platform)
                 ),
-                transforms=tree and tree.add(own_name, manifest["spec"]),
+                deleted_with=keeper if is_kept or self._retained else None,
             )
+            if plan.platform.volcano.policy == "capacity":  # only it has trees
+                member = Member(name, manifest["spec"], claim, self._never_kept())
+                opts = opts.merge(QueueTree.of(self._live).add(own_name, member))
+            marks = FORCE | ADOPTABLE | wait_for("jsonpath={.status.state}=Open")
+            declared = custom_resource(name, manifest, marks, opts)
             if plan.platform.volcano.gates_pods and (others := gates.other_resources(spec)):
                 self._lift_root(name, others)
             queue_name = declared.id.apply(lambda _: own_name)

@@ -10,6 +10,7 @@ import asyncio
 import json
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import pulumi
@@ -19,17 +20,24 @@ from pulumi_ray.core.data import Json, dig, merge, override
 from pulumi_ray.core.placeholders import unknowns
 from pulumi_ray.core.problems import listed
 from pulumi_ray.core.quantity import amount, show
-from pulumi_ray.resources.kubernetes.base import FORCE
-from pulumi_ray.resources.kubernetes.handover import may_be_ours
-from pulumi_ray.resources.kubernetes.live import MANAGER, LiveCluster, Unanswered
-from pulumi_ray.upstream import volcano
+from pulumi_ray.resources.kubernetes.annotations import FORCE
+from pulumi_ray.resources.kubernetes.live import MANAGER, Address, LiveCluster, stop_if_unanswered
+from pulumi_ray.resources.kubernetes.ownership import Claim
+from pulumi_ray.resources.kubernetes.queue_claims import QUEUE, is_our_queue
+from pulumi_ray.resources.kubernetes.writes import Write, Writer, declare_write
 from pulumi_ray.upstream.volcano import ROOT_QUEUE
 
-QUEUE = (volcano.API_VERSION, "Queue")
 Specs = Mapping[str, Json]
 
 _SHARES = (("deserved",), ("guarantee", "resource"))
 _LIMITS = (*_SHARES, ("capability",))
+
+
+class Member(NamedTuple):
+    component: str
+    spec: Json
+    claim: Claim
+    opts: pulumi.ResourceOptions  # for a step that is its child
 
 
 class QueueTree:
@@ -39,62 +47,73 @@ class QueueTree:
 
     def __init__(self, cluster: LiveCluster) -> None:
         self._cluster = cluster
-        self._wanted: Json = {}
+        self._members: dict[str, Member] = {}
+        self._unprepared: list[str] = []
         self._prepared: asyncio.Future[list[str]] | None = None
 
     @classmethod
-    def of(cls, provider: pulumi.ProviderResource | None, cluster: LiveCluster) -> "QueueTree":
-        return cls._trees.setdefault(provider or get_root_resource(), cls(cluster))
+    def of(cls, cluster: LiveCluster) -> "QueueTree":
+        return cls._trees.setdefault(cluster.provider or get_root_resource(), cls(cluster))
 
-    def add(self, name: str, spec: Json) -> list[pulumi.ResourceTransform]:
-        """Returns the transforms for the queue's resource."""
-        if any(unknowns(spec)):
-            return []  # its Outputs may wait for the very queues that would wait for them
-        self._wanted[name] = spec
+    def add(self, name: str, member: Member) -> pulumi.ResourceOptions:
+        """Returns options for the queue's resource."""
+        if any(unknowns(member.spec)):
+            # Its Outputs may wait for the very queues that would wait for them.
+            return pulumi.ResourceOptions()
+        self._members[name] = member
+        self._unprepared.append(name)
         self._prepared = None  # a program in another language adds its queues one call at a time
+        edits: list[str] = []
 
-        async def prepare(
+        async def prepare() -> list[pulumi.Resource]:
+            await member.claim.granted.future()
+            self._prepared = self._prepared or asyncio.ensure_future(self._prepare())
+            edits.extend(await self._prepared)
+            return []
+
+        def skip_dry_run(
             args: pulumi.ResourceTransformArgs,
         ) -> pulumi.ResourceTransformResult | None:
-            self._prepared = self._prepared or asyncio.ensure_future(self._prepare())
-            if name not in await self._prepared or not pulumi.runtime.is_dry_run():
+            if name not in edits or not pulumi.runtime.is_dry_run():
                 return None
             # The provider makes no dry run of an object with an unknown value.
             unknown = {"metadata": {"annotations": dict.fromkeys(FORCE, pulumi.UNKNOWN)}}
             return pulumi.ResourceTransformResult(merge(dict(args.props), unknown), args.opts)
 
-        return [prepare]
+        prepared = pulumi.Output.from_input(prepare())
+        return pulumi.ResourceOptions(depends_on=prepared, transforms=[skip_dry_run])
 
     async def _prepare(self) -> list[str]:
         """Returns the queues whose edits depend on each other."""
-        wanted = self._wanted
-        try:
-            found = {each["metadata"]["name"]: each for each in await self._cluster.find(*QUEUE)}
-            live = {name: _without_others(each, wanted.get(name)) for name, each in found.items()}
+        first, self._unprepared = self._unprepared[0], []
+        wanted = {name: member.spec for name, member in self._members.items()}
+        with stop_if_unanswered(f"The queues {listed(wanted)}", "in which order to edit them"):
+            found = {queue["metadata"]["name"]: queue for queue in await self._cluster.find(*QUEUE)}
+            live = {name: _without_others(found[name], wanted.get(name)) for name in found}
             for warning in crowded(live, wanted):
                 pulumi.log.warn(warning)
             related = {n: spec for n, spec in wanted.items() if _is_related(n, live, wanted)}
-            if not (edits := edited(live, related))[1:]:
-                return []
-            for name, spec in losses(live, wanted):
-                if may_be_ours(found[name]):
-                    await self._lower(name, spec)
-        except Unanswered as error:
-            pulumi.log.warn(
-                f"The edit of the queues {listed(wanted)} could not be prepared: {error}\n"
-                "  If Volcano refuses it, lower shares in one update and raise them in the next."
-            )
-            return []
-        return edits
+            edits = edited(live, related)
+            patches = {
+                name: patch
+                for name, patch in (losses(live, wanted) if edits[1:] else ())
+                if await is_our_queue(found[name])
+            }
+            await self._lower(first, patches)
+        return edits if edits[1:] else []
 
-    async def _lower(self, name: str, spec: Json) -> None:
-        pulumi.log.info(
-            f"Queue {name} is lowered ahead of the other edits: {json.dumps(spec)}. "
-            "If the update then fails, run `pulumi refresh`."
-        )
-        if not pulumi.runtime.is_dry_run():
-            await self._cluster.patch(*QUEUE, name, {"spec": spec})
-            await asyncio.sleep(0.5)  # the webhook reads the others from a cache
+    async def _lower(self, first: str, patches: dict[str, Json]) -> None:
+        """The step is the first queue's child, since any other may be waiting for that queue."""
+
+        async def lower(writer: Writer) -> None:
+            for name, patch in patches.items():
+                await writer.merge(Address(*QUEUE, name), {"spec": patch})
+                await asyncio.sleep(0.5)  # the webhook reads the others from a cache
+
+        summary = f"lowers queues ahead of their other edits: {json.dumps(patches)}"
+        due, member = Write(summary, lower) if patches else None, self._members[first]
+        resource, record = f"{member.component}-lowering", f"pulumi-ray-lowering-{first}"
+        await declare_write(resource, record, due, self._cluster, member.opts)
 
 
 def _without_others(queue: Json, wanted: Json | None) -> Json:

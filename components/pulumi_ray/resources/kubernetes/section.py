@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import pulumi
 
 from pulumi_ray.render.marks import TYPE_PREFIX
+from pulumi_ray.resources.awaiting import in_background
 from pulumi_ray.resources.base import Child
 from pulumi_ray.resources.kubernetes.base import Linked, Plan, Provider
 from pulumi_ray.resources.kubernetes.charts import KubeRayOperator, Volcano
@@ -15,6 +16,7 @@ from pulumi_ray.resources.kubernetes.job import RayJob
 from pulumi_ray.resources.kubernetes.live import LiveCluster
 from pulumi_ray.resources.kubernetes.namespaces import namespace, release_namespace
 from pulumi_ray.resources.kubernetes.queue import VolcanoQueue
+from pulumi_ray.resources.kubernetes.queue_claims import refuse_removals_in_use
 from pulumi_ray.resources.kubernetes.service import RayService
 from pulumi_ray.resources.kubernetes.workloads import Workload
 from pulumi_ray.resources.links import from_plan, handle_of
@@ -52,9 +54,13 @@ def declare_kubernetes(
     for key, queue in spec.queues_parents_first():
         needs: list[object] = [volcano, queues.get(queue.parent or "")]
         queues[key] = from_plan(
-            VolcanoQueue, f"{name}-{key}", Plan(queue, platform, key, needs=needs), opts
+            VolcanoQueue,
+            f"{name}-{key}",
+            Plan(queue, platform, key, needs=needs, environment=volcano),
+            opts,
         )
     namespaces, live = {}, LiveCluster(handle_of(operator).provider)
+    in_background(refuse_removals_in_use(name, spec.queues, live))
     for each in spec.workload_namespaces():
         if spec.create_namespaces:
             namespaces[each] = namespace(name, each, live, opts, labels)

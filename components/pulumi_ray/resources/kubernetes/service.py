@@ -14,7 +14,7 @@ from pulumi_ray.live.holdups import application_faults, applications
 from pulumi_ray.render.access import serve_url
 from pulumi_ray.render.kubernetes import https, updates
 from pulumi_ray.resources.inputs import as_placeholder, with_outputs
-from pulumi_ray.resources.kubernetes.base import wait_for
+from pulumi_ray.resources.kubernetes.annotations import wait_for
 from pulumi_ray.resources.kubernetes.engine import takes_patches
 from pulumi_ray.resources.kubernetes.rollout import POLL_SECONDS
 from pulumi_ray.resources.kubernetes.workloads import Links, Workload

@@ -23,24 +23,18 @@ from pulumi_ray.render.kubernetes.monitor import pod_monitors
 from pulumi_ray.render.kubernetes.updates import as_deployed, replacing_paths
 from pulumi_ray.render.kubernetes.workloads import workload
 from pulumi_ray.resources.arguments import Arguments
-from pulumi_ray.resources.base import ClusterOutputs
+from pulumi_ray.resources.base import ClusterOutputs, retained_if
 from pulumi_ray.resources.inputs import with_outputs
-from pulumi_ray.resources.kubernetes.base import (
-    FORCE,
-    NO_WAIT,
-    OWNER_FIRST,
-    KubernetesComponent,
-    Plan,
-    cloud_among,
-    connect,
-    wait_for,
-)
+from pulumi_ray.resources.kubernetes.annotations import FORCE, NO_WAIT, OWNER_FIRST, wait_for
+from pulumi_ray.resources.kubernetes.base import KubernetesComponent, Plan, cloud_among, connect
 from pulumi_ray.resources.kubernetes.charts import KubeRayOperator
 from pulumi_ray.resources.kubernetes.cloud import Grant
 from pulumi_ray.resources.kubernetes.code import code_in_use
 from pulumi_ray.resources.kubernetes.engine import context_flags
+from pulumi_ray.resources.kubernetes.ownership import ADOPTABLE
 from pulumi_ray.resources.kubernetes.queue import VolcanoQueue
 from pulumi_ray.resources.kubernetes.rollout import AMBIENT, Rollout
+from pulumi_ray.resources.kubernetes.workload_claims import workload_to_claim
 from pulumi_ray.resources.late_review import judged_when_known
 from pulumi_ray.resources.links import handle_of
 from pulumi_ray.resources.refusal import report
@@ -113,11 +107,17 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
 
     def _declare_plan(self, name: str, plan: Plan[W], opts: pulumi.ResourceOptions | None) -> None:
         spec, platform, object_name = plan.spec, plan.platform, plan.object_name
+        opts = retained_if(spec.retain_on_delete, opts)
         # Each file is an input, so that a preview names those that have changed.
         super().__init__(spec.kind.component, name, plan, opts, **spec.code.hashes)
         platform = self._completed(name, platform)
         render = partial(workload, object_name, platform=platform)
         judged = judged_when_known(name, spec, partial(_problems, object_name, platform), render)
+        written, code = render(spec), config_maps(object_name, spec)
+        firewall = network_policies(object_name, spec, platform.operator)
+        monitors = pod_monitors(object_name, spec, platform.operator.version)
+        beside = [*firewall, *monitors, *code, *service_accounts(object_name, spec)]
+        self._own(name, workload_to_claim(name, written, beside, platform.operator, self._live))
         policies = [
             k8s.networking.v1.NetworkPolicy(
                 name + policy["metadata"]["name"].removeprefix(object_name),
@@ -125,9 +125,8 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
                 spec=with_outputs(policy["spec"]),
                 opts=self._child(depends_on=judged),
             )
-            for policy in network_policies(object_name, spec, platform.operator)
+            for policy in firewall
         ]
-        written, code = render(spec), config_maps(object_name, spec)
         self._render, self._written = render, written
         self._manifest, self._operator = as_deployed(written), platform.operator
         self._rollout = Rollout(name, self, self._live, written)
@@ -139,7 +138,7 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         # Each is a list to depend on.
         lists = pulumi.Output.all(first, self._begun, *later)
         self._first = lists.apply(lambda known: [*chain(*known)])
-        for monitor in pod_monitors(object_name, spec, platform.operator.version):
+        for monitor in monitors:
             self._declare(name, monitor, {})
         self._timeout = spec.ready_timeout_minutes * 60
         self._awaited: pulumi.Output[Any] | None = None  # known once Pulumi's wait has ended
@@ -188,7 +187,7 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
             metadata=with_outputs(config_map["metadata"]),
             # As a secret, a megabyte of base64 stays out of previews and logs.
             binary_data=pulumi.Output.secret(config_map.get("binaryData")),
-            opts=self._child(depends_on=after, deleted_by_edits=True, **options),
+            opts=self._child(depends_on=after, **options),
         )
 
     async def _begin(self, name: str, code: list[Json]) -> list[pulumi.Resource]:
@@ -218,6 +217,8 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
 
     def _declare_workload(self, name: str, waits: Json, **options: Any) -> pulumi.CustomResource:
         annotations = FORCE | waits | ({} if self._cluster else AMBIENT)
+        if self._retained:
+            annotations |= ADOPTABLE
         if self._must_go_first():
             annotations |= OWNER_FIRST
         # A workload of another kind that had this name is then deleted before this one is made.

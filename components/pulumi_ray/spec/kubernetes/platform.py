@@ -1,7 +1,7 @@
 """What workloads on Kubernetes run on: the KubeRay operator, Volcano and its queues."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -19,18 +19,21 @@ from pulumi_ray.spec.kubernetes.types import (
     Quantity,
     VolcanoVersion,
 )
-from pulumi_ray.spec.types import Count, Input, OptionalText, Raw, Tags, Text, Whole
+from pulumi_ray.spec.types import OPTIONAL_INPUT, SECRET_INPUT, Count, Raw, Tags, Text, Whole
 from pulumi_ray.upstream import versions
 from pulumi_ray.upstream.kinds import CRON_JOB
 
 # The provider also takes a mapping, such as the one that pulumi-eks gives.
-Kubeconfig = Annotated[Text, Input(unparsed=lambda value: not value or isinstance(value, dict))]
+Kubeconfig = Annotated[
+    Text, replace(SECRET_INPUT, unparsed=lambda value: not value or isinstance(value, dict))
+]
+Context = Annotated[Text, replace(OPTIONAL_INPUT, may_be_secret=True)]
 
 
 class Connection(Spec):
     """Which Kubernetes cluster. With neither key, the provider in `opts` or the ambient one."""
 
-    context: OptionalText = None
+    context: Context | None = None
     """A context of the kubeconfig."""
     kubeconfig: Kubeconfig | None = None
     """A kubeconfig's content, or its path from the program's folder. It is secret in the state."""
@@ -56,7 +59,9 @@ class Chart(Spec):
     """It is installed already. The other settings then describe that installation."""
     create_namespace: bool = True
     """Create the chart's namespace."""
-    repository: Text | None = None
+    keep_on_destroy: bool = True
+    """Leave it running when the stack is destroyed, since others may use it."""
+    repository: Annotated[Text, SECRET_INPUT] | None = None
     """A Helm repository to use instead of upstream's."""
     namespace: DnsLabel
     values: Raw = {}
@@ -71,7 +76,7 @@ class Chart(Spec):
 
     def problems(self) -> Iterator[Problem]:
         if self.existing:
-            keys = ("create_namespace", "repository", "values")
+            keys = ("create_namespace", "keep_on_destroy", "repository", "values")
             yield from ignored_with_existing(self, "installation", *keys)
 
 
@@ -158,6 +163,8 @@ class QueueSpec(Spec):
 
     existing: bool = False
     """Someone else manages the queue. Limits stated here are only used to judge workloads."""
+    keep_on_destroy: bool = True
+    """Leave the queue when the stack is destroyed, since others may have work in it."""
     weight: Annotated[Whole, Field(ge=1, le=65535)] | None = None
     """The queue's share under the `proportion` policy. Volcano's default is 1."""
     capability: Amounts | None = None

@@ -85,6 +85,8 @@ class WorkloadSpec(Shared, PodSettings):
     """Have Prometheus scrape every pod. `{}` takes the defaults."""
     ready_timeout_minutes: Count = 30
     """How long `pulumi up` waits for the workload to be ready. With 0 it does not wait."""
+    retain_on_delete: bool = False
+    """Leave it running when it is removed or the stack is destroyed, for another to take over."""
     manifest: Raw = {}
     """Merged over the derived manifest; worker groups by `groupName`."""
 

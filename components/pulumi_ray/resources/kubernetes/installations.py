@@ -1,0 +1,162 @@
+"""Who has installed KubeRay or Volcano on a cluster, and what a stack may then do."""
+
+from typing import NamedTuple
+
+import pulumi
+
+from pulumi_ray.core.data import Json, dig
+from pulumi_ray.render.kubernetes.labels import INSTALLATION
+from pulumi_ray.resources.kubernetes import crds
+from pulumi_ray.resources.kubernetes.holdings import held, holdings, is_held
+from pulumi_ray.resources.kubernetes.live import Address, LiveCluster, stop_if_unanswered
+from pulumi_ray.resources.kubernetes.ownership import (
+    CLUSTER_WIDE,
+    LEASE,
+    STACK,
+    Thing,
+    annotation,
+    how_to_adopt,
+    is_adoptable,
+    is_declared,
+    is_ours,
+    owner_of,
+    refusal,
+)
+from pulumi_ray.resources.kubernetes.usage import refuse_if_used
+
+DEPLOYMENT = ("apps/v1", "Deployment")
+AWAITED = "pulumi-ray/awaited"
+# On the claim and the record of an installation that a destroy would uninstall.
+UNINSTALLS = {"pulumi-ray/uninstalls": "true"}
+
+
+class Product(NamedTuple):
+    title: str
+    key: str  # in a stack file
+    chart: str
+    repository: str
+    main_crd: str
+    pod_label: tuple[str, str]  # of its main Deployment's pods, however it was installed
+
+    @property
+    def claim(self) -> Address:
+        return Address(*LEASE, f"pulumi-ray-{self.chart}", CLUSTER_WIDE)
+
+    def runs_in(self, deployment: Json) -> bool:
+        key, value = self.pod_label
+        return bool(dig(deployment, "spec", "template", "metadata", "labels", key) == value)
+
+
+KUBERAY = Product(
+    "KubeRay",
+    "operator",
+    "kuberay-operator",
+    "https://ray-project.github.io/kuberay-helm/",
+    "rayclusters.ray.io",
+    ("app.kubernetes.io/component", "kuberay-operator"),
+)
+VOLCANO = Product(
+    "Volcano",
+    "volcano",
+    "volcano",
+    "https://volcano-sh.github.io/helm-charts",
+    "queues.scheduling.volcano.sh",
+    ("app", "volcano-scheduler"),
+)
+
+
+class Installation(NamedTuple):
+    """A product on one cluster, as the component `name` sees it."""
+
+    name: str
+    product: Product
+    namespace: str
+    cluster: LiveCluster
+
+    def to_claim(self, is_kept: bool) -> Thing:
+        async def inspect(has_claim: bool) -> bool:
+            is_let_go = not (has_claim or await self._predates_claims()) and await self._is_let_go()
+            if not is_kept:
+                await self._refuse_if_used(f"Remove {self.product.key}.keep_on_destroy.")
+            return is_let_go
+
+        marks = {} if is_kept else UNINSTALLS
+        return Thing(self.product.title, self.product.claim, self._use_it, inspect, marks)
+
+    @property
+    def _use_it(self) -> str:
+        return (
+            f"To use it, set {self.product.key}.existing: true. To take it over, set that in its "
+            "owner's stack first, and run `pulumi up` there."
+        )
+
+    async def _predates_claims(self) -> bool:
+        """Whether this stack installed it with a release before 0.3.0, which held the CRDs."""
+        crd = Address(*crds.CRD, self.product.main_crd)
+        live = await held(crd) and await self.cluster.get(*crd)
+        return bool(live and await is_held(crd, live))
+
+    async def _is_let_go(self) -> bool:
+        """For a cluster on which no stack has the claim. Refuses someone else's installation."""
+        name, product, cluster = self.name, self.product, self.cluster
+        selector = f"{INSTALLATION}={product.chart}"
+        for record in await cluster.find("v1", "ConfigMap", label_selector=selector):
+            stack = str(annotation(record, STACK)).rpartition("/")[0]  # less its component
+            raise refusal(name, f"{product.title} belongs to the stack {stack}.", self._use_it)
+        deployments = [*filter(product.runs_in, await cluster.find(*DEPLOYMENT))]
+        for deployment in deployments:
+            address, fight = Address.of(*DEPLOYMENT, deployment), "two would fight over all work"
+            if not (is_adoptable(deployment) or annotation(deployment, AWAITED)):
+                raise refusal(
+                    name,
+                    f"{product.title} runs already, and {fight}. Its {address} belongs to "
+                    f"{owner_of(deployment)}.",
+                    f"To use it, set {product.key}.existing: true. {how_to_adopt(address)}",
+                )
+            if address.namespace != self.namespace:
+                raise refusal(
+                    name,
+                    f"{product.title} was left running in {address.namespace}, and {fight}.",
+                    f"To take it over, set {product.key}.namespace to {address.namespace}.",
+                )
+        # After a first update that failed, there may be some objects but no Deployment.
+        return bool(deployments or await crds.applied(cluster, product.chart))
+
+    async def leave_alone(self, is_used: bool) -> None:
+        """For a stack that does not install it. Refuses an update that would remove it unasked."""
+        name, product, cluster = self.name, self.product, self.cluster
+        title, key, has_claim = product.title, product.key, await held(product.claim)
+        with stop_if_unanswered(name, f"whether this update would remove {title}"):
+            claim = await cluster.get(*product.claim) if has_claim else None
+            is_old = await self._predates_claims()
+            if await is_declared(product.claim, cluster):
+                return  # another component of this program installs it
+            if claim and not await is_ours(product.claim, claim):
+                return
+            if has_claim and not (is_old or await self._uninstalls()):
+                pulumi.log.info(
+                    f"{name}: {title} stays installed. Pulumi shows its objects as deleted, but "
+                    "only drops them from the state."
+                )
+            elif has_claim or is_old:
+                fix = (
+                    f"First run `pulumi up` with {title} still installed by this stack, and with "
+                    f"no {key}.keep_on_destroy. Then make this edit."
+                )
+                if is_used:
+                    message = f"{key}.existing would uninstall {title}, which this stack installed."
+                    raise refusal(name, message, fix)
+                await self._refuse_if_used(fix)
+
+    async def _uninstalls(self) -> bool:
+        """An update edits the claim first and the record last, and may have failed in between."""
+        both = [*(await holdings("Lease")).items(), *(await holdings("ConfigMap")).items()]
+        return any(
+            dig(resource.output("metadata"), "annotations", *UNINSTALLS)
+            for address, resource in both
+            if address.name == self.product.claim.name
+        )
+
+    async def _refuse_if_used(self, fix: str) -> None:
+        title, gangs = self.product.title, self.product is VOLCANO
+        await refuse_if_used(self.name, self.cluster, title, fix, gangs=gangs)

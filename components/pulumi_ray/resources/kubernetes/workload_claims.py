@@ -1,0 +1,65 @@
+"""Who owns a workload."""
+
+from collections.abc import Sequence
+
+from pulumi_ray.core.data import Json
+from pulumi_ray.core.problems import listed
+from pulumi_ray.render.kubernetes import updates
+from pulumi_ray.resources.awaiting import known
+from pulumi_ray.resources.inputs import with_outputs
+from pulumi_ray.resources.kubernetes.existing_operator import refuse_if_too_old
+from pulumi_ray.resources.kubernetes.holdings import is_held
+from pulumi_ray.resources.kubernetes.live import Address, LiveCluster
+from pulumi_ray.resources.kubernetes.ownership import (
+    LEASE,
+    Thing,
+    how_to_adopt,
+    is_adoptable,
+    kubectl,
+    owner_of,
+    refusal,
+)
+from pulumi_ray.spec.kubernetes.platform import OperatorSpec
+
+_RENAME = "Give this workload another name or namespace."
+
+
+def workload_to_claim(
+    name: str, manifest: Json, beside: Sequence[Json], operator: OperatorSpec, cluster: LiveCluster
+) -> Thing:
+    """`beside` are the workload's other objects."""
+    own_name, namespace = manifest["metadata"]["name"], manifest["metadata"]["namespace"]
+
+    async def others(obj: Json) -> tuple[Address, Json | None]:
+        place = await known(with_outputs([obj["metadata"]["name"], namespace]))
+        address = Address(obj["apiVersion"], obj["kind"], *place)
+        live = await cluster.get(*address)
+        return address, None if live and await is_held(address, live) else live
+
+    async def inspect(_: bool) -> bool:
+        if operator.existing:
+            await refuse_if_too_old(name, manifest, cluster)
+        found = [await others(obj) for obj in (manifest, *beside)]
+        main_address, main = found[0]
+        for address, live in found:
+            if live and not (is_adoptable(live) or (main and is_adoptable(main))):
+                message = f"the {address} belongs to {owner_of(live)}."
+                raise refusal(name, message, f"{_RENAME} {how_to_adopt(address)}")
+        plain = await known(with_outputs(manifest))
+        if main and plain and (paths := updates.unlike_live(plain, main)):
+            raise refusal(
+                name,
+                f"the {main_address} can be taken over only as it runs, and these settings differ "
+                f"from it in {listed(paths[:3])}.",
+                "Take it over with the settings that it has, and edit it in the next update. "
+                f"Or end it with {kubectl('delete', main_address)}.",
+            )
+        return any(live for _, live in found)
+
+    # Workloads of all kinds share it, since two of one name would share a Service.
+    claim = Address(*LEASE, f"pulumi-ray-workload-{own_name}", namespace)
+    take_over = (
+        "To take it over, set retain_on_delete: true on it in its owner's stack and run "
+        "`pulumi up`, then remove it there and run `pulumi up` again."
+    )
+    return Thing(f"the workload {own_name}", claim, f"{_RENAME} {take_over}", inspect)

@@ -1,0 +1,84 @@
+"""Stacks that share one cluster, whose programs' own requests are recorded and can be failed."""
+
+import json
+
+from pulumi_ray.core.data import without_nulls
+from tests.support import changed
+
+QUEUE = ("scheduling.volcano.sh/v1beta1", "Queue")
+CLUSTER = ("ray.io/v1", "RayCluster")
+DEPLOYMENT = ("apps/v1", "Deployment")
+LEASE = ("coordination.k8s.io/v1", "Lease")
+CRD = ("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+EXISTING = {"operator.existing": True, "volcano.existing": True}
+
+# Only the program's requests fail. Those of the provider, which would delete, go through.
+PROGRAM = """
+import json, os, random
+import pulumi, pulumi_ray
+from pulumi_ray.resources.kubernetes import api, live
+
+send, live.PAUSE_SECONDS = api.request, ()
+
+def request(access, method, path, *more):
+    with open(os.environ["REQUESTS"], "a") as log:
+        print(json.dumps([method, path.partition("?")[0]]), file=log)
+    seed, share = os.environ.get("FAILURES", "0 0").split()
+    chance = random.Random(seed + path)
+    if method == "GET" and chance.random() < float(share):
+        raise api.Unanswered("made to fail", chance.choice([None, 401, 403, 500]))
+    return send(access, method, path, *more)
+
+api.request = request
+pulumi_ray.RayEnvironment.from_config()
+"""
+
+
+class Tenant:
+    def __init__(self, sandbox, name, changes=(), config=()):
+        self.stack = sandbox.stack(name, {}, PROGRAM)
+        self._log = self.stack.path / "requests"
+        self.stack.env["REQUESTS"] = str(self._log)
+        self.config = dict(config)
+        self.settings = {"ray_version": "2.61.0", "kubernetes": {}}
+        self.edit(changes)
+
+    def edit(self, changes):
+        """`changes` maps dotted paths under `kubernetes` to values. None removes a key."""
+        edits = {f"kubernetes.{path}": value for path, value in dict(changes).items()}
+        self.settings = without_nulls(changed(self.settings, edits))
+        self.stack.configure({"ray:environment": self.settings, **self.config})
+        return self.stack
+
+    def up(self, changes=()):
+        return self.edit(changes).up()
+
+    def refused(self, changes, *command):
+        """What a command that must fail prints, by default an `up` with no preview."""
+        before = self.settings
+        result = self.edit(changes).run(*command or ("up", "--yes", "--skip-preview"), check=False)
+        self.settings = before
+        self.edit({})
+        assert result.returncode, result.stdout
+        assert "Traceback" not in result.stdout
+        return " ".join((result.stdout + result.stderr).split())
+
+    def fail_reads(self, share, seed=0):
+        self.stack.env["FAILURES"] = f"{seed} {share}"
+
+    def writes(self):
+        """The paths that the program itself has written to since this was last asked."""
+        requests = [json.loads(line) for line in self._log.read_text().splitlines()]
+        self._log.unlink()
+        assert requests
+        return [path for method, path in requests if method != "GET"]
+
+
+def uid(server, *address):
+    return (server.get(*address) or {"metadata": {}})["metadata"].get("uid")
+
+
+def installation(server):
+    return {
+        found["metadata"]["name"]: found["metadata"]["uid"] for found in server.list(*DEPLOYMENT)
+    }
