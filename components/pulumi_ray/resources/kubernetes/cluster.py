@@ -98,6 +98,8 @@ class RayCluster(Workload[ClusterSpec]):
                 "ownerReferences": [owner],
             },
             spec=with_outputs(spec),
-            # A cluster that is replaced takes its PodGroup with it.
-            opts=self._patch_options(replace_on_changes=["metadata.ownerReferences"]),
+            # A cluster that is replaced takes its PodGroup with it. Resuming drops the patch.
+            opts=self._patch_options(
+                replace_on_changes=["metadata.ownerReferences"], protect=False
+            ),
         )
