@@ -35,6 +35,10 @@ class ProbesArgs(TypedDict, total=False):
     startup_seconds: int
 
 
+class RolesArgs(TypedDict, total=False):
+    permissions_boundary: Input[str]
+
+
 class ExistingNetworkArgs(TypedDict, total=False):
     vpc_id: Input[str]
     subnet_ids: Required[Input[Sequence[Input[str]]]]
@@ -47,6 +51,7 @@ class NetworkArgs(TypedDict, total=False):
     flow_logs: bool
     existing: ExistingNetworkArgs
     retain_on_delete: bool
+    roles: RolesArgs
     tags: Mapping[str, Input[str | int | bool]]
 
 
@@ -152,6 +157,7 @@ class Ec2ClusterArgs(TypedDict, total=False):
     auth: Literal["token", "none"]
     probes: ProbesArgs
     env: Mapping[str, Input[str | int | bool]]
+    roles: RolesArgs
     ignore_rules: Sequence[str]
     head: Ec2HeadArgs
     workers: Mapping[str, Ec2WorkersArgs]
@@ -209,6 +215,7 @@ class EksArgs(TypedDict, total=False):
     disk_gib: int
     existing: Input[str]
     retain_on_delete: bool
+    roles: RolesArgs
     tags: Mapping[str, Input[str | int | bool]]
 
 
@@ -370,6 +377,7 @@ class ClusterArgs(TypedDict, total=False):
     auth: Literal["token", "none"]
     probes: ProbesArgs
     env: Mapping[str, Input[str | int | bool]]
+    roles: RolesArgs
     ignore_rules: Sequence[str]
     namespace: Input[str]
     head: PodsArgs
@@ -426,6 +434,7 @@ class JobArgs(TypedDict, total=False):
     auth: Literal["token", "none"]
     probes: ProbesArgs
     env: Mapping[str, Input[str | int | bool]]
+    roles: RolesArgs
     ignore_rules: Sequence[str]
     namespace: Input[str]
     head: PodsArgs
@@ -496,6 +505,7 @@ class ServiceArgs(TypedDict, total=False):
     auth: Literal["token", "none"]
     probes: ProbesArgs
     env: Mapping[str, Input[str | int | bool]]
+    roles: RolesArgs
     ignore_rules: Sequence[str]
     namespace: Input[str]
     head: PodsArgs
@@ -557,6 +567,7 @@ class EnvironmentArgs(TypedDict, total=False):
     auth: Literal["token", "none"]
     probes: ProbesArgs
     env: Mapping[str, Input[str | int | bool]]
+    roles: RolesArgs
     ignore_rules: Sequence[str]
     extends: str
     network: NetworkArgs

@@ -41,6 +41,7 @@ class Call:
     passed_role: str | None = None  # the ARN of the role in a launch's instance profile
     region: str = "eu-west-1"
     account: str = ACCOUNT
+    role_boundary: str | None = None  # the permissions boundary of the role that it names
 
 
 def iam_name(operation: str) -> str:

@@ -74,6 +74,7 @@ def _record(folder: Path, response: Any, params: dict[str, Any]) -> None:
         passed_role=_passed_role(response, params) if action == "ec2:RunInstances" else None,
         region=region,
         account=response.current_account,
+        role_boundary=_role_boundary(response, params) if service == "iam" else None,
     )
     calls.append(folder, access_key, call)
 
@@ -81,6 +82,12 @@ def _record(folder: Path, response: Any, params: dict[str, Any]) -> None:
 def _resource_tags(response: Any, params: dict[str, Any]) -> dict[str, dict[str, str]]:
     ids = [*params.get("InstanceIds", []), *params.get("Resources", []), params.get("InstanceId")]
     return {each: dict(response.ec2_backend.tags.get(each, {})) for each in ids if each}
+
+
+def _role_boundary(response: Any, params: dict[str, Any]) -> str | None:
+    roles = list(iam_backends[response.current_account][response.partition].roles.values())
+    named = (role for role in roles if role.name == params.get("RoleName"))
+    return next((role.permissions_boundary_arn for role in named), None)
 
 
 def _passed_role(response: Any, params: dict[str, Any]) -> str | None:

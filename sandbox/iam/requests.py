@@ -27,7 +27,14 @@ _EC2_KINDS = {
 # By service: the parameters that may name a call's resource, and what precedes that in its ARN.
 _NAMED_BY = {
     "ecr": {"repositoryName": "repository/"},
-    "iam": {"InstanceProfileName": "instance-profile/", "RoleName": "role/"},
+    "events": {"Name": "rule/", "Rule": "rule/", "ResourceARN": ""},
+    "iam": {
+        "InstanceProfileName": "instance-profile/",
+        "RoleName": "role/",
+        "UserName": "user/",
+        "GroupName": "group/",
+        "PolicyArn": "",
+    },
     "lambda": {"FunctionName": "function:", "Resource": ""},
     "logs": {"logGroupName": "log-group:", "resourceArn": ""},
     "s3": {"Bucket": "", "ResourceArn": ""},
@@ -36,6 +43,7 @@ _NAMED_BY = {
 }
 # What a call also needs if it tags what it creates.
 _TAGGING = {
+    "events:PutRule": "events:TagResource",
     "iam:CreateInstanceProfile": "iam:TagInstanceProfile",
     "iam:CreateRole": "iam:TagRole",
     "lambda:CreateFunction": "lambda:TagResource",
@@ -87,11 +95,23 @@ def _by_name(call: Call, action: str) -> Iterator[Request]:
         arn += f":log-stream:{stream}"
     for each in params.get("Delete", {}).get("Objects", [params]):
         resource = f"{arn}/{each['Key']}" if "Key" in each else arn
-        context = {"s3:prefix": params["Prefix"]} if "Prefix" in params else {}
-        yield Request(action + ("Version" if each.get("VersionId") else ""), resource, context)
+        version = "Version" if service == "s3" and each.get("VersionId") else ""
+        yield Request(action + version, resource, _context(call))
     made = params.get("CreateBucketConfiguration", params)
     if action in _TAGGING and any(made.get(key) for key in ("Tags", "tags", "Tagging")):
         yield Request(_TAGGING[action], resource, {})
+
+
+def _context(call: Call) -> Json:
+    params = call.params
+    context = {
+        "s3:prefix": params.get("Prefix"),
+        # The one that the call sets, or else the one that the role has.
+        "iam:PermissionsBoundary": params.get("PermissionsBoundary", call.role_boundary),
+        "lambda:Principal": params.get("Principal"),
+        "events:TargetArn": [target["Arn"] for target in params.get("Targets", [])] or None,
+    }
+    return {key: value for key, value in context.items() if value is not None}
 
 
 def _passed_roles(call: Call) -> Iterator[Request]:

@@ -44,6 +44,12 @@ def mounting(source):
             },
             "`serviceType: NodePort`",
         ),
+        (
+            "Ec2RayCluster",
+            {"roles": {"permissions_boundary": "arn:aws:iam::1:policy/limit"}},
+            {},
+            "the permissions boundary `arn:aws:iam::1:policy/limit`",
+        ),
         ("Ec2RayCluster", {}, {"token_parameter": "/prod/db"}, "read the secret `/prod/db`"),
         ("Ec2RayCluster", {}, {"security_group_ids": ["sg-0123abcd"]}, "group `sg-0123abcd`"),
         ("Ec2RayCluster", {}, {"iam": {"worker_profile": "admin"}}, "instance profile `admin`"),

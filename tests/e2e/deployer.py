@@ -1,5 +1,6 @@
 """A stack's whole life, with every kind of AWS resource and every kind of edit to one."""
 
+import json
 from typing import NamedTuple
 
 from sandbox.aws.calls import Call
@@ -8,6 +9,11 @@ from tests.support import ROOT, changed, config
 TRAIN = "ec2.clusters.train"
 MANAGED = "arn:aws:iam::aws:policy/"
 OWN_PROFILE = "mine"
+BOUNDARY_ARN = "arn:aws:iam::123456789012:policy/pulumi-ray-boundary"
+READ, WRITE, BOUNDARY = (
+    json.loads((ROOT / f"docs/policies/{name}.json").read_text())
+    for name in ("read", "write", "boundary")
+)
 PROGRAM = """
 import pulumi
 
@@ -18,6 +24,7 @@ Ec2RayCluster("ray-guest", **pulumi.Config().require_object("guest"))
 """
 FIRST = {
     "ray_version": "2.61.0",
+    "roles": {"permissions_boundary": BOUNDARY_ARN},
     "tags": {"team": "ml"},
     "network": {"zones": 3, "nat": "single", "flow_logs": True},
     "allow": {"dashboard": ["10.8.0.0/16"]},
@@ -46,6 +53,7 @@ EDITS = {
 class Life(NamedTuple):
     reads: list[Call]  # of a preview with a refresh
     calls: list[Call]  # of up, an edit and destroy
+    lambda_calls: list[Call]  # those that the clusters' functions made meanwhile
 
 
 def live(sandbox) -> Life:
@@ -68,7 +76,10 @@ def live(sandbox) -> Life:
     s3 = sandbox.aws("s3")
     for bucket in s3.list_buckets()["Buckets"]:  # as a head would
         s3.put_object(Bucket=bucket["Name"], Key="left-by-the-head", Body=b"")
-    return Life(reads, calls + calls_of(stack.destroy))
+    functions = sandbox.aws("lambda").list_functions()["Functions"]
+    calls += calls_of(stack.destroy)
+    of_functions = [call for found in functions for call in sandbox.calls(found["FunctionName"])]
+    return Life(reads, calls, of_functions)
 
 
 def _guest(sandbox):
@@ -78,11 +89,15 @@ def _guest(sandbox):
     subnet = ec2.create_subnet(VpcId=vpc, CidrBlock="10.1.0.0/24")["Subnet"]["SubnetId"]
     group = ec2.create_security_group(GroupName="vpn", Description="vpn", VpcId=vpc)["GroupId"]
     x86 = [{"Name": "architecture", "Values": ["x86_64"]}]
-    iam.create_role(RoleName=OWN_PROFILE, AssumeRolePolicyDocument="{}")
+    iam.create_policy(PolicyName="pulumi-ray-boundary", PolicyDocument=json.dumps(BOUNDARY))
+    iam.create_role(
+        RoleName=OWN_PROFILE, AssumeRolePolicyDocument="{}", PermissionsBoundary=BOUNDARY_ARN
+    )
     iam.create_instance_profile(InstanceProfileName=OWN_PROFILE)
     iam.add_role_to_instance_profile(InstanceProfileName=OWN_PROFILE, RoleName=OWN_PROFILE)
     settings = {
         "ray_version": "2.61.0",
+        "roles": {"permissions_boundary": BOUNDARY_ARN},
         "network": {"existing": {"subnet_ids": [subnet]}},
         "image": ec2.describe_images(Filters=x86)["Images"][0]["ImageId"],
         "head": {"instance_type": "t3.xlarge"},  # the provider reads a burstable type's credits

@@ -6,18 +6,20 @@ import pytest
 
 from sandbox.iam import Call, denials, launch, requests, tag, terminate
 from tests.e2e.conftest import sandbox_or_skip
-from tests.e2e.deployer import OWN_PROFILE, live
-from tests.support import ROOT
+from tests.e2e.deployer import BOUNDARY, BOUNDARY_ARN, OWN_PROFILE, READ, WRITE, live
 
-READ, WRITE = (
-    json.loads((ROOT / f"docs/policies/{name}.json").read_text()) for name in ("read", "write")
-)
 IAM = "arn:aws:iam::123456789012"
 OURS = {"ray-cluster-name": "ray-train-0123456"}
 FUNCTION = {"FunctionName": "ray-train-lifecycle-0123456"}
 # What a real account needs, though the sandbox never or only sometimes records it.
 UNRECORDED = {
     "GetFunction needs it for a function with tags": [Call("lambda:ListTags", FUNCTION)],
+    "a stack that was deployed without the boundary gets it": [
+        Call(
+            "iam:PutRolePermissionsBoundary",
+            {"RoleName": "ray-train-head-0123456", "PermissionsBoundary": BOUNDARY_ARN},
+        )
+    ],
     "a new release may change the Lambda": [
         Call("lambda:UpdateFunctionCode", FUNCTION),
         Call("lambda:UpdateFunctionConfiguration", FUNCTION),
@@ -56,7 +58,7 @@ def with_own_profile(policy):
     """The edit that the manual asks for."""
     own = [f"{IAM}:{kind}/{OWN_PROFILE}" for kind in ("role", "instance-profile")]
     statements = [
-        each | {"Resource": each["Resource"] + own} if each["Sid"] == "Roles" else each
+        each | {"Resource": each["Resource"] + own} if "Roles" in each["Sid"] else each
         for each in policy["Statement"]
     ]
     return policy | {"Statement": statements}
@@ -82,6 +84,12 @@ def test_both_are_enough_for_up_an_edit_and_destroy(life):
 
 
 @pytest.mark.slow
+def test_the_boundary_is_enough_for_the_lambda(life):
+    assert "ssm:PutParameter" in {call.action for call in life.lambda_calls}
+    assert_allowed([BOUNDARY], life.lambda_calls, "docs/policies/boundary.json")
+
+
+@pytest.mark.slow
 def test_they_allow_no_action_without_a_reason(life):
     needed = {each.action for call in life.reads + life.calls for each in requests(call)}
     explained = {call.action for each in UNRECORDED.values() for call in each}
@@ -91,7 +99,7 @@ def test_they_allow_no_action_without_a_reason(life):
     assert not spare, f"Remove {spare} from docs/policies, or give the reason in UNRECORDED."
 
 
-@pytest.mark.parametrize("policy", [READ, WRITE], ids=["read", "write"])
+@pytest.mark.parametrize("policy", [READ, WRITE, BOUNDARY], ids=["read", "write", "boundary"])
 def test_each_fits_in_a_managed_policy(policy):
     assert len(json.dumps(policy, separators=(",", ":"))) <= 6144
 

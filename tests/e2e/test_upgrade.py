@@ -42,6 +42,12 @@ def test_nothing_is_replaced_or_deleted(record, stack):
     assert losses(stack) == set()
 
 
+def test_nor_when_its_roles_are_given_a_boundary(record, stack):
+    edits = {"roles": {"permissions_boundary": "arn:aws:iam::123456789012:policy/boundary"}}
+    stack.configure(config(changed(settings_of(record / STACK_FILE), edits)))
+    assert losses(stack) == set()
+
+
 def test_a_replacement_or_a_deletion_would_be_seen(record, stack):
     edits = {
         "ec2.clusters.train.pip": ["torch==2.9.0"],

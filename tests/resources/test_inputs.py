@@ -62,6 +62,7 @@ CODE = {"working_dir": str(ROOT / "stacks/app"), "files": {"/opt/app": str(ROOT 
 EVERYTHING = {
     "ray_version": "2.61.0",
     "tags": {"team": "ml", "centre": 4711, "owner": "no label as it has spaces"},
+    "roles": {"permissions_boundary": "arn:aws:iam::123456789012:policy/boundary"},
     "allow": {"dashboard": ["10.8.0.0/16"]},
     "env": TEXTS,
     "network": {"tags": {"a": "b"}, "existing": {"vpc_id": "vpc-01", "subnet_ids": ["subnet-01"]}},

@@ -46,6 +46,9 @@ def guards_turned_off(preview: Preview) -> Iterator[str]:
         for guard, some in places.items():
             where = f" ({some_names(some)})" if some else ""
             yield f"**Turned off:** for {title}{where}, {guard}."
+        had, has = (side.at("roles", "permissions_boundary").text for side in (old, new))
+        if had and new and has != had:
+            yield f"**Turned off:** for {title}, the permissions boundary {code(had)}."
 
 
 def _unguarded(settings: Part) -> Iterator[tuple[str, str]]:

@@ -9,6 +9,7 @@ from pydantic import Field
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.spec.allow import whole_internet
 from pulumi_ray.spec.base import Invalid, Spec, ignored_with_existing
+from pulumi_ray.spec.iam import Roles
 from pulumi_ray.spec.kubernetes.platform import Amounts, VolcanoSpec
 from pulumi_ray.spec.types import INPUT, Raw, Tags, Whole, cidr, parsed_by, shaped, version_of
 from pulumi_ray.upstream import eks, versions
@@ -64,7 +65,7 @@ class NodePools(Spec):
 class EksSpec(Spec):
     """A new EKS cluster in Auto Mode, or an existing cluster."""
 
-    inherits = ("tags",)
+    inherits = ("tags", "roles")
 
     version: KubernetesVersion | None = None
     """The version of Kubernetes, such as `"1.34"`. A new cluster needs it."""
@@ -80,6 +81,8 @@ class EksSpec(Spec):
     """Use this cluster, for `iam` and `domain`, and create nothing."""
     retain_on_delete: bool = False
     """Keep the cluster and its VPC when they leave the stack. Deploy this before `existing`."""
+    roles: Roles = Roles()
+    """Settings of the IAM roles of the cluster and its nodes."""
     tags: Tags = {}
     """AWS tags, which the nodes get too."""
 

@@ -1,4 +1,4 @@
-"""What a cluster's code may do in AWS, on EC2 and on EKS."""
+"""A stack's IAM roles, and what a cluster's code may do in AWS, on EC2 and on EKS."""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -26,6 +26,13 @@ S3Place = Annotated[
     ),
     INPUT,
 ]
+
+
+class Roles(Spec):
+    """What holds for every IAM role that is created."""
+
+    permissions_boundary: PolicyArn | None = None
+    """A managed policy that limits each role, whatever other policies the role is given."""
 
 
 class WorkloadIam(Spec):

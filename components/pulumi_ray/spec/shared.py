@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 from pulumi_ray.core.problems import Path, Problem
 from pulumi_ray.spec.allow import Allow, PortName, exposure_problems
 from pulumi_ray.spec.base import Invalid, Spec
+from pulumi_ray.spec.iam import Roles
 from pulumi_ray.spec.ports import Ports
 from pulumi_ray.spec.types import (
     Count,
@@ -110,6 +111,8 @@ class Shared(Firewall):
     """Health checks."""
     env: Env = {}
     """Environment variables on every node. Not for secrets."""
+    roles: Roles = Roles()
+    """Settings of the IAM roles that are created."""
     ignore_rules: list[str] = []
     """Rules of `pulumi-ray check` to switch off, by name."""
 

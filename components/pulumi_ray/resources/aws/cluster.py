@@ -77,7 +77,7 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
         shared, own = shared_or_own(arguments, network)
         spec = arguments.accept(Ec2ClusterSpec, settings, partial(ec2_problems, arguments.name))
         machines, problems = lookups.machines(spec, opts)
-        own = own.model_copy(update={"tags": spec.tags | own.tags})
+        own = own.within(spec.tags, spec.roles)
         report(name, [*problems, *(each.under("network") for each in network_problems(own))])
         self._declare_plan(name, Ec2Plan(spec, shared or own, machines), opts)
 

@@ -10,6 +10,7 @@ from pulumi_ray.core.data import Json, present
 from pulumi_ray.render.ec2 import policies
 from pulumi_ray.render.ec2.deployed import Deployed
 from pulumi_ray.render.marks import EDIT, READY, SUBNET, SUSPEND
+from pulumi_ray.resources.aws.roles import new_role
 from pulumi_ray.resources.base import Child
 from pulumi_ray.resources.inputs import as_placeholder, with_outputs
 from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec
@@ -27,9 +28,7 @@ class Lifecycle:
         if spec.uses_token() and not spec.token_parameter:
             self._token = {"generate_token": deployed.own_token_parameter}
         name, tags = f"{name}-lifecycle", with_outputs(spec.tags)
-        role = aws.iam.Role(
-            name, assume_role_policy=policies.trust("lambda"), tags=tags, opts=child()
-        )
+        role = new_role(name, policies.trust("lambda"), spec.roles, tags, child)
         document = policies.lifecycle(deployed, as_placeholder("lifecycle role", role.arn))
         policy = aws.iam.RolePolicy(
             name, role=role.name, policy=with_outputs(document), opts=child()

@@ -13,6 +13,7 @@ from pulumi_ray.render.ec2.subnets import zone_cidrs
 from pulumi_ray.resources.arguments import Arguments
 from pulumi_ray.resources.aws import lookups
 from pulumi_ray.resources.aws.ownership import Ownership, refuse_deletion
+from pulumi_ray.resources.aws.roles import new_role
 from pulumi_ray.resources.aws.zones import Tenants, zone_after
 from pulumi_ray.resources.base import Component, descendants, retained_if
 from pulumi_ray.resources.inputs import as_placeholder, with_outputs
@@ -216,9 +217,7 @@ class RayNetwork(Component[NetworkPlan]):
     def _flow_logs(self, name: str) -> None:
         tags = self._tags(name)
         logs = aws.cloudwatch.LogGroup(name, retention_in_days=30, tags=tags, opts=self._child())
-        role = aws.iam.Role(
-            name, assume_role_policy=policies.trust("vpc-flow-logs"), tags=tags, opts=self._child()
-        )
+        role = new_role(name, policies.trust("vpc-flow-logs"), self._spec.roles, tags, self._child)
         policy = aws.iam.RolePolicy(
             name,
             role=role.name,

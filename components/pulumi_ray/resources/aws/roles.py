@@ -1,5 +1,6 @@
-"""The IAM identity of a head or of the workers."""
+"""IAM roles, and the identity of a head or of the workers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -19,7 +20,7 @@ from pulumi_ray.resources.base import Child
 from pulumi_ray.resources.inputs import as_placeholder, labels_of, with_outputs
 from pulumi_ray.resources.refusal import report
 from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec
-from pulumi_ray.spec.iam import WorkloadIam
+from pulumi_ray.spec.iam import Roles, WorkloadIam
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,25 @@ class Identity:
     role_name: pulumi.Output[str]
     role_arn: pulumi.Output[str]
     resources: list[pulumi.Resource]  # must exist for as long as an instance does
+
+
+def new_role(
+    name: str,
+    trust: str,
+    roles: Roles,
+    tags: Mapping[str, pulumi.Input[str]],
+    child: Child,
+    name_prefix: str | None = None,
+) -> aws.iam.Role:
+    """Every role is created here, so that none goes without the boundary."""
+    return aws.iam.Role(
+        name,
+        name_prefix=name_prefix,
+        assume_role_policy=with_outputs(trust),
+        permissions_boundary=with_outputs(roles.permissions_boundary),
+        tags=tags,
+        opts=child(),
+    )
 
 
 def identity(
@@ -46,7 +66,7 @@ def identity(
         profile, role_name, role_arn = found.name, found.role_name, found.role_arn
     else:
         tags = with_outputs(spec.tags)
-        role = aws.iam.Role(name, assume_role_policy=policies.trust("ec2"), tags=tags, opts=child())
+        role = new_role(name, policies.trust("ec2"), spec.roles, tags, child)
         made = aws.iam.InstanceProfile(name, role=role.name, tags=tags, opts=child())
         profile, role_name, role_arn = made.name, role.name, role.arn
         resources.append(made)

@@ -27,7 +27,7 @@ def declare_aws(
         problems += (each.under("ec2", "clusters", key) for each in found)
     report(name, problems)
 
-    own = spec.network or NetworkSpec.model_construct(tags=spec.tags)
+    own = spec.network or NetworkSpec.model_construct(tags=spec.tags, roles=spec.roles)
     eks = spec.kubernetes.new_eks if spec.kubernetes else None
     heads, workers = tenants_of(clusters.values())
     plan = NetworkPlan(own, Tenants(heads, (*workers, *other_types)), holds_eks=eks is not None)

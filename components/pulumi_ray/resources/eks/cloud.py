@@ -14,7 +14,7 @@ from pulumi_ray.render.kubernetes import identity
 from pulumi_ray.resources.awaiting import known
 from pulumi_ray.resources.aws import lookups
 from pulumi_ray.resources.aws.network import RayNetwork
-from pulumi_ray.resources.aws.roles import data_access
+from pulumi_ray.resources.aws.roles import data_access, new_role
 from pulumi_ray.resources.base import Child
 from pulumi_ray.resources.eks import domains, facts
 from pulumi_ray.resources.inputs import as_placeholder, labels_of, with_outputs
@@ -67,13 +67,8 @@ class Eks:
         child, tags = partial(parent, provider=self.provider), with_outputs(spec.tags)
         accounts = identity.accounts(workload, spec)
         trust = policies.pod_trust(as_placeholder("cluster", self.arn), spec.namespace, accounts)
-        role = aws.iam.Role(
-            name,
-            name_prefix=f"{workload[: _LONGEST_ROLE_PREFIX - 1]}-",
-            assume_role_policy=with_outputs(trust),
-            tags=tags,
-            opts=child(),
-        )
+        prefix = f"{workload[: _LONGEST_ROLE_PREFIX - 1]}-"
+        role = new_role(name, trust, spec.roles, tags, child, prefix)
         attached = data_access(name, spec.iam, role.name, role.arn, child)
 
         async def associate() -> list[pulumi.Resource]:

@@ -64,7 +64,7 @@ class EksCluster(Component[EksPlan], Linked):
         shared, own = shared_or_own(arguments, network)
         place = handle_of(shared).spec if shared else own
         spec = arguments.accept(EksSpec, settings, partial(_problems, arguments.name, place))
-        own = own.model_copy(update={"tags": spec.tags | own.tags})
+        own = own.within(spec.tags, spec.roles)
         if not spec.existing:
             problems = [each.under("network") for each in aws_limits.network_problems(own)]
             report(name, [*problems, *reach.program_problems()])

@@ -11,6 +11,7 @@ from pulumi_ray.render.eks import policies
 from pulumi_ray.resources.awaiting import known
 from pulumi_ray.resources.aws import lookups
 from pulumi_ray.resources.aws.network import CONTROL_ZONES, RayNetwork
+from pulumi_ray.resources.aws.roles import new_role
 from pulumi_ray.resources.base import Child
 from pulumi_ray.resources.inputs import with_outputs
 from pulumi_ray.resources.links import handle_of
@@ -26,9 +27,7 @@ class Role(NamedTuple):
 
 
 def role(name: str, trusted: str, managed: tuple[str, ...], spec: EksSpec, child: Child) -> Role:
-    made = aws.iam.Role(
-        name, assume_role_policy=trusted, tags=with_outputs(spec.tags), opts=child()
-    )
+    made = new_role(name, trusted, spec.roles, with_outputs(spec.tags), child)
     prefix = made.arn.apply(lambda arn: f"arn:{partition_of(arn)}:iam::aws:policy/")
     attached: list[pulumi.Resource] = [
         aws.iam.RolePolicyAttachment(

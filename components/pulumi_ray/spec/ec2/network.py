@@ -9,6 +9,7 @@ from pydantic import Field, PlainValidator
 
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.spec.base import Invalid, Spec, ignored_with_existing
+from pulumi_ray.spec.iam import Roles
 from pulumi_ray.spec.shared import Firewall, Listening, group_port_problems
 from pulumi_ray.spec.types import INPUT, Input, Tags, cidr, describe, parsed_by, shaped
 
@@ -66,7 +67,7 @@ class ExistingNetwork(Spec):
 class NetworkSpec(Spec):
     """A new VPC, or an existing one."""
 
-    inherits = ("tags",)
+    inherits = ("tags", "roles")
 
     cidr: Annotated[str, parsed_by(_vpc_cidr)] = "10.0.0.0/16"
     """The VPC's address range, from /16 to /22."""
@@ -80,8 +81,16 @@ class NetworkSpec(Spec):
     """Use this VPC and create nothing."""
     retain_on_delete: bool = False
     """Keep the VPC and all its parts when they leave the stack. Deploy this before `existing`."""
+    roles: Roles = Roles()
+    """Settings of the IAM role that writes the flow logs."""
     tags: Tags = {}
     """AWS tags."""
+
+    def within(self, tags: Tags, roles: Roles) -> "NetworkSpec":
+        """A cluster's own network, whose settings merge by key over the cluster's."""
+        own = {key: getattr(self.roles, key) for key in self.roles.model_fields_set}
+        merged = {"tags": tags | self.tags, "roles": roles.model_copy(update=own)}
+        return self.model_copy(update=merged)
 
     def problems(self) -> Iterator[Problem]:
         if self.existing:
