@@ -29,6 +29,8 @@ def identifier(kind, outputs):
     match kind:
         case "Cluster" | "InstanceProfile" | "Role":
             return outputs["name"]
+        case "Bucket":
+            return outputs["bucket"]
         case "Certificate":
             return outputs["arn"]
         case "AccessEntry":

@@ -169,6 +169,13 @@ def test_a_token_that_a_running_head_has_is_kept_until_destroy():
     assert ssm.describe_parameters()["Parameters"] == []
 
 
+def test_a_generated_token_that_the_settings_name_outlives_destroy():
+    name = "/pulumi-ray/ours/token"
+    send("edit", "create", generate_token=name)
+    send("workers", "delete", token_parameter=name, named_token=name)
+    assert stored_token()
+
+
 class TestSubnet:
     @pytest.fixture(autouse=True)
     def _workers(self, ec2, launch):

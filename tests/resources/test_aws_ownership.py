@@ -108,11 +108,19 @@ def test_a_state_that_cannot_be_read_stops_the_update():
         ),
         ({"d": {"iam": {"head_profile": "ray-c-head"}}}, "head_profile: needs the .* ray-c-head"),
         ({"d": {"security_group_ids": [aws_id("sg", "ray-c-head")]}}, "the security group"),
+        ({"d": {"token_parameter": "/pulumi-ray/ray-c/token"}}, "the EC2 cluster ray-c"),
     ],
 )
 def test_no_other_setting_names_what_the_update_would_delete(owning, cluster, words):
     with pytest.raises(Refused, match=words):
         update(EC2 | {"ec2": {"clusters": cluster}}, owning)
+
+
+def test_the_lambda_learns_that_a_cluster_names_its_own_token(owning):
+    token = "/pulumi-ray/ray-c/token"
+    after = update(changed(EC2, {"ec2.clusters.c.token_parameter": token}), owning)
+    event = json.loads(after.one("Invocation", "ray-c-workers").inputs["input"])
+    assert event["token_parameter"] == event["named_token"] == token
 
 
 def on_own_cluster(before, **more):

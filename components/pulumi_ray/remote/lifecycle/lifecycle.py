@@ -31,5 +31,6 @@ def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
             leave_subnets_open(event["cluster"], context)
         case {"action": "workers", "tf": {"action": "delete"}}:
             end_all(event["cluster"], "destroy", context)
-            auth_token.delete(event["token_parameter"])
+            if event["token_parameter"] != event.get("named_token"):
+                auth_token.delete(event["token_parameter"])
     return {}

@@ -173,13 +173,16 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
 
 
 def _references(spec: Ec2ClusterSpec) -> dict[Path, object]:
-    """The settings that can name a subnet, a security group or a placement group."""
+    """The settings that can name what another cluster or a network has made."""
     of_nodes: dict[Path, object] = {
         (*path, key): getattr(node, key)
         for path, node in spec.nodes().items()
         for key in ("subnet_ids", "security_group_ids", "node_config")
     }
-    return {("security_group_ids",): spec.security_group_ids, **of_nodes}
+    own: dict[Path, object] = {
+        (key,): getattr(spec, key) for key in ("security_group_ids", "token_parameter")
+    }
+    return own | of_nodes
 
 
 def _once_judged(

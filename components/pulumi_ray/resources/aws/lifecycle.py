@@ -23,6 +23,7 @@ def archive(files: dict[str, str]) -> pulumi.Archive:
 class Lifecycle:
     def __init__(self, name: str, spec: Ec2ClusterSpec, deployed: Deployed, child: Child) -> None:
         self._name, self._deployed, self._child = name, deployed, child
+        self._named_token = spec.token_parameter
         # Each edit and each wait generates a token that is missing, so an update also repairs one.
         self._token: Json = {}
         if spec.uses_token() and not spec.token_parameter:
@@ -82,6 +83,7 @@ class Lifecycle:
         """
         token = self._deployed.own_token_parameter
         event = {"action": "workers", "token_parameter": token, "owns_subnets": owns_subnets}
+        event |= present({"named_token": self._named_token})  # which may be the generated one
         return self._invoke("workers", event, self._child(depends_on=using), lifecycle_scope="CRUD")
 
     def workers_in(self, position: int, subnet: str, is_safeguarded: bool) -> pulumi.Resource:

@@ -8,6 +8,7 @@ from typing_extensions import Unpack
 
 from pulumi_ray.args import NetworkArgs
 from pulumi_ray.core.placeholders import concat, first
+from pulumi_ray.core.problems import Path
 from pulumi_ray.render.ec2 import policies
 from pulumi_ray.render.ec2.subnets import zone_cidrs
 from pulumi_ray.resources.arguments import Arguments
@@ -146,7 +147,10 @@ class RayNetwork(Component[NetworkPlan]):
         vpc_id = with_outputs(existing.vpc_id) or lookups.vpc_of(
             with_outputs(first(existing.subnet_ids)), opts
         )
-        named = {("existing", "subnet_ids"): existing.subnet_ids, ("existing",): vpc_id}
+        named: dict[Path, object] = {
+            ("existing", "subnet_ids"): existing.subnet_ids,
+            ("existing",): vpc_id,
+        }
         self._export(
             # All that is built in the network waits for this.
             vpc_id=pulumi.Output.all(vpc_id, refuse_deletion(name, named, _HAND_OVER))[0],

@@ -25,6 +25,7 @@ _NOUNS = {
     "aws:eks/cluster:Cluster": "cluster",
     "aws:iam/instanceProfile:InstanceProfile": "instance profile",
     "aws:iam/role:Role": "role",
+    "aws:s3/bucket:Bucket": "EC2 cluster",  # whose name is in the path of its token
 }
 
 
@@ -55,7 +56,8 @@ async def deletion_problems(settings: Mapping[Path, object], fix: str) -> list[P
     """The first of these settings that names a resource which this update would delete."""
     for path, setting in settings.items():
         for leaf in _leaves(setting):
-            texts = [text for text in _leaves(await known(with_outputs(leaf))) if text]
+            values = [str(it) for it in _leaves(await known(with_outputs(leaf))) if it]
+            texts = {*values, *(part for value in values for part in value.split("/"))}
             for resource in await _to_be_deleted() if texts else ():
                 if (identifier := resource.output("id")) in texts:
                     message = (

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import pulumi
 import pulumi_aws as aws
@@ -91,7 +92,7 @@ class Eks:
                 for account, label in distinct.values()
             ]
 
-        resources = pulumi.Output.from_input(associate())
+        resources: pulumi.Output[Any] = pulumi.Output.from_input(associate())
         if self.spec.existing:
             report_later(name, facts.agent_problems(self.name, self._opts))
         return Grant(role.arn, resources)
@@ -100,7 +101,9 @@ class Eks:
         """Each resource is named by the domain, so that a new one comes before the old one goes."""
         assert spec.domain
         zone = self._zone(spec.domain)
-        is_free = pulumi.Output.from_input(self._refuse_if_taken(name, spec.domain, zone))
+        is_free: pulumi.Output[Any] = pulumi.Output.from_input(
+            self._refuse_if_taken(name, spec.domain, zone)
+        )
         name, child = f"{name}-{spec.domain.name}", partial(parent, provider=self.provider)
         certificate = aws.acm.Certificate(
             name,
