@@ -13,7 +13,7 @@ from tests.support import changed, config
 
 pytestmark = pytest.mark.slow
 
-SEED = int(os.environ.get("OWNERSHIP_SEED", "3"))
+SEED = int(os.environ.get("OWNERSHIP_SEED", "9"))
 POLICY = "arn:aws:iam::aws:policy/AmazonS3ReadOnlyAccess"
 UNATTACHED = "arn:aws:iam::aws:policy/AmazonSQSReadOnlyAccess"
 TRAIN = "ec2.clusters.train"
