@@ -108,12 +108,9 @@ def test_an_environment_holds_each_workload_under_its_section():
     }
 
 
-from pulumi_ray import KubeRayOperator, Volcano
-
-
 def test_all_of_the_operator_waits_for_volcano():
     def program():
-        KubeRayOperator("kuberay", volcano=Volcano("volcano"))
+        pulumi_ray.KubeRayOperator("kuberay", volcano=pulumi_ray.Volcano("volcano"))
 
     waits = {
         resource.type: any("$kubernetes:" in urn and "Volcano$" in urn for urn in needed)
