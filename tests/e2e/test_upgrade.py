@@ -29,6 +29,9 @@ def losses(stack):
         step["urn"].rpartition("$")[2]
         for step in stack.changes()
         if step["op"] not in ("create", "update") and not step["urn"].endswith(("-edit", "-ready"))
+        # These only leave the state.
+        and not (step["op"] == "delete" and step["oldState"].get("retainOnDelete"))
+        and "pulumi:providers:" not in step["urn"]
     }
 
 
@@ -68,8 +71,7 @@ def test_a_replacement_or_a_deletion_would_be_seen(record, stack):
 def test_a_namespace_that_is_handed_over_with_the_upgrade_stays(record, stack):
     edits = {"kubernetes.create_namespaces": False, "kubernetes.volcano.create_namespace": False}
     stack.configure(config(changed(settings_of(record / STACK_FILE), edits)))
-    # A patch holds only labels, and its end deletes nothing.
-    assert {each for each in losses(stack) if ":NamespacePatch::" not in each} == set()
+    assert losses(stack) == set()
 
 
 def test_naming_the_stacks_own_network_with_the_upgrade_is_refused(record, stack):

@@ -67,6 +67,9 @@ class Step:
             # Claims, and the records of an installation and of the program's own writes.
             or (self.kind == "Lease" and bool(self.inputs.at("metadata", "labels", CLAIM)))
             or self.is_under("Volcano|KubeRayOperator|VolcanoQueue", ":ConfigMap")
+            # A chart is only a parent, and a Job makes the certificate of Volcano's webhook once.
+            or self.type.endswith(":Chart")
+            or (self.is_under("Volcano") and self.name.endswith("-certificate"))
         )
 
     @property
