@@ -73,6 +73,7 @@ def test_on_a_shared_cluster_only_the_platform_owns_what_both_stacks_need(empty,
     assert used == {"platform": [], "dev": ["ray-dev"], "prod": ["ray-prod"]}
     steps = capsys.readouterr().out
     assert steps.index("stack init platform") < steps.index("stack init dev")
+    assert "[platform, dev, prod]" in (empty / ".github/workflows/preview.yml").read_text()
 
 
 def test_neither_git_nor_rays_own_upload_takes_a_dot_env(empty):

@@ -45,12 +45,14 @@ def files_of(choices: Choices) -> dict[str, str]:
         "app/.rayignore": "common/rayignore.txt",
         ".gitignore": "common/gitignore.txt",
     }
+    workflow = _text("preview.yml")
     if choices.platform == "kubernetes":  # elsewhere dev and prod share nothing, not even a cluster
         templates["Pulumi.platform.yaml"] = "kubernetes/platform.yaml"
+        workflow = workflow.replace("stack: [dev, prod]", "stack: [platform, dev, prod]")
     return {
         **{path: Template(_text(each)).safe_substitute(values) for path, each in templates.items()},
         "stack.schema.json": _text("stack.schema.json"),
-        ".github/workflows/preview.yml": _text("preview.yml"),
+        ".github/workflows/preview.yml": workflow,
     }
 
 
