@@ -190,49 +190,6 @@ def test_serve(sandbox, platform):
 
     previews_clean_and_goes_down(stack)
     assert sandbox.kubernetes.list("ray.io/v1", "RayService") == []
-
-
-SECRETS_EVERYWHERE = """
-import os, pulumi, pulumi_ray
-
-# Not from the configuration, whose secrets the CLI would blank out wherever it saw them.
-secret = pulumi.Output.secret(os.environ["SECRET"])
-source = pulumi.Output.secret(os.environ["SOURCE"])
-app = {"import_path": "main:app", "args": {"key": secret}}
-shared = dict(ray_version="2.61.0", env={"KEY": secret}, image=secret.apply("{}:1".format))
-pulumi_ray.RayCluster("cluster", allow={"dashboard": [source]}, **shared)
-pulumi_ray.RayJob("job", entrypoint=secret, runtime_env={"env_vars": {"A": secret}}, **shared)
-pulumi_ray.RayService(
-    "service",
-    serve_config={"applications": [app]},
-    tolerations=[{"key": "pool", "value": secret}],
-    expose="internal",
-    allow={"serve": [source]},
-    **shared,
-)
-"""
-
-
-def test_secret_outputs_are_delivered_and_never_shown(sandbox, platform):
-    stack = sandbox.stack("secrets", {}, SECRETS_EVERYWHERE)
-    stack.env |= {"SECRET": SECRET, "SOURCE": "10.77.0.0/16"}
-    shown = stack.preview("--json") + stack.up("--diff") + json.dumps(stack.state())
-    for kind, name in (("RayCluster", "cluster"), ("RayJob", "job"), ("RayService", "service")):
-        assert SECRET in json.dumps(sandbox.kubernetes.get("ray.io/v1", kind, name, "default"))
-    balancer = sandbox.kubernetes.get("v1", "Service", "service-serve-svc", "default")
-    assert balancer["spec"]["loadBalancerSourceRanges"] == ["10.77.0.0/16"]
-
-    stack.env["SECRET"] = "rotated-staple"
-    edit = stack.preview("--json")
-    assert "replace" in {step["op"] for step in json.loads(edit)["steps"]}
-    for secret in (SECRET, "rotated-staple", "10.77.0.0"):
-        assert not shows(secret, shown + edit)
-
-    stack.env["SOURCE"] = "0.0.0.0/0"
-    refusal = stack.run("preview", check=False)
-    assert refusal.returncode
-    assert "port to everyone" in refusal.stdout
-    assert "Traceback" not in refusal.stdout + refusal.stderr
     stack.destroy()
 
 

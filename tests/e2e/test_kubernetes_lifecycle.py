@@ -243,7 +243,7 @@ def test_what_is_handed_over_stays_through_a_destroy(server, edited):
 MANY = """
 import pulumi, pulumi_kubernetes, pulumi_ray
 
-image = pulumi.Output.secret("example/ray:1")
+image = pulumi.Output.from_input("example/ray:1")
 for number in range(10):
     pulumi_ray.RayJob(f"j{number}", ray_version="2.61.0", entrypoint="true", image=image)
 

@@ -68,7 +68,8 @@ def test_linked_components_go_up_on_the_programs_provider_and_down(sandbox, prog
     cluster = sandbox.kubernetes.get("ray.io/v1", "RayCluster", "notebooks", "default")
     assert cluster["metadata"]["labels"]["volcano.sh/queue-name"] == "small"
     assert '{"name": "PORT", "value": "5432"}' in json.dumps(cluster)
-    assert "hunter2" in json.dumps(cluster)
+    assert "hunter2" not in json.dumps(cluster)
+    assert "notebooks-env-key-" in json.dumps(cluster)
     assert "hunter2" not in json.dumps(stack.state())
     assert stack.changes() == []
     (stored,) = (each for each in stack.state() if each["type"] == "ray:index:VolcanoQueue")

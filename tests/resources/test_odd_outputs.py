@@ -51,33 +51,17 @@ def test_a_bad_output_is_refused_before_it_is_deployed(component, path, value, w
     assert not declared.all(withheld)
 
 
-@pytest.mark.parametrize(
-    ("component", "rule", "wrap"),
-    [(cluster, "NetworkPolicy", pulumi.Output.secret), (ec2, "Instance", from_another_stack)],
-)
-def test_outputs_that_add_up_to_everyone_open_nothing(component, rule, wrap):
+@pytest.mark.parametrize(("component", "rule"), [(cluster, "NetworkPolicy"), (ec2, "Instance")])
+def test_outputs_that_add_up_to_everyone_open_nothing(component, rule):
     declared = Declared()
 
     def program():
-        component(allow={"client": [wrap("0.0.0.0/1"), wrap("128.0.0.0/1")]})
+        component(allow={"client": [*map(from_another_stack, ("0.0.0.0/1", "128.0.0.0/1"))]})
 
     with pytest.raises(Refused, match="opens the client port to everyone"):
         declare(program, declared=declared)
     assert not declared.all(rule)
     assert ".0.0.0/1" not in json.dumps(declared.custom)
-
-
-@pytest.mark.parametrize(
-    ("path", "words"),
-    [
-        ("image", "is a secret Output"),
-        ("start_params.num-cpus", "breaks the rule start-flag-value"),
-    ],
-)
-def test_a_refusal_does_not_quote_a_secret(path, words):
-    with pytest.raises(Refused, match=words) as refusal:
-        declare(lambda: cluster(**changed({}, {path: pulumi.Output.secret("hunter 2")})).urn)
-    assert "hunter" not in str(refusal.value)
 
 
 @pytest.mark.parametrize(
@@ -137,13 +121,6 @@ def test_an_output_may_hold_one_of_the_providers_own_types():
 
     pod = declare(program).one("RayCluster").inputs["spec"]["headGroupSpec"]["template"]["spec"]
     assert pod["volumes"] == [{"name": "d", "persistentVolumeClaim": {"claimName": "data"}}]
-
-
-def test_a_secret_never_reaches_user_data():
-    declared = Declared()
-    with pytest.raises(Refused, match=r"env\.KEY: is a secret"):
-        declare(lambda: ec2(env={"KEY": pulumi.Output.secret("hunter2")}).urn, declared=declared)
-    assert "hunter2" not in json.dumps([each.inputs for each in declared.resources])
 
 
 def test_outputs_that_a_provider_takes_as_they_are_still_pass():

@@ -23,7 +23,19 @@ from pulumi_ray.review.credentials import credential_problems
 from pulumi_ray.spec.base import Invalid, Spec
 from pulumi_ray.spec.parse import explain
 
-TO_SEE_WHY = "To see why, pass it through pulumi.Output.unsecret, where no log is kept."
+_IN_THE_CLEAR = Problem(
+    (),
+    "is a secret Output, but this setting is stored as plain text, such as in a manifest, user "
+    "data or a tag.",
+    "Have the code read it from an environment variable. On Kubernetes, pass the Output in env, "
+    "which puts it in a Secret. On EC2, store it in SSM or Secrets Manager and name that in "
+    "secret_env. If it is no secret, wrap it in pulumi.Output.unsecret.",
+)
+_UNUSABLE_SECRET = Problem(
+    (),
+    "is a secret Output, with a value that cannot be used.",
+    "To see why, pass it through pulumi.Output.unsecret, where no log is kept.",
+)
 
 
 def with_unknowns(owner: str, value: object, path: Path = ()) -> Any:
@@ -84,6 +96,18 @@ def with_outputs(value: object) -> Any:
 
 
 def resolved(unknown: Unknown) -> pulumi.Output[Any]:
+    """An Output's value, ready to deploy. Every setting passes here, so no secret gets further."""
+
+    async def refuse_secret() -> None:
+        if await pulumi.Output.from_input(unknown.source).is_secret():  # even while it is unknown
+            raise Refused(unknown.owner, [_IN_THE_CLEAR.under(*unknown.path)])
+
+    if unknown.may_be_secret or not unknown.owner:
+        return parsed(unknown)
+    return pulumi.Output.from_input(refuse_secret()).apply(lambda _: parsed(unknown))
+
+
+def parsed(unknown: Unknown) -> pulumi.Output[Any]:
     """An Output's value, checked and spelt as a plain one would be."""
     source = pulumi.Output.from_input(unknown.source)
 
@@ -99,9 +123,7 @@ def resolved(unknown: Unknown) -> pulumi.Output[Any]:
         except ValidationError as error:
             found = [explain(detail) for detail in error.errors()]
         if value is not None and await source.is_secret():  # the messages quote the value
-            found = [
-                Problem((), "is a secret Output, with a value that cannot be used.", TO_SEE_WHY)
-            ]
+            found = [_UNUSABLE_SECRET]
         raise Refused(unknown.owner, [each.under(*unknown.path) for each in found])
 
     return source.apply(parse) if unknown.owner else source

@@ -1,7 +1,6 @@
 """Judges a spec a second time, once its Outputs are known."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 import pulumi
@@ -9,7 +8,7 @@ import pulumi
 from pulumi_ray.core.data import Json, differences, dig, without_nulls
 from pulumi_ray.core.placeholders import ABSENT, LateItems, Unknown, fill, unknowns
 from pulumi_ray.core.problems import Problem, dotted, listed
-from pulumi_ray.resources.inputs import TO_SEE_WHY, is_providers_own, resolved, unknowns_in
+from pulumi_ray.resources.inputs import is_providers_own, resolved, unknowns_in
 from pulumi_ray.resources.refusal import report
 from pulumi_ray.review import Review
 from pulumi_ray.spec.base import Spec
@@ -22,26 +21,21 @@ def judged_when_known(
     review: Review[S] = lambda _: (),
     render: Callable[[S], Json] = lambda _: {},
 ) -> pulumi.Output[Any] | None:
-    """An empty list to depend on, which fails if the rules refuse what the Outputs turn out to be.
-
-    No finding quotes a secret.
-    """
+    """An empty list to depend on, which fails if the rules refuse the values of the Outputs."""
 
     async def judge() -> list[pulumi.Resource]:
         outputs = {each: resolved(each) for each in needed}
         known = {each: await out.future() for each, out in outputs.items() if await out.is_known()}
         known = {each: value for each, value in known.items() if not _has_provider_type(value)}
-        public = {each: known[each] for each in known if not await outputs[each].is_secret()}
-        whole, found = _filled(spec, known), list(review(_filled(spec, public)))
-        if len(public) < len(known):
-            found += [_withheld(each) for each in review(whole) if each not in found]
-        found += problems_between_values(whole)
+        whole = _filled(spec, known)
+        found = [*review(whole), *problems_between_values(whole)]
         found += _unlike_plain(_filled(render(spec), known), render(whole))
         reported = [*problems_between_values(spec), *review(spec)]
         report(name, [each for each in dict.fromkeys(found) if each not in reported])
         return []
 
-    needed = [each for each in unknowns_in(spec) if each.owner]
+    # What may be secret goes only to a provider, and no finding may quote it.
+    needed = [given for given in unknowns_in(spec) if given.owner and not given.may_be_secret]
     return pulumi.Output.from_input(judge()) if needed else None
 
 
@@ -66,11 +60,6 @@ def _unlike_plain(deployed: Json, plain: Json) -> Iterator[Problem]:
             "Make that part of the override plain, or state those values in it yourself.",
             severity="warning",
         )
-
-
-def _withheld(problem: Problem) -> Problem:
-    message = f"breaks the rule {problem.rule} with the value of a secret Output."
-    return replace(problem, message=message, fix=TO_SEE_WHY)
 
 
 def _filled(value: Any, known: Mapping[Unknown, object]) -> Any:

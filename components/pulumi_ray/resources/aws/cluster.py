@@ -26,7 +26,7 @@ from pulumi_ray.resources.aws.roles import identity
 from pulumi_ray.resources.aws.security_groups import RaySecurityGroups
 from pulumi_ray.resources.aws.zones import tenants_of
 from pulumi_ray.resources.base import ClusterOutputs, Component
-from pulumi_ray.resources.inputs import as_placeholder, unknowns_in
+from pulumi_ray.resources.inputs import as_placeholder
 from pulumi_ray.resources.late_review import judged_when_known
 from pulumi_ray.resources.links import from_plan, handle_of
 from pulumi_ray.resources.refusal import report
@@ -191,25 +191,15 @@ def _once_judged(
     gate: pulumi.Output[str],
     misfits: Iterable[Awaitable[list[Problem]]],
 ) -> pulumi.Output[str]:
-    """`gate`, which fails if an Output among the settings is a secret or breaks a rule, or if
-    one of the `misfits` finds an error."""
+    """`gate`, which fails if an Output among the settings breaks a rule, or if one of the
+    `misfits` finds an error."""
 
     async def refuse_misfits() -> None:
         report(name, [problem for found in await asyncio.gather(*misfits) for problem in found])
-
-    async def refuse_secrets() -> None:
-        sources = {each.path: pulumi.Output.from_input(each.source) for each in unknowns_in(spec)}
-        message = "is a secret, but it would be written to user data, S3 and Ray's logs."
-        fix = (
-            "Keep it in SSM or Secrets Manager, and name it in secret_env. "
-            "If it is no secret, wrap it in pulumi.Output.unsecret."
-        )
-        secrets = [path for path, source in sources.items() if await source.is_secret()]
-        report(name, [Problem(path, message, fix) for path in secrets])
 
     def launches(judged: Ec2ClusterSpec) -> Json:
         node_types = cluster_config(judged, Deployed())["available_node_types"]
         return {key: each["node_config"] for key, each in node_types.items()}
 
     judged = judged_when_known(name, spec, partial(ec2_problems, name), launches)
-    return pulumi.Output.all(gate, refuse_secrets(), refuse_misfits(), judged)[0]
+    return pulumi.Output.all(gate, refuse_misfits(), judged)[0]

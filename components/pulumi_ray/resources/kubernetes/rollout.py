@@ -9,11 +9,10 @@ from typing import Any
 import pulumi
 
 from pulumi_ray.core.data import Json, dig
-from pulumi_ray.core.placeholders import unknowns
 from pulumi_ray.live.holdups import holdup
 from pulumi_ray.render.kubernetes import updates
 from pulumi_ray.resources.awaiting import in_background, known
-from pulumi_ray.resources.inputs import resolved, with_outputs
+from pulumi_ray.resources.inputs import with_outputs
 from pulumi_ray.resources.kubernetes.engine import replaces_with_provider
 from pulumi_ray.resources.kubernetes.live import LiveCluster, Unanswered, stop_if_unanswered
 
@@ -27,12 +26,18 @@ _LONGEST_CAUSE = 1500
 
 class Rollout:
     def __init__(
-        self, name: str, owner: pulumi.Resource, cluster: LiveCluster, written: Json
+        self,
+        name: str,
+        owner: pulumi.Resource,
+        cluster: LiveCluster,
+        written: Json,
+        secrets: Callable[[], Awaitable[list[str]]],
     ) -> None:
-        """`written` is the manifest before `updates.as_deployed`."""
+        """`written` is the manifest before `updates.as_deployed`. No message quotes `secrets`."""
         self.name, self._owner, self.cluster, self._written = name, owner, cluster, written
         self._said: tuple[str | None, bool] = (None, False)
         self._noticed_from = float("inf")
+        self._find_secrets = secrets
         self._secrets: list[str] = []
         self.before: Json | None = None
         """The live object as `begin` found it, before Pulumi changed it."""
@@ -44,7 +49,7 @@ class Rollout:
     async def begin(self) -> None:
         with self.reading("what this update would do to the workload"):
             self.before = await self.live()
-        self._secrets = await _secrets(self._written)
+        self._secrets = await self._find_secrets()
 
     async def live(self) -> Json | None:
         written = self._written
@@ -124,9 +129,3 @@ class Rollout:
 
     def warn(self, message: str) -> None:
         pulumi.log.warn(message, self._owner)
-
-
-async def _secrets(manifest: Json) -> list[str]:
-    sources = [pulumi.Output.all(resolved(each)) for each in unknowns(manifest)]
-    values = [(await known(each))[0] for each in sources if await each.is_secret()]
-    return [str(value) for value in values if value]

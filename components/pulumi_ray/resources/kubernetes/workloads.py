@@ -29,11 +29,12 @@ from pulumi_ray.resources.kubernetes.annotations import FORCE, NO_WAIT, OWNER_FI
 from pulumi_ray.resources.kubernetes.base import KubernetesComponent, Plan, cloud_among, connect
 from pulumi_ray.resources.kubernetes.charts import KubeRayOperator
 from pulumi_ray.resources.kubernetes.cloud import Grant
-from pulumi_ray.resources.kubernetes.code import code_in_use
+from pulumi_ray.resources.kubernetes.code import code_in_use, users_of
 from pulumi_ray.resources.kubernetes.engine import context_flags
 from pulumi_ray.resources.kubernetes.ownership import ADOPTABLE
 from pulumi_ray.resources.kubernetes.queue import VolcanoQueue
 from pulumi_ray.resources.kubernetes.rollout import AMBIENT, Rollout
+from pulumi_ray.resources.kubernetes.secret_outputs import SecretOutputs
 from pulumi_ray.resources.kubernetes.workload_claims import workload_to_claim
 from pulumi_ray.resources.late_review import judged_when_known
 from pulumi_ray.resources.links import handle_of
@@ -111,13 +112,18 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         # Each file is an input, so that a preview names those that have changed.
         super().__init__(spec.kind.component, name, plan, opts, **spec.code.hashes)
         platform = self._completed(name, platform)
+        self._secrets = secrets = SecretOutputs(name, object_name, spec, self._child)
+        self._spec = spec = secrets.spec
         render = partial(workload, object_name, platform=platform)
         judged = judged_when_known(name, spec, partial(_problems, object_name, platform), render)
-        written, code = render(spec), config_maps(object_name, spec)
+        self._render = lambda settings: secrets.with_references(render(settings))
+        self._written = written = self._render(spec)
+        code = config_maps(object_name, spec)
         firewall = network_policies(object_name, spec, platform.operator)
         monitors = pod_monitors(object_name, spec, platform.operator.version)
         beside = [*firewall, *monitors, *code, *service_accounts(object_name, spec)]
-        self._own(name, workload_to_claim(name, written, beside, platform.operator, self._live))
+        claimed = secrets.with_references(render(spec), versioned=False)  # before any Secret
+        self._own(name, workload_to_claim(name, claimed, beside, platform.operator, self._live))
         policies = [
             k8s.networking.v1.NetworkPolicy(
                 name + policy["metadata"]["name"].removeprefix(object_name),
@@ -127,16 +133,15 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
             )
             for policy in firewall
         ]
-        self._render, self._written = render, written
         self._manifest, self._operator = as_deployed(written), platform.operator
-        self._rollout = Rollout(name, self, self._live, written)
+        self._rollout = Rollout(name, self, self._live, written, secrets.values)
         grant = self._grant(name, object_name)
         first = [*policies, *(self._declare_code(name, config_map, judged) for config_map in code)]
         # Known in every preview, once the live object has been read.
         self._begun: pulumi.Output[Any] = pulumi.Output.from_input(self._begin(name, code))
         later = [each for each in (judged, grant and grant.resources) if each is not None]
         # Each is a list to depend on.
-        lists = pulumi.Output.all(first, self._begun, *later)
+        lists = pulumi.Output.all(first, self._begun, secrets.resources, *later)
         self._first = lists.apply(lambda known: [*chain(*known)])
         for monitor in monitors:
             self._declare(name, monitor, {})
@@ -191,7 +196,7 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         )
 
     async def _begin(self, name: str, code: list[Json]) -> list[pulumi.Resource]:
-        """Read the cluster. Returns the earlier code that stays, since it is still in use."""
+        """Read the cluster. Returns the earlier code and Secrets that stay, being still in use."""
         rollout, kind = self._rollout, self._spec.kind
         await self.urn.future()  # which comes after all that the component depends on
         await rollout.begin()
@@ -201,8 +206,10 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
             return []
         with rollout.reading("which earlier code is still in use"):
             current = {config_map["metadata"]["name"] for config_map in code}
-            earlier = await code_in_use(rollout.cluster, rollout.before, but=current)
-        metadata, kept = labels.metadata(self._written["metadata"]["name"], self._spec), []
+            users = await users_of(rollout.cluster, rollout.before)
+            earlier = await code_in_use(rollout.cluster, rollout.before, users, but=current)
+        metadata = labels.metadata(self._written["metadata"]["name"], self._spec)
+        kept = await self._secrets.keep_in_use(users)
         for live in earlier:
             config_map = live | {"metadata": metadata | {"name": live["metadata"]["name"]}}
             kept.append(self._declare_code(name, config_map, None, ignore_changes=["binaryData"]))
