@@ -19,7 +19,7 @@ class Arguments:
         if not isinstance(opts, pulumi.ResourceOptions | None):
             self.refuse("opts", opts, "Pass a pulumi.ResourceOptions, or leave it out.")
         self.name = self._plain_name("name", name)
-        if isinstance(name, Enum) and f"{name}" != name:  # as Pulumi and its children would have it
+        if isinstance(name, Enum) and not (isinstance(name, str) and f"{name}" == self.name):
             self.refuse("name", name, "Pass its value, as in Name.TRAIN.value.")
 
     def object_name(self, given: object) -> str:

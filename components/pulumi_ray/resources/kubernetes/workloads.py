@@ -1,7 +1,7 @@
 """What every workload on Kubernetes declares."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -116,7 +116,7 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         self._spec = spec = secrets.spec
         render = partial(workload, object_name, platform=platform)
         judged = judged_when_known(name, spec, partial(_problems, object_name, platform), render)
-        self._render = lambda settings: secrets.with_references(render(settings))
+        self._render: Callable[[W], Json] = lambda given: secrets.with_references(render(given))
         self._written = written = self._render(spec)
         code = config_maps(object_name, spec)
         firewall = network_policies(object_name, spec, platform.operator)
