@@ -45,7 +45,7 @@ def workload_to_claim(
             if live and not (is_adoptable(live) or (main and is_adoptable(main))):
                 message = f"the {address} belongs to {owner_of(live)}."
                 raise refusal(name, message, f"{_RENAME} {how_to_adopt(address)}")
-        plain = await known(with_outputs(manifest))
+        plain = main and await known(with_outputs(manifest))
         if main and plain and (paths := updates.unlike_live(plain, main)):
             raise refusal(
                 name,
