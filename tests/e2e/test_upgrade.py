@@ -28,7 +28,8 @@ def losses(stack):
     return {
         step["urn"].rpartition("$")[2]
         for step in stack.changes()
-        if step["op"] not in ("create", "update") and not step["urn"].endswith(("-edit", "-ready"))
+        if step["op"] not in ("create", "update")
+        and not step["urn"].endswith(("-edit", "-ready"))
         # These only leave the state.
         and not (step["op"] == "delete" and step["oldState"].get("retainOnDelete"))
         and "pulumi:providers:" not in step["urn"]

@@ -161,3 +161,15 @@ def test_an_existing_operator_that_would_ignore_the_token_is_refused():
     declared = finding(live("apps/v1", "Deployment", "kuberay", pod, labels=labels))
     with pytest.raises(Refused, match=r"KubeRay is 1\.5\.0, which would run it with no token"):
         environment(declared, preview=True, **EXISTING, clusters={"c": {}})
+
+
+def test_a_provider_that_only_renders_asks_no_cluster_and_gets_the_crds():
+    def program():
+        RayEnvironment("ray", **RAY, kubernetes={"queues": {"q": {}}, "clusters": {"c": {}}})
+
+    declared = declare(program, {"kubernetes:renderYamlToDirectory": "out"})
+    assert declared.cluster.requests == []
+    charts = [chart.inputs for chart in declared.resources if chart.kind == "Chart"]
+    assert [(chart["skipCrds"], chart.get("postRenderer")) for chart in charts] == [
+        (False, None)
+    ] * 2

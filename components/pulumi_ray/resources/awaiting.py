@@ -1,9 +1,17 @@
 """Work that awaits Outputs beside the program."""
 
 from collections.abc import Awaitable
-from typing import Any
+from typing import Any, TypeVar
 
 import pulumi
+
+T = TypeVar("T")
+
+
+def as_output(work: Awaitable[T]) -> pulumi.Output[T]:
+    """`Output.from_input`, whose annotations make mypy refuse a coroutine."""
+    given: Any = work
+    return pulumi.Output.from_input(given)
 
 
 async def known(value: object) -> Any:

@@ -17,6 +17,7 @@ from pulumi_ray.core.placeholders import (
     unknowns,
 )
 from pulumi_ray.core.problems import Path, Problem, dotted
+from pulumi_ray.resources.awaiting import as_output
 from pulumi_ray.resources.python_values import plain_data
 from pulumi_ray.resources.refusal import Refused, report
 from pulumi_ray.review.credentials import credential_problems
@@ -104,7 +105,7 @@ def resolved(unknown: Unknown) -> pulumi.Output[Any]:
 
     if unknown.may_be_secret or not unknown.owner:
         return parsed(unknown)
-    return pulumi.Output.from_input(refuse_secret()).apply(lambda _: parsed(unknown))
+    return as_output(refuse_secret()).apply(lambda _: parsed(unknown))
 
 
 def parsed(unknown: Unknown) -> pulumi.Output[Any]:

@@ -17,7 +17,7 @@ from pulumi_ray.core.data import Json, merge, present
 from pulumi_ray.core.placeholders import derived, unknowns
 from pulumi_ray.render.kubernetes import gates, platform
 from pulumi_ray.resources.arguments import Arguments
-from pulumi_ray.resources.awaiting import in_background, known
+from pulumi_ray.resources.awaiting import as_output, in_background, known
 from pulumi_ray.resources.inputs import with_outputs
 from pulumi_ray.resources.kubernetes import crds
 from pulumi_ray.resources.kubernetes.annotations import FORCE, NO_WAIT, OWNER_FIRST
@@ -77,7 +77,7 @@ class _Chart(KubernetesComponent[C]):
         self._kept = pulumi.ResourceOptions(
             retain_on_delete=False, deleted_with=claim.lease if is_kept else None
         )
-        first = [pulumi.Output.from_input(self._apply_crds(name, claim.granted))]
+        first = [as_output(self._apply_crds(name, claim.granted))]
         if makes_namespace:
             home = namespace(name, self._spec.namespace, self._live, self._child())
             first.append(pulumi.Output.from_input(home))
@@ -149,16 +149,11 @@ class _Chart(KubernetesComponent[C]):
                 lambda both: self._await(objects if both[0] else {}, edition, chart)
             )
             # The waits are declared too late for others to depend on, so this stands for them.
-            return k8s.core.v1.ConfigMap(
-                f"{name}-record",
-                metadata={
-                    "name": self._product.claim.name,
-                    "namespace": spec.namespace,
-                    "annotations": {"pulumi-ray/version": spec.version}
-                    | ({} if self._is_kept else UNINSTALLS),
-                },
-                opts=self._never_kept(depends_on=waits),
-            )
+            marks = {"pulumi-ray/version": spec.version} | ({} if self._is_kept else UNINSTALLS)
+            place = {"name": self._product.claim.name, "namespace": spec.namespace}
+            metadata: Any = {**place, "annotations": marks}
+            opts = self._never_kept(depends_on=waits)
+            return k8s.core.v1.ConfigMap(f"{name}-record", metadata=metadata, opts=opts)
 
         # A chart cannot be previewed for a cluster that does not exist yet. Recent versions of
         # Pulumi leave it out then; older ones fail.

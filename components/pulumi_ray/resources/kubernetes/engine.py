@@ -14,6 +14,7 @@ from pulumi_ray.render.kubernetes.kubeconfig import (
     kubeconfig_content,
     kubeconfig_text,
 )
+from pulumi_ray.resources.awaiting import as_output
 from pulumi_ray.resources.providers import settings_of
 
 _SETTINGS = (
@@ -52,7 +53,7 @@ def takes_patches(provider: pulumi.ProviderResource | None) -> pulumi.Output[boo
 
 def renders_only(provider: pulumi.ProviderResource | None) -> pulumi.Output[bool]:
     """Whether it writes YAML files in place of deploying them."""
-    settings = pulumi.Output.from_input(provider_settings(provider))
+    settings = as_output(provider_settings(provider))
     return settings.apply(lambda known: bool(known and known["renderYamlToDirectory"]))
 
 

@@ -61,15 +61,12 @@ class LiveCluster:
         return await self._read(path_of(api_version, kind, name, namespace))
 
     async def find(
-        self,
-        api_version: str,
-        kind: str,
-        namespace: str | None = None,
-        /,
-        label_selector: str = "",
-        field_selector: str = "",
+        self, api_version: str, kind: str, namespace: str | None = None, /, **selectors: str
     ) -> list[Json]:
-        query = urlencode({"labelSelector": label_selector, "fieldSelector": field_selector})
+        """The objects that match a `label_selector` or a `field_selector`."""
+        query = urlencode(
+            {key.replace("_selector", "Selector"): value for key, value in selectors.items()}
+        )
         found = await self._read(f"{path_of(api_version, kind, None, namespace)}?{query}")
         return list(dig(found, "items") or [])
 

@@ -16,7 +16,7 @@ from pulumi_ray.core.data import Json, dig, merge
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.render.kubernetes.labels import CLAIM
 from pulumi_ray.render.shell import command_line
-from pulumi_ray.resources.awaiting import known
+from pulumi_ray.resources.awaiting import as_output, known
 from pulumi_ray.resources.inputs import with_outputs
 from pulumi_ray.resources.kubernetes.annotations import FORCE, OWNER_FIRST
 from pulumi_ray.resources.kubernetes.engine import upserting_twin
@@ -114,7 +114,7 @@ class Claim:
     ) -> None:
         self.name, self._thing, self._cluster = name, thing, cluster
         self._adopter = asyncio.ensure_future(self._inspect(opts.parent))
-        inspected = pulumi.Output.from_input(self._adopter).apply(lambda _: [])
+        inspected: pulumi.Output[Any] = as_output(self._adopter).apply(lambda _: [])
         self.lease = k8s.coordination.v1.Lease(
             f"{name}-claim",
             metadata={

@@ -20,6 +20,7 @@ from pulumi_ray.core.data import Json, dig, merge, override
 from pulumi_ray.core.placeholders import unknowns
 from pulumi_ray.core.problems import listed
 from pulumi_ray.core.quantity import amount, show
+from pulumi_ray.resources.awaiting import as_output
 from pulumi_ray.resources.kubernetes.annotations import FORCE
 from pulumi_ray.resources.kubernetes.live import MANAGER, Address, LiveCluster, stop_if_unanswered
 from pulumi_ray.resources.kubernetes.ownership import Claim
@@ -80,7 +81,7 @@ class QueueTree:
             unknown = {"metadata": {"annotations": dict.fromkeys(FORCE, pulumi.UNKNOWN)}}
             return pulumi.ResourceTransformResult(merge(dict(args.props), unknown), args.opts)
 
-        prepared = pulumi.Output.from_input(prepare())
+        prepared = as_output(prepare())
         return pulumi.ResourceOptions(depends_on=prepared, transforms=[skip_dry_run])
 
     async def _prepare(self) -> list[str]:

@@ -25,6 +25,7 @@ from pulumi_ray.core.placeholders import (
     unknowns,
 )
 from pulumi_ray.render.kubernetes import labels
+from pulumi_ray.resources.awaiting import as_output
 from pulumi_ray.resources.inputs import parsed, with_outputs
 from pulumi_ray.spec.kubernetes.pods import Pods
 from pulumi_ray.spec.kubernetes.workloads import WorkloadSpec
@@ -42,12 +43,12 @@ class _Variable:
     def __init__(self, given: Unknown, key: str, secret_name: str, declare: Callable[..., Any]):
         self._given, self._source = given, pulumi.Output.from_input(given.source)
         self._reference = {"secretKeyRef": {"name": secret_name, "key": key}}
-        self.secret = pulumi.Output.from_input(self._declare(key, declare))
+        self.secret = as_output(self._declare(key, declare))
         """The resource, or None."""
         self.public = replace(given, source=self._if_secret("", self._source))
         """Stands for the Output everywhere else, and is empty if that is secret."""
         self.reference = Unknown(given.label, self._if_secret(self._reference, None))
-        self.version = Unknown(given.label, pulumi.Output.from_input(self._version()))
+        self.version = Unknown(given.label, as_output(self._version()))
 
     async def _declare(self, key: str, declare: Callable[..., Any]) -> Any:
         # A preview also shows it for an unknown value, which the update may find to be secret.
@@ -65,7 +66,7 @@ class _Variable:
                 return then
             return otherwise if await self._source.is_known() else self._source
 
-        return pulumi.Output.from_input(choose())
+        return as_output(choose())
 
     async def _version(self) -> object:
         """The Secret's uid. Each new value replaces the Secret, and no digest gives it away."""
@@ -140,7 +141,7 @@ class SecretOutputs(Generic[W]):
         by_public = {variable.public: variable for variable in self._variables.values()}
         if not by_public:
             return manifest
-        manifest = without_nulls(manifest)  # a copy, to edit
+        manifest = dict(without_nulls(manifest))  # a copy, to edit
         for template in _pod_templates(manifest).values():
             versions = []
             for entry in _env(template):
