@@ -83,6 +83,8 @@ def construct_chart(request: Any, default_namespace: str, engine: str) -> Any:
         # The real order is a race. This one is the worst: the Deployments need the last object.
         objects = deployments(args["chart"], args.get("version", ""), namespace, values)
         if args["chart"] == "volcano":
+            named = {"name": "volcano-scheduler", "namespace": namespace}  # as a Deployment is
+            objects.append({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": named})
             kind = "ValidatingWebhookConfiguration"
             webhook = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind}
             objects.append(webhook | {"metadata": {"name": "volcano"}})

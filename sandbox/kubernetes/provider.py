@@ -145,7 +145,9 @@ class KubernetesProvider(plugin.Provider):
         unjudged = provider_pb2.CreateResponse(properties=request.properties)
         if request.preview and (has_unknowns(obj) or _is_patch(request)):
             return unjudged
-        manager = f"pulumi-kubernetes-{secrets.token_hex(4)}"
+        manager = (
+            annotation(obj, "patchFieldManager") or f"pulumi-kubernetes-{secrets.token_hex(4)}"
+        )
         upsert = _is_patch(request) or self.config.get("upsertExistingObjects") in (True, "true")
         try:
             live = writing.create(

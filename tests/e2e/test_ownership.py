@@ -130,7 +130,7 @@ def test_what_another_stack_owns_is_refused_even_with_upsert(sandbox, changes, w
 
 def test_a_queue_or_an_installation_that_another_stack_uses_is_not_removed(server, platform):
     for changes in ({"queues.shared": None}, {"volcano.keep_on_destroy": False}):
-        assert "does not own what uses it: RayCluster team/train" in platform.refused(changes)
+        assert "work uses it: RayCluster team/train" in platform.refused(changes)
     assert uid(server, *QUEUE, "shared")
 
 
@@ -190,6 +190,9 @@ def test_what_was_let_go_is_taken_over_from_a_stack_file(sandbox, server, platfo
     )
     assert after == before
     assert server.get(*QUEUE, "top")["spec"]["deserved"] == {"cpu": "9"}
+
+    heir.up({"queues.shared.deserved": None})
+    assert "deserved" not in server.get(*QUEUE, "shared")["spec"]
 
     owned = ("operator", "volcano", "queues.top", "queues.shared")
     heir.up({f"{key}.keep_on_destroy": False for key in owned})

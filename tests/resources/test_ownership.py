@@ -3,7 +3,7 @@
 import pulumi
 import pytest
 
-from pulumi_ray import RayCluster, RayEnvironment, Volcano
+from pulumi_ray import RayCluster, RayEnvironment, Volcano, VolcanoQueue
 from pulumi_ray.resources.refusal import Refused
 from tests.mocks import Declared, declare
 
@@ -13,7 +13,10 @@ TREE = {
     "volcano": {"existing": True, "policy": "capacity"},
     "queues": {"top": {"deserved": {"cpu": 2}}, "a": {"parent": "top", "deserved": {"cpu": 2}}},
 }
-BY_PULUMI = {"managedFields": [{"manager": "pulumi-kubernetes", "fieldsV1": {}}]}
+BY_PULUMI = {
+    "annotations": {"pulumi.com/patchForce": "true"},
+    "managedFields": [{"manager": "pulumi-kubernetes", "fieldsV1": {}}],
+}
 
 
 def environment(declared=None, preview=False, **kubernetes):
@@ -126,7 +129,7 @@ def test_a_queue_and_the_charts_stay_through_a_destroy_unless_told():
         kept = (declared.one(kind).options for kind in ("Queue", "ResourceQuota"))
         return [options.get("deletedWith", "").rpartition("::")[2] for options in kept]
 
-    assert keepers() == ["ray-volcano", "ray-volcano-claim"]
+    assert keepers() == ["ray/queues/q", "ray-volcano-quota"]
     assert keepers(keep_on_destroy=False) == ["", ""]
 
 
@@ -173,3 +176,38 @@ def test_a_provider_that_only_renders_asks_no_cluster_and_gets_the_crds():
     assert [(chart["skipCrds"], chart.get("postRenderer")) for chart in charts] == [
         (False, None)
     ] * 2
+
+
+def test_a_removed_queues_keeper_stays_so_that_the_queue_is_deleted():
+    earlier = environment(queues={"q": {}})
+    later = environment(Declared(earlier=earlier))
+    assert "ray/queues/q" in [resource.name for resource in later.resources]
+    assert not later.all("Queue")
+
+
+def test_a_queue_that_the_stack_only_read_is_not_its_own():
+    with pytest.raises(Refused, match="the queue q belongs to someone else"):
+        environment(finding(queue("q"), ours=True), queues={"q": {}})
+
+
+def test_a_queue_is_not_taken_over_with_a_limit_that_would_stay():
+    found = queue("q", {"capability": {"cpu": "4"}}, annotations={"pulumi-ray/adoptable": "true"})
+    with pytest.raises(Refused, match=r"has capability\.cpu, which taking it over would not"):
+        environment(finding(found), queues={"q": {}})
+
+
+def test_existing_in_another_component_does_not_delete_the_environments_queue():
+    declared = Declared(earlier=environment(queues={"q": {}}))
+    with pytest.raises(Refused, match="would be deleted with ray-q"):
+        declare(lambda: VolcanoQueue("q", existing=True), declared=declared)
+
+
+@pytest.mark.parametrize("had_claim", [False, True])
+def test_a_helm_release_of_another_name_is_never_taken_over(had_claim):
+    marks = {"meta.helm.sh/release-name": "batch", "pulumi-ray/adoptable": "true"}
+    pod = {"template": {"metadata": {"labels": {"app": "volcano-scheduler"}}}}
+    found = live("apps/v1", "Deployment", "x", pod, namespace="volcano-system", annotations=marks)
+    declared = finding(found)
+    declared.earlier = environment() if had_claim else None
+    with pytest.raises(Refused, match=r"(?s)Helm release batch.*uninstall it first"):
+        environment(declared)

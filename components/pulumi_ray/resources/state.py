@@ -94,8 +94,12 @@ async def _has_no_checkpoint(stack: str) -> bool:
         response = await in_thread(lambda: monitor.Invoke(request))
         if getattr(response, "return")["id"] not in ("", rpc.UNKNOWN):
             return False
-    # If the CLI does not say, the update still reads the state before it changes anything.
-    return not await in_thread(lambda: has_resources(stack))
+    if (is_deployed := await in_thread(lambda: has_resources(stack))) is None:
+        pulumi.log.warn(
+            "`pulumi stack export` failed, so this preview takes the stack for a new one.\n  The "
+            "update reads the state in another way, and checks again before it changes anything."
+        )
+    return not is_deployed
 
 
 def has_resources(stack: str) -> bool | None:

@@ -46,8 +46,7 @@ class Plan(Generic[S]):
     object_name: str = ""
     connection: Connection = field(default_factory=Connection)
     needs: Sequence[object] = ()  # it comes after the components among these, on their cluster
-    # Of a queue in an environment: a part of that, which stays for as long as it has `kubernetes`.
-    environment: pulumi.Resource | None = None
+    keeper: pulumi.Resource | None = None  # of a queue in an environment
 
 
 class Handle(NamedTuple):

@@ -32,6 +32,7 @@ from pulumi_ray.resources.kubernetes.installations import (
     Installation,
     Product,
 )
+from pulumi_ray.resources.kubernetes.keepers import keeper
 from pulumi_ray.resources.kubernetes.live import Address, stop_if_unanswered
 from pulumi_ray.resources.kubernetes.namespaces import namespace, release_namespace
 from pulumi_ray.resources.kubernetes.ownership import ADOPTABLE
@@ -63,6 +64,10 @@ class _Chart(KubernetesComponent[C]):
     def _is_kept(self) -> bool:
         return self._spec.keep_on_destroy or self._retained
 
+    def _kept(self, name: str) -> pulumi.ResourceOptions:
+        with_keeper = keeper(name, self) if self._is_kept else None
+        return pulumi.ResourceOptions(retain_on_delete=False, deleted_with=with_keeper)
+
     def _leave_alone(self, name: str, is_used: bool) -> None:
         if is_used:
             release_namespace(name, self._spec.namespace, self._live, self._child())
@@ -70,13 +75,7 @@ class _Chart(KubernetesComponent[C]):
 
     def _prepare(self, name: str, makes_namespace: bool) -> None:
         """Declare the claim, the CRDs and the namespace. Later children wait for them."""
-        is_kept = self._is_kept
-        claim = self._own(name, self._installation(name).to_claim(is_kept))
-        # A destroy runs no program, and so cannot ask who else uses the installation. An object
-        # that is "deleted with" the claim stays when that goes, and an edit can still remove it.
-        self._kept = pulumi.ResourceOptions(
-            retain_on_delete=False, deleted_with=claim.lease if is_kept else None
-        )
+        claim = self._own(name, self._installation(name).to_claim(self._is_kept))
         first = [as_output(self._apply_crds(name, claim.granted))]
         if makes_namespace:
             home = namespace(name, self._spec.namespace, self._live, self._child())
@@ -110,7 +109,8 @@ class _Chart(KubernetesComponent[C]):
     def _install(self, name: str, values: Json, after: list[pulumi.Resource]) -> None:
         """A Chart, not a Release, so that a preview shows the edit of each object."""
         spec, patchable = self._spec, takes_patches(self._cluster)
-        objects: dict[str, Address] = {}  # by the name of its resource
+        kept = self._kept(name)
+        objects: dict[Address, str] = {}  # each with the name of its resource
 
         async def amend(
             args: pulumi.ResourceTransformArgs,
@@ -119,13 +119,13 @@ class _Chart(KubernetesComponent[C]):
                 return None
             props = self._amended(dict(args.props))
             place = props["metadata"]["name"], props["metadata"].get("namespace")
-            objects[args.name] = Address(props["apiVersion"], props["kind"], *place)
+            objects[Address(props["apiVersion"], props["kind"], *place)] = args.name
             marks = dict(ADOPTABLE) if props["kind"] == "Deployment" else {}
             if props["kind"] in _AWAITED_KINDS and await patchable.future():
                 # A wait takes a slot of --parallel, which the pod's other objects may need.
                 marks |= NO_WAIT | OWNER_FIRST
             props = merge(props, {"metadata": present({"annotations": marks})})
-            return pulumi.ResourceTransformResult(props, args.opts.merge(self._kept))
+            return pulumi.ResourceTransformResult(props, args.opts.merge(kept))
 
         def declare(_: object = None) -> pulumi.Resource:
             has_crds = renders_only(self._cluster)
@@ -171,7 +171,7 @@ class _Chart(KubernetesComponent[C]):
         return obj
 
     def _await(
-        self, objects: dict[str, Address], edition: pulumi.Input[str], chart: pulumi.Resource
+        self, objects: dict[Address, str], edition: pulumi.Input[str], chart: pulumi.Resource
     ) -> list[pulumi.Resource]:
         """Patches that change, and so wait, whenever the chart does."""
 
@@ -187,7 +187,7 @@ class _Chart(KubernetesComponent[C]):
                     ),
                     opts=self._patch_options(depends_on=after),
                 )
-                for resource, obj in objects.items()
+                for obj, resource in objects.items()
                 if obj.kind.endswith(kind)
             ]
 
@@ -249,7 +249,7 @@ class Volcano(_Chart[VolcanoSpec]):
                 name,
                 metadata={"name": "volcano-critical-pods", "namespace": spec.namespace},
                 spec=with_outputs(platform.critical_pods_quota()),
-                opts=self._child().merge(self._kept),
+                opts=self._child().merge(self._kept(f"{name}-quota")),
             )
         ]
         if platform.has_webhook(spec):
@@ -264,7 +264,7 @@ class Volcano(_Chart[VolcanoSpec]):
         return platform.with_readiness(platform.with_queue_guard(obj, self._spec))
 
     def _await(
-        self, objects: dict[str, Address], edition: pulumi.Input[str], chart: pulumi.Resource
+        self, objects: dict[Address, str], edition: pulumi.Input[str], chart: pulumi.Resource
     ) -> list[pulumi.Resource]:
         ready = super()._await(objects, edition, chart)
         if not self._spec.gates_pods:

@@ -62,12 +62,12 @@ class RayCluster(Workload[ClusterSpec]):
                 "  Remove `suspended`, or remove `protect` from the cluster and its parents."
             )
 
-    def _rendered_for_live(self) -> Json:
+    def _spec_for(self, live: Json | None) -> ClusterSpec:
         """A running cluster is not replaced for an autoscaler that it has no use for yet."""
-        live, spec = self._rollout.before, self._spec
-        if spec.autoscales or dig(live, "spec", "enableInTreeAutoscaling"):
-            return self._written
-        return self._render(spec.model_copy(update={"autoscaling": False}))
+        spec = self._spec
+        if not live or spec.autoscales or dig(live, "spec", "enableInTreeAutoscaling"):
+            return spec
+        return spec.model_copy(update={"autoscaling": False})
 
     async def _free_queue(self, name: str, uid: pulumi.Output[str]) -> None:
         """Volcano goes on reserving room for the PodGroup of a cluster that has no pods."""

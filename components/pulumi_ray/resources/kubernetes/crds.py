@@ -18,7 +18,7 @@ from pulumi_ray.core.problems import Problem, listed
 from pulumi_ray.render.kubernetes.labels import INSTALLATION
 from pulumi_ray.resources.kubernetes.live import Address, LiveCluster, Unanswered
 from pulumi_ray.resources.kubernetes.ownership import annotation
-from pulumi_ray.resources.kubernetes.writes import Write, Writer
+from pulumi_ray.resources.kubernetes.writes import WRITER, Write, Writer
 from pulumi_ray.resources.refusal import Refused
 
 CRD = ("apiextensions.k8s.io/v1", "CustomResourceDefinition")
@@ -48,8 +48,8 @@ async def due_write(name: str, source: Source, cluster: LiveCluster, main: str) 
     if current and len(current) >= int(annotation(current[0], _COUNT) or 0):
         return None
     rendered: list[Json] = []
-    marked = {crd["metadata"]["name"] for crd in live}
-    if source.repository and main not in marked and await cluster.get(*CRD, main):
+    only_ours = {crd["metadata"]["name"] for crd in live if _has_our_schema(crd)}
+    if source.repository and main not in only_ours and await cluster.get(*CRD, main):
         rendered = await _render(source, cluster)
         await _refuse_downgrade(name, source, cluster, rendered)
 
@@ -63,6 +63,14 @@ async def due_write(name: str, source: Source, cluster: LiveCluster, main: str) 
             await _until_established(cluster, crd["metadata"]["name"])
 
     return Write(f"applies the CRDs of {source.chart} {source.version}", apply)
+
+
+def _has_our_schema(crd: Json) -> bool:
+    """Whoever changes it takes the field from us, though our marks may stay."""
+    return any(
+        entry["manager"] == WRITER and dig(entry, "fieldsV1", "f:spec", "f:versions") is not None
+        for entry in crd["metadata"].get("managedFields", [])
+    )
 
 
 async def _render(source: Source, cluster: LiveCluster) -> list[Json]:

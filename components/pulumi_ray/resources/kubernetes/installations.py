@@ -11,6 +11,7 @@ from pulumi_ray.resources.kubernetes.holdings import held, holdings, is_held
 from pulumi_ray.resources.kubernetes.live import Address, LiveCluster, stop_if_unanswered
 from pulumi_ray.resources.kubernetes.ownership import (
     CLUSTER_WIDE,
+    HELM_RELEASE,
     LEASE,
     STACK,
     Thing,
@@ -75,7 +76,7 @@ class Installation(NamedTuple):
 
     def to_claim(self, is_kept: bool) -> Thing:
         async def inspect(has_claim: bool) -> bool:
-            is_let_go = not (has_claim or await self._predates_claims()) and await self._is_let_go()
+            is_let_go = not await self._predates_claims() and await self._is_let_go(has_claim)
             if not is_kept:
                 await self._refuse_if_used(f"Remove {self.product.key}.keep_on_destroy.")
             return is_let_go
@@ -96,9 +97,12 @@ class Installation(NamedTuple):
         live = await held(crd) and await self.cluster.get(*crd)
         return bool(live and await is_held(crd, live))
 
-    async def _is_let_go(self) -> bool:
-        """For a cluster on which no stack has the claim. Refuses someone else's installation."""
+    async def _is_let_go(self, has_claim: bool) -> bool:
+        """Refuses someone else's installation."""
         name, product, cluster = self.name, self.product, self.cluster
+        in_state = (await holdings("Deployment")).values()
+        if has_claim and any(product.runs_in({"spec": own.output("spec")}) for own in in_state):
+            return False
         selector = f"{INSTALLATION}={product.chart}"
         for record in await cluster.find("v1", "ConfigMap", label_selector=selector):
             stack = str(annotation(record, STACK)).rpartition("/")[0]  # less its component
@@ -106,12 +110,17 @@ class Installation(NamedTuple):
         deployments = [*filter(product.runs_in, await cluster.find(*DEPLOYMENT))]
         for deployment in deployments:
             address, fight = Address.of(*DEPLOYMENT, deployment), "two would fight over all work"
-            if not (is_adoptable(deployment) or annotation(deployment, AWAITED)):
+            if await held(product.claim) and await is_held(address, deployment):
+                return False  # someone has deleted the claim
+            # The objects of a release with another name have other names.
+            fits = annotation(deployment, HELM_RELEASE) in (None, product.chart)
+            if not (fits and (is_adoptable(deployment) or annotation(deployment, AWAITED))):
+                instead = how_to_adopt(address) if fits else "To replace it, uninstall it first."
                 raise refusal(
                     name,
                     f"{product.title} runs already, and {fight}. Its {address} belongs to "
                     f"{owner_of(deployment)}.",
-                    f"To use it, set {product.key}.existing: true. {how_to_adopt(address)}",
+                    f"To use it, set {product.key}.existing: true. {instead}",
                 )
             if address.namespace != self.namespace:
                 raise refusal(
@@ -120,7 +129,7 @@ class Installation(NamedTuple):
                     f"To take it over, set {product.key}.namespace to {address.namespace}.",
                 )
         # After a first update that failed, there may be some objects but no Deployment.
-        return bool(deployments or await crds.applied(cluster, product.chart))
+        return bool(deployments or (not has_claim and await crds.applied(cluster, product.chart)))
 
     async def leave_alone(self, is_used: bool) -> None:
         """For a stack that does not install it. Refuses an update that would remove it unasked."""

@@ -90,6 +90,9 @@ class RayJob(Workload[JobSpec]):
         ran = json_object(recorded.get(_RUN))
         self._is_tidied_away = bool(plain and ran and runs.is_same_run(ran, runs.digests(plain)))
         if self._is_tidied_away:
+            if not self._spec.wait:
+                unseen = "Its RayJob has been deleted, and no update saw whether the job ended."
+                rollout.warn(f"{unseen} It is not started again.\n  {self._how_to_rerun()}")
             return _Run([], recorded.get(_FAILURE, ""))
         if plain and live:
             self._warn_if_too_late(updates.in_live_order(plain, live), live)

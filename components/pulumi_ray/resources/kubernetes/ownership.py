@@ -21,7 +21,7 @@ from pulumi_ray.resources.inputs import with_outputs
 from pulumi_ray.resources.kubernetes.annotations import FORCE, OWNER_FIRST
 from pulumi_ray.resources.kubernetes.engine import upserting_twin
 from pulumi_ray.resources.kubernetes.holdings import held, managers
-from pulumi_ray.resources.kubernetes.live import Address, LiveCluster, stop_if_unanswered
+from pulumi_ray.resources.kubernetes.live import MANAGER, Address, LiveCluster, stop_if_unanswered
 from pulumi_ray.resources.refusal import Refused
 from pulumi_ray.resources.state import recorded
 
@@ -32,6 +32,8 @@ CLUSTER_WIDE = "kube-system"
 ADOPTABLE = {"pulumi-ray/adoptable": "true"}
 # On a namespace, and on what release 0.2.0 made: the stack that created it.
 STACK = "pulumi-ray/stack"
+_FIELD_MANAGER = "pulumi.com/patchFieldManager"
+HELM_RELEASE = "meta.helm.sh/release-name"
 
 # The claims of each run of a program, by their clusters and addresses.
 _DECLARED: WeakKeyDictionary[Any, dict[object, "Claim"]] = WeakKeyDictionary()
@@ -52,7 +54,7 @@ def is_adoptable(live: Json) -> bool:
 
 def owner_of(live: Json) -> str:
     """In words, for an object that has no claim."""
-    if release := annotation(live, "meta.helm.sh/release-name"):
+    if release := annotation(live, HELM_RELEASE):
         return f"the Helm release {release}"
     if stack := annotation(live, STACK):
         return f"the stack {stack}"
@@ -143,7 +145,7 @@ class Claim:
             found = await cluster.get(*address)
             if found and not await is_ours(address, found):
                 raise self._taken(address, _holder(found["spec"]))
-            is_let_go = await thing.inspect(bool(await held(address)))
+            is_let_go = await thing.inspect(bool(found))
         if is_let_go:
             pulumi.log.info(f"{name}: takes over {thing.title}, which no stack owns now.")
         # They keep that provider, since Pulumi before 3.151 replaces what changes its provider.
@@ -168,10 +170,26 @@ class Claim:
         is_object = args.custom and args.type_.startswith("kubernetes:")
         if not is_object or args.type_.endswith("Patch") or not (adopter := await self._adopter):
             return None
-        props = merge(dict(args.props), {"metadata": {"annotations": FORCE}})
+        props = dict(args.props)
+        address = Address.of(props["apiVersion"], props["kind"], props)
+        with stop_if_unanswered(self.name, f"who has written the {address}"):
+            marks = FORCE | {_FIELD_MANAGER: _main_applier(await self._cluster.get(*address))}
+        props = merge(props, {"metadata": {"annotations": marks}})
         # Were it replaced the other way round, deleting the old one would delete the new one.
         opts = pulumi.ResourceOptions(provider=adopter, delete_before_replace=True)
         return pulumi.ResourceTransformResult(props, args.opts.merge(opts))
+
+
+def _main_applier(live: Json | None) -> str:
+    """Only the field manager that has applied a field can remove it. Patches apply fewer fields."""
+    entries = [
+        entry
+        for entry in dig(live, "metadata", "managedFields") or []
+        if entry.get("operation") == "Apply" and entry["manager"].startswith(MANAGER)
+        if dig(entry, "fieldsV1", "f:metadata", "f:annotations", "f:pulumi-ray/awaited") is None
+    ]
+    most = max(entries, key=lambda entry: len(str(entry["fieldsV1"])), default=None)
+    return str(most["manager"]) if most else f"{MANAGER}-adopter"
 
 
 async def let_go(

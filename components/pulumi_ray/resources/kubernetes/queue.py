@@ -17,9 +17,8 @@ from pulumi_ray.resources.awaiting import in_background
 from pulumi_ray.resources.kubernetes.annotations import FORCE, wait_for
 from pulumi_ray.resources.kubernetes.base import KubernetesComponent, Plan, connect, custom_resource
 from pulumi_ray.resources.kubernetes.charts import Volcano, volcano_behind
-from pulumi_ray.resources.kubernetes.live import Address
-from pulumi_ray.resources.kubernetes.ownership import ADOPTABLE, let_go
-from pulumi_ray.resources.kubernetes.queue_claims import QUEUE, queue_to_claim
+from pulumi_ray.resources.kubernetes.ownership import ADOPTABLE
+from pulumi_ray.resources.kubernetes.queue_claims import let_go_of_queue, queue_to_claim
 from pulumi_ray.resources.kubernetes.queue_tree import Member, QueueTree
 from pulumi_ray.resources.late_review import judged_when_known
 from pulumi_ray.resources.links import handle_of
@@ -75,13 +74,13 @@ class VolcanoQueue(KubernetesComponent[QueueSpec]):
         spec, own_name = plan.spec, plan.object_name
         queue_name: pulumi.Input[str] = own_name
         if spec.existing:
-            in_background(let_go(name, Address(*QUEUE, own_name), self._live, self._child()))
+            in_background(let_go_of_queue(name, own_name, self._live, self._child()))
         else:
             manifest, is_kept = as_stored(queue(own_name, spec)), spec.keep_on_destroy
-            claim = self._own(name, queue_to_claim(name, own_name, is_kept, self._live))
+            claim = self._own(name, queue_to_claim(name, manifest, is_kept, self._live))
             # An environment asks who uses a queue before it lets an edit delete it. Nothing can ask
             # at a destroy, or when this component leaves a program.
-            keeper = plan.environment if plan.environment and not self._retained else self
+            keeper = plan.keeper if plan.keeper and not self._retained else self
             opts = self._child(
                 depends_on=judged_when_known(
                     name, spec, partial(_problems, own_name, plan.platform)

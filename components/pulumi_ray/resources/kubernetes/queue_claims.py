@@ -2,7 +2,12 @@
 
 from collections.abc import Collection
 
-from pulumi_ray.core.data import Json
+import pulumi
+
+from pulumi_ray.core.data import Json, differences, dig, without_nulls
+from pulumi_ray.core.placeholders import unknowns
+from pulumi_ray.core.problems import dotted, listed
+from pulumi_ray.resources.kubernetes.annotations import FORCE
 from pulumi_ray.resources.kubernetes.holdings import held, holdings, is_held
 from pulumi_ray.resources.kubernetes.live import Address, LiveCluster, stop_if_unanswered
 from pulumi_ray.resources.kubernetes.ownership import (
@@ -13,7 +18,9 @@ from pulumi_ray.resources.kubernetes.ownership import (
     annotation,
     how_to_adopt,
     is_adoptable,
+    is_declared,
     kubectl,
+    let_go,
     owner_of,
     refusal,
     stack_name,
@@ -29,7 +36,8 @@ def _claim_of(queue: str) -> Address:
     return Address(*LEASE, f"pulumi-ray-queue-{queue}", CLUSTER_WIDE)
 
 
-def queue_to_claim(name: str, queue: str, is_kept: bool, cluster: LiveCluster) -> Thing:
+def queue_to_claim(name: str, manifest: Json, is_kept: bool, cluster: LiveCluster) -> Thing:
+    queue = manifest["metadata"]["name"]
     address, title = Address(*QUEUE, queue), f"the queue {queue}"
 
     async def inspect(_: bool) -> bool:
@@ -41,6 +49,9 @@ def queue_to_claim(name: str, queue: str, is_kept: bool, cluster: LiveCluster) -
                 mark = kubectl("annotate", address, "--overwrite", f"{STACK}={stack_name()}")
                 fix += f" If that is this stack's former name, run {mark} instead."
             raise refusal(name, f"{title} belongs to {owner_of(others)}.", fix)
+        if others and (extra := _only_in(others["spec"], manifest["spec"])):
+            message = f"{title} has {listed(extra)}, which taking it over would not remove."
+            raise refusal(name, message, "State that here too, and remove it in the next update.")
         if not is_kept:
             fix = "Remove its keep_on_destroy."
             await refuse_if_used(name, cluster, title, fix, gangs=True, queue=queue)
@@ -50,11 +61,34 @@ def queue_to_claim(name: str, queue: str, is_kept: bool, cluster: LiveCluster) -
     return Thing(title, _claim_of(queue), fix, inspect)
 
 
+def _only_in(live: Json, wanted: Json) -> list[str]:
+    if any(unknowns(wanted)):
+        return []
+    limits = {key: live.get(key) for key in ("capability", "deserved", "guarantee", "priority")}
+    limits["parent"] = None if live.get("parent") == volcano.ROOT_QUEUE else live.get("parent")
+    paths = differences(without_nulls(limits), wanted)
+    return [dotted(path) for path in paths if dig(limits, *path) and dig(wanted, *path) is None]
+
+
+async def let_go_of_queue(
+    name: str, queue: str, cluster: LiveCluster, opts: pulumi.ResourceOptions
+) -> None:
+    address, claim = Address(*QUEUE, queue), _claim_of(queue)
+    resource, has_claim = await held(address), await held(claim)
+    if has_claim and await is_declared(claim, cluster):
+        return  # another component of this program manages it
+    if has_claim and resource and resource.name != name:
+        message = f"the queue {queue} would be deleted with {resource.name}, which made it."
+        raise refusal(name, message, "First set existing: true there, and run `pulumi up`.")
+    await let_go(name, address, cluster, opts)
+
+
 async def is_our_queue(queue: Json) -> bool:
     """Being in the state is not enough, since a queue that was let go stays there as a read."""
     address = Address.of(*QUEUE, queue)
     # Release 0.2.0 named the stack on the queue, and 0.1.0 read no queue.
-    predates_claims = not is_adoptable(queue) and annotation(queue, STACK) in (None, stack_name())
+    is_old = all(annotation(queue, key) for key in FORCE) and not is_adoptable(queue)
+    predates_claims = is_old and annotation(queue, STACK) in (None, stack_name())
     return await is_held(address, queue) and bool(
         predates_claims or await held(_claim_of(address.name))
     )

@@ -13,6 +13,7 @@ from pulumi_ray.resources.kubernetes.base import Linked, Plan, Provider
 from pulumi_ray.resources.kubernetes.charts import KubeRayOperator, Volcano
 from pulumi_ray.resources.kubernetes.cluster import RayCluster
 from pulumi_ray.resources.kubernetes.job import RayJob
+from pulumi_ray.resources.kubernetes.keepers import QueueKeepers
 from pulumi_ray.resources.kubernetes.live import LiveCluster
 from pulumi_ray.resources.kubernetes.namespaces import namespace, release_namespace
 from pulumi_ray.resources.kubernetes.queue import VolcanoQueue
@@ -51,12 +52,17 @@ def declare_kubernetes(
         KubeRayOperator, f"{name}-kuberay", Plan(platform.operator, platform, needs=[volcano]), opts
     )
     queues: dict[str, VolcanoQueue] = {}
+    keepers = QueueKeepers(name, opts.parent)
+    in_background(
+        keepers.keep_all_but([key for key in spec.queues if not spec.queues[key].existing])
+    )
     for key, queue in spec.queues_parents_first():
+        keeper = None if queue.existing else keepers.of(key)
         needs: list[object] = [volcano, queues.get(queue.parent or "")]
         queues[key] = from_plan(
             VolcanoQueue,
             f"{name}-{key}",
-            Plan(queue, platform, key, needs=needs, environment=volcano),
+            Plan(queue, platform, key, needs=needs, keeper=keeper),
             opts,
         )
     namespaces, live = {}, LiveCluster(handle_of(operator).provider)

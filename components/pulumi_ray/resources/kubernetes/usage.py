@@ -6,7 +6,7 @@ from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.problems import listed
 from pulumi_ray.resources.kubernetes.holdings import is_held
 from pulumi_ray.resources.kubernetes.live import Address, LiveCluster
-from pulumi_ray.resources.kubernetes.ownership import refusal
+from pulumi_ray.resources.kubernetes.ownership import is_adoptable, refusal
 from pulumi_ray.upstream import kinds, volcano
 
 _MOST_NAMED = 3
@@ -25,12 +25,12 @@ async def refuse_if_used(
     users = [
         str(address)
         async for address, live in _candidates(cluster, gangs, queue)
-        if not await is_held(address, live)
+        if is_adoptable(live) or not await is_held(address, live)  # a retained one stays
     ]
     if users:
         more = [f"{len(users) - _MOST_NAMED} more"] if users[_MOST_NAMED:] else []
-        message = f"{title} cannot be removed, since this stack does not own "
-        raise refusal(name, f"{message}what uses it: {listed(users[:_MOST_NAMED] + more)}.", fix)
+        message = f"{title} cannot be removed while others' or retained work uses it: "
+        raise refusal(name, f"{message}{listed(users[:_MOST_NAMED] + more)}.", fix)
 
 
 async def _candidates(

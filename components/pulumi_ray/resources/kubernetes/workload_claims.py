@@ -1,6 +1,6 @@
 """Who owns a workload."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.problems import listed
@@ -25,9 +25,14 @@ _RENAME = "Give this workload another name or namespace."
 
 
 def workload_to_claim(
-    name: str, manifest: Json, beside: Sequence[Json], operator: OperatorSpec, cluster: LiveCluster
+    name: str,
+    manifest_for: Callable[[Json | None], Json],
+    beside: Sequence[Json],
+    operator: OperatorSpec,
+    cluster: LiveCluster,
 ) -> Thing:
-    """`beside` are the workload's other objects."""
+    """`manifest_for` takes the live object, and `beside` are the workload's other objects."""
+    manifest = manifest_for(None)
     own_name, namespace = manifest["metadata"]["name"], manifest["metadata"]["namespace"]
 
     async def others(obj: Json) -> tuple[Address, Json | None]:
@@ -45,7 +50,7 @@ def workload_to_claim(
             if live and not (is_adoptable(live) or (main and is_adoptable(main))):
                 message = f"the {address} belongs to {owner_of(live)}."
                 raise refusal(name, message, f"{_RENAME} {how_to_adopt(address)}")
-        plain = main and await known(with_outputs(manifest))
+        plain = main and await known(with_outputs(manifest_for(main)))
         if main and plain and (paths := updates.unlike_live(plain, main)):
             raise refusal(
                 name,

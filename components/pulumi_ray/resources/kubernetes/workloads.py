@@ -122,8 +122,11 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         firewall = network_policies(object_name, spec, platform.operator)
         monitors = pod_monitors(object_name, spec, platform.operator.version)
         beside = [*firewall, *monitors, *code, *service_accounts(object_name, spec)]
-        claimed = secrets.with_references(render(spec), versioned=False)  # before any Secret
-        self._own(name, workload_to_claim(name, claimed, beside, platform.operator, self._live))
+
+        def as_claimed(live: Json | None) -> Json:  # before any Secret exists
+            return secrets.with_references(render(self._spec_for(live)), versioned=False)
+
+        self._own(name, workload_to_claim(name, as_claimed, beside, platform.operator, self._live))
         policies = [
             k8s.networking.v1.NetworkPolicy(
                 name + policy["metadata"]["name"].removeprefix(object_name),
@@ -218,9 +221,14 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
     async def _before_applying(self) -> None:
         """The live object has been read, and the workload is previewed or applied after this."""
 
+    def _spec_for(self, live: Json | None) -> W:
+        """The settings, as they apply to a live object."""
+        return self._spec
+
     def _rendered_for_live(self) -> Json:
         """The manifest as it is written, once the live object has been read."""
-        return self._written
+        spec = self._spec_for(self._rollout.before)
+        return self._written if spec is self._spec else self._render(spec)
 
     def _declare_workload(self, name: str, waits: Json, **options: Any) -> pulumi.CustomResource:
         annotations = FORCE | waits | ({} if self._cluster else AMBIENT)

@@ -17,6 +17,7 @@ from pulumi_ray.resources.kubernetes.live import MANAGER, Address, LiveCluster, 
 from pulumi_ray.resources.kubernetes.ownership import CLUSTER_WIDE, annotation
 from pulumi_ray.resources.providers import in_thread
 
+WRITER = "pulumi-ray"  # the field manager of what is applied
 # Annotations, since a change to a ConfigMap's data would replace it.
 _WRITE, _NUMBER = "pulumi-ray/write", "pulumi-ray/write-number"
 
@@ -26,7 +27,7 @@ class Writer(NamedTuple):
 
     async def apply(self, obj: Json) -> None:
         address = Address(obj["apiVersion"], obj["kind"], obj["metadata"]["name"])
-        await self._patch(address, "fieldManager=pulumi-ray&force=true", obj, "apply-patch+yaml")
+        await self._patch(address, f"fieldManager={WRITER}&force=true", obj, "apply-patch+yaml")
 
     async def merge(self, address: Address, changes: Json) -> None:
         await self._patch(address, f"fieldManager={MANAGER}", changes, "merge-patch+json")
