@@ -78,6 +78,7 @@ def life(stack):
 
 @pytest.fixture(scope="module")
 def twin(sandbox):
+    life(example(sandbox, "python"))  # so that every later stack finds what a destroy leaves
     return life(example(sandbox, "python"))
 
 

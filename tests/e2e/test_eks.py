@@ -271,11 +271,8 @@ def test_destroy_takes_workloads_then_nodes_then_the_cluster_then_the_vpc(sandbo
     journal = sandbox.journal()[before:]
     for earlier, later in [
         (":RayService::", ":Certificate::"),
-        (":RayService::", ":Queue::ray-search"),
         (":RayCluster::", ":PodIdentityAssociation::"),
-        ("ray.io/v1:Ray", "kuberay-operator-values"),
-        ("kuberay-operator-values", ":NodePool::"),
-        ("volcano-values", ":NodePool::"),
+        ("ray.io/v1:Ray", ":NodePool::"),
         (":NodePool::", ":NodeClass::"),
         (":NodeClass::", ":AccessPolicyAssociation::"),
         (":NodeClass::", "Attachment::ray-nodes"),

@@ -109,7 +109,7 @@ def test_a_new_zone_moves_nothing(stack, outputs):
     assert {step["op"] for step in others} == {"create", "update"}
 
 
-def test_destroy_goes_in_order_and_leaves_nothing(sandbox, stack, outputs):
+def test_destroy_goes_in_order_and_leaves_only_what_may_be_shared(sandbox, stack, outputs):
     stack.destroy()
     journal = [each for each in sandbox.journal() if each["urn"].startswith("urn:pulumi:example:")]
     for earlier, later in [
@@ -118,13 +118,17 @@ def test_destroy_goes_in_order_and_leaves_nothing(sandbox, stack, outputs):
         ("Route::", "Instance::"),
         ("Subnet::", "Instance::"),
         ("RolePolicy::", "Instance::"),
+    ]:
+        assert_before(journal, "create", earlier, later)
+        assert_before(journal, "delete", later, earlier)
+    for earlier, later in [  # a destroy keeps these, since others may use them
         ("volcano-values", "kuberay-operator-values"),
         ("volcano-values", "Queue::"),
         ("kuberay-operator-values", "v1:RayCluster::"),
         ("Queue::", "v1:RayJob::"),
     ]:
         assert_before(journal, "create", earlier, later)
-        assert_before(journal, "delete", later, earlier)
+        assert not any(step["op"] == "delete" and earlier in step["urn"] for step in journal)
 
     assert stack.state() == []
     vpcs = sandbox.aws("ec2").describe_vpcs()["Vpcs"]

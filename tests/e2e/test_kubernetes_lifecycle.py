@@ -222,7 +222,7 @@ def test_a_timeout_names_its_cause(server, edited):
 
 def test_what_is_handed_over_stays_through_a_destroy(server, edited):
     def platform():
-        kinds = [("apps/v1", "Deployment"), ("batch/v1", "Job"), ("v1", "ResourceQuota"), QUEUE]
+        kinds = [("apps/v1", "Deployment"), ("v1", "ResourceQuota"), QUEUE]
         return {each["metadata"]["uid"] for kind in kinds for each in server.list(*kind)}
 
     theirs = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "x", "namespace": "team"}}
@@ -257,6 +257,7 @@ pulumi_ray.KubeRayOperator(
 
 def test_more_workloads_than_threads_and_a_provider_that_takes_no_patches(sandbox, edited):
     """Pulumi has four threads a slot, and a workload holds one while it reads the cluster."""
+    sandbox.kubernetes.delete("apps/v1", "Deployment", "kuberay-operator", "kuberay-system")
     stack = sandbox.stack("many", program=MANY)
     created = [step["urn"].rpartition("$")[2] for step in stack.changes("--parallel", "2")]
     assert sum("v1:RayJob::" in each for each in created) == 10

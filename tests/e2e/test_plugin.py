@@ -94,7 +94,7 @@ def test_linked_components_go_up_on_the_programs_provider_and_down(sandbox, prog
     deleted = [
         each["urn"].rpartition("::")[2] for each in sandbox.journal() if each["op"] == "delete"
     ]
-    assert deleted.index("notebooks") < deleted.index("small")
+    assert deleted.index("notebooks") < deleted.index("small-claim")
 
 
 def test_a_refusal_shows_no_secret(program):

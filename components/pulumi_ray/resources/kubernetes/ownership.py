@@ -170,7 +170,7 @@ class Claim:
         is_object = args.custom and args.type_.startswith("kubernetes:")
         if not is_object or args.type_.endswith("Patch") or not (adopter := await self._adopter):
             return None
-        props = dict(args.props)
+        props: Json = dict(args.props)
         address = Address.of(props["apiVersion"], props["kind"], props)
         with stop_if_unanswered(self.name, f"who has written the {address}"):
             marks = FORCE | {_FIELD_MANAGER: _main_applier(await self._cluster.get(*address))}
