@@ -195,7 +195,9 @@ def test_serve(sandbox, platform):
 
 def test_the_platform_previews_clean_and_goes_down(sandbox, platform):
     previews_clean_and_goes_down(platform)
-    assert sandbox.kubernetes.get("scheduling.volcano.sh/v1beta1", "Queue", "ml")  # others may use it
+    assert sandbox.kubernetes.get(
+        "scheduling.volcano.sh/v1beta1", "Queue", "ml"
+    )  # others may use it
 
 
 def test_the_examples_are_typed_and_mistakes_are_type_errors(tmp_path):

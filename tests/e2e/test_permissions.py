@@ -58,7 +58,7 @@ def with_own_profile(policy):
     """The edit that the manual asks for."""
     own = [f"{IAM}:{kind}/{OWN_PROFILE}" for kind in ("role", "instance-profile")]
     statements = [
-        each | {"Resource": each["Resource"] + own} if "Roles" in each["Sid"] else each
+        each | {"Resource": listed(each["Resource"]) + own} if "Roles" in each["Sid"] else each
         for each in policy["Statement"]
     ]
     return policy | {"Statement": statements}

@@ -12,7 +12,7 @@ from pulumi_ray.diff.preview import SECRET, UNKNOWN, Preview, Step, is_hidden
 from pulumi_ray.documents.part import Part
 from pulumi_ray.render.kubernetes import updates
 from pulumi_ray.render.marks import SETTINGS, TYPE_PREFIX
-from pulumi_ray.upstream.kinds import CRON_JOB, JOB, KINDS, SERVICE
+from pulumi_ray.upstream.kinds import CRON_JOB, KINDS, SERVICE
 
 _MOST_CAUSES = 5
 _ORDER = (
@@ -98,8 +98,7 @@ def _on_kubernetes(preview: Preview) -> Iterator[tuple[str, str]]:
         title, component = clusters.object_title(step), preview.by_urn.get(step.parent)
         kind = KINDS[step.kind]
         if step.op == "delete":
-            if not _is_tidied_away(step, preview):
-                yield "Deleted", f"{title}."
+            yield "Deleted", f"{title}."
         elif step.op == "replace" and (was := step.old.at("kind").text) not in ("", step.kind):
             name = code(clusters.object_name(step.old))
             yield "Deleted", f"{was} {name}, and what runs on it. {title} takes its place."
@@ -118,15 +117,6 @@ def _on_kubernetes(preview: Preview) -> Iterator[tuple[str, str]]:
         elif updates.upgrades(step.old.value, step.new.value) or _changes_secretly(step):
             outcome = "moves to a new cluster with no downtime, and needs room for both."
             yield "Restarted", f"{title} {outcome}{_why(step, component)}"
-
-
-def _is_tidied_away(step: Step, preview: Preview) -> bool:
-    """A RayJob leaves the state while its component stays only if it has left the cluster."""
-    siblings = [other for other in preview.steps if other.parent == step.parent and other != step]
-    component = preview.by_urn.get(step.parent)
-    records = [other for other in siblings if other.name == f"{step.name}-run"]
-    is_going = any(other and other.op == "delete" for other in (component, *records))
-    return step.kind == JOB.name and not is_going and not any(map(clusters.workload_kind, siblings))
 
 
 def _next_run(cron: Step, component: Step | None) -> Iterator[tuple[str, str]]:

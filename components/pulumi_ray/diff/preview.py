@@ -1,6 +1,7 @@
 """A preview's steps and errors, with secrets masked. It takes JSON of any shape."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ from pulumi_ray.diff.masking import Masks
 from pulumi_ray.documents.part import Part
 from pulumi_ray.render.kubernetes.labels import CLAIM
 from pulumi_ray.render.marks import EDIT, READY, SUBNET, SUSPEND, TYPE_PREFIX
-from pulumi_ray.upstream.kinds import KINDS
+from pulumi_ray.upstream.kinds import JOB, KINDS
 
 OPS = ("delete", "replace", "update", "create", "import")
 UNKNOWN, SECRET = "(known after up)", "[secret]"
@@ -133,6 +134,15 @@ def _step(step: Part) -> Step:
     )
 
 
+def _is_tidied_away(job: Step, steps: Iterable[Step]) -> bool:
+    """A RayJob leaves the state while its component stays only if it has left the cluster."""
+    return job.kind == JOB.name and not any(
+        (step.op == "delete" and (step.urn == job.parent or step.name == f"{job.name}-run"))
+        or (step.parent == job.parent and step.kind in KINDS and step.urn != job.urn)
+        for step in steps
+    )
+
+
 @dataclass(frozen=True)
 class Preview:
     root: Part
@@ -155,6 +165,7 @@ class Preview:
         leaving = {urn for urn, step in last.items() if step.op == "delete"}
         # Pulumi only drops these from the state.
         kept = {urn for urn in leaving if last[urn].retained or last[urn].deleted_with in leaving}
+        kept |= {urn for urn in leaving if _is_tidied_away(last[urn], last.values())}
         return {urn: step for urn, step in last.items() if urn not in kept}
 
     @cached_property
