@@ -160,6 +160,7 @@ class TestHostNetwork:
     @classmethod
     def cluster(cls, request, kubectl):
         workload = {"host_network": True, "env": {"RAY_AUTH_SKIP_METRICS": "1"}}
+        workload["autoscaling"] = False  # no operator is here to make its service account
         own = ("metrics", "agent", "agent_grpc", "runtime_env_agent")
         ports = {
             name: CUSTOM_PORTS[name] + 1000 for name in (*own, "node_manager", "object_manager")
