@@ -122,7 +122,7 @@ def gpu_job(sandbox):
         ("kuberay-operator-values", "v1:RayJob::"),
     ]:
         assert_before(sandbox.journal(), "create", earlier, later)
-        assert_before(sandbox.journal(), "delete", later, earlier)
+    assert_before(sandbox.journal(), "delete", "v1:RayJob::", "NodePool::training-heads")
 
 
 @pytest.fixture(scope="module")

@@ -47,6 +47,7 @@ def snapshot(server):
         )
         for kind in WATCHED
         for obj in server.list(*kind)
+        if not obj["metadata"]["name"].startswith("apiserver-")  # its own Lease, which it renews
     }
 
 
