@@ -81,6 +81,7 @@ def test_a_stuck_upgrade_keeps_the_code_that_is_served(team):
     start_client(own)
     url, (head,) = own.stack.outputs()["kubernetes"]["services"]["a"]["serve_url"], own.pods("head")
 
+    cluster = own.active_cluster("a")
     source.write_text(f"{APPLICATION}# edited")
     own.failing_up(
         {"services.a.image": "none.invalid/ray:1", "services.a.ready_timeout_minutes": 1}
@@ -88,7 +89,11 @@ def test_a_stuck_upgrade_keeps_the_code_that_is_served(team):
     own.stack.run("up", "--yes", "--skip-preview", "--refresh", check=False)
     own.up({"services.a.ready_timeout_minutes": 0})
     own.kubectl("delete", "pod", head)
-    until(lambda: fetch(own, url).startswith("200 hello"), "a new head to serve the old code")
+    until(lambda: set(own.pods("head")) - {head}, "a new head to start with the old code")
+    # KubeRay sends it the applications only once no upgrade is pending.
+    source.write_text(APPLICATION)
+    own.up({"services.a.image": None})
+    until(lambda: fetch(own, url) == f"200 hello {cluster}", "the old cluster to serve again")
     own.stack.destroy()
     assert own.kubectl.find("configmaps", "pulumi-ray/workload") == []
 

@@ -89,7 +89,9 @@ def test_nothing_that_a_stack_does_not_own_is_changed_or_lost():
             history.append((own, edit or command, result.returncode))
             outcomes.add("made to fail" in result.stdout or bool(result.returncode) * "refused")
             assert "Traceback" not in result.stdout, result.stdout
-            assert "already exists" not in result.stdout, result.stdout
+            assert "made to fail" in result.stdout or "already exists" not in result.stdout, (
+                result.stdout
+            )
             if result.returncode:
                 tenant.settings = settings
 

@@ -115,7 +115,7 @@ def test_all_of_the_operator_waits_for_volcano():
     waits = {
         resource.type: any("$kubernetes:" in urn and "Volcano$" in urn for urn in needed)
         for resource in declare(program).resources
-        if "KubeRayOperator$" in resource.urn
+        if "KubeRayOperator$" in resource.urn and resource.kind != "Keeper"
         for needed in [resource.options.get("dependencies", [])]
     }
     assert "kubernetes:helm.sh/v4:Chart" in waits

@@ -150,8 +150,8 @@ def test_protect_reaches_all_but_what_an_edit_must_replace(children):
 
 def test_depends_on_reaches_every_child(declared, children):
     gate = declared.one("Parameter", "gate").urn
-    for each in children:
-        assert gate in each.options.get("dependencies", []), each.urn
+    for child in children:  # a keeper is only in the state
+        assert child.kind == "Keeper" or gate in child.options.get("dependencies", []), child.urn
 
 
 WATCHING_IMPORTS = """

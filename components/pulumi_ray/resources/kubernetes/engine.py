@@ -4,7 +4,6 @@ import os
 from typing import Any
 
 import pulumi
-import pulumi_kubernetes as k8s
 from pulumi.runtime.proto.resource_pb2 import SupportsFeatureRequest
 from pulumi.runtime.settings import get_monitor
 
@@ -55,26 +54,6 @@ def renders_only(provider: pulumi.ProviderResource | None) -> pulumi.Output[bool
     """Whether it writes YAML files in place of deploying them."""
     settings = as_output(provider_settings(provider))
     return settings.apply(lambda known: bool(known and known["renderYamlToDirectory"]))
-
-
-async def upserting_twin(
-    name: str, provider: pulumi.ProviderResource | None, parent: pulumi.Resource | None
-) -> pulumi.ProviderResource:
-    """A provider for the same cluster that creates an object which exists by applying over it."""
-    settings = await provider_settings(provider) or {}
-    kubeconfig = kubeconfig_text(settings["kubeconfig"])
-    twin = k8s.Provider(
-        name,
-        # For None the SDK would put this machine's $KUBECONFIG in the state.
-        kubeconfig=pulumi.Output.secret(kubeconfig) if kubeconfig else "",
-        context=settings["context"],
-        cluster=settings["cluster"],
-        cluster_identifier=settings["clusterIdentifier"],
-        upsert_existing_objects=True,
-        opts=pulumi.ResourceOptions(parent=parent, depends_on=provider),
-    )
-    await twin.urn.future()  # here, and not in a transform, which holds one of Pulumi's threads
-    return twin
 
 
 def replaces_with_provider() -> bool:

@@ -14,12 +14,13 @@ import pulumi_kubernetes as k8s
 
 from pulumi_ray.core.data import Json, dig, merge
 from pulumi_ray.core.problems import Problem
+from pulumi_ray.render.kubernetes.kubeconfig import kubeconfig_text
 from pulumi_ray.render.kubernetes.labels import CLAIM
 from pulumi_ray.render.shell import command_line
 from pulumi_ray.resources.awaiting import as_output, known
 from pulumi_ray.resources.inputs import with_outputs
 from pulumi_ray.resources.kubernetes.annotations import FORCE, OWNER_FIRST
-from pulumi_ray.resources.kubernetes.engine import upserting_twin
+from pulumi_ray.resources.kubernetes.engine import provider_settings
 from pulumi_ray.resources.kubernetes.holdings import held, managers
 from pulumi_ray.resources.kubernetes.live import MANAGER, Address, LiveCluster, stop_if_unanswered
 from pulumi_ray.resources.refusal import Refused
@@ -151,7 +152,7 @@ class Claim:
         # They keep that provider, since Pulumi before 3.151 replaces what changes its provider.
         adopter = f"{name}-adopter"
         if is_let_go or any(resource.name == adopter for resource in await recorded()):
-            return await upserting_twin(adopter, cluster.provider, parent)
+            return await _upserting_twin(adopter, cluster.provider, parent)
         return None
 
     def _taken(self, address: Address, holder: str) -> Refused:
@@ -172,12 +173,42 @@ class Claim:
             return None
         props: Json = dict(args.props)
         address = Address.of(props["apiVersion"], props["kind"], props)
-        with stop_if_unanswered(self.name, f"who has written the {address}"):
-            marks = FORCE | {_FIELD_MANAGER: _main_applier(await self._cluster.get(*address))}
+        manager = as_output(self._field_manager(address))
+        try:
+            marks = FORCE | {_FIELD_MANAGER: await manager.future()}
+        except pulumi.RunError:
+            return None  # Pulumi reports the Output's error, and nothing is applied over the object
         props = merge(props, {"metadata": {"annotations": marks}})
         # Were it replaced the other way round, deleting the old one would delete the new one.
         opts = pulumi.ResourceOptions(provider=adopter, delete_before_replace=True)
         return pulumi.ResourceTransformResult(props, args.opts.merge(opts))
+
+    async def _field_manager(self, address: Address) -> str:
+        resource = await held(address)
+        if earlier := resource and dig(resource.output("metadata"), "annotations", _FIELD_MANAGER):
+            return str(earlier)
+        with stop_if_unanswered(self.name, f"who has written the {address}"):
+            return _main_applier(await self._cluster.get(*address))
+
+
+async def _upserting_twin(
+    name: str, provider: pulumi.ProviderResource | None, parent: pulumi.Resource | None
+) -> pulumi.ProviderResource:
+    """A provider for the same cluster that creates an object which exists by applying over it."""
+    settings = await provider_settings(provider) or {}
+    kubeconfig = kubeconfig_text(settings["kubeconfig"])
+    twin = k8s.Provider(
+        name,
+        # For None the SDK would put this machine's $KUBECONFIG in the state.
+        kubeconfig=pulumi.Output.secret(kubeconfig) if kubeconfig else "",
+        context=settings["context"],
+        cluster=settings["cluster"],
+        cluster_identifier=settings["clusterIdentifier"],
+        upsert_existing_objects=True,
+        opts=pulumi.ResourceOptions(parent=parent, depends_on=provider),
+    )
+    await twin.urn.future()  # here, and not in a transform, which holds one of Pulumi's threads
+    return twin
 
 
 def _main_applier(live: Json | None) -> str:

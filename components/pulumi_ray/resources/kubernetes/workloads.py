@@ -126,7 +126,8 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         def as_claimed(live: Json | None) -> Json:  # before any Secret exists
             return secrets.with_references(render(self._spec_for(live)), versioned=False)
 
-        self._own(name, workload_to_claim(name, as_claimed, beside, platform.operator, self._live))
+        thing = workload_to_claim(name, as_claimed, beside, platform.operator, self._live)
+        self._claim = self._own(name, thing)
         policies = [
             k8s.networking.v1.NetworkPolicy(
                 name + policy["metadata"]["name"].removeprefix(object_name),
@@ -202,6 +203,7 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         """Read the cluster. Returns the earlier code and Secrets that stay, being still in use."""
         rollout, kind = self._rollout, self._spec.kind
         await self.urn.future()  # which comes after all that the component depends on
+        await self._claim.granted.future()
         await rollout.begin()
         await self._before_applying()
         # The pods of any other kind end before their code is deleted.
