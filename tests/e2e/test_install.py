@@ -107,5 +107,8 @@ def test_a_project_that_is_started_from_a_git_url_installs_with_the_stock_pip(re
     run(installed(source, sys.executable, tmp_path) / "bin/pulumi-ray", "init", "p", cwd=tmp_path)
     commit = run("git", "rev-parse", "HEAD", cwd=repository).strip()
     assert (tmp_path / "p/requirements.txt").read_text().startswith(f"{source}@{commit}\n")
+    # A hosted repository's URL has a host, and pip 23 refuses one that has none.
+    file = tmp_path / "p/requirements.txt"
+    file.write_text(file.read_text().replace("git+file:///", "git+file://localhost/"))
     run(sys.executable, "-m", "venv", "stock", cwd=tmp_path)
     run("stock/bin/pip", "install", "--dry-run", "-r", "p/requirements.txt", cwd=tmp_path)
