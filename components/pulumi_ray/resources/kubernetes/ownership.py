@@ -6,6 +6,7 @@ before the thing, and deletes it even where it keeps the thing. Only one stack c
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -151,7 +152,9 @@ class Claim:
             pulumi.log.info(f"{name}: takes over {thing.title}, which no stack owns now.")
         # They keep that provider, since Pulumi before 3.151 replaces what changes its provider.
         adopter = f"{name}-adopter"
-        if is_let_go or any(resource.name == adopter for resource in await recorded()):
+        # A queue and a workload may have one name.
+        urn_end = f"{parent and parent.pulumi_resource_type}$pulumi:providers:kubernetes::{adopter}"
+        if is_let_go or any(resource.urn.endswith(urn_end) for resource in await recorded()):
             return await _upserting_twin(adopter, cluster.provider, parent)
         return None
 
@@ -172,13 +175,17 @@ class Claim:
         if not is_object or args.type_.endswith("Patch") or not (adopter := await self._adopter):
             return None
         props: Json = dict(args.props)
-        address = Address.of(props["apiVersion"], props["kind"], props)
-        manager = as_output(self._field_manager(address))
-        try:
-            marks = FORCE | {_FIELD_MANAGER: await manager.future()}
-        except pulumi.RunError:
-            return None  # Pulumi reports the Output's error, and nothing is applied over the object
-        props = merge(props, {"metadata": {"annotations": marks}})
+        metadata = pulumi.Output.from_input(props["metadata"])  # it may be one already
+        marks = dict(FORCE)
+        if plain := await known(metadata):
+            address = Address.of(props["apiVersion"], props["kind"], {"metadata": plain})
+            try:
+                marks[_FIELD_MANAGER] = str(await known(as_output(self._field_manager(address))))
+            except pulumi.RunError:
+                return None  # Pulumi reports the Output's error, and nothing is applied over it
+        mark = partial(_with_annotations, marks)
+        is_plain = isinstance(props["metadata"], dict)
+        props["metadata"] = mark(props["metadata"]) if is_plain else metadata.apply(mark)
         # Were it replaced the other way round, deleting the old one would delete the new one.
         opts = pulumi.ResourceOptions(provider=adopter, delete_before_replace=True)
         return pulumi.ResourceTransformResult(props, args.opts.merge(opts))
@@ -209,6 +216,10 @@ async def _upserting_twin(
     )
     await twin.urn.future()  # here, and not in a transform, which holds one of Pulumi's threads
     return twin
+
+
+def _with_annotations(marks: Json, metadata: Json) -> Any:
+    return merge(metadata, {"annotations": marks})
 
 
 def _main_applier(live: Json | None) -> str:
