@@ -96,7 +96,7 @@ class TestUpgradeFromTheLastRelease:
         assert losses(old) == []
         old.up()
         assert identities() == before
-        assert len(old.stack.run("stack", "export").stdout) < 1e6
+        assert not any("CustomResourceDefinition" in entry["type"] for entry in old.stack.state())
         old.assert_clean()
 
 
