@@ -1,5 +1,7 @@
 """What a stack on Kubernetes refuses, keeps and writes, for each thing that it finds there."""
 
+from contextlib import nullcontext
+
 import pulumi
 import pytest
 
@@ -79,6 +81,19 @@ def test_two_environments_cannot_declare_one_workload():
 def test_what_has_no_claim_may_still_be_someone_elses(found, words):
     with pytest.raises(Refused, match=words):
         environment(finding(found), preview=True, queues={"q": {}}, clusters={"c": {}})
+
+
+@pytest.mark.parametrize(("manager", "is_ours"), [("1a2b", True), ("3c4d", False)])
+def test_an_object_with_a_new_uid_is_ours_only_with_our_field_manager(manager, is_ours):
+    def policy(uid, manager):
+        fields = [{"manager": f"pulumi-kubernetes-{manager}"}]
+        metadata = {"namespace": "default", "uid": uid, "managedFields": fields}
+        return live("networking.k8s.io/v1", "NetworkPolicy", "c-head", **metadata)
+
+    declared = finding(policy("old", "1a2b"), ours=True)
+    declared.cluster.add(policy("new", manager), ours=False)
+    with nullcontext() if is_ours else pytest.raises(Refused, match="c-head belongs to whoever"):
+        assert environment(declared, **EXISTING, clusters={"c": {}}).one("RayCluster")
 
 
 @pytest.mark.parametrize("status", [None, 403, 500])

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
-from weakref import WeakKeyDictionary
 
 import pulumi
 from typing_extensions import Self
@@ -11,13 +10,12 @@ from typing_extensions import Self
 from pulumi_ray.core.data import Json
 from pulumi_ray.render.marks import SETTINGS, TYPE_PREFIX
 from pulumi_ray.resources.inputs import with_outputs
+from pulumi_ray.resources.per_run import once_per_run
 from pulumi_ray.spec.base import Spec
 
 Plan = TypeVar("Plan")
 # Makes the options of a child resource.
 Child = Callable[..., pulumi.ResourceOptions]
-
-_COMPONENTS: WeakKeyDictionary[pulumi.Resource, list[pulumi.Resource]] = WeakKeyDictionary()
 
 
 def descendants(resource: pulumi.Resource) -> Iterator[pulumi.Resource]:
@@ -32,9 +30,9 @@ def declared_so_far() -> Iterator[pulumi.Resource]:
         yield from descendants(component)
 
 
+@once_per_run
 def _components() -> list[pulumi.Resource]:
-    stack = pulumi.runtime.get_root_resource()
-    return _COMPONENTS.setdefault(stack, []) if stack else []
+    return []
 
 
 def retained_if(

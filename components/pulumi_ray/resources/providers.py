@@ -1,12 +1,10 @@
 """What the program asks of Pulumi's engine about providers, since the SDK has no way to."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from contextlib import suppress
 from importlib.metadata import version
-from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
+from typing import Any
 
 import grpc
 import pulumi
@@ -17,21 +15,14 @@ from pulumi.runtime.settings import get_monitor
 
 from pulumi_ray.core.data import Json
 from pulumi_ray.resources.base import provider_for
+from pulumi_ray.resources.engine import in_thread, invoke_builtin
+from pulumi_ray.resources.per_run import once_per_run
 
-T = TypeVar("T")
-
-# Not the event loop's own threads: each resource holds one of those while its transform runs.
-_THREADS = ThreadPoolExecutor(8)
-_STATES: WeakKeyDictionary[pulumi.Resource, asyncio.Future[Json]] = WeakKeyDictionary()
 # Calls that a provider answers by itself, and that change nothing.
 _IDLE_CALLS: dict[str, tuple[str, Json]] = {
     "aws": ("aws:index/getPartition:getPartition", {}),
     "kubernetes": ("kubernetes:yaml:decode", {"text": ""}),
 }
-
-
-def in_thread(work: Callable[[], T]) -> Awaitable[T]:
-    return asyncio.get_running_loop().run_in_executor(_THREADS, work)
 
 
 def start_default(package: str, opts: pulumi.ResourceOptions | None) -> None:
@@ -59,16 +50,15 @@ async def settings_of(
     """Those of a provider, or of the package's default one. None while one is unknown."""
     if provider is None:
         return {key: pulumi.Config(package).get(key) for key in keys}
-    if provider not in _STATES:
-        _STATES[provider] = asyncio.ensure_future(_state_of(provider))
-    state = await _STATES[provider]
+    state = await _state_of(provider)
     settings = {key: rpc.unwrap_rpc_secret(state.get(key)) for key in keys}
     return None if rpc.UNKNOWN in settings.values() else settings
 
 
-async def _state_of(provider: pulumi.ProviderResource) -> Json:
-    monitor: Any = get_monitor()
-    request = ResourceInvokeRequest(tok="pulumi:pulumi:getResource")
-    request.args["urn"] = await provider.urn.future()
-    response = await in_thread(lambda: monitor.Invoke(request))
-    return dict(json_format.MessageToDict(getattr(response, "return")).get("state", {}))
+@once_per_run
+def _state_of(provider: pulumi.ProviderResource) -> asyncio.Future[Json]:
+    async def read() -> Json:
+        response = await invoke_builtin("getResource", urn=await provider.urn.future())
+        return dict(json_format.MessageToDict(getattr(response, "return")).get("state", {}))
+
+    return asyncio.ensure_future(read())

@@ -10,18 +10,16 @@ import os
 import subprocess
 from contextlib import suppress
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import grpc
 import pulumi
 from google.protobuf import json_format, struct_pb2
 from pulumi.runtime import rpc
-from pulumi.runtime.proto.resource_pb2 import ResourceInvokeRequest
-from pulumi.runtime.settings import get_monitor
 
 from pulumi_ray.core.data import dig
 from pulumi_ray.render.marks import TYPE_PREFIX
-from pulumi_ray.resources.providers import in_thread
+from pulumi_ray.resources.engine import in_thread, invoke_builtin
+from pulumi_ray.resources.per_run import once_per_run
 
 # What every self-managed backend calls its organization. Older ones take only a stack's bare name.
 _SELF_MANAGED = "organization"
@@ -39,16 +37,10 @@ class Recorded(NamedTuple):
         return rpc.unwrap_rpc_secret(json_format.MessageToDict(self.outputs.fields[key]))
 
 
-_BY_STACK: WeakKeyDictionary[pulumi.Resource, asyncio.Future[list[Recorded]]] = WeakKeyDictionary()
-
-
-async def recorded() -> list[Recorded]:
+@once_per_run
+def recorded() -> asyncio.Future[list[Recorded]]:
     """Our components and their children. Pulumi deletes last, so those that are leaving are too."""
-    stack = pulumi.runtime.get_root_resource()
-    assert stack
-    if stack not in _BY_STACK:
-        _BY_STACK[stack] = asyncio.ensure_future(_read())
-    return await _BY_STACK[stack]
+    return asyncio.ensure_future(_read())
 
 
 async def _read() -> list[Recorded]:
@@ -57,12 +49,8 @@ async def _read() -> list[Recorded]:
         name = f"{organization}/{pulumi.get_project()}/{name}"
     elif await _has_no_checkpoint(name):
         return []
-    # Not through the SDK, which would rebuild every asset and resource that an output refers to.
-    monitor: Any = get_monitor()
-    request = ResourceInvokeRequest(tok="pulumi:pulumi:readStackResourceOutputs")
-    request.args["stackName"] = name
     try:
-        response = await in_thread(lambda: monitor.Invoke(request))
+        response = await invoke_builtin("readStackResourceOutputs", stackName=name)
         cause = "; ".join(failure.reason for failure in response.failures)
     except grpc.RpcError as error:
         cause = error.details() or str(error)
@@ -86,12 +74,9 @@ async def _has_no_checkpoint(stack: str) -> bool:
         is_skipping = "PULUMI_SKIP_CHECKPOINTS" in os.environ
         return is_skipping and await in_thread(lambda: has_resources(stack)) is False
     # Reading the state leaves Pulumi's own provider in it, and a preview knows only old ids.
-    monitor: Any = get_monitor()
-    request = ResourceInvokeRequest(tok="pulumi:pulumi:getResource")
-    prefix = f"urn:pulumi:{stack}::{pulumi.get_project()}"
-    request.args["urn"] = f"{prefix}::pulumi:providers:pulumi::default"
+    urn = f"urn:pulumi:{stack}::{pulumi.get_project()}::pulumi:providers:pulumi::default"
     with suppress(Exception):  # it only spares the slower way below
-        response = await in_thread(lambda: monitor.Invoke(request))
+        response = await invoke_builtin("getResource", urn=urn)
         if getattr(response, "return")["id"] not in ("", rpc.UNKNOWN):
             return False
     if (is_deployed := await in_thread(lambda: has_resources(stack))) is None:

@@ -4,12 +4,12 @@ import asyncio
 import json
 from dataclasses import dataclass, field
 from importlib.metadata import version
-from weakref import WeakKeyDictionary
 
 import pulumi
 
 from pulumi_ray.core.data import Json
 from pulumi_ray.resources.base import provider_for
+from pulumi_ray.resources.per_run import once_per_run
 
 Options = pulumi.ResourceOptions | None
 
@@ -25,12 +25,13 @@ class _Memory:
     skipped: set[str] = field(default_factory=set)
 
 
-_BY_PROVIDER: WeakKeyDictionary[pulumi.Resource, _Memory] = WeakKeyDictionary()
+@once_per_run
+def _memory_of(provider: pulumi.ProviderResource | None) -> _Memory:
+    return _Memory()
 
 
 def _memory(opts: Options) -> _Memory:
-    asker = provider_for("aws", opts) or pulumi.runtime.get_root_resource()
-    return _BY_PROVIDER.setdefault(asker, _Memory()) if asker else _Memory()
+    return _memory_of(provider_for("aws", opts))
 
 
 class Unanswered(Exception):

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import pulumi
 import pulumi_aws as aws
@@ -15,6 +14,7 @@ from pulumi_ray.render.ec2.deployed import Machine
 from pulumi_ray.resources.awaiting import quotable
 from pulumi_ray.resources.aws.answers import Options, ask, ask_or_warn, filters
 from pulumi_ray.resources.base import provider_for
+from pulumi_ray.resources.per_run import once_per_run
 from pulumi_ray.review.machines import ImageFacts, machine_problems, type_setting
 from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec
 from pulumi_ray.upstream.aws import CANONICAL
@@ -30,9 +30,6 @@ DEFAULT_IMAGES = {
     "x86_64-gpu": ("amazon", f"Deep Learning {_NVIDIA_IMAGE}"),
     "arm64-gpu": ("amazon", f"Deep Learning ARM64 {_NVIDIA_IMAGE}"),
 }
-
-# Each look-up blocks the program, so clusters with one provider share the answers.
-_MACHINES: WeakKeyDictionary[pulumi.Resource, dict[str, Machine]] = WeakKeyDictionary()
 
 
 def invoke_options(opts: Options) -> pulumi.InvokeOptions:
@@ -95,11 +92,9 @@ def machines(spec: Ec2ClusterSpec, opts: Options) -> tuple[dict[str, Machine], l
 
 def add_machine(name: str, found: dict[str, Machine], path: Path, opts: Options) -> list[Problem]:
     """Look up the instance type that is named at `path`."""
-    asker = provider_for("aws", opts) or pulumi.runtime.get_root_resource()
-    asked = _MACHINES.setdefault(asker, {}) if asker else {}
     try:
-        if machine := asked.get(name) or _machine(name, opts):
-            found[name] = asked[name] = machine
+        if machine := _machine(name, provider_for("aws", opts)):
+            found[name] = machine
     except Exception as error:  # the SDK raises nothing narrower
         if "InvalidInstanceType" not in str(error):
             raise
@@ -108,8 +103,10 @@ def add_machine(name: str, found: dict[str, Machine], path: Path, opts: Options)
     return []
 
 
-def _machine(instance_type: str, opts: Options) -> Machine | None:
-    found = aws.ec2.get_instance_type(instance_type=instance_type, opts=invoke_options(opts))
+@once_per_run  # each look-up blocks the program
+def _machine(instance_type: str, provider: pulumi.ProviderResource | None) -> Machine | None:
+    options = pulumi.InvokeOptions(provider=provider)
+    found = aws.ec2.get_instance_type(instance_type=instance_type, opts=options)
     if not found.default_vcpus:
         return None
     gpus = [gpu for gpu in found.gpuses or [] if gpu.manufacturer == "NVIDIA"]

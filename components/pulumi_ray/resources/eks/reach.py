@@ -10,8 +10,8 @@ import pulumi
 
 from pulumi_ray.core.own_address import public_address
 from pulumi_ray.core.problems import Problem
+from pulumi_ray.resources.engine import in_thread
 from pulumi_ray.resources.kubernetes.live import Unanswered, listed_by
-from pulumi_ray.resources.providers import in_thread
 from pulumi_ray.spec.eks import EksSpec
 from pulumi_ray.upstream import karpenter
 

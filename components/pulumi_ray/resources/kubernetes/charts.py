@@ -20,12 +20,11 @@ from pulumi_ray.resources.arguments import Arguments
 from pulumi_ray.resources.awaiting import as_output, in_background, known
 from pulumi_ray.resources.inputs import with_outputs
 from pulumi_ray.resources.kubernetes import crds
-from pulumi_ray.resources.kubernetes.annotations import FORCE, NO_WAIT, OWNER_FIRST
+from pulumi_ray.resources.kubernetes.annotations import AWAITED, FORCE, NO_WAIT, OWNER_FIRST
 from pulumi_ray.resources.kubernetes.base import KubernetesComponent, Plan, cloud_among, connect
 from pulumi_ray.resources.kubernetes.certificate import webhook_certificate
 from pulumi_ray.resources.kubernetes.engine import renders_only, takes_patches
 from pulumi_ray.resources.kubernetes.installations import (
-    AWAITED,
     KUBERAY,
     UNINSTALLS,
     VOLCANO,

@@ -1,12 +1,20 @@
 """The Kubernetes objects in this stack's own state, as the updates before this one left them."""
 
+import asyncio
+
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.resources.kubernetes.live import MANAGER, Address
+from pulumi_ray.resources.per_run import once_per_run
 from pulumi_ray.resources.state import Recorded, recorded
 
 
-async def holdings(kind: str) -> dict[Address, Recorded]:
+@once_per_run
+def holdings(kind: str) -> asyncio.Future[dict[Address, Recorded]]:
     """Those that the stack manages or reads. `kind` may be a patch's, such as NamespacePatch."""
+    return asyncio.ensure_future(_by_address(kind))
+
+
+async def _by_address(kind: str) -> dict[Address, Recorded]:
     found = {}
     for resource in await recorded():
         if resource.type.startswith("kubernetes:") and resource.type.endswith(f":{kind}"):
@@ -22,10 +30,17 @@ async def held(address: Address) -> Recorded | None:
 
 
 async def is_held(address: Address, live: Json) -> bool:
-    """Not if someone else has made another object of the same name. A backup keeps the managers."""
-    resource = await held(address)
-    is_same = resource and dig(resource.output("metadata"), "uid") == live["metadata"].get("uid")
-    return bool(resource and (is_same or any(name.startswith(MANAGER) for name in managers(live))))
+    """False if someone else has since created another object of the same name.
+
+    A restored backup has a new uid, but keeps the field manager that Pulumi chose for the resource.
+    """
+    if not (resource := await held(address)):
+        return False
+    ours = {"metadata": resource.output("metadata")}
+    if dig(ours, "metadata", "uid") == live["metadata"].get("uid"):
+        return True
+    our_managers = {name for name in managers(ours) if name.startswith(MANAGER)} or {MANAGER}
+    return not our_managers.isdisjoint(managers(live))
 
 
 def managers(live: Json) -> list[str]:

@@ -7,6 +7,7 @@ import pulumi
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.render.kubernetes.labels import INSTALLATION
 from pulumi_ray.resources.kubernetes import crds
+from pulumi_ray.resources.kubernetes.annotations import AWAITED
 from pulumi_ray.resources.kubernetes.holdings import held, holdings, is_held
 from pulumi_ray.resources.kubernetes.live import Address, LiveCluster, stop_if_unanswered
 from pulumi_ray.resources.kubernetes.ownership import (
@@ -26,7 +27,6 @@ from pulumi_ray.resources.kubernetes.ownership import (
 from pulumi_ray.resources.kubernetes.usage import refuse_if_used
 
 DEPLOYMENT = ("apps/v1", "Deployment")
-AWAITED = "pulumi-ray/awaited"
 # On the claim and the record of an installation that a destroy would uninstall.
 UNINSTALLS = {"pulumi-ray/uninstalls": "true"}
 

@@ -10,11 +10,11 @@ import pulumi
 
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.render.kubernetes.kubeconfig import kubeconfig_text
+from pulumi_ray.resources.engine import in_thread
 from pulumi_ray.resources.kubernetes import api
 from pulumi_ray.resources.kubernetes.api import NOT_FOUND, Access, path_of
 from pulumi_ray.resources.kubernetes.api import Unanswered as Unanswered
 from pulumi_ray.resources.kubernetes.engine import provider_settings
-from pulumi_ray.resources.providers import in_thread
 
 # What Pulumi's provider creates objects as. It later takes over whatever this manager has written.
 MANAGER = "pulumi-kubernetes"

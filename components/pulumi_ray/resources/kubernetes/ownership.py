@@ -8,7 +8,6 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import pulumi
 import pulumi_kubernetes as k8s
@@ -20,10 +19,11 @@ from pulumi_ray.render.kubernetes.labels import CLAIM
 from pulumi_ray.render.shell import command_line
 from pulumi_ray.resources.awaiting import as_output, known
 from pulumi_ray.resources.inputs import with_outputs
-from pulumi_ray.resources.kubernetes.annotations import FORCE, OWNER_FIRST
+from pulumi_ray.resources.kubernetes.annotations import AWAITED, FORCE, OWNER_FIRST
 from pulumi_ray.resources.kubernetes.engine import provider_settings
 from pulumi_ray.resources.kubernetes.holdings import held, managers
 from pulumi_ray.resources.kubernetes.live import MANAGER, Address, LiveCluster, stop_if_unanswered
+from pulumi_ray.resources.per_run import once_per_run
 from pulumi_ray.resources.refusal import Refused
 from pulumi_ray.resources.state import recorded
 
@@ -36,9 +36,6 @@ ADOPTABLE = {"pulumi-ray/adoptable": "true"}
 STACK = "pulumi-ray/stack"
 _FIELD_MANAGER = "pulumi.com/patchFieldManager"
 HELM_RELEASE = "meta.helm.sh/release-name"
-
-# The claims of each run of a program, by their clusters and addresses.
-_DECLARED: WeakKeyDictionary[Any, dict[object, "Claim"]] = WeakKeyDictionary()
 
 
 def stack_name() -> str:
@@ -80,8 +77,10 @@ def refusal(name: str, message: str, fix: str) -> Refused:
     return Refused(name, [Problem((), message, fix)])
 
 
+@once_per_run
 def _declared() -> dict[object, "Claim"]:
-    return _DECLARED.setdefault(pulumi.runtime.get_root_resource(), {})
+    """The program's claims, by their clusters and addresses."""
+    return {}
 
 
 async def is_declared(claim: Address, cluster: LiveCluster) -> bool:
@@ -228,7 +227,7 @@ def _main_applier(live: Json | None) -> str:
         entry
         for entry in dig(live, "metadata", "managedFields") or []
         if entry.get("operation") == "Apply" and entry["manager"].startswith(MANAGER)
-        if dig(entry, "fieldsV1", "f:metadata", "f:annotations", "f:pulumi-ray/awaited") is None
+        if dig(entry, "fieldsV1", "f:metadata", "f:annotations", f"f:{AWAITED}") is None
     ]
     most = max(entries, key=lambda entry: len(str(entry["fieldsV1"])), default=None)
     return str(most["manager"]) if most else f"{MANAGER}-adopter"

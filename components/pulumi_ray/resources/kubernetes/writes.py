@@ -11,11 +11,11 @@ import pulumi
 import pulumi_kubernetes as k8s
 
 from pulumi_ray.core.data import Json
+from pulumi_ray.resources.engine import in_thread
 from pulumi_ray.resources.kubernetes import api
 from pulumi_ray.resources.kubernetes.annotations import FORCE, OWNER_FIRST
 from pulumi_ray.resources.kubernetes.live import MANAGER, Address, LiveCluster, Unanswered
 from pulumi_ray.resources.kubernetes.ownership import CLUSTER_WIDE, annotation
-from pulumi_ray.resources.providers import in_thread
 
 WRITER = "pulumi-ray"  # the field manager of what is applied
 # Annotations, since a change to a ConfigMap's data would replace it.
