@@ -36,7 +36,7 @@ quick: $(READY)  ## the tests that start no server
 
 conformance: $(READY)  ## the product on a real cluster: see docs/conformance.md
 	CONFORMANCE_CONTEXT="$(CONTEXT)" CONFORMANCE_KUBERAY="$(KUBERAY)" CONFORMANCE_VOLCANO="$(VOLCANO)" \
-	  $(BIN)/pytest conformance --verbose --durations=0 --durations-min=60 $(OPTIONS)
+	  $(BIN)/pytest tests/conformance --verbose --durations=0 --durations-min=60 $(OPTIONS)
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
-from pulumi_ray.resources.kubernetes.api import Unanswered, path_of
+from pulumi_ray.kubernetes.client.api import ApiError, path_of
 
 
 @dataclass
@@ -38,13 +38,13 @@ class Cluster:
         self.requests.append((method, url.path, body))
         for part, status in self.failing.items():
             if part in url.path:
-                raise Unanswered("made to fail", status)
+                raise ApiError("made to fail", status)
         if method != "GET":
             return {}
         if url.path in self.objects:
             return copy.deepcopy(self.objects[url.path])
         if "?" not in path:
-            raise Unanswered("not found", 404)
+            raise ApiError("not found", 404)
         (selector,) = parse_qs(url.query).get("labelSelector", [""])
         return {"items": copy.deepcopy(list(self._matching(url.path, selector)))}
 

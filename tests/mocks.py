@@ -18,9 +18,9 @@ from pulumi.runtime import rpc, settings
 from pulumi.runtime.mocks import MockMonitor
 from pulumi.runtime.stack import run_pulumi_func
 
-from pulumi_ray.resources import state
-from pulumi_ray.resources.eks import reach
-from pulumi_ray.resources.kubernetes import api, live
+from pulumi_ray.eks import api_reachability
+from pulumi_ray.kubernetes.client import api, reads
+from pulumi_ray.runtime import state
 from tests import mock_eks
 from tests.mock_account import Account
 from tests.mock_cluster import Cluster
@@ -275,9 +275,9 @@ def declare(program, config=(), preview=False, declared=None):
     with (
         patch.object(state, "has_resources", lambda _: True),
         patch.object(api, "request", declared.cluster.request),
-        patch.object(live, "PAUSE_SECONDS", (0, 0)),
-        patch.object(reach, "public_address", declared.eks.own_address),
-        patch.object(reach, "which", lambda _: declared.eks.has_cli),
+        patch.object(reads, "PAUSE_SECONDS", (0, 0)),
+        patch.object(api_reachability, "public_address", declared.eks.own_address),
+        patch.object(api_reachability, "which", lambda _: declared.eks.has_cli),
         ThreadPoolExecutor(1) as thread,
     ):
         thread.submit(contextvars.Context().run, asyncio.run, run()).result()

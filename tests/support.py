@@ -15,11 +15,11 @@ from pulumi_ray.core.data import merge
 from pulumi_ray.core.placeholders import as_shown
 from pulumi_ray.core.problems import dotted, errors
 from pulumi_ray.core.yaml_writer import to_yaml
-from pulumi_ray.render.ec2.deployed import Deployed, Image, Machine
-from pulumi_ray.render.environment import rendered_files
-from pulumi_ray.review import load
-from pulumi_ray.review.environment import environment_problems
-from pulumi_ray.spec.environment import EnvironmentSpec
+from pulumi_ray.ec2.cluster.deployed import Deployed, Image, Machine
+from pulumi_ray.environment.render import rendered_files
+from pulumi_ray.environment.settings import EnvironmentSpec
+from pulumi_ray.environment.validate import environment_problems
+from pulumi_ray.settings.load import load
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"

@@ -16,7 +16,7 @@ PAGE = (ROOT / "docs/contributing.md").read_text()
 PORT, RULE, _ = re.findall(r"```(?:diff|python)\n(.*?) *```", PAGE.replace("\n+", "\n"), re.DOTALL)
 TRIAL = """
 import json, pulumi_ray
-from pulumi_ray.render.ec2.firewall import ec2_openings
+from pulumi_ray.ec2.network.firewall import ec2_openings
 from tests.support import documents, example, imported, problems, render, spec_of
 
 def rules(settings):
@@ -43,7 +43,7 @@ def trial(tmp_path_factory):
     package = shutil.copytree(ROOT / "components/pulumi_ray", folder / "pulumi_ray")
     table = package / "upstream/listeners.py"
     table.write_text(table.read_text().replace("LISTENERS = {\n", "LISTENERS = {\n" + PORT))
-    (package / "check/rules/kuberay/images.py").write_text(textwrap.dedent(RULE))
+    (package / "rules/kuberay/images.py").write_text(textwrap.dedent(RULE))
     env = os.environ | {"PYTHONPATH": str(folder)}
     found = json.loads(subprocess.check_output([sys.executable, "-c", TRIAL], cwd=ROOT, env=env))
     assert found["package"].startswith(str(folder))

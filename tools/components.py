@@ -11,9 +11,9 @@ from typing_extensions import get_type_hints
 import pulumi_ray
 from pulumi_ray import args
 from pulumi_ray.core.data import Json
-from pulumi_ray.resources.kubernetes.workloads import Links
-from pulumi_ray.spec.base import Spec
-from pulumi_ray.spec.kubernetes.platform import Connection
+from pulumi_ray.kubernetes.platform import Connection
+from pulumi_ray.kubernetes.workloads.component import Links
+from pulumi_ray.settings.base import Spec
 from tools.models import descriptions, models, title
 
 _COMPONENTS = {name: getattr(pulumi_ray, name) for name in pulumi_ray.__all__}

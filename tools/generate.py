@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from pulumi_ray.spec.kubernetes.platform import QueueSpec
-from pulumi_ray.spec.kubernetes.workloads import WorkloadSpec
+from pulumi_ray.kubernetes.platform import QueueSpec
+from pulumi_ray.kubernetes.workloads.settings import WorkloadSpec
 from tools import rules, schema
 from tools.models import models, python_type, title
 
@@ -59,6 +59,7 @@ def generated() -> Iterator[tuple[Path, str]]:
     yield from {
         ROOT / "components/pulumi_ray/provider/schema.json": package.text(),
         ROOT / "docs/rules.md": rules.page(),
+        ROOT / "components/pulumi_ray/core/optional_rules.txt": rules.optional_names(),
         ROOT / "docs/reference.md": reference.page(),
         ROOT / "components/pulumi_ray/project/stack.schema.json": schema.text(),
         ROOT / "docs/ports.md": _with_table(ROOT / "docs/ports.md", reference.ports_table()),

@@ -11,11 +11,11 @@ from typing import Annotated, Any, Literal
 from pydantic import PlainValidator
 from pydantic.fields import FieldInfo
 
-from pulumi_ray.spec.base import Spec
-from pulumi_ray.spec.ec2.network import SecurityGroupsSpec
-from pulumi_ray.spec.environment import EnvironmentSpec
-from pulumi_ray.spec.parse import nested
-from pulumi_ray.spec.types import Input
+from pulumi_ray.ec2.network.settings import SecurityGroupsSpec
+from pulumi_ray.environment.settings import EnvironmentSpec
+from pulumi_ray.settings.base import Spec
+from pulumi_ray.settings.parse import nested
+from pulumi_ray.settings.types import Input
 
 
 def models() -> list[type[Spec]]:

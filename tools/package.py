@@ -12,12 +12,12 @@ import pulumi
 from typing_extensions import is_typeddict
 
 import pulumi_ray
-from pulumi_ray.core.data import Json, present
+from pulumi_ray.core.data import Json, drop_empty
+from pulumi_ray.core.preview_keys import TYPE_PREFIX
+from pulumi_ray.ports.addresses import addresses
 from pulumi_ray.provider.keys import camel
-from pulumi_ray.render.access import addresses
-from pulumi_ray.render.marks import TYPE_PREFIX
-from pulumi_ray.spec.base import Spec
-from pulumi_ray.spec.ports import Ports
+from pulumi_ray.settings.base import Spec
+from pulumi_ray.settings.ports import Ports
 from tools import components
 from tools.models import descriptions, models, title
 
@@ -60,7 +60,7 @@ class _Package:
         }
         links = {key: components.LINKS[key] for key in component.links}
         meanings = descriptions(component.model) | links
-        optional = [key for key, hint in outputs.items() if "None" in str(hint)]
+        optional = [key for key, hint in outputs.items() if _may_be_none(hint)]
         if "schedule" in fields:  # each run then has addresses of its own
             optional += addresses("head", Ports())
         return {
@@ -114,7 +114,7 @@ class _Package:
         hints = components.settings_of(model)
         fields = model.model_fields.items()
         required = [k for k, field in fields if field.is_required() and k not in model.inherits]
-        return present(
+        return drop_empty(
             {
                 "description": _prose(inspect.getdoc(model) or ""),
                 "type": "object",
@@ -127,6 +127,10 @@ class _Package:
         token = TYPE_PREFIX + name
         assert self.types.setdefault(token, definition) == definition, f"two types are {name}"
         return {"$ref": f"#/types/{token}"}
+
+
+def _may_be_none(hint: object) -> bool:
+    return hint is type(None) or any(map(_may_be_none, get_args(hint)))
 
 
 def _choices(hint: object) -> list[object]:

@@ -5,13 +5,13 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-from pulumi_ray.spec.base import Spec
-from pulumi_ray.spec.ec2.cluster import Ec2Node
-from pulumi_ray.spec.kubernetes.pods import Pods, PodSettings
-from pulumi_ray.spec.kubernetes.workloads import WorkloadSpec
-from pulumi_ray.spec.parse import nested
-from pulumi_ray.spec.ports import Ports
-from pulumi_ray.spec.shared import Shared
+from pulumi_ray.ec2.cluster.settings import Ec2Node
+from pulumi_ray.kubernetes.workloads.pod_settings import Pods, PodSettings
+from pulumi_ray.kubernetes.workloads.settings import WorkloadSpec
+from pulumi_ray.settings.base import Spec
+from pulumi_ray.settings.parse import nested
+from pulumi_ray.settings.ports import Ports
+from pulumi_ray.settings.shared import Shared
 from pulumi_ray.upstream.listeners import LISTENERS, WORKER_RANGE_FLAGS
 from tools import components
 from tools.models import descriptions, models, python_type, title

@@ -3,8 +3,8 @@
 import json
 
 from pulumi_ray.core.data import Json
-from pulumi_ray.spec import CONFIG_KEY
-from pulumi_ray.spec.environment import EnvironmentSpec
+from pulumi_ray.environment.settings import EnvironmentSpec
+from pulumi_ray.settings import CONFIG_KEY
 from tools.models import descriptions, models
 
 

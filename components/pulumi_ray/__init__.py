@@ -4,16 +4,16 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pulumi_ray.resources.aws.cluster import Ec2RayCluster
-    from pulumi_ray.resources.aws.network import RayNetwork
-    from pulumi_ray.resources.aws.security_groups import RaySecurityGroups
-    from pulumi_ray.resources.eks.cluster import EksCluster
-    from pulumi_ray.resources.environment import RayEnvironment
-    from pulumi_ray.resources.kubernetes.charts import KubeRayOperator, Volcano
-    from pulumi_ray.resources.kubernetes.cluster import RayCluster
-    from pulumi_ray.resources.kubernetes.job import RayJob
-    from pulumi_ray.resources.kubernetes.queue import VolcanoQueue
-    from pulumi_ray.resources.kubernetes.service import RayService
+    from pulumi_ray.ec2.cluster.component import Ec2RayCluster
+    from pulumi_ray.ec2.network.component import RayNetwork
+    from pulumi_ray.ec2.network.security_groups import RaySecurityGroups
+    from pulumi_ray.eks.component import EksCluster
+    from pulumi_ray.environment.component import RayEnvironment
+    from pulumi_ray.kubernetes.charts.component import KubeRayOperator, Volcano
+    from pulumi_ray.kubernetes.schedulers.volcano.queue import VolcanoQueue
+    from pulumi_ray.kubernetes.workloads.cluster import RayCluster
+    from pulumi_ray.kubernetes.workloads.job import RayJob
+    from pulumi_ray.kubernetes.workloads.service import RayService
 
 __all__ = [
     "Ec2RayCluster",
@@ -31,22 +31,22 @@ __all__ = [
 
 # Loaded on first use: the command line needs no Pulumi, and Kubernetes needs no pulumi_aws.
 _MODULES = {
-    "aws.cluster": ["Ec2RayCluster"],
-    "aws.network": ["RayNetwork"],
-    "aws.security_groups": ["RaySecurityGroups"],
-    "eks.cluster": ["EksCluster"],
-    "environment": ["RayEnvironment"],
-    "kubernetes.charts": ["KubeRayOperator", "Volcano"],
-    "kubernetes.cluster": ["RayCluster"],
-    "kubernetes.job": ["RayJob"],
-    "kubernetes.queue": ["VolcanoQueue"],
-    "kubernetes.service": ["RayService"],
+    "Ec2RayCluster": "ec2.cluster.component",
+    "EksCluster": "eks.component",
+    "KubeRayOperator": "kubernetes.charts.component",
+    "RayCluster": "kubernetes.workloads.cluster",
+    "RayEnvironment": "environment.component",
+    "RayJob": "kubernetes.workloads.job",
+    "RayNetwork": "ec2.network.component",
+    "RaySecurityGroups": "ec2.network.security_groups",
+    "RayService": "kubernetes.workloads.service",
+    "Volcano": "kubernetes.charts.component",
+    "VolcanoQueue": "kubernetes.schedulers.volcano.queue",
 }
 
 if not TYPE_CHECKING:  # so that type checkers still catch a misspelt import
 
     def __getattr__(name: str) -> object:
-        for module, names in _MODULES.items():
-            if name in names:
-                return getattr(importlib.import_module(f"{__name__}.resources.{module}"), name)
+        if name in _MODULES:
+            return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -53,6 +53,7 @@ class NetworkArgs(TypedDict, total=False):
     retain_on_delete: bool
     roles: RolesArgs
     tags: Mapping[str, Input[str | int | bool]]
+    ignore_rules: Sequence[str]
 
 
 class Ec2SecretArgs(TypedDict, total=False):
@@ -152,13 +153,13 @@ class Ec2ClusterArgs(TypedDict, total=False):
         ]
     ]
     tags: Mapping[str, Input[str | int | bool]]
+    ignore_rules: Sequence[str]
     ray_version: str
     python_version: str
     auth: Literal["token", "none"]
     probes: ProbesArgs
     env: Mapping[str, Input[str | int | bool]]
     roles: RolesArgs
-    ignore_rules: Sequence[str]
     head: Ec2HeadArgs
     workers: Mapping[str, Ec2WorkersArgs]
     image: Input[str]
@@ -372,13 +373,13 @@ class ClusterArgs(TypedDict, total=False):
         ]
     ]
     tags: Mapping[str, Input[str | int | bool]]
+    ignore_rules: Sequence[str]
     ray_version: str
     python_version: str
     auth: Literal["token", "none"]
     probes: ProbesArgs
     env: Mapping[str, Input[str | int | bool]]
     roles: RolesArgs
-    ignore_rules: Sequence[str]
     namespace: Input[str]
     head: PodsArgs
     workers: Mapping[str, WorkerPodsArgs]
@@ -429,13 +430,13 @@ class JobArgs(TypedDict, total=False):
         ]
     ]
     tags: Mapping[str, Input[str | int | bool]]
+    ignore_rules: Sequence[str]
     ray_version: str
     python_version: str
     auth: Literal["token", "none"]
     probes: ProbesArgs
     env: Mapping[str, Input[str | int | bool]]
     roles: RolesArgs
-    ignore_rules: Sequence[str]
     namespace: Input[str]
     head: PodsArgs
     workers: Mapping[str, WorkerPodsArgs]
@@ -500,13 +501,13 @@ class ServiceArgs(TypedDict, total=False):
         ]
     ]
     tags: Mapping[str, Input[str | int | bool]]
+    ignore_rules: Sequence[str]
     ray_version: str
     python_version: str
     auth: Literal["token", "none"]
     probes: ProbesArgs
     env: Mapping[str, Input[str | int | bool]]
     roles: RolesArgs
-    ignore_rules: Sequence[str]
     namespace: Input[str]
     head: PodsArgs
     workers: Mapping[str, WorkerPodsArgs]
@@ -562,13 +563,13 @@ class EnvironmentArgs(TypedDict, total=False):
         ]
     ]
     tags: Mapping[str, Input[str | int | bool]]
+    ignore_rules: Sequence[str]
     ray_version: Required[str]
     python_version: str
     auth: Literal["token", "none"]
     probes: ProbesArgs
     env: Mapping[str, Input[str | int | bool]]
     roles: RolesArgs
-    ignore_rules: Sequence[str]
     extends: str
     network: NetworkArgs
     ec2: Ec2Args
@@ -600,6 +601,7 @@ class SecurityGroupsArgs(TypedDict, total=False):
         ]
     ]
     tags: Mapping[str, Input[str | int | bool]]
+    ignore_rules: Sequence[str]
     vpc_id: Required[Input[str]]
     head: ListeningArgs
     workers: Mapping[str, ListeningArgs]

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from pulumi_ray.cli import main
-from tests.check.command import check, dumped, rules, saved
-from tests.check.support import AUTOSCALED, HEAD_START, cluster, group, job, launcher, queue
+from tests.rules.command import check, dumped, rules, saved
+from tests.rules.support import AUTOSCALED, HEAD_START, cluster, group, job, launcher, queue
 from tests.support import EXAMPLE, config, example
 
 COLLIDING = cluster(group({"node-manager-port": "12000"}))
@@ -125,7 +125,7 @@ def test_ignoring_rules(file):
 @pytest.mark.parametrize("name", ["port-colision", "setting", "unreadable"])
 def test_ignoring_what_is_no_rule(name, capsys):
     assert check(EXAMPLE, "--ignore", name) == (2, None)
-    assert f"{name} is no rule" in capsys.readouterr().err
+    assert f"{name} is not a rule" in capsys.readouterr().err
 
 
 def test_output_is_utf8_whatever_the_locale(file):

@@ -8,9 +8,9 @@ import yaml
 
 from pulumi_ray import RayEnvironment
 from pulumi_ray.cli import main
-from pulumi_ray.resources.refusal import Refused
-from tests.check.command import check
+from pulumi_ray.runtime.reporting import RefusedError
 from tests.mocks import declare
+from tests.rules.command import check
 from tests.support import config, piped
 
 BASE = """\
@@ -95,7 +95,7 @@ def test_a_finding_is_at_the_line_that_wrote_the_value(project):
     }
     assert places(check(stack(project, settings))[1]) == [("Pulumi.dev.yaml", 9), ("base.yaml", 9)]
     with pytest.raises(
-        Refused, match=r"(?s)cpu.max.*\(Pulumi.\w+.yaml:9\).*gpu.max.*\(base.yaml:9\)"
+        RefusedError, match=r"(?s)cpu.max.*\(Pulumi.\w+.yaml:9\).*gpu.max.*\(base.yaml:9\)"
     ):
         previewed(project, settings)
 
@@ -156,7 +156,7 @@ def test_an_unusable_base_is_one_error(project, base, named, place, words):
     status, (finding,) = check(stack(project, {"extends": named}))
     assert (status, *places([finding])) == (1, place)
     assert words in finding["message"]
-    with pytest.raises(Refused, match=words):
+    with pytest.raises(RefusedError, match=words):
         previewed(project, {"extends": named})
 
 

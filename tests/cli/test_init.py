@@ -12,9 +12,9 @@ import yaml
 from pulumi_ray import RayEnvironment, project
 from pulumi_ray.cli import files, main, stack_file
 from pulumi_ray.live.outputs import Outputs
-from tests.check.command import check
+from tests.core.test_packing import git, tree
 from tests.mocks import declare
-from tests.test_packing import git, tree
+from tests.rules.command import check
 
 PLATFORMS = [
     ["--region", "eu-west-1"],
@@ -63,7 +63,7 @@ def test_on_a_shared_cluster_only_the_platform_owns_what_both_stacks_need(empty,
     owned, used = {}, {}
     for stack in ("platform", "dev", "prod"):
         file = f"Pulumi.{stack}.yaml"
-        spec, _ = stack_file.judge(files.environment(file, files.documents(file)[0]))
+        spec, _ = stack_file.load_stack(files.environment(file, files.documents(file)[0]))
         section = spec.kubernetes
         shared = {"operator": section.operator, "volcano": section.volcano, **section.queues}
         owned[stack] = {name for name, part in shared.items() if not part.existing}

@@ -7,9 +7,9 @@ import yaml
 
 from pulumi_ray import RayEnvironment
 from pulumi_ray.cli import main
-from pulumi_ray.resources.refusal import Refused
-from tests.check.command import check, rules
+from pulumi_ray.runtime.reporting import RefusedError
 from tests.mocks import declare
+from tests.rules.command import check, rules
 from tests.support import DATA, config, container, piped
 
 INPUTS = DATA / "inputs"
@@ -64,7 +64,7 @@ def test_one_fault_is_one_finding(settings, words):
 
 
 def test_a_preview_refuses_the_form_of_a_project_file_too():
-    with pytest.raises(Refused, match="Move the settings up"):
+    with pytest.raises(RefusedError, match="Move the settings up"):
         declare(RayEnvironment.from_config, config({"value": {"ray_version": "2.61.0"}}))
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.check.command import dumped
-from tests.check.support import cluster, group, job, launcher, queue
+from tests.rules.command import dumped
+from tests.rules.support import cluster, group, job, launcher, queue
 from tests.support import DATA, piped
 
 MANIFEST, LAUNCHER = dumped(cluster()), dumped(launcher())

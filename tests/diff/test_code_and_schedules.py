@@ -5,9 +5,9 @@ from functools import partial
 import pytest
 
 import pulumi_ray
+from tests.core.test_packing import tree
 from tests.diff.previews import comment
 from tests.mocks import declare
-from tests.test_packing import tree
 
 JOB = {"entrypoint": "true", "working_dir": "app"}
 SERVICE = {"serve_config": {"applications": [{"import_path": "a:app"}]}, "working_dir": "app"}

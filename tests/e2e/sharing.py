@@ -16,9 +16,9 @@ EXISTING = {"operator.existing": True, "volcano.existing": True}
 PROGRAM = """
 import json, os, random
 import pulumi, pulumi_ray
-from pulumi_ray.resources.kubernetes import api, live
+from pulumi_ray.kubernetes.client import api, reads
 
-send, live.PAUSE_SECONDS = api.request, ()
+send, reads.PAUSE_SECONDS = api.request, ()
 
 def request(access, method, path, *more):
     with open(os.environ["REQUESTS"], "a") as log:
@@ -26,7 +26,7 @@ def request(access, method, path, *more):
     seed, share = os.environ.get("FAILURES", "0 0").split()
     chance = random.Random(seed + path)
     if method == "GET" and chance.random() < float(share):
-        raise api.Unanswered("made to fail", chance.choice([None, 401, 403, 500]))
+        raise api.ApiError("made to fail", chance.choice([None, 401, 403, 500]))
     return send(access, method, path, *more)
 
 api.request = request

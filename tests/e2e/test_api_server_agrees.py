@@ -7,15 +7,15 @@ from functools import cache
 import pytest
 import yaml
 
-from pulumi_ray.check import FIELD_RULES, check_manifest
 from pulumi_ray.core.problems import errors
-from pulumi_ray.documents.manifest import surroundings_in
+from pulumi_ray.formats.manifest import context_of_manifests
+from pulumi_ray.rules import FIELD_RULES, check_manifest
 from sandbox.kubernetes import ApiError, api_server
 from sandbox.kubernetes.client import address
 from sandbox.kubernetes.waiting import await_ready
-from tests.check.mutations import MANIFESTS, manifest_mutations, sample
 from tests.e2e.children import children
 from tests.e2e.conftest import skip_if_unavailable
+from tests.rules.mutations import MANIFESTS, manifest_mutations, sample
 
 # The other rules speak for KubeRay, Volcano and Ray, which refuse more than the API server does.
 FOR_THE_API_SERVER = {*FIELD_RULES, "field-unknown", "pod-resources", "operator-feature"}
@@ -59,7 +59,7 @@ def refusal(upstream, tmp_path_factory):
 
 
 def our_errors(manifest):
-    return errors(check_manifest(manifest, surroundings_in([], "1.7.0")))
+    return errors(check_manifest(manifest, context_of_manifests([], "1.7.0")))
 
 
 def test_both_accept_the_originals(refusal):

@@ -109,7 +109,7 @@ def reader(request, stack):
 def ours(text, dialect):
     try:
         return yaml_reader.load_text(text, dialect)
-    except yaml_reader.Unreadable:
+    except yaml_reader.YamlError:
         return None
 
 

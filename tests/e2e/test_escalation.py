@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from pulumi_ray.render.ec2 import policies
-from pulumi_ray.render.ec2.logs import logs_policy
+from pulumi_ray.ec2.cluster import policies
+from pulumi_ray.ec2.features.logs_metadata import logs_policy
 from sandbox.iam import Call, denials, launch
 from tests.e2e.deployer import BOUNDARY, BOUNDARY_ARN, MANAGED, READ, WRITE
-from tests.render.test_policies import EFA, rendered, worker
+from tests.ec2.test_policies import EFA, rendered, worker
 from tests.support import KNOWN
 
 IAM = "arn:aws:iam::123456789012"

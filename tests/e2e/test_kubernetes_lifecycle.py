@@ -1,6 +1,6 @@
 """What real KubeRay and Volcano do to a stack, as the stand-ins have learnt it.
 
-The tests run in order, on one stack. conformance/ has the same against the real programs.
+The tests run in order, on one stack. tests/conformance has the same against the real programs.
 """
 
 import json
@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pulumi_ray.core.data import without_nulls
-from pulumi_ray.render.kubernetes.workloads import workload
+from pulumi_ray.kubernetes.workloads.manifest import workload
 from sandbox.processes import wait_until
 from tests.e2e.conftest import sandbox_or_skip
 from tests.support import DATA, changed, piped, settings_of, spec_of

@@ -1,4 +1,4 @@
-"""Two stacks on one cluster. The tests run in order, and conformance/ repeats some for real."""
+"""Two stacks on one cluster. The tests run in order, and conformance repeats some for real."""
 
 import pytest
 import yaml

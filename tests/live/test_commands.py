@@ -7,11 +7,11 @@ import pytest
 
 import pulumi_ray
 from pulumi_ray.cli import main
-from pulumi_ray.core.problems import Failure
+from pulumi_ray.core.errors import CommandError
 from pulumi_ray.live import tunnel
 from pulumi_ray.live.programs import Command
+from tests.eks.test_components import NEW
 from tests.mocks import declare
-from tests.resources.test_eks import NEW
 from tests.support import config
 
 SETTINGS = {
@@ -134,7 +134,7 @@ def test_a_connection_has_the_providers_profile_and_context():
 def test_a_tunnel_that_ends_gives_its_last_words():
     ending = Command([sys.executable, "-c", "exit('first\\nTargetNotConnected')"])
     with (
-        pytest.raises(Failure, match="failed: TargetNotConnected"),
+        pytest.raises(CommandError, match="failed: TargetNotConnected"),
         tunnel.opened(lambda _: ending),
     ):
         pass

@@ -10,7 +10,7 @@ from pulumi_ray.live.dashboard import whole_status
 from pulumi_ray.live.kubectl import Kubectl
 from pulumi_ray.live.kubernetes import KubernetesCluster
 from pulumi_ray.live.programs import Command
-from tests.live.test_holdups import POD, READY
+from tests.kubernetes.test_pending_reasons import POD, READY
 from tests.support import changed
 
 CONNECTION = {"namespace": "ray", "kind": "RayCluster", "name": "a", "dashboard_port": 8265}

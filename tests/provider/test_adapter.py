@@ -8,7 +8,7 @@ import pytest
 from pulumi_ray import RayEnvironment, VolcanoQueue
 from pulumi_ray.provider import schema
 from pulumi_ray.provider.errors import with_property_paths
-from pulumi_ray.resources.refusal import Refused
+from pulumi_ray.runtime.reporting import RefusedError
 from tests.mocks import declare
 from tests.provider.wire import construct, output, received, reference, respelt
 from tests.support import COMPLETE, ROOT, container, settings_of
@@ -23,7 +23,7 @@ def manifest(inputs):
 
 def refusal(inputs, kind="RayCluster"):
     inputs = CLUSTER | inputs
-    with pytest.raises(Refused) as caught:
+    with pytest.raises(RefusedError) as caught:
         declare(lambda: construct(kind, "a", inputs) and None)
     made = []
     token = f"ray:index:{kind}"
@@ -118,7 +118,7 @@ def test_a_link_hands_over_the_component_itself():
         inputs = CLUSTER | {"queue": reference(urn), "head": {"cpu": 4}}
         construct("RayCluster", "a", inputs, {urn: queue})
 
-    with pytest.raises(Refused, match="small"):
+    with pytest.raises(RefusedError, match="small"):
         declare(program)
 
 

@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from pulumi_ray.core.packing import pack
-from pulumi_ray.remote.head import preparing, spreading
+from pulumi_ray.remote.head import file_sync, preparing
 from pulumi_ray.remote.head.status import StepFailed
 from pulumi_ray.remote.node import actions, container, files, runtime, secrets, volumes
 from pulumi_ray.remote.node.basics import Failure, save, saved
@@ -222,8 +222,8 @@ def test_the_head_is_not_ready_until_each_working_node_has_the_files(
     worker = launch(CLUSTER, SubnetId=subnet)
     tags = [{"Key": "ray-node-status", "Value": status}]
     ready.host.client("ec2").create_tags(Resources=[worker], Tags=tags)
-    monkeypatch.setattr(spreading, "run", Mock())
-    monkeypatch.setattr(spreading, "run_and_tail", Mock(side_effect=[(1, "disk full\n"), (0, "")]))
+    monkeypatch.setattr(file_sync, "run", Mock())
+    monkeypatch.setattr(file_sync, "run_and_tail", Mock(side_effect=[(1, "disk full\n"), (0, "")]))
     subnets = {"available_node_types.cpu.node_config.SubnetIds": [subnet]}
     ready.publish({"metadata.files": {"/opt/app": {}}} | subnets)
     ready.agent.follow_edits()

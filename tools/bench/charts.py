@@ -12,8 +12,8 @@ from tools.bench import Ratio
 _RUNS = 3
 _RELEASES = """
 import pulumi, pulumi_kubernetes as k8s
-from pulumi_ray.render.kubernetes import platform
-from pulumi_ray.spec.kubernetes.platform import OperatorSpec, VolcanoSpec
+from pulumi_ray.kubernetes.charts import values as platform
+from pulumi_ray.kubernetes.platform import OperatorSpec, VolcanoSpec
 
 settings = pulumi.Config("ray").require_object("environment")["kubernetes"]
 volcano, operator = VolcanoSpec(**settings["volcano"]), OperatorSpec(**settings["operator"])

@@ -11,10 +11,10 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
-from pulumi_ray.cli.files import UNUSABLE, Unusable
+from pulumi_ray.cli.files import UNUSABLE, FileError
 from pulumi_ray.cli.parser import parse
 from pulumi_ray.cli.terminal import say
-from pulumi_ray.core.problems import Failure
+from pulumi_ray.core.errors import PulumiRayError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if not isinstance(error, BrokenPipeError):  # as in `| head`
             message = f"cannot be written: {error.strerror}."
             with suppress(OSError):
-                print(Unusable("standard output", message, "Send it elsewhere."), file=sys.stderr)
+                print(FileError("standard output", message, "Send it elsewhere."), file=sys.stderr)
         # Or Python would try them again at exit, and complain.
         for stream in filter(None, (sys.stdout, sys.__stderr__)):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
@@ -48,10 +48,10 @@ def _run(arguments: argparse.Namespace) -> int:
     try:
         # Each command loads only what it needs.
         status: int = importlib.import_module(f"{__name__}.{arguments.module}").run(arguments)
-    except Unusable as error:
+    except FileError as error:
         print(error, file=sys.stderr)
         return UNUSABLE
-    except Failure as error:
+    except PulumiRayError as error:
         say(("error: ", "bold red"), str(error), file=sys.stderr)
         return UNUSABLE
     return status

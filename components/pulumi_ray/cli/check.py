@@ -10,33 +10,37 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pulumi_ray import check
+from pulumi_ray import rules
 from pulumi_ray.cli import files
-from pulumi_ray.cli.files import Finding, Unusable
+from pulumi_ray.cli.files import FileError, Finding
 from pulumi_ray.cli.terminal import say
 from pulumi_ray.core.data import dig
+from pulumi_ray.core.errors import InvalidValueError
 from pulumi_ray.core.problems import counted
-from pulumi_ray.documents.launcher import is_launcher
-from pulumi_ray.documents.manifest import Surroundings, surroundings_in
+from pulumi_ray.core.rules import optional_rule
+from pulumi_ray.formats.launcher import is_launcher
+from pulumi_ray.formats.manifest import ClusterContext, context_of_manifests
 
 _SUFFIXES = (".yaml", ".yml")
 _BASE_KEYS = {"extends", "ray_version", "network", "ec2", "kubernetes"}
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if unknown := check.unknown_rules(arguments.ignore):
-        raise Unusable("--ignore", unknown[0].message, unknown[0].fix)
+    try:
+        ignored = set(map(optional_rule, arguments.ignore))
+    except InvalidValueError as error:
+        raise FileError("--ignore", error.message, error.fix) from None
     unusable, documents = [], {}
     for given in arguments.files:
         is_folder = given != files.STDIN and Path(given).is_dir()
         named = list(_files_in(Path(given))) if is_folder else [given]
         if not named:
-            unusable.append(Unusable(given, "holds no YAML file.", "Check the path.").finding)
+            unusable.append(FileError(given, "holds no YAML file.", "Check the path.").finding)
         for file in named:
             try:
                 files.project_of(file)  # one that cannot be read must not end the whole run
                 documents[file] = files.objects(file) if is_folder else _usable_objects(file)
-            except Unusable as error:
+            except FileError as error:
                 unusable.append(error.finding)
     bases = [each for each in dict.fromkeys(arguments.files) if _is_base(documents.get(each, []))]
     if bases and not any(_extends(file, objects) for file, objects in documents.items()):
@@ -44,17 +48,17 @@ def run(arguments: argparse.Namespace) -> int:
             del documents[file]
             message = "holds settings with no stack file around them, as a base does."
             fix = "Check the stack files that extend it, or put them under config, ray:environment."
-            unusable.append(Unusable(file, message, fix).finding)
+            unusable.append(FileError(file, message, fix).finding)
 
     # A workload may well be in one file and its queue in another.
     everything = (each for objects in documents.values() for each in objects)
-    surroundings = surroundings_in(everything, arguments.kuberay)
+    surroundings = context_of_manifests(everything, arguments.kuberay)
     findings, shared = [*unusable], dict(surroundings.queues)
     for file, objects in documents.items():
         # Files for several clusters may each have a queue of the same name.
-        own = dict(surroundings_in(objects, arguments.kuberay).queues)
+        own = dict(context_of_manifests(objects, arguments.kuberay).queues)
         near = replace(surroundings, queues=ChainMap(own, shared))
-        findings += (f for f in judge(file, objects, near) if f.rule not in arguments.ignore)
+        findings += (f for f in check_file(file, objects, near) if f.rule not in ignored)
     findings = list(dict.fromkeys(findings))  # several stacks may share their project's settings
     if arguments.format == "json":
         print(json.dumps([finding._asdict() for finding in findings], indent=2))
@@ -81,15 +85,15 @@ def _annotation(finding: Finding) -> str:
     return f"::{finding.severity} {given}::{escaped(finding.message)}%0A{escaped(finding.fix)}"
 
 
-def judge(file: str, objects: list[Any], surroundings: Surroundings) -> list[Finding]:
+def check_file(file: str, objects: list[Any], surroundings: ClusterContext) -> list[Finding]:
     findings = []
     for document in objects:
         if environment := files.environment(file, document):
             from pulumi_ray.cli import stack_file  # it loads every model, which takes a while
 
-            findings += stack_file.judge(environment)[1]
+            findings += stack_file.load_stack(environment)[1]
         else:
-            problems = check.check_document(document, surroundings)
+            problems = rules.check_document(document, surroundings)
             findings += [files.located(file, document, problem) for problem in problems]
     return sorted(findings, key=Finding.order)
 
@@ -121,7 +125,7 @@ def _usable_objects(file: str) -> list[Any]:
     is_known = is_stack or _is_base(objects)
     if not is_known and not any(is_launcher(each) or "kind" in each for each in objects):
         cause = "is no" if objects else "is empty or has no keys, so it is no"
-        raise Unusable(
+        raise FileError(
             file,
             f"{cause} stack file with ray:environment, launcher YAML or Kubernetes manifest.",
             "Check that this is the file you meant.",

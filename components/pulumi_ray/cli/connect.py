@@ -7,10 +7,10 @@ import sys
 import sysconfig
 
 from pulumi_ray.cli.terminal import say
-from pulumi_ray.core.data import present
+from pulumi_ray.core.data import drop_empty
 from pulumi_ray.live import tunnel
 from pulumi_ray.live.outputs import Outputs
-from pulumi_ray.live.programs import Command, in_front
+from pulumi_ray.live.programs import Command, run_interactive
 from pulumi_ray.live.stack import cluster_at
 
 
@@ -22,7 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
     ):
         token = cluster.token()
         if arguments.command:
-            return in_front(Command(arguments.command, _environment(dashboard.url, token)))
+            return run_interactive(Command(arguments.command, _environment(dashboard.url, token)))
         print(dashboard.url, flush=True)
         if token:
             asking = f"pulumi-ray {shlex.join(arguments.words)} -- printenv RAY_AUTH_TOKEN"
@@ -46,4 +46,4 @@ def _environment(url: str, token: str | None) -> dict[str, str]:
         # So that `ray` is found in a virtualenv that is not activated.
         "PATH": os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")]),
     }
-    return present({**os.environ, **ours})
+    return drop_empty({**os.environ, **ours})

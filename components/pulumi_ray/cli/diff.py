@@ -6,7 +6,7 @@ import json
 from pulumi_ray.cli import files
 from pulumi_ray.diff.preview import Preview
 from pulumi_ray.diff.report import blocked_by, report
-from pulumi_ray.documents.part import NOTHING, Part
+from pulumi_ray.formats.located import NOTHING, Located
 
 _MOST_BYTES = 256 * 2**20
 _FIX = "Give it all that `pulumi preview --json` prints on standard output."
@@ -17,12 +17,12 @@ def run(arguments: argparse.Namespace) -> int:
         preview = _read(arguments.preview_json)
         cost = _cost(preview) if arguments.cost and not preview.failed else ""
         print(report(preview, arguments.fail_on, cost), end="")
-    except (files.Unusable, RecursionError) as error:
+    except (files.FileError, RecursionError) as error:
         # Pulumi prints nothing when it cannot even start, and the comment must not look clean.
         print(report(Preview(NOTHING)), end="")
-        if isinstance(error, files.Unusable):
+        if isinstance(error, files.FileError):
             raise
-        raise files.Unusable(arguments.preview_json, "is nested too deeply.", _FIX) from None
+        raise files.FileError(arguments.preview_json, "is nested too deeply.", _FIX) from None
     return files.ERRORS if preview.failed or blocked_by(preview, arguments.fail_on) else files.FINE
 
 
@@ -36,12 +36,12 @@ def _cost(preview: Preview) -> str:
 def _read(file: str) -> Preview:
     content = files.read(file, _MOST_BYTES)
     if len(content) > _MOST_BYTES:
-        raise files.Unusable(file, f"is larger than {_MOST_BYTES >> 20} MiB.", "Split the stack.")
+        raise files.FileError(file, f"is larger than {_MOST_BYTES >> 20} MiB.", "Split the stack.")
     try:
-        root = Part(json.loads(content))
+        root = Located(json.loads(content))
     except ValueError as error:
         cause = "is empty." if not content.strip() else f"is not JSON: {error}."
-        raise files.Unusable(file, cause, _FIX, getattr(error, "lineno", None)) from None
+        raise files.FileError(file, cause, _FIX, getattr(error, "lineno", None)) from None
     if not root.entries.keys() & {"steps", "diagnostics", "changeSummary"}:
-        raise files.Unusable(file, "is not a preview.", _FIX)
+        raise files.FileError(file, "is not a preview.", _FIX)
     return Preview(root)

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from pulumi_ray.core import templates, yaml_reader
 from pulumi_ray.core.data import Json, dig
+from pulumi_ray.core.errors import InputError
 from pulumi_ray.core.problems import Problem, Severity, dotted
-from pulumi_ray.documents import stack
-from pulumi_ray.documents.dialects import dialect_of
-from pulumi_ray.documents.launcher import is_launcher
+from pulumi_ray.formats import stack
+from pulumi_ray.formats.dialects import dialect_of
+from pulumi_ray.formats.launcher import is_launcher
 from pulumi_ray.upstream import kinds, volcano
 
 FINE, ERRORS, UNUSABLE = 0, 1, 2
@@ -46,10 +47,13 @@ class Finding(NamedTuple):
         return self.file, self.line or 0
 
 
-class Unusable(Exception):
+class FileError(InputError):
     def __init__(self, file: object, message: str, fix: str, line: int | None = None) -> None:
         self.finding = Finding(str(file), line, "error", "unreadable", message, fix)
-        super().__init__(str(self.finding))
+        super().__init__(message, fix)
+
+    def __str__(self) -> str:
+        return str(self.finding)
 
 
 def located(file: str, document: object, problem: Problem) -> Finding:
@@ -70,19 +74,19 @@ def read(file: str, most_bytes: int = yaml_reader.MOST_BYTES) -> bytes:
     try:
         if file == STDIN:
             if not sys.stdin:
-                raise Unusable(file, "cannot be read: standard input is closed.", "Name a file.")
+                raise FileError(file, "cannot be read: standard input is closed.", "Name a file.")
             return sys.stdin.buffer.read(most_bytes + 1)
         with Path(file).open("rb") as stream:
             return stream.read(most_bytes + 1)
     except OSError as error:
-        raise Unusable(file, f"cannot be read: {error.strerror}.", "Check the path.") from None
+        raise FileError(file, f"cannot be read: {error.strerror}.", "Check the path.") from None
 
 
 def documents(file: str) -> list[Any]:
     try:
         return yaml_reader.load(read(file), dialect_of)
-    except yaml_reader.Unreadable as error:
-        raise Unusable(file, error.message, error.fix, error.line) from None
+    except yaml_reader.YamlError as error:
+        raise FileError(file, error.message, error.fix, error.line) from None
 
 
 def objects(file: str) -> list[Any]:
@@ -96,7 +100,7 @@ def objects(file: str) -> list[Any]:
     for each in filter(_is_judged, mappings):
         for path, placeholder in templates.unfilled(each):
             fault = placeholder.refusal(yaml_reader.line_of(each, path))
-            raise Unusable(file, f"{dotted(path)}: {fault.message}", fault.fix, fault.line)
+            raise FileError(file, f"{dotted(path)}: {fault.message}", fault.fix, fault.line)
     return mappings
 
 

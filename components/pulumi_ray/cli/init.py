@@ -14,10 +14,11 @@ from botocore.exceptions import BotoCoreError
 from pulumi_ray import project
 from pulumi_ray.cli import files
 from pulumi_ray.cli.terminal import say
+from pulumi_ray.core.errors import CommandError
 from pulumi_ray.core.own_address import public_address
-from pulumi_ray.core.problems import Failure, errors, listed
-from pulumi_ray.spec.eks import EksSpec
-from pulumi_ray.spec.parse import parse
+from pulumi_ray.core.problems import errors, listed
+from pulumi_ray.eks.settings import EksSpec
+from pulumi_ray.settings.parse import parse
 from pulumi_ray.upstream.aws import REGION
 
 # A user's own version of these is kept. Each comes with what it must name.
@@ -30,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
         written = _write(folder, project.files_of(choices))
     except OSError as error:
         cause = f"{error.filename} cannot be written: {error.strerror}"
-        raise Failure(cause, "Name another folder.") from None
+        raise CommandError(cause, "Name another folder.") from None
     place = {
         "ec2": f"EC2 in {choices.region}",
         "eks": f"EKS in {choices.region}, with its API open to {', '.join(choices.api_access)}",
@@ -51,16 +52,16 @@ def run(arguments: argparse.Namespace) -> int:
 def _choices(arguments: argparse.Namespace) -> project.Choices:
     name = Path(os.path.abspath(arguments.folder)).name  # noqa: PTH100, which resolves no link
     if arguments.api_access and not arguments.eks:
-        raise Failure("--api-access is for a new EKS cluster", "Add --eks, or remove it.")
+        raise CommandError("--api-access is for a new EKS cluster", "Add --eks, or remove it.")
     if (context := arguments.context) is not None:
         if arguments.region:
-            raise Failure("--region has no effect with --context", "Remove it.")
+            raise CommandError("--region has no effect with --context", "Remove it.")
         if not context.strip() or not context.isprintable():
-            raise Failure("--context names no context", "See `kubectl config get-contexts`.")
+            raise CommandError("--context names no context", "See `kubectl config get-contexts`.")
         return project.Choices(name, "kubernetes", context=context)
     region = arguments.region or _usual_region()
     if not re.fullmatch(REGION, region):
-        raise Failure(f"{region} is not a region", "Give one such as --region eu-west-1.")
+        raise CommandError(f"{region} is not a region", "Give one such as --region eu-west-1.")
     if arguments.eks:
         return project.Choices(name, "eks", region, api_access=_ranges(arguments.api_access))
     return project.Choices(name, "ec2", region)
@@ -78,9 +79,9 @@ def _ranges(given: list[str] | None) -> tuple[str, ...]:
         return (f"{address}/32",)
     if not given:
         fix = "Say who reaches the cluster's API, as in --api-access 203.0.113.0/24."
-        raise Failure("this machine's public address cannot be told", fix)
+        raise CommandError("this machine's public address cannot be told", fix)
     for fault in errors(parse(EksSpec, {"version": project.EKS_VERSION, "api_access": given})[1]):
-        raise Failure(f"--api-access: {fault.message}", fault.fix)
+        raise CommandError(f"--api-access: {fault.message}", fault.fix)
     return tuple(given)
 
 
@@ -96,7 +97,7 @@ def _write(folder: Path, wanted: dict[str, str]) -> list[str]:
         )
     ]:
         cause = f"{folder} already has {listed(others)}, so nothing was written"
-        raise Failure(cause, "Name another folder, and copy from there what you want.")
+        raise CommandError(cause, "Name another folder, and copy from there what you want.")
     missing = [name for name in wanted if name not in there]
     for name in missing:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from pulumi_ray.cli.files import Unusable
+from pulumi_ray.cli.files import FileError
 from pulumi_ray.core.problems import listed
 
 RECORD = ".pulumi-ray.sha256"
@@ -51,8 +51,8 @@ def _recorded(folder: Path) -> list[str]:
     raise _refusal(folder, [RECORD])
 
 
-def _refusal(folder: Path, names: list[str]) -> Unusable:
-    return Unusable(
+def _refusal(folder: Path, names: list[str]) -> FileError:
+    return FileError(
         folder,
         f"has {listed(names)}, which `render` did not write or which was edited since, so nothing "
         "was written.",
@@ -102,4 +102,4 @@ def _writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         message = f"cannot be written: {error.strerror}."
-        raise Unusable(path, message, "Make room, or choose another --out.") from None
+        raise FileError(path, message, "Make room, or choose another --out.") from None

@@ -45,7 +45,7 @@ def _parser() -> argparse.ArgumentParser:
             name, help=summary, description=summary, epilog=f"examples:{lines}"
         )
         added.formatter_class = as_written
-        added.set_defaults(module="convert" if name == "import" else name)
+        added.set_defaults(module="importer" if name == "import" else name)
         return added
 
     _init(

@@ -5,18 +5,18 @@ import sys
 
 from pulumi_ray.cli import files, out_folder, stack_file
 from pulumi_ray.core.data import dig
-from pulumi_ray.documents import stack
-from pulumi_ray.render.ec2.deployed import Deployed
-from pulumi_ray.render.environment import rendered_files
-from pulumi_ray.spec.environment import NO_ENVIRONMENT
+from pulumi_ray.ec2.cluster.deployed import Deployed
+from pulumi_ray.environment.render import rendered_files
+from pulumi_ray.environment.settings import NO_ENVIRONMENT
+from pulumi_ray.formats import stack
 
 
 def run(arguments: argparse.Namespace) -> int:
     file = arguments.stack_file
     document = dig(files.documents(file), 0)
     if not (environment := files.environment(file, document)):
-        raise files.Unusable(file, NO_ENVIRONMENT.message, NO_ENVIRONMENT.fix)
-    spec, findings = stack_file.judge(environment)
+        raise files.FileError(file, NO_ENVIRONMENT.message, NO_ENVIRONMENT.fix)
+    spec, findings = stack_file.load_stack(environment)
     for finding in findings:
         print(finding, file=sys.stderr)
     if not spec or files.status_of(findings):

@@ -3,19 +3,19 @@
 from pathlib import Path
 
 from pulumi_ray.cli.files import Finding, finding_at
-from pulumi_ray.documents.stack import Environment
-from pulumi_ray.review import stack_file
-from pulumi_ray.review.bases import Layer
-from pulumi_ray.review.environment import environment_problems
-from pulumi_ray.spec.environment import NO_ENVIRONMENT, EnvironmentSpec
-from pulumi_ray.spec.files import paths_relative_to
+from pulumi_ray.environment import load
+from pulumi_ray.environment.extends import Layer
+from pulumi_ray.environment.settings import NO_ENVIRONMENT, EnvironmentSpec
+from pulumi_ray.environment.validate import environment_problems
+from pulumi_ray.formats.stack import Environment
+from pulumi_ray.settings.files import paths_relative_to
 
 
-def judge(environment: Environment) -> tuple[EnvironmentSpec | None, list[Finding]]:
+def load_stack(environment: Environment) -> tuple[EnvironmentSpec | None, list[Finding]]:
     whole = environment.place_of(())
     if (settings := environment.value.settings) is None:
         return None, [finding_at(whole, NO_ENVIRONMENT)]
     with paths_relative_to(Path(environment.file).parent):
-        spec, placed = stack_file.judge(Layer(settings, environment), environment_problems)
+        spec, placed = load.load_environment(Layer(settings, environment), environment_problems)
     findings = (finding_at(place or whole, problem) for problem, place in placed)
     return spec, sorted(findings, key=Finding.order)

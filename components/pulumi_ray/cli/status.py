@@ -8,7 +8,7 @@ from textwrap import indent
 
 from pulumi_ray.cli import files
 from pulumi_ray.cli.terminal import say, table
-from pulumi_ray.core.problems import Failure
+from pulumi_ray.core.errors import CommandError
 from pulumi_ray.live.cluster import Status
 from pulumi_ray.live.dashboard import whole_status
 from pulumi_ray.live.outputs import Outputs
@@ -23,7 +23,7 @@ def run(arguments: argparse.Namespace) -> int:
         try:
             with cluster_at(path, outputs) as cluster:
                 found[path] = whole_status(cluster)
-        except Failure as error:  # the other platform may still answer
+        except CommandError as error:  # the other platform may still answer
             failures.setdefault(str(error), []).append(outputs.short_name(path))
         else:
             if arguments.format == "text":

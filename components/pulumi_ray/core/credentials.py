@@ -7,7 +7,7 @@
 import re
 from collections.abc import Iterator
 
-from pulumi_ray.core.problems import Path
+from pulumi_ray.core.problems import KeyPath
 
 _NAME = re.compile(
     r"""(.*_)? ( PASS(WORD|WD|PHRASE) | PGPASSWORD | SECRET | TOKEN | CREDENTIALS?
@@ -108,7 +108,7 @@ def credential_in_file(content: bytes) -> str | None:
     return next((kind for kind, secret in found if not _EXAMPLE.fullmatch(secret)), None)
 
 
-def credentials_among(value: object, path: Path = ()) -> Iterator[tuple[Path, str]]:
+def credentials_among(value: object, path: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:
     """The place and the kind of each certain credential in nested data.
 
     One in a key is reported at the mapping, since a path is shown.
@@ -129,7 +129,7 @@ def credentials_among(value: object, path: Path = ()) -> Iterator[tuple[Path, st
         yield from _in_named_text(path[-1] if path else "", value, path)
 
 
-def _in_named_text(name: object, text: str, path: Path) -> Iterator[tuple[Path, str]]:
+def _in_named_text(name: object, text: str, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
     if kind := credential_in("=".join([name if isinstance(name, str) else "", text])):
         yield path, kind
     elif name in _RAYS_OWN and text and not _BLANK.fullmatch(text):

@@ -47,7 +47,7 @@ def override(rendered: Json, raw: Json) -> Json:
     return result
 
 
-def present(mapping: Mapping[str, Any]) -> Json:
+def drop_empty(mapping: Mapping[str, Any]) -> Json:
     """The entries that say something: not None, and no empty mapping or list."""
     return {key: item for key, item in mapping.items() if item not in (None, {}, [])}
 

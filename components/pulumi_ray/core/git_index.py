@@ -5,11 +5,13 @@ import subprocess
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
+from pulumi_ray.core.errors import ExternalError
+
 GIT = ".git"
 
 
-class GitError(Exception):
-    pass
+class GitError(ExternalError):
+    """git could not list the files that it tracks."""
 
 
 class Index:

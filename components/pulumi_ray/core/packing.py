@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pulumi_ray.core.credential_files import credential_in_content, has_credential_name
 from pulumi_ray.core.problems import listed
-from pulumi_ray.core.selection import IGNORE_IT, Unpackable, select
+from pulumi_ray.core.selection import IGNORE_IT, PackingError, select
 
 MOST_BYTES = 256 * 2**20  # an archive is made in memory, at every preview
 _UNIX = 3
@@ -42,7 +42,7 @@ class Package:
 def pack(path: Path) -> Package:
     try:
         if not path.exists():
-            raise Unpackable(f"{path} does not exist.", "Check the path.")
+            raise PackingError(f"{path} does not exist.", "Check the path.")
         real = path.resolve()
         if path.is_file():
             files = {path.name: real}
@@ -52,7 +52,7 @@ def pack(path: Path) -> Package:
                 _refuse_credentials(path.parent, files, entries)
             return _package(entries, is_file=True)
         if not (files := select(real)):
-            raise Unpackable(
+            raise PackingError(
                 f"{path} has no files, or only ones that are ignored.",
                 "Check the path, and the .gitignore and .rayignore files in it and above it.",
             )
@@ -61,7 +61,7 @@ def pack(path: Path) -> Package:
         return _package(entries, is_file=False)
     except OSError as error:
         message = f"{error.filename or path} cannot be read: {error.strerror}."
-        raise Unpackable(message, "Check the path and its permissions.") from None
+        raise PackingError(message, "Check the path and its permissions.") from None
 
 
 def changed_names(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
@@ -80,7 +80,7 @@ def _refuse_credentials(folder: Path, files: Mapping[str, Path], entries: Iterab
             found.append(f"{name} ({kind})")
     if found:
         more = [f"{len(found) - _MOST_NAMED} more"] if found[_MOST_NAMED:] else []
-        raise Unpackable(
+        raise PackingError(
             f"would upload {listed([*found[:_MOST_NAMED], *more])}, to be stored in the clear.",
             f"Pass a credential with secret_env, and move its file away or {IGNORE_IT} "
             "If a node needs that very file, then give it an entry of its own under files.",
@@ -91,14 +91,14 @@ def _read(files: Mapping[str, Path]) -> list[Entry]:
     statuses = {name: path.stat() for name, path in files.items()}
     if (size := sum(status.st_size for status in statuses.values())) > MOST_BYTES:
         largest = max(files, key=lambda name: statuses[name].st_size)
-        raise Unpackable(
+        raise PackingError(
             f"holds {size // 2**20} MiB, and at most {MOST_BYTES // 2**20} MiB are packed. "
             f"The largest file is {largest}.",
             f"Put what is large in an image or a bucket, or {IGNORE_IT}",
         )
     if odd := next((name for name in files if re.search("[\0-\x1f\ud800-\udfff]", name)), None):
         message = f"the name {odd!r} has a control character, or is not UTF-8."
-        raise Unpackable(message, f"Rename the file, or {IGNORE_IT}")
+        raise PackingError(message, f"Rename the file, or {IGNORE_IT}")
     return [
         (name, files[name].read_bytes(), bool(statuses[name].st_mode & stat.S_IXUSR))
         for name in sorted(files)

@@ -1,8 +1,8 @@
 """Stand-ins for values that are known only once Pulumi runs.
 
-A `pulumi.Input` enters a spec as an `Unknown` and is rendered as `Late` text, such as `<image>`,
-so render and check can run at once. Whatever is computed from `Late` text remembers how, and `fill`
-computes it again from the real values. Nothing is ever searched for and replaced, so a real value
+A `pulumi.Input` enters a spec as an `Unknown` and is rendered as `DeferredText`, such as `<image>`,
+so rendering and validation can run at once. Whatever is computed from such text remembers how, and
+`fill` computes it again from the real values. Nothing is searched for and replaced, so a real value
 is quoted for the place where it lands. The rules read `Shown` text, whose type says what in it is
 pending, so no user's text can be mistaken for a placeholder.
 """
@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn, ParamSpec
 
-from pulumi_ray.core.problems import Path
+from pulumi_ray.core.problems import KeyPath
 
 P = ParamSpec("P")
 # What a recipe returns for an entry that its mapping is to be without.
@@ -24,7 +24,7 @@ class Unknown:
     label: str
     source: object = None
     owner: str = ""  # the component that was given it
-    path: Path = ()  # its place among that component's arguments
+    path: KeyPath = ()  # its place among that component's arguments
     parse: Callable[[Any], object] = lambda value: value  # as its setting would a plain value
     may_be_secret: bool = False  # only a provider gets it, so it is stored nowhere in the clear
 
@@ -33,13 +33,15 @@ class Unknown:
         return f"<{self.label}>"
 
 
-class Late(str):
+class DeferredText(str):
     """Text to read and judge now, with the recipe for its real value."""
 
     recipe: Callable[..., object]
     arguments: tuple[object, ...]
 
-    def __new__(cls, text: str, recipe: Callable[..., object], *arguments: object) -> "Late":
+    def __new__(
+        cls, text: str, recipe: Callable[..., object], *arguments: object
+    ) -> "DeferredText":
         late = super().__new__(cls, str.__str__(text))
         late.recipe, late.arguments = recipe, arguments
         return late
@@ -53,21 +55,21 @@ class Late(str):
     __str__ = __format__ = __add__ = __radd__ = __mod__ = _refuse
 
 
-class LateItems(Late):
+class DeferredItems(DeferredText):
     """One item of a list that stands for any number of them."""
 
 
-class LateEntry(Late):
+class DeferredEntry(DeferredText):
     """A value in a mapping that takes no null, so the whole mapping waits for it."""
 
 
 class Shown(str):
-    """`Late` text to read, quote and parse like any other, and never to deploy."""
+    """`DeferredText` text to read, quote and parse like any other, and never to deploy."""
 
     placeholders: frozenset[str]  # the pieces of it that are not known yet
 
 
-def placeholder(unknown: Unknown, kind: type[Late] = Late) -> Late:
+def placeholder(unknown: Unknown, kind: type[DeferredText] = DeferredText) -> DeferredText:
     return kind(unknown.text, lambda value: value, unknown)
 
 
@@ -101,7 +103,7 @@ def with_placeholders(value: Any, placeholders: Collection[str]) -> Any:
     return value
 
 
-def derived(function: Callable[P, str]) -> Callable[P, str]:
+def accepts_placeholders(function: Callable[P, str]) -> Callable[P, str]:
     """Let a function that makes text take placeholders anywhere in its arguments."""
 
     @functools.wraps(function)
@@ -109,12 +111,12 @@ def derived(function: Callable[P, str]) -> Callable[P, str]:
         if not any(unknowns([args, kwargs])):
             return function(*args, **kwargs)
         text = function(*as_shown(args), **as_shown(kwargs))
-        return Late(text, lambda args, kwargs: function(*args, **kwargs), args, kwargs)
+        return DeferredText(text, lambda args, kwargs: function(*args, **kwargs), args, kwargs)
 
     return wrapper
 
 
-@derived
+@accepts_placeholders
 def concat(*parts: object) -> str:
     return "".join(map(str, parts))
 
@@ -122,14 +124,18 @@ def concat(*parts: object) -> str:
 def first(items: list[str]) -> str:
     """Rests on the first item alone, so it stays known when an unknown one is added."""
     item = items[0]
-    return Late(item, lambda *known: known[0], item) if isinstance(item, LateItems) else item
+    return (
+        DeferredText(item, lambda *known: known[0], item)
+        if isinstance(item, DeferredItems)
+        else item
+    )
 
 
 def unknowns(value: object) -> Iterator[Unknown]:
     """Every unknown that a value rests on."""
     if isinstance(value, Unknown):
         yield value
-    elif isinstance(value, Late):
+    elif isinstance(value, DeferredText):
         yield from unknowns(value.arguments)
     elif isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
@@ -140,7 +146,7 @@ def fill(value: object, known: Mapping[Unknown, object]) -> Any:
     """The value as it is with the real values in place of the unknowns."""
     if isinstance(value, Unknown):
         return known[value]
-    if isinstance(value, Late):
+    if isinstance(value, DeferredText):
         return value.recipe(*fill(value.arguments, known))
     if isinstance(value, dict):
         entries = {key: fill(item, known) for key, item in value.items()}
@@ -148,16 +154,16 @@ def fill(value: object, known: Mapping[Unknown, object]) -> Any:
     if isinstance(value, list | tuple):
         items: list[object] = []
         for item in value:
-            items += fill(item, known) if isinstance(item, LateItems) else [fill(item, known)]
+            items += fill(item, known) if isinstance(item, DeferredItems) else [fill(item, known)]
         return items
     return value
 
 
 def as_shown(value: Any) -> Any:
-    """A copy with `Shown` text in place of `Late` text."""
-    if isinstance(value, Late):
+    """A copy with `Shown` text in place of `DeferredText` text."""
+    if isinstance(value, DeferredText):
         text = str.__str__(value)
-        is_whole = isinstance(value, LateItems)
+        is_whole = isinstance(value, DeferredItems)
         return with_placeholders(text, {text} if is_whole else {it.text for it in unknowns(value)})
     if isinstance(value, dict):
         return {key: as_shown(item) for key, item in value.items()}

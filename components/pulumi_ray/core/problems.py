@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-Path = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 Severity = Literal["error", "warning"]
 # The rule of a fault in a setting itself. It cannot be switched off.
 SETTING = "setting"
@@ -14,7 +14,7 @@ _FEW = 3
 
 @dataclass(frozen=True)
 class Problem:
-    path: Path
+    path: KeyPath
     message: str
     fix: str
     severity: Severity = "error"
@@ -25,21 +25,14 @@ class Problem:
 
     def __str__(self) -> str:
         place = f"{dotted(self.path)}: " if self.path else ""
-        return f"{place}{self.message}\n  {self.fix}"
-
-
-class Failure(Exception):
-    """Why a command cannot do its work, and the fix, on one line."""
-
-    def __init__(self, cause: object, fix: str) -> None:
-        super().__init__(f"{' '.join(str(cause).split()).rstrip('.')}. {fix}")
+        return f"{place}{self.message} [{self.rule}]\n  {self.fix}"
 
 
 def errors(problems: Iterable[Problem]) -> list[Problem]:
     return [problem for problem in problems if problem.severity == "error"]
 
 
-def dotted(path: Path) -> str:
+def dotted(path: KeyPath) -> str:
     def spell(step: str | int) -> str:
         if isinstance(step, int):
             return f"[{step}]"

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from pulumi_ray.core.errors import InputError
 from pulumi_ray.core.git_index import GIT, GitError, Index
 from pulumi_ray.core.gitignore import Rule, is_ignored, last_match, parse
 
@@ -31,10 +32,8 @@ _LITTER = re.compile("|".join(map(fnmatch.translate, _LITTER_NAMES)))
 _PROJECT_FILES = ("Pulumi.yaml", "Pulumi.yml")
 
 
-class Unpackable(Exception):
-    def __init__(self, message: str, fix: str) -> None:
-        super().__init__(message)
-        self.message, self.fix = message, fix
+class PackingError(InputError):
+    """A local file or folder cannot be packed."""
 
 
 class _Scope(NamedTuple):
@@ -65,7 +64,7 @@ def select(root: Path) -> dict[str, Path]:
         if not any((folder / name).is_file() for name in (GITIGNORE, RAYIGNORE)):
             continue
         if undecided := sorted(files.keys() ^ _select_below(folder, root).keys()):
-            raise Unpackable(
+            raise PackingError(
                 f"whether {undecided[0]} is packed depends on an ignore file in {folder}, which is "
                 "outside the project, and no repository shows whether that file applies.",
                 f"Run `git init` in {folder} if it applies, or in {project} if it does not.",
@@ -88,7 +87,7 @@ def _select_below(top: Path, root: Path) -> dict[str, Path]:
         found = _walk(root, scope, [root])
         return {path.relative_to(root).as_posix(): real for path, real in found}
     except GitError as error:
-        raise Unpackable(
+        raise PackingError(
             f"git cannot list the files that it tracks in {root}, which are packed even if a "
             f"{GITIGNORE} names them: {error}",
             "Make `git ls-files` work in that folder.",
@@ -108,7 +107,7 @@ def _read_rules(file: Path) -> Iterator[Rule]:
     text = file.read_text(encoding="utf-8-sig", errors="surrogateescape")
     if "\0" in text:
         message = f"{file} is not UTF-8, so none of its patterns would keep a file out."
-        raise Unpackable(message, "Save it as UTF-8.")
+        raise PackingError(message, "Save it as UTF-8.")
     yield from parse(text.split("\n"), file.parent)
 
 
@@ -154,6 +153,6 @@ def _target(link: Path, entered: Sequence[Path]) -> Path:
         fault = "to a folder that it is in"
     else:
         return target
-    raise Unpackable(
+    raise PackingError(
         f"{link} is a symbolic link {fault}.", f"Put a copy in its place, or {IGNORE_IT}"
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
-from pulumi_ray.core.problems import Path, dotted, listed, nearest
+from pulumi_ray.core.problems import KeyPath, dotted, listed, nearest
 
 _TEMPLATE = re.compile(r"\$\{?[A-Za-z_]|\{\{")
 # A URI with a login or a query, or a value after a word such as password.
@@ -84,7 +84,7 @@ def matching(pattern: str, in_words: str) -> Leaf:
 class Misfit:
     """A rule adds what follows from it, which differs from one reader to the next."""
 
-    path: Path
+    path: KeyPath
     kind: Literal["unknown", "ignored", "missing", "mistyped"]
     message: str  # a clause with no full stop
     fix: str
@@ -96,12 +96,12 @@ def loaded(shape: Shape) -> Loaded:
     return loaded(shape()) if callable(shape) else shape
 
 
-def misfits(value: object, shape: Shape, path: Path = ()) -> Iterator[Misfit]:
+def misfits(value: object, shape: Shape, path: KeyPath = ()) -> Iterator[Misfit]:
     return _misfits(value, shape, path, {})
 
 
 def _misfits(
-    value: object, shape: Shape, path: Path, around: dict[Path, Record]
+    value: object, shape: Shape, path: KeyPath, around: dict[KeyPath, Record]
 ) -> Iterator[Misfit]:
     match loaded(shape), value:
         case Leaf() as leaf, _ if leaf.accepts(value):
@@ -147,7 +147,7 @@ def _is_of_sort(value: object, shape: Shape) -> bool:
             return isinstance(value, list if isinstance(other, ListOf) else dict)
 
 
-def _where_it_belongs(key: str, path: Path, around: dict[Path, Record]) -> str:
+def _where_it_belongs(key: str, path: KeyPath, around: dict[KeyPath, Record]) -> str:
     fields = around[path].fields
     meant = nearest(key, fields)
     if not (meant and meant.lower() == str(key).lower()):
@@ -179,7 +179,7 @@ def _fields_of(shape: Shape) -> Mapping[str, Shape]:
     return found.fields if isinstance(found, Record) else {}
 
 
-def _mistyped(value: object, wanted: Loaded, path: Path) -> Misfit:
+def _mistyped(value: object, wanted: Loaded, path: KeyPath) -> Misfit:
     fix = "Make it so, or remove it."
     if isinstance(wanted, Leaf):
         if meant := nearest(value, wanted.choices):

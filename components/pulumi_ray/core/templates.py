@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pulumi_ray.core.problems import Path
-from pulumi_ray.core.yaml_nodes import Node, Unreadable
+from pulumi_ray.core.problems import KeyPath
+from pulumi_ray.core.yaml_nodes import Node, YamlError
 from pulumi_ray.core.yaml_values import as_written
 
 
@@ -52,9 +52,9 @@ class Placeholder(NamedTuple):
     def message(self) -> str:
         return f"{self.text} is not filled in: this looks like {self.syntax.name}."
 
-    def refusal(self, line: int) -> Unreadable:
+    def refusal(self, line: int) -> YamlError:
         fix = f"Render it first: {self.syntax.command} | pulumi-ray check -"
-        return Unreadable(self.message, fix, line)
+        return YamlError(self.message, fix, line)
 
 
 def placeholder_in(text: str) -> Placeholder | None:
@@ -70,7 +70,7 @@ def jinja_variable(script: str) -> Placeholder | None:
     return found and Placeholder(found[0], _JINJA)
 
 
-def unfilled(document: object) -> Iterator[tuple[Path, Placeholder]]:
+def unfilled(document: object) -> Iterator[tuple[KeyPath, Placeholder]]:
     """The placeholders in what came from a file, wherever nothing would fill them in."""
     for path, _, value in as_written(document):
         if _is_free_text(path):
@@ -80,7 +80,7 @@ def unfilled(document: object) -> Iterator[tuple[Path, Placeholder]]:
             yield path, found
 
 
-def _is_free_text(path: Path) -> bool:
+def _is_free_text(path: KeyPath) -> bool:
     keys = [step for step in path if isinstance(step, str)]
     # A mapping of variables, or what a RayJob hands to the job.
     is_users = "env" in path[:-1] and isinstance(path[path.index("env") + 1], str)

@@ -6,6 +6,8 @@ from typing import Literal
 
 import yaml
 
+from pulumi_ray.core.errors import InputError
+
 MOST_DEPTH = 100
 MOST_ALIASED = 200_000  # values that aliases add to one file
 _CHARACTERS_PER_VALUE = 100  # so that a long text counts as many values
@@ -13,12 +15,12 @@ _CHARACTERS_PER_VALUE = 100  # so that a long text counts as many values
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
-class Unreadable(Exception):
+class YamlError(InputError):
     """A file that cannot be used at all."""
 
     def __init__(self, message: str, fix: str, line: int | None = None) -> None:
-        super().__init__(message)
-        self.message, self.fix, self.line = message, fix, line
+        super().__init__(message, fix)
+        self.line = line
 
 
 @dataclass(slots=True)
@@ -37,8 +39,8 @@ class Node:
         return zip(self.children[::2], self.children[1::2], strict=True)
 
 
-def too_deep(line: int) -> Unreadable:
-    return Unreadable(f"nesting is deeper than {MOST_DEPTH} levels.", "Flatten it.", line)
+def too_deep(line: int) -> YamlError:
+    return YamlError(f"nesting is deeper than {MOST_DEPTH} levels.", "Flatten it.", line)
 
 
 def roots(text: str) -> Iterator[Node]:
@@ -62,7 +64,7 @@ def roots(text: str) -> Iterator[Node]:
             raise too_deep(line)
         if aliased > MOST_ALIASED:
             message = f"aliases expand to more than {MOST_ALIASED:,} values."
-            raise Unreadable(message, "Use fewer aliases inside aliases.", line)
+            raise YamlError(message, "Use fewer aliases inside aliases.", line)
         if isinstance(event, yaml.CollectionStartEvent):
             unfinished.append((node, anchor))
         elif unfinished:
@@ -90,5 +92,5 @@ def _node(event: yaml.ScalarEvent | yaml.CollectionStartEvent, line: int) -> Nod
 def _alias(anchors: dict[str | None, Node], anchor: str | None, line: int) -> Node:
     if anchor not in anchors:
         message = f"the alias *{anchor} has no complete anchor before it."
-        raise Unreadable(message, f"Define &{anchor} earlier, or quote the text.", line)
+        raise YamlError(message, f"Define &{anchor} earlier, or quote the text.", line)
     return replace(anchors[anchor], line=line)

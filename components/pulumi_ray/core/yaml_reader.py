@@ -11,10 +11,18 @@ import yaml
 from pulumi_ray.core import templates
 from pulumi_ray.core.data import json_object
 from pulumi_ray.core.yaml_dialects import Dialect
-from pulumi_ray.core.yaml_nodes import Node, Unreadable, roots, too_deep
-from pulumi_ray.core.yaml_values import DuplicateKey, line_of, value_of
+from pulumi_ray.core.yaml_nodes import Node, YamlError, roots, too_deep
+from pulumi_ray.core.yaml_values import DuplicateKeyError, line_of, value_of
 
-__all__ = ["MOST_BYTES", "DuplicateKey", "Unreadable", "line_of", "load", "load_text", "safe_load"]
+__all__ = [
+    "MOST_BYTES",
+    "DuplicateKeyError",
+    "YamlError",
+    "line_of",
+    "load",
+    "load_text",
+    "safe_load",
+]
 
 MOST_BYTES = 16 * 2**20
 _TWO_HALVES = re.compile(r"(?<!\\)\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2}", re.IGNORECASE)
@@ -55,7 +63,7 @@ def safe_load(text: str) -> Any:
     try:
         return yaml.safe_load(text)
     except (yaml.YAMLError, ValueError):
-        raise Unreadable("this is not valid YAML.", "Mend the syntax.") from None
+        raise YamlError("this is not valid YAML.", "Mend the syntax.") from None
 
 
 def _with_whole_characters(text: str) -> str:
@@ -67,7 +75,7 @@ def _with_whole_characters(text: str) -> str:
 
 def _limit_size(content: bytes | str, what: str) -> None:
     if len(content) > MOST_BYTES:
-        raise Unreadable(f"the {what} is larger than {MOST_BYTES >> 20} MiB.", "Split it.", 1)
+        raise YamlError(f"the {what} is larger than {MOST_BYTES >> 20} MiB.", "Split it.", 1)
 
 
 def _keys(root: Node) -> set[str]:
@@ -88,7 +96,7 @@ def _roots(text: str) -> Iterator[Node]:
         found = re.search("[^\t\n\r -~\x85\xa0-\ufffd\U00010000-\U0010ffff]", text)
         line = text.count("\n", 0, found.start()) + 1 if found else None
         message = f"this is not YAML text: {getattr(error, 'reason', error)}."
-        raise Unreadable(message, "Remove the control character.", line) from None
+        raise YamlError(message, "Remove the control character.", line) from None
 
 
 def _decode(content: bytes) -> str:
@@ -98,24 +106,24 @@ def _decode(content: bytes) -> str:
         return content.decode(encoding)
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        raise Unreadable("this is not UTF-8 or UTF-16 text.", "Save it as UTF-8.", line) from None
+        raise YamlError("this is not UTF-8 or UTF-16 text.", "Save it as UTF-8.", line) from None
 
 
-def _cause(text: str, suspects: list[int], otherwise: str) -> Unreadable:
+def _cause(text: str, suspects: list[int], otherwise: str) -> YamlError:
     """Name the usual reasons why a file does not parse."""
     lines = dict(enumerate(text.split("\n"), 1))
     for number in suspects:
         if re.match(r"[ -]*\t", lines.get(number, "")):
-            return Unreadable("a tab indents this line.", "Indent with spaces.", number)
+            return YamlError("a tab indents this line.", "Indent with spaces.", number)
     for number in suspects:
         found = templates.placeholder_in(lines.get(number, ""))
         if found and "{" in found.text:  # a bare $VAR breaks no syntax
             return found.refusal(number)
     for number, line in lines.items():
         if line.startswith("```"):
-            return Unreadable("this line is a Markdown code fence.", "Remove the fences.", number)
+            return YamlError("this line is a Markdown code fence.", "Remove the fences.", number)
         # The parser stumbles only on a later line.
         if number <= max(suspects, default=0) and re.match(r"[ -]*([\w./-]+:)?\xa0", line):
             message = "this line has a no-break space, as text that is copied from a web page does."
-            return Unreadable(message, "Replace it with a plain space.", number)
-    return Unreadable(otherwise, "Mend the syntax on or before this line.", next(iter(suspects), 1))
+            return YamlError(message, "Replace it with a plain space.", number)
+    return YamlError(otherwise, "Mend the syntax on or before this line.", next(iter(suspects), 1))

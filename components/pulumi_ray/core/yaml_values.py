@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
-from pulumi_ray.core.problems import Path
+from pulumi_ray.core.problems import KeyPath
 from pulumi_ray.core.yaml_dialects import AS_TYPED, TAG, Dialect
-from pulumi_ray.core.yaml_nodes import Node, Unreadable
+from pulumi_ray.core.yaml_nodes import Node, YamlError
 
 T = TypeVar("T")
 _TAGGED_TYPES: dict[str, tuple[type, ...]] = {
@@ -17,7 +17,7 @@ _TAGGED_TYPES: dict[str, tuple[type, ...]] = {
 }
 
 
-class DuplicateKey(Unreadable):
+class DuplicateKeyError(YamlError):
     """Ray and Kubernetes read such a file, and drop the first value."""
 
 
@@ -36,7 +36,7 @@ class _Sequence(list[Any]):
     sources: dict[Any, Source]
 
 
-def line_of(document: object, path: Path) -> int:
+def line_of(document: object, path: KeyPath) -> int:
     """The line of the value at a path, or of the nearest thing around it that is in the file."""
     line = min(map(_line, getattr(document, "sources", {}).values()), default=1)
     for step in path:
@@ -50,7 +50,7 @@ def _line(source: Source) -> int:
     return (source.key or source.value).line
 
 
-def as_written(value: Any, path: Path = ()) -> Iterator[tuple[Path, Source, Any]]:
+def as_written(value: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Source, Any]]:
     """Everything inside a value that came from a file: its path, its source and its value."""
     for step, source in getattr(value, "sources", {}).items():
         yield (*path, step), source, value[step]
@@ -59,7 +59,7 @@ def as_written(value: Any, path: Path = ()) -> Iterator[tuple[Path, Source, Any]
 
 def value_of(node: Node, dialect: Dialect) -> Any:
     if node.tag and not node.tag.startswith(TAG) and node.tag != "!" and not dialect.takes_any_tag:
-        raise Unreadable(f"{dialect.reader} knows no tag {node.tag}.", "Remove it.", node.line)
+        raise YamlError(f"{dialect.reader} knows no tag {node.tag}.", "Remove it.", node.line)
     if node.kind == "mapping":
         return _mapping(node, dialect)
     if node.kind == "sequence":
@@ -69,7 +69,7 @@ def value_of(node: Node, dialect: Dialect) -> Any:
     value = _scalar(node, dialect.value, dialect)
     if dialect is not AS_TYPED and not isinstance(value, _TAGGED_TYPES.get(node.tag or "", object)):
         kind = str(node.tag).removeprefix(TAG)
-        raise Unreadable(f"this is no usable {kind}.", "Put it in quotes.", node.line)
+        raise YamlError(f"this is no usable {kind}.", "Put it in quotes.", node.line)
     return value
 
 
@@ -79,12 +79,12 @@ def _scalar(node: Node, read: Callable[[str], T], dialect: Dialect) -> T | str:
     if dialect is not AS_TYPED and node.is_flow and node.kind == "plain" and "?" in node.text:
         # libyaml takes it, though none of the three readers does.
         message = f"{dialect.reader} cannot read the ? in {node.text[:60]} inside brackets."
-        raise Unreadable(message, "Put it in quotes.", node.line)
+        raise YamlError(message, "Put it in quotes.", node.line)
     try:
         return read(node.text)
     except (ValueError, OverflowError):
         message = f"{dialect.reader} cannot read {node.text[:60] or 'an empty key'} with no quotes."
-        raise Unreadable(message, "Put it in quotes.", node.line) from None
+        raise YamlError(message, "Put it in quotes.", node.line) from None
 
 
 def _mapping(node: Node, dialect: Dialect) -> _Mapping:
@@ -94,7 +94,7 @@ def _mapping(node: Node, dialect: Dialect) -> _Mapping:
     for key, value in node.pairs:
         if key.kind in ("mapping", "sequence"):
             what = "a list" if key.kind == "sequence" else "a mapping"
-            raise Unreadable(f"{what} is used as a key.", "Put the key in quotes.", key.line)
+            raise YamlError(f"{what} is used as a key.", "Put the key in quotes.", key.line)
         name = _scalar(key, dialect.key, dialect) if key.text != "<<" else key.text
         is_merge = name == "<<" and key.kind == "plain"
         if name in written and not (is_merge and dialect.merges_twice):
@@ -115,13 +115,15 @@ def _merged(node: Node, dialect: Dialect) -> Iterator[_Mapping]:
     for each in reversed(node.children) if node.kind == "sequence" else [node]:
         if each.kind != "mapping":
             fix = "Point it at a mapping's anchor."
-            raise Unreadable("<< merges only mappings.", fix, node.line)
+            raise YamlError("<< merges only mappings.", fix, node.line)
         yield _mapping(each, dialect)
 
 
-def _duplicate(key: Node, name: str, first: int) -> DuplicateKey:
+def _duplicate(key: Node, name: str, first: int) -> DuplicateKeyError:
     spelt = name if name == key.text else f"{key.text}, which is read as {name}"
     fix = "Keep one of the two. Most tools would silently use the last."
     if name == "<<":
         fix = "Write one, with a list: `<<: [*first, *second]`."
-    return DuplicateKey(f"duplicate key {spelt}: it is already on line {first}.", fix, key.line)
+    return DuplicateKeyError(
+        f"duplicate key {spelt}: it is already on line {first}.", fix, key.line
+    )

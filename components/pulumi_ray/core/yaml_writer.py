@@ -7,7 +7,7 @@ import re
 
 import yaml
 
-from pulumi_ray.core.placeholders import derived
+from pulumi_ray.core.placeholders import accepts_placeholders
 from pulumi_ray.core.yaml_dialects import KUBERNETES, PULUMI, Dialect
 
 # Always in quotes, whoever reads it: deployed jobs have these bytes, and would run again.
@@ -46,7 +46,7 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(str, _Dumper.represent_text)
 
 
-@derived
+@accepts_placeholders
 def to_yaml(data: object, reader: Dialect | None = None) -> str:
     """Name the `reader` of text inside a manifest: needless quotes would be an edit."""
     return _from_json(json.dumps(data), (reader,) if reader else (KUBERNETES, PULUMI))

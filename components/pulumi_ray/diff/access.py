@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from pulumi_ray.core.preview_keys import TYPE_PREFIX
 from pulumi_ray.diff import clusters
 from pulumi_ray.diff.guards import guards_turned_off
 from pulumi_ray.diff.markdown import code, some_names
 from pulumi_ray.diff.preview import Preview, Step
-from pulumi_ray.documents.part import Part
-from pulumi_ray.render.marks import TYPE_PREFIX
+from pulumi_ray.formats.located import Located
 
 _CLUSTER = f"Ec2RayCluster|{clusters.ANY_WORKLOAD}"
 _ABOUT_ACCESS = ("aws:iam/", "aws:eks/access", "aws:eks/podIdentity", "kubernetes:rbac.")
@@ -40,7 +40,7 @@ def _holders(preview: Preview) -> Iterator[tuple[str, Rights, Rights]]:
     yield from ((title, *sides) for title, sides in granted.items())
 
 
-def _public_ranges(cluster: Part) -> set[str]:
+def _public_ranges(cluster: Located) -> set[str]:
     network = cluster.at("vpcConfig")
     is_public = network.at("endpointPublicAccess").true
     return {each.text for each in network.at("publicAccessCidrs").items if is_public}
@@ -61,7 +61,7 @@ def _lines(title: str, before: Rights, after: Rights) -> Iterator[str]:
                 yield f"**{verb}:** {title}, {what} {some_names(sorted(items))}."
 
 
-def _rights(settings: Part) -> Rights:
+def _rights(settings: Located) -> Rights:
     """Overrides and volumes give rights too, under Kubernetes' and EC2's own names."""
 
     def texts(*keys: str) -> set[str]:
@@ -96,7 +96,7 @@ def _rights(settings: Part) -> Rights:
     }
 
 
-def _places(listed: Part) -> set[str]:
+def _places(listed: Located) -> set[str]:
     return {each.text.removesuffix("/") for each in listed.items}
 
 

@@ -11,9 +11,9 @@ from pulumi_ray.diff import clusters
 from pulumi_ray.diff.markdown import code
 from pulumi_ray.diff.nodes import largest_total, worker_counts
 from pulumi_ray.diff.preview import Preview
-from pulumi_ray.documents import gang
-from pulumi_ray.documents.launcher import Launcher
-from pulumi_ray.documents.part import Part
+from pulumi_ray.formats import gang
+from pulumi_ray.formats.launcher import Launcher
+from pulumi_ray.formats.located import Located
 from pulumi_ray.upstream.names import GPU
 
 Size = dict[str, Fraction | int]
@@ -46,7 +46,7 @@ def capacity_changes(preview: Preview) -> Iterator[str]:
             yield from _resized(title, _size(step.old), _size(step.new))
 
 
-def _value(part: Part) -> str:
+def _value(part: Located) -> str:
     if isinstance(part.value, dict | list):
         return code(json.dumps(part.value, ensure_ascii=False))
     return code(part.text) if part else "unset"
@@ -86,7 +86,7 @@ def _ec2_size(cluster_yaml: str) -> Size:
     return size
 
 
-def _size(manifest: Part) -> Size:
+def _size(manifest: Located) -> Size:
     """What the pods request, which is what a queue counts."""
     workload = clusters.workload_of(manifest)
     runs = workload and not workload.cluster.at("suspend").true

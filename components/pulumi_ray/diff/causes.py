@@ -11,23 +11,23 @@ from typing import Any, NamedTuple
 from pulumi_ray.core.data import Json, differences, dig
 from pulumi_ray.core.packing import changed_names
 from pulumi_ray.core.placeholders import as_shown
-from pulumi_ray.core.problems import Path
+from pulumi_ray.core.preview_keys import SETTINGS
+from pulumi_ray.core.problems import KeyPath
 from pulumi_ray.diff.preview import Step
+from pulumi_ray.ec2.cluster.cluster_yaml import cluster_config
+from pulumi_ray.ec2.cluster.deployed import Deployed
+from pulumi_ray.ec2.cluster.settings import Ec2ClusterSpec
+from pulumi_ray.kubernetes.platform import Platform
+from pulumi_ray.kubernetes.workloads import updates
+from pulumi_ray.kubernetes.workloads.manifest import workload
+from pulumi_ray.kubernetes.workloads.settings import MODELS
 from pulumi_ray.remote.head.metadata import metadata_of
-from pulumi_ray.render.ec2.cluster_yaml import cluster_config
-from pulumi_ray.render.ec2.deployed import Deployed
-from pulumi_ray.render.kubernetes import updates
-from pulumi_ray.render.kubernetes.workloads import workload
-from pulumi_ray.render.marks import SETTINGS
-from pulumi_ray.spec.ec2.cluster import Ec2ClusterSpec
-from pulumi_ray.spec.kubernetes.platform import Platform
-from pulumi_ray.spec.kubernetes.workloads import MODELS
-from pulumi_ray.spec.parse import parse
+from pulumi_ray.settings.parse import parse
 from pulumi_ray.upstream.kinds import KINDS
 
 
 class Cause(NamedTuple):
-    path: Path
+    path: KeyPath
     old: object
     new: object
 
@@ -77,9 +77,9 @@ def _without_files(settings: Json) -> Json:
     return {key: item for key, item in settings.items() if key not in ("files", "working_dir")}
 
 
-def _settings_changed(old: Json, new: Json) -> dict[Path, list[Path]]:
+def _settings_changed(old: Json, new: Json) -> dict[KeyPath, list[KeyPath]]:
     """Each changed setting, with the places in the head and the groups that inherited it."""
-    changed: dict[Path, list[Path]] = {}
+    changed: dict[KeyPath, list[KeyPath]] = {}
     paths = dict.fromkeys(differences(old, new, into_lists=False))
     for path in paths:
         if path[0] == "workers" and None in (dig(old, *path[:2]), dig(new, *path[:2])):
@@ -91,7 +91,7 @@ def _settings_changed(old: Json, new: Json) -> dict[Path, list[Path]]:
     return changed
 
 
-def _with(old: Json, new: Json, paths: list[Path]) -> Json:
+def _with(old: Json, new: Json, paths: list[KeyPath]) -> Json:
     settings = copy.deepcopy(old)
     for *steps, key in paths:
         holder: Any = settings

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pulumi_ray.core import yaml_reader
+from pulumi_ray.core.preview_keys import CLUSTER_YAML_INPUT, SETTINGS, TYPE_PREFIX
 from pulumi_ray.diff.markdown import code
 from pulumi_ray.diff.preview import Preview, Step, is_hidden, name_in, type_in
-from pulumi_ray.documents.manifest import Surroundings, Workload
-from pulumi_ray.documents.part import NOTHING, Part
+from pulumi_ray.formats.located import NOTHING, Located
+from pulumi_ray.formats.manifest import ClusterContext, Workload
 from pulumi_ray.remote.shared.bucket import CLUSTER_YAML
-from pulumi_ray.render.marks import CLUSTER_YAML_INPUT, SETTINGS, TYPE_PREFIX
 from pulumi_ray.upstream import kinds, versions
 from pulumi_ray.upstream.kinds import KINDS, Kind
 
@@ -55,7 +55,7 @@ def components(preview: Preview) -> list[Step]:
     return [each for each in ours if each.kind in ("Ec2RayCluster", *KINDS)]
 
 
-def settings_changes(preview: Preview) -> Iterator[tuple[str, Part, Part]]:
+def settings_changes(preview: Preview) -> Iterator[tuple[str, Located, Located]]:
     """Each cluster's title, with its settings before and after."""
     for step in components(preview):
         # A state that an older Pulumi wrote has no inputs of components.
@@ -63,7 +63,7 @@ def settings_changes(preview: Preview) -> Iterator[tuple[str, Part, Part]]:
             yield component_title(step.urn), step.old.at(SETTINGS), step.new.at(SETTINGS)
 
 
-def nodes_in(settings: Part) -> list[Part]:
+def nodes_in(settings: Located) -> list[Located]:
     return [settings.at("head"), *settings.at("workers").entries.values()]
 
 
@@ -97,10 +97,10 @@ def _both(step: Step | None, key: str) -> tuple[str, str]:
     return (step.old.at(key).text, step.new.at(key).text) if step else ("", "")
 
 
-def parsed(text: str) -> Part:
+def parsed(text: str) -> Located:
     try:
-        return Part(text).parsed()
-    except yaml_reader.Unreadable:
+        return Located(text).parsed()
+    except yaml_reader.YamlError:
         return NOTHING
 
 
@@ -126,12 +126,12 @@ def queue_steps(preview: Preview) -> list[Step]:
     return [step for step in preview.steps if step.is_under("VolcanoQueue", ":Queue")]
 
 
-def workload_of(inputs: Part) -> Workload | None:
+def workload_of(inputs: Located) -> Workload | None:
     known = inputs.at("kind").text in KINDS
-    return Workload(inputs, Surroundings(versions.DEFAULT_KUBERAY, {})) if known else None
+    return Workload(inputs, ClusterContext(versions.DEFAULT_KUBERAY, {})) if known else None
 
 
-def hides_size(part: Part) -> bool:
+def hides_size(part: Located) -> bool:
     """Whether a placeholder stands anywhere on the way to a count or a request."""
     if part.path[-2:-1] == ("resources",):
         return is_hidden(part.value)
@@ -139,7 +139,7 @@ def hides_size(part: Part) -> bool:
     return any(map(hides_size, inner)) or (isinstance(part.value, str) and is_hidden(part.value))
 
 
-def object_name(manifest: Part) -> str:
+def object_name(manifest: Located) -> str:
     # Until its CRD exists, the provider gives a queue a namespace too.
     keys = ("name",) if manifest.at("kind").text == "Queue" else ("namespace", "name")
     return "/".join(filter(None, (manifest.at("metadata", key).text for key in keys)))

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 
-from pulumi_ray.core.problems import Failure
+from pulumi_ray.core.errors import CommandError
 from pulumi_ray.diff.markdown import code, some_of
 from pulumi_ray.diff.nodes import HEAD, Fleet, Nodes, fleets, largest_total
 from pulumi_ray.diff.preview import Preview, Step, is_hidden, name_in
@@ -31,7 +31,7 @@ def cost_of(preview: Preview, price_list: Prices) -> str:
     counted = list(fleets(whole))
     try:
         old, new = (_Bill(whole, counted, price, is_after) for is_after in (False, True))
-    except Failure as error:
+    except CommandError as error:
         return f"No prices could be had: {code(str(error), 500)}"
     lacking = list({**new.unpriced, **old.unpriced})
     rows = [

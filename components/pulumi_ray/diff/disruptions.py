@@ -4,14 +4,14 @@ import json
 from collections.abc import Iterator
 from itertools import islice
 
+from pulumi_ray.core.preview_keys import SETTINGS, TYPE_PREFIX
 from pulumi_ray.core.problems import dotted
 from pulumi_ray.diff import clusters, workers
 from pulumi_ray.diff.causes import Cause, causes, changed_files
 from pulumi_ray.diff.markdown import code, some_names
 from pulumi_ray.diff.preview import SECRET, UNKNOWN, Preview, Step, is_hidden
-from pulumi_ray.documents.part import Part
-from pulumi_ray.render.kubernetes import updates
-from pulumi_ray.render.marks import SETTINGS, TYPE_PREFIX
+from pulumi_ray.formats.located import Located
+from pulumi_ray.kubernetes.workloads import updates
 from pulumi_ray.upstream.kinds import CRON_JOB, KINDS, SERVICE
 
 _MOST_CAUSES = 5
@@ -134,7 +134,7 @@ def _suspension(cluster: Step) -> Iterator[tuple[str, str]]:
         yield "Resumed", f"{title}, at the same address."
 
 
-def _hides_cluster(manifest: Part) -> bool:
+def _hides_cluster(manifest: Located) -> bool:
     holders = (manifest.at("spec"), manifest.at(*SERVICE.cluster_path))
     return any(each.value in (SECRET, UNKNOWN) for each in holders)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pulumi_ray.diff import clusters
 from pulumi_ray.diff.markdown import code, some_names
 from pulumi_ray.diff.preview import Preview
-from pulumi_ray.documents.part import Part
+from pulumi_ray.formats.located import Located
 
 # By a setting, and its unguarded value.
 _OFF = {
@@ -51,7 +51,7 @@ def guards_turned_off(preview: Preview) -> Iterator[str]:
             yield f"**Turned off:** for {title}, the permissions boundary {code(had)}."
 
 
-def _unguarded(settings: Part) -> Iterator[tuple[str, str]]:
+def _unguarded(settings: Located) -> Iterator[tuple[str, str]]:
     """Each guard that is off, and the group that it is off in."""
     yield from ((guard, "") for guard in _among(settings, _OFF))
     for port in settings.at("allow_public").items:
@@ -63,11 +63,11 @@ def _unguarded(settings: Part) -> Iterator[tuple[str, str]]:
     yield from ((guard, "") for guard in _overridden(settings, "cluster_config", "manifest"))
 
 
-def _among(settings: Part, guards: dict[tuple[str, str], str]) -> list[str]:
+def _among(settings: Located, guards: dict[tuple[str, str], str]) -> list[str]:
     return [guard for (key, off), guard in guards.items() if settings.at(key).text == off]
 
 
-def _overridden(settings: Part, *overrides: str) -> Iterator[str]:
+def _overridden(settings: Located, *overrides: str) -> Iterator[str]:
     for (key, off), guard in _OFF_IN_OVERRIDES.items():
         if any(each.text == off for name in overrides for each in settings.at(name).below(key)):
             yield guard

@@ -7,10 +7,10 @@ from typing import NamedTuple, TypeVar
 from pulumi_ray.diff import clusters
 from pulumi_ray.diff.markdown import code
 from pulumi_ray.diff.preview import Preview, is_hidden
-from pulumi_ray.documents import gang
-from pulumi_ray.documents.launcher import Launcher
-from pulumi_ray.documents.part import NOTHING, Part
-from pulumi_ray.render.kubernetes.scheduling import read_choices
+from pulumi_ray.formats import gang
+from pulumi_ray.formats.launcher import Launcher
+from pulumi_ray.formats.located import NOTHING, Located
+from pulumi_ray.kubernetes.workloads.placement import read_choices
 from pulumi_ray.upstream import karpenter
 
 Amount = TypeVar("Amount", int, Decimal)
@@ -50,7 +50,7 @@ def fleets(preview: Preview) -> Iterator[Fleet]:
         yield Fleet(clusters.object_title(step), step.urn, False, old, new)
 
 
-def worker_counts(node_type: Part) -> tuple[int, int]:
+def worker_counts(node_type: Located) -> tuple[int, int]:
     return node_type.at("min_workers").number(0), node_type.at("max_workers").number(0)
 
 
@@ -79,7 +79,7 @@ def _on_ec2(cluster_yaml: str) -> dict[str, Nodes] | None:
         return None
     root, runs = clusters.parsed(cluster_yaml), not clusters.is_suspended(cluster_yaml)
 
-    def nodes(node_type: Part, always: int, most: int, fallback: Part) -> Nodes:
+    def nodes(node_type: Located, always: int, most: int, fallback: Located) -> Nodes:
         launch = node_type.at("node_config")
         types = (launch.at("InstanceType"), *fallback.at("instance_types").items)
         volumes = (each.at("Ebs") for each in launch.at("BlockDeviceMappings").items)
@@ -106,7 +106,7 @@ def _on_ec2(cluster_yaml: str) -> dict[str, Nodes] | None:
     }
 
 
-def _on_kubernetes(manifest: Part) -> dict[str, Nodes] | None:
+def _on_kubernetes(manifest: Located) -> dict[str, Nodes] | None:
     if not (workload := clusters.workload_of(manifest)):
         return {}
     if clusters.hides_size(manifest):

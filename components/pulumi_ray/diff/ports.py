@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from pulumi_ray.core.preview_keys import SETTINGS
 from pulumi_ray.diff import clusters
 from pulumi_ray.diff.markdown import code, some_of
 from pulumi_ray.diff.preview import SECRET, UNKNOWN, Preview, Step, name_in
-from pulumi_ray.documents.part import Part
-from pulumi_ray.render.ec2.firewall import read_description
-from pulumi_ray.render.kubernetes import labels
-from pulumi_ray.render.kubernetes.exposure import Admission, read_admissions, read_role
-from pulumi_ray.render.marks import SETTINGS
-from pulumi_ray.spec.allow import NAMESPACE
-from pulumi_ray.spec.parse import parse
-from pulumi_ray.spec.ports import Ports
+from pulumi_ray.ec2.network.firewall import read_description
+from pulumi_ray.formats.located import Located
+from pulumi_ray.kubernetes import labels
+from pulumi_ray.kubernetes.workloads.exposure import Admission, read_admissions, read_role
+from pulumi_ray.settings.allow import NAMESPACE
+from pulumi_ray.settings.parse import parse
+from pulumi_ray.settings.ports import Ports
 
 EVERYONE = "**everyone**"
 _EVERY_PORT, _HIDDEN_PORTS = "every port", "the ports in `allow`"
@@ -36,7 +36,7 @@ def port_changes(preview: Preview) -> list[str]:
     after: dict[Access, None] = {}
     for step in (each for each in preview.steps if each.parent not in gone):
         component = preview.by_urn.get(step.parent)
-        old, new = (component.old, component.new) if component else (Part({}), Part({}))
+        old, new = (component.old, component.new) if component else (Located({}), Located({}))
         if old and not old.at(SETTINGS):  # an older Pulumi did not record them
             old = new
         was, will_be = list(_access(step, step.old, old)), list(_access(step, step.new, new))
@@ -61,7 +61,7 @@ def _lines(verb: str, changed: list[Access]) -> Iterator[str]:
         yield f"**{verb}** {port} to {source}, on {some_of(targets[source, port])}."
 
 
-def _access(step: Step, inputs: Part, component: Part) -> Iterator[Access]:
+def _access(step: Step, inputs: Located, component: Located) -> Iterator[Access]:
     """What one resource admits, before or after. `component` is its parent's inputs then."""
     if step.is_under("RaySecurityGroups", "IngressRule") and inputs:
         yield from _of_rule(inputs, clusters.ec2_title(name_in(step.parent)))
@@ -78,13 +78,13 @@ def _access(step: Step, inputs: Part, component: Part) -> Iterator[Access]:
                 yield Access(target, source, "`serve`")
 
 
-def _placeholder(part: Part, root: Part) -> str | None:
+def _placeholder(part: Located, root: Located) -> str | None:
     """What stands for this part, or for one that holds it, if that is secret or unknown."""
     holders = (root.at(*part.path[: depth + 1]).text for depth in range(len(part.path)))
     return next((each for each in holders if each in (SECRET, UNKNOWN)), None)
 
 
-def _port(name: str | None, first: Part, last: Part) -> str:
+def _port(name: str | None, first: Located, last: Located) -> str:
     span = first.text if last.text in ("", first.text) else f"{first.text}-{last.text}"
     return code(f"{name} {span}" if name else span)
 
@@ -93,7 +93,7 @@ def _network(source: str) -> str:
     return EVERYONE if source.endswith("/0") else code(source)
 
 
-def _of_rule(rule: Part, title: str) -> Iterator[Access]:
+def _of_rule(rule: Located, title: str) -> Iterator[Access]:
     if found := read_description(rule.at("description").text):
         name, target, source = found
         given = (rule.at(key).text for key in _SOURCE_KEYS)
@@ -107,12 +107,12 @@ def _of_rule(rule: Part, title: str) -> Iterator[Access]:
         )
 
 
-def _guarded_by(policy: Part) -> str:
+def _guarded_by(policy: Located) -> str:
     kind, namespace, name = labels.owner(policy.value) or (None, "", "")
     return f"{_ROLES[read_role(policy)]} of {kind or 'workload'} {code(f'{namespace}/{name}')}"
 
 
-def _port_names(component: Part) -> dict[int | None, str]:
+def _port_names(component: Located) -> dict[int | None, str]:
     settings = component.at(SETTINGS)
     nodes = clusters.nodes_in(settings)
     stated = ({key: each.value for key, each in node.at("ports").entries.items()} for node in nodes)
@@ -120,7 +120,7 @@ def _port_names(component: Part) -> dict[int | None, str]:
     return {first: name for ports in every for name, (first, _) in ports.spans().items()}
 
 
-def _of_policy(policy: Part, target: str, names: dict[int | None, str]) -> Iterator[Access]:
+def _of_policy(policy: Located, target: str, names: dict[int | None, str]) -> Iterator[Access]:
     if not policy:
         yield Access(target, EVERYONE, _EVERY_PORT)
     rules = policy.at("spec", "ingress")

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from pulumi_ray.core.preview_keys import EDIT, READY, SUBNET, SUSPEND, TYPE_PREFIX
 from pulumi_ray.diff.masking import Masks
-from pulumi_ray.documents.part import Part
-from pulumi_ray.render.kubernetes.labels import CLAIM
-from pulumi_ray.render.marks import EDIT, READY, SUBNET, SUSPEND, TYPE_PREFIX
+from pulumi_ray.formats.located import Located
+from pulumi_ray.kubernetes.labels import CLAIM
 from pulumi_ray.upstream.kinds import JOB, KINDS
 
 OPS = ("delete", "replace", "update", "create", "import")
@@ -26,8 +26,8 @@ class Step:
     op: str
     urn: str
     parent: str
-    old: Part  # the inputs; nothing where the resource does not exist
-    new: Part
+    old: Located  # the inputs; nothing where the resource does not exist
+    new: Located
     properties: list[str]  # those that differ, or of a replacement those that force it
     retained: bool
     old_id: str
@@ -47,7 +47,7 @@ class Step:
         return name_in(self.urn)
 
     @property
-    def inputs(self) -> Part:
+    def inputs(self) -> Located:
         return self.new or self.old
 
     @property
@@ -114,7 +114,7 @@ def _masked(value: Any) -> Any:
     return UNKNOWN if value == _UNKNOWN else value
 
 
-def _step(step: Part) -> Step:
+def _step(step: Located) -> Step:
     op, old, new = step.at("op").text, step.at("oldState"), step.at("newState")
     old = (old or new) if op == _SAME else old
     differing = step.at("detailedDiff").entries
@@ -124,8 +124,8 @@ def _step(step: Part) -> Step:
         op,
         step.at("urn").text,
         (new or old).at("parent").text,
-        Part(None if op in ("create", "import") else _masked(old.at("inputs").value or {})),
-        Part(None if op == "delete" else _masked(new.at("inputs").value or {})),
+        Located(None if op in ("create", "import") else _masked(old.at("inputs").value or {})),
+        Located(None if op == "delete" else _masked(new.at("inputs").value or {})),
         reasons or forcing or [*differing] or [each.text for each in step.at("diffReasons").items],
         (old or new).at("retainOnDelete").true,
         old.at("id").text,
@@ -145,7 +145,7 @@ def _is_tidied_away(job: Step, steps: Iterable[Step]) -> bool:
 
 @dataclass(frozen=True)
 class Preview:
-    root: Part
+    root: Located
     ops: tuple[str, ...] = OPS
 
     @property
@@ -171,7 +171,7 @@ class Preview:
     @cached_property
     def by_urn(self) -> dict[str, Step]:
         def masked(step: Step) -> Step:
-            old, new = (Part(self._masks(each.value)) for each in (step.old, step.new))
+            old, new = (Located(self._masks(each.value)) for each in (step.old, step.new))
             return replace(step, old=old, new=new)
 
         return {urn: masked(step) if step.is_shown else step for urn, step in self._steps.items()}

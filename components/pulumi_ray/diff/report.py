@@ -16,7 +16,7 @@ from pulumi_ray.diff.logs import log_changes
 from pulumi_ray.diff.markdown import MOST_BYTES, code, size
 from pulumi_ray.diff.ports import port_changes
 from pulumi_ray.diff.preview import OPS, Preview
-from pulumi_ray.documents.part import Part
+from pulumi_ray.formats.located import Located
 
 _ACCESS = "access"
 GATES = (*OPS, _ACCESS)
@@ -85,7 +85,7 @@ def _folds(preview: Preview) -> Iterator[tuple[str, list[str], str]]:
         yield "All resources", [f"{step.op:7} {step.type} {step.name}" for step in steps], "text"
 
 
-def _as_text(manifest: Part) -> str:
+def _as_text(manifest: Located) -> str:
     return to_yaml(manifest.value) if manifest else ""
 
 

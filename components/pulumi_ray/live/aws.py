@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from botocore import exceptions
 from botocore.config import Config
 
-from pulumi_ray.core.problems import Failure
+from pulumi_ray.core.errors import CommandError
 from pulumi_ray.live.programs import LOG_IN
 
 PROMPTLY = Config(connect_timeout=5, retries={"mode": "standard"})
@@ -23,8 +23,8 @@ def asking_aws() -> Iterator[None]:
     except exceptions.ClientError as error:
         fix = "Check that you are in the stack's account, with the rights in docs/permissions.md."
         is_login = error.response["Error"].get("Code") in _BAD_CREDENTIALS
-        raise Failure(error, LOG_IN if is_login else fix) from None
+        raise CommandError(error, LOG_IN if is_login else fix) from None
     except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
-        raise Failure(error, "Check this machine's network.") from None
+        raise CommandError(error, "Check this machine's network.") from None
     except exceptions.BotoCoreError as error:
-        raise Failure(error, LOG_IN) from None
+        raise CommandError(error, LOG_IN) from None

@@ -1,10 +1,10 @@
 """The jobs and services of a cluster, from Ray's own REST API."""
 
 from pulumi_ray.core.data import Json, dig
-from pulumi_ray.core.problems import Failure
+from pulumi_ray.core.errors import CommandError
+from pulumi_ray.kubernetes.workloads.pending_reasons import FAILING
 from pulumi_ray.live import tunnel
 from pulumi_ray.live.cluster import Cluster, Job, Service, Status
-from pulumi_ray.live.holdups import FAILING
 
 _ENDED, _MOST_ENDED = ("SUCCEEDED", "FAILED", "STOPPED"), 5
 
@@ -18,9 +18,9 @@ def whole_status(cluster: Cluster) -> Status:
             token = cluster.token()
             jobs = dashboard.get("/api/jobs/", token) or []
             serve = dashboard.get("/api/serve/applications/", token)
-    except tunnel.Unanswered as error:
+    except tunnel.DashboardError as error:
         status.faults.append(f"Ray does not work: {error}")
-    except Failure as error:  # the rest is of use to someone who may only look
+    except CommandError as error:  # the rest is of use to someone who may only look
         status.notes.append(f"Jobs and services are not shown: {error}")
     else:
         status.jobs = _latest(jobs)

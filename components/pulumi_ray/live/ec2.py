@@ -11,14 +11,14 @@ import botocore.session
 from botocore import exceptions
 
 from pulumi_ray.core import yaml_reader
-from pulumi_ray.core.data import Json, dig, present
-from pulumi_ray.core.problems import Failure
+from pulumi_ray.core.data import Json, dig, drop_empty
+from pulumi_ray.core.errors import CommandError
+from pulumi_ray.ec2.cluster.access import start_session
 from pulumi_ray.live.aws import PROMPTLY, asking_aws
 from pulumi_ray.live.cluster import Status, Workers
 from pulumi_ray.live.programs import Command, require
 from pulumi_ray.remote.shared import bucket, fleet, report
 from pulumi_ray.remote.shared.report import Report
-from pulumi_ray.render.ec2.access import start_session
 
 _LONGEST_STEP_MINUTES = 45
 # `run` adds the cluster's secrets and enters its container. A cluster with neither may lack it.
@@ -73,11 +73,13 @@ class Ec2Cluster:
     def _session_with(self, document: str, parameters: Json) -> Command:
         require("aws", "session-manager-plugin")
         if not self._head:
-            raise Failure("the cluster is suspended", "Remove `suspended` and run `pulumi up`.")
+            raise CommandError(
+                "the cluster is suspended", "Remove `suspended` and run `pulumi up`."
+            )
         if lost := self._lost():
             self._read(bucket.CLUSTER_YAML)  # fails in another account, where no head shows either
             cause, _, fix = lost.partition(". ")
-            raise Failure(cause, fix)
+            raise CommandError(cause, fix)
         argv = start_session(self._head, self._region, document, parameters)
         keys = self._session.get_credentials().get_frozen_credentials()
         ours = {
@@ -85,7 +87,7 @@ class Ec2Cluster:
             "AWS_SECRET_ACCESS_KEY": keys.secret_key,
             "AWS_SESSION_TOKEN": keys.token,
         }
-        return Command(argv, present({**os.environ, **ours}))
+        return Command(argv, drop_empty({**os.environ, **ours}))
 
     def _lost(self) -> str | None:
         states = {each["InstanceId"]: fleet.state_of(each) for each in self._instances}
@@ -117,7 +119,7 @@ class Ec2Cluster:
         session = botocore.session.Session(profile=dig(self._connection, "login", "profile"))
         for role in dig(self._connection, "login", "roles") or ():
             sts = session.create_client("sts", self._region, config=PROMPTLY)
-            asked = present({"RoleArn": role.get("arn"), "ExternalId": role.get("external_id")})
+            asked = drop_empty({"RoleArn": role.get("arn"), "ExternalId": role.get("external_id")})
             keys = sts.assume_role(RoleSessionName="pulumi-ray", **asked)["Credentials"]
             session.set_credentials(
                 keys["AccessKeyId"], keys["SecretAccessKey"], keys["SessionToken"]

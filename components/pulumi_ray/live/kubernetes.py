@@ -9,14 +9,15 @@ from contextlib import suppress
 from functools import cached_property
 
 from pulumi_ray.core.data import Json, dig
-from pulumi_ray.core.problems import Failure, listed
-from pulumi_ray.documents.manifest import UNLIMITED
-from pulumi_ray.documents.part import Part
-from pulumi_ray.live import holdups
+from pulumi_ray.core.errors import CommandError
+from pulumi_ray.core.problems import listed
+from pulumi_ray.formats.located import Located
+from pulumi_ray.formats.manifest import UNLIMITED
+from pulumi_ray.kubernetes.labels import WORKLOAD
+from pulumi_ray.kubernetes.workloads import pending_reasons
 from pulumi_ray.live.cluster import Autoscaler, Status, Workers
 from pulumi_ray.live.kubectl import Kubectl, resource_of
 from pulumi_ray.live.programs import Command
-from pulumi_ray.render.kubernetes.labels import WORKLOAD
 from pulumi_ray.upstream.kinds import API_VERSION, CLUSTER, JOB, KINDS
 
 _CLUSTER_NAMES = (
@@ -42,35 +43,35 @@ class KubernetesCluster:
                 "reaches. If that is the stack's cluster, run pulumi up --refresh."
             )
             return Status("lost", faults=[gone])
-        specs = Part(self._cluster).at("spec", "workerGroupSpecs").items
+        specs = Located(self._cluster).at("spec", "workerGroupSpecs").items
         groups = {each.at("groupName").text: self._count(each) for each in specs}
         if dig(workload, "spec", "suspend"):
             return Status("suspended", groups=groups)
         status = Status("none", groups=groups)
         if self._head:
             has_ended = dig(self._head, "status", "phase") in ("Failed", "Succeeded")
-            is_ready = holdups.is_ready(self._head)
+            is_ready = pending_reasons.is_ready(self._head)
             status.head = "lost" if has_ended else "running" if is_ready else "starting"
             status.autoscaler = self._autoscaler(self._head)
         if dig(workload, "status", "jobStatus") == "SUCCEEDED":
             status.notes.append("The job has succeeded.")
         elif not self._is_settled(workload, specs):
-            cause = asyncio.run(holdups.holdup(self._kubectl, workload))
-            if not cause or isinstance(cause, holdups.Progress):
+            cause = asyncio.run(pending_reasons.holdup(self._kubectl, workload))
+            if not cause or isinstance(cause, pending_reasons.Progress):
                 cause = next(self._shortfalls(specs), cause)
             if cause:
-                passes = isinstance(cause, holdups.Progress)
+                passes = isinstance(cause, pending_reasons.Progress)
                 (status.notes if passes else status.faults).append(cause[0].upper() + cause[1:])
             status.faults += self._last_words()
         return status
 
-    def _shortfalls(self, groups: list[Part]) -> Iterator[str]:
+    def _shortfalls(self, groups: list[Located]) -> Iterator[str]:
         """What an update would go on waiting for, since KubeRay may yet mend it."""
-        for pod in map(Part, self._pods):
+        for pod in map(Located, self._pods):
             name, state = pod.at("metadata", "name").text, pod.at("status")
             if state.at("phase").text == "Failed":
                 yield f"pod {name} ended ({state.at('reason').text}). {state.at('message').text}"
-            elif (minutes := holdups.minutes_unready(pod.value)) > _STARTUP_MINUTES:
+            elif (minutes := pending_reasons.minutes_unready(pod.value)) > _STARTUP_MINUTES:
                 yield f"pod {name} has not been ready for {minutes} minutes."
         lacking = [] if self._head or not self._cluster else ["the head"]
         for each in groups:
@@ -81,11 +82,11 @@ class KubernetesCluster:
             yield f"pods are missing for {listed(lacking)}. See whether KubeRay's operator runs."
 
     def token(self) -> str | None:
-        variable = Part(self._container).at("env").by_name.get("RAY_AUTH_TOKEN")
+        variable = Located(self._container).at("env").by_name.get("RAY_AUTH_TOKEN")
         if not variable or not (source := variable.at("valueFrom", "secretKeyRef").value):
             return variable.at("value").text if variable else None
         if not (encoded := dig(self._kubectl.one("secret", source["name"]), "data", source["key"])):
-            raise Failure(f"the Secret {source['name']} has lost its token", "Put it back.")
+            raise CommandError(f"the Secret {source['name']} has lost its token", "Put it back.")
         return base64.b64decode(encoded).decode().strip()
 
     def forwarding(self, local_port: int) -> Command:
@@ -133,16 +134,16 @@ class KubernetesCluster:
     def _running_head(self) -> Json:
         if not self._head or dig(self._head, "status", "phase") != "Running":
             cause = f"the {self._kind} {self._name} has no running head"
-            raise Failure(cause, "To see why, run `pulumi-ray status`.")
+            raise CommandError(cause, "To see why, run `pulumi-ray status`.")
         return self._head
 
     @property
     def _container(self) -> Json:
         return dict(self._running_head["spec"]["containers"][0])
 
-    def _count(self, group: Part) -> Workers:
+    def _count(self, group: Located) -> Workers:
         own = [each for each in self._pods if _label(each, "group") == group.at("groupName").text]
-        running, hosts = sum(map(holdups.is_ready, own)), group.at("numOfHosts").number(1)
+        running, hosts = sum(map(pending_reasons.is_ready, own)), group.at("numOfHosts").number(1)
         most = group.at("maxReplicas").number(UNLIMITED)
         return Workers(
             running=running,
@@ -154,40 +155,43 @@ class KubernetesCluster:
     def _autoscaler(self, head: Json) -> Autoscaler:
         if not dig(self._cluster, "spec", "enableInTreeAutoscaling"):
             return "off"
-        sidecar = Part(head).at("status", "containerStatuses").by_name.get("autoscaler")
+        sidecar = Located(head).at("status", "containerStatuses").by_name.get("autoscaler")
         if sidecar and sidecar.at("state", "running"):
             return "working"
         return "failing" if sidecar and _has_failed(sidecar) else "unknown"
 
-    def _is_settled(self, workload: Json, groups: list[Part]) -> bool:
+    def _is_settled(self, workload: Json, groups: list[Located]) -> bool:
         """If so, an old warning is no longer about it."""
-        status = Part(workload).at("status")
+        status = Located(workload).at("status")
         return (
             bool(self._head)
-            and all(map(holdups.is_ready, self._pods))
+            and all(map(pending_reasons.is_ready, self._pods))
             and all(
                 self._count(each)["running"] >= each.at("replicas").number(0) for each in groups
             )
             and status.at("jobDeploymentStatus").text in ("", "Running")
             and not status.at("pendingServiceStatus", "rayClusterName").text
-            and all(each["status"] == "RUNNING" for each in holdups.applications(workload).values())
+            and all(
+                each["status"] == "RUNNING"
+                for each in pending_reasons.applications(workload).values()
+            )
         )
 
     def _last_words(self) -> Iterator[str]:
         """The end of the log of the first container that is down after a failure."""
         label = dig(self._workload, "metadata", "labels", WORKLOAD)
-        for pod in map(Part, self._pods_with(f"{WORKLOAD}={label}")):
+        for pod in map(Located, self._pods_with(f"{WORKLOAD}={label}")):
             keys = ("initContainerStatuses", "containerStatuses")
             containers = (each for key in keys for each in pod.at("status", key).items)
             for each in filter(_has_failed, containers):
                 name, container = pod.at("metadata", "name").text, each.at("name").text
-                with suppress(Failure):
+                with suppress(CommandError):
                     log = self._kubectl("logs", name, f"--container={container}", "--tail=20")
                     yield f"Container {container} of pod {name} last wrote:\n{log.rstrip()}"
                 return
 
 
-def _has_failed(container: Part) -> bool:
+def _has_failed(container: Located) -> bool:
     ended = container.at("state", "terminated") or container.at("lastState", "terminated")
     return bool(ended.at("exitCode").whole) and not container.at("state", "running")
 

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterator
-from pathlib import Path as File
+from pathlib import Path
 
 from pulumi_ray.core.data import Json, dig, json_object
-from pulumi_ray.core.problems import Failure, Path, dotted, listed, suggestion
-from pulumi_ray.core.yaml_reader import Unreadable
-from pulumi_ray.documents.stack import program_folder
+from pulumi_ray.core.errors import CommandError
+from pulumi_ray.core.problems import KeyPath, dotted, listed, suggestion
+from pulumi_ray.core.yaml_reader import YamlError
+from pulumi_ray.formats.stack import program_folder
 from pulumi_ray.live.programs import output
 
 _EXPORT = "Run `pulumi up`. A program of your own must export each cluster's `connection`."
@@ -15,7 +16,7 @@ _EXPORT = "Run `pulumi up`. A program of your own must export each cluster's `co
 
 class Outputs:
     def __init__(self, outputs: Json, folder: str | None = None) -> None:
-        self._folder = File(folder or "")
+        self._folder = Path(folder or "")
         self._mappings = dict(_mappings(outputs, ()))
         self.connections = {
             dotted(path).removesuffix(".connection"): value
@@ -23,7 +24,9 @@ class Outputs:
             if value.get("platform") in ("ec2", "kubernetes") and "dashboard_port" in value
         }
         if not self.connections:
-            raise Failure(f"the stack {'has no Ray cluster' if outputs else 'is not up'}", _EXPORT)
+            raise CommandError(
+                f"the stack {'has no Ray cluster' if outputs else 'is not up'}", _EXPORT
+            )
 
     @classmethod
     def of_stack(cls, stack: str | None, folder: str | None) -> "Outputs":
@@ -36,11 +39,11 @@ class Outputs:
         """A name is a cluster's path in the outputs, or the end of it."""
         found = [name] if name in self.connections else self._ending_in(name)
         if len(found) > 1:
-            raise Failure(f"several clusters are named {name}", f"Use {listed(found, 'or')}.")
+            raise CommandError(f"several clusters are named {name}", f"Use {listed(found, 'or')}.")
         if not found:
             names = [self.short_name(each) for each in self.connections]
             fix = suggestion(name, names, f"Use {listed(names, 'or')}.")
-            raise Failure(f"the stack has no cluster named {name}", fix)
+            raise CommandError(f"the stack has no cluster named {name}", fix)
         return found[0]
 
     def short_name(self, path: str) -> str:
@@ -54,8 +57,8 @@ class Outputs:
         """A path in the outputs is relative to the program's folder, and not to ours."""
         try:
             return str(program_folder(self._folder) / path)
-        except Unreadable as error:
-            raise Failure(f"Pulumi.yaml:{error.line}: {error.message}", error.fix) from None
+        except YamlError as error:
+            raise CommandError(f"Pulumi.yaml:{error.line}: {error.message}", error.fix) from None
 
     def kubeconfig(self, context: str | None) -> str | None:
         """One that the stack exports, as it does for EKS, so that kubectl need not be set up."""
@@ -65,7 +68,7 @@ class Outputs:
         return None
 
 
-def _mappings(value: object, path: Path) -> Iterator[tuple[Path, Json]]:
+def _mappings(value: object, path: KeyPath) -> Iterator[tuple[KeyPath, Json]]:
     if isinstance(value, dict):
         yield path, value
         for key, item in value.items():

@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from pulumi_ray.core.problems import Failure
+from pulumi_ray.core.errors import CommandError
 
 _HOW_TO_GET = {
     "pulumi": "Install the Pulumi CLI.",
@@ -30,7 +30,7 @@ class Command(NamedTuple):
 def require(*programs: str) -> None:
     for each in programs:
         if not shutil.which(each):
-            raise Failure(f"{each} is not on PATH", _HOW_TO_GET[each])
+            raise CommandError(f"{each} is not on PATH", _HOW_TO_GET[each])
 
 
 def output(argv: Sequence[str], fix: str) -> str:
@@ -47,20 +47,24 @@ def is_refusal(printed: str) -> bool:
     return bool(_NOT_LOGGED_IN.search(printed) or re.search("(?i)forbidden|AccessDenied", printed))
 
 
-def failure_of(program: str, printed: str, fix: str, kind: type[Failure] = Failure) -> Failure:
+def failure_of(
+    program: str, printed: str, fix: str, kind: type[CommandError] = CommandError
+) -> CommandError:
     """A program's last line is its verdict."""
     last = printed.strip().rpartition("\n")[2].removeprefix("error: ") or "it printed nothing"
     return kind(f"{program} failed: {last}", LOG_IN if _NOT_LOGGED_IN.search(printed) else fix)
 
 
-def in_front(command: Command) -> int:
+def run_interactive(command: Command) -> int:
     """Run it on our terminal, and return its exit status as a shell would."""
     try:
         process = subprocess.Popen(command.argv, env=command.env)
     except OSError as error:
         cause = f"{command.argv[0]} cannot be run: {error.strerror}"
         is_ray = command.argv[0] == "ray"
-        raise Failure(cause, "Install ray[default]." if is_ray else "Check its name.") from None
+        raise CommandError(
+            cause, "Install ray[default]." if is_ray else "Check its name."
+        ) from None
     # The terminal sends Ctrl-C to it as well, and it may need the tunnel in order to stop.
     before = {signal.SIGINT: signal.signal(signal.SIGINT, lambda *_: None)}
     for each in (signal.SIGTERM, signal.SIGHUP):

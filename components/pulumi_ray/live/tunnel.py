@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import IO, Any
 
-from pulumi_ray.core.problems import Failure
+from pulumi_ray.core.errors import CommandError
 from pulumi_ray.live.programs import Command, failure_of, is_refusal
 
 HOST = "127.0.0.1"
@@ -27,7 +27,7 @@ _NO_SUCH_PAGE = (404, 501)  # the second is Ray's answer where Serve is not inst
 _NO_ANSWER = (OSError, http.client.HTTPException)
 
 
-class Unanswered(Failure):
+class DashboardError(CommandError):
     """It is the cluster that fails, and not this machine or its user's rights."""
 
 
@@ -43,23 +43,27 @@ class Tunnel:
         try:
             status, body = self._ask(path, {"Authorization": f"Bearer {token}"} if token else {})
         except _NO_ANSWER as error:
-            raise Unanswered(f"the dashboard does not answer: {error}", "See its log.") from None
+            raise DashboardError(
+                f"the dashboard does not answer: {error}", "See its log."
+            ) from None
         if status in (401, 403):
             fix = "A head reads its token only when it starts, so restart it."
-            raise Unanswered("the dashboard refuses the token", fix)
+            raise DashboardError("the dashboard refuses the token", fix)
         if status not in (200, *_NO_SUCH_PAGE):
             said = body.decode(errors="replace").strip().rpartition("\n")[2][:300]
-            raise Unanswered(f"the dashboard answers {path} with {status}: {said}", "See its log.")
+            raise DashboardError(
+                f"the dashboard answers {path} with {status}: {said}", "See its log."
+            )
         return json.loads(body) if status == 200 else None
 
-    def wait(self) -> Failure:
+    def wait(self) -> CommandError:
         """Returns why the tunnel has ended by itself."""
         self._process.wait()
         self._log.seek(0)
         printed = self._log.read()
         if is_refusal(printed):
             return failure_of(self._program, printed, "See the rights in docs/permissions.md.")
-        return failure_of(self._program, printed, "Check that the head is up.", Unanswered)
+        return failure_of(self._program, printed, "Check that the head is up.", DashboardError)
 
     def until_open(self) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS
@@ -71,7 +75,7 @@ class Tunnel:
                 raise self.wait()
             time.sleep(0.2)
         cause = f"the dashboard gave no answer in {PATIENCE_SECONDS} seconds"
-        raise Unanswered(cause, "See whether Ray runs, with `pulumi-ray shell`.")
+        raise DashboardError(cause, "See whether Ray runs, with `pulumi-ray shell`.")
 
     def _ask(self, path: str, headers: dict[str, str]) -> tuple[int, bytes]:
         with closing(http.client.HTTPConnection(HOST, self._port, timeout=15)) as connection:

@@ -8,17 +8,17 @@ from pulumi.provider import ConstructResult
 
 import pulumi_ray
 from pulumi_ray.core.data import Json
-from pulumi_ray.core.problems import Path, Problem, choices
+from pulumi_ray.core.preview_keys import TYPE_PREFIX
+from pulumi_ray.core.problems import KeyPath, Problem, choices
 from pulumi_ray.provider import schema
 from pulumi_ray.provider.keys import snake
 from pulumi_ray.provider.values import Reference
-from pulumi_ray.render.marks import TYPE_PREFIX
-from pulumi_ray.resources.refusal import Refused
+from pulumi_ray.runtime.reporting import RefusedError
 
 Components = Mapping[str, pulumi.Resource]  # by URN
 
 
-class Unreadable(Refused):
+class UnreadableInputsError(RefusedError):
     """Inputs that never reached the component, so its paths are spelt as the program wrote them."""
 
 
@@ -28,7 +28,7 @@ def construct(
     reader = _Reader(earlier)
     settings = reader.read(inputs, schema.inputs_of(token), ())
     if reader.problems:
-        raise Unreadable(name, reader.problems)
+        raise UnreadableInputsError(name, reader.problems)
     in_python: Any = getattr(pulumi_ray, token.removeprefix(TYPE_PREFIX))
     keys, outputs = schema.SCHEMA["resources"][token]["properties"], {}
 
@@ -49,7 +49,7 @@ class _Reader:
         self._components = components
         self.problems: list[Problem] = []
 
-    def read(self, value: object, shape: Json, path: Path) -> Any:
+    def read(self, value: object, shape: Json, path: KeyPath) -> Any:
         if isinstance(value, Reference):
             return self._linked(value, shape, path)
         items = schema.items_of(shape)
@@ -70,7 +70,7 @@ class _Reader:
             if key in keys
         }
 
-    def _linked(self, resource: Reference, shape: Json, path: Path) -> pulumi.Resource | None:
+    def _linked(self, resource: Reference, shape: Json, path: KeyPath) -> pulumi.Resource | None:
         _, _, types, name = resource.urn.split("::", 3)
         token = types.rpartition("$")[2]
         if path[1:] or not schema.takes_component(shape):

@@ -6,14 +6,14 @@ import re
 import pulumi
 
 from pulumi_ray.core.data import Json
-from pulumi_ray.core.problems import Path, counted
+from pulumi_ray.core.problems import KeyPath, counted
 from pulumi_ray.provider import schema
-from pulumi_ray.provider.adapter import Unreadable
-from pulumi_ray.resources.refusal import Refused
+from pulumi_ray.provider.adapter import UnreadableInputsError
+from pulumi_ray.runtime.reporting import RefusedError
 
 
 def with_property_paths(
-    refused: Refused, token: str, name: str, inputs: Json
+    refused: RefusedError, token: str, name: str, inputs: Json
 ) -> pulumi.InputPropertiesError:
     if refused.name != name:  # the paths are those of a part, such as an environment's cluster
         return pulumi.InputPropertiesError(str(refused))
@@ -21,7 +21,7 @@ def with_property_paths(
     details: list[pulumi.InputPropertyErrorDetails] = []
     for problem in refused.problems:
         path = problem.path
-        if not isinstance(refused, Unreadable):
+        if not isinstance(refused, UnreadableInputsError):
             path = schema.respelt(path, schema.inputs_of(token))
         reason = f"{problem.message} {problem.fix}"
         if not path:
@@ -34,7 +34,7 @@ def with_property_paths(
     return pulumi.InputPropertiesError("\n\t\t- ".join(lines), details)
 
 
-def _may_be_secret(value: object, path: Path) -> bool:
+def _may_be_secret(value: object, path: KeyPath) -> bool:
     """Whether there is an Output on the way to the path, or below it."""
     if isinstance(value, dict | list):
         parts = value.items() if isinstance(value, dict) else enumerate(value)
@@ -44,7 +44,7 @@ def _may_be_secret(value: object, path: Path) -> bool:
     return isinstance(value, pulumi.Output)
 
 
-def _spelt(path: Path) -> str:
+def _spelt(path: KeyPath) -> str:
     steps = (
         f".{step}"
         if isinstance(step, str) and re.fullmatch(r"[\w-]+", step)

@@ -4,7 +4,7 @@ import json
 from importlib.resources import files
 
 from pulumi_ray.core.data import Json
-from pulumi_ray.core.problems import Path
+from pulumi_ray.core.problems import KeyPath
 from pulumi_ray.provider.keys import camel
 
 SCHEMA: Json = json.loads(files(__package__).joinpath("schema.json").read_bytes())
@@ -35,7 +35,7 @@ def takes_component(shape: Json) -> bool:
     return any(each.get("$ref", "").startswith(kinds) for each in _choices(shape))
 
 
-def respelt(path: Path, shape: Json) -> Path:
+def respelt(path: KeyPath, shape: Json) -> KeyPath:
     """The path of a setting as the other languages write it."""
     if not path:
         return ()

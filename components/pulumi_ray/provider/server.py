@@ -26,7 +26,7 @@ from pulumi_ray.provider import adapter
 from pulumi_ray.provider.errors import with_property_paths
 from pulumi_ray.provider.schema import SCHEMA
 from pulumi_ray.provider.values import decoded
-from pulumi_ray.resources.refusal import Refused
+from pulumi_ray.runtime.reporting import RefusedError
 
 _MOST_THREADS = 1024  # started only as needed. The engine applies --parallel
 
@@ -80,7 +80,7 @@ class Servicer(ProviderServicer):
             response = await super()._construct(request, context)
             # The SDK leaves work in the background unfinished: late refusals, and hand-overs.
             await wait_for_rpcs(await_all_outstanding_tasks=True)
-        except Refused as refused:
+        except RefusedError as refused:
             raise with_property_paths(refused, request.type, request.name, call.inputs) from None
         except pulumi.RunError as error:  # the SDK would show it as an unexpected exception
             raise pulumi.InputPropertiesError(str(error)) from None

@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pulumi_ray.core.problems import Path
+from pulumi_ray.core.problems import KeyPath
 
 REGION = r"[a-z]+(-[a-z]+)+-\d+"
 MOST_USER_DATA_BYTES = 16384
@@ -74,7 +74,7 @@ class Usage:
     quota: Quota
     count: int
     by: str
-    path: Path
+    path: KeyPath
     advice: str
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from pulumi_ray.core.data import Json, dig
-from pulumi_ray.core.problems import Path
+from pulumi_ray.core.problems import KeyPath
 from pulumi_ray.upstream.volcano import PRIORITY_LABEL, QUEUE_LABEL
 
 T = TypeVar("T")
@@ -25,7 +25,7 @@ class Kind:
     name: str
     section: str  # of a stack file
     longest_name: int
-    cluster_path: Path  # where its cluster's spec is
+    cluster_path: KeyPath  # where its cluster's spec is
     current_cluster: str | None  # a JSONPath to the name of the cluster that it has made
     runs_once: bool  # it runs a command, which may borrow a cluster
     is_scheduled: bool  # it makes a RayJob of its template at each of its times
@@ -39,7 +39,7 @@ class Kind:
         return self.current_cluster is not None
 
     @property
-    def body_path(self) -> Path:
+    def body_path(self) -> KeyPath:
         """Where its fields are. For a scheduled kind, those of each run."""
         return self.cluster_path[:-1] or ("spec",)
 

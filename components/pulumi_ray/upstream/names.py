@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pulumi_ray.core.problems import Path
+from pulumi_ray.core.problems import KeyPath
 from pulumi_ray.core.shapes import matching
 
 NAME = "[a-z]([a-z0-9-]*[a-z0-9])?"
@@ -30,6 +30,6 @@ class Name:
     of: str
     longest: int
     limited_by: str
-    path: Path = ()
+    path: KeyPath = ()
     pattern: str = NAME
     advice: str = "Use lower-case letters, digits and dashes, and start with a letter."

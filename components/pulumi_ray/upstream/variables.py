@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pulumi_ray.core.problems import Path
+from pulumi_ray.core.problems import KeyPath
 
 BASH_READ_ONLY = ("BASHOPTS", "BASH_VERSINFO", "EUID", "PPID", "SHELLOPTS", "UID")
 SET_BY_AUTOSCALER = (
@@ -23,7 +23,7 @@ class Variable:
 
     name: str
     value: str
-    path: Path
+    path: KeyPath
 
 
 @dataclass(frozen=True)

@@ -27,9 +27,9 @@ from . import (
     workers,
 )
 from .commands import in_shell, run, step_for
+from .file_sync import Spreading
 from .host import Host, write_privately
 from .metadata import Config, Metadata, metadata_of
-from .spreading import Spreading
 from .status import Status, StepFailed, log
 
 POLL_SECONDS = 5

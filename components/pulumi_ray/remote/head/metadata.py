@@ -2,7 +2,7 @@
 
 from typing import Any, TypedDict
 
-from ..node.settings import Files, Surroundings, Volume
+from ..node.settings import Files, NodeRuntime, Volume
 
 Config = dict[str, Any]  # the whole cluster YAML
 
@@ -37,7 +37,7 @@ class Logs(TypedDict):
 
 class OptionalMetadata(TypedDict, total=False):
     token: Token
-    surroundings: dict[str, Surroundings]  # by group, of those that have any
+    surroundings: dict[str, NodeRuntime]  # by group, of those that have any
     volumes: dict[str, Volume]
     files: dict[str, Files]  # by place
     fallbacks: dict[str, Fallback]  # by group

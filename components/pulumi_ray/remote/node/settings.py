@@ -30,14 +30,14 @@ class Files(TypedDict):
     is_file: bool
 
 
-class Surroundings(TypedDict, total=False):
+class NodeRuntime(TypedDict, total=False):
     """What a group's commands run in."""
 
     container: Container
     secret_env: dict[str, Secret]
 
 
-class Node(Surroundings, total=False):
+class Node(NodeRuntime, total=False):
     region: str
     bucket: str
     temp_dir: str

@@ -1,0 +1,1 @@
+"""What EC2 and EKS both need from AWS: look-ups, IAM, limits and ownership."""

@@ -1,1 +1,0 @@
-"""The rules, by subject. Every module here is loaded, which registers its rules."""

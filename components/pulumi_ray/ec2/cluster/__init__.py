@@ -1,0 +1,1 @@
+"""A cluster: its head, its cluster YAML and its Lambda function."""

@@ -1,0 +1,155 @@
+"""What AWS does for one workload on an EKS cluster: its role, and its certificate and name."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pulumi
+import pulumi_aws as aws
+
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.ec2.cluster import lookups
+from pulumi_ray.ec2.cluster.roles import data_access, new_role
+from pulumi_ray.ec2.network.component import RayNetwork
+from pulumi_ray.eks import domains, policies, preflight, sizing
+from pulumi_ray.eks import validate as review
+from pulumi_ray.eks.node_pool_rules import pool_problems
+from pulumi_ray.eks.node_pools import Sizes
+from pulumi_ray.eks.settings import EksSpec
+from pulumi_ray.kubernetes.cloud import Grant
+from pulumi_ray.kubernetes.features import identity
+from pulumi_ray.kubernetes.features.domain import Domain
+from pulumi_ray.kubernetes.platform import Platform, VolcanoSpec
+from pulumi_ray.kubernetes.workloads.settings import ServiceSpec, WorkloadSpec
+from pulumi_ray.runtime.awaiting import known
+from pulumi_ray.runtime.component import Child
+from pulumi_ray.runtime.inputs import as_placeholder, labels_of, with_outputs
+from pulumi_ray.runtime.reporting import report, report_later
+
+_LONGEST_ROLE_PREFIX = 38
+
+
+@dataclass(frozen=True)
+class Eks:
+    """The `Cloud` of an EksCluster. A workload's resources go to the cluster's own account."""
+
+    spec: EksSpec
+    name: pulumi.Output[str]
+    arn: pulumi.Output[str]
+    provider: pulumi.ProviderResource | None
+    ready: Sequence[pulumi.Resource] = ()
+    sizes: Sizes = None
+    network: RayNetwork | None = None
+
+    @property
+    def _opts(self) -> pulumi.ResourceOptions:
+        return pulumi.ResourceOptions(provider=self.provider)
+
+    def volcano_problems(self, volcano: VolcanoSpec) -> list[Problem]:
+        return list(review.volcano_problems(self.spec, volcano))
+
+    def workload_problems(self, name: str, spec: WorkloadSpec, platform: Platform) -> list[Problem]:
+        demands = list(sizing.demands_of(name, spec, platform))
+        machines, problems = preflight.machines(demands, self._opts)
+        problems += review.role_problems(spec)
+        problems += pool_problems(self.spec, demands, machines, self.sizes)
+        if self.network:
+            choices = preflight.choices(self.spec, demands, machines)
+            report_later(name, preflight.offer_problems(choices, self.network, self._opts))
+        if isinstance(spec, ServiceSpec) and spec.domain:
+            problems += preflight.zone_problems(spec.domain, self._opts)
+        report_later(name, domains.certificate_problems(spec))
+        return problems
+
+    def grant(self, name: str, workload: str, spec: WorkloadSpec, parent: Child) -> Grant:
+        assert spec.iam
+        child, tags = partial(parent, provider=self.provider), with_outputs(spec.tags)
+        accounts = identity.accounts(workload, spec)
+        trust = policies.pod_trust(as_placeholder("cluster", self.arn), spec.namespace, accounts)
+        prefix = f"{workload[: _LONGEST_ROLE_PREFIX - 1]}-"
+        role = new_role(name, trust, spec.roles, tags, child, prefix)
+        attached = data_access(name, spec.iam, role.name, role.arn, child)
+
+        async def associate() -> list[pulumi.Resource]:
+            """Two Outputs may name one account. A preview shows each that it does not know."""
+            labels = labels_of(accounts)
+            distinct = {
+                await known(account) or label: (account, label)
+                for account, label in zip(map(with_outputs, accounts), labels, strict=True)
+            }
+            return attached + [
+                aws.eks.PodIdentityAssociation(
+                    f"{name}-{label}",
+                    cluster_name=self.name,
+                    namespace=with_outputs(spec.namespace),
+                    service_account=account,
+                    role_arn=role.arn,
+                    tags=tags,
+                    opts=child(deleted_by_edits=True),
+                )
+                for account, label in distinct.values()
+            ]
+
+        resources: pulumi.Output[Any] = pulumi.Output.from_input(associate())
+        if self.spec.existing:
+            report_later(name, preflight.agent_problems(self.name, self._opts))
+        return Grant(role.arn, resources)
+
+    def certificate(self, name: str, spec: ServiceSpec, parent: Child) -> pulumi.Output[str]:
+        """Each resource is named by the domain, so that a new one comes before the old one goes."""
+        assert spec.domain
+        zone = self._zone(spec.domain)
+        is_free: pulumi.Output[Any] = pulumi.Output.from_input(
+            self._refuse_if_taken(name, spec.domain, zone)
+        )
+        name, child = f"{name}-{spec.domain.name}", partial(parent, provider=self.provider)
+        certificate = aws.acm.Certificate(
+            name,
+            domain_name=spec.domain.name,
+            validation_method="DNS",
+            tags=with_outputs(spec.tags),
+            opts=child(depends_on=is_free),
+        )
+        challenge = certificate.domain_validation_options[0]
+        proof = aws.route53.Record(
+            f"{name}-validation",
+            zone_id=zone,
+            name=challenge.resource_record_name,
+            type="CNAME",
+            records=[challenge.resource_record_value],
+            ttl=300,
+            # All of an account's certificates for this name share it, and renew by it.
+            allow_overwrite=True,
+            opts=child(retain_on_delete=True),
+        )
+        return aws.acm.CertificateValidation(
+            name, certificate_arn=certificate.arn, opts=child(depends_on=[proof])
+        ).certificate_arn
+
+    def record(
+        self, name: str, domain: Domain, balancer: pulumi.Output[str], parent: Child
+    ) -> pulumi.Output[str]:
+        balancers = aws.lb.get_hosted_zone_id_output(
+            load_balancer_type="network", opts=lookups.invoke_options(self._opts)
+        )
+        return aws.route53.Record(
+            f"{name}-{domain.name}",
+            zone_id=self._zone(domain),
+            name=domain.name,
+            type="A",
+            aliases=[{"name": balancer, "zone_id": balancers.id, "evaluate_target_health": False}],
+            opts=parent(provider=self.provider, deleted_by_edits=True),
+        ).fqdn
+
+    async def _refuse_if_taken(
+        self, name: str, domain: Domain, zone: pulumi.Output[str]
+    ) -> list[pulumi.Resource]:
+        """Returns `[]`, for use in `depends_on`."""
+        report(name, await domains.record_problems(domain, zone, self._opts))
+        return []
+
+    def _zone(self, domain: Domain) -> pulumi.Output[str]:
+        return aws.route53.get_zone_output(
+            name=domain.zone, private_zone=False, opts=lookups.invoke_options(self._opts)
+        ).zone_id

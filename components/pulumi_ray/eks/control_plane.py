@@ -1,0 +1,158 @@
+"""An EKS cluster itself, with its roles, its logs and the way in to its API."""
+
+import hashlib
+from typing import Any, NamedTuple
+
+import pulumi
+import pulumi_aws as aws
+
+from pulumi_ray.ec2.cluster import lookups
+from pulumi_ray.ec2.cluster.policies import partition_of, trust
+from pulumi_ray.ec2.cluster.roles import new_role
+from pulumi_ray.ec2.network.component import CONTROL_ZONES, RayNetwork
+from pulumi_ray.eks import policies
+from pulumi_ray.eks.settings import EksSpec
+from pulumi_ray.runtime.awaiting import known
+from pulumi_ray.runtime.component import Child
+from pulumi_ray.runtime.inputs import with_outputs
+from pulumi_ray.runtime.links import handle_of
+from pulumi_ray.upstream import eks
+
+_HTTPS = 443
+
+
+class Role(NamedTuple):
+    role: aws.iam.Role
+    policies: list[pulumi.Resource]
+
+
+def role(name: str, trusted: str, managed: tuple[str, ...], spec: EksSpec, child: Child) -> Role:
+    made = new_role(name, trusted, spec.roles, with_outputs(spec.tags), child)
+    prefix = made.arn.apply(lambda arn: f"arn:{partition_of(arn)}:iam::aws:policy/")
+    attached: list[pulumi.Resource] = [
+        aws.iam.RolePolicyAttachment(
+            f"{name}-{each}",
+            role=made.name,
+            policy_arn=pulumi.Output.concat(prefix, each),
+            opts=child(),
+        )
+        for each in managed
+    ]
+    return Role(made, attached)
+
+
+def node_role(name: str, spec: EksSpec, child: Child) -> Role:
+    return role(f"{name}-nodes", trust("ec2"), eks.NODE_POLICIES, spec, child)
+
+
+def _cluster_role(name: str, spec: EksSpec, child: Child) -> Role:
+    name = f"{name}-cluster"
+    made = role(name, policies.cluster_trust(), eks.CLUSTER_POLICIES, spec, child)
+    # Even with no tags now: nodes may be launched with tags that an update is taking away.
+    tagging = aws.iam.RolePolicy(
+        f"{name}-tags", role=made.role.name, policy=policies.tag_nodes(), opts=child()
+    )
+    return Role(made.role, [*made.policies, tagging])
+
+
+def api_group(
+    name: str, spec: EksSpec, network: RayNetwork, child: Child
+) -> tuple[aws.ec2.SecurityGroup, pulumi.Output[list[pulumi.Resource]]]:
+    """Lets the VPC, and the private ranges of `api_access`, reach the private endpoint.
+
+    Returns the group, and the rules of those ranges.
+    """
+    name, tags = f"{name}-api", with_outputs(spec.tags)
+    group = aws.ec2.SecurityGroup(
+        name,
+        description="Who reaches the Kubernetes API",
+        vpc_id=network.vpc_id,
+        tags={"Name": name, **tags},
+        opts=child(),
+    )
+    own = handle_of(network).spec
+    inside: pulumi.Input[str] = own.cidr
+    if own.existing:
+        options = lookups.invoke_options(child())
+        inside = aws.ec2.get_vpc_output(id=network.vpc_id, opts=options).cidr_block
+
+    def allow(label: str, source: pulumi.Input[str], **options: Any) -> pulumi.Resource:
+        return aws.vpc.SecurityGroupIngressRule(
+            f"{name}-{label}",
+            security_group_id=group.id,
+            cidr_ipv4=source,
+            ip_protocol="tcp",
+            from_port=_HTTPS,
+            to_port=_HTTPS,
+            tags=tags,
+            opts=child(deleted_by_edits=True, **options),
+        )
+
+    async def allow_ranges() -> list[pulumi.Resource]:
+        """AWS refuses a duplicate rule. A preview that does not know the VPC shows every range."""
+        vpc = await known(inside)
+        return [allow(source, source) for source in spec.private_ranges if source != vpc]
+
+    # 0.2.0 named this rule by the range, which a preview may not know.
+    alias = pulumi.Output.from_input(inside).apply(lambda vpc: pulumi.Alias(name=f"{name}-{vpc}"))
+    allow("vpc", inside, aliases=[alias])
+    return group, pulumi.Output.from_input(allow_ranges())
+
+
+def control_subnets(network: RayNetwork) -> pulumi.Output[list[str]]:
+    """Two, since EKS takes no zone that it was not created in. Nodes use all of the subnets."""
+    first = handle_of(network).private_subnets[:CONTROL_ZONES]
+    given = pulumi.Output.from_input(with_outputs(first))
+    return given.apply(lambda ids: ids[:CONTROL_ZONES])  # one placeholder may be a whole list
+
+
+def cluster_name(name: str, group: aws.ec2.SecurityGroup) -> pulumi.Output[str]:
+    """The group is replaced with its VPC. No cluster can move, and a new name replaces it."""
+    return group.id.apply(lambda id_: f"{name}-{hashlib.sha256(id_.encode()).hexdigest()[:7]}")
+
+
+def control_plane(
+    name: str,
+    spec: EksSpec,
+    own_name: pulumi.Output[str],
+    group: aws.ec2.SecurityGroup,
+    network: RayNetwork,
+    child: Child,
+    after: pulumi.Output[list[pulumi.Resource]],
+) -> aws.eks.Cluster:
+    tags, identity = with_outputs(spec.tags), _cluster_role(name, spec, child)
+    logs = aws.cloudwatch.LogGroup(  # EKS's own would keep every line for ever
+        name,
+        name=pulumi.Output.concat("/aws/eks/", own_name, "/cluster"),
+        retention_in_days=30,
+        tags=tags,
+        opts=child(delete_before_replace=False),
+    )
+    # It uses its policies, and its nodes the network's routes, until it has cleaned up.
+    needs = after.apply(lambda more: [*identity.policies, logs, network, *more])
+    return aws.eks.Cluster(
+        name,
+        name=own_name,
+        version=spec.version,
+        role_arn=identity.role.arn,
+        vpc_config=aws.eks.ClusterVpcConfigArgs(
+            subnet_ids=control_subnets(network),
+            security_group_ids=[group.id],
+            endpoint_private_access=True,
+            endpoint_public_access=bool(spec.public_ranges),
+            public_access_cidrs=spec.public_ranges or None,
+        ),
+        access_config={
+            "authentication_mode": "API",
+            "bootstrap_cluster_creator_admin_permissions": False,
+        },
+        enabled_cluster_log_types=["api", "audit", "authenticator"],
+        # Auto Mode is these four together. Its built-in pools would be consolidated under heads.
+        bootstrap_self_managed_addons=False,
+        compute_config={"enabled": True},
+        kubernetes_network_config={"elastic_load_balancing": {"enabled": True}},
+        storage_config={"block_storage": {"enabled": True}},
+        tags=tags,
+        # Pulumi cannot delete Kubernetes objects on its way to deleting their cluster first.
+        opts=child(depends_on=needs, delete_before_replace=False),
+    )

@@ -1,0 +1,105 @@
+"""The objects that tell Auto Mode which nodes to buy, and how to set them up."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from pulumi_ray.core.data import Json, drop_empty, override
+from pulumi_ray.core.placeholders import DeferredItems
+from pulumi_ray.ec2.cluster.deployed import marked
+from pulumi_ray.eks.settings import EksSpec, NodePool
+from pulumi_ray.eks.sizing import HEADS
+from pulumi_ray.kubernetes.charts.values import resources
+from pulumi_ray.kubernetes.workloads.placement import SPOT_TAINT, WORKERS_TAINT, among
+from pulumi_ray.upstream import eks, karpenter
+from pulumi_ray.upstream.names import GPU
+
+NODE_CLASS = "ray"
+# Neither burstable types, which throttle, nor accelerators.
+CPU_CATEGORIES = ["c", "d", "i", "m", "r", "x", "z"]
+# Limits by pool, where the workloads are known. None stands for a figure that only AWS can give.
+Sizes = Mapping[str, int | None] | None
+
+
+class _Pool(NamedTuple):
+    unit: str
+    taints: list[str]
+    requirements: list[Json]
+
+
+_AMD64 = among(karpenter.ARCHITECTURE, ["amd64"])
+_RECENT = {"key": eks.GENERATION, "operator": "Gt", "values": ["4"]}
+# Only pods that name their architecture, or their types, tolerate these pools.
+_CPUS = [among(karpenter.ARCHITECTURE, ["amd64", "arm64"]), among(eks.CATEGORY, CPU_CATEGORIES)]
+_GPUS = [_AMD64, among(eks.GPU_MAKER, ["nvidia"])]
+POOLS = {
+    HEADS: _Pool("cpu", [], [_AMD64, among(eks.CATEGORY, ["c", "m", "r"]), _RECENT]),
+    "cpu": _Pool("cpu", [WORKERS_TAINT], _CPUS),
+    "cpu_spot": _Pool("cpu", [WORKERS_TAINT, SPOT_TAINT], _CPUS),
+    "gpu": _Pool(GPU, [GPU], _GPUS),
+    "gpu_spot": _Pool(GPU, [GPU, SPOT_TAINT], _GPUS),
+}
+
+
+def node_pools(spec: EksSpec, sizes: Sizes) -> dict[str, Json]:
+    """By their keys in the settings."""
+    return {key: _node_pool(key, getattr(spec.node_pools, key), sizes) for key in POOLS}
+
+
+def limits(key: str, stated: NodePool, sizes: Sizes) -> dict[str, str]:
+    if (given := resources(stated.limits)) or sizes is None:
+        return given
+    size = sizes.get(key, 0)
+    return {POOLS[key].unit: marked("from the instance types") if size is None else str(size)}
+
+
+def _node_pool(key: str, stated: NodePool, sizes: Sizes) -> Json:
+    _, taints, requirements = POOLS[key]
+    market = karpenter.SPOT if SPOT_TAINT in taints else karpenter.ON_DEMAND
+    node = {
+        "nodeClassRef": {"group": eks.NODE_CLASS_GROUP, "kind": "NodeClass", "name": NODE_CLASS},
+        "requirements": [among(karpenter.CAPACITY_TYPE, [market]), *requirements],
+        "taints": [{"key": each, "effect": "NoSchedule"} for each in taints],
+        "expireAfter": eks.EXPIRE_AFTER,
+        "terminationGracePeriod": eks.DRAIN_FOR,
+    }
+    disruption = {
+        "consolidationPolicy": "WhenEmpty",
+        "consolidateAfter": "2m",
+        # AWS's new images would otherwise replace each node within a day, whatever its pods ask.
+        "budgets": [{"nodes": "0", "reasons": ["Drifted"]}, {"nodes": "100%"}],
+    }
+    pool = {
+        "template": {"spec": drop_empty(node)},
+        "disruption": disruption,
+        "limits": limits(key, stated, sizes),
+    }
+    derived = {
+        "apiVersion": karpenter.API_VERSION,
+        "kind": "NodePool",
+        "metadata": {"name": f"ray-{key.replace('_', '-')}"},
+        "spec": drop_empty(pool),
+    }
+    return override(derived, stated.manifest)
+
+
+def node_class(spec: EksSpec, role: str, security_group: str, subnets: list[str]) -> Json:
+    settings = {
+        "role": role,
+        "subnetSelectorTerms": [term for each in subnets for term in _by_id(each)],
+        "securityGroupSelectorTerms": _by_id(security_group),
+        "networkPolicy": "DefaultAllow",
+        "ephemeralStorage": {"size": f"{spec.disk_gib}Gi"},
+        "tags": spec.tags,
+    }
+    return {
+        "apiVersion": f"{eks.NODE_CLASS_GROUP}/v1",
+        "kind": "NodeClass",
+        "metadata": {"name": NODE_CLASS},
+        "spec": drop_empty(settings),
+    }
+
+
+def _by_id(given: str) -> list[object]:
+    if isinstance(given, DeferredItems):
+        return [DeferredItems(given, lambda ids: [{"id": each} for each in ids], [given])]
+    return [{"id": given}]

@@ -1,0 +1,113 @@
+"""An EKS cluster in Auto Mode."""
+
+import ipaddress
+from collections.abc import Iterator
+from typing import Annotated
+
+from pydantic import Field
+
+from pulumi_ray.core.errors import InvalidValueError
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.kubernetes.platform import Amounts, VolcanoSpec
+from pulumi_ray.settings.allow import whole_internet
+from pulumi_ray.settings.base import Spec, ignored_with_existing
+from pulumi_ray.settings.iam import Roles
+from pulumi_ray.settings.types import INPUT, Raw, Tags, Whole, cidr, parsed_by, shaped, version_of
+from pulumi_ray.upstream import eks, versions
+
+
+def _ipv4_cidr(value: object) -> str:
+    if ipaddress.ip_network(network := cidr(value)).version != 4:
+        raise InvalidValueError(
+            f"{network} is IPv6, and the API has no such address.", "Use an IPv4 range."
+        )
+    return network
+
+
+KubernetesVersion = Annotated[str, version_of(versions.KUBERNETES, r"\d\.\d\d?", "1.34")]
+ClusterName = Annotated[
+    str,
+    shaped(r"[0-9A-Za-z][\w-]{0,99}", "the name of an EKS cluster", "Give its name, not its ARN."),
+    INPUT,
+]
+Principal = Annotated[
+    str,
+    shaped(
+        r"arn:[\w-]+:iam::\d{12}:(root|(role|user)/[\w+=,.@/-]+)",
+        "the ARN of an IAM role or user",
+        "Write it like arn:aws:iam::123456789012:role/platform. For a session, name its role.",
+    ),
+    INPUT,
+]
+
+
+class NodePool(Spec):
+    """One of Karpenter's node pools."""
+
+    limits: Amounts | None = None
+    """The most that its nodes may have together. Defaults to what the stack's workloads need."""
+    manifest: Raw = {}
+    """Merged over the derived manifest."""
+
+
+class NodePools(Spec):
+    """The five kinds of node. Each pool has nodes only while a pod needs them."""
+
+    heads: NodePool = NodePool()
+    """On-demand nodes for heads, KubeRay, Volcano and every pod that is not Ray's."""
+    cpu: NodePool = NodePool()
+    """On-demand nodes for workers with no GPU."""
+    cpu_spot: NodePool = NodePool()
+    """The same, as Spot."""
+    gpu: NodePool = NodePool()
+    """On-demand nodes with NVIDIA GPUs."""
+    gpu_spot: NodePool = NodePool()
+    """The same, as Spot."""
+
+
+class EksSpec(Spec):
+    """A new EKS cluster in Auto Mode, or an existing cluster."""
+
+    inherits = ("tags", "roles")
+
+    version: KubernetesVersion | None = None
+    """The version of Kubernetes, such as `"1.34"`. A new cluster needs it."""
+    api_access: list[Annotated[str, parsed_by(_ipv4_cidr)]] | None = None
+    """CIDRs that reach the API from outside the VPC. `[]` says that you deploy from inside."""
+    admins: list[Principal] = []
+    """IAM roles and users that administer the cluster, besides whoever creates it."""
+    node_pools: NodePools = NodePools()
+    """Limits and overrides of the node pools."""
+    disk_gib: Annotated[Whole, Field(ge=8, le=eks.MOST_DISK_GIB)] = 128
+    """The size of each node's disk for images and scratch files."""
+    existing: ClusterName | None = None
+    """Use this cluster, for `iam` and `domain`, and create nothing."""
+    retain_on_delete: bool = False
+    """Keep the cluster and its VPC when they leave the stack. Deploy this before `existing`."""
+    roles: Roles = Roles()
+    """Settings of the IAM roles of the cluster and its nodes."""
+    tags: Tags = {}
+    """AWS tags, which the nodes get too."""
+
+    @property
+    def public_ranges(self) -> list[str]:
+        return sorted({each for each in self.api_access or () if not eks.is_private(each)})
+
+    @property
+    def private_ranges(self) -> list[str]:
+        return sorted({each for each in self.api_access or () if eks.is_private(each)})
+
+    def with_node_autoscaler(self, volcano: VolcanoSpec) -> VolcanoSpec:
+        """Every node of a new cluster comes from an autoscaler."""
+        return volcano if self.existing else volcano.model_copy(update={"node_autoscaler": True})
+
+    def problems(self) -> Iterator[Problem]:
+        if self.existing:
+            keys = ("version", "api_access", "admins", "node_pools", "disk_gib")
+            yield from ignored_with_existing(self, "cluster", *keys)
+        if len(self.public_ranges) > eks.MOST_PUBLIC_RANGES:
+            message = f"has more public ranges than the {eks.MOST_PUBLIC_RANGES} that EKS takes."
+            yield Problem(("api_access",), message, "Join some.")
+        if whole := whole_internet(self.public_ranges):
+            message = f"{whole} lets everyone reach the API, so only IAM guards it."
+            yield Problem(("api_access",), message, "Name your own networks.", severity="warning")

@@ -1,0 +1,1 @@
+"""A whole environment: every subject's settings, validated and declared together."""

@@ -1,0 +1,44 @@
+"""An environment's network and EC2 clusters."""
+
+from collections.abc import Iterable
+
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.ec2.cluster import lookups
+from pulumi_ray.ec2.cluster.component import Ec2Plan, Ec2RayCluster
+from pulumi_ray.ec2.cluster.deployed import Machine
+from pulumi_ray.ec2.network.component import NetworkPlan, RayNetwork
+from pulumi_ray.ec2.network.settings import NetworkSpec
+from pulumi_ray.ec2.network.zones import InstanceTypesToPlace, instance_types_to_place
+from pulumi_ray.environment.settings import EnvironmentSpec
+from pulumi_ray.runtime.component import Child
+from pulumi_ray.runtime.links import from_plan
+from pulumi_ray.runtime.reporting import report
+
+
+def declare_aws(
+    name: str, spec: EnvironmentSpec, other_types: Iterable[str], child: Child
+) -> tuple[RayNetwork, dict[str, Ec2RayCluster]]:
+    """`other_types` are instance types that will launch in the network too."""
+    clusters = spec.ec2.clusters
+    machines: dict[str, dict[str, Machine]] = {}
+    problems: list[Problem] = []
+    for key, cluster in clusters.items():
+        machines[key], found = lookups.machines(cluster, child())
+        problems += (each.under("ec2", "clusters", key) for each in found)
+    report(name, problems)
+
+    own = spec.network or NetworkSpec.model_construct(tags=spec.tags, roles=spec.roles)
+    eks = spec.kubernetes.new_eks if spec.kubernetes else None
+    heads, workers = instance_types_to_place(clusters.values())
+    plan = NetworkPlan(
+        own, InstanceTypesToPlace(heads, (*workers, *other_types)), holds_eks=eks is not None
+    )
+    # A cluster that is kept needs its VPC.
+    opts = child(retain_on_delete=True) if eks and eks.retain_on_delete else child()
+    network = from_plan(RayNetwork, name, plan, opts)
+    return network, {
+        key: from_plan(
+            Ec2RayCluster, f"{name}-{key}", Ec2Plan(each, network, machines[key]), child()
+        )
+        for key, each in clusters.items()
+    }

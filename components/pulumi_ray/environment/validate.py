@@ -1,0 +1,44 @@
+"""What is wrong with a whole environment."""
+
+from collections.abc import Iterator
+
+from pulumi_ray import rules
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.ec2.cluster.aws_limits import network_problems
+from pulumi_ray.ec2.cluster.validate import LONGEST_AWS_NAME, ec2_problems
+from pulumi_ray.eks import validate
+from pulumi_ray.environment.settings import DEFAULT_NAME, EnvironmentSpec
+from pulumi_ray.kubernetes.workloads.validate import (
+    cluster_context,
+    queue_problems,
+    workload_problems,
+)
+from pulumi_ray.ports.validate import port_problems
+from pulumi_ray.upstream.names import Name
+
+
+def environment_problems(
+    spec: EnvironmentSpec, environment: str = DEFAULT_NAME
+) -> Iterator[Problem]:
+    yield from port_problems(spec, {}, spec.ignore_rules)
+    if spec.ec2.clusters:
+        yield from rules.name_problems(
+            Name(environment, "an environment on EC2", LONGEST_AWS_NAME - 2, "AWS")
+        )
+    if spec.network:
+        yield from (each.under("network") for each in network_problems(spec.network))
+    for name, cluster in spec.ec2.clusters.items():
+        problems = ec2_problems(name, cluster, prefix=f"{environment}-")
+        yield from (each.under("ec2", "clusters", name) for each in problems)
+    if not spec.kubernetes:
+        return
+    if spec.kubernetes.eks:
+        yield from validate.environment_problems(environment, spec.kubernetes, spec.network)
+    platform = spec.kubernetes.platform
+    surroundings = cluster_context(platform)
+    for name, queue in platform.queues.items():
+        problems = queue_problems(name, queue, platform, surroundings, spec.ignore_rules)
+        yield from (each.under("kubernetes", "queues", name) for each in problems)
+    for section, name, settings in spec.kubernetes.workloads():
+        problems = workload_problems(name, settings, platform, surroundings)
+        yield from (each.under("kubernetes", section, name) for each in problems)

@@ -1,0 +1,34 @@
+"""Commands that are known never to return."""
+
+import re
+from contextlib import suppress
+
+from pulumi_ray.formats import shell
+
+# What may stand before a program's name.
+_PREFIX = r"((sudo|exec|nohup|then|do|\{|\w+=\S*|(\S*/)?(ba)?sh -\w*c( --)?) )*(\S*/)?"
+_FOR_EVER = (
+    r"sleep (inf|infinity|\d{5,}s?|\d+[hd])",
+    r"tail (-\w*[fF]|--follow)",
+    r"sshd( \S+)* -D",
+    r"jupyter[ -](lab|notebook|server)(?= --(?!generate|version|help)|$)",
+    r"tensorboard --logdir",
+    r"python[\d.]* -m (http\.server|jupyterlab|notebook|vllm\.entrypoints\.[\w.]*api_server)",
+    r"(vllm serve|mlflow (server|ui)|streamlit run|uvicorn(?= [\w.]+:))(?!.* --help)",
+    r"serve run(?!.* --(non-blocking|help))",
+)
+_COMMAND = re.compile(rf"{_PREFIX}(?P<command>{'|'.join(_FOR_EVER)})(?![\w.])")
+_LOOP = re.compile(rf"{_PREFIX}(?P<command>while (true|:))$")
+
+
+def never_returning(script: str) -> str | None:
+    """The start of the first such command that a script waits for."""
+    with suppress(shell.ShellSyntaxError):
+        loop = None
+        for words in shell.commands(script):
+            text = shell.text_of(words)
+            loop = None if re.search(r"\b(break|exit)\b", text) else loop or _LOOP.match(text)
+            found = loop if text == "done" else _COMMAND.match(text)
+            if found and not shell.in_background(words[0], script):
+                return found["command"]
+    return None

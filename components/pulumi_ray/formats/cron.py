@@ -1,0 +1,30 @@
+"""A RayCronJob, and the RayJob that it makes."""
+
+from dataclasses import dataclass, replace
+
+from pulumi_ray.core.data import Json
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.formats.located import Located
+from pulumi_ray.upstream import kinds
+
+
+@dataclass(frozen=True)
+class CronJob:
+    root: Located
+    kuberay: str
+
+    @property
+    def job(self) -> Json:
+        """It inherits no label or annotation, and its name is made up."""
+        return {
+            "apiVersion": kinds.API_VERSION,
+            "kind": kinds.JOB.name,
+            "metadata": {"generateName": "run-"},
+            "spec": self.root.at("spec", "jobTemplate").value,
+        }
+
+
+def in_template(problem: Problem) -> Problem:
+    """A problem of the job, at its place in the RayCronJob."""
+    inner = problem.path[1:] if problem.path[:1] == ("spec",) else ()
+    return replace(problem, path=("spec", "jobTemplate", *inner))

@@ -1,0 +1,202 @@
+"""A view of a cluster launcher's YAML."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from pulumi_ray.core.shapes import Misfit, misfits
+from pulumi_ray.formats.located import NOTHING, Located
+from pulumi_ray.formats.ray_start import Start, flags_in, hides_flags
+from pulumi_ray.formats.script import simple_commands
+from pulumi_ray.formats.shell import Word
+from pulumi_ray.upstream import images
+from pulumi_ray.upstream.launcher_keys import AWS_LAUNCHER, LAUNCHER
+
+HEAD_START, WORKER_START = "head_start_ray_commands", "worker_start_ray_commands"
+INITIALIZATION = "initialization_commands"
+# What Ray fills in from its example cluster.
+DEFAULT_MAX_WORKERS = 2
+_DEFAULT_HEAD = {"aws": "ray.head.default", "azure": "ray.head.default", "gcp": "ray_head_default"}
+_RAY_PIN = re.compile(r"(?<![\w-])ray(?:\[[\w, -]*\])?==(2\.\d{1,4}\.\d{1,4})", re.ASCII)
+
+
+def is_launcher(document: object) -> bool:
+    keys = {"cluster_name", "provider", "available_node_types", HEAD_START}
+    return isinstance(document, dict) and len(keys & document.keys()) > 1
+
+
+def ray_start_arguments(words: list[Word]) -> list[Word] | None:
+    for index, word in enumerate(words[:-1]):
+        if word.raw.rpartition("/")[2] == "ray" and words[index + 1].raw == "start":
+            return words[index + 2 :] if words[0].raw != "echo" else None
+    return None
+
+
+@dataclass(frozen=True)
+class Launcher:
+    root: Located
+
+    @property
+    def on_aws(self) -> bool:
+        return self.root.at("provider", "type").text == "aws"
+
+    @property
+    def boots_itself(self) -> bool:
+        """Whether this is the YAML of an Ec2RayCluster, which `ray up` never sees."""
+        return bool(self.root.at("metadata", "boot_settings"))
+
+    @cached_property
+    def misfits(self) -> list[Misfit]:
+        return list(misfits(self.root.value, AWS_LAUNCHER if self.on_aws else LAUNCHER))
+
+    @cached_property
+    def node_types(self) -> dict[str, Located]:
+        return self.root.at("available_node_types").entries
+
+    @cached_property
+    def launches(self) -> dict[str, Located]:
+        """Each `node_config` that Ray passes to EC2's RunInstances."""
+        nodes = self.workers if self.boots_itself else self.node_types
+        configs = {name: node.at("node_config") for name, node in nodes.items() if self.on_aws}
+        return {name: each for name, each in configs.items() if isinstance(each.value, dict)}
+
+    @property
+    def detects_resources(self) -> bool:
+        """Whether `ray up` asks EC2 for them before it validates: for every node type or none."""
+        return self.on_aws and all(each.at("InstanceType") for each in self.launches.values())
+
+    @property
+    def without_security_groups(self) -> list[str]:
+        """The node types that get the group which Ray makes."""
+        keys = {"SecurityGroupIds", "NetworkInterfaces"}
+        return [name for name, each in self.launches.items() if not keys & each.value.keys()]
+
+    @property
+    def makes_security_group(self) -> bool:
+        return bool(self.without_security_groups or not self.node_types)
+
+    @property
+    def home(self) -> str:
+        """The SSH user's."""
+        return f"/home/{self.root.at('auth', 'ssh_user').text or 'ubuntu'}"
+
+    @property
+    def in_docker(self) -> bool:
+        return bool(self.root.at("docker", "container_name").text)
+
+    @property
+    def default_head_name(self) -> str:
+        return _DEFAULT_HEAD.get(self.root.at("provider", "type").text, "")
+
+    @property
+    def head(self) -> Located:
+        name = self.root.at("head_node_type").text or self.default_head_name
+        return self.root.at("available_node_types", name)
+
+    @cached_property
+    def workers(self) -> dict[str, Located]:
+        return {name: each for name, each in self.node_types.items() if each.path != self.head.path}
+
+    @property
+    def max_workers(self) -> int:
+        return self.root.at("max_workers").number(DEFAULT_MAX_WORKERS)
+
+    @property
+    def worker_limit(self) -> int | None:
+        """`max_workers`, unless it is an Output or no count."""
+        stated = self.root.at("max_workers")
+        return None if stated and stated.number(-1) < 0 else self.max_workers
+
+    @cached_property
+    def images(self) -> dict[str, Located]:
+        """The Docker image of the head, and then of the workers."""
+        docker = self.root.at("docker")
+
+        def image(node: Located, key: str) -> Located:
+            own = node.at("docker", key) or node.at("docker", "image")
+            return own or docker.at(key) or docker.at("image")
+
+        workers = self.workers or {"workers": NOTHING}
+        return {"the head": image(self.head, "head_image")} | {
+            f"the node type {name}": image(each, "worker_image") for name, each in workers.items()
+        }
+
+    @property
+    def mounts(self) -> dict[str, Located]:
+        """Where each of `file_mounts` comes from, by its path on the nodes."""
+        return {str(key): each for key, each in self.root.at("file_mounts").entries.items()}
+
+    @property
+    def run_options(self) -> list[Located]:
+        """Each list of options for `docker run`."""
+        docker = self.root.at("docker")
+        shared = [docker.at(f"{role}run_options") for role in ("", "head_", "worker_")]
+        return shared + [each.at("docker", "worker_run_options") for each in self.workers.values()]
+
+    @cached_property
+    def sequences(self) -> list[list[Located]]:
+        """The commands that the head runs, in order, and then those of each kind of worker."""
+        workers = list(self.workers.values()) or [NOTHING]
+        own = [(node.at(INITIALIZATION), node, WORKER_START) for node in workers]
+        return [
+            [
+                *(first or self.root.at(INITIALIZATION)).items,
+                *self.setup_commands(node),
+                *self.root.at(start).items,
+            ]
+            for first, node, start in [(NOTHING, self.head, HEAD_START), *own]
+        ]
+
+    @cached_property
+    def commands(self) -> list[Located]:
+        return list({each.path: each for run in self.sequences for each in run}.values())
+
+    def setup_commands(self, node: Located) -> list[Located]:
+        role = "head" if node.path == self.head.path else "worker"
+        if role == "worker" and (own := node.at("worker_setup_commands")):
+            return own.items  # in place of setup_commands too, which Ray has put in that list
+        return [
+            *self.root.at("setup_commands").items,
+            *self.root.at(f"{role}_setup_commands").items,
+        ]
+
+    def pinned_ray(self, node: Located) -> tuple[str, Located] | None:
+        """The version that a node's setup installs last, and the command that does."""
+        commands = self.setup_commands(node)
+        found = [(version, each) for each in commands for version in _RAY_PIN.findall(each.text)]
+        return found[-1] if found else None
+
+    @cached_property
+    def ray_version(self) -> str | None:
+        pinned = self.pinned_ray(self.head)
+        return pinned[0] if pinned else images.ray_version(self.images["the head"].text)
+
+    @cached_property
+    def head_start(self) -> Start | None:
+        return next(reversed(list(self._starts(HEAD_START, "the head"))), None)
+
+    @cached_property
+    def worker_starts(self) -> list[Start]:
+        return list(self._starts(WORKER_START, "a worker"))
+
+    def _starts(self, key: str, who: str) -> Iterator[Start]:
+        for command in self.root.at(key).items:
+            variables = {}
+            for words in simple_commands(command.text):
+                for name, _, value in (word.text.partition("=") for word in words):
+                    variables[name] = Located(value, command.path)
+                if (arguments := ray_start_arguments(words)) is not None:
+                    yield Start(
+                        who,
+                        key == HEAD_START,
+                        flags_in(arguments, command),
+                        command.path,
+                        self.ray_version,
+                        dict(variables),
+                        complete=not hides_flags(arguments),
+                    )
+
+
+def zones_in(part: Located) -> list[str]:
+    return [zone.strip() for zone in part.text.split(",") if zone.strip()]

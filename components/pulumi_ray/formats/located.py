@@ -1,0 +1,85 @@
+"""A way to read documents of any shape, and to say where in them something is."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pulumi_ray.core import yaml_reader
+from pulumi_ray.core.data import dig
+from pulumi_ray.core.placeholders import placeholders_in, with_placeholders
+from pulumi_ray.core.problems import KeyPath
+from pulumi_ray.core.yaml_dialects import KUBERNETES, Dialect
+
+
+@dataclass(frozen=True)
+class Located:
+    """A value in a document, or the place where it would be."""
+
+    value: Any
+    path: KeyPath = ()
+
+    def at(self, *steps: str | int) -> "Located":
+        return Located(dig(self.value, *steps), (*self.path, *steps))
+
+    def __bool__(self) -> bool:
+        return self.value is not None
+
+    @property
+    def items(self) -> list["Located"]:
+        return [self.at(i) for i in range(len(self.value))] if isinstance(self.value, list) else []
+
+    @property
+    def entries(self) -> dict[str, "Located"]:
+        return {key: self.at(key) for key in self.value} if isinstance(self.value, dict) else {}
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.value, str):
+            return self.value
+        return str(self.value).lower() if isinstance(self.value, int | float) else ""
+
+    @property
+    def true(self) -> bool:
+        return self.text.lower() == "true"
+
+    @property
+    def whole(self) -> int | None:
+        """A whole number, quoted or not."""
+        found = re.fullmatch(r"""\s*["']?(-?\d{1,20})(?:\.0)?["']?\s*""", self.text, re.ASCII)
+        return int(found[1]) if found else None
+
+    @property
+    def typed(self) -> Any:
+        """The value, with a whole number that was quoted as a number."""
+        return self.whole if str(self.whole) == self.text else self.value
+
+    @property
+    def texts(self) -> dict[str, str]:
+        """A mapping of text, such as labels."""
+        return {key: each.text for key, each in self.entries.items()}
+
+    def number(self, default: int) -> int:
+        return default if self.whole is None else self.whole
+
+    @property
+    def by_name(self) -> dict[str, "Located"]:
+        """A list of named things, such as variables or ports."""
+        return {each.at("name").text: each for each in self.items}
+
+    def below(self, *keys: str) -> Iterator["Located"]:
+        """The values of these keys, at any depth."""
+        for each in (*self.items, *self.entries.values()):
+            yield from [each] if each.path[-1] in keys else each.below(*keys)
+
+    def parsed(self, dialect: Dialect = KUBERNETES) -> "Located":
+        """YAML that is held as text. Raises `yaml_reader.Unreadable`."""
+        data = yaml_reader.load_text(self.text, dialect)
+        return Located(with_placeholders(data, placeholders_in(self.value)), self.path)
+
+
+NOTHING = Located(None)
+
+
+def is_within(path: KeyPath, outer: KeyPath) -> bool:
+    return path[: len(outer)] == outer

@@ -1,0 +1,132 @@
+"""The parts of a workload from which KubeRay makes pods and Services."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from pulumi_ray.core.placeholders import holds_pending
+from pulumi_ray.core.problems import KeyPath
+from pulumi_ray.core.shapes import Misfit
+from pulumi_ray.formats.located import Located, is_within
+from pulumi_ray.formats.manifest import Workload
+from pulumi_ray.formats.resource import CustomResource, Instance
+from pulumi_ray.formats.values import refused_values
+from pulumi_ray.upstream.listeners import LISTENERS
+
+# The ports of the head's Service, when the head declares none.
+_SERVED_BY_DEFAULT = ("client", "gcs", "dashboard", "metrics", "serve")
+
+
+@dataclass(frozen=True)
+class OperatorCreated:
+    """The API server sees this only once the operator has made an object of it."""
+
+    template: Located
+    workload: Workload
+    resource: CustomResource
+
+    @cached_property
+    def instances(self) -> list[Instance]:
+        return self.resource.instances_in(self.template)
+
+    def of_type(self, *names: str) -> list[Located]:
+        return [part for record, part in self.instances if record.name in names]
+
+    @cached_property
+    def misfits(self) -> list[Misfit]:
+        """Without those that follow from what the CRD already refuses."""
+        found = refused_values(self.instances)
+        return [each for each in found if not _touches(each.path, self._unreadable)]
+
+    @cached_property
+    def _unreadable(self) -> list[KeyPath]:
+        return [*(each.path for each in self.resource.misfits), *self.resource.strayed]
+
+    def is_sound(self, *parts: Located) -> bool:
+        """Whether these are free of faults of their own, and so worth comparing."""
+        faults = [*self._unreadable, *(each.path for each in self.misfits)]
+        return not any(_touches(part.path, faults) for part in parts)
+
+
+def _touches(path: KeyPath, faults: list[KeyPath]) -> bool:
+    return any(is_within(path, each) or is_within(each, path) for each in faults)
+
+
+@dataclass(frozen=True)
+class Pod(OperatorCreated):
+    role: Literal["head", "worker", "submitter"]
+
+    @property
+    def spec(self) -> Located:
+        return self.template.at("spec")
+
+    @property
+    def has_autoscaler(self) -> bool:
+        return self.role == "head" and self.workload.autoscales
+
+    @property
+    def has_collector(self) -> bool:
+        return self.role != "submitter" and bool(self.workload.cluster.at("historyServerOptions"))
+
+    @cached_property
+    def instances(self) -> list[Instance]:
+        """With those of the containers that KubeRay adds."""
+        cluster, parts = self.workload.cluster, [self.template]
+        parts += [cluster.at("autoscalerOptions")] if self.has_autoscaler else []
+        parts += [cluster.at("historyServerOptions")] if self.has_collector else []
+        return [each for part in parts for each in self.resource.instances_in(part)]
+
+
+@dataclass(frozen=True)
+class Service(OperatorCreated):
+    """The head's, or the one in front of Serve. Its template may be absent."""
+
+    is_for_head: bool
+
+    @cached_property
+    def instances(self) -> list[Instance]:
+        """Without the ports that KubeRay drops."""
+        dropped = [each.path for each in self.dropped_ports]
+        found = self.resource.instances_in(self.template)
+        return [each for each in found if each[1].path not in dropped]
+
+    @property
+    def type(self) -> Located:
+        own = self.template.at("spec", "type")
+        return own if own.text else self.workload.head.spec.at("serviceType")
+
+    @cached_property
+    def head_ports(self) -> dict[str, Located]:
+        """The numbers that KubeRay puts on it for the head's container, by name."""
+        declared = {}
+        for port in self.workload.head.container.at("ports").items:
+            number = port.at("containerPort")
+            declared[port.at("name").text or f"{number.text}-port"] = number
+        added = (LISTENERS[name] for name in (("metrics",) if declared else _SERVED_BY_DEFAULT))
+        ports = {str(each.container_port): Located(each.default) for each in added} | declared
+        if self.is_for_head:
+            return ports
+        return {name: port for name, port in ports.items() if name.partition("-")[0] == "serve"}
+
+    @property
+    def dropped_ports(self) -> list[Located]:
+        """Serve's Service keeps only those of its own ports that the head declares too."""
+        if self.is_for_head or not self.head_ports:
+            return []
+        own = self.template.at("spec", "ports").items
+        named = (port for port in own if not holds_pending(port.at("name").value))
+        return [port for port in named if port.at("name").text not in self.head_ports]
+
+
+def created_from(workload: Workload, resource: CustomResource) -> Iterator[OperatorCreated]:
+    spec = workload.root.at("spec")
+    if workload.head.container and not spec.at("clusterSelector").value:
+        yield Pod(workload.head.spec.at("template"), workload, resource, "head")
+        yield Service(workload.head.spec.at("headService"), workload, resource, is_for_head=True)
+        for group in (each for each in workload.workers if each.container):
+            yield Pod(group.spec.at("template"), workload, resource, "worker")
+    if spec.at("submitterPodTemplate") and workload.submission_mode == "K8sJobMode":
+        yield Pod(spec.at("submitterPodTemplate"), workload, resource, "submitter")
+    if spec.at("serveService") and not workload.upgrades_incrementally:
+        yield Service(spec.at("serveService"), workload, resource, is_for_head=False)

@@ -1,0 +1,105 @@
+"""One `ray start`, from a launcher's command or from KubeRay's start parameters alike."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from pulumi_ray.core.placeholders import placeholders_in
+from pulumi_ray.core.problems import KeyPath
+from pulumi_ray.formats.located import Located
+from pulumi_ray.formats.shell import Word
+from pulumi_ray.upstream.flags import FLAGS
+from pulumi_ray.upstream.listeners import LISTENERS, SINGLE_PORTS, WORKER_RANGE_FLAGS, Span
+
+
+class Flag(NamedTuple):
+    name: str
+    value: str | None
+    path: KeyPath
+    known: bool = True  # not if the value comes from a variable, a command or an Output
+
+    @property
+    def whole(self) -> int | None:
+        return Located(self.value).whole if self.known else None
+
+
+class PortInUse(NamedTuple):
+    number: int
+    path: KeyPath | None  # None for a default
+
+
+def flags_in(words: Iterable[Word], source: Located) -> list[Flag]:
+    """What `ray start` makes of words from `source`. One that is of no flag gets an empty name."""
+    flags: list[Flag] = []
+    path, pending = source.path, placeholders_in(source.value)
+    for word in words:
+        text, last = word.text, flags[-1] if flags else None
+        known = not word.expands and not any(placeholder in text for placeholder in pending)
+        wanted = last and last.value is None and FLAGS.get(last.name) != "switch"
+        if last and wanted and not text.startswith("--"):
+            flags[-1] = last._replace(value=text, known=known)
+        elif text.startswith("--"):
+            name, has_value, value = text[2:].partition("=")
+            flags.append(Flag(name, value if has_value else None, (*path, f"--{name}"), known))
+        elif known and not re.fullmatch("-v+", text):
+            flags.append(Flag("", text, path))
+    return flags
+
+
+def hides_flags(words: Sequence[Word]) -> bool:
+    """Whether a variable stands where a flag could, as in `ray start $FLAGS`."""
+    for before, word in zip(["", *(each.text for each in words)], words, strict=False):
+        is_value = FLAGS.get(before.removeprefix("--"), "switch") != "switch"
+        if word.expands and not word.text.startswith("--") and not is_value:
+            return True
+    return False
+
+
+@dataclass(frozen=True)
+class Start:
+    who: str
+    is_head: bool
+    flags: list[Flag]
+    path: KeyPath
+    ray_version: str | None
+    variables: Mapping[str, Located] = field(default_factory=dict)
+    under_kuberay: bool = False
+    complete: bool = True  # not if there may be more flags, so that no default can be relied on
+
+    def flag(self, name: str) -> Flag | None:
+        """The last one, which is the one that counts."""
+        return next((each for each in reversed(self.flags) if each.name == name), None)
+
+    @cached_property
+    def ports(self) -> dict[str, PortInUse]:
+        """The ports that this node listens on, as far as their numbers are known."""
+        found = {}
+        for name in SINGLE_PORTS:
+            listener = LISTENERS[name]
+            if name == "serve" or (listener.head_only and not self.is_head):
+                continue
+            given = self.flag(listener.flag or "-") or self.variables.get(listener.variable or "-")
+            if given is not None:
+                if given.whole:
+                    found[name] = PortInUse(given.whole, given.path)
+            elif not (self.complete and listener.default):
+                continue
+            elif not listener.random or (name == "metrics" and self.under_kuberay):
+                found[name] = PortInUse(listener.default, None)
+        return found
+
+    def port(self, name: str) -> int | None:
+        return self.ports[name].number if name in self.ports else None
+
+    @cached_property
+    def worker_range(self) -> Span | None:
+        """None where the ports are listed, left to chance or not known."""
+        if not (self.complete or all(map(self.flag, WORKER_RANGE_FLAGS))):
+            return None
+        ends = zip(WORKER_RANGE_FLAGS, (Span.first, Span.last), strict=True)
+        first, last = (given.whole if (given := self.flag(flag)) else end for flag, end in ends)
+        if not first or last is None or self.flag("worker-port-list"):
+            return None
+        return Span(first=first, last=last or 65535)

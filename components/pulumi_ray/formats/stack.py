@@ -1,0 +1,113 @@
+"""The environment in a stack file or a project file, as Pulumi hands it to the program."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pulumi_ray.core import yaml_reader
+from pulumi_ray.core.data import Json, dig, json_object
+from pulumi_ray.core.problems import KeyPath
+from pulumi_ray.core.yaml_values import line_of
+from pulumi_ray.formats.dialects import dialect_of, is_project
+
+_NAMESPACE = "ray"
+_DESCRIBING = {"type", "description", "secret", "items"}
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+@dataclass(frozen=True)
+class Configured:
+    """A value under `config`."""
+
+    written: Any
+    path: KeyPath
+    rivals: tuple[str, ...] = ()  # other spellings of its key, which the file has too
+
+    @property
+    def settings(self) -> Json | None:
+        """Pulumi sorts the keys of a mapping. Text that holds JSON reaches the program as it is."""
+        if isinstance(self.written, str):
+            return json_object(self.written)
+        return _sorted(self.written) if isinstance(self.written, dict) else None
+
+
+class Place(NamedTuple):
+    file: str
+    line: int | None
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+class Environment(NamedTuple):
+    """An environment, and the file and the document that it is written in."""
+
+    file: str
+    document: object
+    value: Configured
+
+    def place_of(self, setting: KeyPath) -> Place:
+        return Place(self.file, line_of(self.document, (*self.value.path, *setting)))
+
+
+def _sorted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _sorted(value[key]) for key in sorted(value)}
+    return [_sorted(item) for item in value] if isinstance(value, list) else value
+
+
+def configured(document: object, namespace: str, name: str, project: object) -> Configured | None:
+    """A key may leave out the name of its project. Of several spellings, this takes the last."""
+    spellings = {f"{namespace}:{name}", f"{namespace}:config:{name}"}
+    if project == namespace:
+        spellings.add(name)
+    config = dig(document, "config")
+    keys = [key for key in config if key in spellings] if isinstance(config, dict) else []
+    if not keys:
+        return None
+    found = Configured(dig(config, keys[-1]), ("config", keys[-1]), tuple(keys[:-1]))
+    return _declared(found) if isinstance(document, dict) and is_project(document) else found
+
+
+def _declared(key: Configured) -> Configured | None:
+    """In a project file, a mapping describes the key, and may hold a value for it."""
+    if not isinstance(key.written, dict):
+        return key
+    for field in ("default", "value"):
+        if field in key.written:
+            return Configured(key.written[field], (*key.path, field), key.rivals)
+    return None if key.written.keys() <= _DESCRIBING else Configured(None, key.path)
+
+
+def environment_in(document: object, project: object = None) -> Configured | None:
+    """`project` is the project's name, where it is known."""
+    project = dig(document, "name") or project
+    if found := configured(document, _NAMESPACE, "environment", project):
+        return found
+    # Many a project has a key `environment` of its own, which is seldom a mapping.
+    guess = None if project else configured(document, _NAMESPACE, "environment", _NAMESPACE)
+    return guess if guess and guess.settings is not None else None
+
+
+def is_stack_file(file: Path) -> bool:
+    return bool(re.fullmatch(r"Pulumi\..+", file.stem)) and file.suffix in _SUFFIXES
+
+
+def project_file(folder: Path) -> Path | None:
+    """The nearest one, in this folder or above it."""
+    folder = folder.absolute()
+    files = (each / f"Pulumi{suffix}" for each in (folder, *folder.parents) for suffix in _SUFFIXES)
+    return next(filter(Path.is_file, files), None)
+
+
+def first_document(file: Path) -> object:
+    return dig(yaml_reader.load(file.read_bytes(), dialect_of), 0)
+
+
+def program_folder(within: Path) -> Path:
+    """Where Pulumi runs the program and its providers, for the project that holds this folder."""
+    if not (project := project_file(within)):
+        return within
+    main = project.parent / str(dig(first_document(project), "main") or "")
+    return main if main.is_dir() else main.parent

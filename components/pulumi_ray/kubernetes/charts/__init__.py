@@ -1,0 +1,1 @@
+"""Installing a Helm chart and its CRDs."""

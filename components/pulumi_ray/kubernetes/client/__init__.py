@@ -1,0 +1,1 @@
+"""The program's own requests to a cluster's API."""

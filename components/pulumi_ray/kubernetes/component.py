@@ -1,0 +1,169 @@
+"""What the Kubernetes components share: their connection to a cluster, and declaring objects."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple
+
+import pulumi
+import pulumi_kubernetes as k8s
+
+from pulumi_ray.core.data import Json, drop_empty, merge
+from pulumi_ray.core.placeholders import DeferredItems, Unknown, placeholder, unknowns
+from pulumi_ray.kubernetes.client.annotations import FORCE
+from pulumi_ray.kubernetes.client.kubeconfig import cluster_flags
+from pulumi_ray.kubernetes.client.reads import LiveCluster
+from pulumi_ray.kubernetes.cloud import Cloud
+from pulumi_ray.kubernetes.ownership.claims import Claim, Thing
+from pulumi_ray.kubernetes.platform import Connection, Platform
+from pulumi_ray.kubernetes.schedulers.volcano import gates
+from pulumi_ray.runtime.arguments import Arguments
+from pulumi_ray.runtime.component import Component, provider_for, settings_input
+from pulumi_ray.runtime.inputs import with_outputs
+from pulumi_ray.runtime.links import handle_of
+from pulumi_ray.settings.parse import S
+from pulumi_ray.upstream import volcano
+
+
+class Provider(k8s.Provider):
+    """A provider that remembers its connection, for the commands in outputs."""
+
+    def __init__(
+        self, name: str, connection: Connection, opts: pulumi.ResourceOptions, **more: Any
+    ) -> None:
+        # Empty means the ambient one. For None the SDK would put this machine's $KUBECONFIG in the
+        # state, and every other machine's preview would show a change.
+        given = connection.kubeconfig
+        kubeconfig = pulumi.Output.secret(with_outputs(given)) if given else ""
+        context = with_outputs(connection.context)
+        super().__init__(name, context=context, kubeconfig=kubeconfig, opts=opts, **more)
+        self.connection = connection
+
+
+@dataclass(frozen=True)
+class Plan(Generic[S]):
+    spec: S
+    platform: Platform  # as far as the component knows it
+    object_name: str = ""
+    connection: Connection = field(default_factory=Connection)
+    needs: Sequence[object] = ()  # it comes after the components among these, on their cluster
+    keeper: pulumi.Resource | None = None  # of a queue in an environment
+
+
+class Handle(NamedTuple):
+    platform: Platform
+    object_name: str
+    provider: pulumi.ProviderResource | None
+    late_children: list[pulumi.Output[Any]]  # declared only once the cluster is known
+    cloud: Cloud | None
+
+
+class Linked:
+    """A component that others can be given, to run on its cluster."""
+
+    _handle: Handle
+
+
+def cloud_among(needs: Sequence[object]) -> Cloud | None:
+    clouds = (handle_of(each).cloud for each in needs if isinstance(each, Linked))
+    return next(filter(None, clouds), None)
+
+
+def connect(arguments: Arguments, context: object, kubeconfig: object, eks: object) -> Connection:
+    connection = arguments.parse(Connection, {"context": context, "kubeconfig": kubeconfig})
+    if eks is not None and not cloud_among([eks]):
+        arguments.refuse("eks", eks, 'Pass an EksCluster, such as EksCluster("ml", existing="ml").')
+    elif (cloud := cloud_among([eks])) and not cloud.spec.existing:
+        arguments.add(connection.beside_new_eks())
+    return connection
+
+
+def custom_resource(
+    name: str, manifest: Json, annotations: Json, opts: pulumi.ResourceOptions
+) -> k8s.apiextensions.CustomResource:
+    return k8s.apiextensions.CustomResource(
+        name,
+        api_version=manifest["apiVersion"],
+        kind=manifest["kind"],
+        metadata=with_outputs(
+            merge(drop_empty({"annotations": annotations}), manifest["metadata"])
+        ),
+        spec=with_outputs(manifest["spec"]),
+        opts=opts,
+    )
+
+
+class KubernetesComponent(Component[Plan[S]], Linked):
+    def __init__(
+        self, kind: str, name: str, plan: Plan[S], opts: pulumi.ResourceOptions | None, **shown: str
+    ) -> None:
+        first = [each for each in plan.needs if isinstance(each, Linked)]
+        self._cloud = cloud_among(first)
+        handles: list[Handle] = [handle_of(each) for each in first]
+        after: list[Any] = [*first, *(child for each in handles for child in each.late_children)]
+        after += self._cloud.ready if self._cloud else ()
+        opts = pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(depends_on=after))
+        super().__init__(kind, name, plan.spec, opts, settings_input(plan.spec) | shown)
+        offered = [provider_for("kubernetes", opts), *(each.provider for each in handles)]
+        self._cluster: pulumi.ProviderResource | None = next(filter(None, offered), None)
+        if plan.connection.is_explicit:
+            self._cluster = Provider(name, plan.connection, super()._child())
+        self._spec, self._live = plan.spec, LiveCluster(self._cluster)
+        self._handle = Handle(plan.platform, plan.object_name, self._cluster, [], self._cloud)
+
+    def _child(self, **options: Any) -> pulumi.ResourceOptions:
+        # Edits replace an object under its name, so a retained one would be in its successor's way.
+        return super()._child(**{"provider": self._cluster, "deleted_by_edits": True, **options})
+
+    def _never_kept(self, **options: Any) -> pulumi.ResourceOptions:
+        """For a child that goes even if the component is retained."""
+        return self._child(deleted_by_edits=False, retain_on_delete=False, **options)
+
+    def _own(self, name: str, thing: Thing) -> Claim:
+        """Claim a thing. The children that are declared from here on wait for that."""
+        claim = Claim(name, thing, self._live, self._never_kept())
+        held = pulumi.ResourceOptions(depends_on=claim.granted, transforms=[claim.transform])
+        self._after = self._after.merge(held)
+        return claim
+
+    def _patch_options(self, **options: Any) -> pulumi.ResourceOptions:
+        # A patch's outputs are the whole live object, with no memory of what was secret in it.
+        secret = ["metadata", "spec"]
+        return self._child(
+            deleted_by_edits=False,
+            retain_on_delete=True,
+            additional_secret_outputs=secret,
+            **options,
+        )
+
+    @property
+    def _connection(self) -> Connection:
+        return self._cluster.connection if isinstance(self._cluster, Provider) else Connection()
+
+    def _kubectl_flags(self) -> list[str]:
+        context, kubeconfig = self._connection.context, self._connection.kubeconfig
+        if not any(unknowns([context, kubeconfig])):
+            return cluster_flags(context, kubeconfig)
+        # Only the credentials in a kubeconfig are secret, and the flags hold none of them.
+        given = pulumi.Output.all(with_outputs(context), _unsecret(kubeconfig))
+        flags = given.apply(lambda both: cluster_flags(*both))
+        return [placeholder(Unknown("cluster", flags), DeferredItems)]
+
+    def _lift_root(self, name: str, resources: Iterable[str], **options: Any) -> pulumi.Resource:
+        """Let Volcano's root queue have any amount of these."""
+        return k8s.apiextensions.CustomResourcePatch(
+            f"{name}-{volcano.ROOT_QUEUE}",
+            api_version=volcano.API_VERSION,
+            kind="Queue",
+            metadata={"name": volcano.ROOT_QUEUE, "annotations": FORCE},
+            spec={"capability": gates.unlimited_capability(resources)},
+            opts=self._patch_options(**options),
+        )
+
+    def _declare(
+        self, name: str, manifest: Json, annotations: Json, **options: Any
+    ) -> k8s.apiextensions.CustomResource:
+        return custom_resource(name, manifest, annotations, self._child(**options))
+
+
+def _unsecret(value: str | None) -> pulumi.Output[Any]:
+    return pulumi.Output.unsecret(pulumi.Output.from_input(with_outputs(value)))

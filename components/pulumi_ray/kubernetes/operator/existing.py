@@ -1,0 +1,69 @@
+"""Whether someone else's KubeRay would run a workload as it is written, and so with its token."""
+
+import asyncio
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import pulumi
+
+from pulumi_ray.core.data import Json, dig
+from pulumi_ray.core.problems import KeyPath, dotted, listed
+from pulumi_ray.kubernetes.client.reads import ApiError, LiveCluster
+from pulumi_ray.kubernetes.ownership.claims import refusal
+from pulumi_ray.upstream import kinds, versions
+
+_FIX = "Upgrade KubeRay, or set operator.version to the version that is installed."
+
+
+class _Operator(NamedTuple):
+    schemas: Json
+    versions: list[str]  # none if the stack may not see its Deployment
+
+
+_BY_PROVIDER: WeakKeyDictionary[Any, asyncio.Future[_Operator]] = WeakKeyDictionary()
+
+
+async def refuse_if_too_old(name: str, manifest: Json, cluster: LiveCluster) -> None:
+    """The API server drops the fields that a CRD lacks, and an old operator ignores new ones."""
+    key = cluster.provider or pulumi.runtime.get_root_resource()
+    if key not in _BY_PROVIDER:
+        _BY_PROVIDER[key] = asyncio.ensure_future(_read(cluster))
+    operator, kind = await _BY_PROVIDER[key], kinds.KINDS[manifest["kind"]]
+    spec = dig(operator.schemas, f"io.ray.v1.{kind.name}", "properties", "spec") or {}
+    if dropped := [*map(dotted, _unknown_fields(manifest["spec"], spec, ("spec",)))]:
+        message = f"the cluster's KubeRay does not know {listed(dropped[:3])}, so the workload "
+        raise refusal(name, message + "would run without that.", _FIX)
+    has_token = dig(manifest, *kind.cluster_path, "authOptions", "mode") == "token"
+    for version in operator.versions:
+        if has_token and not versions.TOKEN_AUTH.holds(kuberay=version):
+            message = f"the cluster's KubeRay is {version}, which would run it with no token."
+            raise refusal(name, message, _FIX)
+
+
+async def _read(cluster: LiveCluster) -> _Operator:
+    selector = "app.kubernetes.io/name in (kuberay, kuberay-operator)"
+    try:
+        deployments = await cluster.find("apps/v1", "Deployment", label_selector=selector)
+    except ApiError as error:
+        if not error.is_forbidden:  # a team may have rights only in its own namespace
+            raise
+        deployments = []
+    images = (
+        dig(found, "spec", "template", "spec", "containers", 0, "image") for found in deployments
+    )
+    tags = (re.search(r"operator:v?(\d+\.\d+\.\d+)", image or "") for image in images)
+    return _Operator(await cluster.schemas(kinds.API_VERSION), [tag[1] for tag in tags if tag])
+
+
+def _unknown_fields(value: object, schema: Json, path: KeyPath) -> Iterator[KeyPath]:
+    if isinstance(value, list) and "items" in schema:
+        for index, item in enumerate(value):
+            yield from _unknown_fields(item, schema["items"], (*path, index))
+    elif isinstance(value, dict) and "properties" in schema:
+        for key, item in value.items():
+            if key in schema["properties"]:
+                yield from _unknown_fields(item, schema["properties"][key], (*path, key))
+            elif not schema.get("x-kubernetes-preserve-unknown-fields"):
+                yield (*path, key)

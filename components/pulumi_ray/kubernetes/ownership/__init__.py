@@ -1,0 +1,1 @@
+"""Which stack owns an object, and who else uses it."""

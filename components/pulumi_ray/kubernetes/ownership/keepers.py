@@ -1,0 +1,37 @@
+"""Keeps what others may use through a destroy, while an edit can still delete it.
+
+A destroy runs no program, so nothing can ask who uses an object. Pulumi does not delete one that is
+`deleted_with` a resource which leaves the stack at the same time. That is its *keeper*, which is
+only in the state. Nothing else depends on it, so `destroy --exclude-protected` removes it too.
+"""
+
+from collections.abc import Collection
+
+import pulumi
+
+from pulumi_ray.core.preview_keys import TYPE_PREFIX
+from pulumi_ray.runtime.state import recorded
+
+_TYPE = f"{TYPE_PREFIX}Keeper"
+
+
+def keeper(name: str, parent: pulumi.Resource | None) -> pulumi.Resource:
+    made = pulumi.ComponentResource(_TYPE, name, None, pulumi.ResourceOptions(parent=parent))
+    made.register_outputs({})
+    return made
+
+
+class QueueKeepers:
+    """An environment's. Each stays when an edit removes its queue, so the queue is deleted."""
+
+    def __init__(self, environment: str, parent: pulumi.Resource | None) -> None:
+        self._prefix, self._parent = f"{environment}/queues/", parent
+
+    def of(self, queue: str) -> pulumi.Resource:
+        return keeper(self._prefix + queue, self._parent)
+
+    async def keep_all_but(self, declared: Collection[str]) -> None:
+        for resource in await recorded():
+            queue = resource.name.removeprefix(self._prefix)
+            if resource.type == _TYPE and queue != resource.name and queue not in declared:
+                self.of(queue)

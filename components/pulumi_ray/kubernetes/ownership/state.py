@@ -1,0 +1,47 @@
+"""The Kubernetes objects in this stack's own state, as the updates before this one left them."""
+
+import asyncio
+
+from pulumi_ray.core.data import Json, dig
+from pulumi_ray.kubernetes.client.reads import MANAGER, Address
+from pulumi_ray.runtime.per_run import once_per_run
+from pulumi_ray.runtime.state import Recorded, recorded
+
+
+@once_per_run
+def recorded_objects(kind: str) -> asyncio.Future[dict[Address, Recorded]]:
+    """Those that the stack manages or reads. `kind` may be a patch's, such as NamespacePatch."""
+    return asyncio.ensure_future(_by_address(kind))
+
+
+async def _by_address(kind: str) -> dict[Address, Recorded]:
+    found = {}
+    for resource in await recorded():
+        if resource.type.startswith("kubernetes:") and resource.type.endswith(f":{kind}"):
+            metadata = resource.output("metadata")
+            identity = resource.output("apiVersion"), kind.removesuffix("Patch")
+            address = Address(*identity, dig(metadata, "name"), dig(metadata, "namespace") or None)
+            found[address] = resource
+    return found
+
+
+async def recorded_object(address: Address) -> Recorded | None:
+    return (await recorded_objects(address.kind)).get(address)
+
+
+async def is_in_state(address: Address, live: Json) -> bool:
+    """False if someone else has since created another object of the same name.
+
+    A restored backup has a new uid, but keeps the field manager that Pulumi chose for the resource.
+    """
+    if not (resource := await recorded_object(address)):
+        return False
+    ours = {"metadata": resource.output("metadata")}
+    if dig(ours, "metadata", "uid") == live["metadata"].get("uid"):
+        return True
+    our_managers = {name for name in managers(ours) if name.startswith(MANAGER)} or {MANAGER}
+    return not our_managers.isdisjoint(managers(live))
+
+
+def managers(live: Json) -> list[str]:
+    return [entry.get("manager", "") for entry in dig(live, "metadata", "managedFields") or []]

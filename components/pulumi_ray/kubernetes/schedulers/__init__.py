@@ -1,0 +1,1 @@
+"""The schedulers that workloads can run under."""

@@ -1,0 +1,1 @@
+"""Volcano and its queues."""

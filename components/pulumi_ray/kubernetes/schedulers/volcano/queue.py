@@ -1,0 +1,108 @@
+"""VolcanoQueue: a share of the cluster."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import pulumi
+from typing_extensions import Unpack
+
+from pulumi_ray.args import QueueArgs, VolcanoArgs
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.kubernetes.charts.component import Volcano, volcano_behind
+from pulumi_ray.kubernetes.charts.values import queue
+from pulumi_ray.kubernetes.client.annotations import FORCE, wait_for
+from pulumi_ray.kubernetes.component import KubernetesComponent, Plan, connect, custom_resource
+from pulumi_ray.kubernetes.normalize import like_kuberay
+from pulumi_ray.kubernetes.ownership.claims import ADOPTABLE
+from pulumi_ray.kubernetes.platform import Platform, QueueSpec
+from pulumi_ray.kubernetes.schedulers.volcano import gates
+from pulumi_ray.kubernetes.schedulers.volcano.queue_claims import let_go_of_queue, queue_to_claim
+from pulumi_ray.kubernetes.schedulers.volcano.queue_tree import Member, QueueTree
+from pulumi_ray.kubernetes.workloads.validate import cluster_context, queue_problems
+from pulumi_ray.runtime.arguments import Arguments
+from pulumi_ray.runtime.awaiting import in_background
+from pulumi_ray.runtime.late_validation import validate_when_resolved
+from pulumi_ray.runtime.links import handle_of
+
+if TYPE_CHECKING:  # which would load AWS's SDK
+    from pulumi_ray.eks.component import EksCluster
+
+
+class VolcanoQueue(KubernetesComponent[QueueSpec]):
+    """A Volcano queue, or with `existing` a handle on someone else's."""
+
+    queue_name: pulumi.Output[str]
+    """Its name in Kubernetes, for a workload's `queue` in another stack."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        parent: "VolcanoQueue | pulumi.Input[str] | None" = None,
+        volcano: Volcano | VolcanoArgs | None = None,
+        object_name: str | None = None,
+        eks: "EksCluster | None" = None,
+        context: pulumi.Input[str] | None = None,
+        kubeconfig: pulumi.Input[str] | None = None,
+        opts: pulumi.ResourceOptions | None = None,
+        **settings: Unpack[QueueArgs],
+    ) -> None:
+        """`volcano` is the component, or describes an existing one. It defaults to the parent's."""
+        arguments = Arguments(name, opts)
+        connection = connect(arguments, context, kubeconfig, eks)
+        own_name = arguments.object_name(object_name)
+        platform = Platform(volcano=volcano_behind(arguments, volcano, eks))
+        written = {**settings, "parent": parent}
+        if isinstance(parent, VolcanoQueue):
+            above = handle_of(parent)
+            # Relatives share one mapping of queues, since the webhook judges them together.
+            platform = replace(
+                platform if volcano else above.platform, queues=above.platform.queues
+            )
+            written["parent"] = above.object_name
+        spec = arguments.accept(QueueSpec, written, partial(_problems, own_name, platform))
+        platform.queues[own_name] = spec
+        self._declare_plan(
+            name, Plan(spec, platform, own_name, connection, [volcano, parent, eks]), opts
+        )
+
+    def _declare_plan(
+        self, name: str, plan: Plan[QueueSpec], opts: pulumi.ResourceOptions | None
+    ) -> None:
+        super().__init__("VolcanoQueue", name, plan, opts)
+        spec, own_name = plan.spec, plan.object_name
+        queue_name: pulumi.Input[str] = own_name
+        if spec.existing:
+            in_background(let_go_of_queue(name, own_name, self._live, self._child()))
+        else:
+            manifest, is_kept = like_kuberay(queue(own_name, spec)), spec.keep_on_destroy
+            claim = self._own(name, queue_to_claim(name, manifest, is_kept, self._live))
+            # An environment asks who uses a queue before it lets an edit delete it. Nothing can ask
+            # at a destroy, or when this component leaves a program.
+            keeper = plan.keeper if plan.keeper and not self._retained else self
+            opts = self._child(
+                depends_on=validate_when_resolved(
+                    name, spec, partial(_problems, own_name, plan.platform)
+                ),
+                deleted_with=keeper if is_kept or self._retained else None,
+            )
+            if plan.platform.volcano.policy == "capacity":  # only it has trees
+                member = Member(name, manifest["spec"], claim, self._never_kept())
+                opts = opts.merge(QueueTree.of(self._live).add(own_name, member))
+            marks = FORCE | ADOPTABLE | wait_for("jsonpath={.status.state}=Open")
+            declared = custom_resource(name, manifest, marks, opts)
+            if plan.platform.volcano.gates_pods and (others := gates.other_resources(spec)):
+                self._lift_root(name, others)
+            queue_name = declared.id.apply(lambda _: own_name)
+        self._export(queue_name=queue_name)
+
+
+def _problems(name: str, platform: Platform, spec: QueueSpec) -> list[Problem]:
+    family = replace(platform, queues={**platform.queues, name: spec})
+    surroundings = cluster_context(family)
+    problems = list(queue_problems(name, spec, family, surroundings, []))
+    if spec.parent and (above := platform.queues.get(spec.parent)):  # whose share it divides
+        found = queue_problems(spec.parent, above, family, surroundings, [])
+        problems += [each.under("parent") for each in found]
+    return problems

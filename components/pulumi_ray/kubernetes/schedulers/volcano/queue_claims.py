@@ -1,0 +1,109 @@
+"""Who owns a queue, and whether it may be removed."""
+
+from collections.abc import Collection
+
+import pulumi
+
+from pulumi_ray.core.data import Json, differences, dig, without_nulls
+from pulumi_ray.core.placeholders import unknowns
+from pulumi_ray.core.problems import dotted, listed
+from pulumi_ray.kubernetes.client.annotations import FORCE
+from pulumi_ray.kubernetes.client.reads import Address, LiveCluster, stop_on_api_error
+from pulumi_ray.kubernetes.ownership.claims import (
+    CLUSTER_WIDE,
+    LEASE,
+    STACK,
+    Thing,
+    annotation,
+    how_to_adopt,
+    is_adoptable,
+    is_declared,
+    kubectl,
+    let_go,
+    owner_of,
+    refusal,
+    stack_name,
+)
+from pulumi_ray.kubernetes.ownership.state import is_in_state, recorded_object, recorded_objects
+from pulumi_ray.kubernetes.ownership.usage import refuse_if_used
+from pulumi_ray.upstream import volcano
+
+QUEUE = (volcano.API_VERSION, "Queue")
+_USE_IT = "To use it, set existing: true on it."
+
+
+def _claim_of(queue: str) -> Address:
+    return Address(*LEASE, f"pulumi-ray-queue-{queue}", CLUSTER_WIDE)
+
+
+def queue_to_claim(name: str, manifest: Json, is_kept: bool, cluster: LiveCluster) -> Thing:
+    queue = manifest["metadata"]["name"]
+    address, title = Address(*QUEUE, queue), f"the queue {queue}"
+
+    async def inspect(_: bool) -> bool:
+        live = await cluster.get(*address)
+        others = live if live and not await is_our_queue(live) else None
+        if others and not is_adoptable(others):
+            fix = f"{_USE_IT} {how_to_adopt(address)}"
+            if annotation(others, STACK):
+                mark = kubectl("annotate", address, "--overwrite", f"{STACK}={stack_name()}")
+                fix += f" If that is this stack's former name, run {mark} instead."
+            raise refusal(name, f"{title} belongs to {owner_of(others)}.", fix)
+        if others and (extra := _only_in(others["spec"], manifest["spec"])):
+            message = f"{title} has {listed(extra)}, which taking it over would not remove."
+            raise refusal(name, message, "State that here too, and remove it in the next update.")
+        if not is_kept:
+            fix = "Remove its keep_on_destroy."
+            await refuse_if_used(name, cluster, title, fix, gangs=True, queue=queue)
+        return bool(others)
+
+    fix = f"{_USE_IT} To take it over, set that in its owner's stack first, and run `pulumi up`."
+    return Thing(title, _claim_of(queue), fix, inspect)
+
+
+def _only_in(live: Json, wanted: Json) -> list[str]:
+    if any(unknowns(wanted)):
+        return []
+    limits = {key: live.get(key) for key in ("capability", "deserved", "guarantee", "priority")}
+    limits["parent"] = None if live.get("parent") == volcano.ROOT_QUEUE else live.get("parent")
+    paths = differences(without_nulls(limits), wanted)
+    return [dotted(path) for path in paths if dig(limits, *path) and dig(wanted, *path) is None]
+
+
+async def let_go_of_queue(
+    name: str, queue: str, cluster: LiveCluster, opts: pulumi.ResourceOptions
+) -> None:
+    address, claim = Address(*QUEUE, queue), _claim_of(queue)
+    resource, has_claim = await recorded_object(address), await recorded_object(claim)
+    if has_claim and await is_declared(claim, cluster):
+        return  # another component of this program manages it
+    if has_claim and resource and resource.name != name:
+        message = f"the queue {queue} would be deleted with {resource.name}, which made it."
+        raise refusal(name, message, "First set existing: true there, and run `pulumi up`.")
+    await let_go(name, address, cluster, opts)
+
+
+async def is_our_queue(queue: Json) -> bool:
+    """Being in the state is not enough, since a queue that was let go stays there as a read."""
+    address = Address.of(*QUEUE, queue)
+    # Release 0.2.0 named the stack on the queue, and 0.1.0 read no queue.
+    is_old = all(annotation(queue, key) for key in FORCE) and not is_adoptable(queue)
+    predates_claims = is_old and annotation(queue, STACK) in (None, stack_name())
+    return await is_in_state(address, queue) and bool(
+        predates_claims or await recorded_object(_claim_of(address.name))
+    )
+
+
+async def refuse_removals_in_use(
+    environment: str, declared: Collection[str], cluster: LiveCluster
+) -> None:
+    """Stop an update that would delete one of an environment's queues from under others' work."""
+    fix = "Move that work first. Or let go of the queue: keep it here, with existing: true."
+    for address, resource in (await recorded_objects(QUEUE[1])).items():
+        queue = address.name
+        if resource.name != f"{environment}-{queue}" or queue in declared:
+            continue
+        if await is_our_queue({"metadata": resource.output("metadata")}):
+            title = f"the queue {queue}"
+            with stop_on_api_error(environment, f"who uses {title}, which this update deletes"):
+                await refuse_if_used(environment, cluster, title, fix, gangs=True, queue=queue)

@@ -1,0 +1,89 @@
+"""The `kubernetes` section of an environment."""
+
+from collections.abc import Iterator
+
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.eks.settings import EksSpec
+from pulumi_ray.kubernetes.platform import (
+    Connection,
+    OperatorSpec,
+    Platform,
+    QueueSpec,
+    VolcanoSpec,
+)
+from pulumi_ray.kubernetes.types import Namespace
+from pulumi_ray.kubernetes.workloads.settings import ClusterSpec, JobSpec, ServiceSpec, WorkloadSpec
+from pulumi_ray.upstream import versions
+from pulumi_ray.upstream.kinds import SECTIONS
+
+
+class KubernetesSpec(Connection):
+    """Ray on Kubernetes."""
+
+    eks: EksSpec | None = None
+    """An EKS cluster in the environment's network, or the name of an existing one."""
+    namespace: Namespace = "default"
+    """The namespace of every workload that names none."""
+    create_namespaces: bool = True
+    """Create the workloads' namespaces. Turn it off for namespaces that others manage."""
+    operator: OperatorSpec = OperatorSpec()
+    """The KubeRay operator."""
+    volcano: VolcanoSpec = VolcanoSpec()
+    """The Volcano scheduler."""
+    queues: dict[str, QueueSpec] = {}
+    """Volcano queues, by name."""
+    clusters: dict[str, ClusterSpec] = {}
+    """Ray clusters, by name."""
+    jobs: dict[str, JobSpec] = {}
+    """Ray jobs, by name."""
+    services: dict[str, ServiceSpec] = {}
+    """Ray services, by name."""
+
+    @property
+    def platform(self) -> Platform:
+        operator = self.operator
+        is_open = operator.installs and operator.scheduled_jobs is None
+        can_schedule = is_open and versions.CRON_JOBS.holds(kuberay=operator.version)
+        if can_schedule and any(job.schedule for job in self.jobs.values()):
+            operator = operator.model_copy(update={"scheduled_jobs": True})
+        volcano = self.eks.with_node_autoscaler(self.volcano) if self.eks else self.volcano
+        return Platform(operator, volcano, self.queues, has_every_queue=True, is_eks=bool(self.eks))
+
+    @property
+    def new_eks(self) -> EksSpec | None:
+        return self.eks if self.eks and not self.eks.existing else None
+
+    def workloads(self) -> Iterator[tuple[str, str, WorkloadSpec]]:
+        """Each workload with its section and name."""
+        for section in SECTIONS:
+            yield from ((section, name, each) for name, each in getattr(self, section).items())
+
+    def queues_parents_first(self) -> list[tuple[str, QueueSpec]]:
+        def depth(name: str | None, below: tuple[str, ...] = ()) -> int:
+            if name is None or name not in self.queues or name in below:  # a rule names a circle
+                return 0
+            return 1 + depth(self.queues[name].parent, (*below, name))
+
+        return sorted(self.queues.items(), key=lambda queue: depth(queue[0]))
+
+    def workload_namespaces(self) -> list[str]:
+        """But for those that a chart's installation creates."""
+        used = dict.fromkeys(workload.namespace for _, _, workload in self.workloads())
+        return [n for n in used if not (self.operator.creates(n) or self.volcano.creates(n))]
+
+    def problems(self) -> Iterator[Problem]:
+        if self.new_eks:
+            yield from self.beside_new_eks()
+        served: dict[str, str] = {}
+        for name, service in self.services.items():
+            if service.domain and (first := served.setdefault(service.domain.name, name)) != name:
+                message = f"is the name of services.{first} too."
+                yield Problem(("services", name, "domain", "name"), message, "Give each its own.")
+        seen: dict[tuple[str, str], str] = {}
+        for section, name, workload in self.workloads():
+            if (other := seen.setdefault((workload.namespace, name), section)) != section:
+                yield Problem(
+                    (section, name),
+                    f"has the same name as {other}.{name}, so the two would share a Service.",
+                    "Rename one, or put it in another namespace.",
+                )

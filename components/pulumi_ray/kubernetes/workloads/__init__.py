@@ -1,0 +1,1 @@
+"""RayClusters, RayJobs and RayServices."""

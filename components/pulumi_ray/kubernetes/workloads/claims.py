@@ -1,0 +1,70 @@
+"""Who owns a workload."""
+
+from collections.abc import Callable, Sequence
+
+from pulumi_ray.core.data import Json
+from pulumi_ray.core.problems import listed
+from pulumi_ray.kubernetes.client.reads import Address, LiveCluster
+from pulumi_ray.kubernetes.operator.existing import refuse_if_too_old
+from pulumi_ray.kubernetes.ownership.claims import (
+    LEASE,
+    Thing,
+    how_to_adopt,
+    is_adoptable,
+    kubectl,
+    owner_of,
+    refusal,
+)
+from pulumi_ray.kubernetes.ownership.state import is_in_state
+from pulumi_ray.kubernetes.platform import OperatorSpec
+from pulumi_ray.kubernetes.workloads import updates
+from pulumi_ray.runtime.awaiting import known
+from pulumi_ray.runtime.inputs import with_outputs
+
+_RENAME = "Give this workload another name or namespace."
+
+
+def workload_to_claim(
+    name: str,
+    manifest_for: Callable[[Json | None], Json],
+    beside: Sequence[Json],
+    operator: OperatorSpec,
+    cluster: LiveCluster,
+) -> Thing:
+    """`manifest_for` takes the live object, and `beside` are the workload's other objects."""
+    manifest = manifest_for(None)
+    own_name, namespace = manifest["metadata"]["name"], manifest["metadata"]["namespace"]
+
+    async def others(obj: Json) -> tuple[Address, Json | None]:
+        place = await known(with_outputs([obj["metadata"]["name"], namespace]))
+        address = Address(obj["apiVersion"], obj["kind"], *place)
+        live = await cluster.get(*address)
+        return address, None if live and await is_in_state(address, live) else live
+
+    async def inspect(_: bool) -> bool:
+        if operator.existing:
+            await refuse_if_too_old(name, manifest, cluster)
+        found = [await others(obj) for obj in (manifest, *beside)]
+        main_address, main = found[0]
+        for address, live in found:
+            if live and not (is_adoptable(live) or (main and is_adoptable(main))):
+                message = f"the {address} belongs to {owner_of(live)}."
+                raise refusal(name, message, f"{_RENAME} {how_to_adopt(address)}")
+        plain = main and await known(with_outputs(manifest_for(main)))
+        if main and plain and (paths := updates.unlike_live(plain, main)):
+            raise refusal(
+                name,
+                f"the {main_address} can be taken over only as it runs, and these settings differ "
+                f"from it in {listed(paths[:3])}.",
+                "Take it over with the settings that it has, and edit it in the next update. "
+                f"Or end it with {kubectl('delete', main_address)}.",
+            )
+        return any(live for _, live in found)
+
+    # Workloads of all kinds share it, since two of one name would share a Service.
+    claim = Address(*LEASE, f"pulumi-ray-workload-{own_name}", namespace)
+    take_over = (
+        "To take it over, set retain_on_delete: true on it in its owner's stack and run "
+        "`pulumi up`, then remove it there and run `pulumi up` again."
+    )
+    return Thing(f"the workload {own_name}", claim, f"{_RENAME} {take_over}", inspect)

@@ -1,0 +1,310 @@
+"""What every workload on Kubernetes declares."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pulumi
+import pulumi_kubernetes as k8s
+from typing_extensions import TypedDict
+
+from pulumi_ray.args import OperatorArgs
+from pulumi_ray.core.data import Json, dig
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.kubernetes import labels
+from pulumi_ray.kubernetes.charts.component import KubeRayOperator
+from pulumi_ray.kubernetes.client.annotations import FORCE, NO_WAIT, OWNER_FIRST, wait_for
+from pulumi_ray.kubernetes.client.provider import context_flags
+from pulumi_ray.kubernetes.cloud import Grant
+from pulumi_ray.kubernetes.component import KubernetesComponent, Plan, cloud_among, connect
+from pulumi_ray.kubernetes.features.code import config_maps
+from pulumi_ray.kubernetes.features.code_in_use import code_in_use, users_of
+from pulumi_ray.kubernetes.features.identity import service_accounts
+from pulumi_ray.kubernetes.features.monitor import pod_monitors
+from pulumi_ray.kubernetes.ownership.claims import ADOPTABLE
+from pulumi_ray.kubernetes.platform import OperatorSpec, Platform
+from pulumi_ray.kubernetes.schedulers.volcano.queue import VolcanoQueue
+from pulumi_ray.kubernetes.workloads.access import kubernetes_access
+from pulumi_ray.kubernetes.workloads.claims import workload_to_claim
+from pulumi_ray.kubernetes.workloads.exposure import network_policies
+from pulumi_ray.kubernetes.workloads.manifest import workload
+from pulumi_ray.kubernetes.workloads.rollout import AMBIENT, Rollout
+from pulumi_ray.kubernetes.workloads.secret_outputs import SecretOutputs
+from pulumi_ray.kubernetes.workloads.settings import WorkloadSpec
+from pulumi_ray.kubernetes.workloads.updates import as_deployed, replacing_paths
+from pulumi_ray.kubernetes.workloads.validate import cluster_context, workload_problems
+from pulumi_ray.runtime.arguments import Arguments
+from pulumi_ray.runtime.component import ClusterOutputs, retained_if
+from pulumi_ray.runtime.inputs import with_outputs
+from pulumi_ray.runtime.late_validation import validate_when_resolved
+from pulumi_ray.runtime.links import handle_of
+from pulumi_ray.runtime.reporting import report
+from pulumi_ray.upstream import kinds, versions
+from pulumi_ray.upstream.kinds import KINDS
+
+if TYPE_CHECKING:  # which would load AWS's SDK
+    from pulumi_ray.eks.component import EksCluster
+
+W = TypeVar("W", bound=WorkloadSpec)
+# EKS takes some seconds to act on a new association, and a pod made before then has no role.
+_ASSOCIATION_SECONDS = 10
+
+
+class Links(TypedDict, total=False):
+    """Where a workload runs."""
+
+    operator: KubeRayOperator | OperatorArgs
+    """The KubeRayOperator, or the version and namespace of an existing operator."""
+    queue: VolcanoQueue | pulumi.Input[str]
+    """The VolcanoQueue, or the name of an existing queue."""
+    object_name: str
+    """The name in Kubernetes. Defaults to the component's."""
+    eks: "EksCluster"
+    """An EksCluster to run on. Defaults to that of the other components that are passed."""
+    context: pulumi.Input[str]
+    kubeconfig: pulumi.Input[str]
+
+
+class Workload(KubernetesComponent[W], ClusterOutputs):
+    namespace: pulumi.Output[str]
+    """The namespace that it runs in."""
+    object_name: pulumi.Output[str]
+    """Its name in Kubernetes."""
+    role_arn: pulumi.Output[str | None]
+    """The IAM role of its pods. None without `iam`."""
+
+    def __init__(
+        self,
+        name: str,
+        model: type[W],
+        given: Mapping[str, object],
+        opts: pulumi.ResourceOptions | None,
+    ) -> None:
+        arguments, settings = Arguments(name, opts), dict(given)
+        own_name = arguments.object_name(settings.pop("object_name", None))
+        context, kubeconfig, eks = (
+            settings.pop(key, None) for key in ("context", "kubeconfig", "eks")
+        )
+        connection = connect(arguments, context, kubeconfig, eks)
+        operator, queue = settings.pop("operator", None), settings.get("queue")
+        if isinstance(operator, KubeRayOperator):
+            platform = replace(handle_of(operator).platform, queues={})
+        else:
+            described = arguments.in_place_of(KubeRayOperator, "operator", OperatorSpec, operator)
+            platform = Platform(described.model_copy(update={"existing": True}))
+        if isinstance(queue, VolcanoQueue):
+            settings["queue"] = handle_of(queue).object_name
+            platform = replace(platform, queues=handle_of(queue).platform.queues)
+        needs = [eks, operator, queue]
+        if cloud := cloud_among(needs):
+            platform = replace(
+                platform, volcano=cloud.spec.with_node_autoscaler(platform.volcano), is_eks=True
+            )
+        spec = arguments.accept(model, settings, partial(_problems, own_name, platform))
+        if cloud:
+            report(name, cloud.workload_problems(own_name, spec, platform))
+        self._declare_plan(name, Plan(spec, platform, own_name, connection, needs), opts)
+
+    def _declare_plan(self, name: str, plan: Plan[W], opts: pulumi.ResourceOptions | None) -> None:
+        spec, platform, object_name = plan.spec, plan.platform, plan.object_name
+        opts = retained_if(spec.retain_on_delete, opts)
+        # Each file is an input, so that a preview names those that have changed.
+        super().__init__(spec.kind.component, name, plan, opts, **spec.code.hashes)
+        platform = self._completed(name, platform)
+        self._secrets = secrets = SecretOutputs(name, object_name, spec, self._child)
+        self._spec = spec = secrets.spec
+        render = partial(workload, object_name, platform=platform)
+        judged = validate_when_resolved(
+            name, spec, partial(_problems, object_name, platform), render
+        )
+        self._render: Callable[[W], Json] = lambda given: secrets.with_references(render(given))
+        self._written = written = self._render(spec)
+        code = config_maps(object_name, spec)
+        firewall = network_policies(object_name, spec, platform.operator)
+        monitors = pod_monitors(object_name, spec, platform.operator.version)
+        beside = [*firewall, *monitors, *code, *service_accounts(object_name, spec)]
+
+        def as_claimed(live: Json | None) -> Json:  # before any Secret exists
+            return secrets.with_references(render(self._spec_for(live)), versioned=False)
+
+        thing = workload_to_claim(name, as_claimed, beside, platform.operator, self._live)
+        self._claim = self._own(name, thing)
+        policies = [
+            k8s.networking.v1.NetworkPolicy(
+                name + policy["metadata"]["name"].removeprefix(object_name),
+                metadata=with_outputs(policy["metadata"]),
+                spec=with_outputs(policy["spec"]),
+                opts=self._child(depends_on=judged),
+            )
+            for policy in firewall
+        ]
+        self._manifest, self._operator = as_deployed(written), platform.operator
+        self._rollout = Rollout(name, self, self._live, written, secrets.values)
+        grant = self._grant(name, object_name)
+        first = [*policies, *(self._declare_code(name, config_map, judged) for config_map in code)]
+        # Known in every preview, once the live object has been read.
+        self._begun: pulumi.Output[Any] = pulumi.Output.from_input(self._begin(name, code))
+        later = [each for each in (judged, grant and grant.resources) if each is not None]
+        # Each is a list to depend on.
+        lists = pulumi.Output.all(first, self._begun, secrets.resources, *later)
+        self._first = lists.apply(lambda known: [*chain(*known)])
+        for monitor in monitors:
+            self._declare(name, monitor, {})
+        self._timeout = spec.ready_timeout_minutes * 60
+        self._awaited: pulumi.Output[Any] | None = None  # known once Pulumi's wait has ended
+        flags = self._kubectl_flags()
+        outputs = {
+            **kubernetes_access(object_name, spec, platform, flags),
+            "connection": {
+                "platform": "kubernetes",
+                "kubectl_flags": flags or context_flags(self._cluster),
+                "namespace": spec.namespace,
+                "kind": spec.kind.name,
+                "name": object_name,
+                "dashboard_port": spec.ports.dashboard,
+            },
+            "namespace": spec.namespace,
+            "object_name": object_name,
+            "role_arn": grant and grant.role_arn,
+        }
+        self._export(**outputs | self._run(name))
+
+    def _completed(self, name: str, platform: Platform) -> Platform:
+        """Declare what the manifest will refer to."""
+        return platform
+
+    def _grant(self, name: str, object_name: str) -> Grant | None:
+        if not (self._spec.iam and self._cloud):
+            return None
+        accounts = [
+            k8s.core.v1.ServiceAccount(
+                name, metadata=with_outputs(each["metadata"]), opts=self._child()
+            )
+            for each in service_accounts(object_name, self._spec)
+        ]
+        role_arn, granted = self._cloud.grant(name, object_name, self._spec, self._child)
+        return Grant(role_arn, granted.apply(lambda known: [*known, *accounts]))
+
+    def _run(self, name: str) -> Json:
+        """Declare the workload itself, and return the outputs that only it can tell."""
+        raise NotImplementedError
+
+    def _declare_code(self, name: str, config_map: Json, after: Any, **options: Any) -> Any:
+        suffix = config_map["metadata"]["name"].removeprefix(self._written["metadata"]["name"])
+        return k8s.core.v1.ConfigMap(
+            # With the digest, so that going back after a failed update finds the old one.
+            name + suffix,
+            metadata=with_outputs(config_map["metadata"]),
+            # As a secret, a megabyte of base64 stays out of previews and logs.
+            binary_data=pulumi.Output.secret(config_map.get("binaryData")),
+            opts=self._child(depends_on=after, **options),
+        )
+
+    async def _begin(self, name: str, code: list[Json]) -> list[pulumi.Resource]:
+        """Read the cluster. Returns the earlier code and Secrets that stay, being still in use."""
+        rollout, kind = self._rollout, self._spec.kind
+        await self.urn.future()  # which comes after all that the component depends on
+        await self._claim.granted.future()
+        await rollout.begin()
+        await self._before_applying()
+        # The pods of any other kind end before their code is deleted.
+        if not (rollout.before and (kind.serves or kind.is_scheduled)):
+            return []
+        with rollout.reading("which earlier code is still in use"):
+            current = {config_map["metadata"]["name"] for config_map in code}
+            users = await users_of(rollout.cluster, rollout.before)
+            earlier = await code_in_use(rollout.cluster, rollout.before, users, but=current)
+        metadata = labels.metadata(self._written["metadata"]["name"], self._spec)
+        kept = await self._secrets.keep_in_use(users)
+        for live in earlier:
+            config_map = live | {"metadata": metadata | {"name": live["metadata"]["name"]}}
+            kept.append(self._declare_code(name, config_map, None, ignore_changes=["binaryData"]))
+        return kept
+
+    async def _before_applying(self) -> None:
+        """The live object has been read, and the workload is previewed or applied after this."""
+
+    def _spec_for(self, live: Json | None) -> W:
+        """The settings, as they apply to a live object."""
+        return self._spec
+
+    def _rendered_for_live(self) -> Json:
+        """The manifest as it is written, once the live object has been read."""
+        spec = self._spec_for(self._rollout.before)
+        return self._written if spec is self._spec else self._render(spec)
+
+    def _declare_workload(self, name: str, waits: Json, **options: Any) -> pulumi.CustomResource:
+        annotations = FORCE | waits | ({} if self._cluster else AMBIENT)
+        if self._retained:
+            annotations |= ADOPTABLE
+        if self._must_go_first():
+            annotations |= OWNER_FIRST
+        # A workload of another kind that had this name is then deleted before this one is made.
+        others = [
+            f"kubernetes:{kinds.API_VERSION}:{kind}"
+            for kind in KINDS.values()
+            if kind is not self._spec.kind
+        ]
+        return self._declare(
+            name,
+            self._manifest,
+            annotations,
+            depends_on=self._first,
+            aliases=[pulumi.Alias(type_=each) for each in others],
+            delete_before_replace=True,
+            transforms=[self._transform()],
+            **{"replace_on_changes": replacing_paths(self._manifest), **options},
+        )
+
+    def _must_go_first(self) -> bool:
+        """Whether KubeRay cannot cope with a workload that outlasts its dependants."""
+        mended = versions.SERVICE_DELETES_IN_FOREGROUND.holds(kuberay=self._operator.version)
+        # The version of someone else's operator is only what the user has said of it.
+        loops = self._spec.kind.serves and (self._operator.existing or not mended)
+        # The Job that cleans up Redis needs the token's Secret.
+        return loops or bool(self._spec.redis)
+
+    def _transform(self) -> pulumi.ResourceTransform:
+        rollout = self._rollout
+
+        async def start() -> None:
+            if self._spec.iam and _head_account(self._manifest) != _head_account(rollout.before):
+                await asyncio.sleep(_ASSOCIATION_SECONDS)
+            if self._awaited is not None and self._timeout:
+                rollout.narrate(self._awaited, self._timeout)
+
+        return rollout.transform(self._connection.is_explicit, self._rendered_for_live, start)
+
+    def _if_waiting(self, *conditions: str) -> Json:
+        return wait_for(*conditions) if self._timeout else NO_WAIT
+
+    def _timeouts(self) -> pulumi.CustomTimeouts:
+        longest = f"{self._timeout}s"
+        return pulumi.CustomTimeouts(create=longest, update=longest)
+
+    @staticmethod
+    def _uid(of: pulumi.CustomResource) -> pulumi.Output[str]:
+        uid: pulumi.Output[str] = pulumi.get(of, "metadata").apply(lambda m: dig(m, "uid") or "")
+        return uid
+
+    def _patch_metadata(self, uid: pulumi.Output[str], name: str, waits: Json) -> Any:
+        """The metadata of a patch that changes, and so waits, only for an object that is new."""
+        annotations = {**FORCE, **waits, "pulumi-ray/awaited": uid}
+        return {
+            "name": with_outputs(name),
+            "namespace": with_outputs(self._spec.namespace),
+            "annotations": annotations,
+        }
+
+
+def _head_account(manifest: Json | None) -> object:
+    kind = KINDS.get(dig(manifest, "kind"))
+    pod = ("headGroupSpec", "template", "spec")
+    return kind and dig(manifest, *kind.cluster_path, *pod, "serviceAccountName")
+
+
+def _problems(name: str, platform: Platform, spec: WorkloadSpec) -> Iterator[Problem]:
+    return workload_problems(name, spec, platform, cluster_context(platform))

@@ -1,0 +1,135 @@
+"""RayJob: a command that runs once, or on a schedule."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import pulumi
+import pulumi_kubernetes as k8s
+from typing_extensions import Unpack
+
+from pulumi_ray.args import JobArgs
+from pulumi_ray.core.data import Json, dig, json_object
+from pulumi_ray.kubernetes import labels
+from pulumi_ray.kubernetes.client.annotations import NO_WAIT, wait_for
+from pulumi_ray.kubernetes.workloads import runs, updates
+from pulumi_ray.kubernetes.workloads.component import Links, Workload
+from pulumi_ray.kubernetes.workloads.settings import JobSpec
+from pulumi_ray.runtime.awaiting import known
+from pulumi_ray.runtime.inputs import with_outputs
+
+_DAY = 24 * 60 * 60
+# The annotations of the ConfigMap that records a job's run.
+_RUN, _FAILURE = "pulumi-ray/run", "pulumi-ray/failure"
+
+
+@dataclass(frozen=True)
+class _Run:
+    jobs: list[pulumi.Resource]  # the RayJob, if it is declared
+    failure: pulumi.Input[str]  # empty unless the update has waited for the job, and it has failed
+
+
+class RayJobArgs(JobArgs, Links): ...
+
+
+class RayJob(Workload[JobSpec]):
+    """A command on a Ray cluster of its own. An edit to what it runs makes it run again."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        opts: pulumi.ResourceOptions | None = None,
+        **settings: Unpack[RayJobArgs],
+    ) -> None:
+        super().__init__(name, JobSpec, settings, opts)
+
+    def _run(self, name: str) -> Json:
+        if self._spec.kind.is_scheduled:
+            self._declare_workload(name, NO_WAIT)  # it has no status until its first run
+            return {}
+        own_name = self._manifest["metadata"]["name"]
+        metadata = labels.metadata(own_name, self._spec, "-run")
+        # It outlasts a RayJob that is tidied away. Whatever depends on the job waits for it, too.
+        run: pulumi.Output[Any] = pulumi.Output.from_input(
+            self._declare_run(name, metadata["name"])
+        )
+        manifest = pulumi.Output.from_input(with_outputs(self._manifest))
+        digests = manifest.apply(lambda known: json.dumps(runs.digests(known)))
+        failure: pulumi.Output[str] = run.apply(lambda declared: declared.failure)
+        record = k8s.core.v1.ConfigMap(
+            f"{name}-run",
+            metadata=with_outputs(metadata) | {"annotations": {_RUN: digests, _FAILURE: failure}},
+            opts=self._child(depends_on=run.apply(lambda declared: declared.jobs)),
+        )
+
+        def succeeded(recorded: list[str]) -> str:
+            if (cause := recorded[1]) and not pulumi.runtime.is_dry_run():
+                raise pulumi.RunError(f"{name}: the job failed {cause}\n  {self._how_to_rerun()}")
+            return str(own_name)
+
+        if not self._spec.wait:
+            return {}
+        return {"object_name": pulumi.Output.all(record.id, failure).apply(succeeded)}
+
+    def _how_to_rerun(self) -> str:
+        name = self._manifest["metadata"]["name"]
+        if self._is_tidied_away:
+            return (
+                f"To run it again, delete the ConfigMap {name}-run and run `pulumi up --refresh`."
+            )
+        return "Edit what it runs, or run it again with `pulumi up --replace` and the RayJob's URN."
+
+    async def _declare_run(self, name: str, record_name: str) -> _Run:
+        """Declare the RayJob, unless it has run as it is and has been deleted since."""
+        await self._begun.future()
+        rollout, live = self._rollout, self._rollout.before
+        plain = await known(with_outputs(self._manifest))
+        with rollout.reading("whether the job has already run"):
+            record = None if live else await rollout.get("v1", "ConfigMap", record_name)
+        recorded = dig(record, "metadata", "annotations") or {}
+        ran = json_object(recorded.get(_RUN))
+        self._is_tidied_away = bool(plain and ran and runs.is_same_run(ran, runs.digests(plain)))
+        if self._is_tidied_away:
+            if not self._spec.wait:
+                unseen = "Its RayJob has been deleted, and no update saw whether the job ended."
+                rollout.warn(f"{unseen} It is not started again.\n  {self._how_to_rerun()}")
+            return _Run([], recorded.get(_FAILURE, ""))
+        if plain and live:
+            self._warn_if_too_late(updates.in_live_order(plain, live), live)
+        paths = updates.replacing_paths(plain or self._manifest, live)
+        if ran:  # the state may hold a RayJob that is gone, and cannot be updated
+            paths = [*paths, "spec"]
+        if not self._spec.wait:
+            waits, options = self._if_waiting("jsonpath={.status.dashboardURL}"), {}
+        else:
+            # For any end: the provider would wait on for a success after a failure.
+            waits = wait_for("jsonpath={.status.endTime}")
+            options = {"transformations": [_with_status]}
+            self._timeout = (1 + self._spec.retries) * ((self._spec.deadline_seconds or _DAY) + 60)
+        job = self._declare_workload(
+            name, waits, custom_timeouts=self._timeouts(), replace_on_changes=paths, **options
+        )
+        self._awaited = job.id
+        if not self._spec.wait:
+            return _Run([job], "")
+        return _Run([job], pulumi.get(job, "status").apply(self._failure))
+
+    def _failure(self, status: object) -> str:
+        if dig(status, "jobStatus") == "SUCCEEDED":
+            return ""
+        return self._rollout.shown(f"({dig(status, 'reason')}): {dig(status, 'message')}")
+
+    def _warn_if_too_late(self, job: Json, live: Json) -> None:
+        is_running = runs.has_started(live) and not runs.has_ended(live)
+        is_same = runs.is_same_run(runs.digests(live), runs.digests(job))
+        if is_running and is_same and updates.edits_cluster(job, live):
+            self._rollout.warn(
+                "The job is running, so this edit to its cluster applies only from its next try.\n"
+                "  To start it again now, run `pulumi up --replace` with the RayJob's URN."
+            )
+
+
+def _with_status(args: pulumi.ResourceTransformationArgs) -> pulumi.ResourceTransformationResult:
+    """A CustomResource has only the outputs that it is told to expect."""
+    return pulumi.ResourceTransformationResult({**args.props, "status": None}, args.opts)

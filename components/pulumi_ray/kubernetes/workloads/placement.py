@@ -1,0 +1,110 @@
+"""Which nodes a pod may land on, in terms that any cluster with Karpenter understands."""
+
+import json
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from pulumi_ray.core.data import Json
+from pulumi_ray.core.placeholders import DeferredText, as_shown
+from pulumi_ray.formats.located import Located
+from pulumi_ray.kubernetes.platform import VolcanoSpec
+from pulumi_ray.kubernetes.workloads.pod_settings import Pods, WorkerPods
+from pulumi_ray.upstream import karpenter
+from pulumi_ray.upstream.names import GPU
+from pulumi_ray.upstream.volcano import GATE_ANNOTATION
+
+WORKERS_TAINT, SPOT_TAINT = "pulumi-ray/workers", "pulumi-ray/spot"
+HEADS_POOL = "ray-heads"
+
+_TERMS = (
+    *("spec", "affinity", "nodeAffinity"),
+    *("requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms"),
+)
+
+
+def is_spot(pods: Pods) -> bool:
+    is_selected = pods.node_selector.get(karpenter.CAPACITY_TYPE) == karpenter.SPOT
+    return is_selected or (isinstance(pods, WorkerPods) and bool(pods.spot))
+
+
+def taints_for(pods: Pods) -> list[str]:
+    """The taints of the nodes that are meant for these pods. The heads' nodes have none."""
+    is_apart = isinstance(pods, WorkerPods) or pods.instance_types or pods.node_selector
+    kind = [GPU] if pods.gpu else [WORKERS_TAINT] if is_apart else []
+    return kind + [SPOT_TAINT] * is_spot(pods)
+
+
+def as_submitter(head: Pods) -> Pods:
+    """A job's submitter runs the head's image, and so goes where the head does, but for a GPU."""
+    return head.model_copy(update={"gpu": 0, "instance_types": []}) if head.gpu else head
+
+
+def constrained(template: Json, pods: Pods, volcano: VolcanoSpec) -> Json:
+    """It comes after the overrides, whose lists would otherwise replace these and say nothing."""
+    states_spot = isinstance(pods, WorkerPods) and pods.spot is not None
+    if not (volcano.node_autoscaler or pods.instance_types or states_spot):
+        return template
+    written, taints = json.dumps(as_shown(template), default=str), taints_for(pods)
+    wanted = []
+    if states_spot or karpenter.CAPACITY_TYPE not in written:
+        wanted.append(among(karpenter.CAPACITY_TYPE, [karpenter.SPOT], is_spot(pods)))
+    if pods.instance_types:
+        wanted.append(among(karpenter.INSTANCE_TYPE, sorted({*pods.instance_types})))
+    elif karpenter.ARCHITECTURE not in written:
+        wanted.append(among(karpenter.ARCHITECTURE, ["amd64"]))  # Arm is cheaper, and would win
+    if taints:
+        wanted.append(among(karpenter.NODE_POOL, [HEADS_POOL], is_among=False))
+
+    def narrowed(terms: object) -> object:
+        if not isinstance(terms, list | None):
+            return terms
+        narrow = partial(_extended, wanted)
+        return [_edited(each, ("matchExpressions",), narrow) for each in terms or [{}]]
+
+    tolerations = [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in taints]
+    result: Json = _edited(template, _TERMS, narrowed)
+    if tolerations:
+        result = _edited(result, ("spec", "tolerations"), partial(_extended, tolerations))
+    return result
+
+
+def read_choices(pod: Located, label: str) -> tuple[str, ...]:
+    """The values that a pod's spec admits for a label of its node. Empty if it names none."""
+    if selected := pod.at("nodeSelector", label).text:
+        return (selected,)
+    named = (
+        value.text
+        for term in pod.at(*_TERMS[1:]).items
+        for each in term.at("matchExpressions").items
+        if (each.at("key").text, each.at("operator").text) == (label, "In")
+        for value in each.at("values").items
+    )
+    return tuple(dict.fromkeys(named))
+
+
+def gate(volcano: VolcanoSpec) -> Json:
+    """Annotations of a gang's pods. A Volcano that has no gates ignores them."""
+    return {GATE_ANNOTATION: "true"} if volcano.enabled and volcano.node_autoscaler else {}
+
+
+def among(label: str, values: list[str], is_among: bool = True) -> Json:
+    return {"key": label, "operator": "In" if is_among else "NotIn", "values": values}
+
+
+def _extended(more: list[Json], items: object) -> object:
+    if not isinstance(items, list | None):
+        return items
+    return [*(items or []), *(each for each in more if each not in (items or []))]
+
+
+def _edited(value: Any, path: tuple[str, ...], edit: Callable[[Any], object]) -> Any:
+    """An override may hold an Output anywhere on the way, or a shape that the rules will refuse."""
+    if isinstance(value, DeferredText):
+        return DeferredText(value, lambda known: _edited(known, path, edit), value)
+    if not path:
+        return edit(value)
+    if not isinstance(value, dict | None):
+        return value
+    holder = value or {}
+    return holder | {path[0]: _edited(holder.get(path[0]), path[1:], edit)}

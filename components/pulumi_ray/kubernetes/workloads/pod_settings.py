@@ -1,0 +1,156 @@
+"""The pods of a Ray workload on Kubernetes."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from pydantic import Field
+
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.core.quantity import amount
+from pulumi_ray.kubernetes.types import (
+    Cpu,
+    DnsLabel,
+    InstanceType,
+    Memory,
+    ObjectName,
+    OptionalName,
+)
+from pulumi_ray.settings.base import Spec
+from pulumi_ray.settings.ports import PortRange, Ports
+from pulumi_ray.settings.shared import Node, Probes, Scaled, StartParams
+from pulumi_ray.settings.types import (
+    ContainerImage,
+    Count,
+    OptionalText,
+    Positive,
+    Raw,
+    Text,
+    Value,
+    VariableName,
+    shaped,
+)
+from pulumi_ray.upstream import karpenter
+from pulumi_ray.upstream.listeners import CLUSTER_WIDE, RESERVED_ON_WORKERS, free_port
+
+
+class SecretKey(Spec):
+    """One key of a Secret in the workload's namespace."""
+
+    secret: ObjectName = Field(examples=["my-secret"])
+    """The name of the Secret."""
+    key: Text = Field(examples=["password"])
+    """The key in it."""
+
+
+class Volume(Spec):
+    """A volume, mounted in the Ray container."""
+
+    mount_path: Annotated[str, shaped("/.*", "an absolute path", "Start it with /.")] = Field(
+        examples=["/data"]
+    )
+    """Where it appears."""
+    source: Raw = Field(examples=[{"persistentVolumeClaim": {"claimName": "data"}}])
+    """A Kubernetes volume source, such as `{persistentVolumeClaim: {claimName: data}}`."""
+    sub_path: OptionalText = None
+    """The folder of the volume to mount instead of its root."""
+    read_only: bool = False
+    """Mount it read-only."""
+
+
+class PodSettings(Spec):
+    """What a workload states for all of its pods, and a group for its own."""
+
+    image: ContainerImage | None = None
+    """The image. Defaults to Ray's own for `ray_version` and `python_version`."""
+    secret_env: dict[VariableName, SecretKey] = {}
+    """Environment variables from Secrets."""
+    volumes: dict[DnsLabel, Volume] = {}
+    """Volumes, by name."""
+    node_selector: dict[str, Value] = {}
+    """Labels that a node must have."""
+    tolerations: list[Raw] = []
+    """Kubernetes tolerations."""
+    service_account: OptionalName = None
+    """An existing service account."""
+    priority_class: OptionalName = None
+    """An existing priority class. The workload's also ranks its gang in the queue."""
+    pull_secrets: list[ObjectName] = []
+    """Secrets to pull the image with."""
+    host_network: bool = False
+    """Use the node's network. Workers then move off the head's ports, so both fit on one node."""
+    restricted: bool = True
+    """Meet the `restricted` Pod Security level, as user 1000. Off for an image that needs root."""
+    start_params: StartParams = {}
+    """Extra `ray start` flags, without their dashes. `true` gives a flag with no value."""
+    pod_template: Raw = {}
+    """Merged over the derived pod template, containers by name. Ray's is named `ray`."""
+
+
+class Pods(Node, PodSettings):
+    """The head pod, or each pod of a worker group."""
+
+    inherits = ("ports", "probes", "env", *PodSettings.model_fields)
+
+    cpu: Cpu = "1"
+    """CPUs, as both request and limit."""
+    memory: Memory = "4Gi"
+    """Memory, as both request and limit. The object store gets 30% of it."""
+    gpu: Count = 0
+    """NVIDIA GPUs."""
+    instance_types: list[InstanceType] = []
+    """The types of node that may run it. Karpenter buys the cheapest that it can get."""
+    probes: Probes = Probes()
+    """Health checks that differ from the workload's."""
+
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        for key in ("cpu", "memory"):
+            if not amount(getattr(self, key)):
+                yield Problem(
+                    (key,),
+                    "is zero, and Ray's own processes need some.",
+                    "Raise it. To keep tasks off a node, set start_params: {num-cpus: 0}.",
+                )
+        for name in self.env:
+            if name in self.secret_env:
+                yield Problem(("env", name), "is in secret_env too.", "Keep one of the two.")
+
+
+class WorkerPods(Pods, Scaled):
+    """A group of like workers."""
+
+    hosts: Positive = 1
+    """Pods in each replica, for work that spans hosts. `min` and `max` count replicas."""
+    spot: bool | None = None
+    """Only Spot nodes, or with `false` none, by Karpenter's label. On `eks` the default is none."""
+
+    def problems(self) -> Iterator[Problem]:
+        yield from super().problems()
+        selected = self.node_selector.get(karpenter.CAPACITY_TYPE)
+        if selected and self.spot not in (None, selected == karpenter.SPOT):
+            message = "contradicts spot, so no node matches."
+            yield Problem(
+                ("node_selector", karpenter.CAPACITY_TYPE), message, "Keep one of the two."
+            )
+
+
+def split_in_two(ports: PortRange) -> tuple[PortRange, PortRange]:
+    middle = (ports.first + ports.last) // 2
+    return (
+        ports.model_copy(update={"last": middle}),
+        ports.model_copy(update={"first": middle + 1}),
+    )
+
+
+def clear_of_head(worker: Ports, head: Ports) -> Ports:
+    """A worker's ports, moved so that it can listen on the same host as the head."""
+    heads = set(head.numbers().values())
+    taken = {*heads, *worker.numbers().values(), *RESERVED_ON_WORKERS.values()}
+    moved: dict[str, object] = {}
+    for name, port in worker.numbers().items():
+        if name not in CLUSTER_WIDE and (port in heads or port in head.worker_range):
+            moved[name] = free = free_port(port, taken, [worker.worker_range, head.worker_range])
+            taken.add(free)
+    if worker.worker_range == head.worker_range:
+        moved["worker_range"] = split_in_two(head.worker_range)[1]
+    return worker.model_copy(update=moved)

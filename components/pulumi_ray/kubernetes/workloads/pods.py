@@ -1,0 +1,170 @@
+"""The head and worker groups of a KubeRay cluster spec."""
+
+import json
+import re
+import shlex
+from collections.abc import Mapping
+
+from pulumi_ray.core.data import Json, dig, drop_empty, merge, override
+from pulumi_ray.core.placeholders import accepts_placeholders
+from pulumi_ray.core.quantity import amount
+from pulumi_ray.kubernetes.features import code, identity
+from pulumi_ray.kubernetes.labels import selector
+from pulumi_ray.kubernetes.platform import Platform
+from pulumi_ray.kubernetes.workloads import placement as scheduling
+from pulumi_ray.kubernetes.workloads import probes
+from pulumi_ray.kubernetes.workloads.pod_settings import Pods, PodSettings, SecretKey
+from pulumi_ray.kubernetes.workloads.settings import WorkloadSpec
+from pulumi_ray.ports import ray_start
+from pulumi_ray.settings.ports import Ports
+from pulumi_ray.upstream.listeners import LISTENERS, Role
+from pulumi_ray.upstream.names import GPU
+
+RAY_CONTAINER = "ray"
+OBJECT_STORE_PERCENT = 30
+OPEN_METRICS = {"RAY_AUTH_SKIP_METRICS": "1"}
+
+# With the pod's own context, this meets the `restricted` Pod Security level. KubeRay copies it to
+# the init container that it adds.
+RESTRICTED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+RESTRICTED_POD = {
+    "runAsNonRoot": True,
+    "runAsUser": 1000,  # Ray's images name their user, and the kubelet can only verify a number
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
+DO_NOT_EVICT = {
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+    "karpenter.sh/do-not-disrupt": "true",
+}
+
+
+@accepts_placeholders
+def literal(text: str) -> str:
+    """Escape a variable's value or an argument: Kubernetes expands $(NAME), and turns $$ into $."""
+    return re.sub(r"\$(?=[$(])", "$$", str(text))
+
+
+@accepts_placeholders
+def _shell_word(text: str) -> str:
+    """KubeRay pastes each start parameter into a shell command as it is."""
+    return literal(shlex.quote(str(text)))
+
+
+def env(variables: Mapping[str, str]) -> list[Json]:
+    """Sorted, like every list that is made from a mapping, so that reordering restarts nothing."""
+    return [{"name": name, "value": literal(variables[name])} for name in sorted(variables)]
+
+
+def from_secret(source: SecretKey) -> Json:
+    return {"valueFrom": {"secretKeyRef": {"name": source.secret, "key": source.key}}}
+
+
+def image(spec: WorkloadSpec, pods: Pods) -> str:
+    python = "".join(spec.python_version.split(".")[:2])
+    return pods.image or f"rayproject/ray:{spec.ray_version}-py{python}{'-gpu' if pods.gpu else ''}"
+
+
+def privileges(settings: PodSettings) -> Json:
+    """The part of a container that limits what it may do."""
+    return {"securityContext": RESTRICTED} if settings.restricted else {}
+
+
+def placement(name: str, spec: WorkloadSpec, settings: PodSettings) -> Json:
+    """The part of a pod spec that says where and as whom it runs."""
+    return drop_empty(
+        {
+            "securityContext": RESTRICTED_POD if settings.restricted else None,
+            "serviceAccountName": identity.account(name, spec, settings),
+            "priorityClassName": settings.priority_class,
+            "imagePullSecrets": [{"name": each} for each in settings.pull_secrets],
+            "nodeSelector": settings.node_selector,
+            "tolerations": settings.tolerations,
+        }
+    )
+
+
+def group(name: str, spec: WorkloadSpec, pods: Pods, role: Role, platform: Platform) -> Json:
+    """What `headGroupSpec` and an entry of `workerGroupSpecs` have in common."""
+    own = _template(name, spec, pods, role, platform)
+    template = override(own, pods.pod_template)
+    if spec.code:
+        final_image = dig(template, "spec", "containers", 0, "image")
+        additions = code.pod_additions(name, spec, RAY_CONTAINER, final_image, privileges(pods))
+        template = override(merge(own, additions), pods.pod_template)
+    template = scheduling.constrained(template, pods, platform.volcano)
+    flags = ray_start.flags(spec.ports_of(pods), role)
+    flags |= object_store(template)  # after the override, which may have changed the limit
+    if pods.resources:
+        flags["resources"] = json.dumps(pods.resources, sort_keys=True)
+    flags |= pods.start_params
+    parameters = {flag: _shell_word(value) for flag, value in flags.items()}
+    return drop_empty({"rayStartParams": parameters, "labels": pods.labels, "template": template})
+
+
+def object_store(template: object) -> dict[str, str]:
+    """The flag that fits the object store to a pod. KubeRay sizes /dev/shm by the memory limit."""
+    limit = amount(dig(template, "spec", "containers", 0, "resources", "limits", "memory"))
+    return {"object-store-memory": str(limit * OBJECT_STORE_PERCENT // 100)} if limit else {}
+
+
+def _template(name: str, spec: WorkloadSpec, pods: Pods, role: Role, platform: Platform) -> Json:
+    pinned = role == "head" or spec.kind.runs_once
+    host_network = {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"}
+    pod = {
+        **placement(name, spec, pods),
+        **(host_network if pods.host_network else {}),
+        "containers": [_container(spec, pods, role, platform.operator.version)],
+        "volumes": [{"name": key, **volume.source} for key, volume in sorted(pods.volumes.items())],
+    }
+    annotations = (DO_NOT_EVICT if pinned else {}) | scheduling.gate(platform.volcano)
+    metadata = {"labels": selector(name, spec), "annotations": annotations}
+    return drop_empty({"metadata": drop_empty(metadata), "spec": drop_empty(pod)})
+
+
+def _container(spec: WorkloadSpec, pods: Pods, role: Role, kuberay: str) -> Json:
+    ports, serves = spec.ports_of(pods), spec.kind.serves
+    size = {"cpu": pods.cpu, "memory": pods.memory, **({GPU: str(pods.gpu)} if pods.gpu else {})}
+    secrets = sorted(pods.secret_env.items())
+    mounts = [
+        {
+            "name": name,
+            "mountPath": volume.mount_path,
+            "subPath": volume.sub_path,
+            "readOnly": volume.read_only or None,
+        }
+        for name, volume in sorted(pods.volumes.items())
+    ]
+    return drop_empty(
+        {
+            "name": RAY_CONTAINER,
+            "image": image(spec, pods),
+            # Declaring any head port drops KubeRay's default Service ports, so declare them all.
+            "ports": [
+                {"name": LISTENERS[name].container_port, "containerPort": port}
+                for name, port in ports.numbers(role).items()
+                if LISTENERS[name].container_port and (name != "serve" or role == "head" or serves)
+            ],
+            "env": [
+                *env(variables(spec, ports, role, kuberay) | pods.env),
+                *({"name": name, **from_secret(key)} for name, key in secrets),
+            ],
+            "resources": {"requests": size, "limits": size},
+            **probes.pod_probes(pods.probes, ports, role, spec.ray_version, serves),
+            **privileges(pods),
+            "volumeMounts": [drop_empty(mount) for mount in mounts],
+        }
+    )
+
+
+def variables(spec: WorkloadSpec, ports: Ports, role: Role, kuberay: str) -> dict[str, str]:
+    open_metrics = OPEN_METRICS if spec.metrics_lack_token(kuberay) else {}
+    return own_variables(ray_start.variables(ports, role, spec.uses_token(kuberay))) | open_metrics
+
+
+def own_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    """Leave token mode to KubeRay, which sets it together with the token."""
+    return {
+        name: value
+        for name, value in variables.items()
+        if (name, value) not in ray_start.auth_variables(token=True).items()
+    }

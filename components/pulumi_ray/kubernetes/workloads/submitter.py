@@ -1,0 +1,83 @@
+"""The pod that submits a RayJob.
+
+KubeRay's own submitter pastes the entrypoint into its shell, which expands `$NAME` there and runs
+whatever follows `&&` outside the cluster. This one hands the job to Ray's API as data.
+"""
+
+import contextlib
+import json
+
+from pulumi_ray import remote
+from pulumi_ray.core import yaml_reader
+from pulumi_ray.core.data import Json, by_name, dig, drop_empty, merge
+from pulumi_ray.core.placeholders import accepts_placeholders
+from pulumi_ray.kubernetes import labels
+from pulumi_ray.kubernetes.features import code
+from pulumi_ray.kubernetes.platform import Platform
+from pulumi_ray.kubernetes.workloads import placement, pods
+from pulumi_ray.kubernetes.workloads.settings import JobSpec
+from pulumi_ray.ports import ray_start
+
+CONTAINER = "submitter"
+# KubeRay's defaults.
+RESOURCES = {
+    "requests": {"cpu": "500m", "memory": "200Mi"},
+    "limits": {"cpu": "1", "memory": "1Gi"},
+}
+_ARGUMENTS = {
+    "entrypoint": "entrypoint",
+    "runtimeEnvYAML": "runtime_env",
+    "metadata": "metadata",
+    "entrypointNumCpus": "entrypoint_num_cpus",
+    "entrypointNumGpus": "entrypoint_num_gpus",
+    "entrypointResources": "entrypoint_resources",
+}
+
+
+def is_wanted(job: object) -> bool:
+    """Whether a RayJob needs a submitter pod, and has brought none of its own."""
+    mode = dig(job, "submissionMode") or "K8sJobMode"
+    own = by_name(dig(job, "submitterPodTemplate", "spec", "containers")) or [CONTAINER]
+    return mode == "K8sJobMode" and CONTAINER in own and bool(dig(job, "rayClusterSpec"))
+
+
+def template(name: str, spec: JobSpec, job: Json, platform: Platform) -> Json:
+    """The submitter for `job`, the finished spec of a RayJob."""
+    token = spec.uses_token(platform.operator.version)
+    arguments = _arguments({key: job[key] for key in _ARGUMENTS if key in job})
+    head = dig(job, "rayClusterSpec", "headGroupSpec", "template", "spec", "containers", 0, "image")
+    container = {
+        "name": CONTAINER,
+        "image": head,
+        "command": ["python", "-c", pods.literal(remote.text("submitter/submit.py"))],
+        "env": pods.env(pods.own_variables(ray_start.auth_variables(token)) | {"JOB": arguments}),
+        "resources": RESOURCES,
+        **pods.privileges(spec.head),
+    }
+    pod: Json = {
+        "metadata": drop_empty(
+            {"labels": labels.selector(name, spec), "annotations": pods.DO_NOT_EVICT}
+        ),
+        "spec": {
+            **pods.placement(name, spec, spec.head),
+            "restartPolicy": "Never",
+            "containers": [container],
+        },
+    }
+    if spec.files:  # Ray opens the paths in a runtime environment here
+        pod = merge(
+            pod, code.pod_additions(name, spec, CONTAINER, head, pods.privileges(spec.head))
+        )
+    return placement.constrained(pod, placement.as_submitter(spec.head), platform.volcano)
+
+
+@accepts_placeholders
+def _arguments(fields: Json) -> str:
+    """The arguments of Ray's `submit_job`, as JSON."""
+    arguments = {_ARGUMENTS[key]: value for key, value in fields.items()}
+    for name in ("runtime_env", "entrypoint_resources"):
+        # Text that does not parse stays as it is, for `check` to report.
+        if isinstance(text := arguments.get(name), str):
+            with contextlib.suppress(yaml_reader.YamlError):
+                arguments[name] = yaml_reader.safe_load(text)
+    return json.dumps(arguments, ensure_ascii=False, default=str)

@@ -1,0 +1,1 @@
+"""From the `ports` settings to `ray start` flags, firewall rules and addresses."""

@@ -1,0 +1,57 @@
+"""Judges ports from their settings, since no rendered file has all of a node's in one place."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from pulumi_ray import rules
+from pulumi_ray.core.problems import KeyPath, Problem
+from pulumi_ray.formats.node_ports import Claim, NodePorts
+from pulumi_ray.settings.ports import Ports
+from pulumi_ray.settings.shared import Firewall, Listening
+from pulumi_ray.upstream.listeners import LISTENERS, PORT_FLAGS, RESERVED_ON_WORKERS, Role, Span
+
+_PORT_OF_FLAG = {each.flag: name for name, each in LISTENERS.items() if each.flag}
+
+
+def port_problems(
+    cluster: Firewall, nodes: Mapping[KeyPath, Listening], ignore: Collection[str] = ()
+) -> list[Problem]:
+    subjects = [_claims(cluster.ports, ("ports",))]
+    for path, node in nodes.items():
+        subjects.append(_claims(node.ports, (*path, "ports")))
+        if path[0] == "workers":
+            subjects.append(_with_reserved(node.ports, (*path, "ports")))
+    # In someone's file a port may go unused, but each of these is wired up.
+    return [replace(each, severity="error") for each in rules.run_rules(subjects, ignore)]
+
+
+def flag_setting(flag: str) -> KeyPath:
+    if flag in PORT_FLAGS:
+        return ("ports", _PORT_OF_FLAG.get(flag, "worker_range"))
+    return ("start_params", flag)
+
+
+def _claims(ports: Ports, path: KeyPath, role: Role = "head") -> NodePorts:
+    claims = {
+        name: Claim(
+            number,
+            (*path, name) if name in ports.model_fields_set else None,
+            f"the {name} port {number}",
+            str(number) if name in ports.model_fields_set else "",
+        )
+        for name, number in ports.numbers(role).items()
+    }
+    span = Span(*ports.spans()["worker_range"])
+    return NodePorts(claims, span, (*path, "worker_range"), "ports.worker_range")
+
+
+def _with_reserved(ports: Ports, path: KeyPath) -> NodePorts:
+    """A worker's own ports, and the defaults that the head has moved away from."""
+    worker = _claims(ports, path, "workers")
+    reserved = {
+        name: Claim(number, None, f"the port {number} that `ray start` reserves on every worker")
+        for name, number in RESERVED_ON_WORKERS.items()
+        if number not in (ports.dashboard, ports.client)
+    }
+    checked = {name: claim for name, claim in worker.claims.items() if LISTENERS[name].flag}
+    return replace(worker, claims=reserved | checked)

@@ -1,1 +1,0 @@
-"""Cluster YAML, user data, security group rules and IAM policies."""

@@ -1,1 +1,0 @@
-"""From an EKS cluster's settings to its node pools, policies and kubeconfig."""

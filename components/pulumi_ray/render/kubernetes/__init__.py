@@ -1,1 +1,0 @@
-"""Manifests and Helm values."""

@@ -1,1 +1,0 @@
-"""The components. Only this package imports Pulumi."""

@@ -1,1 +1,0 @@
-"""Components on pulumi-aws."""

@@ -1,1 +1,0 @@
-"""EksCluster, and what AWS does for the workloads on it."""

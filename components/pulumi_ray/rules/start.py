@@ -1,0 +1,160 @@
+"""Rules for `ray start`, on EC2 and on Kubernetes."""
+
+import re
+from collections.abc import Iterator
+
+from pulumi_ray.core.data import json_object
+from pulumi_ray.core.problems import Problem, suggestion
+from pulumi_ray.core.rules import error, rule, warning
+from pulumi_ray.formats.node_ports import NodePorts
+from pulumi_ray.formats.ray_start import Flag, Start
+from pulumi_ray.upstream import versions
+from pulumi_ray.upstream.flags import (
+    FLAGS,
+    PRIVATE_FLAGS,
+    RESOURCE_FLAGS,
+    RETIRED_FLAGS,
+    SMALLEST_OBJECT_STORE,
+)
+from pulumi_ray.upstream.listeners import LISTENERS, collisions
+
+_HEAD_ONLY = ("head", "port", "redis-shard-ports", "include-dashboard")
+_SHAPES = {
+    "integer": (r"[-+]?\d+(_\d+)*", "a whole number", "Write digits only; memory is in bytes."),
+    "number": (r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", "a number", "Write it like 1.5."),
+    "boolean": ("true|false|t|f|yes|no|y|n|on|off|1|0", "true or false", "Write true or false."),
+}
+_TEXT_SHAPES = {
+    "worker-port-list": (r"\d+( *, *\d+)*", "a list of ports", "Write it like 20000,20001."),
+    "log-style": ("auto|record|pretty", "a style", "Use auto, record or pretty."),
+    "log-color": ("auto|false|true", "a choice", "Use auto, false or true."),
+}
+_LABELS = re.compile(r'"?([^=,]+=[^=,]*(,[^=,]+=[^=,]*)*)?"?')
+
+
+@rule("start-flag-unknown", Start)
+def start_flag_unknown(start: Start) -> Iterator[Problem]:
+    """`ray start` aborts on a flag that it does not have, and on a head's flag on a worker."""
+    for flag in start.flags:
+        if flag.name in _HEAD_ONLY and not start.is_head:
+            message = f"--{flag.name} is for the head alone, and {start.who} is given it."
+            yield error(flag.path, message, "Remove it. Workers find the head by --address.")
+        elif flag.name and flag.name not in FLAGS:
+            ray = start.ray_version
+            older = flag.name in RETIRED_FLAGS and not (ray and ray in versions.RAY)
+            yield (warning if older or versions.is_newer_than_known(ray) else error)(
+                flag.path,
+                f"`ray start` has no flag --{flag.name} in Ray {versions.OLDEST_RAY} to "
+                f"{versions.NEWEST_RAY}, and would abort.",
+                suggestion(
+                    flag.name, FLAGS if flag.name not in RETIRED_FLAGS else (), "Remove it."
+                ),
+            )
+
+
+@rule("start-flag-repeated", Start)
+def start_flag_repeated(start: Start) -> Iterator[Problem]:
+    """Of a flag that is given twice, only the last value counts."""
+    first: dict[str, Flag] = {}
+    for flag in start.flags:
+        if flag.name and (earlier := first.setdefault(flag.name, flag)).value != flag.value:
+            last, lost = (
+                ("the last", "the first")
+                if flag.name in PRIVATE_FLAGS
+                else (flag.value, earlier.value)
+            )
+            yield warning(
+                flag.path,
+                f"--{flag.name} is given twice, so {last} silently replaces {lost}.",
+                "Keep one. The other may have been meant for another flag.",
+            )
+
+
+@rule("start-flag-value", Start)
+def start_flag_value(start: Start) -> Iterator[Problem]:
+    """Each flag's value has the right type once the shell has split it and removed its quotes."""
+    for before, flag in zip([None, *start.flags], start.flags, strict=False):
+        if not flag.name:
+            if not (before and (not before.name or _bad_value(before))):  # said already
+                word = "a word" if before and before.name in PRIVATE_FLAGS else repr(flag.value)
+                message = f"`ray start` would abort on {word}, which belongs to no flag."
+                yield error(flag.path, message, "Quote a value that holds a space.")
+        elif found := _bad_value(flag):
+            if flag.name == "temp-dir" and flag.value and not start.is_head:
+                message = f"--temp-dir {found[0]}. Ray aborts, or an older one ignores the flag."
+                yield warning(flag.path, message, found[1])
+            else:
+                message = f"--{flag.name} {found[0]}, so `ray start` aborts."
+                yield error(flag.path, message, found[1])
+
+
+def _bad_value(flag: Flag) -> tuple[str, str] | None:
+    kind, value = FLAGS.get(flag.name), flag.value
+    if not kind or not flag.known:
+        return None
+    if kind == "switch":
+        return None if value is None else ("takes no value", "Give the flag alone.")
+    if value is None:
+        return "has no value", "Give it one."
+    if kind == "json":
+        return _bad_json(flag.name, value)
+    pattern, what, fix = _SHAPES.get(kind) or _TEXT_SHAPES.get(flag.name, (".*", "", ""))
+    if not re.fullmatch(pattern, value.strip().lower(), re.ASCII | re.DOTALL):
+        return f"is {value!r}, which is not {what}", fix
+    if flag.name.endswith("port") and not 0 <= (flag.whole or 0) <= 65535:
+        return f"is {value}, which is no port", "Choose one from 1024 to 65535."
+    if flag.name == "object-store-memory" and 0 < (flag.whole or 0) < SMALLEST_OBJECT_STORE:
+        return f"is {value} bytes, below Ray's least of 75 MiB", "Give the node more memory."
+    # Whether a shell expands a ~ depends on how the command is written.
+    if flag.name == "temp-dir" and not value.startswith(("/", "~", "$")):
+        return f"is {value!r}, which is no absolute path", "Write the whole path, from /."
+    if flag.name == "labels" and not (_LABELS.fullmatch(value) or json_object(value) is not None):
+        return f"is {value!r}, which is no list of labels", "Write it like zone=a,spot=true."
+    return None
+
+
+def _bad_json(name: str, text: str) -> tuple[str, str] | None:
+    if (value := json_object(text)) is None:
+        seen = "" if name in PRIVATE_FLAGS else f"reaches Ray as {text!r}, which "
+        return (
+            f"{seen}is no JSON object once the shell has read it",
+            """Wrap the JSON in single quotes that reach the shell: '{"name": 1}'.""",
+        )
+    for flag, resource in RESOURCE_FLAGS.items():
+        if name == "resources" and resource in value:
+            return f"holds {resource}, which is no custom resource", f"Use --{flag}."
+    for resource, amount in value.items() if name == "resources" else ():
+        if not isinstance(amount, int | float) or amount < 0:
+            return f"gives {resource} the amount {amount!r}", "Write a number, without quotes."
+    return None
+
+
+@rule("port-collision", NodePorts)
+def port_collision(node: NodePorts) -> Iterator[Problem]:
+    """No two of a node's ports are the same, and none lies among its worker ports. Defaults count,
+    and on a worker so do 8265 and 10001."""
+    claims, span = node.claims, node.worker_range
+    if span and span.first and not 1024 <= span.first < span.last:
+        message = f"{span} is no range of worker ports, so `ray start` would abort."
+        yield error(node.range_path, message, "Use ports from 1024 up, with the max above the min.")
+    numbers = {name: claim.number for name, claim in claims.items()}
+    found = list(collisions(numbers, span or ()))
+    found += [(name, "worker_range") for name in claims if numbers[name] in node.listed]
+    of_whom, on_whom = (node.who and f" {word} {node.who}" for word in ("of", "on"))
+    for name, other in found:
+        checked_by_ray = LISTENERS[name].flag and (other == "worker_range" or LISTENERS[other].flag)
+        outcome = "`ray start` would abort" if checked_by_ray else "one of them cannot listen"
+        if other == "worker_range":
+            yield (error if checked_by_ray else warning)(
+                claims[name].path or node.range_path,
+                f"{claims[name].at_its_path or claims[name].in_words} lies inside the worker port "
+                f"range {span or 'list'}{of_whom}, so {outcome}.",
+                f"Choose a port outside that range, or move the range with {node.range_setting}.",
+            )
+        else:
+            yield error(
+                claims[name].path or claims[other].path or node.range_path,
+                f"{claims[name].in_words} and {claims[other].in_words} are one port{on_whom}, "
+                f"so {outcome}.",
+                "Give each port a number of its own.",
+            )

@@ -1,0 +1,1 @@
+"""What every component needs from Pulumi: options, Outputs, the state, and reporting."""

@@ -1,0 +1,142 @@
+"""What every component does: register itself, give its children options, and export outputs."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Generic, TypeVar
+
+import pulumi
+from typing_extensions import Self
+
+from pulumi_ray.core.data import Json
+from pulumi_ray.core.preview_keys import SETTINGS, TYPE_PREFIX
+from pulumi_ray.runtime.inputs import with_outputs
+from pulumi_ray.runtime.per_run import once_per_run
+from pulumi_ray.runtime.reporting import IGNORED_RULES
+from pulumi_ray.settings.base import Spec, ignored_rules
+
+Plan = TypeVar("Plan")
+# Makes the options of a child resource.
+Child = Callable[..., pulumi.ResourceOptions]
+
+
+def descendants(resource: pulumi.Resource) -> Iterator[pulumi.Resource]:
+    for child in resource._childResources:
+        yield child
+        yield from descendants(child)
+
+
+def declared_so_far() -> Iterator[pulumi.Resource]:
+    """All that the program has declared inside our components."""
+    for component in _components():
+        yield from descendants(component)
+
+
+@once_per_run
+def _components() -> list[pulumi.Resource]:
+    return []
+
+
+def retained_if(
+    is_retained: bool, opts: pulumi.ResourceOptions | None
+) -> pulumi.ResourceOptions | None:
+    """The setting `retain_on_delete` means what the option means."""
+    retained = pulumi.ResourceOptions(retain_on_delete=True)
+    return pulumi.ResourceOptions.merge(opts, retained) if is_retained else opts
+
+
+def provider_for(
+    package: str, opts: pulumi.ResourceOptions | None
+) -> pulumi.ProviderResource | None:
+    """The provider that a component with these options will hand to its children."""
+    if opts is None:
+        return None
+    several = opts.providers.values() if isinstance(opts.providers, Mapping) else opts.providers
+    for provider in (opts.provider, *(several or ())):
+        if provider and provider.package == package:
+            return provider
+    return opts.parent.get_provider(f"{package}:index:Any") if opts.parent else None
+
+
+def settings_input(spec: Spec) -> Json:
+    return {SETTINGS: spec.model_dump(exclude_unset=True)}
+
+
+class ClusterOutputs:
+    """The outputs of every kind of cluster."""
+
+    gcs_address: pulumi.Output[str]
+    """The head's `host:port`, for `ray start --address`."""
+    client_address: pulumi.Output[str]
+    """The `ray://` address, for `ray.init`."""
+    dashboard_url: pulumi.Output[str]
+    """The dashboard and the Jobs API, as seen from inside the network."""
+    serve_url: pulumi.Output[str]
+    """Where Ray Serve answers HTTP."""
+    dashboard_command: pulumi.Output[str]
+    """Forwards the dashboard to the same port on localhost."""
+    token_command: pulumi.Output[str | None]
+    """Prints the token. None without token authentication."""
+    connection: pulumi.Output[Mapping[str, Any]]
+    """How `pulumi-ray status`, `connect` and `shell` reach it. Export it under the name to use."""
+
+
+class Component(pulumi.ComponentResource, Generic[Plan]):
+    def __init__(
+        self,
+        kind: str,
+        name: str,
+        spec: Spec,
+        opts: pulumi.ResourceOptions | None,
+        shown: Mapping[str, object] | None = None,
+    ) -> None:
+        """`shown` becomes the component's inputs, for people who read previews.
+
+        By default that is its settings. They hold placeholders, so they are readable even while the
+        children's inputs are unknown.
+        """
+        inputs = settings_input(spec) if shown is None else shown
+        super().__init__(TYPE_PREFIX + kind, name, json.loads(json.dumps(inputs)), opts)
+        # Children inherit providers and `protect` from their parent. They never inherit this,
+        self._after = pulumi.ResourceOptions(depends_on=opts.depends_on if opts else None)
+        # and this only on a recent CLI.
+        self._retained = bool(opts and opts.retain_on_delete)
+        # What leaves the stack when the children do. With `existing`, the component stays.
+        self._owner: pulumi.Resource = self
+        self._exported: Json = {}
+        _components().append(self)
+        ignored = ignored_rules(spec)
+        self._outer_rules = IGNORED_RULES.set(IGNORED_RULES.get() if ignored is None else ignored)
+
+    def register_outputs(self, outputs: Any) -> None:
+        """Ends the declaration, and with it the reach of the component's `ignore_rules`."""
+        super().register_outputs(outputs)
+        IGNORED_RULES.reset(self._outer_rules)
+
+    @classmethod
+    def _from_plan(cls, name: str, plan: Plan, opts: pulumi.ResourceOptions) -> Self:
+        component = cls.__new__(cls)
+        component._declare_plan(name, plan, opts)
+        return component
+
+    def _declare_plan(self, name: str, plan: Plan, opts: pulumi.ResourceOptions | None) -> None:
+        """Call `super().__init__`, and declare the children. Both ways to make one lead here."""
+        raise NotImplementedError
+
+    def _child(self, *, deleted_by_edits: bool = False, **options: Any) -> pulumi.ResourceOptions:
+        """The options of a child. A retained component retains its children.
+
+        Pulumi also keeps a retained resource that an edit replaces or removes. Pass
+        `deleted_by_edits` where that would do harm, as with an old head or a revoked firewall
+        rule. Such a child is kept only when its `_owner` leaves the stack too.
+        """
+        if self._retained and deleted_by_edits:
+            options = {"retain_on_delete": False, "deleted_with": self._owner, **options}
+        elif self._retained:
+            options = {"retain_on_delete": True, **options}
+        return self._after.merge(pulumi.ResourceOptions(parent=self, **options))
+
+    def _export(self, **outputs: object) -> None:
+        for key, value in outputs.items():
+            self._exported[key] = pulumi.Output.from_input(with_outputs(value))
+            setattr(self, key, self._exported[key])
+        self.register_outputs(self._exported)

@@ -1,0 +1,42 @@
+"""How a component says what is wrong."""
+
+from collections.abc import Awaitable, Iterable, Sequence
+from contextvars import ContextVar
+
+import pulumi
+
+from pulumi_ray.core.errors import InputError
+from pulumi_ray.core.problems import Problem, counted, errors
+from pulumi_ray.runtime.awaiting import in_background
+
+# The `ignore_rules` of the component that is being declared. Its tasks and its `apply` calls each
+# start with a copy of the context, so they see it too.
+IGNORED_RULES: ContextVar[Sequence[str]] = ContextVar("ignored_rules", default=())
+
+
+class RefusedError(InputError, pulumi.RunError):
+    """Settings that cannot work. Pulumi prints the message with no traceback."""
+
+    def __init__(self, name: str, problems: Sequence[Problem]) -> None:
+        count = counted(len(problems), "error")
+        super().__init__("\n\n".join([f"{name} is refused, with {count}:", *map(str, problems)]))
+        self.name, self.problems = name, problems
+
+
+def report(name: str, problems: Iterable[Problem]) -> None:
+    """Log the warnings, and raise for the errors. Every finding of a component ends here."""
+    problems = [problem for problem in problems if problem.rule not in IGNORED_RULES.get()]
+    for problem in problems:
+        if problem.severity == "warning":
+            pulumi.log.warn(f"{name}: {problem}")
+    if refusals := errors(problems):
+        raise RefusedError(name, refusals)
+
+
+def report_later(name: str, problems: Awaitable[Iterable[Problem]]) -> None:
+    """The program goes on meanwhile."""
+
+    async def once_found() -> None:
+        report(name, await problems)
+
+    in_background(once_found())

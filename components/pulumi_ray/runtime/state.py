@@ -1,0 +1,96 @@
+"""What the stack's own state holds, from the updates before this one.
+
+The state says which stack owns a resource. A tag would not: it outlives `pulumi stack rename`
+with the old name, and a resource that was deployed without one looks like anybody's.
+"""
+
+import asyncio
+import json
+import os
+import subprocess
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import grpc
+import pulumi
+from google.protobuf import json_format, struct_pb2
+from pulumi.runtime import rpc
+
+from pulumi_ray.core.data import dig
+from pulumi_ray.core.preview_keys import TYPE_PREFIX
+from pulumi_ray.runtime.engine import in_thread, invoke_builtin
+from pulumi_ray.runtime.per_run import once_per_run
+
+# What every self-managed backend calls its organization. Older ones take only a stack's bare name.
+_SELF_MANAGED = "organization"
+
+
+class Recorded(NamedTuple):
+    urn: str
+    type: str
+    name: str
+    outputs: struct_pb2.Struct
+
+    def output(self, key: str) -> Any:
+        if key not in self.outputs:
+            return None
+        return rpc.unwrap_rpc_secret(json_format.MessageToDict(self.outputs.fields[key]))
+
+
+@once_per_run
+def recorded() -> asyncio.Future[list[Recorded]]:
+    """Our components and their children. Pulumi deletes last, so those that are leaving are too."""
+    return asyncio.ensure_future(_read())
+
+
+async def _read() -> list[Recorded]:
+    name = pulumi.get_stack()
+    if (organization := pulumi.get_organization()) != _SELF_MANAGED:
+        name = f"{organization}/{pulumi.get_project()}/{name}"
+    elif await _has_no_checkpoint(name):
+        return []
+    try:
+        response = await invoke_builtin("readStackResourceOutputs", stackName=name)
+        cause = "; ".join(failure.reason for failure in response.failures)
+    except grpc.RpcError as error:
+        cause = error.details() or str(error)
+    if cause:
+        raise pulumi.RunError(
+            f"The state of {name} could not be read, so it is not known what this update would "
+            f"delete: {cause}\n  Restore access to Pulumi's backend, and run this again."
+        )
+    resources = getattr(response, "return").fields["outputs"].struct_value
+    found = []
+    for urn, resource in resources.items():
+        _, _, lineage, own_name = urn.split("::", 3)
+        if TYPE_PREFIX in lineage:
+            found.append(Recorded(urn, resource["type"], own_name, resource["outputs"]))
+    return found
+
+
+async def _has_no_checkpoint(stack: str) -> bool:
+    """The CLI crashes when a program reads such a stack from a self-managed backend."""
+    if not pulumi.runtime.is_dry_run():  # an update writes one before it runs the program
+        is_skipping = "PULUMI_SKIP_CHECKPOINTS" in os.environ
+        return is_skipping and await in_thread(lambda: has_resources(stack)) is False
+    # Reading the state leaves Pulumi's own provider in it, and a preview knows only old ids.
+    urn = f"urn:pulumi:{stack}::{pulumi.get_project()}::pulumi:providers:pulumi::default"
+    with suppress(Exception):  # it only spares the slower way below
+        response = await invoke_builtin("getResource", urn=urn)
+        if getattr(response, "return")["id"] not in ("", rpc.UNKNOWN):
+            return False
+    if (is_deployed := await in_thread(lambda: has_resources(stack))) is None:
+        pulumi.log.warn(
+            "`pulumi stack export` failed, so this preview takes the stack for a new one.\n  The "
+            "update reads the state in another way, and checks again before it changes anything."
+        )
+    return not is_deployed
+
+
+def has_resources(stack: str) -> bool | None:
+    command = ["pulumi", "stack", "export", "--non-interactive", "--stack", stack]
+    try:
+        exported = subprocess.run(command, capture_output=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return bool(dig(json.loads(exported), "deployment", "resources"))

@@ -1,0 +1,194 @@
+"""Settings that every kind of cluster has."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import AfterValidator, Field, model_validator
+
+from pulumi_ray.core.errors import InvalidValueError
+from pulumi_ray.core.problems import KeyPath, Problem
+from pulumi_ray.settings.allow import Allow, PortName, exposure_problems
+from pulumi_ray.settings.base import Spec
+from pulumi_ray.settings.iam import Roles
+from pulumi_ray.settings.ports import Ports
+from pulumi_ray.settings.types import (
+    Count,
+    FlagName,
+    FlagValue,
+    Positive,
+    PythonVersion,
+    RayVersion,
+    RuleNames,
+    Tags,
+    Value,
+    VariableName,
+    shaped,
+)
+from pulumi_ray.upstream import versions
+from pulumi_ray.upstream.listeners import CLUSTER_WIDE, LISTENERS, WORKER_RANGE_FLAGS
+from pulumi_ray.upstream.names import LABEL_KEY, LABEL_VALUE
+
+_LABEL_FIX = "Use up to 63 letters, digits, dashes, dots and underscores, as text."
+Labels = dict[
+    Annotated[str, shaped(LABEL_KEY, "the key of a label", _LABEL_FIX)],
+    Annotated[str, shaped(LABEL_VALUE, "the value of a label", _LABEL_FIX)],
+]
+ResourceName = Annotated[
+    str, shaped(r"[\w:./-]+", "the name of a resource", "Use letters, digits and _ : . / -.")
+]
+
+# What is derived from another setting, and so would be a second place to state it.
+_DERIVED_FLAGS = {
+    **{each.flag: f"ports.{name}" for name, each in LISTENERS.items() if each.flag},
+    **dict.fromkeys(WORKER_RANGE_FLAGS, "ports.worker_range"),
+    "worker-port-list": "ports.worker_range",
+    "address": "ports.gcs",
+    "resources": "resources",
+    "labels": "labels",
+}
+_DERIVED_VARIABLES = {
+    **{each.variable: f"ports.{name}" for name, each in LISTENERS.items() if each.variable},
+    "RAY_AUTH_MODE": "auth",
+    "RAY_AUTH_TOKEN": "token_parameter on EC2, or token_secret on Kubernetes,",
+}
+
+
+def _not_among(derived: Mapping[str, str]) -> AfterValidator:
+    def validate(name: str) -> str:
+        if name in derived:
+            raise InvalidValueError(
+                "is derived from another setting. Set here, the rest would not follow it.",
+                f"Set {derived[name]} instead.",
+            )
+        return name
+
+    return AfterValidator(validate)
+
+
+FreeVariable = Annotated[VariableName, _not_among(_DERIVED_VARIABLES)]
+Env = dict[FreeVariable, Value]
+StartParams = dict[Annotated[FlagName, _not_among(_DERIVED_FLAGS)], FlagValue]
+
+
+class Probes(Spec):
+    """Health checks: a pod's probes on Kubernetes, the head's own check on EC2."""
+
+    period_seconds: Positive = 10
+    """The time between checks."""
+    timeout_seconds: Positive = 5
+    """How long one check may take."""
+    failure_threshold: Positive = 12
+    """Ray is restarted after this many failures in a row."""
+    startup_seconds: Positive = 600
+    """How long Ray may take to start before failures count."""
+
+
+class Firewall(Spec):
+    """The ports, and who may reach them."""
+
+    ports: Ports = Ports()
+    """The ports that Ray listens on."""
+    allow: Allow = {}
+    """Port name to who may connect: CIDRs, security groups, prefix lists, `namespace:NAME`."""
+    allow_public: list[PortName] = []
+    """The ports that may be open to everyone, through `allow`, `expose` or `manifest`."""
+    tags: Tags = {}
+    """AWS tags. On Kubernetes, those that are valid labels become labels."""
+    ignore_rules: RuleNames = []
+    """Rules to switch off, by name."""
+
+    def problems(self) -> Iterator[Problem]:
+        yield from exposure_problems(self.allow, self.allow_public)
+
+
+class Shared(Firewall):
+    """What an environment states once for all of its clusters."""
+
+    ray_version: RayVersion = Field(examples=["2.61.0"])
+    """The exact version of Ray on every node."""
+    python_version: PythonVersion = versions.DEFAULT_PYTHON
+    """The version of Python on every node."""
+    auth: Literal["token", "none"] | None = None
+    """Defaults to `token`. Versions that have no token need `none`."""
+    probes: Probes = Probes()
+    """Health checks."""
+    env: Env = {}
+    """Environment variables on every node. Not for secrets."""
+    roles: Roles = Roles()
+    """Settings of the IAM roles that are created."""
+
+    def uses_token(self, kuberay: str | None = None) -> bool:
+        possible = versions.TOKEN_AUTH.holds(ray=self.ray_version, kuberay=kuberay)
+        return possible and self.auth != "none"
+
+    def auth_problems(self, kuberay: str | None = None) -> Iterator[Problem]:
+        if self.auth == "none" or self.uses_token(kuberay):
+            return
+        given = f"Ray {self.ray_version}" + (f" with KubeRay {kuberay}" if kuberay else "")
+        needed = versions.TOKEN_AUTH if kuberay else versions.Since(ray=versions.TOKEN_AUTH.ray)
+        yield Problem(
+            ("auth",) if self.auth else ("ray_version",),
+            f"{given} has no token authentication, so whoever reaches a port can run code.",
+            f"Use {needed}, or accept that with auth: none.",
+        )
+
+
+SHARED = tuple(Shared.model_fields)
+
+
+class Listening(Spec):
+    """A head or a worker group, as a firewall sees it."""
+
+    inherits: ClassVar[tuple[str, ...]] = ("ports",)
+
+    ports: Ports = Ports()
+    """Ports that differ from the cluster's."""
+
+
+class Node(Listening):
+    """What a head or a worker group has on EC2 and on Kubernetes alike."""
+
+    env: Env = {}
+    """Environment variables."""
+    start_params: StartParams = {}
+    """Extra `ray start` flags, without their dashes. `true` gives a flag with no value."""
+    resources: dict[ResourceName, Count] = {}
+    """Ray's custom resources on each node."""
+    labels: Labels = {}
+    """Ray's labels on each node."""
+
+
+class Scaled(Spec):
+    """The size of a worker group."""
+
+    min: Count = 0
+    """The fewest workers. With neither `min` nor `max`, the group has one worker."""
+    max: Count = 0
+    """The most workers. Defaults to `min`; above it, the group autoscales."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _max_follows_min(cls, settings: Any) -> Any:
+        if isinstance(settings, dict) and "max" not in settings:
+            fewest = settings.get("min", 1)
+            if re.fullmatch(r"\d{1,9}", str(fewest)):
+                return {**settings, "min": fewest, "max": fewest}
+        return settings
+
+
+def nodes_by_path(head: Listening, workers: Mapping[str, Listening]) -> dict[KeyPath, Listening]:
+    return {("head",): head, **{("workers", name): group for name, group in workers.items()}}
+
+
+def group_port_problems(
+    ports: Ports, head: Listening, workers: Mapping[str, Listening]
+) -> Iterator[Problem]:
+    for steps, group in nodes_by_path(head, workers).items():
+        for name in CLUSTER_WIDE:
+            if getattr(group.ports, name) != getattr(ports, name):
+                yield Problem(
+                    (*steps, "ports", name),
+                    "is the same for a whole cluster, so one group cannot change it.",
+                    f"Set ports.{name} on the cluster.",
+                )

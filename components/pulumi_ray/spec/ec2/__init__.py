@@ -1,1 +1,0 @@
-"""The settings of Ray on EC2."""

@@ -1,0 +1,324 @@
+"""What EksCluster declares, and what AWS's answers make it refuse."""
+
+import json
+
+import pulumi
+import pulumi_aws as aws
+import pytest
+
+import pulumi_ray
+from pulumi_ray.core import own_address
+from pulumi_ray.eks import api_reachability
+from pulumi_ray.eks.settings import EksSpec
+from pulumi_ray.runtime.reporting import RefusedError
+from tests.mock_cluster import Cluster
+from tests.mock_eks import IAM, Eks
+from tests.mocks import Catalogue, Declared, declare, unknown
+from tests.support import ROOT, changed, settings_of
+
+STACK = settings_of(ROOT / "stacks/Pulumi.eks.yaml")
+EKS, GPU = "kubernetes.eks", "kubernetes.clusters.notebooks.workers.gpu"
+NEW = {"version": "1.34", "api_access": ["203.0.113.0/24"]}
+OWN_VPC = {"network.existing.subnet_ids": ["subnet-0a", "subnet-0b", "subnet-0c"]}
+ZONES = {"subnet-0b": "b", "subnet-0c": "c"}
+
+
+def environment(changes=(), config=(), **account):
+    settings = changed(STACK, dict(changes))
+    return declare(
+        lambda: pulumi_ray.RayEnvironment("ray", **settings).outputs,
+        config,
+        declared=Declared(**account),
+    )
+
+
+def admins(declared):
+    found = (each.inputs for each in declared.all("AccessEntry"))
+    return sorted(each["principalArn"] for each in found if each["type"] == "STANDARD")
+
+
+def test_private_ranges_reach_the_private_endpoint_and_leave_the_public_one_off():
+    declared = environment({f"{EKS}.api_access": ["10.8.0.0/16", "10.0.0.0/16"]})
+    vpc = declared.one("Cluster").inputs["vpcConfig"]
+    assert (vpc["endpointPrivateAccess"], vpc["endpointPublicAccess"]) == (True, False)
+    rules = [each.inputs for each in declared.all("SecurityGroupIngressRule")]
+    assert sorted((each["cidrIpv4"], each["toPort"]) for each in rules) == [
+        ("10.0.0.0/16", 443),
+        ("10.8.0.0/16", 443),
+    ]
+
+
+def test_in_an_existing_vpc_the_control_plane_takes_two_subnets_and_the_nodes_all():
+    declared = environment(OWN_VPC, catalogue=Catalogue(subnet_zones=ZONES))
+    assert not declared.all("Vpc")
+    assert declared.one("Cluster").inputs["vpcConfig"]["subnetIds"] == ["subnet-0a", "subnet-0b"]
+    terms = declared.one("NodeClass").inputs["spec"]["subnetSelectorTerms"]
+    assert [each["id"] for each in terms] == OWN_VPC["network.existing.subnet_ids"]
+    assert declared.one("SecurityGroupIngressRule").inputs["cidrIpv4"] == "172.31.0.0/16"
+
+
+def test_a_new_vpc_takes_a_zone_that_has_the_gpus():
+    declared = environment(catalogue=Catalogue(offered={"g5.4xlarge": "c"}))
+    assert "eu-west-1c" in {each.inputs["availabilityZone"] for each in declared.all("Subnet")}
+
+
+def test_a_deployer_who_is_an_admin_too_has_one_entry():
+    assert admins(environment(eks=Eks(caller=f"{IAM}:role/platform"))) == [f"{IAM}:role/platform"]
+
+
+def test_the_creator_stays_an_admin_and_a_stranger_is_told():
+    kept = {"ray-deployer": {"principalArn": f"{IAM}:role/creator"}}
+    declared = environment(catalogue=Catalogue(kept=kept))
+    assert declared.one("AccessEntry", "ray-deployer").options["ignoreChanges"] == ["principalArn"]
+    (warning,) = declared.warnings
+    assert f"you are {IAM}:role/deploy, who neither created" in warning
+
+
+@pytest.mark.parametrize(
+    ("config", "flags", "warned"),
+    [
+        ({}, [], None),
+        ({"aws:profile": "ml"}, ["--profile", "ml"], None),
+        ({"aws:assumeRoles": [{"roleArn": "R"}]}, ["--role-arn", "R"], None),
+        ({"aws:assumeRoles": [{"roleArn": "Q"}, {"roleArn": "R"}]}, ["--role-arn", "R"], "chain"),
+        ({"aws:accessKey": "AKIA0"}, [], "access keys"),
+    ],
+)
+def test_the_kubeconfig_logs_in_as_the_provider_does(config, flags, warned, monkeypatch):
+    monkeypatch.setenv("AWS_PROFILE", "only-on-this-machine")
+    declared = environment(config=config)
+    outputs = declared.returned["kubernetes"]["eks"]
+    (user,) = json.loads(outputs["kubeconfig"])["users"]
+    assert user["user"].keys() == {"exec"}
+    assert user["user"]["exec"]["args"][6:] == ["--region", "eu-west-1", *flags]
+    asking = ["--assume-role-arn", "R"] * ("R" in flags)
+    assert outputs["kubeconfig_command"].split()[7:] == ["--region", "eu-west-1", *flags, *asking]
+    assert [warned in each for each in declared.warnings] == [True] * bool(warned)
+
+
+@pytest.mark.parametrize(
+    ("changes", "account", "words"),
+    [
+        (
+            {f"{EKS}.version": "1.33"},
+            {},
+            "EKS does not offer Kubernetes 1.33. [setting]\n  Use 1.34 or 1.35.",
+        ),
+        ({f"{GPU}.cpu": 16}, {}, "g5.4xlarge has cpu 16, memory 64Gi and gpu 1"),
+        ({f"{GPU}.memory": "64Gi"}, {}, "has no type that fits"),
+        ({f"{GPU}.gpu": 2}, {}, "has no type that fits"),
+        ({f"{GPU}.instance_types": ["g9.large"]}, {}, "this region has no instance type g9.large"),
+        ({f"{GPU}.cpu": "15950m"}, {}, "has no type that fits"),
+        (
+            {f"{GPU}.gpu": 0, f"{GPU}.instance_types": ["m6i.large", "g5.4xlarge"]},
+            {},
+            "m6i.large has",
+        ),
+        ({f"{EKS}.node_pools.gpu_spot.limits.cpu": 8}, {}, "needs 16 of cpu at once"),
+        ({}, {"catalogue": Catalogue(denied=("getSessionContext",))}, "iam:GetRole"),
+        (OWN_VPC, {}, "starts with subnets in eu-west-1a alone"),
+        (
+            {"network.zones": ["eu-west-1a", "eu-west-1b"]},
+            {"catalogue": Catalogue(offered={"g5.4xlarge": "c"})},
+            "Add eu-west-1c to the network",
+        ),
+        (
+            {"kubernetes.services.ranker.domain": {"name": "a.example.org", "zone": "example.org"}},
+            {},
+            "no public hosted zone example.org",
+        ),
+        (
+            OWN_VPC,
+            {
+                "catalogue": Catalogue(subnet_zones=ZONES),
+                "eks": Eks(
+                    running={
+                        "version": "1.32",
+                        "vpcConfig": {"subnetIds": ["subnet-0a", "subnet-0b"]},
+                    }
+                ),
+            },
+            "Deploy 1.33 first",
+        ),
+    ],
+)
+def test_what_aws_speaks_against_is_refused(changes, account, words):
+    declared = Declared(**account)
+    with pytest.raises(RefusedError, match=words):
+        declare(
+            lambda: pulumi_ray.RayEnvironment("ray", **changed(STACK, changes)).urn,
+            declared=declared,
+        )
+    assert not declared.all("NodeClass")
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({f"{EKS}.version": "1.32"}, "extended support"),
+        ({f"{GPU}.memory": "62Gi"}, "Ask for at most 57Gi"),
+        ({f"{GPU}.instance_types": ["g9.large", "g5.4xlarge"]}, "no instance type g9.large"),
+    ],
+)
+def test_what_may_work_is_a_warning(changes, words):
+    (warning,) = environment(changes).warnings
+    assert words in warning
+
+
+def on_existing(**settings):
+    job = {"entrypoint": "true", "iam": {"s3_write": ["s3://runs"]}}
+    kubernetes = {"eks": {"existing": "prod"}, "jobs": {"etl": job}, "clusters": {"plain": {}}}
+    return {"ray_version": "2.61.0", "kubernetes": kubernetes | settings}
+
+
+def test_naming_an_existing_cluster_adds_the_role_and_touches_no_other_workload():
+    def declared(settings):
+        return declare(lambda: pulumi_ray.RayEnvironment("ray", **settings).urn)
+
+    named = declared(on_existing(context="mine"))
+    association = named.one("PodIdentityAssociation").inputs
+    assert (association["clusterName"], association["serviceAccount"]) == ("prod", "etl-iam")
+    assert not {"Vpc", "Cluster", "NodePool"} & {each.kind for each in named.resources}
+    before = declared(on_existing(context="mine", eks=None, jobs={})).one("RayCluster")
+    after = named.one("RayCluster")
+    assert (after.inputs, after.options["provider"]) == (before.inputs, before.options["provider"])
+
+
+def test_an_existing_cluster_without_the_agent_is_told():
+    def program():
+        pulumi_ray.RayEnvironment("ray", **on_existing())
+
+    (warning,) = declare(program, declared=Declared(eks=Eks(has_agent=False))).warnings
+    assert "create-addon --cluster-name prod --addon-name eks-pod-identity-agent" in warning
+
+
+def test_a_stack_on_auto_mode_that_says_nothing_of_it_is_told():
+    def warnings(**volcano):
+        settings, account = on_existing(volcano=volcano), Declared(eks=Eks(is_auto=True))
+        return declare(
+            lambda: pulumi_ray.RayEnvironment("ray", **settings).urn, declared=account
+        ).warnings
+
+    (warning,) = warnings()
+    assert "nodes come from Auto Mode" in warning
+    assert warnings(node_autoscaler=True) == []
+
+
+def test_a_workload_beside_an_environment_meets_its_limits():
+    def program():
+        env = pulumi_ray.RayEnvironment("ray", **STACK)
+        workers = {"g": {"gpu": 1, "min": 2}}
+        pulumi_ray.RayCluster("a", ray_version="2.61.0", operator=env.operator, workers=workers)
+
+    with pytest.raises(RefusedError, match="the pool gpu is limited to 0"):
+        declare(program)
+
+
+def test_the_root_queue_has_gpus_and_whatever_a_queue_names():
+    def program():
+        volcano = pulumi_ray.Volcano("v", policy="capacity", node_autoscaler=True)
+        pulumi_ray.VolcanoQueue("q", volcano=volcano, capability={"other": {"a.io/fpga": 2}})
+
+    lifted = {
+        each.name: each.inputs["spec"]["capability"] for each in declare(program).all("QueuePatch")
+    }
+    assert {"cpu", "memory", "nvidia.com/gpu"} < lifted["v-root"].keys()
+    assert list(lifted["q-root"]) == ["a.io/fpga"]
+
+
+def test_components_follow_the_cluster_to_its_account_and_its_api():
+    def program():
+        account = pulumi.ResourceOptions(provider=aws.Provider("ml", region="eu-north-1"))
+        eks = pulumi_ray.EksCluster("ml", opts=account, **NEW)
+        operator = pulumi_ray.KubeRayOperator("kuberay", eks=eks, volcano={"enabled": False})
+        pulumi_ray.RayCluster("a", ray_version="2.61.0", operator=operator, iam={})
+
+    declared = declare(program)
+    assert {each.provider for each in declared.resources if each.type[:4] == "aws:"} == {"ml"}
+    cluster = declared.one("RayCluster")
+    assert "EksCluster$pulumi:providers:kubernetes" in cluster.options["provider"]
+    assert declared.one("NodePool", "ml-heads").urn in cluster.options["dependencies"]
+    assert "affinity" in cluster.inputs["spec"]["headGroupSpec"]["template"]["spec"]
+    assert all("limits" not in each.inputs["spec"] for each in declared.all("NodePool"))
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda eks: pulumi_ray.Volcano("v", eks=eks, context="other"), "eks creates another"),
+        (lambda eks: pulumi_ray.Volcano("v", eks=eks, version="1.13.0"), "Use Volcano 1.14"),
+        (lambda _: pulumi_ray.Volcano("v", eks="prod"), "Pass an EksCluster"),
+        (lambda _: pulumi_ray.RayCluster("a", ray_version="2.61.0", iam={}), "no AWS account"),
+        (lambda _: pulumi_ray.EksCluster("b", network={"zones": 1}, **NEW), "EKS needs two"),
+        (
+            lambda eks: pulumi_ray.RayCluster(
+                "a", ray_version="2.61.0", eks=eks, head={"cpu": 2, "instance_types": ["m6i.large"]}
+            ),
+            "has no type that fits",
+        ),
+    ],
+)
+def test_a_component_alone_refuses_the_same(make, words):
+    with pytest.raises(RefusedError, match=words):
+        declare(lambda: make(pulumi_ray.EksCluster("ml", **NEW)).urn)
+
+
+@pytest.fixture
+def at_198_51_100_7(fake_aws, monkeypatch):
+    fake_aws.answer = lambda _: (200, "198.51.100.7\n")
+    monkeypatch.setattr(own_address, "SERVICE", f"http://127.0.0.1:{fake_aws.server_port}")
+    monkeypatch.delenv("AWS_ENDPOINT_URL")
+    return Eks(own_address=own_address.public_address)
+
+
+@pytest.mark.parametrize(("ranges", "count"), [(["203.0.113.0/24"], 1), (["198.51.100.0/24"], 0)])
+def test_a_deployer_outside_api_access_is_told_at_the_first_preview(at_198_51_100_7, ranges, count):
+    def program():
+        return api_reachability.warn_if_outside("ray", EksSpec(api_access=ranges), unknown())
+
+    warnings = declare(program, preview=True, declared=Declared(eks=at_198_51_100_7)).warnings
+    assert ["Add 198.51.100.7/32" in each for each in warnings] == [True] * count
+
+
+@pytest.mark.parametrize(("status", "words"), [(None, "Add 198.51.100.7/32"), (401, "its admins")])
+def test_an_api_that_stays_shut_names_the_cause(at_198_51_100_7, monkeypatch, status, words):
+    monkeypatch.setattr(api_reachability, "PATIENCE_SECONDS", 0)
+    account = Declared(eks=at_198_51_100_7, cluster=Cluster(failing={"nodepools": status}))
+    with pytest.raises(pulumi.RunError, match=words):
+        declare(lambda: pulumi_ray.EksCluster("ml", **NEW).kubeconfig, declared=account)
+    assert not account.all("NodePool")
+
+
+def test_a_missing_aws_cli_is_refused():
+    with pytest.raises(RefusedError, match="the AWS CLI is not on PATH"):
+        environment(eks=Eks(has_cli=False))
+
+
+def test_a_cluster_that_cannot_be_read_is_not_taken_for_a_new_one():
+    with pytest.raises(pulumi.RunError, match=r"AWS did not say how ray-\w+ is set up.*Unauthor"):
+        environment(catalogue=Catalogue(denied=("getCluster",)))
+
+
+def test_a_preview_shows_the_admins_beside_one_that_it_does_not_know():
+    def program():
+        pulumi_ray.EksCluster("ml", admins=[f"{IAM}:role/platform", unknown()], **NEW)
+
+    names = {entry.name for entry in declare(program, preview=True).all("AccessEntry")}
+    assert names == {"ml-deployer", "ml-nodes", "ml-123456789012:role/platform", "ml-output-0"}
+
+
+def test_a_preview_shows_who_reaches_the_api_in_a_vpc_that_it_does_not_know():
+    def program():
+        network = {"existing": {"subnet_ids": unknown()}}
+        pulumi_ray.EksCluster("ml", network=network, version="1.34", api_access=["10.8.0.0/16"])
+
+    rules = declare(program, preview=True).all("SecurityGroupIngressRule")
+    assert {rule.name for rule in rules} == {"ml-api-vpc", "ml-api-10.8.0.0/16"}
+
+
+def test_a_preview_shows_the_role_of_a_service_account_that_it_does_not_know():
+    def program():
+        eks = pulumi_ray.EksCluster("ml", existing="prod")
+        pulumi_ray.RayCluster("a", ray_version="2.61.0", eks=eks, iam={}, service_account=unknown())
+
+    assert declare(program, preview=True).all("PodIdentityAssociation")

@@ -1,0 +1,94 @@
+"""Files that an import can get wrong while it looks like a success."""
+
+from tests.rules.command import dumped
+from tests.rules.support import cluster
+from tests.support import DATA, container, documents, imported, piped
+
+
+def result_of(name):
+    return imported((DATA / "inputs" / f"import-{name}.yaml").read_text())
+
+
+def ec2(result):
+    (cluster,) = result.settings["ec2"]["clusters"].values()
+    return cluster
+
+
+def errors(result):
+    return [line for line in result.err.splitlines() if ": error: " in line]
+
+
+def working(name):
+    result = result_of(name)
+    assert (result.status, piped("check", result.out).status) == (0, 0), result.err
+    assert "not ready" not in result.out
+    return result
+
+
+def test_a_name_that_is_no_text_is_not_called_mended():
+    manifest = cluster()
+    manifest["metadata"]["name"] = {"first": "pipit"}
+    result = imported(dumped(manifest))
+    assert (result.status, "mended" in result.err) == (1, False)
+
+
+def test_a_service_leaves_its_heads_service_unnamed():
+    result = working("keeps-head-service-name")
+    service = documents(result.settings)["kubernetes/rayservice-pipit.yaml"]
+    assert "headService" not in service["spec"]["rayClusterConfig"]["headGroupSpec"]
+    assert "is now pipit-head-svc" in result.err
+
+
+def test_ray_stop_is_not_kept():
+    assert ec2(working("keeps-ray-stop")) == {
+        "head": {"instance_type": "m6i.xlarge"},
+        "cluster_config": {"max_workers": 2},
+    }
+
+
+def test_misplaced_values_are_errors():
+    result = result_of("mended-loses-values")
+    assert result.status == 1
+    assert "mended" not in result.err
+    assert "# It is not ready" in result.out
+    for key in ("InstanceType", "ImageId"):
+        assert any(f"control.{key}: " in each for each in errors(result))
+
+
+def test_a_repeated_flag_gets_the_value_that_can_work():
+    result = working("repeated-flag")
+    assert ec2(result)["head"] == {
+        "instance_type": "m6i.xlarge",
+        "setup_commands": ['pip install "ray[default]==2.51.1" pandas'],
+    }
+    assert "mended" not in result.err
+    assert "as 0.0.0.0 and 80, and the last that can work is taken" in result.err
+
+
+def test_commands_are_linked_to_what_was_dropped():
+    result = result_of("setup-needs-dropped-files")
+    upload, conda = errors(result)
+    assert result.status == 1
+    assert "setup_commands[0]: needs /home/ray/app, which only the dropped file_mounts" in upload
+    assert "`conda` command, which needs the dropped Docker image rayproject/ray:2.51.1" in conda
+    assert "conda" not in result.out
+
+
+def test_yes_and_no_are_booleans_to_ray():
+    cluster = documents(working("yes-and-no-launcher").settings)["ec2/avocet/cluster.yaml"]
+    launch = cluster["available_node_types"]["compute"]["node_config"]
+    assert launch["EbsOptimized"] is False
+    assert launch["BlockDeviceMappings"][0]["Ebs"]["Encrypted"] is True
+
+
+def test_yes_and_no_are_booleans_to_kubernetes():
+    spec = documents(working("yes-and-no-manifest").settings)["kubernetes/raycluster-a.yaml"][
+        "spec"
+    ]
+    head = spec["headGroupSpec"]
+    assert spec["enableInTreeAutoscaling"] is True
+    assert head["template"]["spec"]["automountServiceAccountToken"] is False
+    assert not head["template"]["spec"].get("hostNetwork")
+    env = {each["name"]: each.get("value") for each in container(head)["env"]}
+    typed = {"DAY": "2024-1-1", "D2": "2024-01-01", "ACCT": "012345678901", "X": "1_0e3"}
+    assert env.items() >= typed.items()

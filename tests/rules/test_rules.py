@@ -1,0 +1,75 @@
+import importlib
+import pkgutil
+
+import pytest
+
+from pulumi_ray.core import rules
+from pulumi_ray.core.rules import RULES
+from pulumi_ray.rules import load_rules
+from tests.rules import rows
+from tests.rules.rows.pods import http, on, probed, run
+from tests.rules.support import cluster, silent
+from tests.support import ROOT
+from tools.rules import page
+
+load_rules()
+MODULES = pkgutil.iter_modules(rows.__path__, f"{rows.__name__}.")
+ROWS = [row for module in MODULES for row in importlib.import_module(module.name).ROWS]
+FAULTS = [row for row in ROWS if row.rule]
+
+
+def title(row):
+    return f"{row.rule}: {row.words}"
+
+
+@pytest.mark.parametrize("row", FAULTS, ids=title)
+def test_a_fault_is_found_by_its_rule_alone(row):
+    found = row.problems([row.beside])
+    assert {(each.rule, each.severity) for each in found} == {(row.rule, row.severity)}, found
+    assert row.words in " ".join(f"{each.message} {each.fix}" for each in found)
+    assert all(each.path and each.fix for each in found)
+    assert row.problems([row.beside, row.rule]) == []
+
+
+@pytest.mark.parametrize("row", [row for row in ROWS if not row.rule], ids=lambda row: row.words)
+def test_a_near_miss_is_silent(row):
+    assert row.problems() == []
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [rule for rule in RULES if rule.subject],
+    ids=lambda rule: f"{rule.name}: {rule.subject.__name__}",
+)
+def test_every_rule_has_a_row(rule, monkeypatch):
+    """One name may have a rule for launchers and one for manifests, so each is tried alone."""
+    monkeypatch.setattr(rules, "RULES", [rule])
+    assert any(row.problems() for row in FAULTS if row.rule == rule.name)
+
+
+@pytest.mark.parametrize(
+    ("document", "expected"),
+    [
+        (on("2.52.1", "2.53.0"), {"probe-injected": "error", "version-mismatch": "warning"}),
+        (
+            cluster(probed(run("wget -qO- localhost:52366/api/local_raylet_healthz"))),
+            {"probe-target": "error", "probe-exec": "warning"},
+        ),
+        (
+            cluster(probed(http("/api/gcs_healthz", 8265), {"dashboard-port": "12000"})),
+            {"probe-target": "error", "port-collision": "error", "container-port": "warning"},
+        ),
+    ],
+)
+def test_all_faults_come_at_once(document, expected):
+    assert {each.rule: each.severity for each in silent("", document).problems()} == expected
+
+
+def test_the_page_has_one_row_for_each_name():
+    text = page()
+    for rule in RULES:
+        (row,) = (line for line in text.splitlines() if line.startswith(f"| `{rule.name}` |"))
+        assert rule.description
+        assert " ".join(rule.description.split()) in row.replace("\\|", "|")
+        assert row.count("|") - row.count("\\|") == 4
+    assert (ROOT / "docs/rules.md").read_text(encoding="utf-8") == text, "run `make generate`"
