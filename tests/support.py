@@ -12,7 +12,7 @@ import yaml
 
 from pulumi_ray.cli import main
 from pulumi_ray.core.data import merge
-from pulumi_ray.core.placeholders import as_shown
+from pulumi_ray.core.placeholders import as_preview
 from pulumi_ray.core.problems import dotted, errors
 from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.ec2.cluster.deployed import Deployed, Image, Machine
@@ -77,7 +77,7 @@ def spec_of(settings):
 
 
 def render(settings, deployed=None):
-    return as_shown(rendered_files(spec_of(settings), deployed or Deployed()))
+    return as_preview(rendered_files(spec_of(settings), deployed or Deployed()))
 
 
 def documents(settings, deployed=None):

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pulumi_ray
 from pulumi_ray.core.rules import RULES, Rule
-from pulumi_ray.core.yaml_nodes import MOST_ALIASED, MOST_DEPTH
-from pulumi_ray.core.yaml_reader import MOST_BYTES
+from pulumi_ray.core.yaml_reader import MOST_ALIASED, MOST_BYTES, MOST_DEPTH
 from pulumi_ray.formats.cron import CronJob
 from pulumi_ray.formats.launcher import Launcher
 from pulumi_ray.formats.manifest import Manifest, Queue, QueueReference, Workload

@@ -2,10 +2,9 @@ import pytest
 import yaml
 
 from pulumi_ray.cli import files
-from pulumi_ray.core import yaml_nodes, yaml_reader
+from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.yaml_dialects import KUBERNETES, PULUMI, RAY
-from pulumi_ray.core.yaml_nodes import MOST_ALIASED, MOST_DEPTH
-from pulumi_ray.core.yaml_reader import MOST_BYTES, YamlError, line_of
+from pulumi_ray.core.yaml_reader import MOST_ALIASED, MOST_BYTES, MOST_DEPTH, YamlError, line_of
 from pulumi_ray.formats.dialects import dialect_of
 
 
@@ -16,7 +15,7 @@ def load(content, dialect=PULUMI):
 @pytest.fixture(params=["CSafeLoader", "SafeLoader"])
 def either_parser(request, monkeypatch):
     """PyYAML is sometimes installed without libyaml."""
-    monkeypatch.setattr(yaml_nodes, "_Loader", getattr(yaml, request.param, yaml.SafeLoader))
+    monkeypatch.setattr(yaml_reader, "_Loader", getattr(yaml, request.param, yaml.SafeLoader))
 
 
 def refusal(content):

@@ -7,7 +7,7 @@ import pulumi_aws as aws
 import pytest
 
 import pulumi_ray
-from pulumi_ray.core import own_address
+from pulumi_ray.core import public_ip
 from pulumi_ray.eks import api_reachability
 from pulumi_ray.eks.settings import EksSpec
 from pulumi_ray.runtime.reporting import RefusedError
@@ -266,9 +266,9 @@ def test_a_component_alone_refuses_the_same(make, words):
 @pytest.fixture
 def at_198_51_100_7(fake_aws, monkeypatch):
     fake_aws.answer = lambda _: (200, "198.51.100.7\n")
-    monkeypatch.setattr(own_address, "SERVICE", f"http://127.0.0.1:{fake_aws.server_port}")
+    monkeypatch.setattr(public_ip, "SERVICE", f"http://127.0.0.1:{fake_aws.server_port}")
     monkeypatch.delenv("AWS_ENDPOINT_URL")
-    return Eks(own_address=own_address.public_address)
+    return Eks(own_address=public_ip.public_address)
 
 
 @pytest.mark.parametrize(("ranges", "count"), [(["203.0.113.0/24"], 1), (["198.51.100.0/24"], 0)])

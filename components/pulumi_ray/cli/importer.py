@@ -14,7 +14,7 @@ from pulumi_ray.cli.files import FileError, Finding
 from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.problems import SETTING, dotted
-from pulumi_ray.core.yaml_values import as_written
+from pulumi_ray.core.yaml_reader import as_written
 from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.formats.dialects import dialect_of
 from pulumi_ray.formats.launcher import Launcher, is_launcher

@@ -15,8 +15,8 @@ from pulumi_ray import project
 from pulumi_ray.cli import files
 from pulumi_ray.cli.terminal import say
 from pulumi_ray.core.errors import CommandError
-from pulumi_ray.core.own_address import public_address
 from pulumi_ray.core.problems import errors, listed
+from pulumi_ray.core.public_ip import public_address
 from pulumi_ray.eks.settings import EksSpec
 from pulumi_ray.settings.parse import parse
 from pulumi_ray.upstream.aws import REGION

@@ -14,7 +14,19 @@ class InputError(PulumiRayError):
 
 
 class InvalidValueError(InputError, ValueError):
-    """What is wrong with one value. pydantic collects it, since it is a ValueError."""
+    """One value is invalid. pydantic collects this error, since it is a ValueError.
+
+    A validator does not know its value's path. The message is printed unchanged after that path,
+    so give it a subject of its own: "The value 5 is...", "This key is...".
+    """
+
+
+class YamlError(InputError):
+    """A file that cannot be used at all."""
+
+    def __init__(self, message: str, fix: str, line: int | None = None) -> None:
+        super().__init__(message, fix)
+        self.line = line
 
 
 class ExternalError(PulumiRayError):

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pulumi_ray.core.credential_files import credential_in_content, has_credential_name
+from pulumi_ray.core.file_selection import IGNORE_IT, PackingError, select
 from pulumi_ray.core.problems import listed
-from pulumi_ray.core.selection import IGNORE_IT, PackingError, select
 
 MOST_BYTES = 256 * 2**20  # an archive is made in memory, at every preview
 _UNIX = 3

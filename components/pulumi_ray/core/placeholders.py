@@ -3,7 +3,7 @@
 A `pulumi.Input` enters a spec as an `Unknown` and is rendered as `DeferredText`, such as `<image>`,
 so rendering and validation can run at once. Whatever is computed from such text remembers how, and
 `fill` computes it again from the real values. Nothing is searched for and replaced, so a real value
-is quoted for the place where it lands. The rules read `Shown` text, whose type says what in it is
+is quoted for the place where it lands. The rules read `PreviewText`, which records what in it is
 pending, so no user's text can be mistaken for a placeholder.
 """
 
@@ -49,7 +49,7 @@ class DeferredText(str):
     def _refuse(self, *_: object) -> NoReturn:
         raise TypeError(
             f"{self!r} is a placeholder, and text made from it would be deployed as it stands. "
-            "Use `concat` or a `derived` function, or `as_shown` for a message."
+            "Use `concat` or a `derived` function, or `as_preview` for a message."
         )
 
     __str__ = __format__ = __add__ = __radd__ = __mod__ = _refuse
@@ -63,7 +63,7 @@ class DeferredEntry(DeferredText):
     """A value in a mapping that takes no null, so the whole mapping waits for it."""
 
 
-class Shown(str):
+class PreviewText(str):
     """`DeferredText` text to read, quote and parse like any other, and never to deploy."""
 
     placeholders: frozenset[str]  # the pieces of it that are not known yet
@@ -74,12 +74,12 @@ def placeholder(unknown: Unknown, kind: type[DeferredText] = DeferredText) -> De
 
 
 def placeholders_in(value: object) -> frozenset[str]:
-    return value.placeholders if isinstance(value, Shown) else frozenset()
+    return value.placeholders if isinstance(value, PreviewText) else frozenset()
 
 
 def is_pending(value: object) -> bool:
     """Whether nothing of a value is known yet, so that it may turn out to be anything."""
-    return isinstance(value, Shown) and value in value.placeholders
+    return isinstance(value, PreviewText) and value in value.placeholders
 
 
 def holds_pending(value: object) -> bool:
@@ -98,7 +98,7 @@ def with_placeholders(value: Any, placeholders: Collection[str]) -> Any:
     if isinstance(value, list):
         return [with_placeholders(item, placeholders) for item in value]
     if isinstance(value, str) and (held := [text for text in placeholders if text in value]):
-        value = Shown(value)
+        value = PreviewText(value)
         value.placeholders = frozenset(held)
     return value
 
@@ -110,7 +110,7 @@ def accepts_placeholders(function: Callable[P, str]) -> Callable[P, str]:
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> str:
         if not any(unknowns([args, kwargs])):
             return function(*args, **kwargs)
-        text = function(*as_shown(args), **as_shown(kwargs))
+        text = function(*as_preview(args), **as_preview(kwargs))
         return DeferredText(text, lambda args, kwargs: function(*args, **kwargs), args, kwargs)
 
     return wrapper
@@ -159,12 +159,12 @@ def fill(value: object, known: Mapping[Unknown, object]) -> Any:
     return value
 
 
-def as_shown(value: Any) -> Any:
-    """A copy with `Shown` text in place of `DeferredText` text."""
+def as_preview(value: Any) -> Any:
+    """A copy with `PreviewText` text in place of `DeferredText` text."""
     if isinstance(value, DeferredText):
         text = str.__str__(value)
         is_whole = isinstance(value, DeferredItems)
         return with_placeholders(text, {text} if is_whole else {it.text for it in unknowns(value)})
     if isinstance(value, dict):
-        return {key: as_shown(item) for key, item in value.items()}
-    return [as_shown(item) for item in value] if isinstance(value, list | tuple) else value
+        return {key: as_preview(item) for key, item in value.items()}
+    return [as_preview(item) for item in value] if isinstance(value, list | tuple) else value

@@ -41,7 +41,7 @@ def dotted(path: KeyPath) -> str:
     return "".join(map(spell, path)).removeprefix(".")
 
 
-def nearest(word: object, known: Iterable[str]) -> str | None:
+def closest_match(word: object, known: Iterable[str]) -> str | None:
     """The known word that a misspelt one most likely means."""
     close = difflib.get_close_matches(str(word).lower(), lowered := {k.lower(): k for k in known})
     return lowered[close[0]] if close else None
@@ -53,13 +53,13 @@ def listed(words: Iterable[object], conjunction: str = "and") -> str:
 
 
 def suggestion(word: object, known: Iterable[str], otherwise: str) -> str:
-    meant = nearest(word, known)
+    meant = closest_match(word, known)
     return f"Did you mean {meant}?" if meant else otherwise
 
 
 def choices(word: object, known: Collection[str]) -> str:
     """The fix for an unknown word: what it most likely means, or the few that come closest."""
-    if meant := nearest(word, known):
+    if meant := closest_match(word, known):
         return f"Did you mean {meant}?"
     if len(known) <= 2 * _FEW:
         return f"Use {listed(known, 'or')}."

@@ -3,7 +3,7 @@
 import re
 from fractions import Fraction
 
-from pulumi_ray.core.placeholders import as_shown
+from pulumi_ray.core.placeholders import as_preview
 
 _BINARY = {f"{prefix}i": 1024**power for power, prefix in enumerate("KMGTPE", 1)}
 _DECIMAL = {
@@ -17,7 +17,7 @@ _QUANTITY = re.compile(
 
 def amount(quantity: object) -> Fraction | None:
     """The exact value, or None if this is no quantity."""
-    match = _QUANTITY.fullmatch(str(as_shown(quantity)))
+    match = _QUANTITY.fullmatch(str(as_preview(quantity)))
     if not match:
         return None
     number, exponent, suffix = match.groups("")

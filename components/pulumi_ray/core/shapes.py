@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
-from pulumi_ray.core.problems import KeyPath, dotted, listed, nearest
+from pulumi_ray.core.problems import KeyPath, closest_match, dotted, listed
 
 _TEMPLATE = re.compile(r"\$\{?[A-Za-z_]|\{\{")
 # A URI with a login or a query, or a value after a word such as password.
@@ -124,7 +124,10 @@ def _misfits(
                     fix = _where_it_belongs(key, path, inside)
                     message = f"there is no field {key} here"
                     stray = Misfit((*path, key), "unknown", message, fix, tuple(record.fields))
-                    if record.ignores_unknown and (meant := nearest(key, record.fields)) in missing:
+                    if (
+                        record.ignores_unknown
+                        and (meant := closest_match(key, record.fields)) in missing
+                    ):
                         missing.remove(meant)
                         yield replace(stray, message=f"{message}, and {meant} is required")
                     else:
@@ -149,7 +152,7 @@ def _is_of_sort(value: object, shape: Shape) -> bool:
 
 def _where_it_belongs(key: str, path: KeyPath, around: dict[KeyPath, Record]) -> str:
     fields = around[path].fields
-    meant = nearest(key, fields)
+    meant = closest_match(key, fields)
     if not (meant and meant.lower() == str(key).lower()):
         for place, record in reversed(around.items()):
             if key in record.fields:
@@ -182,7 +185,7 @@ def _fields_of(shape: Shape) -> Mapping[str, Shape]:
 def _mistyped(value: object, wanted: Loaded, path: KeyPath) -> Misfit:
     fix = "Make it so, or remove it."
     if isinstance(wanted, Leaf):
-        if meant := nearest(value, wanted.choices):
+        if meant := closest_match(value, wanted.choices):
             fix = f"Did you mean {meant}?"
         elif not isinstance(value, str | list | dict | None) and wanted.accepts(str(value)):
             fix = "Put it in quotes."

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from pulumi_ray.core.data import walk
+from pulumi_ray.core.errors import YamlError
 from pulumi_ray.core.problems import KeyPath
-from pulumi_ray.core.yaml_nodes import Node, YamlError
-from pulumi_ray.core.yaml_values import as_written
 
 
 class Syntax(NamedTuple):
@@ -72,8 +72,8 @@ def jinja_variable(script: str) -> Placeholder | None:
 
 def unfilled(document: object) -> Iterator[tuple[KeyPath, Placeholder]]:
     """The placeholders in what came from a file, wherever nothing would fill them in."""
-    for path, _, value in as_written(document):
-        if _is_free_text(path):
+    for path, value in walk(document):
+        if not path or _is_free_text(path):
             continue
         texts = (each for each in (path[-1], value) if isinstance(each, str))
         if found := next(filter(None, map(placeholder_in, texts)), None):
@@ -87,13 +87,6 @@ def _is_free_text(path: KeyPath) -> bool:
     return is_users or path[:2] == ("spec", "metadata") or any(map(_FREE_TEXT.search, keys))
 
 
-def refuse_template(node: Node, lines: list[str], is_manifest: bool) -> None:
-    """A chart's values may hold templates on purpose, so only a manifest is refused for text."""
-    if is_manifest and node.kind != "block" and (found := _CHART_VALUE.search(node.text)):
-        raise (placeholder_in(node.text) or Placeholder(found[0], _HELM)).refusal(node.line)
-    # {{ x }} parses as a mapping whose key is a mapping.
-    is_doubled = node.kind == "mapping" and any(key.kind == "mapping" for key, _ in node.pairs)
-    if is_doubled and (placeholder := placeholder_in("".join(lines[node.line - 1 : node.line]))):
-        raise placeholder.refusal(node.line)
-    for child in node.children:
-        refuse_template(child, lines, is_manifest)
+def chart_value_in(text: str) -> Placeholder | None:
+    match = _CHART_VALUE.search(text)
+    return match and (placeholder_in(text) or Placeholder(match[0], _HELM))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from pulumi_ray.core.data import Json, differences, dig
 from pulumi_ray.core.packing import changed_names
-from pulumi_ray.core.placeholders import as_shown
+from pulumi_ray.core.placeholders import as_preview
 from pulumi_ray.core.preview_keys import SETTINGS
 from pulumi_ray.core.problems import KeyPath
 from pulumi_ray.diff.preview import Step
@@ -60,7 +60,7 @@ def _judge(kind: str, old: Json) -> Callable[[Json], bool]:
 
     def manifest(settings: Json) -> Json:
         spec = parse(MODELS[KINDS[kind]], _without_files(settings))[0]
-        return dict(as_shown(updates.as_deployed(workload("any", spec, Platform()))))
+        return dict(as_preview(updates.as_deployed(workload("any", spec, Platform()))))
 
     if kind in KINDS:
         before = manifest(old)

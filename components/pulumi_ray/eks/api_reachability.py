@@ -8,8 +8,8 @@ from shutil import which
 
 import pulumi
 
-from pulumi_ray.core.own_address import public_address
 from pulumi_ray.core.problems import Problem
+from pulumi_ray.core.public_ip import public_address
 from pulumi_ray.eks.settings import EksSpec
 from pulumi_ray.kubernetes.client.reads import ApiError, listed_by
 from pulumi_ray.runtime.engine import in_thread

@@ -12,7 +12,16 @@ from pulumi_ray.kubernetes.platform import Amounts, VolcanoSpec
 from pulumi_ray.settings.allow import whole_internet
 from pulumi_ray.settings.base import Spec, ignored_with_existing
 from pulumi_ray.settings.iam import Roles
-from pulumi_ray.settings.types import INPUT, Raw, Tags, Whole, cidr, parsed_by, shaped, version_of
+from pulumi_ray.settings.types import (
+    INPUT,
+    Raw,
+    Tags,
+    Whole,
+    cidr,
+    matches_pattern,
+    parsed_by,
+    version_of,
+)
 from pulumi_ray.upstream import eks, versions
 
 
@@ -27,12 +36,14 @@ def _ipv4_cidr(value: object) -> str:
 KubernetesVersion = Annotated[str, version_of(versions.KUBERNETES, r"\d\.\d\d?", "1.34")]
 ClusterName = Annotated[
     str,
-    shaped(r"[0-9A-Za-z][\w-]{0,99}", "the name of an EKS cluster", "Give its name, not its ARN."),
+    matches_pattern(
+        r"[0-9A-Za-z][\w-]{0,99}", "the name of an EKS cluster", "Give its name, not its ARN."
+    ),
     INPUT,
 ]
 Principal = Annotated[
     str,
-    shaped(
+    matches_pattern(
         r"arn:[\w-]+:iam::\d{12}:(root|(role|user)/[\w+=,.@/-]+)",
         "the ARN of an IAM role or user",
         "Write it like arn:aws:iam::123456789012:role/platform. For a session, name its role.",

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
-from pulumi_ray.core.placeholders import as_shown
+from pulumi_ray.core.placeholders import as_preview
 from pulumi_ray.core.problems import KeyPath
 from pulumi_ray.core.quantity import amount
 from pulumi_ray.ec2.cluster.deployed import Machine
@@ -64,11 +64,11 @@ class Demand(NamedTuple):
 
 def demands_of(name: str, spec: WorkloadSpec, platform: Platform) -> Iterator[Demand]:
     """Sizes are read from the manifest, so that overrides and sidecars count."""
-    manifest = as_shown(workload(name, spec, platform)) | {"kind": spec.kind.name}
+    manifest = as_preview(workload(name, spec, platform)) | {"kind": spec.kind.name}
     made = Workload(Located(manifest), ClusterContext(platform.operator.version, {}))
     # An upgrade runs two clusters at once, and so does a scheduled run that is late.
     clusters = 2 if spec.kind.serves or spec.kind.is_scheduled else 1
-    queue = as_shown(spec.queue or DEFAULT_QUEUE)
+    queue = as_preview(spec.queue or DEFAULT_QUEUE)
     head = gang.total(gang.pod_cost(made.head.pod), gang.autoscaler_cost(made))
     yield Demand(("head",), spec.head, head, 1, clusters, queue)
     if submitter := gang.submitter_cost(made):
@@ -146,4 +146,4 @@ def _node(demand: Demand, machines: Mapping[str, Machine]) -> int:
 
 
 def _override(pods: Pods) -> Mapping[str, Located]:
-    return Located(as_shown(pods.pod_template)).at("spec").entries
+    return Located(as_preview(pods.pod_template)).at("spec").entries

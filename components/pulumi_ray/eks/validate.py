@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pulumi_ray import rules
 from pulumi_ray.core.data import dig
-from pulumi_ray.core.placeholders import DeferredItems, as_shown
+from pulumi_ray.core.placeholders import DeferredItems, as_preview
 from pulumi_ray.core.problems import Problem, listed
 from pulumi_ray.ec2.cluster.aws_limits import tag_problems
 from pulumi_ray.ec2.features.data import s3_policy
@@ -100,7 +100,7 @@ def _section_problems(spec: KubernetesSpec, cluster: EksSpec) -> Iterator[Proble
     holders: dict[tuple[str, str], str] = {}
     for section, name, workload in spec.workloads():
         yield from (each.under(section, name) for each in role_problems(workload))
-        for account in as_shown(identity.accounts(name, workload)):
+        for account in as_preview(identity.accounts(name, workload)):
             holder = holders.setdefault((workload.namespace, account), f"{section}.{name}")
             if holder != f"{section}.{name}":
                 message = f"would give the account {account} a second role, after that of {holder}."
@@ -131,7 +131,7 @@ def role_problems(spec: WorkloadSpec) -> Iterator[Problem]:
     count, path = len({*spec.iam.policy_arns}), ("iam", "policy_arns")
     usage = aws.Usage(aws.POLICIES_PER_ROLE, count, "the role", path, "Join some.")
     yield from rules.run_rules([usage], spec.ignore_rules)
-    policy = as_shown(s3_policy(spec.iam.s3_read, spec.iam.s3_write, "arn:aws:"))
+    policy = as_preview(s3_policy(spec.iam.s3_read, spec.iam.s3_write, "arn:aws:"))
     if (size := len("".join(policy.split()))) > (most := aws.MOST_INLINE_POLICY_CHARACTERS):
         message = f"s3_read and s3_write make a policy of {size} characters. IAM takes {most}."
         yield Problem(("iam",), message, "Name a folder that holds several places.")

@@ -121,9 +121,9 @@ class RayEnvironment(Component[EnvironmentSpec]):
 
 def _accept(name: str, settings: Mapping[str, object], opts: object) -> EnvironmentSpec:
     arguments = Arguments(name, opts)
-    review = partial(environment_problems, environment=arguments.name)
+    validator = partial(environment_problems, environment=arguments.name)
     spec, placed = load_environment(
-        Layer(with_unknowns(arguments.name, settings), SOURCE.get()), review
+        Layer(with_unknowns(arguments.name, settings), SOURCE.get()), validator
     )
     # With one file, a setting's path is enough to find it.
     arguments.conclude(

@@ -14,7 +14,7 @@ Placed = tuple[Problem, Place | None]
 
 
 def load_environment(
-    top: extends.Layer, review: Validator[EnvironmentSpec]
+    top: extends.Layer, validator: Validator[EnvironmentSpec]
 ) -> tuple[EnvironmentSpec | None, list[Placed]]:
     """The spec, and each problem with the place that wrote its value."""
     try:
@@ -29,7 +29,7 @@ def load_environment(
     ]:
         return None, list(unusable)
     settings = extends.merged(layers)
-    spec, problems = load(EnvironmentSpec, settings, review)
+    spec, problems = load(EnvironmentSpec, settings, validator)
     spelling = [
         problem
         for each in layers

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pulumi_ray.core.data import Json
-from pulumi_ray.core.problems import KeyPath, nearest
+from pulumi_ray.core.problems import KeyPath, closest_match
 from pulumi_ray.core.shapes import ListOf, Misfit, Record, Shape, loaded, misfits
 from pulumi_ray.formats.located import Located, is_within
 from pulumi_ray.upstream import kinds
@@ -56,7 +56,7 @@ class CustomResource:
             for record, part in self.instances:
                 distance = abs(len(part.path) - len(holder))
                 if part.path == tuple(holder):
-                    places.append(part.at(nearest(key, record.fields) or key))
+                    places.append(part.at(closest_match(key, record.fields) or key))
                 elif distance <= 2 and all(a == b for a, b in zip(part.path, holder, strict=False)):
                     places += [part.at(key)] if key in record.fields else []
         return [each.path for each in places if not each]

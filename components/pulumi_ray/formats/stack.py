@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.data import Json, dig, json_object
 from pulumi_ray.core.problems import KeyPath
-from pulumi_ray.core.yaml_values import line_of
+from pulumi_ray.core.yaml_reader import line_of
 from pulumi_ray.formats.dialects import dialect_of, is_project
 
 _NAMESPACE = "ray"

@@ -6,7 +6,7 @@ from typing import Any
 
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.problems import KeyPath
-from pulumi_ray.core.yaml_values import as_written
+from pulumi_ray.core.yaml_reader import as_written
 
 _BOOLEANS = dict.fromkeys(["true", "yes", "on"], True) | dict.fromkeys(
     ["false", "no", "off"], False

@@ -9,8 +9,8 @@ from pulumi_ray.settings.types import (
     OPTIONAL_INPUT,
     THREE_PARTS,
     describe,
+    matches_pattern,
     parsed_by,
-    shaped,
     version_of,
 )
 from pulumi_ray.upstream import versions
@@ -49,11 +49,13 @@ Cpu = Annotated[str, parsed_by(_cpu, str | float)]
 Memory = Annotated[str, parsed_by(_memory, str | int)]
 DnsLabel = Annotated[
     str,
-    shaped(DNS_LABEL, "a Kubernetes name", "Use up to 63 lower-case letters, digits and dashes."),
+    matches_pattern(
+        DNS_LABEL, "a Kubernetes name", "Use up to 63 lower-case letters, digits and dashes."
+    ),
 ]
 ObjectName = Annotated[
     str,
-    shaped(
+    matches_pattern(
         rf"(?=.{{1,253}}$){DNS_LABEL}(\.{DNS_LABEL})*",
         "a Kubernetes name",
         "Use lower-case letters, digits, dashes and dots.",
@@ -64,7 +66,9 @@ OptionalName = Annotated[ObjectName, OPTIONAL_INPUT] | None
 Namespace = Annotated[DnsLabel, INPUT]
 InstanceType = Annotated[
     str,
-    shaped(r"[A-Za-z0-9][\w.-]{0,61}[A-Za-z0-9]", "an instance type", "Write it like g6e.2xlarge."),
+    matches_pattern(
+        r"[A-Za-z0-9][\w.-]{0,61}[A-Za-z0-9]", "an instance type", "Write it like g6e.2xlarge."
+    ),
 ]
 KubeRayVersion = Annotated[str, version_of(versions.KUBERAY, THREE_PARTS, versions.DEFAULT_KUBERAY)]
 VolcanoVersion = Annotated[str, version_of(versions.VOLCANO, THREE_PARTS, versions.DEFAULT_VOLCANO)]

@@ -9,7 +9,7 @@ from pulumi_ray.core.credentials import is_credential
 from pulumi_ray.core.problems import KeyPath, Problem
 from pulumi_ray.core.rules import error, rule, warning
 from pulumi_ray.core.yaml_dialects import Date
-from pulumi_ray.core.yaml_values import as_written
+from pulumi_ray.core.yaml_reader import as_written
 from pulumi_ray.formats.launcher import Launcher
 from pulumi_ray.formats.manifest import Workload
 from pulumi_ray.formats.script import as_code

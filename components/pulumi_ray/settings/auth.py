@@ -7,7 +7,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
 from pulumi_ray.core.data import walk
-from pulumi_ray.core.placeholders import as_shown, unknowns
+from pulumi_ray.core.placeholders import as_preview, unknowns
 from pulumi_ray.core.problems import KeyPath, Problem
 from pulumi_ray.formats.pip import installs_in
 from pulumi_ray.settings.base import Spec
@@ -31,7 +31,7 @@ def setting_problems(spec: Shared) -> Iterator[Problem]:
         if _overrides_mode(path, value):
             message = f"overrides Ray's {_MODE}, so whoever reaches a port could run code."
             yield Problem(path, message, f"Remove it. {OR_ACCEPT}")
-        elif isinstance(value, str) and _installs_old_ray(as_shown(value)):
+        elif isinstance(value, str) and _installs_old_ray(as_preview(value)):
             message = "installs a Ray that has no token authentication."
             yield Problem(path, message, f"Leave Ray's version to ray_version. {OR_ACCEPT}")
 
@@ -48,7 +48,7 @@ def _overrides_mode(path: KeyPath, value: object) -> bool:
     elif path[-1:] == (_MODE,):
         mode = value
     elif path[-1:] == ("system-config",):
-        return "AUTH_MODE" in str(as_shown(value))
+        return "AUTH_MODE" in str(as_preview(value))
     else:
         return isinstance(value, str) and bool(_SETS_MODE.search(value))
     is_pending = isinstance(mode, str) and any(unknowns(mode))

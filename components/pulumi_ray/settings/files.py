@@ -12,9 +12,9 @@ from typing import Annotated
 from pydantic import PlainSerializer
 
 from pulumi_ray.core.errors import InvalidValueError
+from pulumi_ray.core.file_selection import PackingError
 from pulumi_ray.core.packing import Package, pack, zipped
 from pulumi_ray.core.problems import Problem
-from pulumi_ray.core.selection import PackingError
 from pulumi_ray.settings.types import describe, parsed_by
 
 _FOLDER: ContextVar[Path | None] = ContextVar("folder", default=None)

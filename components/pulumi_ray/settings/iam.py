@@ -6,11 +6,11 @@ from typing import Annotated
 from pulumi_ray.core.placeholders import DeferredText
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.settings.base import Spec
-from pulumi_ray.settings.types import INPUT, INPUT_LIST, shaped
+from pulumi_ray.settings.types import INPUT, INPUT_LIST, matches_pattern
 
 PolicyArn = Annotated[
     str,
-    shaped(
+    matches_pattern(
         r"arn:[\w-]+:iam::\w+:policy/\S+",
         "the ARN of an IAM policy",
         "Write it like arn:aws:iam::aws:policy/AmazonS3ReadOnlyAccess.",
@@ -19,7 +19,7 @@ PolicyArn = Annotated[
 ]
 S3Place = Annotated[
     str,
-    shaped(
+    matches_pattern(
         r"s3://[a-z0-9][a-z0-9.-]{1,61}[a-z0-9](/[^/*?$\x00-\x1f]+)*/?",
         "a bucket or a folder in S3",
         "Write it like s3://example-data/train, with no *, ? or $. All below it is meant.",

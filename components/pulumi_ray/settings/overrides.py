@@ -6,7 +6,7 @@ from pulumi_ray.core.data import NAME_KEYS, by_name, dig
 from pulumi_ray.core.problems import KeyPath
 
 
-def written_part(
+def path_in_override(
     path: KeyPath, merged: object, override: object, keys: Sequence[str] = NAME_KEYS
 ) -> KeyPath:
     """As much of `path` as the override has, with the override's own index for each named item."""
@@ -19,11 +19,11 @@ def written_part(
         own = list(own_names).index(name) if name in own_names else len(own_names)
     if (written := dig(override, own)) is None:
         return ()
-    return (own, *written_part(path[1:], dig(merged, step), written, keys))
+    return (own, *path_in_override(path[1:], dig(merged, step), written, keys))
 
 
 def place_in(override: object, merged: object, path: KeyPath) -> KeyPath | None:
     """None unless the override has the value, or the mapping that lacks it."""
-    written = written_part(path, merged, override)
+    written = path_in_override(path, merged, override)
     holder = dig(merged, *path[: len(written) + 1])
     return written if written and (len(written) == len(path) or holder is None) else None

@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 from pulumi_ray.core.data import Json, dig, merge
 from pulumi_ray.core.errors import InvalidValueError
 from pulumi_ray.core.placeholders import Unknown
-from pulumi_ray.core.problems import KeyPath, Problem, choices, nearest
+from pulumi_ray.core.problems import KeyPath, Problem, choices, closest_match
 from pulumi_ray.settings.base import Spec, ignored_rules
 from pulumi_ray.settings.types import describe
 
@@ -52,7 +52,7 @@ def parse(model: type[S], written: Mapping[str, object]) -> tuple[S, list[Proble
                 _leave_out(model, settings, path)
         else:
             problems += without_ignored(problems_between_values(spec), spec)
-            return spec, where_written(problems, written)
+            return spec, trace_to_origin(problems, written)
 
 
 def without_ignored(problems: Iterable[Problem], spec: Spec) -> list[Problem]:
@@ -69,7 +69,7 @@ def without_ignored(problems: Iterable[Problem], spec: Spec) -> list[Problem]:
     return [problem for problem in problems if not is_ignored(problem)]
 
 
-def where_written(problems: Iterable[Problem], written: Mapping[str, object]) -> list[Problem]:
+def trace_to_origin(problems: Iterable[Problem], written: Mapping[str, object]) -> list[Problem]:
     """Report a problem with an inherited value once, at the place that set the value."""
 
     def origin(path: KeyPath) -> KeyPath:
@@ -122,7 +122,7 @@ def _known_keys(model: type[Spec], value: Any, path: KeyPath, problems: list[Pro
         return {} if value is None else value
     settings = {}
     for key, item in value.items():
-        meant = key if key in model.model_fields else nearest(key, model.model_fields)
+        meant = key if key in model.model_fields else closest_match(key, model.model_fields)
         if meant != key:
             fix = choices(key, model.model_fields)
             problems.append(Problem((*path, key), "is not a known setting.", fix))

@@ -23,7 +23,7 @@ from pulumi_ray.settings.types import (
     Tags,
     Value,
     VariableName,
-    shaped,
+    matches_pattern,
 )
 from pulumi_ray.upstream import versions
 from pulumi_ray.upstream.listeners import CLUSTER_WIDE, LISTENERS, WORKER_RANGE_FLAGS
@@ -31,11 +31,12 @@ from pulumi_ray.upstream.names import LABEL_KEY, LABEL_VALUE
 
 _LABEL_FIX = "Use up to 63 letters, digits, dashes, dots and underscores, as text."
 Labels = dict[
-    Annotated[str, shaped(LABEL_KEY, "the key of a label", _LABEL_FIX)],
-    Annotated[str, shaped(LABEL_VALUE, "the value of a label", _LABEL_FIX)],
+    Annotated[str, matches_pattern(LABEL_KEY, "the key of a label", _LABEL_FIX)],
+    Annotated[str, matches_pattern(LABEL_VALUE, "the value of a label", _LABEL_FIX)],
 ]
 ResourceName = Annotated[
-    str, shaped(r"[\w:./-]+", "the name of a resource", "Use letters, digits and _ : . / -.")
+    str,
+    matches_pattern(r"[\w:./-]+", "the name of a resource", "Use letters, digits and _ : . / -."),
 ]
 
 # What is derived from another setting, and so would be a second place to state it.

@@ -103,7 +103,7 @@ def _filled(value: object) -> str:
     return text
 
 
-def shaped(pattern: str, what: str, fix: str) -> PlainValidator:
+def matches_pattern(pattern: str, what: str, fix: str) -> PlainValidator:
     def parse(value: object) -> str:
         if not isinstance(value, str) or not re.fullmatch(pattern, value, re.ASCII):
             raise InvalidValueError(f"{describe(value)} is not {what}.", fix)
@@ -212,7 +212,7 @@ Tags = dict[
 
 VariableName = Annotated[
     str,
-    shaped(
+    matches_pattern(
         r"[A-Za-z_]\w*",
         "the name of an environment variable",
         "Use letters, digits and underscores, and do not start with a digit.",
@@ -220,7 +220,7 @@ VariableName = Annotated[
 ]
 FlagName = Annotated[
     str,
-    shaped(
+    matches_pattern(
         "[a-z][a-z0-9_-]*",
         "the name of a `ray start` flag",
         "Write it without the leading dashes, like num-cpus.",
@@ -235,7 +235,7 @@ PythonVersion = Annotated[
     str, version_of(versions.PYTHON, r"\d\.\d\d?(\.\d\d?)?", versions.DEFAULT_PYTHON)
 ]
 ContainerImage = Annotated[
-    str, shaped(r"\w[\w./:@-]*", "an image", "Write it like rayproject/ray:2.61.0."), INPUT
+    str, matches_pattern(r"\w[\w./:@-]*", "an image", "Write it like rayproject/ray:2.61.0."), INPUT
 ]
 
 RuleNames = list[Annotated[str, AfterValidator(optional_rule)]]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from pulumi_ray import rules
 from pulumi_ray.core.data import Json
-from pulumi_ray.core.placeholders import DeferredText, as_shown
+from pulumi_ray.core.placeholders import DeferredText, as_preview
 from pulumi_ray.core.problems import KeyPath, Problem, listed
 from pulumi_ray.ec2.cluster.deployed import Deployed
 from pulumi_ray.ec2.cluster.settings import HEAD, Ec2ClusterSpec, Ec2Workers
@@ -116,7 +116,7 @@ def _tag_count_problems(
 
 def _launch_tag_problems(spec: Ec2ClusterSpec, config: Json) -> Iterator[Problem]:
     for name in spec.workers:
-        launch = Located(as_shown(config["available_node_types"][name]["node_config"]))
+        launch = Located(as_preview(config["available_node_types"][name]["node_config"]))
         for each in launch.at("TagSpecifications").items:
             keys = {tag.at("Key").text for tag in each.at("Tags").items}
             carrier = "a worker" if each.at("ResourceType").text == "instance" else "a volume"
@@ -160,7 +160,7 @@ def _policy_size_problems(spec: Ec2ClusterSpec) -> Iterator[Problem]:
             s3_policy(spec.iam.s3_read, spec.iam.s3_write, role),
             node_policy(for_the_agent(spec), groups, Deployed(region="us-east-1"), role) or "",
         ]
-        return len("".join("".join(as_shown(policies)).split()))
+        return len("".join("".join(as_preview(policies)).split()))
 
     most, (least, usual) = aws.MOST_INLINE_POLICY_CHARACTERS, _HEADS_OWN_POLICIES
     size, of_workers = size_for([HEAD]), size_for([*spec.workers])

@@ -28,7 +28,16 @@ from pulumi_ray.settings.shared import (
     StartParams,
     group_port_problems,
 )
-from pulumi_ray.settings.types import INPUT, INPUT_LIST, Count, Positive, Raw, Text, Whole, shaped
+from pulumi_ray.settings.types import (
+    INPUT,
+    INPUT_LIST,
+    Count,
+    Positive,
+    Raw,
+    Text,
+    Whole,
+    matches_pattern,
+)
 from pulumi_ray.upstream import versions
 from pulumi_ray.upstream.flags import RESOURCE_FLAGS
 
@@ -36,7 +45,10 @@ HEAD = "head"
 GROUP_NAME = r"[A-Za-z0-9][\w.-]{0,62}"  # Ray pastes it into shell commands without quotes
 
 InstanceType = Annotated[
-    str, shaped(r"[a-z][a-z0-9-]*\.[a-z0-9-]+", "an instance type", "Write it like m6i.xlarge.")
+    str,
+    matches_pattern(
+        r"[a-z][a-z0-9-]*\.[a-z0-9-]+", "an instance type", "Write it like m6i.xlarge."
+    ),
 ]
 Image = Annotated[str, aws_id("ami", "an AMI"), INPUT]
 Reservation = Annotated[str, aws_id("cr", "a capacity reservation"), INPUT]
@@ -46,14 +58,20 @@ SecurityGroupIds = Annotated[
 ]
 ProfileName = Annotated[
     str,
-    shaped(r"[\w+=,.@-]{1,128}", "the name of an instance profile", "Give its name, not its ARN."),
+    matches_pattern(
+        r"[\w+=,.@-]{1,128}", "the name of an instance profile", "Give its name, not its ARN."
+    ),
     INPUT,
 ]
 ParameterName = Annotated[
-    str, shaped(r"[\w./-]+", "the name of an SSM parameter", "Write it like /ray/token."), INPUT
+    str,
+    matches_pattern(r"[\w./-]+", "the name of an SSM parameter", "Write it like /ray/token."),
+    INPUT,
 ]
 SecretEnv = dict[FreeVariable, Ec2Secret]
-UserName = Annotated[str, shaped("[a-z_][a-z0-9_-]{0,31}", "a user name", "Write it like ubuntu.")]
+UserName = Annotated[
+    str, matches_pattern("[a-z_][a-z0-9_-]{0,31}", "a user name", "Write it like ubuntu.")
+]
 
 # Overrides that would bypass what is derived, and the setting to use for each.
 DERIVED_NODE_CONFIG = {

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pulumi_ray import rules
 from pulumi_ray.core.data import Json, dig
-from pulumi_ray.core.placeholders import DeferredText, as_shown
+from pulumi_ray.core.placeholders import DeferredText, as_preview
 from pulumi_ray.core.problems import KeyPath, Problem
 from pulumi_ray.ec2.cluster import aws_limits
 from pulumi_ray.ec2.cluster.cluster_yaml import cluster_config
@@ -15,8 +15,8 @@ from pulumi_ray.ec2.cluster.settings import GROUP_NAME, HEAD, Ec2ClusterSpec, Ec
 from pulumi_ray.ec2.network.settings import SecurityGroupsSpec
 from pulumi_ray.ports.validate import flag_setting, port_problems
 from pulumi_ray.settings import auth
-from pulumi_ray.settings.load import about_known_values
-from pulumi_ray.settings.overrides import written_part
+from pulumi_ray.settings.load import drop_placeholder_problems
+from pulumi_ray.settings.overrides import path_in_override
 from pulumi_ray.settings.shared import nodes_by_path
 from pulumi_ray.upstream import images
 from pulumi_ray.upstream.aws import LAUNCH_KEYS
@@ -44,8 +44,10 @@ def ec2_problems(name: str, spec: Ec2ClusterSpec, prefix: str = "") -> Iterator[
         yield from auth.setting_problems(spec)
     # No override reaches a port here, so the rendered flags have no collision of their own.
     config = cluster_config(spec, Deployed())
-    found = rules.check_launcher(as_shown(config), [*ignore, "port-collision"])
-    known = (_downgrade_if_max_is_zero(each, spec) for each in about_known_values(found, config))
+    found = rules.check_launcher(as_preview(config), [*ignore, "port-collision"])
+    known = (
+        _downgrade_if_max_is_zero(each, spec) for each in drop_placeholder_problems(found, config)
+    )
     # One setting, such as a setup command, is rendered for several kinds of node.
     yield from dict.fromkeys(
         replace(each, path=_setting(each.path, spec, config)) for each in known
@@ -90,7 +92,7 @@ def _installer_problems(spec: Ec2ClusterSpec) -> Iterator[Problem]:
 def _image_problems(spec: Ec2ClusterSpec) -> Iterator[Problem]:
     """A mirror's tag may mean something else, so only the node itself can be sure."""
     for path, node in spec.nodes().items():
-        image = as_shown(node.container.image) if node.container else ""
+        image = as_preview(node.container.image) if node.container else ""
         for key, product, found in (
             ("ray_version", "Ray", images.ray_version(image)),
             ("python_version", "Python", images.python_version(image)),
@@ -154,14 +156,14 @@ def _node_setting(path: KeyPath, node: Ec2Node, rendered: Json) -> KeyPath:
         case ("node_config", "InstanceType"):
             return ("instance_type",)
         case ("node_config", *_):
-            return written_part(path, rendered, {"node_config": node.node_config}, LAUNCH_KEYS)
+            return path_in_override(path, rendered, {"node_config": node.node_config}, LAUNCH_KEYS)
         case ("min_workers" | "max_workers" as key,):
             return (key.removesuffix("_workers"),)
         case ("resources" | "labels", *_):
             flags = {resource: flag for flag, resource in RESOURCE_FLAGS.items()}
             if path[-1] not in node.resources and (flag := flags.get(str(path[-1]))):
                 return ("start_params", flag)
-            return written_part(
+            return path_in_override(
                 path, rendered, {"resources": node.resources, "labels": node.labels}
             )
     return ()

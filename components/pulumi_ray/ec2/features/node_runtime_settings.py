@@ -10,12 +10,12 @@ from pulumi_ray.core.errors import InvalidValueError
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.ec2.network.settings import aws_id
 from pulumi_ray.settings.base import Spec
-from pulumi_ray.settings.types import INPUT, ContainerImage, Text, shaped
+from pulumi_ray.settings.types import INPUT, ContainerImage, Text, matches_pattern
 
 _PLACE = r"[a-z0-9-]+:\d{12}"
 Parameter = Annotated[
     str,
-    shaped(
+    matches_pattern(
         rf"[\w.-]+|(arn:[\w-]+:ssm:{_PLACE}:parameter)?(/[\w.-]+)+",
         "the name or the ARN of an SSM parameter",
         "Write it like /ml/hf-token. The value itself does not go here.",
@@ -24,7 +24,7 @@ Parameter = Annotated[
 ]
 SecretId = Annotated[
     str,
-    shaped(
+    matches_pattern(
         rf"[\w/+=.@!-]+|arn:[\w-]+:secretsmanager:{_PLACE}:secret:[\w/+=.@!-]+-[A-Za-z0-9]{{6}}",
         "the name or the whole ARN of a secret",
         "Write it like ml/wandb. An ARN ends in a dash and six characters.",
@@ -32,7 +32,7 @@ SecretId = Annotated[
     INPUT,
 ]
 MountPath = Annotated[
-    str, shaped(r"(/[^/:\x00-\x1f]+)+/?", "an absolute path", "Write it like /mnt/shared.")
+    str, matches_pattern(r"(/[^/:\x00-\x1f]+)+/?", "an absolute path", "Write it like /mnt/shared.")
 ]
 
 

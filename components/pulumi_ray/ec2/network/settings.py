@@ -19,8 +19,8 @@ from pulumi_ray.settings.types import (
     Tags,
     cidr,
     describe,
+    matches_pattern,
     parsed_by,
-    shaped,
 )
 
 MOST_ZONES = 6
@@ -28,7 +28,7 @@ MOST_ZONES = 6
 
 def aws_id(prefix: str, what: str) -> PlainValidator:
     example = f"{prefix}-0123456789abcdef0"
-    return shaped(f"{prefix}-[0-9a-f]+", f"the id of {what}", f"Write it like {example}.")
+    return matches_pattern(f"{prefix}-[0-9a-f]+", f"the id of {what}", f"Write it like {example}.")
 
 
 VpcId = Annotated[str, aws_id("vpc", "a VPC"), INPUT]

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from pulumi_ray.core.data import Json, dig, drop_empty
-from pulumi_ray.core.problems import nearest
-from pulumi_ray.core.yaml_values import as_written
+from pulumi_ray.core.problems import closest_match
+from pulumi_ray.core.yaml_reader import as_written
 from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.manifest import ClusterContext, Queue, Workload, view
 from pulumi_ray.importer.kubernetes import tidy
@@ -69,7 +69,7 @@ def manifests_environment(documents: Sequence[Notes], surroundings: ClusterConte
     named = [each.get("queue") for each in workloads] + [q.get("parent") for q in declared.values()]
     for name in dict.fromkeys(map(str, filter(None, named))):
         # In a stranger's files a near miss is more likely a typo, and is left for `check` to name.
-        typo = not any(owners) and workloads and nearest(name, queues)
+        typo = not any(owners) and workloads and closest_match(name, queues)
         if name not in (DEFAULT_QUEUE, ROOT_QUEUE, *declared) and not typo:
             declared[name] = {"existing": True}
     environment = {"ray_version": dig(workloads, 0, "ray_version") or versions.NEWEST_RAY}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from pulumi_ray.core.placeholders import as_shown, unknowns
+from pulumi_ray.core.placeholders import as_preview, unknowns
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.manifest import Workload
@@ -19,7 +19,7 @@ def manifest_problems(workload: Workload) -> Iterator[Problem]:
         message = "takes mode: token out of authOptions, so whoever reaches a port could run code."
         yield Problem(options.path, message, f"Remove it. {OR_ACCEPT}")
     for group in workload.groups:
-        ray = images.ray_version(as_shown(group.image.text))
+        ray = images.ray_version(as_preview(group.image.text))
         if ray and not WITH_TOKEN.holds(ray=ray):
             message = f"has Ray {ray} by its tag, which has no token authentication."
             yield Problem(group.image.path, message, f"Use {WITH_TOKEN}. {OR_ACCEPT}")
@@ -27,7 +27,7 @@ def manifest_problems(workload: Workload) -> Iterator[Problem]:
 
 def operator_problems(operator: OperatorSpec) -> Iterator[Problem]:
     """Helm values can run an older operator than `version` says. It ignores `authOptions`."""
-    tag = Located(as_shown(operator.values)).at("image", "tag").text
+    tag = Located(as_preview(operator.values)).at("image", "tag").text
     found = re.match(r"v?(\d{1,4}\.\d{1,4}\.\d{1,4})", tag, re.ASCII)
     if found and not versions.TOKEN_AUTH.holds(kuberay=found[1]):
         message = f"would get no token, since the operator's values.image.tag is {found[0]}."

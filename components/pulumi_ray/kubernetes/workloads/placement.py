@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from pulumi_ray.core.data import Json
-from pulumi_ray.core.placeholders import DeferredText, as_shown
+from pulumi_ray.core.placeholders import DeferredText, as_preview
 from pulumi_ray.formats.located import Located
 from pulumi_ray.kubernetes.platform import VolcanoSpec
 from pulumi_ray.kubernetes.workloads.pod_settings import Pods, WorkerPods
@@ -45,7 +45,7 @@ def constrained(template: Json, pods: Pods, volcano: VolcanoSpec) -> Json:
     states_spot = isinstance(pods, WorkerPods) and pods.spot is not None
     if not (volcano.node_autoscaler or pods.instance_types or states_spot):
         return template
-    written, taints = json.dumps(as_shown(template), default=str), taints_for(pods)
+    written, taints = json.dumps(as_preview(template), default=str), taints_for(pods)
     wanted = []
     if states_spot or karpenter.CAPACITY_TYPE not in written:
         wanted.append(among(karpenter.CAPACITY_TYPE, [karpenter.SPOT], is_spot(pods)))

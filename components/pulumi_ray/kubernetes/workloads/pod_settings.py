@@ -27,7 +27,7 @@ from pulumi_ray.settings.types import (
     Text,
     Value,
     VariableName,
-    shaped,
+    matches_pattern,
 )
 from pulumi_ray.upstream import karpenter
 from pulumi_ray.upstream.listeners import CLUSTER_WIDE, RESERVED_ON_WORKERS, free_port
@@ -45,8 +45,8 @@ class SecretKey(Spec):
 class Volume(Spec):
     """A volume, mounted in the Ray container."""
 
-    mount_path: Annotated[str, shaped("/.*", "an absolute path", "Start it with /.")] = Field(
-        examples=["/data"]
+    mount_path: Annotated[str, matches_pattern("/.*", "an absolute path", "Start it with /.")] = (
+        Field(examples=["/data"])
     )
     """Where it appears."""
     source: Raw = Field(examples=[{"persistentVolumeClaim": {"claimName": "data"}}])

@@ -20,7 +20,7 @@ from pulumi_ray.core.placeholders import (
     DeferredEntry,
     DeferredText,
     Unknown,
-    as_shown,
+    as_preview,
     placeholder,
     unknowns,
 )
@@ -203,7 +203,8 @@ def _pod_templates(workload: Json) -> dict[str, Json]:
     cluster = dig(workload, *KINDS[workload["kind"]].cluster_path)
     workers = _items(dig(cluster, "workerGroupSpecs"))
     return {"head": dig(cluster, "headGroupSpec", "template")} | {
-        f"workers.{as_shown(dig(group, 'groupName'))}": dig(group, "template") for group in workers
+        f"workers.{as_preview(dig(group, 'groupName'))}": dig(group, "template")
+        for group in workers
     }
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pulumi_ray import rules
 from pulumi_ray.core.data import Json, dig
-from pulumi_ray.core.placeholders import DeferredText, as_shown
+from pulumi_ray.core.placeholders import DeferredText, as_preview
 from pulumi_ray.core.problems import KeyPath, Problem, listed
 from pulumi_ray.formats import gang
 from pulumi_ray.formats.located import Located, is_within
@@ -26,7 +26,7 @@ from pulumi_ray.kubernetes.workloads.manifest import JOB_FIELDS, workload
 from pulumi_ray.kubernetes.workloads.settings import WorkloadSpec
 from pulumi_ray.ports.validate import flag_setting, port_problems
 from pulumi_ray.settings.auth import setting_problems
-from pulumi_ray.settings.load import about_known_values
+from pulumi_ray.settings.load import drop_placeholder_problems
 from pulumi_ray.settings.overrides import place_in
 from pulumi_ray.settings.parse import must_be_plain
 from pulumi_ray.settings.shared import nodes_by_path
@@ -55,7 +55,7 @@ _OWN_SERVE_PORT = ("serve_config", "http_options", "port")
 def cluster_context(platform: Platform) -> ClusterContext:
     queues = [render_platform.queue(name, queue) for name, queue in platform.queues.items()]
     return context_of_manifests(
-        as_shown(queues), platform.operator.version, platform.volcano.enabled
+        as_preview(queues), platform.operator.version, platform.volcano.enabled
     )
 
 
@@ -131,7 +131,7 @@ def _gate_problems(
     manifest: Json, platform: Platform, surroundings: ClusterContext
 ) -> Iterator[Problem]:
     counted = {*gates.RESOURCES}.union(*map(gates.other_resources, platform.queues.values()))
-    for group in Workload(Located(as_shown(manifest)), surroundings).groups:
+    for group in Workload(Located(as_preview(manifest)), surroundings).groups:
         place = ("head",) if group.is_head else ("workers", group.spec.at("groupName").text)
         for name in sorted(gang.pod_cost(group.pod).keys() - counted):
             yield Problem(
@@ -147,8 +147,8 @@ def known_problems(
     manifest: Json, surroundings: ClusterContext, ignore: list[str]
 ) -> Iterator[Problem]:
     stored = like_kuberay(manifest)  # what is deployed, in which 0.5 has become 500m
-    found = rules.check_manifest(as_shown(stored), surroundings, ignore)
-    for problem in about_known_values(found, stored):
+    found = rules.check_manifest(as_preview(stored), surroundings, ignore)
+    for problem in drop_placeholder_problems(found, stored):
         # Text that only holds a placeholder is no more known as a whole than the placeholder.
         if not (
             problem.rule in rules.FIELD_RULES
@@ -215,7 +215,7 @@ def _setting(path: KeyPath, spec: WorkloadSpec, manifest: Json) -> KeyPath:
         rest = path[path.index("headGroupSpec") + 1 :]
     elif "workerGroupSpecs" in path[:-1]:
         end = path.index("workerGroupSpecs") + 2
-        name = as_shown(dig(manifest, *path[:end], "groupName"))
+        name = as_preview(dig(manifest, *path[:end], "groupName"))
         group, rest = ("workers", str(name)), path[end:]
     else:
         return ()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pulumi_ray.core.problems import Problem, listed, nearest, suggestion
+from pulumi_ray.core.problems import Problem, closest_match, listed, suggestion
 from pulumi_ray.core.quantity import show
 from pulumi_ray.core.rules import error, rule, warning
 from pulumi_ray.formats import gang
@@ -99,7 +99,7 @@ def queue_unknown(queue: QueueReference) -> Iterator[Problem]:
         return
     if queue.is_complete:
         how = f"it under queues, as `{name.text}: {{existing: true}}` if someone else manages it."
-        meant = nearest(name.text, declared)
+        meant = closest_match(name.text, declared)
         yield error(
             name.path,
             f"the queue {name.text} is not declared, and Volcano refuses what names a missing one.",
