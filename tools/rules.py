@@ -8,15 +8,15 @@ import pulumi_ray
 from pulumi_ray.core.rules import RULES, Rule
 from pulumi_ray.core.yaml_reader import MOST_ALIASED, MOST_BYTES, MOST_DEPTH
 from pulumi_ray.formats.cron import CronJob
+from pulumi_ray.formats.custom_resource import CustomResource
 from pulumi_ray.formats.launcher import Launcher
 from pulumi_ray.formats.manifest import Manifest, Queue, QueueReference, Workload
 from pulumi_ray.formats.node_ports import NodePorts
 from pulumi_ray.formats.operator_created import Pod, Service
 from pulumi_ray.formats.ray_start import Start
-from pulumi_ray.formats.resource import CustomResource
 from pulumi_ray.formats.runtime_env import RuntimeEnv
 from pulumi_ray.formats.serve import ServeConfig
-from pulumi_ray.formats.stack import Configured
+from pulumi_ray.formats.stack import ConfigValue
 from pulumi_ray.upstream.aws import Usage
 from pulumi_ray.upstream.names import Name
 from pulumi_ray.upstream.variables import InstanceVariable, Variable
@@ -68,7 +68,7 @@ _SUBJECTS: dict[type, str] = {
     Variable: "`env`",
     InstanceVariable: "`env` on EC2",
     Usage: "Settings on EC2",
-    Configured: "Stack files",
+    ConfigValue: "Stack files",
     QueueReference: "Named queues",
     Launcher: "Launcher YAML",
     Manifest: "Manifests",

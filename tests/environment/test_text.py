@@ -15,8 +15,8 @@ from pulumi_ray.core.placeholders import Unknown, fill, unknowns
 from pulumi_ray.core.yaml_dialects import KUBERNETES
 from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.environment.render import rendered_files
-from pulumi_ray.formats.embedded import embedded
 from pulumi_ray.formats.located import Located
+from pulumi_ray.formats.manifest import parse_embedded_yaml
 from tests.support import (
     KNOWN,
     container,
@@ -121,4 +121,4 @@ def test_a_jobs_text_has_only_the_quotes_that_its_reader_needs(mode, written):
     files = documents({"ray_version": "2.61.0", "kubernetes": {"jobs": {"a": job}}})
     spec = files["kubernetes/rayjob-a.yaml"]["spec"]
     assert spec["runtimeEnvYAML"] == f"env_vars:\n  {written}\n"
-    assert embedded(Located(spec), "runtimeEnvYAML").value == job["runtime_env"]
+    assert parse_embedded_yaml(Located(spec), "runtimeEnvYAML").value == job["runtime_env"]

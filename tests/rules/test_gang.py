@@ -3,8 +3,8 @@
 import pytest
 
 from pulumi_ray.core.quantity import amount
-from pulumi_ray.formats import gang
-from pulumi_ray.formats.manifest import context_of_manifests, view
+from pulumi_ray.formats import gang_resources
+from pulumi_ray.formats.manifest import context_of_manifests, workload_or_queue
 from tests.support import example, problems
 
 GPU = "nvidia.com/gpu"
@@ -27,7 +27,9 @@ def smallest(kind, group=(), cluster=(), job=(), kuberay="1.7.0"):
     }
     spec = {"rayClusterSpec": spec, **dict(job)} if kind == "RayJob" else spec
     manifest = {"apiVersion": "ray.io/v1", "kind": kind, "spec": spec}
-    return gang.size(gang.smallest(view(manifest, context_of_manifests([], kuberay))))
+    return gang_resources.total_resources(
+        gang_resources.min_gang(workload_or_queue(manifest, context_of_manifests([], kuberay)))
+    )
 
 
 def sized(cpu, memory, gpus):

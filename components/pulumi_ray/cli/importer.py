@@ -19,7 +19,7 @@ from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.formats.dialects import dialect_of
 from pulumi_ray.formats.launcher import Launcher, is_launcher
 from pulumi_ray.formats.located import Located
-from pulumi_ray.formats.manifest import ClusterContext, context_of_manifests, view
+from pulumi_ray.formats.manifest import ClusterContext, context_of_manifests, workload_or_queue
 from pulumi_ray.importer.kubernetes.environment import manifests_environment
 from pulumi_ray.importer.launcher.environment import launcher_environment
 from pulumi_ray.importer.notes import Notes
@@ -83,7 +83,7 @@ def _refuse_infinity(file: str, objects: list[Json]) -> None:
 
 def _config(file: str, documents: list[Notes], surroundings: ClusterContext) -> Json:
     if not any(is_launcher(each.document) for each in documents):
-        if not any(view(each.document, surroundings) for each in documents):
+        if not any(workload_or_queue(each.document, surroundings) for each in documents):
             message = "holds no launcher YAML, Ray workload or Volcano queue."
             raise FileError(file, message, "Check the path.")
         return {CONFIG_KEY: manifests_environment(documents, surroundings)}

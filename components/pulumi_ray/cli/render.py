@@ -27,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _deployed(file: str, document: object) -> Deployed:
     for each in (document, files.project_of(file)[1]):
-        region = stack.configured(each, "aws", "region", dig(each, "name"))
-        if region and isinstance(region.written, str):
-            return Deployed(region=region.written)
+        region = stack.config_value(each, "aws", "region", dig(each, "name"))
+        if region and isinstance(region.raw, str):
+            return Deployed(region=region.raw)
     return Deployed()

@@ -42,7 +42,7 @@ def _holders(preview: Preview) -> Iterator[tuple[str, Rights, Rights]]:
 
 def _public_ranges(cluster: Located) -> set[str]:
     network = cluster.at("vpcConfig")
-    is_public = network.at("endpointPublicAccess").true
+    is_public = network.at("endpointPublicAccess").is_true
     return {each.text for each in network.at("publicAccessCidrs").items if is_public}
 
 
@@ -65,16 +65,16 @@ def _rights(settings: Located) -> Rights:
     """Overrides and volumes give rights too, under Kubernetes' and EC2's own names."""
 
     def texts(*keys: str) -> set[str]:
-        return {it.text for each in settings.below(*keys) for it in (each, *each.items)}
+        return {it.text for each in settings.find_all(*keys) for it in (each, *each.items)}
 
     def inside(key: str, *holders: str) -> set[str]:
-        return {each.at(key).text for each in settings.below(*holders)}
+        return {each.at(key).text for each in settings.find_all(*holders)}
 
     secrets = texts("ssm", "secrets_manager", "token_parameter", "token_secret", "secretName")
     secrets |= inside("name", "secretRef", "secretKeyRef")
     secrets |= {
         each.at("secret").text
-        for env in settings.below("secret_env")
+        for env in settings.find_all("secret_env")
         for each in env.entries.values()
     }
     volumes = settings.at("volumes").entries.values()
@@ -88,7 +88,7 @@ def _rights(settings: Located) -> Rights:
         "the right to read": _places(settings.at("iam", "s3_read")),
         "the right to read the secret": secrets,
         "the right to mount": {
-            each.at("efs").text + " (read only)" * each.at("read_only").true
+            each.at("efs").text + " (read only)" * each.at("read_only").is_true
             for each in volumes
             if each.at("efs")
         },

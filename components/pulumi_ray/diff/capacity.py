@@ -11,7 +11,7 @@ from pulumi_ray.diff import clusters
 from pulumi_ray.diff.markdown import code
 from pulumi_ray.diff.nodes import largest_total, worker_counts
 from pulumi_ray.diff.preview import Preview
-from pulumi_ray.formats import gang
+from pulumi_ray.formats import gang_resources
 from pulumi_ray.formats.launcher import Launcher
 from pulumi_ray.formats.located import Located
 from pulumi_ray.upstream.names import GPU
@@ -89,6 +89,8 @@ def _ec2_size(cluster_yaml: str) -> Size:
 def _size(manifest: Located) -> Size:
     """What the pods request, which is what a queue counts."""
     workload = clusters.workload_of(manifest)
-    runs = workload and not workload.cluster.at("suspend").true
-    most = gang.size(gang.largest(workload) if workload and runs else [])
+    runs = workload and not workload.cluster.at("suspend").is_true
+    most = gang_resources.total_resources(
+        gang_resources.max_gang(workload) if workload and runs else []
+    )
     return {"CPU": most.get("cpu", 0), "GPU": most.get(GPU, 0)}

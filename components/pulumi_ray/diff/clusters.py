@@ -105,7 +105,7 @@ def parsed(text: str) -> Located:
 
 
 def is_suspended(cluster_yaml: str) -> bool:
-    return parsed(cluster_yaml).at("metadata", "suspended").true
+    return parsed(cluster_yaml).at("metadata", "suspended").is_true
 
 
 def workload_kind(step: Step) -> Kind | None:

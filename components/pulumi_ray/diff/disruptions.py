@@ -127,7 +127,7 @@ def _next_run(cron: Step, component: Step | None) -> Iterator[tuple[str, str]]:
 
 def _suspension(cluster: Step) -> Iterator[tuple[str, str]]:
     title = clusters.object_title(cluster)
-    before, after = (each.at("spec", "suspend").true for each in (cluster.old, cluster.new))
+    before, after = (each.at("spec", "suspend").is_true for each in (cluster.old, cluster.new))
     if after and not before:
         yield "Suspended", f"{title}. Its pods end with what runs on them, and its queue is freed."
     elif before and not after and not is_hidden(cluster.new.at("spec").text):

@@ -69,5 +69,5 @@ def _among(settings: Located, guards: dict[tuple[str, str], str]) -> list[str]:
 
 def _overridden(settings: Located, *overrides: str) -> Iterator[str]:
     for (key, off), guard in _OFF_IN_OVERRIDES.items():
-        if any(each.text == off for name in overrides for each in settings.at(name).below(key)):
+        if any(each.text == off for name in overrides for each in settings.at(name).find_all(key)):
             yield guard

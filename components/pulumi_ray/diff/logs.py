@@ -9,7 +9,7 @@ from pulumi_ray.diff.preview import Preview
 def log_changes(preview: Preview) -> Iterator[str]:
     for cluster in clusters.ec2_changes(preview):
         old, new = (
-            clusters.parsed(each).at("metadata", "logs", "retention_days").whole
+            clusters.parsed(each).at("metadata", "logs", "retention_days").integer
             for each in (cluster.old_yaml, cluster.new_yaml)
         )
         if old and not new:

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from pulumi_ray.diff import clusters
 from pulumi_ray.diff.markdown import code
 from pulumi_ray.diff.preview import Preview, is_hidden
-from pulumi_ray.formats import gang
+from pulumi_ray.formats import gang_resources
 from pulumi_ray.formats.launcher import Launcher
 from pulumi_ray.formats.located import NOTHING, Located
 from pulumi_ray.kubernetes.workloads.placement import read_choices
@@ -89,7 +89,7 @@ def _on_ec2(cluster_yaml: str) -> dict[str, Nodes] | None:
             tuple(each.text for each in types),
             _market(
                 launch.at("InstanceMarketOptions", "MarketType").text == "spot",
-                fallback.at("on_demand").true,
+                fallback.at("on_demand").is_true,
             ),
             tuple(
                 (each.at("VolumeType").text or "gp2", each.at("VolumeSize").number(0))
@@ -111,11 +111,11 @@ def _on_kubernetes(manifest: Located) -> dict[str, Nodes] | None:
         return {}
     if clusters.hides_size(manifest):
         return None
-    runs = not (workload.cluster.at("suspend").true or manifest.at("spec", "suspend").true)
+    runs = not (workload.cluster.at("suspend").is_true or manifest.at("spec", "suspend").is_true)
     stays = runs and not workload.kind.runs_once
     least, most = (
         {each.name: each.pods for each in terms(workload)}
-        for terms in (gang.smallest, gang.largest)
+        for terms in (gang_resources.min_gang, gang_resources.max_gang)
     )
     return {
         HEAD if group.is_head else f"group {code(group.spec.at('groupName').text)}": Nodes(

@@ -128,7 +128,7 @@ def _of_policy(policy: Located, target: str, names: dict[int | None, str]) -> It
         yield Access(target, code(hidden), _HIDDEN_PORTS)
     for each in read_admissions(policy):
         for port in each.ports:
-            spelt = _port(names.get(port.at("port").whole), port.at("port"), port.at("endPort"))
+            spelt = _port(names.get(port.at("port").integer), port.at("port"), port.at("endPort"))
             yield Access(target, _peer(each), spelt)
 
 

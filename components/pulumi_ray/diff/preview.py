@@ -127,7 +127,7 @@ def _step(step: Located) -> Step:
         Located(None if op in ("create", "import") else _masked(old.at("inputs").value or {})),
         Located(None if op == "delete" else _masked(new.at("inputs").value or {})),
         reasons or forcing or [*differing] or [each.text for each in step.at("diffReasons").items],
-        (old or new).at("retainOnDelete").true,
+        (old or new).at("retainOnDelete").is_true,
         old.at("id").text,
         step.at("provider").text.rpartition("::")[0],
         old.at("deletedWith").text,

@@ -14,7 +14,7 @@ from pulumi_ray.core.placeholders import as_preview
 from pulumi_ray.core.problems import KeyPath
 from pulumi_ray.core.quantity import amount
 from pulumi_ray.ec2.cluster.deployed import Machine
-from pulumi_ray.formats import gang
+from pulumi_ray.formats import gang_resources
 from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.manifest import UNLIMITED, ClusterContext, Workload
 from pulumi_ray.kubernetes.charts.values import resources
@@ -41,7 +41,7 @@ class Demand(NamedTuple):
 
     group: KeyPath
     pods: Pods
-    each: gang.Resources
+    each: gang_resources.Resources
     fewest: int
     most: int
     queue: str
@@ -69,20 +69,22 @@ def demands_of(name: str, spec: WorkloadSpec, platform: Platform) -> Iterator[De
     # An upgrade runs two clusters at once, and so does a scheduled run that is late.
     clusters = 2 if spec.kind.serves or spec.kind.is_scheduled else 1
     queue = as_preview(spec.queue or DEFAULT_QUEUE)
-    head = gang.total(gang.pod_cost(made.head.pod), gang.autoscaler_cost(made))
+    head = gang_resources.add_resources(
+        gang_resources.pod_requests(made.head.pod), gang_resources.autoscaler_requests(made)
+    )
     yield Demand(("head",), spec.head, head, 1, clusters, queue)
-    if submitter := gang.submitter_cost(made):
+    if submitter := gang_resources.submitter_requests(made):
         yield Demand(("head",), placement.as_submitter(spec.head), submitter, 1, clusters, queue)
     for group in made.workers:
         key = group.spec.at("groupName").text
-        pods, each = spec.workers.get(key) or WorkerPods(), gang.pod_cost(group.pod)
-        fixed = max(group.spec.at("replicas").number(0), group.fewest)
-        most = group.most if made.autoscales and group.most < UNLIMITED else fixed
+        pods, each = spec.workers.get(key) or WorkerPods(), gang_resources.pod_requests(group.pod)
+        fixed = max(group.spec.at("replicas").number(0), group.min_replicas)
+        most = group.max_replicas if made.autoscales and group.max_replicas < UNLIMITED else fixed
         yield Demand(
             ("workers", key),
             pods,
             each,
-            group.fewest * group.hosts,
+            group.min_replicas * group.hosts,
             most * group.hosts * clusters,
             queue,
         )

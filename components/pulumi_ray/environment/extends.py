@@ -72,7 +72,7 @@ def _read(file: Path, named_at: stack.Place | None) -> stack.Environment:
         raise ExtendsError(problem, stack.Place(shown, error.line)) from None
     document = dig(documents, 0)
     is_stack_file = isinstance(document, dict) and "config" in document
-    value = stack.environment_in(document) if is_stack_file else stack.Configured(document, ())
+    value = stack.environment_in(document) if is_stack_file else stack.ConfigValue(document, ())
     if len(documents) != 1 or not value or value.settings is None:
         message = f"{shown} does not hold one mapping of settings."
         fix = f"Write in it what would stand under {CONFIG_KEY}, or name a stack file."

@@ -7,7 +7,7 @@ from pulumi_ray.core.data import Json
 from pulumi_ray.core.problems import KeyPath, Problem, errors
 from pulumi_ray.environment import extends
 from pulumi_ray.environment.settings import SECURE_VALUE, EnvironmentSpec, wrapping_problems
-from pulumi_ray.formats.stack import Configured, Place
+from pulumi_ray.formats.stack import ConfigValue, Place
 from pulumi_ray.settings.load import Validator, load
 
 Placed = tuple[Problem, Place | None]
@@ -44,8 +44,8 @@ def load_environment(
     return spec, placed
 
 
-def _unusable(environment: Configured) -> list[Problem]:
-    if _has_secure_value(environment.written):
+def _unusable(environment: ConfigValue) -> list[Problem]:
+    if _has_secure_value(environment.raw):
         return [SECURE_VALUE]
     return wrapping_problems(environment.settings or {})
 
@@ -57,11 +57,11 @@ def _has_secure_value(value: object) -> bool:
     return isinstance(value, list) and any(map(_has_secure_value, value))
 
 
-def spelling_problems(environment: Configured, settings: Json) -> list[Problem]:
+def spelling_problems(environment: ConfigValue, settings: Json) -> list[Problem]:
     """`settings` are those of all layers together."""
     ignored = settings.get("ignore_rules")
     found = rules.run_rules([environment], ignored if isinstance(ignored, list) else ())
-    for rival in environment.rivals:
+    for rival in environment.duplicate_keys:
         message = f"is set as {rival} too, and Pulumi takes now one and now the other."
         found.append(Problem((), message, "Keep one of the two.", severity="warning"))
     return found

@@ -21,7 +21,7 @@ _COMMAND = re.compile(rf"{_PREFIX}(?P<command>{'|'.join(_FOR_EVER)})(?![\w.])")
 _LOOP = re.compile(rf"{_PREFIX}(?P<command>while (true|:))$")
 
 
-def never_returning(script: str) -> str | None:
+def blocking_command(script: str) -> str | None:
     """The start of the first such command that a script waits for."""
     with suppress(shell.ShellSyntaxError):
         loop = None

@@ -8,7 +8,7 @@ from functools import cached_property
 from pulumi_ray.core.data import json_object
 from pulumi_ray.core.placeholders import holds_pending
 from pulumi_ray.core.quantity import amount
-from pulumi_ray.formats.gang import requested
+from pulumi_ray.formats.gang_resources import container_requests
 from pulumi_ray.formats.manifest import Group, Workload
 from pulumi_ray.upstream.serve import WHOLE_ACCELERATORS, as_number
 
@@ -22,7 +22,7 @@ _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
-class Offer:
+class GroupCapacity:
     """An amount that cannot be told from the manifest is infinite, so no demand exceeds it."""
 
     group: Group
@@ -41,14 +41,14 @@ class Offer:
             custom = (json_object(flag.value) if flag.known else None) if flag else {}
             return math.inf if custom is None else self._custom(resource, custom)
         if flag:
-            return math.inf if flag.whole is None else flag.whole
+            return math.inf if flag.integer is None else flag.integer
         if resource == "GPU":
             gpus = [n for name, n in self._devices.items() if "gpu" in name or "/mig-" in name]
             return math.inf if self._has_claims else sum(gpus)
         limit = group.container.at("resources", "limits", "memory")
         return _quantity((group.amount("cpu") if resource == "CPU" else limit).text) or math.inf
 
-    def room(self, demand: Demand) -> float:
+    def times_fitting(self, demand: Demand) -> float:
         """How many times one pod can meet a demand."""
         times = min((self.amount(name) / n for name, n in demand.items() if n), default=math.inf)
         return math.floor(times + _ROUNDING) if math.isfinite(times) else math.inf
@@ -66,7 +66,7 @@ class Offer:
     @cached_property
     def _devices(self) -> dict[str, float]:
         resources = self.group.container.at("resources")
-        names = [*requested(resources), *resources.at("limits").entries]
+        names = [*container_requests(resources), *resources.at("limits").entries]
         counts = {each: _quantity(self.group.amount(each).text) for each in names if "/" in each}
         return {name: count for name, count in counts.items() if count}
 
@@ -87,13 +87,15 @@ def _quantity(text: str, whole: bool = True) -> float:
     return float(math.ceil(exact) if whole else exact)
 
 
-def offers(workload: Workload) -> list[Offer]:
+def group_capacities(workload: Workload) -> list[GroupCapacity]:
     """Each group, with the most pods that it can have. Empty if some are not known."""
     specs = workload.cluster.at("workerGroupSpecs")
     groups = (workload.head, *workload.workers)
     if specs.text or not all(map(_is_known, groups)):
         return []
-    return [Offer(group, _most_pods(group, workload.autoscales)) for group in workload.groups]
+    return [
+        GroupCapacity(group, _most_pods(group, workload.autoscales)) for group in workload.groups
+    ]
 
 
 def _is_known(group: Group) -> bool:
@@ -106,8 +108,10 @@ def _is_known(group: Group) -> bool:
 def _most_pods(group: Group, autoscales: bool) -> int:
     if group.is_head:
         return 1
-    if group.spec.at("suspend").true:
+    if group.spec.at("suspend").is_true:
         return 0
     stated = group.spec.at("replicas")
-    fixed = max(stated.number(group.most if stated else 0), group.fewest)
-    return max(group.most if autoscales else min(fixed, group.most), 0) * max(group.hosts, 1)
+    fixed = max(stated.number(group.max_replicas if stated else 0), group.min_replicas)
+    return max(group.max_replicas if autoscales else min(fixed, group.max_replicas), 0) * max(
+        group.hosts, 1
+    )

@@ -24,7 +24,7 @@ class CronJob:
         }
 
 
-def in_template(problem: Problem) -> Problem:
+def under_job_template(problem: Problem) -> Problem:
     """A problem of the job, at its place in the RayCronJob."""
     inner = problem.path[1:] if problem.path[:1] == ("spec",) else ()
     return replace(problem, path=("spec", "jobTemplate", *inner))

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from pulumi_ray.core.data import Json
+from pulumi_ray.core.placeholders import Unknown, with_placeholders
 from pulumi_ray.core.shapes import Misfit, misfits
 from pulumi_ray.formats.located import NOTHING, Located
-from pulumi_ray.formats.ray_start import Start, flags_in, hides_flags
+from pulumi_ray.formats.ray_start import Start, flags_in, has_dynamic_flags
 from pulumi_ray.formats.script import simple_commands
 from pulumi_ray.formats.shell import Word
 from pulumi_ray.upstream import images
@@ -19,6 +21,15 @@ INITIALIZATION = "initialization_commands"
 DEFAULT_MAX_WORKERS = 2
 _DEFAULT_HEAD = {"aws": "ray.head.default", "azure": "ray.head.default", "gcp": "ray_head_default"}
 _RAY_PIN = re.compile(r"(?<![\w-])ray(?:\[[\w, -]*\])?==(2\.\d{1,4}\.\d{1,4})", re.ASCII)
+# The labels of what only AWS knows, in the places that `check` or `import` reads.
+_OF_A_CLUSTER = (
+    "cluster name",
+    "private subnets",
+    "worker security group",
+    "EFA security group",
+    "worker instance profile",
+)
+_OF_A_NODE_TYPE = ("default image for", "placement group for")
 
 
 def is_launcher(document: object) -> bool:
@@ -42,7 +53,7 @@ class Launcher:
         return self.root.at("provider", "type").text == "aws"
 
     @property
-    def boots_itself(self) -> bool:
+    def is_rendered_by_us(self) -> bool:
         """Whether this is the YAML of an Ec2RayCluster, which `ray up` never sees."""
         return bool(self.root.at("metadata", "boot_settings"))
 
@@ -55,25 +66,25 @@ class Launcher:
         return self.root.at("available_node_types").entries
 
     @cached_property
-    def launches(self) -> dict[str, Located]:
+    def node_configs(self) -> dict[str, Located]:
         """Each `node_config` that Ray passes to EC2's RunInstances."""
-        nodes = self.workers if self.boots_itself else self.node_types
+        nodes = self.workers if self.is_rendered_by_us else self.node_types
         configs = {name: node.at("node_config") for name, node in nodes.items() if self.on_aws}
         return {name: each for name, each in configs.items() if isinstance(each.value, dict)}
 
     @property
     def detects_resources(self) -> bool:
         """Whether `ray up` asks EC2 for them before it validates: for every node type or none."""
-        return self.on_aws and all(each.at("InstanceType") for each in self.launches.values())
+        return self.on_aws and all(each.at("InstanceType") for each in self.node_configs.values())
 
     @property
     def without_security_groups(self) -> list[str]:
         """The node types that get the group which Ray makes."""
         keys = {"SecurityGroupIds", "NetworkInterfaces"}
-        return [name for name, each in self.launches.items() if not keys & each.value.keys()]
+        return [name for name, each in self.node_configs.items() if not keys & each.value.keys()]
 
     @property
-    def makes_security_group(self) -> bool:
+    def creates_security_group(self) -> bool:
         return bool(self.without_security_groups or not self.node_types)
 
     @property
@@ -135,7 +146,7 @@ class Launcher:
         return shared + [each.at("docker", "worker_run_options") for each in self.workers.values()]
 
     @cached_property
-    def sequences(self) -> list[list[Located]]:
+    def commands_by_node(self) -> list[list[Located]]:
         """The commands that the head runs, in order, and then those of each kind of worker."""
         workers = list(self.workers.values()) or [NOTHING]
         own = [(node.at(INITIALIZATION), node, WORKER_START) for node in workers]
@@ -150,7 +161,7 @@ class Launcher:
 
     @cached_property
     def commands(self) -> list[Located]:
-        return list({each.path: each for run in self.sequences for each in run}.values())
+        return list({each.path: each for run in self.commands_by_node for each in run}.values())
 
     def setup_commands(self, node: Located) -> list[Located]:
         role = "head" if node.path == self.head.path else "worker"
@@ -180,7 +191,7 @@ class Launcher:
     def worker_starts(self) -> list[Start]:
         return list(self._starts(WORKER_START, "a worker"))
 
-    def _starts(self, key: str, who: str) -> Iterator[Start]:
+    def _starts(self, key: str, node_name: str) -> Iterator[Start]:
         for command in self.root.at(key).items:
             variables = {}
             for words in simple_commands(command.text):
@@ -188,15 +199,25 @@ class Launcher:
                     variables[name] = Located(value, command.path)
                 if (arguments := ray_start_arguments(words)) is not None:
                     yield Start(
-                        who,
+                        node_name,
                         key == HEAD_START,
                         flags_in(arguments, command),
                         command.path,
                         self.ray_version,
                         dict(variables),
-                        complete=not hides_flags(arguments),
+                        complete=not has_dynamic_flags(arguments),
                     )
 
 
 def zones_in(part: Located) -> list[str]:
     return [zone.strip() for zone in part.text.split(",") if zone.strip()]
+
+
+def restore_placeholders(document: Json) -> Json:
+    """In a file of ours, what `render` has left open is pending again. All other text is text."""
+    launcher = Launcher(Located(document))
+    if not launcher.is_rendered_by_us:
+        return document
+    labels = [f"{label} {name}" for label in _OF_A_NODE_TYPE for name in launcher.node_types]
+    texts = [Unknown(label).text for label in (*_OF_A_CLUSTER, *labels)]
+    return dict(with_placeholders(document, texts))

@@ -40,11 +40,11 @@ class Located:
         return str(self.value).lower() if isinstance(self.value, int | float) else ""
 
     @property
-    def true(self) -> bool:
+    def is_true(self) -> bool:
         return self.text.lower() == "true"
 
     @property
-    def whole(self) -> int | None:
+    def integer(self) -> int | None:
         """A whole number, quoted or not."""
         found = re.fullmatch(r"""\s*["']?(-?\d{1,20})(?:\.0)?["']?\s*""", self.text, re.ASCII)
         return int(found[1]) if found else None
@@ -52,7 +52,7 @@ class Located:
     @property
     def typed(self) -> Any:
         """The value, with a whole number that was quoted as a number."""
-        return self.whole if str(self.whole) == self.text else self.value
+        return self.integer if str(self.integer) == self.text else self.value
 
     @property
     def texts(self) -> dict[str, str]:
@@ -60,17 +60,17 @@ class Located:
         return {key: each.text for key, each in self.entries.items()}
 
     def number(self, default: int) -> int:
-        return default if self.whole is None else self.whole
+        return default if self.integer is None else self.integer
 
     @property
     def by_name(self) -> dict[str, "Located"]:
         """A list of named things, such as variables or ports."""
         return {each.at("name").text: each for each in self.items}
 
-    def below(self, *keys: str) -> Iterator["Located"]:
+    def find_all(self, *keys: str) -> Iterator["Located"]:
         """The values of these keys, at any depth."""
         for each in (*self.items, *self.entries.values()):
-            yield from [each] if each.path[-1] in keys else each.below(*keys)
+            yield from [each] if each.path[-1] in keys else each.find_all(*keys)
 
     def parsed(self, dialect: Dialect = KUBERNETES) -> "Located":
         """YAML that is held as text. Raises `yaml_reader.Unreadable`."""

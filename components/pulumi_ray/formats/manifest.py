@@ -8,6 +8,7 @@ from functools import cached_property
 from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.problems import KeyPath
+from pulumi_ray.core.yaml_dialects import KUBERNETES, RAY
 from pulumi_ray.formats import shell
 from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.ray_start import Flag, Start, flags_in
@@ -118,11 +119,11 @@ class Group:
         return Start(self.name, self.is_head, flags, path, version, values, True, generated)
 
     @property
-    def fewest(self) -> int:
+    def min_replicas(self) -> int:
         return self.spec.at("minReplicas").number(0)
 
     @property
-    def most(self) -> int:
+    def max_replicas(self) -> int:
         return self.spec.at("maxReplicas").number(UNLIMITED)
 
     @property
@@ -133,16 +134,16 @@ class Group:
 def _flags(name: str, value: Located) -> list[Flag]:
     """KubeRay pastes a start parameter into a shell command, with no quotes."""
     if value.text.lower() in ("true", "false") and name not in VALUED_BOOLEANS:
-        return [Flag(name, None, value.path)] if value.true else []
+        return [Flag(name, None, value.path)] if value.is_true else []
     try:
-        commands = list(shell.commands(f"--{name}={expanded(value.text)}"))
+        commands = list(shell.commands(f"--{name}={unescape_dollars(value.text)}"))
     except shell.ShellSyntaxError:
         return [Flag("", value.text, value.path)]
     cut_off = [Flag("", command[0].text, value.path) for command in commands[1:]]
     return [flag._replace(path=value.path) for flag in flags_in(commands[0], value)] + cut_off
 
 
-def expanded(text: str) -> str:
+def unescape_dollars(text: str) -> str:
     """What Kubernetes makes of its own escape in a variable's value or an argument."""
     return text.replace("$$", "$")
 
@@ -152,7 +153,7 @@ class Workload:
     """An object of one of the `KINDS`."""
 
     root: Located
-    surroundings: ClusterContext
+    context: ClusterContext
 
     @property
     def kind(self) -> Kind:
@@ -195,7 +196,7 @@ class Workload:
 
     @property
     def autoscales(self) -> bool:
-        return self.cluster.at("enableInTreeAutoscaling").true
+        return self.cluster.at("enableInTreeAutoscaling").is_true
 
     @property
     def asks_for_token(self) -> bool:
@@ -240,8 +241,8 @@ class Workload:
 
     @property
     def under_volcano(self) -> bool:
-        if self.surroundings.volcano is not None:
-            return self.surroundings.volcano
+        if self.context.volcano is not None:
+            return self.context.volcano
         scheduler = self.root.at("metadata", "labels", "ray.io/scheduler-name")
         return bool(self.queue) or scheduler.text == "volcano"
 
@@ -255,7 +256,7 @@ class Queue:
     """A Volcano queue."""
 
     root: Located
-    surroundings: ClusterContext
+    context: ClusterContext
 
     @property
     def name(self) -> str:
@@ -276,14 +277,14 @@ def is_queue(document: object) -> bool:
     return group == volcano.GROUP and dig(document, "kind") == "Queue"
 
 
-def view(document: Json, surroundings: ClusterContext) -> Workload | Queue | None:
+def workload_or_queue(document: Json, context: ClusterContext) -> Workload | Queue | None:
     root = Located(document)
     if root.at("apiVersion").text.startswith(f"{kinds.GROUP}/") and root.at("kind").text in KINDS:
-        return Workload(root, surroundings)
-    return Queue(root, surroundings) if is_queue(document) else None
+        return Workload(root, context)
+    return Queue(root, context) if is_queue(document) else None
 
 
-def lineage(name: str, queues: Mapping[str, Located]) -> dict[str, Located]:
+def queue_ancestry(name: str, queues: Mapping[str, Located]) -> dict[str, Located]:
     """A queue and its ancestors, nearest first, as far as they are known."""
     line: dict[str, Located] = {}
     while name and name in queues and name not in line:
@@ -292,12 +293,12 @@ def lineage(name: str, queues: Mapping[str, Located]) -> dict[str, Located]:
     return line
 
 
-def children_of(name: str, queues: Mapping[str, Located]) -> dict[str, Located]:
+def child_queues(name: str, queues: Mapping[str, Located]) -> dict[str, Located]:
     parents = {key: each.at("spec", "parent").text for key, each in queues.items()}
     return {key: queues[key] for key, parent in parents.items() if name and parent == name}
 
 
-def misplaced_ray(group: Group) -> Located | None:
+def misplaced_ray_container(group: Group) -> Located | None:
     """The container that looks like Ray's, if the first does not."""
 
     def likeness(container: Located) -> tuple[bool, bool]:
@@ -315,3 +316,10 @@ def context_of_manifests(
     return ClusterContext(
         kuberay, {each.at("metadata", "name").text: each for each in found}, gangs
     )
+
+
+def parse_embedded_yaml(spec: Located, key: str) -> Located:
+    """As the program that hands it to Ray reads it. Raises `yaml_reader.Unreadable`."""
+    submitter = spec.at("submitterPodTemplate", "spec", "containers").by_name.get("submitter")
+    is_ours = submitter is not None and "JOB" in submitter.at("env").by_name
+    return spec.at(key).parsed(RAY if is_ours else KUBERNETES)

@@ -10,33 +10,35 @@ from pulumi_ray.formats.ray_start import PortInUse, Start
 from pulumi_ray.upstream.listeners import LISTENERS, RESERVED_ON_WORKERS, WORKER_RANGE_FLAGS, Span
 
 
-class Claim(NamedTuple):
+class PortClaim(NamedTuple):
     number: int
     path: KeyPath | None  # None for a default
-    in_words: str
-    at_its_path: str = ""  # shorter, where a finding's path already names it
+    label: str
+    short_label: str = ""  # shorter, where a finding's path already names it
 
 
 @dataclass(frozen=True)
 class NodePorts:
-    claims: Mapping[str, Claim]
+    claims: Mapping[str, PortClaim]
     worker_range: Span | None
     range_path: KeyPath
     range_setting: str  # what moves the range
-    who: str = ""
+    node_name: str = ""
     listed: Collection[int] = ()  # in place of a range
 
 
-def claimed_by(start: Start) -> NodePorts:
+def ports_claimed_by(start: Start) -> NodePorts:
     ports = dict(start.ports)
     for name, default in RESERVED_ON_WORKERS.items():
         flag = start.flag(str(LISTENERS[name].flag))
-        if not start.is_head and (number := flag.whole if flag else default):
+        if not start.is_head and (number := flag.integer if flag else default):
             ports[name] = PortInUse(number, flag.path if flag else None)
 
-    def claim(name: str, number: int, path: KeyPath | None) -> Claim:
+    def claim(name: str, number: int, path: KeyPath | None) -> PortClaim:
         setting = LISTENERS[name].variable or f"--{LISTENERS[name].flag}"
-        return Claim(number, path, f"{number} ({setting if path else f'the default of {setting}'})")
+        return PortClaim(
+            number, path, f"{number} ({setting if path else f'the default of {setting}'})"
+        )
 
     listed = start.flag("worker-port-list")
     range_flags = [*map(start.flag, WORKER_RANGE_FLAGS), listed]
@@ -45,14 +47,14 @@ def claimed_by(start: Start) -> NodePorts:
         _reserved_range(start),
         next((flag.path for flag in range_flags if flag), start.path),
         f"--{WORKER_RANGE_FLAGS[0]}",
-        start.who,
+        start.node_name,
         [int(each) for each in re.findall(r"\d{1,9}", (listed and listed.value) or "")],
     )
 
 
 def _reserved_range(start: Start) -> Span | None:
     """What `ray start` keeps for workers. It counts from a min of 0, but not to a max of 0."""
-    first, last = (flag.whole if (flag := start.flag(n)) else None for n in WORKER_RANGE_FLAGS)
+    first, last = (flag.integer if (flag := start.flag(n)) else None for n in WORKER_RANGE_FLAGS)
     if last == 0:
         return None
     if first == 0 and start.complete and not start.flag("worker-port-list"):
@@ -62,4 +64,4 @@ def _reserved_range(start: Start) -> Span | None:
 
 def start_subjects(starts: Iterable[Start | None]) -> list[object]:
     """Each `ray start`, and the ports that it claims."""
-    return [subject for start in starts if start for subject in (start, claimed_by(start))]
+    return [subject for start in starts if start for subject in (start, ports_claimed_by(start))]

@@ -8,10 +8,10 @@ from typing import Literal
 from pulumi_ray.core.placeholders import holds_pending
 from pulumi_ray.core.problems import KeyPath
 from pulumi_ray.core.shapes import Misfit
+from pulumi_ray.formats.custom_resource import CustomResource, TypedMapping
+from pulumi_ray.formats.invalid_values import invalid_values
 from pulumi_ray.formats.located import Located, is_within
 from pulumi_ray.formats.manifest import Workload
-from pulumi_ray.formats.resource import CustomResource, Instance
-from pulumi_ray.formats.values import refused_values
 from pulumi_ray.upstream.listeners import LISTENERS
 
 # The ports of the head's Service, when the head declares none.
@@ -27,7 +27,7 @@ class OperatorCreated:
     resource: CustomResource
 
     @cached_property
-    def instances(self) -> list[Instance]:
+    def instances(self) -> list[TypedMapping]:
         return self.resource.instances_in(self.template)
 
     def of_type(self, *names: str) -> list[Located]:
@@ -36,14 +36,17 @@ class OperatorCreated:
     @cached_property
     def misfits(self) -> list[Misfit]:
         """Without those that follow from what the CRD already refuses."""
-        found = refused_values(self.instances)
+        found = invalid_values(self.instances)
         return [each for each in found if not _touches(each.path, self._unreadable)]
 
     @cached_property
     def _unreadable(self) -> list[KeyPath]:
-        return [*(each.path for each in self.resource.misfits), *self.resource.strayed]
+        return [
+            *(each.path for each in self.resource.misfits),
+            *self.resource.paths_emptied_by_typos,
+        ]
 
-    def is_sound(self, *parts: Located) -> bool:
+    def is_valid(self, *parts: Located) -> bool:
         """Whether these are free of faults of their own, and so worth comparing."""
         faults = [*self._unreadable, *(each.path for each in self.misfits)]
         return not any(_touches(part.path, faults) for part in parts)
@@ -70,7 +73,7 @@ class Pod(OperatorCreated):
         return self.role != "submitter" and bool(self.workload.cluster.at("historyServerOptions"))
 
     @cached_property
-    def instances(self) -> list[Instance]:
+    def instances(self) -> list[TypedMapping]:
         """With those of the containers that KubeRay adds."""
         cluster, parts = self.workload.cluster, [self.template]
         parts += [cluster.at("autoscalerOptions")] if self.has_autoscaler else []
@@ -85,7 +88,7 @@ class Service(OperatorCreated):
     is_for_head: bool
 
     @cached_property
-    def instances(self) -> list[Instance]:
+    def instances(self) -> list[TypedMapping]:
         """Without the ports that KubeRay drops."""
         dropped = [each.path for each in self.dropped_ports]
         found = self.resource.instances_in(self.template)
@@ -119,7 +122,9 @@ class Service(OperatorCreated):
         return [port for port in named if port.at("name").text not in self.head_ports]
 
 
-def created_from(workload: Workload, resource: CustomResource) -> Iterator[OperatorCreated]:
+def operator_created_objects(
+    workload: Workload, resource: CustomResource
+) -> Iterator[OperatorCreated]:
     spec = workload.root.at("spec")
     if workload.head.container and not spec.at("clusterSelector").value:
         yield Pod(workload.head.spec.at("template"), workload, resource, "head")

@@ -21,8 +21,8 @@ class Flag(NamedTuple):
     known: bool = True  # not if the value comes from a variable, a command or an Output
 
     @property
-    def whole(self) -> int | None:
-        return Located(self.value).whole if self.known else None
+    def integer(self) -> int | None:
+        return Located(self.value).integer if self.known else None
 
 
 class PortInUse(NamedTuple):
@@ -48,7 +48,7 @@ def flags_in(words: Iterable[Word], source: Located) -> list[Flag]:
     return flags
 
 
-def hides_flags(words: Sequence[Word]) -> bool:
+def has_dynamic_flags(words: Sequence[Word]) -> bool:
     """Whether a variable stands where a flag could, as in `ray start $FLAGS`."""
     for before, word in zip(["", *(each.text for each in words)], words, strict=False):
         is_value = FLAGS.get(before.removeprefix("--"), "switch") != "switch"
@@ -59,7 +59,7 @@ def hides_flags(words: Sequence[Word]) -> bool:
 
 @dataclass(frozen=True)
 class Start:
-    who: str
+    node_name: str
     is_head: bool
     flags: list[Flag]
     path: KeyPath
@@ -82,8 +82,8 @@ class Start:
                 continue
             given = self.flag(listener.flag or "-") or self.variables.get(listener.variable or "-")
             if given is not None:
-                if given.whole:
-                    found[name] = PortInUse(given.whole, given.path)
+                if given.integer:
+                    found[name] = PortInUse(given.integer, given.path)
             elif not (self.complete and listener.default):
                 continue
             elif not listener.random or (name == "metrics" and self.under_kuberay):
@@ -99,7 +99,7 @@ class Start:
         if not (self.complete or all(map(self.flag, WORKER_RANGE_FLAGS))):
             return None
         ends = zip(WORKER_RANGE_FLAGS, (Span.first, Span.last), strict=True)
-        first, last = (given.whole if (given := self.flag(flag)) else end for flag, end in ends)
+        first, last = (given.integer if (given := self.flag(flag)) else end for flag, end in ends)
         if not first or last is None or self.flag("worker-port-list"):
             return None
         return Span(first=first, last=last or 65535)

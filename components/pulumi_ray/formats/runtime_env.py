@@ -8,9 +8,8 @@ from typing import NamedTuple
 from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.placeholders import is_pending
 from pulumi_ray.core.shapes import Misfit, misfits
-from pulumi_ray.formats.embedded import embedded
 from pulumi_ray.formats.located import NOTHING, Located, is_within
-from pulumi_ray.formats.manifest import Workload
+from pulumi_ray.formats.manifest import Workload, parse_embedded_yaml
 from pulumi_ray.formats.serve import ServeConfig
 from pulumi_ray.upstream.older_ray import shape_in
 from pulumi_ray.upstream.runtime_env import RUNTIME_ENV
@@ -67,7 +66,7 @@ def _of_serve(config: ServeConfig) -> Iterator[RuntimeEnv]:
 
 def _of_job(job: Workload) -> Iterator[RuntimeEnv]:
     try:
-        root = embedded(job.root.at("spec"), "runtimeEnvYAML")
+        root = parse_embedded_yaml(job.root.at("spec"), "runtimeEnvYAML")
     except yaml_reader.YamlError:
         return
     submitter = ("submitterPodTemplate", "spec", "containers", 0, "command")

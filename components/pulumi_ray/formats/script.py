@@ -77,7 +77,7 @@ class Command(NamedTuple):
         found, whole = _PROMPTING.match(self.text), shell.text_of(self.words)
         return found["command"] if found and not _AGREEING.search(whole) else None
 
-    def cut_bounds(self, script: str) -> Iterator[tuple[Word, str]]:
+    def unquoted_bounds(self, script: str) -> Iterator[tuple[Word, str]]:
         """Each requirement like numpy<2, which to the shell is a word and a redirection."""
         for word in self.call if self.installs_with_pip else ():
             bound = _BOUND.match(script.replace("\\\n", ""), word.start + len(word.raw))
@@ -93,7 +93,7 @@ def commands_in(script: str) -> Iterator[Command]:
 
 def _commands(script: str, start: int, end: int) -> Iterator[Command]:
     with suppress(shell.ShellSyntaxError):
-        for found in shell.commands(as_code(script[start:end])):
+        for found in shell.commands(without_heredoc_data(script[start:end])):
             words = [word._replace(start=start + word.start) for word in found]
             while words and _KEYWORD.fullmatch(words[0].raw):
                 del words[0]
@@ -127,7 +127,7 @@ def _runs_inline_script(words: list[Word]) -> bool:
     return has_shell and bool(re.fullmatch("-[a-z]*c", words[-2].raw))
 
 
-def as_code(script: str) -> str:
+def without_heredoc_data(script: str) -> str:
     """With spaces in place of each here-document that is only data."""
     return _HERE_DOCUMENT.sub(lambda each: each[0] if each["shell"] else _blanked(each), script)
 

@@ -11,7 +11,7 @@ from pulumi_ray.upstream.older_ray import shape_in
 from pulumi_ray.upstream.serve import SERVE_CONFIG, as_number
 
 
-def number(part: Located, default: float) -> float:
+def number_or(part: Located, default: float) -> float:
     return default if (read := as_number(part.value)) is None else read
 
 
@@ -26,7 +26,7 @@ class ServeConfig:
         return list(misfits(written.value, shape_in(ray, SERVE_CONFIG), written.path))
 
     @cached_property
-    def own_misfits(self) -> list[Misfit]:
+    def misfits_outside_runtime_env(self) -> list[Misfit]:
         start = len(self.workload.serve_config.path)
         return [each for each in self.misfits if not _is_in_runtime_env(each.path[start:])]
 
@@ -34,7 +34,7 @@ class ServeConfig:
     def root(self) -> Located:
         """What Serve reads: the config without the fields that it passes over."""
         written = self.workload.serve_config
-        ignored = {each.path for each in self.own_misfits if each.kind == "ignored"}
+        ignored = {each.path for each in self.misfits_outside_runtime_env if each.kind == "ignored"}
         return Located(_without(written, ignored), written.path)
 
     @property
@@ -45,9 +45,9 @@ class ServeConfig:
     def deployments(self) -> list[Located]:
         return [each for app in self.applications for each in app.at("deployments").items]
 
-    def fits(self, part: Located) -> bool:
+    def is_valid(self, part: Located) -> bool:
         """Whether each value in it is known and valid by itself, so that they can be compared."""
-        faults = (each.path for each in self.own_misfits if each.kind != "ignored")
+        faults = (each.path for each in self.misfits_outside_runtime_env if each.kind != "ignored")
         return not any(is_within(each, part.path) for each in faults)
 
 
@@ -80,9 +80,9 @@ def actor_demand(deployment: Located) -> dict[str, float]:
         return {}
     accelerator = options.at("accelerator_type").text
     return {
-        **{name: number(each, 0) for name, each in options.at("resources").entries.items()},
-        "CPU": number(options.at("num_cpus"), 1),
-        "GPU": number(options.at("num_gpus"), 0),
-        "memory": number(options.at("memory"), 0),
+        **{name: number_or(each, 0) for name, each in options.at("resources").entries.items()},
+        "CPU": number_or(options.at("num_cpus"), 1),
+        "GPU": number_or(options.at("num_gpus"), 0),
+        "memory": number_or(options.at("memory"), 0),
         **({f"accelerator_type:{accelerator}": 0.001} if accelerator else {}),
     }

@@ -17,19 +17,19 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 
 
 @dataclass(frozen=True)
-class Configured:
+class ConfigValue:
     """A value under `config`."""
 
-    written: Any
+    raw: Any
     path: KeyPath
-    rivals: tuple[str, ...] = ()  # other spellings of its key, which the file has too
+    duplicate_keys: tuple[str, ...] = ()  # other spellings of its key, which the file has too
 
     @property
     def settings(self) -> Json | None:
         """Pulumi sorts the keys of a mapping. Text that holds JSON reaches the program as it is."""
-        if isinstance(self.written, str):
-            return json_object(self.written)
-        return _sorted(self.written) if isinstance(self.written, dict) else None
+        if isinstance(self.raw, str):
+            return json_object(self.raw)
+        return _sorted(self.raw) if isinstance(self.raw, dict) else None
 
 
 class Place(NamedTuple):
@@ -45,7 +45,7 @@ class Environment(NamedTuple):
 
     file: str
     document: object
-    value: Configured
+    value: ConfigValue
 
     def place_of(self, setting: KeyPath) -> Place:
         return Place(self.file, line_of(self.document, (*self.value.path, *setting)))
@@ -57,7 +57,9 @@ def _sorted(value: Any) -> Any:
     return [_sorted(item) for item in value] if isinstance(value, list) else value
 
 
-def configured(document: object, namespace: str, name: str, project: object) -> Configured | None:
+def config_value(
+    document: object, namespace: str, name: str, project: object
+) -> ConfigValue | None:
     """A key may leave out the name of its project. Of several spellings, this takes the last."""
     spellings = {f"{namespace}:{name}", f"{namespace}:config:{name}"}
     if project == namespace:
@@ -66,27 +68,27 @@ def configured(document: object, namespace: str, name: str, project: object) -> 
     keys = [key for key in config if key in spellings] if isinstance(config, dict) else []
     if not keys:
         return None
-    found = Configured(dig(config, keys[-1]), ("config", keys[-1]), tuple(keys[:-1]))
+    found = ConfigValue(dig(config, keys[-1]), ("config", keys[-1]), tuple(keys[:-1]))
     return _declared(found) if isinstance(document, dict) and is_project(document) else found
 
 
-def _declared(key: Configured) -> Configured | None:
+def _declared(key: ConfigValue) -> ConfigValue | None:
     """In a project file, a mapping describes the key, and may hold a value for it."""
-    if not isinstance(key.written, dict):
+    if not isinstance(key.raw, dict):
         return key
     for field in ("default", "value"):
-        if field in key.written:
-            return Configured(key.written[field], (*key.path, field), key.rivals)
-    return None if key.written.keys() <= _DESCRIBING else Configured(None, key.path)
+        if field in key.raw:
+            return ConfigValue(key.raw[field], (*key.path, field), key.duplicate_keys)
+    return None if key.raw.keys() <= _DESCRIBING else ConfigValue(None, key.path)
 
 
-def environment_in(document: object, project: object = None) -> Configured | None:
+def environment_in(document: object, project: object = None) -> ConfigValue | None:
     """`project` is the project's name, where it is known."""
     project = dig(document, "name") or project
-    if found := configured(document, _NAMESPACE, "environment", project):
+    if found := config_value(document, _NAMESPACE, "environment", project):
         return found
     # Many a project has a key `environment` of its own, which is seldom a mapping.
-    guess = None if project else configured(document, _NAMESPACE, "environment", _NAMESPACE)
+    guess = None if project else config_value(document, _NAMESPACE, "environment", _NAMESPACE)
     return guess if guess and guess.settings is not None else None
 
 

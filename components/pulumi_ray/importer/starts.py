@@ -37,7 +37,7 @@ def cluster_ports(
     starts = [head, *workers.values()]
     for start in starts:
         for flag in start.flags:
-            if flag.name in PORT_FLAGS and not flag.whole:
+            if flag.name in PORT_FLAGS and not flag.integer:
                 notes.changed(flag.path, "is now pinned: firewalls and probes need a fixed number.")
     stated = {port.number for start in starts for port in start.ports.values() if port.path}
     taken = {*taken, *stated}

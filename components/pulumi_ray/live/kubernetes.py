@@ -193,7 +193,7 @@ class KubernetesCluster:
 
 def _has_failed(container: Located) -> bool:
     ended = container.at("state", "terminated") or container.at("lastState", "terminated")
-    return bool(ended.at("exitCode").whole) and not container.at("state", "running")
+    return bool(ended.at("exitCode").integer) and not container.at("state", "running")
 
 
 def _label(pod: Json, key: str) -> object:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pulumi_ray import rules
 from pulumi_ray.core.problems import KeyPath, Problem
-from pulumi_ray.formats.node_ports import Claim, NodePorts
+from pulumi_ray.formats.node_ports import NodePorts, PortClaim
 from pulumi_ray.settings.ports import Ports
 from pulumi_ray.settings.shared import Firewall, Listening
 from pulumi_ray.upstream.listeners import LISTENERS, PORT_FLAGS, RESERVED_ON_WORKERS, Role, Span
@@ -33,7 +33,7 @@ def flag_setting(flag: str) -> KeyPath:
 
 def _claims(ports: Ports, path: KeyPath, role: Role = "head") -> NodePorts:
     claims = {
-        name: Claim(
+        name: PortClaim(
             number,
             (*path, name) if name in ports.model_fields_set else None,
             f"the {name} port {number}",
@@ -49,7 +49,9 @@ def _with_reserved(ports: Ports, path: KeyPath) -> NodePorts:
     """A worker's own ports, and the defaults that the head has moved away from."""
     worker = _claims(ports, path, "workers")
     reserved = {
-        name: Claim(number, None, f"the port {number} that `ray start` reserves on every worker")
+        name: PortClaim(
+            number, None, f"the port {number} that `ray start` reserves on every worker"
+        )
         for name, number in RESERVED_ON_WORKERS.items()
         if number not in (ports.dashboard, ports.client)
     }

@@ -10,11 +10,10 @@ from pulumi_ray.core import rules as registry
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.problems import SETTING, Problem
 from pulumi_ray.core.rules import FIELD_RULES
-from pulumi_ray.formats.launcher import Launcher, is_launcher
+from pulumi_ray.formats.launcher import Launcher, is_launcher, restore_placeholders
 from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.manifest import ClusterContext
 from pulumi_ray.formats.node_ports import start_subjects
-from pulumi_ray.formats.rendered import read_placeholders
 from pulumi_ray.upstream.names import Name
 
 __all__ = ["FIELD_RULES", "check_document", "check_launcher", "check_manifest", "run_rules"]
@@ -46,7 +45,7 @@ def name_problems(name: Name) -> list[Problem]:
 
 def check_document(document: Json, surroundings: ClusterContext) -> list[Problem]:
     if is_launcher(document):
-        return check_launcher(read_placeholders(document))
+        return check_launcher(restore_placeholders(document))
     return check_manifest(document, surroundings)
 
 

@@ -12,18 +12,18 @@ from pulumi_ray.core.yaml_dialects import Date
 from pulumi_ray.core.yaml_reader import as_written
 from pulumi_ray.formats.launcher import Launcher
 from pulumi_ray.formats.manifest import Workload
-from pulumi_ray.formats.script import as_code
-from pulumi_ray.formats.stack import Configured
+from pulumi_ray.formats.script import without_heredoc_data
+from pulumi_ray.formats.stack import ConfigValue
 
 _MAPPINGS_OF_TEXT = ("env", "env_vars", "tags", "labels", "annotations", "node_selector")
 _OCTAL_ON_PURPOSE = ("mode", "defaultMode")
 _NEVER_TEMPLATED = ("image", "ami", "instance_type", "namespace")
 
 
-@rule("value-unquoted", Configured)
-def changed_by_pulumi(environment: Configured) -> Iterator[Problem]:
+@rule("value-unquoted", ConfigValue)
+def changed_by_pulumi(environment: ConfigValue) -> Iterator[Problem]:
     """Pulumi [changes](yaml.md) dates, leading zeros and numbers that were meant as text."""
-    for path, (key, node), value in as_written(environment.written):
+    for path, (key, node), value in as_written(environment.raw):
         if key and key.text != path[-1]:
             message = f"Pulumi reads the key {key.text} as {path[-1]}."
             yield warning(path, message, f'Put it in quotes: "{key.text}".')
@@ -66,10 +66,10 @@ def date_in_launcher(launcher: Launcher) -> Iterator[Problem]:
             yield error(path, message, f'Put it in quotes: "{value}".')
 
 
-@rule("template-unfilled", Configured)
-def placeholder_in_stack(environment: Configured) -> Iterator[Problem]:
+@rule("template-unfilled", ConfigValue)
+def placeholder_in_stack(environment: ConfigValue) -> Iterator[Problem]:
     """Pulumi fills in no `$VAR` and no `{{ name }}`. Commands and variables may hold them."""
-    for path, placeholder in templates.unfilled(environment.written):
+    for path, placeholder in templates.unfilled(environment.raw):
         report = error if path[-1] in _NEVER_TEMPLATED else warning
         fix = "Write the value itself: Pulumi hands a stack file's text over as it is."
         yield report(path, placeholder.message, fix)
@@ -79,15 +79,15 @@ def placeholder_in_stack(environment: Configured) -> Iterator[Problem]:
 def placeholder_in_command(launcher: Launcher) -> Iterator[Problem]:
     """Ray fills in no `{{ name }}` in a command or in `file_mounts`."""
     parts = [*launcher.commands, *launcher.mounts.values()]
-    for part in parts if not launcher.boots_itself else ():
-        if found := templates.jinja_variable(as_code(part.text)):
+    for part in parts if not launcher.is_rendered_by_us else ():
+        if found := templates.jinja_variable(without_heredoc_data(part.text)):
             yield warning(part.path, found.message, "Render the file first, or write the value.")
 
 
 @rule("template-unfilled", Workload)
 def placeholder_in_variable(workload: Workload) -> Iterator[Problem]:
     """A variable whose whole value is `$VAR` or `{{ name }}` gets that very text."""
-    for group in workload.groups if workload.surroundings.from_files else ():
+    for group in workload.groups if workload.context.from_files else ():
         for variable in group.env.values():
             value = variable.at("value")
             if (found := templates.placeholder_in(value.text)) and found.text == value.text:

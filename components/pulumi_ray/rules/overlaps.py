@@ -2,8 +2,8 @@
 
 from pulumi_ray.core.problems import Problem, errors
 from pulumi_ray.core.rules import FIELD_RULES
+from pulumi_ray.formats.custom_resource import CustomResource
 from pulumi_ray.formats.located import is_within
-from pulumi_ray.formats.resource import CustomResource
 
 
 def without_overlaps(problems: list[Problem], resource: CustomResource) -> list[Problem]:
@@ -13,7 +13,9 @@ def without_overlaps(problems: list[Problem], resource: CustomResource) -> list[
     def follows_from_shape(problem: Problem) -> bool:
         """It is about a place that is empty only because of a wrong key or type."""
         hidden = any(is_within(problem.path[:-1], path) for path in mistyped)
-        return hidden or any(is_within(problem.path, path) for path in resource.strayed)
+        return hidden or any(
+            is_within(problem.path, path) for path in resource.paths_emptied_by_typos
+        )
 
     own = [each for each in problems if not follows_from_shape(each)]
     explained = [each.path for each in errors(own) if each.rule not in FIELD_RULES]

@@ -46,7 +46,7 @@ def impossible_limits(path: KeyPath, fewest: int, most: int) -> Problem:
 def redirected_bounds(script: str, path: KeyPath) -> Iterator[Problem]:
     """Requirements such as `numpy<2`, which a shell cuts in two unless they are quoted."""
     for each in commands_in(script):
-        for word, bound in each.cut_bounds(script):
+        for word, bound in each.unquoted_bounds(script):
             effect = "reads from" if bound[0] == "<" else "writes to"
             yield warning(
                 path,

@@ -37,7 +37,7 @@ def start_flag_unknown(start: Start) -> Iterator[Problem]:
     """`ray start` aborts on a flag that it does not have, and on a head's flag on a worker."""
     for flag in start.flags:
         if flag.name in _HEAD_ONLY and not start.is_head:
-            message = f"--{flag.name} is for the head alone, and {start.who} is given it."
+            message = f"--{flag.name} is for the head alone, and {start.node_name} is given it."
             yield error(flag.path, message, "Remove it. Workers find the head by --address.")
         elif flag.name and flag.name not in FLAGS:
             ray = start.ray_version
@@ -101,9 +101,9 @@ def _bad_value(flag: Flag) -> tuple[str, str] | None:
     pattern, what, fix = _SHAPES.get(kind) or _TEXT_SHAPES.get(flag.name, (".*", "", ""))
     if not re.fullmatch(pattern, value.strip().lower(), re.ASCII | re.DOTALL):
         return f"is {value!r}, which is not {what}", fix
-    if flag.name.endswith("port") and not 0 <= (flag.whole or 0) <= 65535:
+    if flag.name.endswith("port") and not 0 <= (flag.integer or 0) <= 65535:
         return f"is {value}, which is no port", "Choose one from 1024 to 65535."
-    if flag.name == "object-store-memory" and 0 < (flag.whole or 0) < SMALLEST_OBJECT_STORE:
+    if flag.name == "object-store-memory" and 0 < (flag.integer or 0) < SMALLEST_OBJECT_STORE:
         return f"is {value} bytes, below Ray's least of 75 MiB", "Give the node more memory."
     # Whether a shell expands a ~ depends on how the command is written.
     if flag.name == "temp-dir" and not value.startswith(("/", "~", "$")):
@@ -140,21 +140,21 @@ def port_collision(node: NodePorts) -> Iterator[Problem]:
     numbers = {name: claim.number for name, claim in claims.items()}
     found = list(collisions(numbers, span or ()))
     found += [(name, "worker_range") for name in claims if numbers[name] in node.listed]
-    of_whom, on_whom = (node.who and f" {word} {node.who}" for word in ("of", "on"))
+    of_whom, on_whom = (node.node_name and f" {word} {node.node_name}" for word in ("of", "on"))
     for name, other in found:
         checked_by_ray = LISTENERS[name].flag and (other == "worker_range" or LISTENERS[other].flag)
         outcome = "`ray start` would abort" if checked_by_ray else "one of them cannot listen"
         if other == "worker_range":
             yield (error if checked_by_ray else warning)(
                 claims[name].path or node.range_path,
-                f"{claims[name].at_its_path or claims[name].in_words} lies inside the worker port "
+                f"{claims[name].short_label or claims[name].label} lies inside the worker port "
                 f"range {span or 'list'}{of_whom}, so {outcome}.",
                 f"Choose a port outside that range, or move the range with {node.range_setting}.",
             )
         else:
             yield error(
                 claims[name].path or claims[other].path or node.range_path,
-                f"{claims[name].in_words} and {claims[other].in_words} are one port{on_whom}, "
+                f"{claims[name].label} and {claims[other].label} are one port{on_whom}, "
                 f"so {outcome}.",
                 "Give each port a number of its own.",
             )

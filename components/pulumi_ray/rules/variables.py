@@ -37,7 +37,7 @@ def env_literal(variable: Variable) -> Iterator[Problem]:
 @rule("env-literal", Workload)
 def search_path_in_pod(workload: Workload) -> Iterator[Problem]:
     """In a manifest, a value such as `/opt/bin:$PATH` keeps its `$PATH`."""
-    for group in workload.groups if workload.surroundings.from_files else ():
+    for group in workload.groups if workload.context.from_files else ():
         for name, variable in group.env.items():
             value, own = variable.at("value"), (f"${name}", f"${{{name}}}")
             if ":" in value.text and not set(own).isdisjoint(value.text.split(":")):

@@ -114,12 +114,12 @@ def _metadata(spec: Ec2ClusterSpec, deployed: Deployed, config: Json) -> Metadat
 
 def read_metadata(metadata: Located) -> Json:
     """The settings behind `_metadata`, from a file that may have been edited since."""
-    token = NOTHING if metadata.at("token", "create").true else metadata.at("token", "parameter")
+    token = NOTHING if metadata.at("token", "create").is_true else metadata.at("token", "parameter")
     probes = metadata.at("checks") or metadata.at("probes")  # as 0.1.0 wrote it
     return {
-        **{key: metadata.at(key).whole for key in ("orphan_timeout_minutes", "drain_seconds")},
+        **{key: metadata.at(key).integer for key in ("orphan_timeout_minutes", "drain_seconds")},
         "token_parameter": token.value,
-        "suspended": metadata.at("suspended").true,
+        "suspended": metadata.at("suspended").is_true,
         "logs": read_logs(metadata),
         "volumes": metadata.at("volumes").value,
         "probes": {key: each.value for key, each in probes.entries.items()},
@@ -129,7 +129,7 @@ def read_metadata(metadata: Located) -> Json:
 def read_fallback(metadata: Located, group: str) -> Json:
     given = metadata.at("fallbacks", group)
     types = [each.text for each in given.at("instance_types").items]
-    return drop_empty({"instance_types": types, "on_demand": given.at("on_demand").true or None})
+    return drop_empty({"instance_types": types, "on_demand": given.at("on_demand").is_true or None})
 
 
 @accepts_placeholders

@@ -77,7 +77,7 @@ def image_problems(
             f"Give this node an image for {machine.architecture}, or change its type.",
         )
     for disk in Located(disks).items:
-        device, size = disk.at("DeviceName").text, disk.at("Ebs", "VolumeSize").whole
+        device, size = disk.at("DeviceName").text, disk.at("Ebs", "VolumeSize").integer
         least = 0 if disk.at("Ebs", "SnapshotId") else image.snapshot_gib.get(device, 0)
         if size and size < least:
             is_ours = (device, size) == (image.root_device, node.disk_gib)

@@ -23,7 +23,7 @@ def logs_metadata(spec: Ec2ClusterSpec, deployed: Deployed) -> OptionalMetadata:
 
 def read_logs(metadata: Located) -> Json | None:
     """The setting behind `logs_metadata`."""
-    days = metadata.at("logs", "retention_days").whole
+    days = metadata.at("logs", "retention_days").integer
     return {"retention_days": days} if days else None
 
 

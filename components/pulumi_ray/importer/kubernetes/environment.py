@@ -6,7 +6,7 @@ from pulumi_ray.core.data import Json, dig, drop_empty
 from pulumi_ray.core.problems import closest_match
 from pulumi_ray.core.yaml_reader import as_written
 from pulumi_ray.formats.located import Located
-from pulumi_ray.formats.manifest import ClusterContext, Queue, Workload, view
+from pulumi_ray.formats.manifest import ClusterContext, Queue, Workload, workload_or_queue
 from pulumi_ray.importer.kubernetes import tidy
 from pulumi_ray.importer.kubernetes.exposure import Companions
 from pulumi_ray.importer.kubernetes.queues import queue_settings
@@ -34,7 +34,9 @@ def manifests_environment(documents: Sequence[Notes], surroundings: ClusterConte
     for root in (Located(each.document) for each in documents):
         if root.at("kind").text in _COMPANIONS and (key := owner(root.value)):
             companions.setdefault(key, []).append(root)
-    owners = {owner(each.document) for each in documents if view(each.document, surroundings)}
+    owners = {
+        owner(each.document) for each in documents if workload_or_queue(each.document, surroundings)
+    }
     given = {_identity(Located(each.document)) for each in documents}
 
     sections: dict[str, Json] = {kind.section: {} for kind in KINDS.values()}
@@ -42,7 +44,7 @@ def manifests_environment(documents: Sequence[Notes], surroundings: ClusterConte
     operator: Json = {}
     gangs = False
     for notes in documents:
-        subject, key = view(notes.document, surroundings), owner(notes.document)
+        subject, key = workload_or_queue(notes.document, surroundings), owner(notes.document)
         if subject is None:
             holds_code = notes.document.get("kind") == "ConfigMap"
             if holds_code or not (key in companions and key in owners):

@@ -72,7 +72,7 @@ class Companions:
         """The head has every port, so its policy tells all."""
         allow: dict[str, list[str]] = {}
         for peer, given, ports in read_admissions(self._policy):
-            firsts = [each.at("port").whole for each in ports]
+            firsts = [each.at("port").integer for each in ports]
             sources = _sources([given]) if peer == "allowed" else []
             for name in (name for name, span in head.spans().items() if span[0] in firsts):
                 allow |= drop_empty({name: [*allow.get(name, []), *sources]})

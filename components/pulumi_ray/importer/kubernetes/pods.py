@@ -2,7 +2,7 @@
 
 from pulumi_ray.core.data import Json, drop_empty, json_object
 from pulumi_ray.formats.located import NOTHING, Located
-from pulumi_ray.formats.manifest import Group, expanded
+from pulumi_ray.formats.manifest import Group, unescape_dollars
 from pulumi_ray.importer.kubernetes.tidy import remove
 from pulumi_ray.importer.settings import drop_invalid, non_default
 from pulumi_ray.importer.starts import is_derived
@@ -16,14 +16,16 @@ from pulumi_ray.upstream.names import GPU
 def group_settings(group: Group, ours: bool) -> Json:
     """A value that its field does not take is left for the overrides."""
     pod, model = group.pod, Pods if group.is_head else WorkerPods
-    sizes: Json = {"min": group.fewest, "max": group.most} if not group.is_head else {}
+    sizes: Json = (
+        {"min": group.min_replicas, "max": group.max_replicas} if not group.is_head else {}
+    )
     settings = sizes | non_default(
         model,
         hosts=None if group.is_head else group.hosts,
         image=group.image.value,
         cpu=group.amount("cpu").typed,
         memory=group.amount("memory").value,
-        gpu=group.amount(GPU).whole,
+        gpu=group.amount(GPU).integer,
         **_start(group),
         labels=group.spec.at("labels").value,
         **_variables(group),
@@ -33,7 +35,7 @@ def group_settings(group: Group, ours: bool) -> Json:
         service_account=pod.at("serviceAccountName").value,
         priority_class=pod.at("priorityClassName").value,
         pull_secrets=list(pod.at("imagePullSecrets").by_name),
-        host_network=pod.at("hostNetwork").true,
+        host_network=pod.at("hostNetwork").is_true,
         restricted=ours and bool(group.container.at("securityContext")),
         probes=(ours and non_default(Probes, **read_probes(group.container))) or None,
     )
@@ -75,9 +77,9 @@ def _variables(group: Group) -> Json:
     values = {name: each.at("value").text for name, each in group.env.items() if each.at("value")}
     return {
         "env": {
-            name: expanded(value)
+            name: unescape_dollars(value)
             for name, value in values.items()
-            if pods.literal(expanded(value)) == value and name not in pods.OPEN_METRICS
+            if pods.literal(unescape_dollars(value)) == value and name not in pods.OPEN_METRICS
         },
         "secret_env": drop_empty({name: secret_key(each) for name, each in group.env.items()}),
     }
@@ -93,7 +95,7 @@ def _volumes(group: Group) -> Json:
                     "mount_path": mount.at("mountPath").value,
                     "source": source,
                     "sub_path": mount.at("subPath").value,
-                    "read_only": mount.at("readOnly").true or None,
+                    "read_only": mount.at("readOnly").is_true or None,
                 }
             )
     return volumes

@@ -7,7 +7,7 @@ from typing import Any
 from pulumi_ray import rules
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.formats.located import Located, is_within
-from pulumi_ray.formats.manifest import PROBES, Group, Workload, misplaced_ray
+from pulumi_ray.formats.manifest import PROBES, Group, Workload, misplaced_ray_container
 from pulumi_ray.importer.notes import Notes
 from pulumi_ray.importer.outcomes import SHAPE_RULES
 from pulumi_ray.kubernetes.workloads.pods import RAY_CONTAINER
@@ -44,10 +44,10 @@ def normalised(value: Any, key: str = "") -> Any:
     if isinstance(value, dict):
         items = {name: normalised(item, name) for name, item in value.items() if item is not None}
         return {name: item for name, item in items.items() if item or not _may_go(name, item)}
-    if _NUMBERS.fullmatch(key) and part.whole is not None:
-        return part.whole
+    if _NUMBERS.fullmatch(key) and part.integer is not None:
+        return part.integer
     if _BOOLEANS.fullmatch(key) and part.text.lower() in ("true", "false"):
-        return part.true
+        return part.is_true
     return part.text if key in ("value", "rayVersion") else value
 
 
@@ -83,7 +83,7 @@ def mend(workload: Workload, notes: Notes) -> None:
     if root.at("apiVersion").text != kinds.API_VERSION:
         notes.changed(("apiVersion",), f"is now {kinds.API_VERSION}.")
         root.value["apiVersion"] = kinds.API_VERSION
-    found = rules.check_manifest(root.value, workload.surroundings)
+    found = rules.check_manifest(root.value, workload.context)
     faults = [problem.path for problem in found if problem.rule not in SHAPE_RULES]
     _leave_to_operator(workload, notes)
     names: list[str] = []
@@ -138,7 +138,7 @@ def _prune(part: Located, root: Located) -> None:
 
 def _put_ray_first(group: Group, notes: Notes) -> None:
     containers = group.pod.at("containers").value
-    if (ray := misplaced_ray(group)) and isinstance(ray.value, dict):
+    if (ray := misplaced_ray_container(group)) and isinstance(ray.value, dict):
         containers.insert(0, containers.pop(int(ray.path[-1])))
     old = group.container.at("name").text
     if old == RAY_CONTAINER:
@@ -179,14 +179,14 @@ def _settle_replicas(group: Group, autoscales: bool, notes: Notes) -> None:
     remove(strategy, group.spec)
     replicas = group.spec.at("replicas")
     if group.is_head or autoscales:
-        if replicas.whole not in (None, 1 if group.is_head else group.fewest):
+        if replicas.integer not in (None, 1 if group.is_head else group.min_replicas):
             why = "a cluster has one head." if group.is_head else "is the autoscaler's to set."
             notes.dropped(replicas.path, why)
         remove(replicas, group.spec)
     else:
-        count = replicas.number(group.fewest)
-        group.spec.value.setdefault("minReplicas", min(count, group.most))
-        group.spec.value.setdefault("maxReplicas", max(count, group.fewest))
+        count = replicas.number(group.min_replicas)
+        group.spec.value.setdefault("minReplicas", min(count, group.max_replicas))
+        group.spec.value.setdefault("maxReplicas", max(count, group.min_replicas))
 
 
 def align_ports(group: Group, numbers: dict[str, int], notes: Notes) -> None:

@@ -6,9 +6,8 @@ from contextlib import suppress
 from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.data import Json, drop_empty
 from pulumi_ray.core.problems import KeyPath
-from pulumi_ray.formats.embedded import embedded
 from pulumi_ray.formats.located import NOTHING, Located
-from pulumi_ray.formats.manifest import ClusterContext, Workload
+from pulumi_ray.formats.manifest import ClusterContext, Workload, parse_embedded_yaml
 from pulumi_ray.importer.kubernetes import tidy
 from pulumi_ray.importer.kubernetes.exposure import Companions
 from pulumi_ray.importer.kubernetes.pods import group_settings, secret_key
@@ -80,7 +79,7 @@ def workload_settings(
 
 def _ports(workload: Workload, notes: Notes) -> ClusterPorts:
     taken = [port.number(0) for group in workload.groups for port in group.sidecar_ports]
-    serve = workload.serve_port or workload.head.declared_ports.get("serve", NOTHING).whole
+    serve = workload.serve_port or workload.head.declared_ports.get("serve", NOTHING).integer
     workers = {group.spec.at("groupName").text: group.start for group in workload.workers}
     return cluster_ports(workload.head.start, workers, notes, serve, taken)
 
@@ -112,7 +111,7 @@ def _auth(workload: Workload, ray: str, ours: bool, notes: Notes) -> Json:
 
 
 def _scaling(workload: Workload) -> Json:
-    implied = any(group.most > group.fewest for group in workload.workers)
+    implied = any(group.max_replicas > group.min_replicas for group in workload.workers)
     # A lasting cluster of fixed size gets an autoscaler unless it says otherwise.
     is_implied = workload.autoscales == implied and (implied or workload.kind.makes_cluster)
     idle = workload.cluster.at("autoscalerOptions", "idleTimeoutSeconds")
@@ -136,7 +135,7 @@ def _redis(options: Located) -> Json | None:
 def _embedded(spec: Located, key: str, ours: bool) -> Json:
     """A mapping that is held as YAML text. Text that is none stays, for the rules to report."""
     with suppress(yaml_reader.YamlError):
-        if isinstance(value := embedded(spec, key).value, dict):
+        if isinstance(value := parse_embedded_yaml(spec, key).value, dict):
             if not ours:
                 tidy.remove(spec.at(key), spec)
             return value
@@ -145,7 +144,7 @@ def _embedded(spec: Located, key: str, ours: bool) -> Json:
 
 def _job(job: Workload, ours: bool) -> Json:
     def read(setting: str, field: Located) -> int | None:
-        return field.true if JobSpec.model_fields[setting].annotation is bool else field.whole
+        return field.is_true if JobSpec.model_fields[setting].annotation is bool else field.integer
 
     spec = job.body
     return non_default(
@@ -165,13 +164,13 @@ def _cron_job(cron: Workload, ours: bool) -> Json:
 
 
 def _lasting_cluster(cluster: Workload, ours: bool) -> Json:
-    return {"suspended": True} if cluster.cluster.at("suspend").true else {}
+    return {"suspended": True} if cluster.cluster.at("suspend").is_true else {}
 
 
 def _service(service: Workload, ours: bool) -> Json:
     config = _embedded(service.root.at("spec"), "serveConfigV2", ours)
     if isinstance(options := config.get("http_options"), dict):
-        if Located(options).at("port").whole:
+        if Located(options).at("port").integer:
             del options["port"]
         if options.get("host") == "0.0.0.0":
             del options["host"]
@@ -200,7 +199,7 @@ def _add_overrides(
     def render() -> tuple[WorkloadSpec, Workload]:
         spec = parse(MODELS[workload.kind], settings | nodes)[0]
         manifest = tidy.normalised(rendered_workload(workload.name, spec, Platform()))
-        return spec, Workload(Located(manifest), workload.surroundings)
+        return spec, Workload(Located(manifest), workload.context)
 
     def deletes(path: KeyPath) -> bool:
         return ours or _changes_meaning(path)

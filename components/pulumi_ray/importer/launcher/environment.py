@@ -8,9 +8,8 @@ from pulumi_ray.ec2.cluster.cluster_yaml import cluster_config, read_metadata
 from pulumi_ray.ec2.cluster.commands import read_setup
 from pulumi_ray.ec2.cluster.deployed import Deployed
 from pulumi_ray.ec2.cluster.settings import DERIVED_CLUSTER_CONFIG, HEAD, Ec2ClusterSpec, Ec2Node
-from pulumi_ray.formats.launcher import Launcher
+from pulumi_ray.formats.launcher import Launcher, restore_placeholders
 from pulumi_ray.formats.located import NOTHING, Located
-from pulumi_ray.formats.rendered import read_placeholders
 from pulumi_ray.importer.launcher import mounts, node_config, provider
 from pulumi_ray.importer.launcher.node_types import LEGACY_KEYS, Node, nodes_of, with_node_types
 from pulumi_ray.importer.notes import Notes
@@ -33,7 +32,7 @@ from pulumi_ray.upstream.names import NAME
 
 def launcher_environment(notes: Notes, unnamed: str) -> Json:
     """`unnamed` is the cluster's name if the file has only a placeholder."""
-    launcher = Launcher(Located(read_placeholders(with_node_types(notes))))
+    launcher = Launcher(Located(restore_placeholders(with_node_types(notes))))
     given = launcher.root.at("cluster_name").text
     name = notes.name(("cluster_name",), unnamed if is_pending(given) else given, NAME)
     shared = _versions(launcher, notes)
@@ -47,7 +46,7 @@ def launcher_environment(notes: Notes, unnamed: str) -> Json:
 
 
 def _versions(launcher: Launcher, notes: Notes) -> Json:
-    if launcher.boots_itself:
+    if launcher.is_rendered_by_us:
         setup = read_setup(launcher.setup_commands(launcher.head))
         ray, python = setup.get("ray_version"), setup.get("python_version")
     else:
@@ -74,7 +73,7 @@ def _firewall(launcher: Launcher, nodes: Mapping[str, Node], notes: Notes) -> Js
     for name, node in workers.items():
         node.settings.update(drop_empty({"ports": ports.workers[name]}))
     # Our own head is tagged by Pulumi, so its tags are not in the file.
-    ours = launcher.boots_itself
+    ours = launcher.is_rendered_by_us
     tagged = (workers if ours else nodes).values()
     tags = {"tags": common_entries([node_config.tags(node.config, ours) for node in tagged])}
     drop_invalid(Firewall, tags)
@@ -83,7 +82,7 @@ def _firewall(launcher: Launcher, nodes: Mapping[str, Node], notes: Notes) -> Js
 
 
 def _cluster(launcher: Launcher, nodes: Mapping[str, Node], shared: Json, notes: Notes) -> Json:
-    ours = launcher.boots_itself
+    ours = launcher.is_rendered_by_us
     cluster = _agent_settings(launcher, notes) | drop_empty(
         {"iam": provider.profiles(nodes, ours, notes)}
     )
@@ -108,22 +107,22 @@ def _cluster(launcher: Launcher, nodes: Mapping[str, Node], shared: Json, notes:
 def _agent_settings(launcher: Launcher, notes: Notes) -> Json:
     root = launcher.root
     for key, each in root.at("auth").entries.items():
-        if key != "ssh_user" and not launcher.boots_itself:
+        if key != "ssh_user" and not launcher.is_rendered_by_us:
             notes.dropped(each.path, "the head makes its own key, and is reached through SSM.")
-    metadata = root.at("metadata") if launcher.boots_itself else NOTHING
+    metadata = root.at("metadata") if launcher.is_rendered_by_us else NOTHING
     for place, each in metadata.at("files").entries.items():
         notes.dropped(each.path, f"the file does not say where {place} came from. Set files.")
     own = read_metadata(metadata)
     return non_default(
         Ec2ClusterSpec,
         ssh_user=root.at("auth", "ssh_user").value,
-        idle_timeout_minutes=root.at("idle_timeout_minutes").whole,
+        idle_timeout_minutes=root.at("idle_timeout_minutes").integer,
         **own | {"probes": non_default(Probes, **own["probes"]) or None},
     )
 
 
 def _overrides(launcher: Launcher, rendered: Json, notes: Notes) -> Json:
-    ours = launcher.boots_itself
+    ours = launcher.is_rendered_by_us
     wanted: Json = {"max_workers": launcher.max_workers}
     for key, part in launcher.root.entries.items():
         if key in LEGACY_KEYS.values() and part.value:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pulumi_ray import rules
 from pulumi_ray.core.problems import errors, listed
-from pulumi_ray.formats.node_ports import claimed_by
+from pulumi_ray.formats.node_ports import ports_claimed_by
 from pulumi_ray.formats.ray_start import Flag, Start
 from pulumi_ray.importer.notes import Notes
 from pulumi_ray.upstream.flags import PRIVATE_FLAGS
@@ -40,7 +40,7 @@ def settled(start: Start, notes: Notes) -> Start:
 
 def _can_work(flag: Flag, start: Start) -> bool:
     alone = replace(start, flags=[*(each for each in start.flags if each.name != flag.name), flag])
-    found = errors(rules.run_rules([alone, claimed_by(alone)], ()))
+    found = errors(rules.run_rules([alone, ports_claimed_by(alone)], ()))
     return not (_is_foreign_address(flag) or any(each.path == flag.path for each in found))
 
 

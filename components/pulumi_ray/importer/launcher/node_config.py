@@ -85,7 +85,7 @@ def launch_settings(config: Located, is_head: bool, ours: bool) -> Json:
     return {
         **({} if is_head else {"spot": spot, "efa": _has_efa(config)}),
         "image": image(config),
-        "disk_gib": _root_disk(config).at("VolumeSize").whole,
+        "disk_gib": _root_disk(config).at("VolumeSize").integer,
         "security_group_ids": groups,
     }
 

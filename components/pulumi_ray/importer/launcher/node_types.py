@@ -61,7 +61,7 @@ def nodes_of(launcher: Launcher, ray: str, notes: Notes) -> dict[str, Node]:
     nodes = {HEAD: _node(launcher, launcher.head, None, ray, notes)}
     for given, spec in launcher.node_types.items():
         # Ray launches workers of the head's type too, if that is given a max_workers.
-        if given in launcher.workers or spec.at("max_workers").whole:
+        if given in launcher.workers or spec.at("max_workers").integer:
             name = notes.name(spec.path, given, GROUP_NAME, nodes)
             nodes[name] = _node(launcher, spec, given, ray, notes)
     return nodes
@@ -74,7 +74,7 @@ def _node(
     for key in (key for key in spec.entries if key not in _READ_KEYS.split()):
         notes.dropped((*spec.path, key), "a node has no such setting.")
     start = flags.settled(commands.start_of(launcher, worker_type), notes)
-    if launcher.boots_itself:
+    if launcher.is_rendered_by_us:
         setup = read_setup(launcher.setup_commands(spec))
     else:
         setup = commands.foreign_setup(launcher, spec, start, ray, notes)
@@ -93,19 +93,19 @@ def _node(
     }
     others = non_default(
         Ec2Head if is_head else Ec2Workers,
-        **node_config.launch_settings(config, is_head, launcher.boots_itself),
+        **node_config.launch_settings(config, is_head, launcher.is_rendered_by_us),
         **mappings,
         pip=setup.get("pip"),
         setup_commands=setup["setup_commands"],
     )
     kind = drop_empty({"instance_type": config.at("InstanceType").value})
     metadata = launcher.root.at("metadata")
-    if worker_type and launcher.boots_itself:
+    if worker_type and launcher.is_rendered_by_us:
         others |= drop_empty({"fallback": read_fallback(metadata, worker_type)})
         others |= drop_empty(
             {"capacity_reservation": metadata.at("reservations", worker_type).value}
         )
-    if launcher.boots_itself:
+    if launcher.is_rendered_by_us:
         others |= read_surroundings(metadata, worker_type or HEAD)
     elif image := docker.kept_image(launcher, spec, is_head):
         others["container"] = {"image": image.text}

@@ -24,13 +24,13 @@ _SOURCES = {
 
 def network(launcher: Launcher, nodes: Mapping[str, Node], notes: Notes) -> Json:
     """The network's settings. A node with subnets of its own gets them in `nodes`."""
-    provider, ours = launcher.root.at("provider"), launcher.boots_itself
+    provider, ours = launcher.root.at("provider"), launcher.is_rendered_by_us
     for key, each in provider.entries.items():
         if key not in (*_READ, "cache_stopped_nodes", "cloudwatch"):
             notes.dropped(each.path, "is derived here, or comes from Pulumi's AWS provider.")
     if (cache := provider.at("cache_stopped_nodes")).text.lower() != "false":
         notes.changed(cache.path, "idle workers are terminated, and no longer stopped.")
-    if not provider.at("use_internal_ips").true:
+    if not provider.at("use_internal_ips").is_true:
         notes.changed(
             provider.path, "the head is private: reached through SSM, and leaving by NAT."
         )

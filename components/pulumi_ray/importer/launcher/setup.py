@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
-from pulumi_ray.formats.blocking import never_returning
+from pulumi_ray.formats.blocking import blocking_command
 from pulumi_ray.formats.located import Located
-from pulumi_ray.formats.script import Command, as_code, commands_in, has_open_quote
+from pulumi_ray.formats.script import Command, commands_in, has_open_quote, without_heredoc_data
 from pulumi_ray.formats.shell import Word
 from pulumi_ray.importer.launcher.editing import edited, removed
 from pulumi_ray.importer.launcher.installs import installs_only_ray, keeping_ray
@@ -79,7 +79,7 @@ class Setup:
         if has_open_quote(text):
             message = "a quote in this command is never closed."
             self.notes.fault(given.path, message, "Close it.", "setup-command")
-        if blocker := never_returning(as_code(text)):
+        if blocker := blocking_command(without_heredoc_data(text)):
             message = f"`{blocker}` never ends, so Ray would never start."
             fix = "Run it as `nohup ... >log 2>&1 &`, or as a service."
             self.notes.fault(given.path, message, fix, "setup-command")
@@ -98,7 +98,7 @@ class Setup:
     def _quote_bounds(self, command: Command, given: Located) -> Mapping[Word, str]:
         quote = '"' if "c '" in given.text else "'"  # inside `bash -c '...'` it takes the other
         edits = {}
-        for word, bound in command.cut_bounds(given.text):
+        for word, bound in command.unquoted_bounds(given.text):
             whole = word._replace(raw=word.raw + bound)
             self.notes.changed(given.path, f"quotes {whole.text}, which the shell would cut.")
             edits[whole] = quote + whole.text + quote

@@ -39,13 +39,13 @@ def _openings(workload: Workload) -> Iterator[tuple[Located, str, list[str]]]:
     services = [(head.at("headService"), [*_HEAD_PORTS, *(["serve"] if serves else [])])]
     if serves and not workload.upgrades_incrementally:
         services.append((workload.root.at("spec", "serveService"), ["serve"]))
-    elif serves or workload.root.at("metadata", "annotations", _SERVE_SERVICE_ANNOTATION).true:
+    elif serves or workload.root.at("metadata", "annotations", _SERVE_SERVICE_ANNOTATION).is_true:
         services.append((NOTHING, ["serve"]))  # KubeRay takes only its type from the manifest
     for service, ports in services:
         if not _is_output(service) and not _is_output(service.at("spec")):
             for place, opening in _of_service(service, head.at("serviceType")):
                 yield place, opening, ports
-    if head.at("enableIngress").true:
+    if head.at("enableIngress").is_true:
         yield head.at("enableIngress"), "makes an Ingress", ["dashboard"]
     if workload.upgrades_incrementally:
         yield workload.root.at("spec", "upgradeStrategy", "type"), "makes a Gateway", ["serve"]

@@ -36,12 +36,12 @@ def pod_probes(probes: Probes, ports: Ports, role: Role, ray_version: str, serve
 def read_probes(container: Located) -> Json:
     """The settings behind `pod_probes`."""
     live, usual = container.at("livenessProbe"), Probes()
-    period = live.at("periodSeconds").whole or usual.period_seconds
+    period = live.at("periodSeconds").integer or usual.period_seconds
     attempts = container.at("startupProbe", "failureThreshold").number(0)
     is_usual = attempts in (0, -(-usual.startup_seconds // period))
     return {
         "period_seconds": period,
-        "timeout_seconds": live.at("timeoutSeconds").whole,
-        "failure_threshold": live.at("failureThreshold").whole,
+        "timeout_seconds": live.at("timeoutSeconds").integer,
+        "failure_threshold": live.at("failureThreshold").integer,
         "startup_seconds": None if is_usual else attempts * period,
     }

@@ -7,7 +7,7 @@ from pulumi_ray import rules
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.placeholders import DeferredText, as_preview
 from pulumi_ray.core.problems import KeyPath, Problem, listed
-from pulumi_ray.formats import gang
+from pulumi_ray.formats import gang_resources
 from pulumi_ray.formats.located import Located, is_within
 from pulumi_ray.formats.manifest import (
     QUEUE_LABEL_PATH,
@@ -133,7 +133,7 @@ def _gate_problems(
     counted = {*gates.RESOURCES}.union(*map(gates.other_resources, platform.queues.values()))
     for group in Workload(Located(as_preview(manifest)), surroundings).groups:
         place = ("head",) if group.is_head else ("workers", group.spec.at("groupName").text)
-        for name in sorted(gang.pod_cost(group.pod).keys() - counted):
+        for name in sorted(gang_resources.pod_requests(group.pod).keys() - counted):
             yield Problem(
                 place,
                 f"asks for {name}. With node_autoscaler, Volcano admits no such pod unless a queue "

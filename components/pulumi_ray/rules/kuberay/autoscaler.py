@@ -29,7 +29,7 @@ def autoscaler_gcs_port(workload: Workload) -> Iterator[Problem]:
     words = " ".join(word.text for key in ("command", "args") for word in options.at(key).items)
     told = re.search(r"--gcs-address[= ]\S*:(\d{1,5})\b", words)
     since = versions.AUTOSCALER_GCS_ADDRESS
-    ray, kuberay = workload.ray_version, workload.surroundings.kuberay
+    ray, kuberay = workload.ray_version, workload.context.kuberay
     if (told or port != _BUILT_IN) and not since.holds(ray=ray, kuberay=kuberay):
         given = f"Ray {ray} with KubeRay {kuberay}" if ray else f"KubeRay {kuberay}"
         yield error(
@@ -110,6 +110,6 @@ def autoscaling_without_effect(workload: Workload) -> Iterator[Problem]:
     if options.value and not switch:
         message = f"{listed(options.entries or ['it'])} has no effect, since nothing autoscales."
         yield warning(options.path, message, "Set enableInTreeAutoscaling: true, or remove it.")
-    if switch.true and not workload.cluster.at("workerGroupSpecs"):
+    if switch.is_true and not workload.cluster.at("workerGroupSpecs"):
         message = "there is no worker group to scale, and the sidecar crashes without that list."
         yield warning(switch.path, message, "Add a worker group, or turn autoscaling off.")

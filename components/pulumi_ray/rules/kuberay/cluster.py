@@ -47,10 +47,15 @@ def group_names(workload: Workload) -> Iterator[Problem]:
 def worker_limits(workload: Workload) -> Iterator[Problem]:
     """`minReplicas` is from 0 to `maxReplicas`, with `replicas` between the two."""
     for group in workload.workers:
-        replicas, limits = group.spec.at("replicas"), f"{group.fewest} to {group.most}"
-        if not 0 <= group.fewest <= group.most:
-            yield impossible_limits(group.spec.at("minReplicas").path, group.fewest, group.most)
-        elif replicas.whole and not group.fewest <= replicas.whole <= group.most:
+        replicas, limits = (
+            group.spec.at("replicas"),
+            f"{group.min_replicas} to {group.max_replicas}",
+        )
+        if not 0 <= group.min_replicas <= group.max_replicas:
+            yield impossible_limits(
+                group.spec.at("minReplicas").path, group.min_replicas, group.max_replicas
+            )
+        elif replicas.integer and not group.min_replicas <= replicas.integer <= group.max_replicas:
             message = f"{group.name} asks for {replicas.text} replicas, but gets {limits}."
             yield warning(replicas.path, message, "Keep replicas within the group's limits.")
 
@@ -70,7 +75,7 @@ def group_settings(workload: Workload) -> Iterator[Problem]:
         if group.spec.at("resources").value:
             for flag in ("num-cpus", "num-gpus", "memory", "resources"):
                 yield from refused(group.parameter(flag), "beside the group's resources")
-        if workload.autoscales and (suspend := group.spec.at("suspend")).true:
+        if workload.autoscales and (suspend := group.spec.at("suspend")).is_true:
             yield from refused(suspend, "with autoscaling")
 
 
@@ -92,7 +97,7 @@ def autoscaler_settings(workload: Workload) -> Iterator[Problem]:
             yield from refused(timeout, "below zero", "Use 0 or more.")
     for group in workload.groups:
         restart, priority = group.pod.at("restartPolicy"), group.spec.at("priority")
-        priority = priority if priority.whole else NOTHING
+        priority = priority if priority.integer else NOTHING
         if workload.autoscales and by_option and restart.text != "Never":
             yield from refused(restart, "with autoscaler v2 unless it is Never")
         if not (by_option or by_variable):
@@ -115,7 +120,7 @@ def fault_tolerance(workload: Workload) -> Iterator[Problem]:
     if options:
         for part in (enabled, prefix, address, password, head.parameter("redis-password")):
             yield from refused(part, "beside gcsFaultToleranceOptions", fix)
-    elif not enabled.true:
+    elif not enabled.is_true:
         yield from refused(address, "without fault tolerance", fix)
     if options.at("backend").text == "rocksdb":
         for key in ("redisAddress", "redisUsername", "redisPassword", "externalStorageNamespace"):
@@ -141,14 +146,14 @@ def auth_settings(workload: Workload) -> Iterator[Problem]:
     needed = versions.Since(ray=versions.TOKEN_AUTH.ray)
     if workload.asks_for_token and not needed.holds(ray=stated):
         yield from refused(mode, f"without a rayVersion of {needed}", "Set rayVersion.")
-    if by_kubernetes.true:
+    if by_kubernetes.is_true:
         yield from refused(options.at("secretName"), "beside enableK8sTokenAuth")
         if workload.kind.makes_cluster:
             yield from refused(by_kubernetes, f"in a {workload.kind}")
         elif mode.text != "token" or not versions.KUBERNETES_TOKEN_AUTH.holds(ray=stated):
             when = f"without mode: token and a rayVersion of {versions.KUBERNETES_TOKEN_AUTH}"
             yield from refused(by_kubernetes, when)
-    if workload.cluster.at("tlsOptions", "enabled").true:
+    if workload.cluster.at("tlsOptions", "enabled").is_true:
         sidecar = workload.cluster.at("autoscalerOptions")
         for holder in (sidecar, *(group.container for group in workload.groups)):
             variables = (holder.at("env").by_name.get(each, NOTHING) for each in TLS_VARIABLES)
@@ -180,7 +185,7 @@ def network_policy(workload: Workload) -> Iterator[Problem]:
 @rule("operator-feature", Workload)
 def operator_feature(workload: Workload) -> Iterator[Problem]:
     """A field behind a feature gate that is off by default gets a warning."""
-    cluster, kuberay = workload.cluster, workload.surroundings.kuberay
+    cluster, kuberay = workload.cluster, workload.context.kuberay
     backend = cluster.at("gcsFaultToleranceOptions", "backend")
     gated = [
         (cluster.at("networkPolicy"), "RayClusterNetworkPolicy"),
@@ -190,7 +195,7 @@ def operator_feature(workload: Workload) -> Iterator[Problem]:
     ]
     if not versions.DELETION_POLICY.holds(kuberay=kuberay):
         suspended = (group.spec.at("suspend") for group in workload.workers)
-        parts = [workload.root.at("spec", "deletionStrategy"), *(p for p in suspended if p.true)]
+        parts = [workload.root.at("spec", "deletionStrategy"), *(p for p in suspended if p.is_true)]
         gated += [(part, "RayJobDeletionPolicy") for part in parts]
     for part, gate in gated:
         if part:

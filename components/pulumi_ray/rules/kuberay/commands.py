@@ -7,7 +7,7 @@ from contextlib import suppress
 from pulumi_ray.core.problems import KeyPath, Problem
 from pulumi_ray.core.rules import error, rule, warning
 from pulumi_ray.formats import shell
-from pulumi_ray.formats.blocking import never_returning
+from pulumi_ray.formats.blocking import blocking_command
 from pulumi_ray.formats.manifest import Group, Workload
 from pulumi_ray.rules.shared import redirected_bounds
 
@@ -27,7 +27,9 @@ def container_command(workload: Workload) -> Iterator[Problem]:
         if not words:
             continue
         holders = (workload.root, group.spec.at("template"))
-        overwritten = any(each.at("metadata", "annotations", _OVERWRITE).true for each in holders)
+        overwritten = any(
+            each.at("metadata", "annotations", _OVERWRITE).is_true for each in holders
+        )
         if overwritten or "ray start" in " ".join(words):
             yield from _own_start_problems(group, words, parts[-1].path)
         else:
@@ -37,7 +39,7 @@ def container_command(workload: Workload) -> Iterator[Problem]:
 def _preamble_problems(group: Group, words: list[str], path: KeyPath) -> Iterator[Problem]:
     script = " ".join(words)
     as_it_is = f'To run it as it stands, annotate the pod with {_OVERWRITE}: "true".'
-    if blocker := never_returning(script):
+    if blocker := blocking_command(script):
         yield warning(
             path,
             f"KubeRay runs `ray start` on {group.name} only after `{blocker}`, which never ends.",
@@ -110,7 +112,7 @@ def _split_script(words: list[str]) -> str | None:
 
 def _own_start_problems(group: Group, words: list[str], path: KeyPath) -> Iterator[Problem]:
     before, starts, after = re.split(rf"(ray start|{_GENERATED}|\Z)", words[-1], maxsplit=1)
-    if starts and (blocker := never_returning(before)):
+    if starts and (blocker := blocking_command(before)):
         message = f"`ray start` on {group.name} comes after `{blocker}`, which never ends."
         yield warning(path, message, "End that command with &, or move it to a sidecar container.")
     with suppress(shell.ShellSyntaxError):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.quantity import amount
 from pulumi_ray.core.rules import error, rule, warning
-from pulumi_ray.formats.gang import amounts
+from pulumi_ray.formats.gang_resources import parse_quantities
 from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.operator_created import Pod
 
@@ -17,9 +17,9 @@ def pod_resources(pod: Pod) -> Iterator[Problem]:
     Memory in `m` counts thousandths of a byte."""
     for resources in pod.of_type("ResourceRequirements"):
         requests, limits = resources.at("requests"), resources.at("limits")
-        for name in map(str, amounts(requests) | amounts(limits)):
+        for name in map(str, parse_quantities(requests) | parse_quantities(limits)):
             request, limit = requests.at(name), limits.at(name)
-            if pod.is_sound(request, limit) and (fault := _fault(name, resources)):
+            if pod.is_valid(request, limit) and (fault := _fault(name, resources)):
                 cause, fix = fault
                 yield error((request or limit).path, f"{cause}, so no pod can be created.", fix)
         for memory in (requests.at("memory"), limits.at("memory")):
@@ -30,7 +30,7 @@ def pod_resources(pod: Pod) -> Iterator[Problem]:
 
 def _fault(name: str, resources: Located) -> tuple[str, str] | None:
     requests, limits = resources.at("requests"), resources.at("limits")
-    least, most = amounts(requests).get(name), amounts(limits).get(name)
+    least, most = parse_quantities(requests).get(name), parse_quantities(limits).get(name)
     asked = f"{name} has a request of {requests.at(name).text}"
     limit = limits.at(name).text
     is_device, is_pages = "/" in name and "kubernetes.io/" not in name, name.startswith("hugepages")

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pulumi_ray.core.problems import Problem, suggestion
 from pulumi_ray.core.quantity import amount
 from pulumi_ray.core.rules import error, rule
+from pulumi_ray.formats.invalid_values import is_set
 from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.manifest import PROBES
 from pulumi_ray.formats.operator_created import Pod
-from pulumi_ray.formats.values import is_set
 from pulumi_ray.rules.kuberay.fields import described
 from pulumi_ray.upstream.names import LABEL_VALUE_TEXT
 
@@ -28,7 +28,7 @@ def pod_refused(pod: Pod) -> Iterator[Problem]:
     of_containers = (_names, _ports, _mounts, _divisors, _probes, _privileges)
     for find in (*of_containers, _scheduling, _whole_pod):
         for part, cause, fix in find(pod):
-            if pod.is_sound(part):
+            if pod.is_valid(part):
                 yield error(part.path, f"{cause}, so no pod can be created.", fix)
 
 
@@ -53,20 +53,20 @@ def _names(pod: Pod) -> Iterator[Fault]:
 
 
 def _ports(pod: Pod) -> Iterator[Fault]:
-    on_host, taken = pod.spec.at("hostNetwork").true, set()
+    on_host, taken = pod.spec.at("hostNetwork").is_true, set()
     for container in pod.of_type("Container"):
         for name in _repeated(container.at("ports"), "name"):
             yield name, f"two ports are named {name.text}", "Rename one."
         for port in container.at("ports").items:
             inside, outside = port.at("containerPort"), port.at("hostPort")
-            if container.path[-2] != "containers" or not pod.is_sound(port):
+            if container.path[-2] != "containers" or not pod.is_valid(port):
                 continue
-            held = outside if outside.whole or not on_host else inside
-            claim = (held.whole, port.at("protocol").text or "TCP", port.at("hostIP").text)
-            if on_host and held.whole != inside.whole:
+            held = outside if outside.integer or not on_host else inside
+            claim = (held.integer, port.at("protocol").text or "TCP", port.at("hostIP").text)
+            if on_host and held.integer != inside.integer:
                 cause = f"with hostNetwork, hostPort {held.text} is not containerPort {inside.text}"
                 yield outside, cause, "Remove hostPort."
-            elif held.whole and claim in taken:
+            elif held.integer and claim in taken:
                 yield held, f"the host's port {held.text} is taken twice", "Move one."
             taken.add(claim)
 
@@ -82,8 +82,8 @@ def _added_volumes(pod: Pod) -> list[str]:
     added = {
         "shared-mem": "/dev/shm" not in own,
         "ray-logs": pod.has_collector or (pod.has_autoscaler and not both_log),
-        "ray-tls": cluster.at("tlsOptions", "enabled").true,
-        "ray-token": cluster.at("authOptions", "enableK8sTokenAuth").true,
+        "ray-tls": cluster.at("tlsOptions", "enabled").is_true,
+        "ray-token": cluster.at("authOptions", "enableK8sTokenAuth").is_true,
         "gcs-storage": cluster.at("gcsFaultToleranceOptions", "backend").text == "rocksdb",
     }
     return [name for name in added if added[name]]
@@ -91,7 +91,7 @@ def _added_volumes(pod: Pod) -> list[str]:
 
 def _mounts(pod: Pod) -> Iterator[Fault]:
     volumes = pod.spec.at("volumes")
-    if pod.is_sound(volumes, pod.workload.cluster.at("enableInTreeAutoscaling")):
+    if pod.is_valid(volumes, pod.workload.cluster.at("enableInTreeAutoscaling")):
         known = [*volumes.by_name, *_added_volumes(pod)]
         for name in (each.at("name") for each in pod.of_type("VolumeMount", "VolumeDevice")):
             if name.text not in known:
@@ -102,7 +102,7 @@ def _mounts(pod: Pod) -> Iterator[Fault]:
             yield path, f"the autoscaler mounts {path.text} twice", "Remove one."
     claims = pod.spec.at("resourceClaims")
     for name in (each.at("name") for each in pod.of_type("ResourceClaim")):
-        if name.text not in claims.by_name and pod.is_sound(claims):
+        if name.text not in claims.by_name and pod.is_valid(claims):
             yield name, f"the pod has no claim named {name.text}", "Add it to resourceClaims."
     for file in pod.of_type("DownwardAPIVolumeFile"):
         if (source := file.at("resourceFieldRef")) and not source.at("containerName").text:
@@ -113,7 +113,7 @@ def _divisors(pod: Pod) -> Iterator[Fault]:
     for source in pod.of_type("ResourceFieldSelector"):
         divisor, is_cpu = source.at("divisor"), source.at("resource").text.endswith(".cpu")
         units, size = ("1m", "1") if is_cpu else _BYTE_UNITS, amount(divisor.text)
-        if size and size not in map(amount, units) and pod.is_sound(source):
+        if size and size not in map(amount, units) and pod.is_valid(source):
             yield divisor, f"the divisor {divisor.text} is no unit", f"Use one like {units[0]}."
 
 
@@ -122,7 +122,7 @@ def _probes(pod: Pod) -> Iterator[Fault]:
         restart = container.at("restartPolicy")
         if container.path[-2] == "initContainers" and restart.text != "Always":
             for part in filter(None, map(container.at, (*PROBES, "lifecycle"))):
-                if pod.is_sound(restart):
+                if pod.is_valid(restart):
                     fix = "Remove it, or make a sidecar of it with restartPolicy: Always."
                     yield part, f"an init container cannot have a {part.path[-1]}", fix
         for probe in ("startupProbe", "livenessProbe"):
@@ -138,12 +138,12 @@ def _privileges(pod: Pod) -> Iterator[Fault]:
         escalates = container.at("securityContext", "allowPrivilegeEscalation")
         added = container.at("securityContext", "capabilities", "add").items
         is_admin = "CAP_SYS_ADMIN" in (each.text for each in added)
-        if escalates.value is False and (privileged.true or is_admin):
-            power = "privileged" if privileged.true else "CAP_SYS_ADMIN"
+        if escalates.value is False and (privileged.is_true or is_admin):
+            power = "privileged" if privileged.is_true else "CAP_SYS_ADMIN"
             yield escalates, f"{power} contradicts allowPrivilegeEscalation: false", "Remove one."
-        for mount in container.at("volumeMounts").items if pod.is_sound(privileged) else ():
+        for mount in container.at("volumeMounts").items if pod.is_valid(privileged) else ():
             way = mount.at("mountPropagation")
-            if way.text == "Bidirectional" and not privileged.true:
+            if way.text == "Bidirectional" and not privileged.is_true:
                 yield way, "Bidirectional needs a privileged container", "Use HostToContainer."
     for name in _repeated(pod.spec.at("securityContext", "sysctls"), "name"):
         yield name, f"the sysctl {name.text} is set twice", "Remove one."
@@ -187,7 +187,7 @@ def _whole_pod(pod: Pod) -> Iterator[Fault]:
         yield servers, "dnsPolicy is None and there are no nameservers", "List them in dnsConfig."
     elif len(servers.items) > 3:
         yield servers, f"there are {len(servers.items)} nameservers", "List at most 3."
-    if (shares := pod.spec.at("shareProcessNamespace")).true and pod.spec.at("hostPID").true:
+    if (shares := pod.spec.at("shareProcessNamespace")).is_true and pod.spec.at("hostPID").is_true:
         yield shares, "shareProcessNamespace contradicts hostPID", "Remove one."
     if pod.role == "submitter" and restart.text in ("", "Always"):
         cause = f"the submitter is a Job, and its restartPolicy is {restart.text or 'left out'}"

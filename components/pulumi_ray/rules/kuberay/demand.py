@@ -11,10 +11,10 @@ from pulumi_ray.core.placeholders import is_pending
 from pulumi_ray.core.problems import KeyPath, Problem, counted, listed
 from pulumi_ray.core.quantity import show
 from pulumi_ray.core.rules import rule, warning
-from pulumi_ray.formats.capacity import Demand, Offer, offers
+from pulumi_ray.formats.capacity import Demand, GroupCapacity, group_capacities
 from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.manifest import Workload
-from pulumi_ray.formats.serve import ServeConfig, actor_demand, number
+from pulumi_ray.formats.serve import ServeConfig, actor_demand, number_or
 
 _MORE_PODS = "Raise a group's maximum, or ask for less."
 
@@ -41,8 +41,8 @@ def entrypoint_demand(job: Workload) -> Iterator[Problem]:
     parts = {"CPU": spec.at("entrypointNumCpus"), "GPU": spec.at("entrypointNumGpus")}
     custom = spec.at("entrypointResources")
     stated = Located(json_object(custom.text)).entries | parts
-    demand = _asked({name: number(each, 0) for name, each in stated.items()})
-    groups = offers(job) if job.kind.runs_once else []
+    demand = _asked({name: number_or(each, 0) for name, each in stated.items()})
+    groups = group_capacities(job) if job.kind.runs_once else []
     if groups and demand:
         unmet = [name for name in demand if not _room({name: demand[name]}, groups)]
         place = parts.get(next(iter(unmet or demand)), custom)
@@ -53,9 +53,9 @@ def entrypoint_demand(job: Workload) -> Iterator[Problem]:
 def serve_demand(config: ServeConfig) -> Iterator[Problem]:
     """Each replica and each bundle fits one pod, and the fewest replicas fit the groups at their
     largest. What only the application's code asks for is not counted."""
-    if not (groups := offers(config.workload)):
+    if not (groups := group_capacities(config.workload)):
         return
-    needs = [_need(each, config) for each in config.deployments if config.fits(each)]
+    needs = [_need(each, config) for each in config.deployments if config.is_valid(each)]
     found = [problem for need in needs for problem in _of_one(need, groups)]
     yield from found or _of_all(needs, groups, config.root.at("applications").path)
 
@@ -63,33 +63,33 @@ def serve_demand(config: ServeConfig) -> Iterator[Problem]:
 def _need(deployment: Located, config: ServeConfig) -> _Need:
     bundles = deployment.at("placement_group_bundles")
     strategy = deployment.at("placement_group_strategy").text
-    asked = [{key: number(n, 0) for key, n in each.entries.items()} for each in bundles.items]
+    asked = [{key: number_or(n, 0) for key, n in each.entries.items()} for each in bundles.items]
     if strategy == "STRICT_PACK":
         asked = [{key: sum(each.get(key, 0) for each in asked) for one in asked for key in one}]
     options = deployment.at("ray_actor_options")
     if not bundles and not is_pending(options.at("accelerator_type").value):
         asked = [actor_demand(deployment)]
-    fewest = number(deployment.at("autoscaling_config", "min_replicas"), 1)
+    fewest = number_or(deployment.at("autoscaling_config", "min_replicas"), 1)
     capacity = config.root.at("target_capacity")
-    percent = number(capacity, 100) if config.fits(capacity) else 0
+    percent = number_or(capacity, 100) if config.is_valid(capacity) else 0
     return _Need(
         deployment.at("name").text,
         (bundles or options or deployment).path,
-        int(number(deployment.at("num_replicas"), fewest) * (percent / 100)),
+        int(number_or(deployment.at("num_replicas"), fewest) * (percent / 100)),
         [demand for each in asked if (demand := _asked(each))],
-        number(deployment.at("max_replicas_per_node"), math.inf),
+        number_or(deployment.at("max_replicas_per_node"), math.inf),
         strategy == "STRICT_SPREAD",
     )
 
 
-def _of_one(need: _Need, groups: list[Offer]) -> Iterator[Problem]:
+def _of_one(need: _Need, groups: list[GroupCapacity]) -> Iterator[Problem]:
     who = f"a replica of {need.name}"
     who = f"a bundle of {need.name}" if len(need.bundles) > 1 else who
     for bundle in need.bundles:
         if found := list(_beyond_every_pod(need.path, who, bundle, groups)):
             yield from found
             return
-    usable = [each for each in groups if each.pods and any(map(each.room, need.bundles))]
+    usable = [each for each in groups if each.pods and any(map(each.times_fitting, need.bundles))]
     if need.apart and len(need.bundles) > sum(each.pods for each in usable):
         pods = " + ".join(f"{each.pods} in {each.group.name}" for each in usable)
         message = f"STRICT_SPREAD needs a pod for each of the {len(need.bundles)} bundles of "
@@ -99,7 +99,11 @@ def _of_one(need: _Need, groups: list[Offer]) -> Iterator[Problem]:
         return
     for items, times in Counter(tuple(each.items()) for each in need.bundles).items():
         bundle = dict(items)
-        rooms = [(o, min(o.room(bundle), need.most_per_pod)) for o in usable if o.room(bundle)]
+        rooms = [
+            (o, min(o.times_fitting(bundle), need.most_per_pod))
+            for o in usable
+            if o.times_fitting(bundle)
+        ]
         if need.replicas * times > (room := sum(each.pods * held for each, held in rooms)):
             parts = " + ".join(
                 f"{each.pods} x {held:g} in {each.group.name}" for each, held in rooms
@@ -114,7 +118,7 @@ def _of_one(need: _Need, groups: list[Offer]) -> Iterator[Problem]:
             return
 
 
-def _of_all(needs: list[_Need], groups: list[Offer], path: KeyPath) -> Iterator[Problem]:
+def _of_all(needs: list[_Need], groups: list[GroupCapacity], path: KeyPath) -> Iterator[Problem]:
     for name in dict.fromkeys(key for need in needs for each in need.bundles for key in each):
         asked = [(each.replicas, each.of(name), f"for {each.name}") for each in needs]
         offered = [(each.pods, each.amount(name), f"in {each.group.name}") for each in groups]
@@ -129,7 +133,7 @@ def _of_all(needs: list[_Need], groups: list[Offer], path: KeyPath) -> Iterator[
 
 
 def _beyond_every_pod(
-    path: KeyPath, who: str, demand: Demand, groups: list[Offer]
+    path: KeyPath, who: str, demand: Demand, groups: list[GroupCapacity]
 ) -> list[Problem]:
     if _room(demand, groups):
         return []
@@ -142,8 +146,8 @@ def _beyond_every_pod(
     return [warning(path, message, "Give a group pods with that much, or ask for less.")]
 
 
-def _room(demand: Demand, groups: list[Offer]) -> bool:
-    return any(each.pods and each.room(demand) for each in groups)
+def _room(demand: Demand, groups: list[GroupCapacity]) -> bool:
+    return any(each.pods and each.times_fitting(demand) for each in groups)
 
 
 def _asked(demand: Demand) -> Demand:

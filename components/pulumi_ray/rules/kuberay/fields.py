@@ -7,9 +7,9 @@ from packaging.version import Version
 from pulumi_ray.core.problems import Problem, listed
 from pulumi_ray.core.rules import error, rule, warning
 from pulumi_ray.core.shapes import Misfit, misfits
+from pulumi_ray.formats.custom_resource import CustomResource
+from pulumi_ray.formats.invalid_values import invalid_values
 from pulumi_ray.formats.located import Located
-from pulumi_ray.formats.resource import CustomResource
-from pulumi_ray.formats.values import refused_values
 from pulumi_ray.upstream import crd_versions, versions
 from pulumi_ray.upstream.crds import LIST_KEYS
 from pulumi_ray.upstream.names import DNS_LABEL_TEXT
@@ -44,7 +44,7 @@ def field_invalid(resource: CustomResource) -> Iterator[Problem]:
     Required fields are there, lists such as `env` and `volumes` name nothing twice, and the
     object's own labels, annotations and namespace are valid."""
     metadata = resource.root.at("metadata")
-    of_metadata = list(refused_values(resource.instances_in(metadata)))
+    of_metadata = list(invalid_values(resource.instances_in(metadata)))
     if (namespace := metadata.at("namespace")).text:
         of_metadata += misfits(namespace.value, DNS_LABEL_TEXT, namespace.path)
     by_place = {each.path: each for each in of_metadata}

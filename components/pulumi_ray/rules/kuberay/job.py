@@ -46,12 +46,12 @@ def job_settings(job: Workload) -> Iterator[Problem]:
     for key, least in _LEAST.items():
         if spec.at(key).number(least) < least:
             yield from refused(spec.at(key), f"below {least}", f"Use {least} or more.")
-    if not spec.at("shutdownAfterJobFinishes").true:
+    if not spec.at("shutdownAfterJobFinishes").is_true:
         for part in (suspend, spec.at("ttlSecondsAfterFinished")):
-            if part.true or part.number(0) > 0:
+            if part.is_true or part.number(0) > 0:
                 yield from refused(part, "without shutdownAfterJobFinishes", "Turn that on.")
     for part in (suspend, retries, mode) if selector.value else ():
-        if part.true or part.number(0) > 0 or part.text == "SidecarMode":
+        if part.is_true or part.number(0) > 0 or part.text == "SidecarMode":
             yield from refused(part, "with a clusterSelector")
     if mode.text == "InteractiveMode" and retries.number(0) > 0:
         yield from refused(retries, "in InteractiveMode")
@@ -70,7 +70,7 @@ def job_settings(job: Workload) -> Iterator[Problem]:
 def job_deletion(job: Workload) -> Iterator[Problem]:
     """A `deletionStrategy` has either both outcomes or rules, and deletes only what it can."""
     spec = job.root.at("spec")
-    strategy, shuts_down = spec.at("deletionStrategy"), spec.at("shutdownAfterJobFinishes").true
+    strategy, shuts_down = spec.at("deletionStrategy"), spec.at("shutdownAfterJobFinishes").is_true
     if not strategy or holds_pending(strategy.value):
         return
     outcomes = [strategy.at(key) for key in ("onSuccess", "onFailure")]

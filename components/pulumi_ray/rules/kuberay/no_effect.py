@@ -27,7 +27,7 @@ def without_effect(workload: Workload) -> Iterator[Problem]:
     for group in workload.groups:
         yield from _of_group(group, workload)
     head, spec = workload.head.spec, workload.root.at("spec")
-    if not head.at("enableIngress").true:
+    if not head.at("enableIngress").is_true:
         yield from _ignored(head.at("ingressOptions"), "it is off", "Set enableIngress: true.")
     if workload.kind.runs_once:
         yield from _of_job(spec)
@@ -57,7 +57,7 @@ def _of_workers(group: Group, workload: Workload) -> Iterator[Problem]:
             "0 and nothing autoscales.",
             "Set replicas, or enableInTreeAutoscaling: true.",
         )
-    elif most.whole == 0 and autoscaling.true and not (replicas.value or group.fewest):
+    elif most.integer == 0 and autoscaling.is_true and not (replicas.value or group.min_replicas):
         message = f"maxReplicas is 0, so the autoscaler never gives {group.name} a pod."
         yield warning(most.path, message, "Raise it, or remove the group.")
 
@@ -89,7 +89,7 @@ def _of_job(spec: Located) -> Iterator[Problem]:
     if spec.at("clusterSelector").value:
         why = "the job runs on the cluster that clusterSelector names"
         yield from _ignored(spec.at("rayClusterSpec"), why, "Remove one of the two.")
-        if (shuts_down := spec.at("shutdownAfterJobFinishes")).true:
+        if (shuts_down := spec.at("shutdownAfterJobFinishes")).is_true:
             yield from _ignored(shuts_down, "KubeRay deletes no cluster that a job has borrowed")
     if mode in ("HTTPMode", "InteractiveMode"):
         for field in ("submitterPodTemplate", "submitterConfig"):
@@ -105,7 +105,7 @@ def service_without_effect(service: Service) -> Iterator[Problem]:
     head's `serve` and `serve-` ports."""
     yield from _ignored(service.template.at("spec", "selector"), "KubeRay sets its own")
     for port in service.dropped_ports:
-        if service.is_sound(port):
+        if service.is_valid(port):
             yield warning(
                 port.path,
                 f"KubeRay drops the port {port.at('name').text or port.at('port').text}, since no "

@@ -7,7 +7,7 @@ from pulumi_ray.core.data import json_object
 from pulumi_ray.core.placeholders import placeholders_in
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.rules import error, rule, warning
-from pulumi_ray.formats.gang import requested
+from pulumi_ray.formats.gang_resources import container_requests
 from pulumi_ray.formats.manifest import Group, Workload
 
 # The autoscaler counts a resource as a GPU only if its name ends in "gpu".
@@ -42,7 +42,7 @@ def autoscaler_resources(workload: Workload) -> Iterator[Problem]:
 def _unreadable_amounts(group: Group) -> Iterator[Problem]:
     for name in ("num-cpus", "num-gpus", "memory"):
         flag, part = group.start.flag(name), group.parameter(name)
-        by_shell = flag and (flag.whole is not None or "$" in part.text)
+        by_shell = flag and (flag.integer is not None or "$" in part.text)
         if by_shell and not re.fullmatch(r"\s*[-+]?\d+\s*", part.text):
             message = f"the autoscaler reads {part.text!r} with no shell, and crashes on it."
             yield error(part.path, message, "Write digits only.")
@@ -65,7 +65,7 @@ def _custom_resources(group: Group) -> dict[str, object] | None:
 
 def _unseen_accelerators(group: Group) -> Iterator[Problem]:
     resources = group.container.at("resources")
-    names = [name for name, count in requested(resources).items() if count]
+    names = [name for name, count in container_requests(resources).items() if count]
     stated = {*group.spec.at("resources").entries, *(_custom_resources(group) or ())}
     has_gpus = group.parameter("num-gpus") or "GPU" in stated
     has_gpus = has_gpus or any(name.endswith("gpu") for name in names)

@@ -6,7 +6,7 @@ from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.quantity import amount, show
 from pulumi_ray.core.rules import error, rule, warning
 from pulumi_ray.formats.located import NOTHING, Located
-from pulumi_ray.formats.manifest import Group, Workload, misplaced_ray
+from pulumi_ray.formats.manifest import Group, Workload, misplaced_ray_container
 from pulumi_ray.rules.shared import mismatched_images
 from pulumi_ray.upstream import images, versions
 
@@ -18,7 +18,7 @@ _TOO_LITTLE_FOR_HEAD = 2 * 2**30
 def ray_container_first(workload: Workload) -> Iterator[Problem]:
     """KubeRay runs `ray start` in a pod's first container, whatever that is."""
     for group in workload.groups:
-        if ray := misplaced_ray(group):
+        if ray := misplaced_ray_container(group):
             first, meant = (each.at("name").text for each in (group.container, ray))
             message = f"KubeRay would start Ray in {first}, the first container of {group.name}."
             yield warning(group.container.path, message, f"List {meant} first.")

@@ -29,7 +29,7 @@ def container_port(workload: Workload) -> Iterator[Problem]:
     own_service = workload.head.spec.at("headService", "spec", "ports").by_name
     for group in workload.groups:
         declared, place = group.declared_ports, group.container.at("ports")
-        numbers = [each.at("containerPort").whole for each in place.items]
+        numbers = [each.at("containerPort").integer for each in place.items]
         for name, (port, path) in group.start.ports.items():
             if not (label := LISTENERS[name].container_port):
                 continue
@@ -37,7 +37,7 @@ def container_port(workload: Workload) -> Iterator[Problem]:
             assumed = name == "metrics" or (name in _DEFAULT_SERVICE and not declared)
             fix = f"Declare the container port {{name: {label}, containerPort: {port}}}."
             if label in declared:
-                if declared[label].whole != port:
+                if declared[label].integer != port:
                     yield report(
                         declared[label].path,
                         f"the port named {label} is {declared[label].text}, but on {group.name} "
@@ -105,7 +105,7 @@ def port_collision(workload: Workload) -> Iterator[Problem]:
             yield warning(place, f"{message}{group.name}.", "Choose a port outside that range.")
         for sidecar in group.sidecars:
             for port in (each.at("containerPort") for each in sidecar.at("ports").items):
-                if port.whole in names:
+                if port.integer in names:
                     yield warning(
                         port.path,
                         f"the container {sidecar.at('name').text} declares {port.text}, which is "
@@ -118,7 +118,7 @@ def port_collision(workload: Workload) -> Iterator[Problem]:
 def host_network(workload: Workload) -> Iterator[Problem]:
     """On the host's network a worker needs cluster DNS, and pods that may share a node need ports
     of their own."""
-    on_host = [group for group in workload.groups if group.pod.at("hostNetwork").true]
+    on_host = [group for group in workload.groups if group.pod.at("hostNetwork").is_true]
     for group in on_host:
         policy = group.pod.at("dnsPolicy")
         if not group.is_head and policy.text not in ("ClusterFirstWithHostNet", "None"):
@@ -144,4 +144,4 @@ def host_network(workload: Workload) -> Iterator[Problem]:
 def _host_ports(group: Group) -> set[int | None]:
     """The scheduler knows only of declared ports, to which KubeRay adds one for metrics."""
     added = [] if "metrics" in group.declared_ports else [DEFAULT_PORTS["metrics"]]
-    return {*added, *(each.whole for each in group.declared_ports.values())}
+    return {*added, *(each.integer for each in group.declared_ports.values())}

@@ -58,9 +58,9 @@ def _target_problems(
     workload: Workload, group: Group, probe: str, target: Target
 ) -> Iterator[Problem]:
     path, name = target.place.path, _PORT_OF_PATH.get(target.path.rstrip("/"))
-    port = Located(target.port).whole or group.declared_ports.get(target.port, NOTHING).whole
+    port = Located(target.port).integer or group.declared_ports.get(target.port, NOTHING).integer
     listening = workload.serve_port if name == "serve" else group.start.port(name or "")
-    if port is not None and port in (each.whole for each in group.sidecar_ports):
+    if port is not None and port in (each.integer for each in group.sidecar_ports):
         return  # the probe asks a sidecar, of which nothing is known
     if port is None:
         message = f"{probe} names the port {target.port}, which the container does not declare."
@@ -90,7 +90,7 @@ def _has_node_endpoint(ray: str | None) -> bool:
 def probe_injected(workload: Workload) -> Iterator[Problem]:
     """KubeRay's own probes can pass: their ports are right, the image has wget where they run it,
     and `rayVersion` promises no endpoint that the image lacks."""
-    kuberay, stated = workload.surroundings.kuberay, workload.stated_version
+    kuberay, stated = workload.context.kuberay, workload.stated_version
     by_http = stated and versions.INJECTED_HTTP_PROBES.holds(ray=stated, kuberay=kuberay)
     for group in workload.groups:
         injected = [kind for kind in _INJECTED if not group.container.at(kind)]

@@ -48,7 +48,7 @@ def _ignored(found: Iterable[Misfit], workload: Workload) -> Iterator[Problem]:
 @rule("no-effect", ServeConfig)
 def ignored_by_serve(config: ServeConfig) -> Iterator[Problem]:
     """Serve ignores most fields that it does not know, so a misspelt one leaves the default."""
-    yield from _ignored(config.own_misfits, config.workload)
+    yield from _ignored(config.misfits_outside_runtime_env, config.workload)
 
 
 @rule("no-effect", RuntimeEnv)

@@ -28,7 +28,7 @@ def serve_port(workload: Workload) -> Iterator[Problem]:
     for group in workload.groups:
         declared, place = group.declared_ports.get("serve"), group.container.at("ports")
         used = group.is_head or not group.container.at("readinessProbe")
-        if declared and declared.whole != port:
+        if declared and declared.integer != port:
             yield (error if used else warning)(
                 declared.path,
                 f"the port named serve is {declared.text} on {group.name}, but the Serve config "

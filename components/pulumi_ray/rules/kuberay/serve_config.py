@@ -7,7 +7,7 @@ from pulumi_ray.core.placeholders import is_pending
 from pulumi_ray.core.problems import Problem, listed
 from pulumi_ray.core.rules import error, rule, warning
 from pulumi_ray.formats.located import Located
-from pulumi_ray.formats.serve import ServeConfig, actor_demand, number
+from pulumi_ray.formats.serve import ServeConfig, actor_demand, number_or
 from pulumi_ray.rules.kuberay.ray_fields import refusals
 from pulumi_ray.upstream.serve import AUTO_MOST_REPLICAS, WHOLE_ACCELERATORS, is_on
 
@@ -30,17 +30,19 @@ _REPLICA_LIMITS = ("min_replicas", "initial_replicas", "max_replicas")
 def serve_config(config: ServeConfig) -> Iterator[Problem]:
     """Each field has a value that Serve takes, the required ones are there, names and routes are
     unique, and a deployment's options go together."""
-    yield from refusals(config.own_misfits, config.workload.serve_config, config.workload)
+    yield from refusals(
+        config.misfits_outside_runtime_env, config.workload.serve_config, config.workload
+    )
     yield from _repeats(config, config.applications, "name", "default")
     yield from _repeats(config, config.applications, "route_prefix", "/")
-    if config.fits(http := config.root.at("http_options")):
+    if config.is_valid(http := config.root.at("http_options")):
         yield from _half_of_tls(http)
     for application in config.applications:
         yield from _application(application)
         yield from _left_empty(application)
-        if config.fits(import_path := application.at("import_path")):
+        if config.is_valid(import_path := application.at("import_path")):
             yield from _file_for_module(import_path)
-    for deployment in filter(config.fits, config.deployments):
+    for deployment in filter(config.is_valid, config.deployments):
         for first, second in _EXCLUSIVE:
             if deployment.at(first) and deployment.at(second):
                 message = f"Serve refuses {first} beside {second}."
@@ -59,7 +61,7 @@ def _repeats(
     for holder in (each for each in holders if each.entries):
         part = holder.at(key)
         value = part.text if key in holder.entries else default
-        if value in seen and config.fits(part):
+        if value in seen and config.is_valid(part):
             origin = "" if part else ", which is the default"
             message = f"an earlier one has the {key} {value} too{origin}, so Serve refuses both."
             yield error(part.path, message, f"Give each a {key} of its own.")
@@ -119,7 +121,7 @@ def _replicas(deployment: Located) -> Iterator[Problem]:
         return
     defaults = {"min_replicas": 1, "max_replicas": AUTO_MOST_REPLICAS if count else 1}
     keys = [key for key in _REPLICA_LIMITS if key in defaults or scaling.at(key)]
-    limits = [int(number(scaling.at(key), defaults.get(key, 0))) for key in keys]
+    limits = [int(number_or(scaling.at(key), defaults.get(key, 0))) for key in keys]
     if limits != sorted(limits):
         shown = (
             f"{key} is {limit}{'' if scaling.at(key) else ' by default'}"
@@ -134,17 +136,17 @@ def _gang(deployment: Located) -> Iterator[Problem]:
     count = deployment.at("num_replicas")
     limits = [deployment.at("autoscaling_config", key) for key in _REPLICA_LIMITS]
     for each in limits if count.text == "auto" else [count]:
-        if size and number(each, 0) % number(size, 1):
+        if size and number_or(each, 0) % number_or(size, 1):
             message = f"{each.text} replicas make no whole gangs of {size.text}."
             yield error(each.path, message, f"Use a multiple of {size.text}.")
 
 
 def _actor(options: Located) -> Iterator[Problem]:
-    if (gpus := number(options.at("num_gpus"), 0)) > 1 and not gpus.is_integer():
+    if (gpus := number_or(options.at("num_gpus"), 0)) > 1 and not gpus.is_integer():
         message = f"Ray refuses {gpus:g} GPUs, since above 1 it gives only whole ones."
         yield error(options.at("num_gpus").path, message, "Use a whole number.")
     for name, part in options.at("resources").entries.items():
-        wanted, counts = number(part, 0), WHOLE_ACCELERATORS.get(name)
+        wanted, counts = number_or(part, 0), WHOLE_ACCELERATORS.get(name)
         if name in _OWN_OPTIONS:
             message = f"Ray refuses {name} among the custom resources."
             yield error(part.path, message, _OWN_OPTIONS[name])
@@ -160,11 +162,11 @@ def _bundles(deployment: Located) -> Iterator[Problem]:
         message = f"there are {len(selectors.items)} of these for {len(bundles.items)} bundles."
         yield error(selectors.path, message, "Give placement_group_bundles, with one or one each.")
     for each in bundles.items or ([bundles] if bundles else []):
-        if not any(number(amount, 0) for amount in each.entries.values()):
+        if not any(number_or(amount, 0) for amount in each.entries.values()):
             yield error(each.path, "Ray refuses to reserve nothing.", "Ask for a resource here.")
             return
     for name, wanted in actor_demand(deployment).items() if bundles else ():
-        reserved = number(bundles.at(0, name), 0)
+        reserved = number_or(bundles.at(0, name), 0)
         if reserved < wanted and name != "memory" and not name.startswith("accelerator_type:"):
             yield error(
                 bundles.at(0).path,

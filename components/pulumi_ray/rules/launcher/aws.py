@@ -12,7 +12,7 @@ from pulumi_ray.upstream.aws import DEFAULT_AMI_REGIONS, REGION, architecture
 
 def _node_configs(launcher: Launcher) -> dict[str, Located]:
     """Those that say all. A launch template may hold anything, and our own head needs no key."""
-    configs = {} if launcher.boots_itself else launcher.launches
+    configs = {} if launcher.is_rendered_by_us else launcher.node_configs
     return {name: each for name, each in configs.items() if not each.at("LaunchTemplate")}
 
 
@@ -47,7 +47,7 @@ def pass_role(launcher: Launcher) -> Iterator[Problem]:
 @rule("placement", Launcher)
 def placement(launcher: Launcher) -> Iterator[Problem]:
     """There is a region, every zone lies in it, and each node type has an instance type."""
-    if not launcher.on_aws or launcher.boots_itself:
+    if not launcher.on_aws or launcher.is_rendered_by_us:
         return
     region, configs = launcher.root.at("provider", "region"), _node_configs(launcher)
     for name, config in configs.items():

@@ -41,7 +41,7 @@ def worker_limits(launcher: Launcher) -> Iterator[Problem]:
                     f"asks for {least.text} workers of the head's type, whose max_workers is 0."
                 )
                 yield warning(least.path, message, "Remove it: the head is not counted.")
-        elif most.whole == 0:
+        elif most.integer == 0:
             message = f"{name} can never have a node, since its max is 0."
             yield warning(most.path, message, "Raise its max, or remove the group.")
         elif total == whole and not fewest[name]:
@@ -68,9 +68,9 @@ def demand_unmet(launcher: Launcher) -> Iterator[Problem]:
     usable = [
         node.at("resources")
         for name, node in launcher.node_types.items()
-        if name not in launcher.workers or node.at("max_workers").whole != 0
+        if name not in launcher.workers or node.at("max_workers").integer != 0
     ]
-    if usable and all(each.at("CPU").whole == 0 for each in usable):
+    if usable and all(each.at("CPU").integer == 0 for each in usable):
         message = "no node type offers a CPU, so a task that asks for one waits for ever."
         yield warning(
             usable[-1].at("CPU").path, message, "Offer CPUs here, or add workers that do."

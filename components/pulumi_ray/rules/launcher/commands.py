@@ -32,7 +32,7 @@ def head_address(launcher: Launcher) -> Iterator[Problem]:
         yield error((WORKER_START,), message, f"Add `ray start --address=$RAY_HEAD_IP:{gcs}`.")
     for start in launcher.worker_starts:
         yield from _address_problems(start, gcs)
-    for command in launcher.sequences[0]:
+    for command in launcher.commands_by_node[0]:
         is_used = any("RAY_HEAD_IP" in word.variables for word in words_of(command.text))
         if is_used and not re.search(r"RAY_HEAD_IP(=|:?-)|-[nz] \W*RAY_HEAD_IP", command.text):
             message = "$RAY_HEAD_IP is empty on the head: Ray sets it for workers alone."
@@ -76,9 +76,11 @@ def start_command(launcher: Launcher) -> Iterator[Problem]:
     if head and head.complete and has_workers and not head.flag("autoscaling-config"):
         message = "the head's `ray start` has no --autoscaling-config, so no worker is launched."
         yield error(head.path, message, "Add --autoscaling-config=~/ray_bootstrap_config.yaml.")
-    for start in [*launcher.worker_starts, *([] if launcher.boots_itself else [head])]:
+    for start in [*launcher.worker_starts, *([] if launcher.is_rendered_by_us else [head])]:
         if start and (flag := start.flag("block")):
-            message = f"Ray waits for this command to end, so {start.who} may never count as up."
+            message = (
+                f"Ray waits for this command to end, so {start.node_name} may never count as up."
+            )
             yield warning(flag.path, message, "Remove --block.")
     for key in (HEAD_START, WORKER_START) if has_workers else (HEAD_START,):
         yield from _never_started(launcher, key)
@@ -91,10 +93,10 @@ def start_command(launcher: Launcher) -> Iterator[Problem]:
 def _never_started(launcher: Launcher, key: str) -> Iterator[Problem]:
     stated, by_itself = launcher.root.at(key), launcher.root.at("provider", "disable_node_updaters")
     only_stops = all(re.fullmatch(r"ray stop[\w -]*", each.text) for each in stated.items)
-    elsewhere = launcher.launches and all(
-        each.at("UserData") for each in launcher.launches.values()
+    elsewhere = launcher.node_configs and all(
+        each.at("UserData") for each in launcher.node_configs.values()
     )
-    is_updated = launcher.default_head_name and not (by_itself.true or elsewhere)
+    is_updated = launcher.default_head_name and not (by_itself.is_true or elsewhere)
     if isinstance(stated.value, list) and only_stops and is_updated:
         message = "has no `ray start`, so those nodes are paid for and never join."
         yield warning(stated.path, message, "Add it, or remove the key to get Ray's default.")

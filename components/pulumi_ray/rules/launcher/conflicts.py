@@ -29,9 +29,9 @@ _FIXED_IOPS, _CHOSEN_IOPS = ("gp2", "sc1", "st1", "standard"), ("io1", "io2")
 def parameters_together(launcher: Launcher) -> Iterator[Problem]:
     """The parameters of a `node_config` go together: its interfaces, disks, tags and Spot options
     are ones that Ray passes on and EC2 takes."""
-    for config in launcher.launches.values():
+    for config in launcher.node_configs.values():
         yield from _option_problems(config)
-        yield from _network_problems(config, launcher.boots_itself)
+        yield from _network_problems(config, launcher.is_rendered_by_us)
         yield from _spot_problems(config)
         yield from _tag_problems(config)
         yield from _repeats(config.at("BlockDeviceMappings").items, "DeviceName")
@@ -57,9 +57,9 @@ def _option_problems(config: Located) -> Iterator[Problem]:
     if template and not (template.at("LaunchTemplateId") or template.at("LaunchTemplateName")):
         yield _refused(template, "a template without a name", "Add LaunchTemplateName or its id.")
     enclave = config.at("EnclaveOptions", "Enabled")
-    if enclave.true and config.at("HibernationOptions", "Configured").true:
+    if enclave.is_true and config.at("HibernationOptions", "Configured").is_true:
         yield _refused(enclave, "an enclave together with hibernation", "Keep one.")
-    if config.at("DryRun").true:
+    if config.at("DryRun").is_true:
         yield _refused(config.at("DryRun"), "every launch that is a DryRun", "Remove it.")
     size = len(config.at("UserData").text.encode(errors="replace"))
     if size > aws.MOST_USER_DATA_BYTES:
@@ -83,7 +83,7 @@ def _network_problems(config: Located, is_ours: bool) -> Iterator[Problem]:
         if each.at("Groups").value == []:
             message = "is empty, so `ray up` aborts."
             yield error((*each.path, "Groups"), message, "Name a security group.")
-        if len(addressed) > 1 and (public := each.at("AssociatePublicIpAddress")).true:
+        if len(addressed) > 1 and (public := each.at("AssociatePublicIpAddress")).is_true:
             what = f"a public address for a node with {len(addressed)} interfaces"
             yield _refused(public, what, "Remove it, and set provider.use_internal_ips.")
 
@@ -127,11 +127,11 @@ def _repeats(items: list[Located], key: str) -> Iterator[Problem]:
 def _volume_problems(volume: Located) -> Iterator[Problem]:
     """A type that is left out is the image's, and may be any."""
     kind, size = volume.at("VolumeType").text, volume.at("VolumeSize")
-    if kind in _FIXED_IOPS and volume.at("Iops").whole:
+    if kind in _FIXED_IOPS and volume.at("Iops").integer:
         yield _refused(volume.at("Iops"), f"Iops on {kind}", "Use gp3, or remove Iops.")
     if kind in _CHOSEN_IOPS and not volume.at("Iops"):
         yield _refused(volume.at("VolumeType"), f"{kind} without Iops", "Add Iops, or use gp3.")
-    if kind in (*_FIXED_IOPS, *_CHOSEN_IOPS) and volume.at("Throughput").whole:
+    if kind in (*_FIXED_IOPS, *_CHOSEN_IOPS) and volume.at("Throughput").integer:
         yield _refused(volume.at("Throughput"), f"Throughput on {kind}", "Use gp3, or remove it.")
     if size.number(2**31) < (least := aws.LEAST_VOLUME_GIB.get(kind, 1)):
         yield _refused(size, f"a {kind or 'disk'} of {size.text} GiB", f"Use {least} or more.")

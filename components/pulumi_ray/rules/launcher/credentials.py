@@ -28,9 +28,11 @@ def credential_in_command(launcher: Launcher) -> Iterator[Problem]:
     certain = list(certain_credentials(launcher.root, readers, fix))
     yield from certain
     options = [each for options in launcher.run_options for each in options.items]
-    user_data = [each.at("UserData") for each in launcher.launches.values()]
+    user_data = [each.at("UserData") for each in launcher.node_configs.values()]
     # The first setup command of our own YAML writes `env`, whose values are judged one by one.
-    commands = [c for c in launcher.commands if not (launcher.boots_itself and c.path[-1] == 0)]
+    commands = [
+        c for c in launcher.commands if not (launcher.is_rendered_by_us and c.path[-1] == 0)
+    ]
     for part in (*commands, *options, *user_data):
         if any(problem.path == part.path for problem in certain):
             continue

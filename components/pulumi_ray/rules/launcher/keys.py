@@ -84,7 +84,7 @@ def _companion_problems(launcher: Launcher) -> Iterator[Problem]:
         (
             auth.at("ssh_proxy_command"),
             "ssh_proxy_use_node_id",
-            auth.at("ssh_proxy_use_node_id").true,
+            auth.at("ssh_proxy_use_node_id").is_true,
         ),
         (provider.at("module"), "type: external", provider.at("type").text == "external"),
     ]

@@ -28,7 +28,7 @@ def no_effect(launcher: Launcher) -> Iterator[Problem]:
     A node type's `resources` win over the flags of `ray start`."""
     if launcher.on_aws:
         yield from _provider_problems(launcher)
-    for config in launcher.launches.values():
+    for config in launcher.node_configs.values():
         for key, fix in _OVERWRITTEN.items():
             if key in config.value and not (key == "SubnetId" and config.at("NetworkInterfaces")):
                 yield warning((*config.path, key), f"Ray overwrites {key} at every launch.", fix)
@@ -62,7 +62,7 @@ def _provider_problems(launcher: Launcher) -> Iterator[Problem]:
     if provider.at("key_pair").value and launcher.root.at("auth", "ssh_private_key"):
         message = "is not read when auth.ssh_private_key is set."
         yield warning((*provider.path, "key_pair"), message, "Remove it: KeyName names the pair.")
-    if provider.at("security_group").value and not launcher.makes_security_group:
+    if provider.at("security_group").value and not launcher.creates_security_group:
         message = "is not read, since every node type names its own security groups."
         yield warning((*provider.path, "security_group"), message, "Put its rules in those groups.")
 
@@ -97,7 +97,7 @@ def _overridden_flags(launcher: Launcher) -> Iterator[Problem]:
                 resource == "CPU" or (resource == "memory" and not start.is_head)
             )
             stated = [node.at("resources", resource) for node in nodes]
-            if all(each.whole != flag.whole if each else is_detected for each in stated):
+            if all(each.integer != flag.integer if each else is_detected for each in stated):
                 source = "states" if all(stated) else "gets from EC2"
                 message = f"--{name} loses to the {resource} that the node type {source}."
                 yield warning(flag.path, message, f"Set {resource} in its resources instead.")

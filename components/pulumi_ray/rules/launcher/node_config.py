@@ -39,10 +39,10 @@ def node_config(launcher: Launcher) -> Iterator[Problem]:
             case ("available_node_types", str(name), "node_config", _, *_):
                 yield from _launch_misfit(misfit, name, launcher)
             case ("provider", "security_group", "IpPermissions", _, *_):
-                if launcher.makes_security_group:
+                if launcher.creates_security_group:
                     message = f"{misfit.message}, so `ray up` cannot make its security group."
                     yield error(misfit.path, message, misfit.fix)
-    for name, config in launcher.launches.items():
+    for name, config in launcher.node_configs.items():
         for part, leaf in _identifiers(config):
             for misfit in misfits(part.value, leaf, part.path):
                 yield error(part.path, f"{misfit.message}. No {name} node can start.", misfit.fix)
@@ -64,7 +64,7 @@ def _launch_misfit(misfit: Misfit, name: str, launcher: Launcher) -> Iterator[Pr
     if misfit.kind == "mistyped" and _may_be_a_new_choice(part, misfit):
         message = f"botocore does not know {part.text}. Unless it is new, no {name} node can start."
         yield warning(path, message, fix if "?" in fix else "Check it against EC2's reference.")
-    elif name not in launcher.launches:
+    elif name not in launcher.node_configs:
         # Pulumi launches our own head, and also takes its own spelling and numbers in quotes.
         if str(path[-1]).replace("_", "").lower() not in map(str.lower, misfit.known):
             yield warning(path, f"{misfit.message}, by EC2's API.", fix)

@@ -26,7 +26,7 @@ def shell_splits(launcher: Launcher) -> Iterator[Problem]:
                 yield warning(command.path, message, "Put the address in quotes.")
     pasted = {str(name): node for name, node in launcher.workers.items()} | launcher.mounts
     for text, part in pasted.items():
-        if (found := re.search(r"[\s;&|<>()'\"]", text)) and not launcher.boots_itself:
+        if (found := re.search(r"[\s;&|<>()'\"]", text)) and not launcher.is_rendered_by_us:
             message = f"Ray pastes {text!r} into a shell command, which splits it at {found[0]!r}."
             yield warning(part.path, message, "Rename it.")
     for options in launcher.run_options:

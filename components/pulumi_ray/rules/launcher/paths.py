@@ -28,10 +28,10 @@ def local_path(launcher: Launcher) -> Iterator[Problem]:
     to the key, and with Docker they are in the container, not on the host."""
     yield from _mount_problems(launcher)
     yield from _autoscaling_config_problems(launcher)
-    is_prepared = any(each.at("UserData") for each in launcher.launches.values())
+    is_prepared = any(each.at("UserData") for each in launcher.node_configs.values())
     own_image = any(each and not images.ray_version(each.text) for each in launcher.images.values())
-    if launcher.boots_itself or not (is_prepared or own_image):
-        for commands in launcher.sequences:
+    if launcher.is_rendered_by_us or not (is_prepared or own_image):
+        for commands in launcher.commands_by_node:
             yield from _missing_files(commands, launcher)
 
 
@@ -52,14 +52,16 @@ def _names(script: str, path: str) -> bool:
 
 
 def _mount_problems(launcher: Launcher) -> Iterator[Problem]:
-    said = "\n".join(each.text for each in launcher.sequences[0])
+    said = "\n".join(each.text for each in launcher.commands_by_node[0])
     for target, source in launcher.mounts.items():
         if _OF_A_WORKSTATION.match(target) or (
             target.startswith(".") and source.text.startswith(("/", "~/"))
         ):
             message = f"{target} is taken as the path on the nodes, and {source.text} as yours."
             yield warning(source.path, message, "Swap the two.")
-        elif launcher.boots_itself and _is_local(source.text) and not _names(said, source.text):
+        elif (
+            launcher.is_rendered_by_us and _is_local(source.text) and not _names(said, source.text)
+        ):
             message = f"{source.text} is looked for on the head: nothing is uploaded from here."
             yield warning(source.path, message, "Move it to the cluster's files.")
     for command in launcher.commands if launcher.in_docker else ():
@@ -78,7 +80,7 @@ def _is_local(path: str) -> bool:
 def _autoscaling_config_problems(launcher: Launcher) -> Iterator[Problem]:
     flag = launcher.head_start and launcher.head_start.flag("autoscaling-config")
     if flag and flag.known and flag.value and _from_home(flag.value) != _BOOTSTRAP_CONFIG:
-        others = [each.text for each in launcher.sequences[0] if each.path != flag.path[:-1]]
+        others = [each.text for each in launcher.commands_by_node[0] if each.path != flag.path[:-1]]
         is_made = any(_names(each, flag.value) for each in others)
         if not (is_made or any(_is_within(flag.value, target) for target in launcher.mounts)):
             message = f"nothing puts {flag.value} on the head, so the autoscaler cannot start."
@@ -87,9 +89,9 @@ def _autoscaling_config_problems(launcher: Launcher) -> Iterator[Problem]:
 
 def _missing_files(commands: list[Located], launcher: Launcher) -> Iterator[Problem]:
     synced = [each.text for each in launcher.root.at("cluster_synced_files").items]
-    placed = launcher.root.at("metadata", "files").entries if launcher.boots_itself else {}
+    placed = launcher.root.at("metadata", "files").entries if launcher.is_rendered_by_us else {}
     synced += map(str, placed)
-    fix = "Add it to files" if launcher.boots_itself else "Add it to file_mounts"
+    fix = "Add it to files" if launcher.is_rendered_by_us else "Add it to file_mounts"
     before = ""
     for command in commands:
         for path in files_read(command.text):

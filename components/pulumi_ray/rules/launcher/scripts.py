@@ -6,11 +6,16 @@ from collections.abc import Iterator
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.rules import error, rule, warning
 from pulumi_ray.formats import shell
-from pulumi_ray.formats.blocking import never_returning
+from pulumi_ray.formats.blocking import blocking_command
 from pulumi_ray.formats.launcher import HEAD_START, WORKER_START, Launcher, ray_start_arguments
 from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.pip import installs_in
-from pulumi_ray.formats.script import as_code, commands_in, has_open_quote, simple_commands
+from pulumi_ray.formats.script import (
+    commands_in,
+    has_open_quote,
+    simple_commands,
+    without_heredoc_data,
+)
 from pulumi_ray.rules.shared import redirected_bounds
 from pulumi_ray.upstream.launcher_keys import EXTRAS_WITH_DASHBOARD
 
@@ -20,7 +25,7 @@ def script_problems(command: Located, certain: bool = False) -> Iterator[Problem
     if has_open_quote(command.text):
         message = "a quote in this command is never closed."
         yield (error if certain else warning)(command.path, message, "Close it.")
-    if blocker := never_returning(as_code(command.text)):
+    if blocker := blocking_command(without_heredoc_data(command.text)):
         message = f"`{blocker}` never ends, so the node never counts as up."
         yield warning(command.path, message, "Run it as `nohup ... >log 2>&1 &`, or as a service.")
 
@@ -37,7 +42,7 @@ def setup_command(launcher: Launcher) -> Iterator[Problem]:
             yield from script_problems(command)
             yield from redirected_bounds(command.text, command.path)
             yield from _waits(command, always_agrees)
-    if not (launcher.boots_itself or "ray" in launcher.images["the head"].text):
+    if not (launcher.is_rendered_by_us or "ray" in launcher.images["the head"].text):
         yield from _missing_packages(launcher)
 
 
@@ -55,7 +60,7 @@ def _waits(command: Located, always_agrees: bool) -> Iterator[Problem]:
 
 
 def _missing_packages(launcher: Launcher) -> Iterator[Problem]:
-    commands = launcher.sequences[0]
+    commands = launcher.commands_by_node[0]
     installs = [(each, install) for each in commands for install in installs_in(each.text)]
     of_ray = [(each, install.ray_extras) for each, install in installs if install.has_ray]
     if not of_ray or any(install.reads_files for _, install in installs):

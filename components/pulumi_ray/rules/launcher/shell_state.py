@@ -39,9 +39,9 @@ def shell_state(launcher: Launcher) -> Iterator[Problem]:
             message = f"`{opened}` opens a shell of its own, in which no later command runs."
             fix = "Remove it, and put sudo or `poetry run` before each command that needs it."
             yield warning(command.path, message, fix)
-    for commands in launcher.sequences:
+    for commands in launcher.commands_by_node:
         kept = "\n".join(each.text for each in commands if _START_UP.search(each.text))
-        if lost := list(_lost_at_once(commands, kept, launcher.boots_itself)):
+        if lost := list(_lost_at_once(commands, kept, launcher.is_rendered_by_us)):
             yield from lost
         else:
             yield from _lost_variables(commands, kept)

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.quantity import amount, show
 from pulumi_ray.core.rules import error, rule, warning
-from pulumi_ray.formats.gang import Resources, amounts, total
+from pulumi_ray.formats.gang_resources import Resources, add_resources, parse_quantities
 from pulumi_ray.formats.located import Located
-from pulumi_ray.formats.manifest import Queue, children_of, lineage
+from pulumi_ray.formats.manifest import Queue, child_queues, queue_ancestry
 from pulumi_ray.upstream.names import SUBDOMAIN
 from pulumi_ray.upstream.volcano import DEFAULT_QUEUE, ROOT_QUEUE
 
@@ -21,7 +21,7 @@ _PLACES = {
 
 
 def _amounts(queue: Located, field: str) -> Resources:
-    return amounts(queue.at(*_PLACES[field]))
+    return parse_quantities(queue.at(*_PLACES[field]))
 
 
 @rule("name", Queue)
@@ -29,7 +29,7 @@ def queue_name(queue: Queue) -> Iterator[Problem]:
     """A queue's name is a DNS name."""
     metadata = queue.root.at("metadata")
     # A stack file's queue has its name judged as a setting.
-    judged = queue.surroundings.from_files and not metadata.at("generateName")
+    judged = queue.context.from_files and not metadata.at("generateName")
     if judged and not re.fullmatch(SUBDOMAIN, queue.name):
         message = f"{queue.name!r} cannot be the name of a queue."
         yield error(metadata.at("name").path, message, "Use lower-case letters, digits and dashes.")
@@ -69,17 +69,17 @@ def queue_amounts(queue: Queue) -> Iterator[Problem]:
 def queue_parent(queue: Queue) -> Iterator[Problem]:
     """A queue's parent exists, is not the queue itself or below it, and the tree is at most five
     queues deep."""
-    parent, queues = queue.root.at("spec", "parent"), queue.surroundings.queues
-    ancestors, known = lineage(parent.text, queues), ("", ROOT_QUEUE, DEFAULT_QUEUE, *queues)
+    parent, queues = queue.root.at("spec", "parent"), queue.context.queues
+    ancestors, known = queue_ancestry(parent.text, queues), ("", ROOT_QUEUE, DEFAULT_QUEUE, *queues)
     if queue.name in ancestors:
         message = f"the parents form a circle: {' -> '.join([queue.name, *ancestors])}."
         # In files each queue has a line of its own to show.
-        if queue.surroundings.from_files or queue.name == next(n for n in queues if n in ancestors):
+        if queue.context.from_files or queue.name == next(n for n in queues if n in ancestors):
             yield error(parent.path, message, "Remove one of these parents.")
     elif len(ancestors.keys() - {ROOT_QUEUE}) >= MOST_DEPTH:
         message = f"the queue is more than {MOST_DEPTH} levels deep, which Volcano refuses."
         yield error(parent.path, message, "Give it a parent nearer the root.")
-    elif queue.surroundings.from_files and parent.text not in known:
+    elif queue.context.from_files and parent.text not in known:
         message = f"the parent {parent.text} is not among these queues, and must exist first."
         yield warning(parent.path, message, "Add it, or make sure that the cluster has it.")
 
@@ -88,8 +88,8 @@ def queue_parent(queue: Queue) -> Iterator[Problem]:
 def queue_exceeds_parent(queue: Queue) -> Iterator[Problem]:
     """A queue's capability fits its ancestors', and what children deserve or are guaranteed fits,
     together, what their parent has. A parent that states none has none."""
-    queues = queue.surroundings.queues
-    ancestors = lineage(queue.root.at("spec", "parent").text, queues)
+    queues = queue.context.queues
+    ancestors = queue_ancestry(queue.root.at("spec", "parent").text, queues)
     ancestors.pop(ROOT_QUEUE, None)
     for name, value in _amounts(queue.root, "capability").items():
         limits = {key: _amounts(each, "capability").get(name) for key, each in ancestors.items()}
@@ -101,10 +101,12 @@ def queue_exceeds_parent(queue: Queue) -> Iterator[Problem]:
                 f"ancestor {ancestor} may use.",
                 f"Lower it, or raise the capability of {ancestor}.",
             )
-    children = children_of(queue.name, queues) if queue.name != ROOT_QUEUE else {}
+    children = child_queues(queue.name, queues) if queue.name != ROOT_QUEUE else {}
     for field in ("guarantee", "deserved"):
         own = _amounts(queue.root, field)
-        for name, value in total(*(_amounts(each, field) for each in children.values())).items():
+        for name, value in add_resources(
+            *(_amounts(each, field) for each in children.values())
+        ).items():
             if value > own.get(name, 0):
                 yield error(
                     queue.root.at(*_PLACES[field]).path,

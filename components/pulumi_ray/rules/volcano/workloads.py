@@ -5,19 +5,19 @@ from collections.abc import Iterator
 from pulumi_ray.core.problems import Problem, closest_match, listed, suggestion
 from pulumi_ray.core.quantity import show
 from pulumi_ray.core.rules import error, rule, warning
-from pulumi_ray.formats import gang
+from pulumi_ray.formats import gang_resources
 from pulumi_ray.formats.manifest import (
     QUEUE_LABEL_PATH,
     QueueReference,
     Workload,
-    children_of,
-    lineage,
+    child_queues,
+    queue_ancestry,
 )
 from pulumi_ray.upstream import versions
 from pulumi_ray.upstream.volcano import DEFAULT_QUEUE, QUEUE_LABEL, ROOT_QUEUE
 
 
-def _sum(resource: str, terms: list[gang.Term]) -> str:
+def _sum(resource: str, terms: list[gang_resources.PodSet]) -> str:
     return " + ".join(
         f"{f'{pods} x ' if pods > 1 else ''}{show(resource, each[resource])} for {name}"
         for name, pods, each in terms
@@ -25,14 +25,16 @@ def _sum(resource: str, terms: list[gang.Term]) -> str:
     )
 
 
-def _excess(workload: Workload, terms: list[gang.Term]) -> tuple[str, str] | None:
+def _excess(workload: Workload, terms: list[gang_resources.PodSet]) -> tuple[str, str] | None:
     """The first queue, from the workload's own upwards, that is too small, and by what."""
-    needed, own = gang.size(terms), workload.queue.text or DEFAULT_QUEUE
-    for name, queue in lineage(own, workload.surroundings.queues).items():
+    needed, own = gang_resources.total_resources(terms), workload.queue.text or DEFAULT_QUEUE
+    for name, queue in queue_ancestry(own, workload.context.queues).items():
         over = [
             f"{show(resource, needed[resource])} {resource} where it allows {show(resource, most)}"
             f" ({_sum(resource, terms)})"
-            for resource, most in gang.amounts(queue.at("spec", "capability")).items()
+            for resource, most in gang_resources.parse_quantities(
+                queue.at("spec", "capability")
+            ).items()
             # Volcano reads zero CPU or memory as no limit.
             if needed.get(resource, 0) > most and (most or resource not in ("cpu", "memory"))
         ]
@@ -45,7 +47,7 @@ def _excess(workload: Workload, terms: list[gang.Term]) -> tuple[str, str] | Non
 def gang_exceeds_queue(workload: Workload) -> Iterator[Problem]:
     """The head, the fewest workers and a job's submitter must fit the queue's capability together,
     or Volcano never starts any of them."""
-    if excess := _excess(workload, gang.smallest(workload)):
+    if excess := _excess(workload, gang_resources.min_gang(workload)):
         queue, over = excess
         yield error(
             workload.queue.path,
@@ -59,16 +61,16 @@ def gang_exceeds_queue(workload: Workload) -> Iterator[Problem]:
 def gang_outgrows_queue(workload: Workload) -> Iterator[Problem]:
     """The autoscaler's sidecar is no part of the gang that Volcano admits, yet counts against the
     queue. And workers beyond the queue's capability stay pending."""
-    if _excess(workload, gang.smallest(workload)):
+    if _excess(workload, gang_resources.min_gang(workload)):
         return
-    if excess := _excess(workload, gang.with_autoscaler(workload)):
+    if excess := _excess(workload, gang_resources.min_gang_with_autoscaler(workload)):
         yield warning(
             workload.queue.path,
             f"with the autoscaler's sidecar the smallest gang outgrows the queue {excess[0]}, so "
             f"it may be admitted and never start: it needs {excess[1]}.",
             "Raise the queue's capability by the size of the sidecar.",
         )
-    elif excess := _excess(workload, gang.largest(workload)):
+    elif excess := _excess(workload, gang_resources.max_gang(workload)):
         yield warning(
             workload.queue.path,
             f"at its max the workload outgrows the queue {excess[0]}, so the last workers would "
@@ -81,7 +83,7 @@ def gang_outgrows_queue(workload: Workload) -> Iterator[Problem]:
 def queue_not_leaf(workload: Workload) -> Iterator[Problem]:
     """Only a queue with no children runs workloads."""
     name = workload.queue.text
-    children = children_of(name, workload.surroundings.queues)
+    children = child_queues(name, workload.context.queues)
     if name and (children or name == ROOT_QUEUE):
         yield error(
             workload.queue.path,
@@ -131,7 +133,7 @@ def queue_label_misplaced(workload: Workload) -> Iterator[Problem]:
 @rule("volcano-operator", Workload)
 def volcano_operator(workload: Workload) -> Iterator[Problem]:
     """Workloads on which some versions of the operator crash or hang under Volcano."""
-    kuberay, selector = workload.surroundings.kuberay, workload.root.at("spec", "clusterSelector")
+    kuberay, selector = workload.context.kuberay, workload.root.at("spec", "clusterSelector")
     if not workload.under_volcano:
         return
     if selector.value and not workload.cluster and versions.JOB_OWNS_GANG.holds(kuberay=kuberay):

@@ -13,10 +13,10 @@ from pulumi_ray.upstream.crd_versions import ALPHA_VERSION
 from pulumi_ray.upstream.crds import OBJECTS
 from pulumi_ray.upstream.kubernetes_types import Type
 
-Instance = tuple[Type, Located]
+TypedMapping = tuple[Type, Located]
 
 
-def _instances(part: Located, shape: Shape) -> Iterator[Instance]:
+def _instances(part: Located, shape: Shape) -> Iterator[TypedMapping]:
     match loaded(shape), part.value:
         case ListOf(item), list():
             for each in part.items:
@@ -40,15 +40,15 @@ class CustomResource:
         return list(misfits(self.root.value, self.shape))
 
     @cached_property
-    def instances(self) -> list[Instance]:
+    def instances(self) -> list[TypedMapping]:
         """Each mapping in it that is of a named type."""
         return list(_instances(self.root, self.shape))
 
-    def instances_in(self, part: Located) -> list[Instance]:
+    def instances_in(self, part: Located) -> list[TypedMapping]:
         return [each for each in self.instances if is_within(each[1].path, part.path)]
 
     @cached_property
-    def strayed(self) -> list[KeyPath]:
+    def paths_emptied_by_typos(self) -> list[KeyPath]:
         """The empty places whose contents seem to be under a misspelt or misplaced key."""
         unknown = [each.path for each in self.misfits if each.kind == "unknown"]
         places = []

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from pulumi_ray.core.problems import listed, suggestion
 from pulumi_ray.core.shapes import Leaf, Misfit, misfits
+from pulumi_ray.formats.custom_resource import TypedMapping
 from pulumi_ray.formats.located import Located
-from pulumi_ray.formats.resource import Instance
 from pulumi_ray.upstream.kubernetes_values import (
     AT_MOST_ONE,
     EXACTLY_ONE,
@@ -23,7 +23,7 @@ def is_set(part: Located) -> bool:
     return part.value not in (None, "", [])
 
 
-def refused_values(instances: Iterable[Instance]) -> Iterator[Misfit]:
+def invalid_values(instances: Iterable[TypedMapping]) -> Iterator[Misfit]:
     for record, part in instances:
         filled = NEEDED.get(record.name, "").split()
         for field, shape in VALUES.get(record.name, {}).items():
@@ -32,7 +32,7 @@ def refused_values(instances: Iterable[Instance]) -> Iterator[Misfit]:
             if is_set(value) or (value and counts_empty and field not in filled):
                 yield from misfits(value.value, shape, value.path)
         for field, key in KEYS.get(record.name, {}).items():
-            yield from refused_keys(part.at(field), key)
+            yield from invalid_keys(part.at(field), key)
         for field in filled:
             if not is_set(value := part.at(*field.split("."))):
                 yield Misfit(value.path, "missing", f"{field} is required", "Give it a value.")
@@ -44,7 +44,7 @@ def refused_values(instances: Iterable[Instance]) -> Iterator[Misfit]:
             yield from _not_one_of(part, AT_MOST_ONE.get(record.name, "").split())
 
 
-def refused_keys(mapping: Located, wanted: Leaf) -> Iterator[Misfit]:
+def invalid_keys(mapping: Located, wanted: Leaf) -> Iterator[Misfit]:
     for key, entry in mapping.entries.items():
         if entry and not wanted.accepts(str(key)):
             with_domain = [each for each in wanted.choices if each.endswith(f"/{key}")]
