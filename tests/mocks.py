@@ -162,8 +162,6 @@ class _Cloud(pulumi.runtime.Mocks):
 
     def call(self, args):
         function, asked = args.token.rpartition(":")[2], args.args
-        if function == "decode" or (function == "getPartition" and not args.provider):
-            return {"partition": self.declared.catalogue.partition}  # it only starts a provider
         self.declared.lookups.append((function, args.provider))
         catalogue, region = self.declared.catalogue, self._region(args.provider)
         wanted = {each["name"]: each["values"][0] for each in asked.get("filters", ())}

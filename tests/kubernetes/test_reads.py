@@ -14,7 +14,7 @@ import pytest
 from kubernetes.config import kube_config
 
 from pulumi_ray.core.data import Json
-from pulumi_ray.kubernetes.client.reads import listed_by
+from pulumi_ray.kubernetes.client.reads import get_with_kubeconfig
 from sandbox.web import QuietHandler, serving, use_tls
 
 
@@ -57,9 +57,9 @@ def test_first_reads_at_once_all_find_the_certificate_written(
         return Path(name).open(mode)
 
     async def read_twice() -> list[Json]:
-        first = asyncio.ensure_future(listed_by(kubeconfig, "/api"))
+        first = asyncio.ensure_future(get_with_kubeconfig(kubeconfig, "/api"))
         assert await asyncio.to_thread(is_writing.wait, 30)
-        return [await listed_by(kubeconfig, "/api"), await first]
+        return [await get_with_kubeconfig(kubeconfig, "/api"), await first]
 
     monkeypatch.setattr(kube_config, "open", slow_open, raising=False)
     assert asyncio.run(read_twice()) == [{}, {}]

@@ -7,13 +7,13 @@ import pulumi
 
 from pulumi_ray.core.data import Json, drop_empty
 from pulumi_ray.runtime.component import provider_for
-from pulumi_ray.runtime.providers import settings_of
+from pulumi_ray.runtime.providers import provider_config
 
 _SETTINGS = ("profile", "assumeRoles")
 
 
 async def provider_login(opts: pulumi.ResourceOptions | None) -> Any:
-    settings = await settings_of(provider_for("aws", opts), "aws", _SETTINGS)
+    settings = await provider_config(provider_for("aws", opts), "aws", _SETTINGS)
     if settings is None:
         return pulumi.UNKNOWN
     roles = [

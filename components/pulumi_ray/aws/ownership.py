@@ -7,11 +7,11 @@ import pulumi
 
 from pulumi_ray.core.preview_keys import TYPE_PREFIX
 from pulumi_ray.core.problems import KeyPath, Problem
-from pulumi_ray.runtime.awaiting import known
 from pulumi_ray.runtime.component import declared_so_far
 from pulumi_ray.runtime.inputs import with_outputs
+from pulumi_ray.runtime.outputs import known
 from pulumi_ray.runtime.reporting import report
-from pulumi_ray.runtime.state import Recorded, recorded
+from pulumi_ray.runtime.state import RecordedResource, recorded_resources
 
 # Marks in the state. They stand for nothing in AWS.
 _OWNED, _RETAINED = f"{TYPE_PREFIX}Owned", f"{TYPE_PREFIX}Retained"
@@ -72,8 +72,8 @@ async def refuse_deletion(name: str, settings: Mapping[KeyPath, object], fix: st
     report(name, await deletion_problems(settings, fix))
 
 
-async def _to_be_deleted() -> list[Recorded]:
-    state = await recorded()
+async def _to_be_deleted() -> list[RecordedResource]:
+    state = await recorded_resources()
     urns = {resource.urn for resource in state}
     retained = {
         identifier

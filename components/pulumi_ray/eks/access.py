@@ -12,12 +12,12 @@ from pulumi_ray.core.problems import Problem
 from pulumi_ray.ec2.cluster.policies import partition_of
 from pulumi_ray.eks.kubeconfig import Login
 from pulumi_ray.eks.settings import EksSpec
-from pulumi_ray.runtime.awaiting import known, known_unless_secret
 from pulumi_ray.runtime.component import Child, provider_for
-from pulumi_ray.runtime.inputs import labels_of, with_outputs
-from pulumi_ray.runtime.providers import settings_of
+from pulumi_ray.runtime.inputs import name_suffixes, with_outputs
+from pulumi_ray.runtime.outputs import known, known_unless_secret
+from pulumi_ray.runtime.providers import provider_config
 from pulumi_ray.runtime.reporting import RefusedError, report
-from pulumi_ray.runtime.state import recorded
+from pulumi_ray.runtime.state import recorded_resources
 from pulumi_ray.upstream import eks
 
 _SETTINGS = ("profile", "assumeRoles", "assumeRoleWithWebIdentity", "accessKey")
@@ -71,7 +71,7 @@ def administrators(
                 f"{name}: you are {current}, who neither created this cluster nor is among its "
                 "admins.\n  Unless you have an access entry of your own, its API will refuse you."
             )
-        labels = labels_of(spec.admins)
+        labels = name_suffixes(spec.admins)
         others = {arn or labels[position]: position for position, arn in enumerate(arns)}
         entries: list[pulumi.Resource] = [first]
         for position in (position for arn, position in others.items() if arn != deployer):
@@ -94,7 +94,7 @@ async def _entry_problems(
     )
     if not (name and arn and await or_stop("eks/getAccessEntry", asked, opts, unknown)):
         return []
-    if any(resource.output("id") == f"{name}:{arn}" for resource in await recorded()):
+    if any(resource.output("id") == f"{name}:{arn}" for resource in await recorded_resources()):
         return []
     message = f"{arn} has an access entry on {name} that this stack did not make."
     fix = (
@@ -119,7 +119,7 @@ async def _caller(name: str, opts: Options) -> Any:
 
 async def login_of(name: str, opts: Options) -> Any:
     """How the AWS CLI becomes whoever the provider is."""
-    if (settings := await settings_of(provider_for("aws", opts), "aws", _SETTINGS)) is None:
+    if (settings := await provider_config(provider_for("aws", opts), "aws", _SETTINGS)) is None:
         return pulumi.UNKNOWN
     roles = roles_in(settings)
     unspeakable = {

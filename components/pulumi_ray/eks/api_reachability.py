@@ -11,7 +11,7 @@ import pulumi
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.public_ip import public_address
 from pulumi_ray.eks.settings import EksSpec
-from pulumi_ray.kubernetes.client.reads import ApiError, listed_by
+from pulumi_ray.kubernetes.client.reads import ApiError, get_with_kubeconfig
 from pulumi_ray.runtime.engine import in_thread
 from pulumi_ray.upstream import karpenter
 
@@ -51,7 +51,9 @@ async def until_reachable(name: str, spec: EksSpec, kubeconfig: str) -> None:
     deadline = time.monotonic() + (0 if is_preview else PATIENCE_SECONDS)
     while True:
         try:
-            await listed_by(kubeconfig, f"/apis/{karpenter.API_VERSION}/nodepools?limit=1")
+            await get_with_kubeconfig(
+                kubeconfig, f"/apis/{karpenter.API_VERSION}/nodepools?limit=1"
+            )
             return
         except ApiError as error:
             if time.monotonic() >= deadline:

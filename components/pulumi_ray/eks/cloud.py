@@ -17,14 +17,14 @@ from pulumi_ray.eks import validate as review
 from pulumi_ray.eks.node_pool_rules import pool_problems
 from pulumi_ray.eks.node_pools import Sizes
 from pulumi_ray.eks.settings import EksSpec
-from pulumi_ray.kubernetes.cloud import Grant
+from pulumi_ray.kubernetes.cloud import WorkloadRole
 from pulumi_ray.kubernetes.features import identity
 from pulumi_ray.kubernetes.features.domain import Domain
 from pulumi_ray.kubernetes.platform import Platform, VolcanoSpec
 from pulumi_ray.kubernetes.workloads.settings import ServiceSpec, WorkloadSpec
-from pulumi_ray.runtime.awaiting import known
 from pulumi_ray.runtime.component import Child
-from pulumi_ray.runtime.inputs import as_placeholder, labels_of, with_outputs
+from pulumi_ray.runtime.inputs import as_placeholder, name_suffixes, with_outputs
+from pulumi_ray.runtime.outputs import known
 from pulumi_ray.runtime.reporting import report, report_later
 
 _LONGEST_ROLE_PREFIX = 38
@@ -46,6 +46,13 @@ class Eks:
     def _opts(self) -> pulumi.ResourceOptions:
         return pulumi.ResourceOptions(provider=self.provider)
 
+    @property
+    def is_new(self) -> bool:
+        return not self.spec.existing
+
+    def with_node_autoscaler(self, volcano: VolcanoSpec) -> VolcanoSpec:
+        return self.spec.with_node_autoscaler(volcano)
+
     def volcano_problems(self, volcano: VolcanoSpec) -> list[Problem]:
         return list(review.volcano_problems(self.spec, volcano))
 
@@ -62,7 +69,9 @@ class Eks:
         report_later(name, domains.certificate_problems(spec))
         return problems
 
-    def grant(self, name: str, workload: str, spec: WorkloadSpec, parent: Child) -> Grant:
+    def declare_role(
+        self, name: str, workload: str, spec: WorkloadSpec, parent: Child
+    ) -> WorkloadRole:
         assert spec.iam
         child, tags = partial(parent, provider=self.provider), with_outputs(spec.tags)
         accounts = identity.accounts(workload, spec)
@@ -73,7 +82,7 @@ class Eks:
 
         async def associate() -> list[pulumi.Resource]:
             """Two Outputs may name one account. A preview shows each that it does not know."""
-            labels = labels_of(accounts)
+            labels = name_suffixes(accounts)
             distinct = {
                 await known(account) or label: (account, label)
                 for account, label in zip(map(with_outputs, accounts), labels, strict=True)
@@ -94,9 +103,11 @@ class Eks:
         resources: pulumi.Output[Any] = pulumi.Output.from_input(associate())
         if self.spec.existing:
             report_later(name, preflight.agent_problems(self.name, self._opts))
-        return Grant(role.arn, resources)
+        return WorkloadRole(role.arn, resources)
 
-    def certificate(self, name: str, spec: ServiceSpec, parent: Child) -> pulumi.Output[str]:
+    def declare_certificate(
+        self, name: str, spec: ServiceSpec, parent: Child
+    ) -> pulumi.Output[str]:
         """Each resource is named by the domain, so that a new one comes before the old one goes."""
         assert spec.domain
         zone = self._zone(spec.domain)
@@ -127,7 +138,7 @@ class Eks:
             name, certificate_arn=certificate.arn, opts=child(depends_on=[proof])
         ).certificate_arn
 
-    def record(
+    def declare_dns_record(
         self, name: str, domain: Domain, balancer: pulumi.Output[str], parent: Child
     ) -> pulumi.Output[str]:
         balancers = aws.lb.get_hosted_zone_id_output(

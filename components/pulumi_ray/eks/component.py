@@ -20,7 +20,7 @@ from pulumi_ray.eks import (
     api_reachability,
     bootstrap,
     control_plane,
-    handover,
+    existing,
     kubeconfig,
     preflight,
 )
@@ -31,10 +31,16 @@ from pulumi_ray.eks.settings import EksSpec
 from pulumi_ray.kubernetes.component import Handle, Linked, Provider
 from pulumi_ray.kubernetes.platform import Connection, Platform
 from pulumi_ray.runtime.arguments import Arguments
-from pulumi_ray.runtime.awaiting import in_background, known
-from pulumi_ray.runtime.component import Component, descendants, provider_for, retained_if
+from pulumi_ray.runtime.component import (
+    Component,
+    descendants,
+    from_plan,
+    handle_of,
+    provider_for,
+    retained_if,
+)
 from pulumi_ray.runtime.inputs import as_placeholder, with_outputs
-from pulumi_ray.runtime.links import from_plan, handle_of
+from pulumi_ray.runtime.outputs import in_background, known
 from pulumi_ray.runtime.reporting import report
 
 
@@ -84,7 +90,7 @@ class EksCluster(Component[EksPlan], Linked):
             options = lookups.invoke_options(opts)
             found = aws.eks.get_cluster_output(name=with_outputs(spec.existing), opts=options)
             shared = network if isinstance(network, RayNetwork) else None
-            found = pulumi.Output.all(found, handover.refuse_deletion(name, found, shared))[0]
+            found = pulumi.Output.all(found, existing.refuse_deletion(name, found, shared))[0]
             provider = self._connect(name, spec, found, found.certificate_authorities[0].data)
             cloud = Eks(spec, found.name, found.arn, account)
         else:

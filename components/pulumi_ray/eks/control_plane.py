@@ -12,10 +12,9 @@ from pulumi_ray.ec2.cluster.roles import new_role
 from pulumi_ray.ec2.network.component import CONTROL_ZONES, RayNetwork
 from pulumi_ray.eks import policies
 from pulumi_ray.eks.settings import EksSpec
-from pulumi_ray.runtime.awaiting import known
-from pulumi_ray.runtime.component import Child
+from pulumi_ray.runtime.component import Child, handle_of
 from pulumi_ray.runtime.inputs import with_outputs
-from pulumi_ray.runtime.links import handle_of
+from pulumi_ray.runtime.outputs import known
 from pulumi_ray.upstream import eks
 
 _HTTPS = 443

@@ -10,8 +10,8 @@ from pulumi_ray.core.data import dig
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.kubernetes.features.domain import Domain
 from pulumi_ray.kubernetes.workloads.settings import ServiceSpec, WorkloadSpec
-from pulumi_ray.runtime.awaiting import known
-from pulumi_ray.runtime.state import recorded
+from pulumi_ray.runtime.outputs import known
+from pulumi_ray.runtime.state import recorded_resources
 
 
 async def record_problems(domain: Domain, zone: pulumi.Output[str], opts: Options) -> list[Problem]:
@@ -20,7 +20,9 @@ async def record_problems(domain: Domain, zone: pulumi.Output[str], opts: Option
     asked = {"zoneId": zone_id, "nameRegex": rf"^{re.escape(domain.name)}\.?$"}
     found = await or_stop("route53/getRecords", asked, opts, f"whether {domain.name} is taken")
     taken = [it for it in found.get("resourceRecordSets") or () if it["type"] in ("A", "CNAME")]
-    if not taken or any(it.output("id") == f"{zone_id}_{domain.name}_A" for it in await recorded()):
+    if not taken or any(
+        it.output("id") == f"{zone_id}_{domain.name}_A" for it in await recorded_resources()
+    ):
         return []
     target = dig(taken, 0, "aliasTarget", "dnsName") or dig(taken, 0, "resourceRecords", 0, "value")
     message = f"{domain.name} already points at {target}, by a record that this stack did not make."

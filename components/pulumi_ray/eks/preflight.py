@@ -17,9 +17,9 @@ from pulumi_ray.eks.node_pool_rules import usable_types
 from pulumi_ray.eks.settings import EksSpec
 from pulumi_ray.eks.sizing import Demand
 from pulumi_ray.kubernetes.features.domain import Domain
-from pulumi_ray.runtime.awaiting import known, known_unless_secret
+from pulumi_ray.runtime.component import handle_of
 from pulumi_ray.runtime.inputs import with_outputs
-from pulumi_ray.runtime.links import handle_of
+from pulumi_ray.runtime.outputs import known, known_unless_secret
 from pulumi_ray.upstream import versions
 
 _AGENT = "eks-pod-identity-agent"

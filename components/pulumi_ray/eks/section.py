@@ -4,11 +4,9 @@ from pulumi_ray.ec2.network.component import RayNetwork
 from pulumi_ray.eks import api_reachability, domains, preflight, sizing
 from pulumi_ray.eks.component import EksCluster, EksPlan
 from pulumi_ray.eks.node_pool_rules import pool_problems
-from pulumi_ray.eks.settings import EksSpec
-from pulumi_ray.kubernetes.settings import KubernetesSpec
-from pulumi_ray.runtime.component import Child
+from pulumi_ray.eks.settings import EksSpec, KubernetesSpec
+from pulumi_ray.runtime.component import Child, from_plan
 from pulumi_ray.runtime.inputs import with_outputs
-from pulumi_ray.runtime.links import from_plan
 from pulumi_ray.runtime.reporting import report, report_later
 
 

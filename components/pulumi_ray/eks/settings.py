@@ -2,13 +2,15 @@
 
 import ipaddress
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
 
 from pulumi_ray.core.errors import InvalidValueError
 from pulumi_ray.core.problems import Problem
-from pulumi_ray.kubernetes.platform import Amounts, VolcanoSpec
+from pulumi_ray.kubernetes.platform import Amounts, Connection, Platform, VolcanoSpec
+from pulumi_ray.kubernetes.settings import KubernetesSection
 from pulumi_ray.settings.allow import whole_internet
 from pulumi_ray.settings.base import Spec, ignored_with_existing
 from pulumi_ray.settings.iam import Roles
@@ -122,3 +124,29 @@ class EksSpec(Spec):
         if whole := whole_internet(self.public_ranges):
             message = f"{whole} lets everyone reach the API, so only IAM guards it."
             yield Problem(("api_access",), message, "Name your own networks.", severity="warning")
+
+
+# A base of its own, so that the reference lists `eks` beside `context` and `kubeconfig`.
+class ClusterChoice(Connection):
+    eks: EksSpec | None = None
+    """An EKS cluster in the environment's network, or the name of an existing one."""
+
+
+class KubernetesSpec(KubernetesSection, ClusterChoice):
+    """Ray on Kubernetes."""
+
+    @property
+    def new_eks(self) -> EksSpec | None:
+        return self.eks if self.eks and not self.eks.existing else None
+
+    @property
+    def platform(self) -> Platform:
+        platform = super().platform
+        if not self.eks:
+            return platform
+        return replace(platform, volcano=self.eks.with_node_autoscaler(self.volcano), is_eks=True)
+
+    def problems(self) -> Iterator[Problem]:
+        if self.new_eks:
+            yield from self.beside_new_eks()
+        yield from super().problems()

@@ -14,12 +14,12 @@ from pulumi_ray.core.placeholders import as_preview
 from pulumi_ray.core.problems import KeyPath
 from pulumi_ray.core.quantity import amount
 from pulumi_ray.ec2.cluster.deployed import Machine
+from pulumi_ray.eks.settings import KubernetesSpec
 from pulumi_ray.formats import gang_resources
 from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.manifest import UNLIMITED, ClusterContext, Workload
 from pulumi_ray.kubernetes.charts.values import resources
 from pulumi_ray.kubernetes.platform import Platform
-from pulumi_ray.kubernetes.settings import KubernetesSpec
 from pulumi_ray.kubernetes.workloads import placement
 from pulumi_ray.kubernetes.workloads.manifest import workload
 from pulumi_ray.kubernetes.workloads.pod_settings import Pods, WorkerPods

@@ -11,10 +11,9 @@ from pulumi_ray.ec2.features.data import s3_policy
 from pulumi_ray.ec2.network.settings import NetworkSpec
 from pulumi_ray.eks import node_pools, sizing
 from pulumi_ray.eks.node_pool_rules import pool_problems
-from pulumi_ray.eks.settings import EksSpec
+from pulumi_ray.eks.settings import EksSpec, KubernetesSpec
 from pulumi_ray.kubernetes.features import identity
 from pulumi_ray.kubernetes.platform import VolcanoSpec
-from pulumi_ray.kubernetes.settings import KubernetesSpec
 from pulumi_ray.kubernetes.workloads.settings import WorkloadSpec
 from pulumi_ray.upstream import aws, versions
 from pulumi_ray.upstream.names import Name

@@ -10,8 +10,7 @@ from pulumi_ray.ec2.network.component import NetworkPlan, RayNetwork
 from pulumi_ray.ec2.network.settings import NetworkSpec
 from pulumi_ray.ec2.network.zones import InstanceTypesToPlace, instance_types_to_place
 from pulumi_ray.environment.settings import EnvironmentSpec
-from pulumi_ray.runtime.component import Child
-from pulumi_ray.runtime.links import from_plan
+from pulumi_ray.runtime.component import Child, from_plan
 from pulumi_ray.runtime.reporting import report
 
 

@@ -24,10 +24,8 @@ from pulumi_ray.environment.settings import (
 from pulumi_ray.environment.validate import environment_problems
 from pulumi_ray.kubernetes.labels import from_tags
 from pulumi_ray.runtime.arguments import Arguments
-from pulumi_ray.runtime.component import Component
+from pulumi_ray.runtime.component import Component, outputs_of
 from pulumi_ray.runtime.inputs import with_unknowns
-from pulumi_ray.runtime.links import outputs_of
-from pulumi_ray.runtime.providers import start_default
 from pulumi_ray.runtime.reporting import RefusedError, report
 from pulumi_ray.settings import CONFIG_KEY
 
@@ -58,7 +56,6 @@ class RayEnvironment(Component[EnvironmentSpec]):
     ) -> None:
         spec = _accept(name, settings, opts)
         super().__init__("RayEnvironment", name, spec, opts, shown={})
-        _start_providers(spec, opts)
         # Annotated here: Pulumi evaluates a class's annotations, and these names are not loaded.
         self.network: RayNetwork | None = None
         self.ec2_clusters: dict[str, Ec2RayCluster] = {}
@@ -126,7 +123,7 @@ def _accept(name: str, settings: Mapping[str, object], opts: object) -> Environm
         Layer(with_unknowns(arguments.name, settings), SOURCE.get()), validator
     )
     # With one file, a setting's path is enough to find it.
-    arguments.conclude(
+    arguments.report(
         replace(problem, fix=f"{problem.fix} ({place})")
         if place and EXTENDS in settings
         else problem
@@ -134,19 +131,6 @@ def _accept(name: str, settings: Mapping[str, object], opts: object) -> Environm
     )
     assert spec  # there is none only with an error
     return spec
-
-
-def _start_providers(spec: EnvironmentSpec, opts: pulumi.ResourceOptions | None) -> None:
-    """Only those that the environment is sure to use."""
-    if spec.ec2.clusters:
-        start_default("aws", opts)
-    kubernetes = spec.kubernetes
-    if (
-        kubernetes
-        and not (kubernetes.eks or kubernetes.is_explicit)
-        and any(kubernetes.workloads())
-    ):
-        start_default("kubernetes", opts)
 
 
 def _outputs(**sections: Mapping[str, Component[Any]]) -> Json:

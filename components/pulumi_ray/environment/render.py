@@ -9,13 +9,13 @@ from pulumi_ray.ec2.cluster.cluster_yaml import cluster_config, cluster_yaml
 from pulumi_ray.ec2.cluster.deployed import Deployed
 from pulumi_ray.ec2.cluster.user_data import user_data
 from pulumi_ray.eks import node_pools, sizing
+from pulumi_ray.eks.settings import KubernetesSpec
 from pulumi_ray.environment.settings import EnvironmentSpec
 from pulumi_ray.kubernetes.charts import values
 from pulumi_ray.kubernetes.features.code import config_maps
 from pulumi_ray.kubernetes.features.identity import service_accounts
 from pulumi_ray.kubernetes.features.monitor import pod_monitors
 from pulumi_ray.kubernetes.normalize import like_kuberay
-from pulumi_ray.kubernetes.settings import KubernetesSpec
 from pulumi_ray.kubernetes.workloads.exposure import network_policies
 from pulumi_ray.kubernetes.workloads.manifest import workload
 from pulumi_ray.kubernetes.workloads.updates import as_deployed

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.ec2.cluster.settings import Ec2Spec
 from pulumi_ray.ec2.network.settings import NetworkSpec
-from pulumi_ray.kubernetes.settings import KubernetesSpec
+from pulumi_ray.eks.settings import KubernetesSpec
 from pulumi_ray.settings import CONFIG_KEY
 from pulumi_ray.settings.shared import Shared
 

@@ -6,25 +6,28 @@ from typing import NamedTuple, Protocol
 import pulumi
 
 from pulumi_ray.core.problems import Problem
-from pulumi_ray.eks.settings import EksSpec
 from pulumi_ray.kubernetes.features.domain import Domain
 from pulumi_ray.kubernetes.platform import Platform, VolcanoSpec
 from pulumi_ray.kubernetes.workloads.settings import ServiceSpec, WorkloadSpec
 from pulumi_ray.runtime.component import Child
 
 
-class Grant(NamedTuple):
+class WorkloadRole(NamedTuple):
     role_arn: pulumi.Output[str]
     resources: pulumi.Output[list[pulumi.Resource]]  # must exist for as long as a pod does
 
 
 class Cloud(Protocol):
     @property
-    def spec(self) -> EksSpec: ...
+    def is_new(self) -> bool:
+        """Whether this program creates the cluster."""
 
     @property
     def ready(self) -> Sequence[pulumi.Resource]:
         """What must exist for as long as anything runs on the cluster."""
+
+    def with_node_autoscaler(self, volcano: VolcanoSpec) -> VolcanoSpec:
+        """Returns the settings with `node_autoscaler` on, if the cluster is sure to have one."""
 
     def volcano_problems(self, volcano: VolcanoSpec) -> list[Problem]: ...
 
@@ -32,13 +35,17 @@ class Cloud(Protocol):
         self, name: str, spec: WorkloadSpec, platform: Platform
     ) -> list[Problem]: ...
 
-    def grant(self, name: str, workload: str, spec: WorkloadSpec, parent: Child) -> Grant:
+    def declare_role(
+        self, name: str, workload: str, spec: WorkloadSpec, parent: Child
+    ) -> WorkloadRole:
         """Give the workload's service accounts what its `iam` asks for."""
 
-    def certificate(self, name: str, spec: ServiceSpec, parent: Child) -> pulumi.Output[str]:
+    def declare_certificate(
+        self, name: str, spec: ServiceSpec, parent: Child
+    ) -> pulumi.Output[str]:
         """The ARN of a certificate for the service's domain, once it is issued."""
 
-    def record(
+    def declare_dns_record(
         self, name: str, domain: Domain, balancer: pulumi.Output[str], parent: Child
     ) -> pulumi.Output[str]:
         """Point the domain at a load balancer's host name. Returns the domain, once it does."""

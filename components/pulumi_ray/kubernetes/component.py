@@ -13,13 +13,12 @@ from pulumi_ray.kubernetes.client.annotations import FORCE
 from pulumi_ray.kubernetes.client.kubeconfig import cluster_flags
 from pulumi_ray.kubernetes.client.reads import LiveCluster
 from pulumi_ray.kubernetes.cloud import Cloud
-from pulumi_ray.kubernetes.ownership.claims import Claim, Thing
+from pulumi_ray.kubernetes.ownership.claims import Claim, ClaimTarget
 from pulumi_ray.kubernetes.platform import Connection, Platform
 from pulumi_ray.kubernetes.schedulers.volcano import gates
 from pulumi_ray.runtime.arguments import Arguments
-from pulumi_ray.runtime.component import Component, provider_for, settings_input
+from pulumi_ray.runtime.component import Component, handle_of, provider_for, settings_input
 from pulumi_ray.runtime.inputs import with_outputs
-from pulumi_ray.runtime.links import handle_of
 from pulumi_ray.settings.parse import S
 from pulumi_ray.upstream import volcano
 
@@ -71,8 +70,10 @@ def cloud_among(needs: Sequence[object]) -> Cloud | None:
 def connect(arguments: Arguments, context: object, kubeconfig: object, eks: object) -> Connection:
     connection = arguments.parse(Connection, {"context": context, "kubeconfig": kubeconfig})
     if eks is not None and not cloud_among([eks]):
-        arguments.refuse("eks", eks, 'Pass an EksCluster, such as EksCluster("ml", existing="ml").')
-    elif (cloud := cloud_among([eks])) and not cloud.spec.existing:
+        arguments.add_type_error(
+            "eks", eks, 'Pass an EksCluster, such as EksCluster("ml", existing="ml").'
+        )
+    elif (cloud := cloud_among([eks])) and cloud.is_new:
         arguments.add(connection.beside_new_eks())
     return connection
 
@@ -118,7 +119,7 @@ class KubernetesComponent(Component[Plan[S]], Linked):
         """For a child that goes even if the component is retained."""
         return self._child(deleted_by_edits=False, retain_on_delete=False, **options)
 
-    def _own(self, name: str, thing: Thing) -> Claim:
+    def _own(self, name: str, thing: ClaimTarget) -> Claim:
         """Claim a thing. The children that are declared from here on wait for that."""
         claim = Claim(name, thing, self._live, self._never_kept())
         held = pulumi.ResourceOptions(depends_on=claim.granted, transforms=[claim.transform])

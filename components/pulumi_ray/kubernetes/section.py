@@ -10,18 +10,17 @@ from pulumi_ray.core.preview_keys import TYPE_PREFIX
 from pulumi_ray.kubernetes.charts.component import KubeRayOperator, Volcano
 from pulumi_ray.kubernetes.client.reads import LiveCluster
 from pulumi_ray.kubernetes.component import Linked, Plan, Provider
-from pulumi_ray.kubernetes.namespaces import namespace, release_namespace
-from pulumi_ray.kubernetes.ownership.keepers import QueueKeepers
+from pulumi_ray.kubernetes.namespaces import declare_namespace, release_namespace
+from pulumi_ray.kubernetes.ownership.keep_on_destroy import QueueKeepers
 from pulumi_ray.kubernetes.schedulers.volcano.queue import VolcanoQueue
 from pulumi_ray.kubernetes.schedulers.volcano.queue_claims import refuse_removals_in_use
-from pulumi_ray.kubernetes.settings import KubernetesSpec
+from pulumi_ray.kubernetes.settings import KubernetesSection
 from pulumi_ray.kubernetes.workloads.cluster import RayCluster
 from pulumi_ray.kubernetes.workloads.component import Workload
 from pulumi_ray.kubernetes.workloads.job import RayJob
 from pulumi_ray.kubernetes.workloads.service import RayService
-from pulumi_ray.runtime.awaiting import in_background
-from pulumi_ray.runtime.component import Child
-from pulumi_ray.runtime.links import from_plan, handle_of
+from pulumi_ray.runtime.component import Child, from_plan, handle_of
+from pulumi_ray.runtime.outputs import in_background
 from pulumi_ray.upstream.kinds import CLUSTER, CRON_JOB, JOB, KINDS, SERVICE, Kind, for_each_kind
 
 _COMPONENTS: Mapping[Kind, type[Workload[Any]]] = for_each_kind(
@@ -37,7 +36,7 @@ class Declarations(NamedTuple):
 
 
 def declare_kubernetes(
-    name: str, spec: KubernetesSpec, labels: dict[str, str], eks: Linked | None, child: Child
+    name: str, spec: KubernetesSection, labels: dict[str, str], eks: Linked | None, child: Child
 ) -> Declarations:
     provider = (
         Provider(name, spec, child()) if spec.is_explicit else eks and handle_of(eks).provider
@@ -69,7 +68,7 @@ def declare_kubernetes(
     in_background(refuse_removals_in_use(name, spec.queues, live))
     for each in spec.workload_namespaces():
         if spec.create_namespaces:
-            namespaces[each] = namespace(name, each, live, opts, labels)
+            namespaces[each] = declare_namespace(name, each, live, opts, labels)
         else:
             release_namespace(name, each, live, opts)
     workloads: dict[str, dict[str, Any]] = {kind.section: {} for kind in KINDS.values()}

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from pulumi_ray.core.problems import Problem
-from pulumi_ray.eks.settings import EksSpec
 from pulumi_ray.kubernetes.platform import (
     Connection,
     OperatorSpec,
@@ -17,11 +16,9 @@ from pulumi_ray.upstream import versions
 from pulumi_ray.upstream.kinds import SECTIONS
 
 
-class KubernetesSpec(Connection):
-    """Ray on Kubernetes."""
+class KubernetesSection(Connection):
+    """The keys that mean the same on any cluster. `KubernetesSpec` adds `eks`."""
 
-    eks: EksSpec | None = None
-    """An EKS cluster in the environment's network, or the name of an existing one."""
     namespace: Namespace = "default"
     """The namespace of every workload that names none."""
     create_namespaces: bool = True
@@ -46,12 +43,7 @@ class KubernetesSpec(Connection):
         can_schedule = is_open and versions.CRON_JOBS.holds(kuberay=operator.version)
         if can_schedule and any(job.schedule for job in self.jobs.values()):
             operator = operator.model_copy(update={"scheduled_jobs": True})
-        volcano = self.eks.with_node_autoscaler(self.volcano) if self.eks else self.volcano
-        return Platform(operator, volcano, self.queues, has_every_queue=True, is_eks=bool(self.eks))
-
-    @property
-    def new_eks(self) -> EksSpec | None:
-        return self.eks if self.eks and not self.eks.existing else None
+        return Platform(operator, self.volcano, self.queues, has_every_queue=True)
 
     def workloads(self) -> Iterator[tuple[str, str, WorkloadSpec]]:
         """Each workload with its section and name."""
@@ -72,8 +64,6 @@ class KubernetesSpec(Connection):
         return [n for n in used if not (self.operator.creates(n) or self.volcano.creates(n))]
 
     def problems(self) -> Iterator[Problem]:
-        if self.new_eks:
-            yield from self.beside_new_eks()
         served: dict[str, str] = {}
         for name, service in self.services.items():
             if service.domain and (first := served.setdefault(service.domain.name, name)) != name:

@@ -17,10 +17,10 @@ class Arguments:
     def __init__(self, name: object, opts: object) -> None:
         self._found: list[Problem] = []
         if not isinstance(opts, pulumi.ResourceOptions | None):
-            self.refuse("opts", opts, "Pass a pulumi.ResourceOptions, or leave it out.")
+            self.add_type_error("opts", opts, "Pass a pulumi.ResourceOptions, or leave it out.")
         self.name = self._plain_name("name", name)
         if isinstance(name, Enum) and not (isinstance(name, str) and f"{name}" == self.name):
-            self.refuse("name", name, "Pass its value, as in Name.TRAIN.value.")
+            self.add_type_error("name", name, "Pass its value, as in Name.TRAIN.value.")
 
     def object_name(self, given: object) -> str:
         return self._plain_name("object_name", given or self.name)
@@ -38,14 +38,14 @@ class Arguments:
         self._found += (problem.under(*path) for problem in problems)
         return spec
 
-    def in_place_of(self, component: type, key: str, model: type[S], given: object) -> S:
+    def parse_inline(self, component: type, key: str, model: type[S], given: object) -> S:
         """The settings that were given where another component could have been."""
         if isinstance(given, Mapping | None):
             return self.parse(model, given or {}, key)
-        self.refuse(key, given, f"Pass a {component.__name__}, or a dict of its settings.")
+        self.add_type_error(key, given, f"Pass a {component.__name__}, or a dict of its settings.")
         return model()
 
-    def refuse(self, key: str, given: object, fix: str) -> None:
+    def add_type_error(self, key: str, given: object, fix: str) -> None:
         """An argument of the wrong type."""
         self._found.append(Problem((key,), f"is {_what(given)}.", fix))
 
@@ -57,10 +57,10 @@ class Arguments:
     ) -> S:
         """The component's own spec, unless it or an argument before it has an error."""
         spec, problems = load(model, with_unknowns(self.name, settings), review)
-        self.conclude(problems)
+        self.report(problems)
         return spec
 
-    def conclude(self, problems: Iterable[Problem]) -> None:
+    def report(self, problems: Iterable[Problem]) -> None:
         report(self.name, [*self._found, *problems])
 
 

@@ -1,8 +1,14 @@
-"""What every component does: register itself, give its children options, and export outputs."""
+"""The base of every component, and all that components know of each other.
+
+A component's `__init__` validates a user's arguments and builds a plan from them. A parent that has
+validated the whole gives each child its plan directly (`from_plan`). A component that is passed to
+another has a handle (`handle_of`). These are functions because every method of a component would be
+public for ever.
+"""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import pulumi
 from typing_extensions import Self
@@ -15,6 +21,9 @@ from pulumi_ray.runtime.reporting import IGNORED_RULES
 from pulumi_ray.settings.base import Spec, ignored_rules
 
 Plan = TypeVar("Plan")
+T = TypeVar("T")
+Plan_contra = TypeVar("Plan_contra", contravariant=True)
+T_co = TypeVar("T_co", covariant=True)
 # Makes the options of a child resource.
 Child = Callable[..., pulumi.ResourceOptions]
 
@@ -140,3 +149,28 @@ class Component(pulumi.ComponentResource, Generic[Plan]):
             self._exported[key] = pulumi.Output.from_input(with_outputs(value))
             setattr(self, key, self._exported[key])
         self.register_outputs(self._exported)
+
+
+class _Plannable(Protocol[Plan_contra, T_co]):
+    def _from_plan(self, name: str, plan: Plan_contra, opts: pulumi.ResourceOptions) -> T_co: ...
+
+
+class _Linkable(Protocol[T_co]):
+    @property
+    def _handle(self) -> T_co: ...
+
+
+def from_plan(
+    component: _Plannable[Plan, T], name: str, plan: Plan, opts: pulumi.ResourceOptions
+) -> T:
+    """Declares a component from a plan that its parent has validated."""
+    return component._from_plan(name, plan, opts)
+
+
+def handle_of(component: _Linkable[T]) -> T:
+    """Returns what a component tells the components that it is passed to."""
+    return component._handle
+
+
+def outputs_of(component: Component[Any]) -> Json:
+    return component._exported

@@ -18,7 +18,7 @@ from pulumi_ray.core.placeholders import (
     unknowns,
 )
 from pulumi_ray.core.problems import KeyPath, Problem, dotted
-from pulumi_ray.runtime.awaiting import as_output
+from pulumi_ray.runtime.outputs import as_output
 from pulumi_ray.runtime.python_values import plain_data
 from pulumi_ray.runtime.reporting import RefusedError, report
 from pulumi_ray.settings.base import Spec
@@ -61,7 +61,7 @@ def _is_output(value: object) -> bool:
     return isinstance(value, pulumi.Output) or inspect.isawaitable(value)
 
 
-def is_providers_own(value: object) -> bool:
+def is_sdk_type(value: object) -> bool:
     """Such as `VolumeArgs` or an asset, which only Pulumi can spell for the API."""
     of_sdk = type(value).__module__.startswith(("pulumi_kubernetes.", "pulumi_aws."))
     is_args = of_sdk and not isinstance(value, pulumi.Resource)
@@ -73,7 +73,7 @@ def as_placeholder(label: str, output: pulumi.Output[Any]) -> str:
     return placeholder(Unknown(label, output))
 
 
-def labels_of(values: Sequence[str]) -> list[str]:
+def name_suffixes(values: Sequence[str]) -> list[str]:
     """For names of resources, so that reordering a list replaces none. An Output has no text."""
     outputs: list[str] = [each for each in values if isinstance(each, DeferredText)]
     return [
@@ -92,14 +92,14 @@ def with_outputs(value: object) -> Any:
         isinstance(each, DeferredItems | DeferredEntry) for each in parts
     ):
         needed = list(dict.fromkeys(unknowns(value)))
-        sources = pulumi.Output.all(*map(resolved, needed))
+        sources = pulumi.Output.all(*map(deployable_output, needed))
         return sources.apply(lambda known: fill(value, dict(zip(needed, known, strict=True))))
     if isinstance(value, dict):
         return {key: with_outputs(item) for key, item in value.items()}
     return [with_outputs(item) for item in value] if isinstance(value, list) else value
 
 
-def resolved(unknown: Unknown) -> pulumi.Output[Any]:
+def deployable_output(unknown: Unknown) -> pulumi.Output[Any]:
     """An Output's value, ready to deploy. Every setting passes here, so no secret gets further."""
 
     async def refuse_secret() -> None:
@@ -107,18 +107,18 @@ def resolved(unknown: Unknown) -> pulumi.Output[Any]:
             raise RefusedError(unknown.owner, [_IN_THE_CLEAR.under(*unknown.path)])
 
     if unknown.may_be_secret or not unknown.owner:
-        return parsed(unknown)
-    return as_output(refuse_secret()).apply(lambda _: parsed(unknown))
+        return parsed_output(unknown)
+    return as_output(refuse_secret()).apply(lambda _: parsed_output(unknown))
 
 
-def parsed(unknown: Unknown) -> pulumi.Output[Any]:
+def parsed_output(unknown: Unknown) -> pulumi.Output[Any]:
     """An Output's value, checked and spelt as a plain one would be."""
     source = pulumi.Output.from_input(unknown.source)
 
     async def parse(value: object) -> object:
         if not await source.is_secret():
             report(unknown.owner, credential_problems(value, unknown.path))
-        data, found = plain_data(value, (), keep=is_providers_own)
+        data, found = plain_data(value, (), keep=is_sdk_type)
         try:
             if not found:
                 return unknown.parse(data)

@@ -8,7 +8,7 @@ import pulumi
 from pulumi_ray.core.data import Json, differences, dig, without_nulls
 from pulumi_ray.core.placeholders import ABSENT, DeferredItems, Unknown, fill, unknowns
 from pulumi_ray.core.problems import Problem, dotted, listed
-from pulumi_ray.runtime.inputs import is_providers_own, resolved, unknowns_in
+from pulumi_ray.runtime.inputs import deployable_output, is_sdk_type, unknowns_in
 from pulumi_ray.runtime.reporting import report
 from pulumi_ray.settings.base import Spec
 from pulumi_ray.settings.load import Validator
@@ -24,7 +24,7 @@ def validate_when_resolved(
     """An empty list to depend on, which fails if the rules refuse the values of the Outputs."""
 
     async def judge() -> list[pulumi.Resource]:
-        outputs = {each: resolved(each) for each in needed}
+        outputs = {each: deployable_output(each) for each in needed}
         known = {each: await out.future() for each, out in outputs.items() if await out.is_known()}
         known = {each: value for each, value in known.items() if not _has_provider_type(value)}
         whole = _filled(spec, known)
@@ -42,7 +42,7 @@ def validate_when_resolved(
 def _has_provider_type(value: object) -> bool:
     """Pulumi spells such a value for the API, so the rules see a placeholder."""
     parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return is_providers_own(value) or any(map(_has_provider_type, parts))
+    return is_sdk_type(value) or any(map(_has_provider_type, parts))
 
 
 def _unlike_plain(deployed: Json, plain: Json) -> Iterator[Problem]:

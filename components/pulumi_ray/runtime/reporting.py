@@ -7,7 +7,7 @@ import pulumi
 
 from pulumi_ray.core.errors import InputError
 from pulumi_ray.core.problems import Problem, counted, errors
-from pulumi_ray.runtime.awaiting import in_background
+from pulumi_ray.runtime.outputs import in_background
 
 # The `ignore_rules` of the component that is being declared. Its tasks and its `apply` calls each
 # start with a copy of the context, so they see it too.

@@ -25,7 +25,7 @@ from pulumi_ray.runtime.per_run import once_per_run
 _SELF_MANAGED = "organization"
 
 
-class Recorded(NamedTuple):
+class RecordedResource(NamedTuple):
     urn: str
     type: str
     name: str
@@ -38,12 +38,12 @@ class Recorded(NamedTuple):
 
 
 @once_per_run
-def recorded() -> asyncio.Future[list[Recorded]]:
+def recorded_resources() -> asyncio.Future[list[RecordedResource]]:
     """Our components and their children. Pulumi deletes last, so those that are leaving are too."""
     return asyncio.ensure_future(_read())
 
 
-async def _read() -> list[Recorded]:
+async def _read() -> list[RecordedResource]:
     name = pulumi.get_stack()
     if (organization := pulumi.get_organization()) != _SELF_MANAGED:
         name = f"{organization}/{pulumi.get_project()}/{name}"
@@ -64,7 +64,7 @@ async def _read() -> list[Recorded]:
     for urn, resource in resources.items():
         _, _, lineage, own_name = urn.split("::", 3)
         if TYPE_PREFIX in lineage:
-            found.append(Recorded(urn, resource["type"], own_name, resource["outputs"]))
+            found.append(RecordedResource(urn, resource["type"], own_name, resource["outputs"]))
     return found
 
 

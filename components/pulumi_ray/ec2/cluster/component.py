@@ -32,10 +32,15 @@ from pulumi_ray.ec2.network.security_groups import RaySecurityGroups
 from pulumi_ray.ec2.network.settings import NetworkSpec, SecurityGroupsSpec
 from pulumi_ray.ec2.network.zones import instance_types_to_place
 from pulumi_ray.runtime.arguments import Arguments
-from pulumi_ray.runtime.component import ClusterOutputs, Component, settings_input
+from pulumi_ray.runtime.component import (
+    ClusterOutputs,
+    Component,
+    from_plan,
+    handle_of,
+    settings_input,
+)
 from pulumi_ray.runtime.inputs import as_placeholder
 from pulumi_ray.runtime.late_validation import validate_when_resolved
-from pulumi_ray.runtime.links import from_plan, handle_of
 from pulumi_ray.runtime.reporting import report
 from pulumi_ray.settings.files import hashes
 from pulumi_ray.settings.shared import Firewall

@@ -15,9 +15,9 @@ from pulumi_ray.ec2.cluster.instance_types import image_problems
 from pulumi_ray.ec2.cluster.node_types import node_type
 from pulumi_ray.ec2.cluster.settings import Ec2ClusterSpec, Ec2Head, Ec2Workers
 from pulumi_ray.ec2.network.foreign_rules import warn_of_foreign_ingress
-from pulumi_ray.runtime.awaiting import known_unless_secret
 from pulumi_ray.runtime.component import Child
 from pulumi_ray.runtime.inputs import as_placeholder, with_outputs
+from pulumi_ray.runtime.outputs import known_unless_secret
 
 
 def images(

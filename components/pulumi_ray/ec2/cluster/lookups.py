@@ -14,8 +14,8 @@ from pulumi_ray.ec2.cluster.instance_types import ImageFacts, machine_problems, 
 from pulumi_ray.ec2.cluster.settings import Ec2ClusterSpec
 from pulumi_ray.formats.located import Located
 from pulumi_ray.remote.shared.fleet import CLUSTER_TAG, GROUP_TAG
-from pulumi_ray.runtime.awaiting import known_unless_secret
 from pulumi_ray.runtime.component import provider_for
+from pulumi_ray.runtime.outputs import known_unless_secret
 from pulumi_ray.runtime.per_run import once_per_run
 from pulumi_ray.upstream.aws import CANONICAL
 

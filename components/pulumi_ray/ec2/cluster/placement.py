@@ -12,8 +12,8 @@ from pulumi_ray.ec2.cluster import lookups
 from pulumi_ray.ec2.cluster.instance_types import type_setting
 from pulumi_ray.ec2.cluster.settings import Ec2ClusterSpec, Ec2Head, Ec2Workers
 from pulumi_ray.ec2.network.component import NetworkHandle
-from pulumi_ray.runtime.awaiting import known_unless_secret
 from pulumi_ray.runtime.inputs import with_outputs
+from pulumi_ray.runtime.outputs import known_unless_secret
 
 
 class _Subnet(NamedTuple):

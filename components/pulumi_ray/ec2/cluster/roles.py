@@ -15,9 +15,9 @@ from pulumi_ray.ec2.cluster import lookups, policies
 from pulumi_ray.ec2.cluster.deployed import Deployed
 from pulumi_ray.ec2.cluster.settings import Ec2ClusterSpec
 from pulumi_ray.ec2.features.data import s3_policy
-from pulumi_ray.runtime.awaiting import known, known_unless_secret
 from pulumi_ray.runtime.component import Child
-from pulumi_ray.runtime.inputs import as_placeholder, labels_of, with_outputs
+from pulumi_ray.runtime.inputs import as_placeholder, name_suffixes, with_outputs
+from pulumi_ray.runtime.outputs import known, known_unless_secret
 from pulumi_ray.runtime.reporting import report
 from pulumi_ray.settings.iam import Roles, WorkloadIam
 
@@ -130,7 +130,9 @@ def data_access(
                 f"{name}-s3", role=role_name, policy=with_outputs(data), opts=revocable
             )
         )
-    for arn, label in dict(zip(iam.policy_arns, labels_of(iam.policy_arns), strict=True)).items():
+    for arn, label in dict(
+        zip(iam.policy_arns, name_suffixes(iam.policy_arns), strict=True)
+    ).items():
         resources.append(
             aws.iam.RolePolicyAttachment(
                 f"{name}-{label}",

@@ -7,7 +7,7 @@ import pulumi
 
 from pulumi_ray.core.preview_keys import TYPE_PREFIX
 from pulumi_ray.core.problems import Problem
-from pulumi_ray.runtime.state import recorded
+from pulumi_ray.runtime.state import recorded_resources
 
 _MARK, _HEAD = f"{TYPE_PREFIX}Safeguarded", "aws:ec2/instance:Instance"
 
@@ -19,7 +19,7 @@ def mark_as_safeguarded(name: str, cluster: pulumi.Resource) -> None:
 
 
 async def suspension_problems(name: str, is_safeguarded: bool) -> list[Problem]:
-    state = {(resource.type, resource.name) for resource in await recorded()}
+    state = {(resource.type, resource.name) for resource in await recorded_resources()}
     if (_HEAD, f"{name}-head") not in state or not (is_safeguarded or (_MARK, name) in state):
         return []
     message = (

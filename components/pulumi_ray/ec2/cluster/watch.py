@@ -11,7 +11,7 @@ from pulumi_ray.aws.invoke import InvokeError, filters, or_warn, uncached
 from pulumi_ray.remote.shared import report
 from pulumi_ray.remote.shared.bucket import STATUS
 from pulumi_ray.remote.shared.report import Report
-from pulumi_ray.runtime.awaiting import in_background, known
+from pulumi_ray.runtime.outputs import in_background, known
 
 POLL_SECONDS = 2
 

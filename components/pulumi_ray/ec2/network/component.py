@@ -241,5 +241,5 @@ class RayNetwork(Component[NetworkPlan]):
 def shared_or_own(arguments: Arguments, given: object) -> tuple[RayNetwork | None, NetworkSpec]:
     """A cluster's argument `network`: the component to share, or else the settings of its own."""
     shared = given if isinstance(given, RayNetwork) else None
-    own = arguments.in_place_of(RayNetwork, "network", NetworkSpec, None if shared else given)
+    own = arguments.parse_inline(RayNetwork, "network", NetworkSpec, None if shared else given)
     return shared, own

@@ -9,7 +9,7 @@ import pulumi_aws as aws
 from pulumi_ray.aws.invoke import InvokeError, or_warn, uncached
 from pulumi_ray.core.data import Json
 from pulumi_ray.ec2.network.firewall import read_description
-from pulumi_ray.runtime.awaiting import in_background, known
+from pulumi_ray.runtime.outputs import in_background, known
 
 _UNCHECKED = "Rules added by hand are not noticed. For that, allow ec2:DescribeSecurityGroupRules."
 _SOURCES = ("cidrIpv4", "cidrIpv6", "referencedSecurityGroupId", "prefixListId")

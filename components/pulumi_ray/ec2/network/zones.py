@@ -11,7 +11,7 @@ from pulumi_ray.core.problems import Problem
 from pulumi_ray.ec2.cluster import lookups
 from pulumi_ray.ec2.cluster.settings import Ec2ClusterSpec, Ec2Head, Ec2Workers
 from pulumi_ray.ec2.network.zone_choice import next_zone
-from pulumi_ray.runtime.awaiting import known_unless_secret
+from pulumi_ray.runtime.outputs import known_unless_secret
 from pulumi_ray.runtime.reporting import RefusedError
 
 

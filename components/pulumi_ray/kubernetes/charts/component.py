@@ -25,21 +25,21 @@ from pulumi_ray.kubernetes.charts.installations import (
     Product,
 )
 from pulumi_ray.kubernetes.client.annotations import AWAITED, FORCE, NO_WAIT, OWNER_FIRST
-from pulumi_ray.kubernetes.client.provider import renders_only, takes_patches
+from pulumi_ray.kubernetes.client.provider import only_renders_yaml, supports_patches
 from pulumi_ray.kubernetes.client.reads import Address, stop_on_api_error
 from pulumi_ray.kubernetes.client.writes import declare_write
 from pulumi_ray.kubernetes.component import KubernetesComponent, Plan, cloud_among, connect
-from pulumi_ray.kubernetes.namespaces import namespace, release_namespace
+from pulumi_ray.kubernetes.namespaces import declare_namespace, release_namespace
 from pulumi_ray.kubernetes.ownership.claims import ADOPTABLE
-from pulumi_ray.kubernetes.ownership.keepers import keeper
+from pulumi_ray.kubernetes.ownership.keep_on_destroy import declare_keeper
 from pulumi_ray.kubernetes.platform import OperatorSpec, Platform, VolcanoSpec
 from pulumi_ray.kubernetes.schedulers.volcano import gates
 from pulumi_ray.kubernetes.schedulers.volcano.certificate import webhook_certificate
 from pulumi_ray.runtime.arguments import Arguments
-from pulumi_ray.runtime.awaiting import as_output, in_background, known
+from pulumi_ray.runtime.component import handle_of
 from pulumi_ray.runtime.inputs import with_outputs
 from pulumi_ray.runtime.late_validation import validate_when_resolved
-from pulumi_ray.runtime.links import handle_of
+from pulumi_ray.runtime.outputs import as_output, in_background, known
 
 if TYPE_CHECKING:  # which would load AWS's SDK
     from pulumi_ray.eks.component import EksCluster
@@ -65,7 +65,7 @@ class _Chart(KubernetesComponent[C]):
         return self._spec.keep_on_destroy or self._retained
 
     def _kept(self, name: str) -> pulumi.ResourceOptions:
-        with_keeper = keeper(name, self) if self._is_kept else None
+        with_keeper = declare_keeper(name, self) if self._is_kept else None
         return pulumi.ResourceOptions(retain_on_delete=False, deleted_with=with_keeper)
 
     def _leave_alone(self, name: str, is_used: bool) -> None:
@@ -78,7 +78,7 @@ class _Chart(KubernetesComponent[C]):
         claim = self._own(name, self._installation(name).to_claim(self._is_kept))
         first = [as_output(self._apply_crds(name, claim.granted))]
         if makes_namespace:
-            home = namespace(name, self._spec.namespace, self._live, self._child())
+            home = declare_namespace(name, self._spec.namespace, self._live, self._child())
             first.append(pulumi.Output.from_input(home))
         else:
             release_namespace(name, self._spec.namespace, self._live, self._child())
@@ -91,7 +91,7 @@ class _Chart(KubernetesComponent[C]):
         product, cluster, opts = self._product, self._live, self._never_kept()
 
         async def declare() -> list[pulumi.Resource]:
-            if await renders_only(self._cluster).future():
+            if await only_renders_yaml(self._cluster).future():
                 return []  # they are then rendered with the rest of the chart
             await granted.future()
             source = crds.Source(product.chart, self._spec.version, await known(self._repository))
@@ -108,7 +108,7 @@ class _Chart(KubernetesComponent[C]):
 
     def _install(self, name: str, values: Json, after: list[pulumi.Resource]) -> None:
         """A Chart, not a Release, so that a preview shows the edit of each object."""
-        spec, patchable = self._spec, takes_patches(self._cluster)
+        spec, patchable = self._spec, supports_patches(self._cluster)
         kept = self._kept(name)
         objects: dict[Address, str] = {}  # each with the name of its resource
 
@@ -128,7 +128,7 @@ class _Chart(KubernetesComponent[C]):
             return pulumi.ResourceTransformResult(props, args.opts.merge(kept))
 
         def declare(_: object = None) -> pulumi.Resource:
-            has_crds = renders_only(self._cluster)
+            has_crds = only_renders_yaml(self._cluster)
             chart = k8s.helm.v4.Chart(
                 name,
                 name=self._product.chart,
@@ -225,7 +225,7 @@ class Volcano(_Chart[VolcanoSpec]):
         spec = arguments.accept(
             VolcanoSpec, settings, cloud.volcano_problems if cloud else lambda _: ()
         )
-        spec = cloud.spec.with_node_autoscaler(spec) if cloud else spec
+        spec = cloud.with_node_autoscaler(spec) if cloud else spec
         plan = Plan(spec, Platform(volcano=spec), connection=connection, needs=[eks])
         self._declare_plan(name, plan, opts)
 
@@ -324,8 +324,8 @@ class KubeRayOperator(_Chart[OperatorSpec]):
 def volcano_behind(arguments: Arguments, given: object, eks: object) -> VolcanoSpec:
     if isinstance(given, Volcano):
         return handle_of(given).platform.volcano
-    spec, cloud = arguments.in_place_of(Volcano, "volcano", VolcanoSpec, given), cloud_among([eks])
-    return cloud.spec.with_node_autoscaler(spec) if cloud else spec
+    spec, cloud = arguments.parse_inline(Volcano, "volcano", VolcanoSpec, given), cloud_among([eks])
+    return cloud.with_node_autoscaler(spec) if cloud else spec
 
 
 def _all_of_volcano(spec: VolcanoSpec) -> Json:

@@ -14,13 +14,13 @@ from pulumi_ray.kubernetes.ownership.claims import (
     HELM_RELEASE,
     LEASE,
     STACK,
-    Thing,
+    ClaimTarget,
     annotation,
+    describe_owner,
     how_to_adopt,
     is_adoptable,
     is_declared,
     is_ours,
-    owner_of,
     refusal,
 )
 from pulumi_ray.kubernetes.ownership.state import is_in_state, recorded_object, recorded_objects
@@ -74,7 +74,7 @@ class Installation(NamedTuple):
     namespace: str
     cluster: LiveCluster
 
-    def to_claim(self, is_kept: bool) -> Thing:
+    def to_claim(self, is_kept: bool) -> ClaimTarget:
         async def inspect(has_claim: bool) -> bool:
             is_let_go = not await self._predates_claims() and await self._is_let_go(has_claim)
             if not is_kept:
@@ -82,7 +82,7 @@ class Installation(NamedTuple):
             return is_let_go
 
         marks = {} if is_kept else UNINSTALLS
-        return Thing(self.product.title, self.product.claim, self._use_it, inspect, marks)
+        return ClaimTarget(self.product.title, self.product.claim, self._use_it, inspect, marks)
 
     @property
     def _use_it(self) -> str:
@@ -119,7 +119,7 @@ class Installation(NamedTuple):
                 raise refusal(
                     name,
                     f"{product.title} runs already, and {fight}. Its {address} belongs to "
-                    f"{owner_of(deployment)}.",
+                    f"{describe_owner(deployment)}.",
                     f"To use it, set {product.key}.existing: true. {instead}",
                 )
             if address.namespace != self.namespace:

@@ -13,8 +13,8 @@ from pulumi_ray.kubernetes.client.kubeconfig import (
     kubeconfig_content,
     kubeconfig_text,
 )
-from pulumi_ray.runtime.awaiting import as_output
-from pulumi_ray.runtime.providers import settings_of
+from pulumi_ray.runtime.outputs import as_output
+from pulumi_ray.runtime.providers import provider_config
 
 _SETTINGS = (
     *("kubeconfig", "context", "cluster", "clusterIdentifier"),
@@ -23,7 +23,7 @@ _SETTINGS = (
 
 
 async def provider_settings(provider: pulumi.ProviderResource | None) -> Json | None:
-    return await settings_of(provider, "kubernetes", _SETTINGS)
+    return await provider_config(provider, "kubernetes", _SETTINGS)
 
 
 def context_flags(provider: pulumi.ProviderResource | None) -> pulumi.Output[list[str]]:
@@ -38,7 +38,7 @@ def context_flags(provider: pulumi.ProviderResource | None) -> pulumi.Output[lis
     return pulumi.Output.from_input(find())
 
 
-def takes_patches(provider: pulumi.ProviderResource | None) -> pulumi.Output[bool]:
+def supports_patches(provider: pulumi.ProviderResource | None) -> pulumi.Output[bool]:
     """Not without server-side apply, nor where a patch would overwrite its object's YAML file."""
 
     async def judge() -> bool:
@@ -50,7 +50,7 @@ def takes_patches(provider: pulumi.ProviderResource | None) -> pulumi.Output[boo
     return pulumi.Output.from_input(judge())
 
 
-def renders_only(provider: pulumi.ProviderResource | None) -> pulumi.Output[bool]:
+def only_renders_yaml(provider: pulumi.ProviderResource | None) -> pulumi.Output[bool]:
     """Whether it writes YAML files in place of deploying them."""
     settings = as_output(provider_settings(provider))
     return settings.apply(lambda known: bool(known and known["renderYamlToDirectory"]))

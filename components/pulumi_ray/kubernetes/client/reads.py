@@ -108,6 +108,6 @@ def stop_on_api_error(name: str, question: str) -> Iterator[None]:
         ) from None
 
 
-async def listed_by(kubeconfig: str, path: str) -> Json:
+async def get_with_kubeconfig(kubeconfig: str, path: str) -> Json:
     """Ask a cluster that has no provider yet."""
     return await in_thread(lambda: api.request(Access(kubeconfig), "GET", path))

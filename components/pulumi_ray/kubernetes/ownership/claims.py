@@ -20,12 +20,12 @@ from pulumi_ray.kubernetes.client.kubeconfig import kubeconfig_text
 from pulumi_ray.kubernetes.client.provider import provider_settings
 from pulumi_ray.kubernetes.client.reads import MANAGER, Address, LiveCluster, stop_on_api_error
 from pulumi_ray.kubernetes.labels import CLAIM
-from pulumi_ray.kubernetes.ownership.state import managers, recorded_object
-from pulumi_ray.runtime.awaiting import as_output, known
+from pulumi_ray.kubernetes.ownership.state import field_managers, recorded_object
 from pulumi_ray.runtime.inputs import with_outputs
+from pulumi_ray.runtime.outputs import as_output, known
 from pulumi_ray.runtime.per_run import once_per_run
 from pulumi_ray.runtime.reporting import RefusedError
-from pulumi_ray.runtime.state import recorded
+from pulumi_ray.runtime.state import recorded_resources
 
 LEASE = ("coordination.k8s.io/v1", "Lease")
 # The namespace of the claims on what belongs to the whole cluster.
@@ -51,17 +51,17 @@ def is_adoptable(live: Json) -> bool:
     return all(annotation(live, key) == value for key, value in ADOPTABLE.items())
 
 
-def owner_of(live: Json) -> str:
+def describe_owner(live: Json) -> str:
     """In words, for an object that has no claim."""
     if release := annotation(live, HELM_RELEASE):
         return f"the Helm release {release}"
     if stack := annotation(live, STACK):
         return f"the stack {stack}"
-    creator = next(iter(managers(live)), None)
+    creator = next(iter(field_managers(live)), None)
     return f"whoever made it with {creator}" if creator else "someone else"
 
 
-def kubectl(verb: str, address: Address, *more: str) -> str:
+def kubectl_command(verb: str, address: Address, *more: str) -> str:
     namespace = ["--namespace", address.namespace] if address.namespace else []
     words = ("kubectl", verb, address.kind.lower(), address.name, *namespace, *more)
     return f"`{command_line(*words)}`"
@@ -69,7 +69,7 @@ def kubectl(verb: str, address: Address, *more: str) -> str:
 
 def how_to_adopt(address: Address) -> str:
     marks = (f"{key}={value}" for key, value in ADOPTABLE.items())
-    command = kubectl("annotate", address, *marks)
+    command = kubectl_command("annotate", address, *marks)
     return f"To take it over, have its owner stop managing it, and run {command}."
 
 
@@ -97,7 +97,7 @@ def _holder(spec: Json | None) -> str:
     return str(dig(spec, "holderIdentity"))
 
 
-class Thing(NamedTuple):
+class ClaimTarget(NamedTuple):
     """What a claim is on."""
 
     title: str
@@ -113,7 +113,7 @@ class Claim:
     """A component's hold on its objects. They depend on `granted`, and have `transform`."""
 
     def __init__(
-        self, name: str, thing: Thing, cluster: LiveCluster, opts: pulumi.ResourceOptions
+        self, name: str, thing: ClaimTarget, cluster: LiveCluster, opts: pulumi.ResourceOptions
     ) -> None:
         self.name, self._thing, self._cluster = name, thing, cluster
         self._adopter = asyncio.ensure_future(self._inspect(opts.parent))
@@ -153,7 +153,9 @@ class Claim:
         adopter = f"{name}-adopter"
         # A queue and a workload may have one name.
         urn_end = f"{parent and parent.pulumi_resource_type}$pulumi:providers:kubernetes::{adopter}"
-        if is_let_go or any(resource.urn.endswith(urn_end) for resource in await recorded()):
+        if is_let_go or any(
+            resource.urn.endswith(urn_end) for resource in await recorded_resources()
+        ):
             return await _upserting_twin(adopter, cluster.provider, parent)
         return None
 
@@ -163,7 +165,8 @@ class Claim:
         return refusal(
             self.name,
             f"{self._thing.title} belongs to {owner if is_namesake else f'the stack {holder}'}.",
-            f"{self._thing.way_out} If that stack is gone, run {kubectl('delete', address)}.",
+            f"{self._thing.way_out} If that stack is gone, run "
+            f"{kubectl_command('delete', address)}.",
         )
 
     async def transform(
@@ -233,7 +236,7 @@ def _main_applier(live: Json | None) -> str:
     return str(most["manager"]) if most else f"{MANAGER}-adopter"
 
 
-async def let_go(
+async def stop_managing(
     name: str, address: Address, cluster: LiveCluster, opts: pulumi.ResourceOptions
 ) -> None:
     """If the state has an object, read it in the place of its resource. Pulumi then keeps it."""

@@ -5,18 +5,18 @@ import asyncio
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.kubernetes.client.reads import MANAGER, Address
 from pulumi_ray.runtime.per_run import once_per_run
-from pulumi_ray.runtime.state import Recorded, recorded
+from pulumi_ray.runtime.state import RecordedResource, recorded_resources
 
 
 @once_per_run
-def recorded_objects(kind: str) -> asyncio.Future[dict[Address, Recorded]]:
+def recorded_objects(kind: str) -> asyncio.Future[dict[Address, RecordedResource]]:
     """Those that the stack manages or reads. `kind` may be a patch's, such as NamespacePatch."""
     return asyncio.ensure_future(_by_address(kind))
 
 
-async def _by_address(kind: str) -> dict[Address, Recorded]:
+async def _by_address(kind: str) -> dict[Address, RecordedResource]:
     found = {}
-    for resource in await recorded():
+    for resource in await recorded_resources():
         if resource.type.startswith("kubernetes:") and resource.type.endswith(f":{kind}"):
             metadata = resource.output("metadata")
             identity = resource.output("apiVersion"), kind.removesuffix("Patch")
@@ -25,7 +25,7 @@ async def _by_address(kind: str) -> dict[Address, Recorded]:
     return found
 
 
-async def recorded_object(address: Address) -> Recorded | None:
+async def recorded_object(address: Address) -> RecordedResource | None:
     return (await recorded_objects(address.kind)).get(address)
 
 
@@ -39,9 +39,9 @@ async def is_in_state(address: Address, live: Json) -> bool:
     ours = {"metadata": resource.output("metadata")}
     if dig(ours, "metadata", "uid") == live["metadata"].get("uid"):
         return True
-    our_managers = {name for name in managers(ours) if name.startswith(MANAGER)} or {MANAGER}
-    return not our_managers.isdisjoint(managers(live))
+    our_managers = {name for name in field_managers(ours) if name.startswith(MANAGER)} or {MANAGER}
+    return not our_managers.isdisjoint(field_managers(live))
 
 
-def managers(live: Json) -> list[str]:
+def field_managers(live: Json) -> list[str]:
     return [entry.get("manager", "") for entry in dig(live, "metadata", "managedFields") or []]

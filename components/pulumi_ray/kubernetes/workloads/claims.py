@@ -8,18 +8,18 @@ from pulumi_ray.kubernetes.client.reads import Address, LiveCluster
 from pulumi_ray.kubernetes.operator.existing import refuse_if_too_old
 from pulumi_ray.kubernetes.ownership.claims import (
     LEASE,
-    Thing,
+    ClaimTarget,
+    describe_owner,
     how_to_adopt,
     is_adoptable,
-    kubectl,
-    owner_of,
+    kubectl_command,
     refusal,
 )
 from pulumi_ray.kubernetes.ownership.state import is_in_state
 from pulumi_ray.kubernetes.platform import OperatorSpec
 from pulumi_ray.kubernetes.workloads import updates
-from pulumi_ray.runtime.awaiting import known
 from pulumi_ray.runtime.inputs import with_outputs
+from pulumi_ray.runtime.outputs import known
 
 _RENAME = "Give this workload another name or namespace."
 
@@ -30,7 +30,7 @@ def workload_to_claim(
     beside: Sequence[Json],
     operator: OperatorSpec,
     cluster: LiveCluster,
-) -> Thing:
+) -> ClaimTarget:
     """`manifest_for` takes the live object, and `beside` are the workload's other objects."""
     manifest = manifest_for(None)
     own_name, namespace = manifest["metadata"]["name"], manifest["metadata"]["namespace"]
@@ -48,7 +48,7 @@ def workload_to_claim(
         main_address, main = found[0]
         for address, live in found:
             if live and not (is_adoptable(live) or (main and is_adoptable(main))):
-                message = f"the {address} belongs to {owner_of(live)}."
+                message = f"the {address} belongs to {describe_owner(live)}."
                 raise refusal(name, message, f"{_RENAME} {how_to_adopt(address)}")
         plain = main and await known(with_outputs(manifest_for(main)))
         if main and plain and (paths := updates.unlike_live(plain, main)):
@@ -57,7 +57,7 @@ def workload_to_claim(
                 f"the {main_address} can be taken over only as it runs, and these settings differ "
                 f"from it in {listed(paths[:3])}.",
                 "Take it over with the settings that it has, and edit it in the next update. "
-                f"Or end it with {kubectl('delete', main_address)}.",
+                f"Or end it with {kubectl_command('delete', main_address)}.",
             )
         return any(live for _, live in found)
 
@@ -67,4 +67,4 @@ def workload_to_claim(
         "To take it over, set retain_on_delete: true on it in its owner's stack and run "
         "`pulumi up`, then remove it there and run `pulumi up` again."
     )
-    return Thing(f"the workload {own_name}", claim, f"{_RENAME} {take_over}", inspect)
+    return ClaimTarget(f"the workload {own_name}", claim, f"{_RENAME} {take_over}", inspect)

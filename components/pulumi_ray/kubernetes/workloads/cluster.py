@@ -10,8 +10,8 @@ from pulumi_ray.kubernetes.client.annotations import FORCE, NO_WAIT, wait_for
 from pulumi_ray.kubernetes.workloads import suspension
 from pulumi_ray.kubernetes.workloads.component import Links, Workload
 from pulumi_ray.kubernetes.workloads.settings import ClusterSpec
-from pulumi_ray.runtime.awaiting import in_background, known
 from pulumi_ray.runtime.inputs import with_outputs
+from pulumi_ray.runtime.outputs import in_background, known
 from pulumi_ray.upstream import volcano
 
 

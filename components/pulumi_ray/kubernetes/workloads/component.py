@@ -18,7 +18,7 @@ from pulumi_ray.kubernetes import labels
 from pulumi_ray.kubernetes.charts.component import KubeRayOperator
 from pulumi_ray.kubernetes.client.annotations import FORCE, NO_WAIT, OWNER_FIRST, wait_for
 from pulumi_ray.kubernetes.client.provider import context_flags
-from pulumi_ray.kubernetes.cloud import Grant
+from pulumi_ray.kubernetes.cloud import WorkloadRole
 from pulumi_ray.kubernetes.component import KubernetesComponent, Plan, cloud_among, connect
 from pulumi_ray.kubernetes.features.code import config_maps
 from pulumi_ray.kubernetes.features.code_in_use import code_in_use, users_of
@@ -37,10 +37,9 @@ from pulumi_ray.kubernetes.workloads.settings import WorkloadSpec
 from pulumi_ray.kubernetes.workloads.updates import as_deployed, replacing_paths
 from pulumi_ray.kubernetes.workloads.validate import cluster_context, workload_problems
 from pulumi_ray.runtime.arguments import Arguments
-from pulumi_ray.runtime.component import ClusterOutputs, retained_if
+from pulumi_ray.runtime.component import ClusterOutputs, handle_of, retained_if
 from pulumi_ray.runtime.inputs import with_outputs
 from pulumi_ray.runtime.late_validation import validate_when_resolved
-from pulumi_ray.runtime.links import handle_of
 from pulumi_ray.runtime.reporting import report
 from pulumi_ray.upstream import kinds, versions
 from pulumi_ray.upstream.kinds import KINDS
@@ -93,7 +92,7 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         if isinstance(operator, KubeRayOperator):
             platform = replace(handle_of(operator).platform, queues={})
         else:
-            described = arguments.in_place_of(KubeRayOperator, "operator", OperatorSpec, operator)
+            described = arguments.parse_inline(KubeRayOperator, "operator", OperatorSpec, operator)
             platform = Platform(described.model_copy(update={"existing": True}))
         if isinstance(queue, VolcanoQueue):
             settings["queue"] = handle_of(queue).object_name
@@ -101,7 +100,7 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         needs = [eks, operator, queue]
         if cloud := cloud_among(needs):
             platform = replace(
-                platform, volcano=cloud.spec.with_node_autoscaler(platform.volcano), is_eks=True
+                platform, volcano=cloud.with_node_autoscaler(platform.volcano), is_eks=True
             )
         spec = arguments.accept(model, settings, partial(_problems, own_name, platform))
         if cloud:
@@ -176,7 +175,7 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         """Declare what the manifest will refer to."""
         return platform
 
-    def _grant(self, name: str, object_name: str) -> Grant | None:
+    def _grant(self, name: str, object_name: str) -> WorkloadRole | None:
         if not (self._spec.iam and self._cloud):
             return None
         accounts = [
@@ -185,8 +184,8 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
             )
             for each in service_accounts(object_name, self._spec)
         ]
-        role_arn, granted = self._cloud.grant(name, object_name, self._spec, self._child)
-        return Grant(role_arn, granted.apply(lambda known: [*known, *accounts]))
+        role_arn, granted = self._cloud.declare_role(name, object_name, self._spec, self._child)
+        return WorkloadRole(role_arn, granted.apply(lambda known: [*known, *accounts]))
 
     def _run(self, name: str) -> Json:
         """Declare the workload itself, and return the outputs that only it can tell."""

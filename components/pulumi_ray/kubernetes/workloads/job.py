@@ -15,8 +15,8 @@ from pulumi_ray.kubernetes.client.annotations import NO_WAIT, wait_for
 from pulumi_ray.kubernetes.workloads import runs, updates
 from pulumi_ray.kubernetes.workloads.component import Links, Workload
 from pulumi_ray.kubernetes.workloads.settings import JobSpec
-from pulumi_ray.runtime.awaiting import known
 from pulumi_ray.runtime.inputs import with_outputs
+from pulumi_ray.runtime.outputs import known
 
 _DAY = 24 * 60 * 60
 # The annotations of the ConfigMap that records a job's run.

@@ -13,8 +13,8 @@ from pulumi_ray.kubernetes.client.provider import cli_predates_3_151
 from pulumi_ray.kubernetes.client.reads import ApiError, LiveCluster, stop_on_api_error
 from pulumi_ray.kubernetes.workloads import updates
 from pulumi_ray.kubernetes.workloads.pending_reasons import holdup
-from pulumi_ray.runtime.awaiting import in_background, known
 from pulumi_ray.runtime.inputs import with_outputs
+from pulumi_ray.runtime.outputs import in_background, known
 
 # On a workload that the default provider manages.
 AMBIENT = {"pulumi-ray/provider": "default"}

@@ -27,8 +27,8 @@ from pulumi_ray.core.placeholders import (
 from pulumi_ray.kubernetes import labels
 from pulumi_ray.kubernetes.workloads.pod_settings import Pods
 from pulumi_ray.kubernetes.workloads.settings import WorkloadSpec
-from pulumi_ray.runtime.awaiting import as_output
-from pulumi_ray.runtime.inputs import parsed, with_outputs
+from pulumi_ray.runtime.inputs import parsed_output, with_outputs
+from pulumi_ray.runtime.outputs import as_output
 from pulumi_ray.upstream.kinds import KINDS
 
 W = TypeVar("W", bound=WorkloadSpec)
@@ -53,11 +53,11 @@ class _Variable:
     async def _declare(self, key: str, declare: Callable[..., Any]) -> Any:
         # A preview also shows it for an unknown value, which the update may find to be secret.
         if await self._source.is_secret() or not await self._source.is_known():
-            return declare({key: pulumi.Output.secret(parsed(self._given))})
+            return declare({key: pulumi.Output.secret(parsed_output(self._given))})
         return None
 
     async def secret_value(self) -> str | None:
-        return await parsed(self._given).future() if await self._source.is_secret() else None
+        return await parsed_output(self._given).future() if await self._source.is_secret() else None
 
     def _if_secret(self, then: object, otherwise: object) -> pulumi.Output[Any]:
         async def choose() -> object:

@@ -11,7 +11,7 @@ from typing_extensions import Unpack
 from pulumi_ray.args import ServiceArgs
 from pulumi_ray.core.data import Json, dig, drop_empty, merge, override
 from pulumi_ray.kubernetes.client.annotations import wait_for
-from pulumi_ray.kubernetes.client.provider import takes_patches
+from pulumi_ray.kubernetes.client.provider import supports_patches
 from pulumi_ray.kubernetes.features import https
 from pulumi_ray.kubernetes.platform import Platform
 from pulumi_ray.kubernetes.workloads import updates
@@ -49,7 +49,7 @@ class RayService(Workload[ServiceSpec]):
     def _completed(self, name: str, platform: Platform) -> Platform:
         if not (self._spec.domain and self._cloud):
             return platform
-        arn = self._cloud.certificate(name, self._spec, self._child)
+        arn = self._cloud.declare_certificate(name, self._spec, self._child)
         return replace(platform, certificate=as_placeholder("certificate", arn))
 
     def _run(self, name: str) -> Json:
@@ -153,12 +153,12 @@ class RayService(Workload[ServiceSpec]):
                     opts=self._patch_options(custom_timeouts=self._timeouts()),
                 )
 
-        takes_patches(self._cluster).apply(repeat_class)
+        supports_patches(self._cluster).apply(repeat_class)
 
         host = balancer.status.apply(_address)
         if not (self._spec.domain and self._cloud):
             return host.apply(lambda value: serve_url(value, self._spec.ports))
-        domain = self._cloud.record(name, self._spec.domain, host, self._child)
+        domain = self._cloud.declare_dns_record(name, self._spec.domain, host, self._child)
         return domain.apply(lambda value: https.url(value, self._spec, self._operator))
 
     async def _with_blanks(self, annotations: Json, service: str, wanted: Json) -> Json:

@@ -21,9 +21,9 @@ from pulumi_ray.kubernetes.schedulers.volcano.queue_claims import let_go_of_queu
 from pulumi_ray.kubernetes.schedulers.volcano.queue_tree import Member, QueueTree
 from pulumi_ray.kubernetes.workloads.validate import cluster_context, queue_problems
 from pulumi_ray.runtime.arguments import Arguments
-from pulumi_ray.runtime.awaiting import in_background
+from pulumi_ray.runtime.component import handle_of
 from pulumi_ray.runtime.late_validation import validate_when_resolved
-from pulumi_ray.runtime.links import handle_of
+from pulumi_ray.runtime.outputs import in_background
 
 if TYPE_CHECKING:  # which would load AWS's SDK
     from pulumi_ray.eks.component import EksCluster

@@ -13,16 +13,16 @@ from pulumi_ray.kubernetes.ownership.claims import (
     CLUSTER_WIDE,
     LEASE,
     STACK,
-    Thing,
+    ClaimTarget,
     annotation,
+    describe_owner,
     how_to_adopt,
     is_adoptable,
     is_declared,
-    kubectl,
-    let_go,
-    owner_of,
+    kubectl_command,
     refusal,
     stack_name,
+    stop_managing,
 )
 from pulumi_ray.kubernetes.ownership.state import is_in_state, recorded_object, recorded_objects
 from pulumi_ray.kubernetes.ownership.usage import refuse_if_used
@@ -36,7 +36,7 @@ def _claim_of(queue: str) -> Address:
     return Address(*LEASE, f"pulumi-ray-queue-{queue}", CLUSTER_WIDE)
 
 
-def queue_to_claim(name: str, manifest: Json, is_kept: bool, cluster: LiveCluster) -> Thing:
+def queue_to_claim(name: str, manifest: Json, is_kept: bool, cluster: LiveCluster) -> ClaimTarget:
     queue = manifest["metadata"]["name"]
     address, title = Address(*QUEUE, queue), f"the queue {queue}"
 
@@ -46,9 +46,11 @@ def queue_to_claim(name: str, manifest: Json, is_kept: bool, cluster: LiveCluste
         if others and not is_adoptable(others):
             fix = f"{_USE_IT} {how_to_adopt(address)}"
             if annotation(others, STACK):
-                mark = kubectl("annotate", address, "--overwrite", f"{STACK}={stack_name()}")
+                mark = kubectl_command(
+                    "annotate", address, "--overwrite", f"{STACK}={stack_name()}"
+                )
                 fix += f" If that is this stack's former name, run {mark} instead."
-            raise refusal(name, f"{title} belongs to {owner_of(others)}.", fix)
+            raise refusal(name, f"{title} belongs to {describe_owner(others)}.", fix)
         if others and (extra := _only_in(others["spec"], manifest["spec"])):
             message = f"{title} has {listed(extra)}, which taking it over would not remove."
             raise refusal(name, message, "State that here too, and remove it in the next update.")
@@ -58,7 +60,7 @@ def queue_to_claim(name: str, manifest: Json, is_kept: bool, cluster: LiveCluste
         return bool(others)
 
     fix = f"{_USE_IT} To take it over, set that in its owner's stack first, and run `pulumi up`."
-    return Thing(title, _claim_of(queue), fix, inspect)
+    return ClaimTarget(title, _claim_of(queue), fix, inspect)
 
 
 def _only_in(live: Json, wanted: Json) -> list[str]:
@@ -80,7 +82,7 @@ async def let_go_of_queue(
     if has_claim and resource and resource.name != name:
         message = f"the queue {queue} would be deleted with {resource.name}, which made it."
         raise refusal(name, message, "First set existing: true there, and run `pulumi up`.")
-    await let_go(name, address, cluster, opts)
+    await stop_managing(name, address, cluster, opts)
 
 
 async def is_our_queue(queue: Json) -> bool:

@@ -25,7 +25,7 @@ from pulumi_ray.kubernetes.client.reads import MANAGER, Address, LiveCluster, st
 from pulumi_ray.kubernetes.client.writes import Write, Writer, declare_write
 from pulumi_ray.kubernetes.ownership.claims import Claim
 from pulumi_ray.kubernetes.schedulers.volcano.queue_claims import QUEUE, is_our_queue
-from pulumi_ray.runtime.awaiting import as_output
+from pulumi_ray.runtime.outputs import as_output
 from pulumi_ray.upstream.volcano import ROOT_QUEUE
 
 Specs = Mapping[str, Json]

@@ -10,12 +10,12 @@ from collections.abc import Collection
 import pulumi
 
 from pulumi_ray.core.preview_keys import TYPE_PREFIX
-from pulumi_ray.runtime.state import recorded
+from pulumi_ray.runtime.state import recorded_resources
 
 _TYPE = f"{TYPE_PREFIX}Keeper"
 
 
-def keeper(name: str, parent: pulumi.Resource | None) -> pulumi.Resource:
+def declare_keeper(name: str, parent: pulumi.Resource | None) -> pulumi.Resource:
     made = pulumi.ComponentResource(_TYPE, name, None, pulumi.ResourceOptions(parent=parent))
     made.register_outputs({})
     return made
@@ -28,10 +28,10 @@ class QueueKeepers:
         self._prefix, self._parent = f"{environment}/queues/", parent
 
     def of(self, queue: str) -> pulumi.Resource:
-        return keeper(self._prefix + queue, self._parent)
+        return declare_keeper(self._prefix + queue, self._parent)
 
     async def keep_all_but(self, declared: Collection[str]) -> None:
-        for resource in await recorded():
+        for resource in await recorded_resources():
             queue = resource.name.removeprefix(self._prefix)
             if resource.type == _TYPE and queue != resource.name and queue not in declared:
                 self.of(queue)

@@ -6,8 +6,8 @@ import pulumi_aws as aws
 from pulumi_ray.aws import ownership
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.ec2.network.component import RayNetwork
-from pulumi_ray.runtime.awaiting import known
-from pulumi_ray.runtime.links import handle_of
+from pulumi_ray.runtime.component import handle_of
+from pulumi_ray.runtime.outputs import known
 from pulumi_ray.runtime.reporting import report
 
 _KEEP_CLUSTER = (
