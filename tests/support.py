@@ -10,12 +10,13 @@ from unittest.mock import patch
 
 import yaml
 
+from pulumi_ray.aws.machine import Machine
 from pulumi_ray.cli import main
 from pulumi_ray.core.data import merge
 from pulumi_ray.core.placeholders import as_preview
 from pulumi_ray.core.problems import dotted, errors
 from pulumi_ray.core.yaml_writer import to_yaml
-from pulumi_ray.ec2.cluster.deployed import Deployed, Image, Machine
+from pulumi_ray.ec2.cluster.deployed import Deployed, Image
 from pulumi_ray.environment.render import rendered_files
 from pulumi_ray.environment.settings import EnvironmentSpec
 from pulumi_ray.environment.validate import environment_problems

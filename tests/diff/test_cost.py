@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 import pulumi_ray
-from pulumi_ray.ec2.cluster.deployed import Machine
+from pulumi_ray.aws.machine import Machine
 from tests.diff.previews import OBJECT, TRAIN, child, diff, items, live_file
 from tests.mocks import REGION, declare
 from tests.price_list import OFFERS, answering, offer

@@ -6,6 +6,7 @@ import pytest
 
 from pulumi_ray.ec2.cluster import policies
 from pulumi_ray.ec2.features.logs_metadata import logs_policy
+from pulumi_ray.ec2.network.component import flow_logs_policy
 from sandbox.iam import Call, denials, launch
 from tests.e2e.deployer import BOUNDARY, BOUNDARY_ARN, MANAGED, READ, WRITE
 from tests.ec2.test_policies import EFA, rendered, worker
@@ -124,7 +125,7 @@ def test_the_boundary_has_each_action_that_the_stack_gives_its_roles_for_itself(
     texts = [
         policies.lifecycle(KNOWN, f"{IAM}:role/{LIFECYCLE}"),
         policies.session_manager(),
-        policies.write_logs(group),
+        flow_logs_policy(group),
         logs_policy(group, is_head=True),
     ]
     given = [*map(json.loads, texts), *rendered()[0]]

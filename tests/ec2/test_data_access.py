@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pulumi_ray.ec2.features.data import s3_policy
+from pulumi_ray.aws.policies import s3_policy
 from sandbox.iam import Call, denials
 from tests.support import example, problems
 

@@ -3,7 +3,8 @@
 import pytest
 from moto.utilities.utils import load_resource
 
-from pulumi_ray.ec2.cluster.deployed import Deployed, Machine
+from pulumi_ray.aws.machine import Machine
+from pulumi_ray.ec2.cluster.deployed import Deployed
 from pulumi_ray.ec2.cluster.node_types import node_type
 from tests.importer.test_round_trip import comes_back
 from tests.support import DATA, changed, documents, example, render, settings_of, spec_of

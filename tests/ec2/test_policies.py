@@ -8,6 +8,7 @@ import pytest
 
 from pulumi_ray.ec2.cluster import policies
 from pulumi_ray.ec2.cluster.cluster_yaml import cluster_config
+from pulumi_ray.ec2.network.component import flow_logs_policy
 from pulumi_ray.remote.shared import bucket
 from sandbox.iam import Call, denials, launch, tag, terminate
 from tests.support import KNOWN, example, spec_of
@@ -264,7 +265,7 @@ def test_a_worker_gets_no_snapshot_but_those_that_the_settings_name():
     ("policy", "call"),
     [
         (policies.session_manager(), Call("ssmmessages:OpenDataChannel")),
-        (policies.write_logs(LOGS), Call("logs:DescribeLogStreams", {"logGroupName": "flows"})),
+        (flow_logs_policy(LOGS), Call("logs:DescribeLogStreams", {"logGroupName": "flows"})),
     ],
     ids=["sessions", "flow-logs"],
 )

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from pulumi_ray.ec2.cluster.deployed import Machine
+from pulumi_ray.aws.machine import Machine
 from pulumi_ray.eks import node_pools, sizing
 from pulumi_ray.kubernetes.charts.values import volcano_values
 from pulumi_ray.kubernetes.features import https, identity

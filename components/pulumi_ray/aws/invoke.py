@@ -1,7 +1,9 @@
-"""Asks the AWS provider, while the program goes on."""
+"""Calls the AWS provider's functions without blocking the program."""
 
 import asyncio
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import version
 
@@ -9,81 +11,125 @@ import pulumi
 
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.errors import ExternalError
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.core.rules import rule, warning
 from pulumi_ray.runtime.component import provider_for
 from pulumi_ray.runtime.per_run import once_per_run
+from pulumi_ray.runtime.reporting import report
 
 Options = pulumi.ResourceOptions | None
 
-# As the SDK's own calls give, or Pulumi would start a second default provider.
+# The SDK's own calls pass this version. With any other, Pulumi starts a second default provider.
 _PLUGIN_VERSION = version("pulumi-aws")
-# The provider's errors have no codes. This is its text for a resource that does not exist.
-_NOT_FOUND = "couldn't find resource"
-
-
-@dataclass
-class _Memory:
-    answers: dict[str, asyncio.Future[Json]] = field(default_factory=dict)
-    skipped: set[str] = field(default_factory=set)
-
-
-@once_per_run
-def _memory_of(provider: pulumi.ProviderResource | None) -> _Memory:
-    return _Memory()
-
-
-def _memory(opts: Options) -> _Memory:
-    return _memory_of(provider_for("aws", opts))
 
 
 class InvokeError(ExternalError):
-    """A function of the AWS provider failed."""
+    """A function of the AWS provider failed.
 
-
-async def uncached(function: str, arguments: Json, opts: Options) -> Json:
-    """Empty in a preview whose provider is not configured yet.
-
-    The SDK's functions either block, or return an Output whose failure cannot be caught.
+    The provider's errors have no codes, so these properties are the one place that reads its text.
     """
-    module, name = function.split("/")
-    token = f"aws:{module}/{name}:{name}"
-    options = pulumi.InvokeOptions(provider=provider_for("aws", opts), version=_PLUGIN_VERSION)
+
+    @property
+    def is_not_found(self) -> bool:
+        return "couldn't find resource" in self.message
+
+    @property
+    def has_no_match(self) -> bool:
+        """True if a search, such as for a hosted zone by name, found nothing."""
+        return "no matching" in self.message
+
+    @property
+    def is_unknown_instance_type(self) -> bool:
+        return "InvalidInstanceType" in self.message
+
+
+class RequiredLookupError(ExternalError, pulumi.RunError):
+    """A look-up that the update needs has failed. Pulumi prints the message with no traceback."""
+
+
+@contextmanager
+def typed_errors() -> Iterator[None]:
+    """Turns the failure of a call to the provider into an `InvokeError`."""
     try:
-        return await pulumi.runtime.invoke_async(token, arguments, options) or {}
+        yield
     except Exception as error:  # the SDK raises nothing narrower
         raise InvokeError(str(error).strip()) from None
 
 
+def invoke_options(opts: Options) -> pulumi.InvokeOptions:
+    """Returns options for the SDK's functions, with the provider that a component will use."""
+    return pulumi.InvokeOptions(provider=provider_for("aws", opts))
+
+
+def filters(values: dict[str, str]) -> list[Json]:
+    """Returns the `filters` argument that matches each of these names to its value."""
+    return [{"name": name, "values": [value]} for name, value in values.items()]
+
+
+@dataclass
+class _Cache:
+    results: dict[str, asyncio.Future[Json]] = field(default_factory=dict)
+    warned: set[str] = field(default_factory=set)
+
+
+@once_per_run
+def _cache_of(provider: pulumi.ProviderResource | None) -> _Cache:
+    return _Cache()
+
+
+async def uncached(function: str, arguments: Json, opts: Options) -> Json:
+    """Calls a function such as `ec2/getSubnet`. Returns {} if the provider is not configured yet.
+
+    The SDK's own functions either block, or return an Output whose failure cannot be caught.
+    """
+    module, name = function.split("/")
+    token = f"aws:{module}/{name}:{name}"
+    options = pulumi.InvokeOptions(provider=provider_for("aws", opts), version=_PLUGIN_VERSION)
+    with typed_errors():
+        return await pulumi.runtime.invoke_async(token, arguments, options) or {}
+
+
 async def cached(function: str, arguments: Json, opts: Options) -> Json:
-    """Each question goes to a provider once."""
-    answers, question = _memory(opts).answers, json.dumps([function, arguments])
-    if question not in answers:
-        answers[question] = asyncio.ensure_future(uncached(function, arguments, opts))
-    return await answers[question]
+    """Like `uncached`, but sends the same call to a provider only once in a run."""
+    results = _cache_of(provider_for("aws", opts)).results
+    call = json.dumps([function, arguments])
+    if call not in results:
+        results[call] = asyncio.ensure_future(uncached(function, arguments, opts))
+    return await results[call]
 
 
-async def or_stop(function: str, arguments: Json, opts: Options, unknown: str) -> Json:
-    """For a check that a deployment cannot do without. Empty if there is no such resource."""
+async def or_stop(function: str, arguments: Json, opts: Options, question: str) -> Json:
+    """Like `cached`, but a failure stops the update. Returns {} if there is no such resource.
+
+    `question` completes the sentence "AWS did not say ...".
+    """
     try:
         return await cached(function, arguments, opts)
     except InvokeError as error:
-        if _NOT_FOUND in str(error):
+        if error.is_not_found:
             return {}
-        raise pulumi.RunError(
-            f"AWS did not say {unknown}, so the update stops: {error}\n"
-            "  Allow that call, or wait until AWS answers, and run this again."
+        raise RequiredLookupError(
+            f"AWS did not say {question}, so the update stops: {error}\n ",
+            "Allow that call, or wait until AWS answers, and run this again.",
         ) from None
 
 
-async def or_warn(function: str, arguments: Json, opts: Options, unchecked: str) -> Json:
-    """For a check that a deployment can do without. Empty if AWS does not answer."""
+async def or_warn(
+    function: str, arguments: Json, opts: Options, consequence: str, fix: str
+) -> Json:
+    """Like `cached`, but a failure returns {} and logs one warning."""
     try:
         return await cached(function, arguments, opts)
     except InvokeError as error:
-        if unchecked not in (skipped := _memory(opts).skipped):
-            skipped.add(unchecked)
-            pulumi.log.warn(f"{unchecked}\n  {error}")
+        warned = _cache_of(provider_for("aws", opts)).warned
+        if consequence + fix not in warned:
+            warned.add(consequence + fix)
+            name = opts.parent.pulumi_resource_name if opts and opts.parent else "AWS"
+            report(name, _lookup_failed(error, consequence, fix))
         return {}
 
 
-def filters(wanted: dict[str, str]) -> list[Json]:
-    return [{"name": name, "values": [value]} for name, value in wanted.items()]
+@rule("lookup-failed")
+def _lookup_failed(error: InvokeError, consequence: str, fix: str) -> Iterator[Problem]:
+    """AWS answers the look-ups that the optional checks need. Otherwise a check is skipped."""
+    yield warning((), f"{consequence} The look-up failed with: {error}", fix)

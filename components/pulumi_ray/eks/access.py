@@ -7,9 +7,9 @@ import pulumi_aws as aws
 
 from pulumi_ray.aws.invoke import InvokeError, Options, cached, or_stop
 from pulumi_ray.aws.login import roles_in
+from pulumi_ray.aws.policies import partition_of
 from pulumi_ray.core.data import dig
 from pulumi_ray.core.problems import Problem
-from pulumi_ray.ec2.cluster.policies import partition_of
 from pulumi_ray.eks.kubeconfig import Login
 from pulumi_ray.eks.settings import EksSpec
 from pulumi_ray.runtime.component import Child, provider_for

@@ -8,9 +8,9 @@ from typing import Any
 import pulumi
 import pulumi_aws as aws
 
+from pulumi_ray.aws.invoke import invoke_options
+from pulumi_ray.aws.roles import grant_workload_access, new_role
 from pulumi_ray.core.problems import Problem
-from pulumi_ray.ec2.cluster import lookups
-from pulumi_ray.ec2.cluster.roles import data_access, new_role
 from pulumi_ray.ec2.network.component import RayNetwork
 from pulumi_ray.eks import domains, policies, preflight, sizing
 from pulumi_ray.eks import validate as review
@@ -78,7 +78,7 @@ class Eks:
         trust = policies.pod_trust(as_placeholder("cluster", self.arn), spec.namespace, accounts)
         prefix = f"{workload[: _LONGEST_ROLE_PREFIX - 1]}-"
         role = new_role(name, trust, spec.roles, tags, child, prefix)
-        attached = data_access(name, spec.iam, role.name, role.arn, child)
+        attached = grant_workload_access(name, spec.iam, role.name, role.arn, child)
 
         async def associate() -> list[pulumi.Resource]:
             """Two Outputs may name one account. A preview shows each that it does not know."""
@@ -142,7 +142,7 @@ class Eks:
         self, name: str, domain: Domain, balancer: pulumi.Output[str], parent: Child
     ) -> pulumi.Output[str]:
         balancers = aws.lb.get_hosted_zone_id_output(
-            load_balancer_type="network", opts=lookups.invoke_options(self._opts)
+            load_balancer_type="network", opts=invoke_options(self._opts)
         )
         return aws.route53.Record(
             f"{name}-{domain.name}",
@@ -162,5 +162,5 @@ class Eks:
 
     def _zone(self, domain: Domain) -> pulumi.Output[str]:
         return aws.route53.get_zone_output(
-            name=domain.zone, private_zone=False, opts=lookups.invoke_options(self._opts)
+            name=domain.zone, private_zone=False, opts=invoke_options(self._opts)
         ).zone_id

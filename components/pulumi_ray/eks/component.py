@@ -10,11 +10,12 @@ import pulumi_aws as aws
 from typing_extensions import Unpack
 
 from pulumi_ray.args import EksArgs, NetworkArgs
+from pulumi_ray.aws.invoke import invoke_options
 from pulumi_ray.aws.ownership import Ownership
 from pulumi_ray.core.problems import KeyPath, Problem
-from pulumi_ray.ec2.cluster import aws_limits, lookups
 from pulumi_ray.ec2.network.component import NetworkPlan, RayNetwork, shared_or_own
 from pulumi_ray.ec2.network.settings import NetworkSpec
+from pulumi_ray.ec2.network.validate import network_problems
 from pulumi_ray.eks import (
     access,
     api_reachability,
@@ -78,7 +79,7 @@ class EksCluster(Component[EksPlan], Linked):
         spec = arguments.accept(EksSpec, settings, partial(_problems, arguments.name, place))
         own = own.within(spec.tags, spec.roles)
         if not spec.existing:
-            problems = [each.under("network") for each in aws_limits.network_problems(own)]
+            problems = [each.under("network") for each in network_problems(own)]
             report(name, [*problems, *api_reachability.program_problems()])
         self._declare_plan(name, EksPlan(spec, shared or own), opts)
 
@@ -87,7 +88,7 @@ class EksCluster(Component[EksPlan], Linked):
         super().__init__("EksCluster", name, spec, retained_if(spec.retain_on_delete, opts))
         account = provider_for("aws", opts)
         if spec.existing:
-            options = lookups.invoke_options(opts)
+            options = invoke_options(opts)
             found = aws.eks.get_cluster_output(name=with_outputs(spec.existing), opts=options)
             shared = network if isinstance(network, RayNetwork) else None
             found = pulumi.Output.all(found, existing.refuse_deletion(name, found, shared))[0]

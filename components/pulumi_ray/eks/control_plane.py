@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import pulumi
 import pulumi_aws as aws
 
-from pulumi_ray.ec2.cluster import lookups
-from pulumi_ray.ec2.cluster.policies import partition_of, trust
-from pulumi_ray.ec2.cluster.roles import new_role
+from pulumi_ray.aws.invoke import invoke_options
+from pulumi_ray.aws.policies import partition_of, trust
+from pulumi_ray.aws.roles import new_role
 from pulumi_ray.ec2.network.component import CONTROL_ZONES, RayNetwork
 from pulumi_ray.eks import policies
 from pulumi_ray.eks.settings import EksSpec
@@ -72,7 +72,7 @@ def api_group(
     own = handle_of(network).spec
     inside: pulumi.Input[str] = own.cidr
     if own.existing:
-        options = lookups.invoke_options(child())
+        options = invoke_options(child())
         inside = aws.ec2.get_vpc_output(id=network.vpc_id, opts=options).cidr_block
 
     def allow(label: str, source: pulumi.Input[str], **options: Any) -> pulumi.Resource:

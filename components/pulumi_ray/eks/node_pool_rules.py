@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
 
+from pulumi_ray.aws.machine import Machine
 from pulumi_ray.core.problems import KeyPath, Problem, listed
 from pulumi_ray.core.quantity import amount, show
-from pulumi_ray.ec2.cluster.deployed import Machine
 from pulumi_ray.eks import node_pools
 from pulumi_ray.eks.settings import EksSpec, NodePool
 from pulumi_ray.eks.sizing import MOST_GPUS, Demand

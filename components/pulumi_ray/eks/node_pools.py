@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from pulumi_ray.core.data import Json, drop_empty, override
-from pulumi_ray.core.placeholders import DeferredItems
-from pulumi_ray.ec2.cluster.deployed import marked
+from pulumi_ray.core.placeholders import DeferredItems, Unknown, placeholder
 from pulumi_ray.eks.settings import EksSpec, NodePool
 from pulumi_ray.eks.sizing import HEADS
 from pulumi_ray.kubernetes.charts.values import resources
@@ -49,7 +48,11 @@ def limits(key: str, stated: NodePool, sizes: Sizes) -> dict[str, str]:
     if (given := resources(stated.limits)) or sizes is None:
         return given
     size = sizes.get(key, 0)
-    return {POOLS[key].unit: marked("from the instance types") if size is None else str(size)}
+    return {
+        POOLS[key].unit: placeholder(Unknown("from the instance types"))
+        if size is None
+        else str(size)
+    }
 
 
 def _node_pool(key: str, stated: NodePool, sizes: Sizes) -> Json:

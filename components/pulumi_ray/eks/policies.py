@@ -1,8 +1,8 @@
 """The IAM policies of an EKS cluster and of its workloads."""
 
+from pulumi_ray.aws.policies import allow, document
 from pulumi_ray.core.data import Json, drop_empty
 from pulumi_ray.core.placeholders import accepts_placeholders
-from pulumi_ray.ec2.cluster.policies import allow, document
 
 _CLUSTER_TAG = "eks:eks-cluster-name"
 

@@ -7,11 +7,19 @@ from dataclasses import replace
 import pulumi
 import pulumi_aws as aws
 
-from pulumi_ray.aws.invoke import InvokeError, Options, cached, or_stop, or_warn
+from pulumi_ray.aws import lookups
+from pulumi_ray.aws.invoke import (
+    InvokeError,
+    Options,
+    cached,
+    invoke_options,
+    or_stop,
+    or_warn,
+    typed_errors,
+)
+from pulumi_ray.aws.machine import Machine
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.problems import KeyPath, Problem, listed
-from pulumi_ray.ec2.cluster import lookups
-from pulumi_ray.ec2.cluster.deployed import Machine
 from pulumi_ray.ec2.network.component import CONTROL_ZONES, RayNetwork
 from pulumi_ray.eks.node_pool_rules import usable_types
 from pulumi_ray.eks.settings import EksSpec
@@ -40,8 +48,9 @@ def machines(demands: Iterable[Demand], opts: Options) -> tuple[dict[str, Machin
 
 
 async def version_problems(version: str, opts: Options) -> list[Problem]:
-    unchecked = "The version is not checked against EKS's. Allow eks:DescribeClusterVersions."
-    answer = await or_warn("eks/getClusterVersions", {}, opts, unchecked)
+    unchecked = "The version is not checked against EKS's."
+    fix = "Allow eks:DescribeClusterVersions."
+    answer = await or_warn("eks/getClusterVersions", {}, opts, unchecked, fix)
     statuses = {
         each["clusterVersion"]: each.get("versionStatus")
         for each in answer.get("clusterVersions") or ()
@@ -162,10 +171,11 @@ async def agent_problems(cluster: pulumi.Input[str], opts: Options) -> list[Prob
 
 def zone_problems(domain: Domain, opts: Options) -> Iterator[Problem]:
     try:
-        options = lookups.invoke_options(opts)
-        aws.route53.get_zone(name=domain.zone, private_zone=False, opts=options)
-    except Exception as error:  # the SDK raises nothing narrower
-        if "no matching" not in str(error):
+        options = invoke_options(opts)
+        with typed_errors():
+            aws.route53.get_zone(name=domain.zone, private_zone=False, opts=options)
+    except InvokeError as error:
+        if not error.has_no_match:
             raise
         message = f"this account has no public hosted zone {domain.zone}."
         fix = "Name one that `aws route53 list-hosted-zones` lists. ACM cannot see a private one."

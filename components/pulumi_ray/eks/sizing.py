@@ -10,10 +10,10 @@ from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
+from pulumi_ray.aws.machine import Machine
 from pulumi_ray.core.placeholders import as_preview
 from pulumi_ray.core.problems import KeyPath
 from pulumi_ray.core.quantity import amount
-from pulumi_ray.ec2.cluster.deployed import Machine
 from pulumi_ray.eks.settings import KubernetesSpec
 from pulumi_ray.formats import gang_resources
 from pulumi_ray.formats.located import Located

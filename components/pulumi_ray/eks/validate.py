@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from pulumi_ray import rules
+from pulumi_ray.aws.policies import s3_policy
+from pulumi_ray.aws.tags import tag_problems
 from pulumi_ray.core.data import dig
 from pulumi_ray.core.placeholders import DeferredItems, as_preview
 from pulumi_ray.core.problems import Problem, listed
-from pulumi_ray.ec2.cluster.aws_limits import tag_problems
-from pulumi_ray.ec2.features.data import s3_policy
 from pulumi_ray.ec2.network.settings import NetworkSpec
 from pulumi_ray.eks import node_pools, sizing
 from pulumi_ray.eks.node_pool_rules import pool_problems

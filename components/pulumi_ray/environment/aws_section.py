@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 
+from pulumi_ray.aws.machine import Machine
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.ec2.cluster import lookups
 from pulumi_ray.ec2.cluster.component import Ec2Plan, Ec2RayCluster
-from pulumi_ray.ec2.cluster.deployed import Machine
+from pulumi_ray.ec2.cluster.placement import instance_types_to_place
 from pulumi_ray.ec2.network.component import NetworkPlan, RayNetwork
 from pulumi_ray.ec2.network.settings import NetworkSpec
-from pulumi_ray.ec2.network.zones import InstanceTypesToPlace, instance_types_to_place
+from pulumi_ray.ec2.network.zones import InstanceTypesToPlace
 from pulumi_ray.environment.settings import EnvironmentSpec
 from pulumi_ray.runtime.component import Child, from_plan
 from pulumi_ray.runtime.reporting import report

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from pulumi_ray import rules
 from pulumi_ray.core.problems import Problem
-from pulumi_ray.ec2.cluster.aws_limits import network_problems
 from pulumi_ray.ec2.cluster.validate import LONGEST_AWS_NAME, ec2_problems
+from pulumi_ray.ec2.network.validate import network_problems
 from pulumi_ray.eks import validate
 from pulumi_ray.environment.settings import DEFAULT_NAME, EnvironmentSpec
 from pulumi_ray.kubernetes.workloads.validate import (

@@ -1,77 +1,39 @@
 """What AWS would refuse in any account: tags, names, user data and counts."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator
 
 from pulumi_ray import rules
+from pulumi_ray.aws.policies import s3_policy
+from pulumi_ray.aws.tags import tag_count_problems, tag_spelling_problems
 from pulumi_ray.core.data import Json
-from pulumi_ray.core.placeholders import DeferredText, as_preview
-from pulumi_ray.core.problems import KeyPath, Problem, listed
+from pulumi_ray.core.placeholders import as_preview
+from pulumi_ray.core.problems import Problem
 from pulumi_ray.ec2.cluster.deployed import Deployed
 from pulumi_ray.ec2.cluster.settings import HEAD, Ec2ClusterSpec, Ec2Workers
 from pulumi_ray.ec2.cluster.user_data import user_data
-from pulumi_ray.ec2.features.data import s3_policy
 from pulumi_ray.ec2.features.node_access import node_policy
 from pulumi_ray.ec2.features.node_runtime import for_the_agent
-from pulumi_ray.ec2.network.firewall import ec2_openings
-from pulumi_ray.ec2.network.settings import NetworkSpec, SecurityGroupsSpec
+from pulumi_ray.ec2.network.validate import ingress_quota_usage
 from pulumi_ray.formats.located import Located
-from pulumi_ray.settings.allow import kind_of
 from pulumi_ray.upstream import aws
 from pulumi_ray.upstream.aws import Usage
-from pulumi_ray.upstream.listeners import ROLES
 
 # In characters. They grow with the subnets, security groups and images of the workers.
 _HEADS_OWN_POLICIES = 2000, 3500
-_NODE_TAGS = ("Name", *aws.RAY_TAGS)
-# The keys that are added to a user's tags, by what carries them.
-ADDED_TAGS = {
-    "a security group": ("Name",),
-    "a subnet": ("Name", "kubernetes.io/role/elb"),
-    "the head": (*_NODE_TAGS, "pulumi-ray-boot-settings"),
-    "a worker": (
-        *_NODE_TAGS,
-        "ray-launch-config",
-        "ray-launch-request",
-        "ray-runtime-config",
-        "ray-file-mounts-contents",
-    ),
-    "a volume": (),
-    "a role": (),
-    "an EKS node": (
-        *("eks:eks-cluster-name", "eks:kubernetes-node-class-name"),
-        *("eks:kubernetes-node-pool-name", "kubernetes.io/cluster/NAME"),
-    ),
-}
 
 
 def cluster_problems(name: str, spec: Ec2ClusterSpec, config: Json) -> Iterator[Problem]:
     yield from _name_problems(name, spec)
-    yield from _tag_spelling_problems(spec.tags)
-    if too_many := list(_tag_count_problems(spec.tags, "a worker" if spec.workers else "the head")):
+    yield from tag_spelling_problems(spec.tags)
+    if too_many := list(tag_count_problems(spec.tags, "a worker" if spec.workers else "the head")):
         yield from too_many
     else:
         yield from _launch_tag_problems(spec, config)
     yield from _user_data_problems(spec, config)
     yield from _policy_size_problems(spec)
-    yield from rules.run_rules([*_rule_usage(spec), *_node_usage(spec)], spec.ignore_rules)
-
-
-def tag_problems(tags: Mapping[str, str], carrier: str) -> Iterator[Problem]:
-    yield from _tag_spelling_problems(tags)
-    yield from _tag_count_problems(tags, carrier)
-
-
-def network_problems(spec: NetworkSpec) -> Iterator[Problem]:
-    if not spec.existing:
-        yield from _tag_count_problems(spec.tags, "a subnet")
-    if spec.flow_logs:  # all else in a network is EC2's, which takes any spelling
-        yield from _tag_spelling_problems(spec.tags, added=["Name"])
-
-
-def firewall_problems(spec: SecurityGroupsSpec) -> Iterator[Problem]:
-    yield from _tag_count_problems(spec.tags, "a security group")
-    yield from rules.run_rules(_rule_usage(spec), ())
+    yield from rules.run_rules(
+        [*ingress_quota_usage(spec, spec.head, spec.workers), *_node_usage(spec)], spec.ignore_rules
+    )
 
 
 def _name_problems(name: str, spec: Ec2ClusterSpec) -> Iterator[Problem]:
@@ -84,36 +46,6 @@ def _name_problems(name: str, spec: Ec2ClusterSpec) -> Iterator[Problem]:
                 yield Problem((), message, f"Choose a name that does not start with {prefix}.")
 
 
-def _tag_spelling_problems(
-    tags: Mapping[str, str], added: Collection[str] = ()
-) -> Iterator[Problem]:
-    seen = {key.lower(): key for key in added}
-    for key, value in tags.items():
-        text = key + ("" if isinstance(value, DeferredText) else value)
-        if refused := [repr(c) for c in dict.fromkeys(text) if not aws.is_tag_character(c)]:
-            message = f"holds {listed(refused)}, which IAM and most other services refuse in a tag."
-            fix = f"Use only letters, digits, spaces and {' '.join(aws.TAG_PUNCTUATION)}"
-            yield Problem(("tags", key), message, fix)
-        if not key:
-            yield Problem(("tags",), "has an empty key.", "Name the tag, or remove it.")
-        if (other := seen.setdefault(key.lower(), key)) != key:
-            message = f"differs from the tag {other} only in case, so IAM refuses the two."
-            yield Problem(("tags", key), message, "Rename it, or remove it.")
-
-
-def _tag_count_problems(
-    keys: Collection[str], carrier: str, path: KeyPath = ("tags",)
-) -> Iterator[Problem]:
-    count = len({*keys, *ADDED_TAGS[carrier]})
-    if count > aws.MOST_TAGS:
-        yield Problem(
-            path,
-            f"{carrier} would have {count} tags, {count - len(keys)} of them added for it, and "
-            f"AWS allows {aws.MOST_TAGS}.",
-            f"Remove {count - aws.MOST_TAGS}.",
-        )
-
-
 def _launch_tag_problems(spec: Ec2ClusterSpec, config: Json) -> Iterator[Problem]:
     for name in spec.workers:
         launch = Located(as_preview(config["available_node_types"][name]["node_config"]))
@@ -121,7 +53,7 @@ def _launch_tag_problems(spec: Ec2ClusterSpec, config: Json) -> Iterator[Problem
             keys = {tag.at("Key").text for tag in each.at("Tags").items}
             carrier = "a worker" if each.at("ResourceType").text == "instance" else "a volume"
             path = ("workers", name, "node_config", "TagSpecifications")
-            yield from _tag_count_problems(keys, carrier, path)
+            yield from tag_count_problems(keys, carrier, path)
 
 
 def _user_data_problems(spec: Ec2ClusterSpec, config: Json) -> Iterator[Problem]:
@@ -134,22 +66,6 @@ def _user_data_problems(spec: Ec2ClusterSpec, config: Json) -> Iterator[Problem]
             f"EC2 takes {aws.MOST_USER_DATA_BYTES}.",
             "Shorten them. In no_proxy, one domain stands for all of its hosts.",
         )
-
-
-def _rule_usage(spec: Ec2ClusterSpec | SecurityGroupsSpec) -> Iterator[Usage]:
-    """IPv4 and IPv6 have a quota each, and a rule that names a group counts in both."""
-    workers = {name: group.ports for name, group in spec.workers.items()}
-    openings = ec2_openings(spec.ports, spec.head.ports, workers, spec.allow)
-    for role in ROLES:
-        sources = [e.source for e in openings if e.target == role]
-        kinds = Counter(
-            "security_group" if source in ROLES else kind_of(source)
-            for source in sources
-            if not isinstance(source, DeferredText)
-        )
-        count = kinds["security_group"] + max(kinds["ipv4"] + kinds["prefix_list"], kinds["ipv6"])
-        advice = "Use fewer and wider sources."
-        yield Usage(aws.RULES_PER_GROUP, count, f"the group of the {role}", ("allow",), advice)
 
 
 def _policy_size_problems(spec: Ec2ClusterSpec) -> Iterator[Problem]:

@@ -11,17 +11,17 @@ from typing_extensions import Unpack
 from pulumi_ray.args import Ec2ClusterArgs, NetworkArgs
 from pulumi_ray.aws import ownership
 from pulumi_ray.aws.login import provider_login
+from pulumi_ray.aws.machine import Machine
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.preview_keys import CLUSTER_YAML_INPUT
 from pulumi_ray.core.problems import KeyPath, Problem
 from pulumi_ray.ec2.cluster import head, lookups, suspension
 from pulumi_ray.ec2.cluster import images as nodes
 from pulumi_ray.ec2.cluster.access import ec2_access
-from pulumi_ray.ec2.cluster.aws_limits import network_problems
 from pulumi_ray.ec2.cluster.cluster_yaml import cluster_config, cluster_yaml
-from pulumi_ray.ec2.cluster.deployed import Deployed, Machine
+from pulumi_ray.ec2.cluster.deployed import Deployed
 from pulumi_ray.ec2.cluster.launch import HeadDependencies, launch
-from pulumi_ray.ec2.cluster.placement import Placement
+from pulumi_ray.ec2.cluster.placement import Placement, instance_types_to_place
 from pulumi_ray.ec2.cluster.roles import identity
 from pulumi_ray.ec2.cluster.settings import Ec2ClusterSpec
 from pulumi_ray.ec2.cluster.validate import ec2_problems
@@ -30,7 +30,7 @@ from pulumi_ray.ec2.features.log_group import log_group
 from pulumi_ray.ec2.network.component import NetworkPlan, RayNetwork, shared_or_own
 from pulumi_ray.ec2.network.security_groups import RaySecurityGroups
 from pulumi_ray.ec2.network.settings import NetworkSpec, SecurityGroupsSpec
-from pulumi_ray.ec2.network.zones import instance_types_to_place
+from pulumi_ray.ec2.network.validate import network_problems
 from pulumi_ray.runtime.arguments import Arguments
 from pulumi_ray.runtime.component import (
     ClusterOutputs,

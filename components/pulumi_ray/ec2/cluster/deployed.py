@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pulumi_ray.aws.machine import Machine
 from pulumi_ray.core.placeholders import DeferredItems, Unknown, concat, placeholder
 from pulumi_ray.ec2.cluster.settings import Ec2ClusterSpec, Ec2Node
 
@@ -12,22 +13,6 @@ DEFAULT_ROOT_DEVICE = "/dev/sda1"
 
 def marked(label: str) -> str:
     return placeholder(Unknown(label))
-
-
-class Machine(NamedTuple):
-    """An instance type."""
-
-    architecture: str
-    cpus: int
-    memory_mib: int
-    gpus: int = 0
-    gpu_model: str | None = None
-    efa_interfaces: int = 0
-
-    @property
-    def has_gpu_slice(self) -> bool:
-        """EC2 counts a fraction of a GPU as none."""
-        return bool(self.gpu_model) and not self.gpus
 
 
 class Image(NamedTuple):

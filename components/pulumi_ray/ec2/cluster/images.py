@@ -8,9 +8,10 @@ import pulumi
 import pulumi_aws as aws
 
 from pulumi_ray.aws.invoke import Options
+from pulumi_ray.aws.machine import Machine
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.ec2.cluster import lookups
-from pulumi_ray.ec2.cluster.deployed import Deployed, Image, Machine
+from pulumi_ray.ec2.cluster.deployed import Deployed, Image
 from pulumi_ray.ec2.cluster.instance_types import image_problems
 from pulumi_ray.ec2.cluster.node_types import node_type
 from pulumi_ray.ec2.cluster.settings import Ec2ClusterSpec, Ec2Head, Ec2Workers

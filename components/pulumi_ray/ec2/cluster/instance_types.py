@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from pulumi_ray.aws.machine import Machine
 from pulumi_ray.core.problems import KeyPath, Problem
-from pulumi_ray.ec2.cluster.deployed import Machine
 from pulumi_ray.ec2.cluster.node_types import offered_gpus
 from pulumi_ray.ec2.cluster.settings import Ec2Head, Ec2Workers
 from pulumi_ray.formats.located import Located

@@ -6,11 +6,12 @@ import pulumi
 import pulumi_aws as aws
 
 from pulumi_ray import remote
+from pulumi_ray.aws.policies import trust
+from pulumi_ray.aws.roles import new_role
 from pulumi_ray.core.data import Json, drop_empty
 from pulumi_ray.core.preview_keys import EDIT, READY, SUBNET, SUSPEND
 from pulumi_ray.ec2.cluster import policies
 from pulumi_ray.ec2.cluster.deployed import Deployed
-from pulumi_ray.ec2.cluster.roles import new_role
 from pulumi_ray.ec2.cluster.settings import Ec2ClusterSpec
 from pulumi_ray.runtime.component import Child
 from pulumi_ray.runtime.inputs import as_placeholder, with_outputs
@@ -29,7 +30,7 @@ class Lifecycle:
         if spec.uses_token() and not spec.token_parameter:
             self._token = {"generate_token": deployed.own_token_parameter}
         name, tags = f"{name}-lifecycle", with_outputs(spec.tags)
-        role = new_role(name, policies.trust("lambda"), spec.roles, tags, child)
+        role = new_role(name, trust("lambda"), spec.roles, tags, child)
         document = policies.lifecycle(deployed, as_placeholder("lifecycle role", role.arn))
         policy = aws.iam.RolePolicy(
             name, role=role.name, policy=with_outputs(document), opts=child()

@@ -1,9 +1,10 @@
 """One node type of a cluster YAML: what Ray offers on it, and how it is launched."""
 
+from pulumi_ray.aws.machine import Machine
 from pulumi_ray.core.data import Json, by_name, dig, drop_empty, merge, override, without_nulls
 from pulumi_ray.core.placeholders import DeferredItems, DeferredText, first, unknowns
 from pulumi_ray.core.yaml_writer import to_yaml
-from pulumi_ray.ec2.cluster.deployed import Deployed, Machine
+from pulumi_ray.ec2.cluster.deployed import Deployed
 from pulumi_ray.ec2.cluster.settings import Ec2ClusterSpec, Ec2Head, Ec2Workers
 from pulumi_ray.upstream.aws import LAUNCH_KEYS, first_efa_card
 from pulumi_ray.upstream.flags import RESOURCE_FLAGS

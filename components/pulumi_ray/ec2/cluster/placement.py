@@ -1,17 +1,20 @@
 """Puts each node type of a cluster where its instance type is offered."""
 
 import asyncio
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import pulumi
 
 from pulumi_ray.aws.invoke import Options
+from pulumi_ray.aws.lookups import zone_of, zones_offering
 from pulumi_ray.core.placeholders import DeferredItems, Unknown, placeholder
 from pulumi_ray.core.problems import KeyPath, Problem, listed
 from pulumi_ray.ec2.cluster import lookups
 from pulumi_ray.ec2.cluster.instance_types import type_setting
 from pulumi_ray.ec2.cluster.settings import Ec2ClusterSpec, Ec2Head, Ec2Workers
 from pulumi_ray.ec2.network.component import NetworkHandle
+from pulumi_ray.ec2.network.zones import InstanceTypesToPlace
 from pulumi_ray.runtime.inputs import with_outputs
 from pulumi_ray.runtime.outputs import known_unless_secret
 
@@ -56,7 +59,7 @@ class Placement:
     ) -> list[Problem]:
         zones, problems = {each.zone or "" for each in usable}, []
         for position, name in list(enumerate(node.instance_types()))[1:]:
-            offered = await lookups.zones_offering(name, self._opts)
+            offered = await zones_offering(name, self._opts)
             if offered is not None and zones and all(zones) and not zones & offered:
                 message = f"{name} is not offered in {listed(sorted(zones), 'or')}."
                 fix = f"Choose a type that is offered where {node.instance_type} launches."
@@ -75,7 +78,7 @@ class Placement:
         return [placeholder(Unknown("subnets", pulumi.Output.from_input(ids())), DeferredItems)]
 
     async def _judge(self, path: KeyPath, node: Ec2Head | Ec2Workers) -> _Verdict:
-        offered = await lookups.zones_offering(node.instance_type, self._opts)
+        offered = await zones_offering(node.instance_type, self._opts)
         if offered is None or not (subnets := await self._subnets(node)):
             return _Verdict()
         if not offered:
@@ -99,7 +102,7 @@ class Placement:
         if self._is_in_own_vpc(node):
             zones = await asyncio.gather(*map(known_unless_secret, self._network.zones))
         else:
-            zones = await asyncio.gather(*(lookups.zone_of(each, self._opts) for each in ids))
+            zones = await asyncio.gather(*(zone_of(each, self._opts) for each in ids))
         return list(map(_Subnet, ids, zones))
 
     def _is_in_own_vpc(self, node: Ec2Head | Ec2Workers) -> bool:
@@ -142,3 +145,11 @@ class Placement:
         lacking = listed(dict.fromkeys(zones[:1] if is_head else zones), "or")
         message = f"{node.instance_type} is offered in {listed(sorted(offered))}, not in {lacking}."
         return Problem((*path, "instance_type"), message, f"{fix}. Or choose another type.")
+
+
+def instance_types_to_place(clusters: Iterable[Ec2ClusterSpec]) -> InstanceTypesToPlace:
+    nodes = [node for each in clusters for node in each.nodes().values() if not node.subnet_ids]
+    return InstanceTypesToPlace(
+        tuple(node.instance_type for node in nodes if isinstance(node, Ec2Head)),
+        tuple(node.instance_type for node in nodes if isinstance(node, Ec2Workers)),
+    )

@@ -1,9 +1,9 @@
 """IAM policy documents."""
 
-import json
 from collections.abc import Iterator
 
-from pulumi_ray.core.data import Json, dig, drop_empty
+from pulumi_ray.aws.policies import allow, arn_in_account, document, partition_of
+from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.placeholders import accepts_placeholders
 from pulumi_ray.ec2.cluster.deployed import Deployed
 from pulumi_ray.ec2.cluster.settings import HEAD
@@ -18,24 +18,6 @@ _RESERVATION_GROUP = (
 )
 
 
-def allow(actions: list[str], resources: list[str], **conditions: Json) -> Json:
-    statement = {"Action": actions, "Resource": resources, "Condition": conditions}
-    return {"Effect": "Allow", **drop_empty(statement)}
-
-
-# IAM takes no policy without a statement, and an Output may turn out to need none.
-NOTHING_MORE = allow(["sts:GetCallerIdentity"], ["*"])
-
-
-def document(*statements: Json) -> str:
-    return json.dumps({"Version": "2012-10-17", "Statement": statements}, indent=1)
-
-
-def trust(service: str) -> str:
-    principal = {"Service": f"{service}.amazonaws.com"}
-    return document({"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": principal})
-
-
 def session_manager() -> str:
     """Enough for SSM sessions. AWS's managed policy would also read every SSM parameter."""
     channels = [
@@ -44,15 +26,6 @@ def session_manager() -> str:
         for channel in ("Control", "Data")
     ]
     return document(allow(["ssm:UpdateInstanceInformation", *channels], ["*"]))
-
-
-@accepts_placeholders
-def write_logs(log_group_arn: str) -> str:
-    actions = ["logs:CreateLogStream", "logs:PutLogEvents", "logs:DescribeLogStreams"]
-    return document(
-        allow(actions, [log_group_arn, f"{log_group_arn}:*"]),
-        allow(["logs:DescribeLogGroups"], ["*"]),
-    )
 
 
 def head(deployed: Deployed, config: Json, worker_role_arn: str) -> str:
@@ -140,7 +113,7 @@ def read_only(cluster: str, region: str, role_arn: str, function: str, token: st
     resources = [
         bucket,
         *(f"{bucket}/{key}" for key in (AGENT, CLUSTER_YAML, packed("*"), closed("*"))),
-        own_arn(role_arn, "lambda", region, f"function:{function}*"),  # with any qualifier
+        arn_in_account(role_arn, "lambda", region, f"function:{function}*"),  # with any qualifier
     ]
     if token:
         resources.append(_parameter(role_arn, region, token))
@@ -197,15 +170,5 @@ def _lifecycle(cluster: str, region: str, role_arn: str, token_parameter: str) -
     )
 
 
-def partition_of(arn: str) -> str:
-    return arn.removeprefix("arn:").partition(":")[0]
-
-
-def own_arn(role_arn: str, service: str, region: str, resource: str) -> str:
-    """An ARN in the role's own account."""
-    account = role_arn.partition("::")[2].partition(":")[0]
-    return f"arn:{partition_of(role_arn)}:{service}:{region}:{account}:{resource}"
-
-
 def _parameter(role_arn: str, region: str, name: str) -> str:
-    return own_arn(role_arn, "ssm", region, f"parameter/{name.lstrip('/')}")
+    return arn_in_account(role_arn, "ssm", region, f"parameter/{name.lstrip('/')}")

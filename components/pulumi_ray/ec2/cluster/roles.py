@@ -1,25 +1,25 @@
 """IAM roles, and the identity of a head or of the workers."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 import pulumi
 import pulumi_aws as aws
 
-from pulumi_ray.aws.invoke import or_stop
+from pulumi_ray.aws.invoke import invoke_options, or_stop
 from pulumi_ray.aws.ownership import refuse_deletion
+from pulumi_ray.aws.policies import trust
+from pulumi_ray.aws.roles import grant_workload_access, new_role
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.problems import Problem
-from pulumi_ray.ec2.cluster import lookups, policies
+from pulumi_ray.ec2.cluster import policies
 from pulumi_ray.ec2.cluster.deployed import Deployed
 from pulumi_ray.ec2.cluster.settings import Ec2ClusterSpec
-from pulumi_ray.ec2.features.data import s3_policy
 from pulumi_ray.runtime.component import Child
-from pulumi_ray.runtime.inputs import as_placeholder, name_suffixes, with_outputs
+from pulumi_ray.runtime.inputs import as_placeholder, with_outputs
 from pulumi_ray.runtime.outputs import known, known_unless_secret
 from pulumi_ray.runtime.reporting import report
-from pulumi_ray.settings.iam import Roles, WorkloadIam
+from pulumi_ray.settings.iam import WorkloadIam
 
 
 @dataclass(frozen=True)
@@ -30,25 +30,6 @@ class Identity:
     resources: list[pulumi.Resource]  # must exist for as long as an instance does
 
 
-def new_role(
-    name: str,
-    trust: str,
-    roles: Roles,
-    tags: Mapping[str, pulumi.Input[str]],
-    child: Child,
-    name_prefix: str | None = None,
-) -> aws.iam.Role:
-    """Every role is created here, so that none goes without the boundary."""
-    return aws.iam.Role(
-        name,
-        name_prefix=name_prefix,
-        assume_role_policy=with_outputs(trust),
-        permissions_boundary=with_outputs(roles.permissions_boundary),
-        tags=tags,
-        opts=child(),
-    )
-
-
 def identity(
     name: str,
     spec: Ec2ClusterSpec,
@@ -57,15 +38,13 @@ def identity(
 ) -> Identity:
     resources: list[pulumi.Resource] = []
     if existing := getattr(spec.iam, setting):
-        found = aws.iam.get_instance_profile_output(
-            with_outputs(existing), lookups.invoke_options(child())
-        )
+        found = aws.iam.get_instance_profile_output(with_outputs(existing), invoke_options(child()))
         checked = _refuse_unusable(name, spec.iam, setting, found.name, found.role_name, child())
         found = pulumi.Output.all(found, checked)[0]
         profile, role_name, role_arn = found.name, found.role_name, found.role_arn
     else:
         tags = with_outputs(spec.tags)
-        role = new_role(name, policies.trust("ec2"), spec.roles, tags, child)
+        role = new_role(name, trust("ec2"), spec.roles, tags, child)
         made = aws.iam.InstanceProfile(name, role=role.name, tags=tags, opts=child())
         profile, role_name, role_arn = made.name, role.name, role.arn
         resources.append(made)
@@ -73,7 +52,9 @@ def identity(
     sessions = policies.session_manager()
     opts = child(deleted_by_edits=True)
     resources.append(aws.iam.RolePolicy(f"{name}-ssm", role=role_name, policy=sessions, opts=opts))
-    resources += data_access(name, spec.iam, role_name, role_arn, child, owns_role=not existing)
+    resources += grant_workload_access(
+        name, spec.iam, role_name, role_arn, child, owns_role=not existing
+    )
     return Identity(profile, role_name, role_arn, resources)
 
 
@@ -110,38 +91,6 @@ async def _refuse_unusable(
             )
             problems.append(Problem(("iam", "policy_arns", position), message, fix))
     report(name, problems)
-
-
-def data_access(
-    name: str,
-    iam: WorkloadIam,
-    role_name: pulumi.Output[str],
-    role_arn: pulumi.Output[str],
-    child: Child,
-    owns_role: bool = True,
-) -> list[pulumi.Resource]:
-    """Give a role what the user's own code needs. No policy is detached from another's role."""
-    resources: list[pulumi.Resource] = []
-    revocable = child(deleted_by_edits=True)
-    if iam.s3_read or iam.s3_write:
-        data = s3_policy(iam.s3_read, iam.s3_write, as_placeholder("role", role_arn))
-        resources.append(
-            aws.iam.RolePolicy(
-                f"{name}-s3", role=role_name, policy=with_outputs(data), opts=revocable
-            )
-        )
-    for arn, label in dict(
-        zip(iam.policy_arns, name_suffixes(iam.policy_arns), strict=True)
-    ).items():
-        resources.append(
-            aws.iam.RolePolicyAttachment(
-                f"{name}-{label}",
-                role=role_name,
-                policy_arn=with_outputs(arn),
-                opts=revocable if owns_role else child(retain_on_delete=True),
-            )
-        )
-    return resources
 
 
 def autoscaler_policy(

@@ -12,7 +12,6 @@ from pulumi_ray.ec2.cluster.cluster_yaml import cluster_config
 from pulumi_ray.ec2.cluster.commands import ENV_FILE, setup
 from pulumi_ray.ec2.cluster.deployed import Deployed
 from pulumi_ray.ec2.cluster.settings import GROUP_NAME, HEAD, Ec2ClusterSpec, Ec2Node
-from pulumi_ray.ec2.network.settings import SecurityGroupsSpec
 from pulumi_ray.ports.validate import flag_setting, port_problems
 from pulumi_ray.settings import auth
 from pulumi_ray.settings.load import drop_placeholder_problems
@@ -53,11 +52,6 @@ def ec2_problems(name: str, spec: Ec2ClusterSpec, prefix: str = "") -> Iterator[
         replace(each, path=_setting(each.path, spec, config)) for each in known
     )
     yield from aws_limits.cluster_problems(prefix + name, spec, config)
-
-
-def security_group_problems(spec: SecurityGroupsSpec) -> list[Problem]:
-    ports = port_problems(spec, nodes_by_path(spec.head, spec.workers))
-    return [*ports, *aws_limits.firewall_problems(spec)]
 
 
 def _downgrade_if_max_is_zero(problem: Problem, spec: Ec2ClusterSpec) -> Problem:

@@ -65,8 +65,8 @@ class Watch:
     async def _lost(self) -> str | None:
         async def is_in(*states: str) -> bool:
             asked = {"filters": filters({"instance-id": head}), "instanceStateNames": [*states]}
-            unchecked = "A lost head is not noticed. For that, allow ec2:DescribeInstances."
-            found = await or_warn("ec2/getInstances", asked, self._opts, unchecked)
+            unchecked = "A lost head is not noticed.", "For that, allow ec2:DescribeInstances."
+            found = await or_warn("ec2/getInstances", asked, self._opts, *unchecked)
             return found.get("ids") != []  # no answer is no verdict
 
         if not (head := await known(self._head.id)) or await is_in("pending", "running"):

@@ -2,10 +2,10 @@
 
 import re
 
+from pulumi_ray.aws.policies import allow, document
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.placeholders import accepts_placeholders
 from pulumi_ray.ec2.cluster.deployed import Deployed
-from pulumi_ray.ec2.cluster.policies import allow, document
 from pulumi_ray.ec2.cluster.settings import Ec2ClusterSpec
 from pulumi_ray.formats.located import Located
 from pulumi_ray.remote.head.metadata import OptionalMetadata

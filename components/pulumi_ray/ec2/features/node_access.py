@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
+from pulumi_ray.aws.policies import allow, arn_in_account, document, partition_of
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.placeholders import accepts_placeholders
 from pulumi_ray.ec2.cluster.deployed import Deployed
-from pulumi_ray.ec2.cluster.policies import NOTHING_MORE, allow, document, own_arn, partition_of
 from pulumi_ray.remote.head.metadata import OptionalMetadata
 from pulumi_ray.remote.node.settings import NodeRuntime, Secret
 from pulumi_ray.remote.shared.bucket import packed
@@ -36,7 +36,7 @@ def _policy(needs: list[NodeRuntime], bucket: str | None, region: str, role_arn:
     if bucket:
         files = f"arn:{partition}:s3:::{bucket}/{packed('*')}"
         statements.append(allow(["s3:GetObject"], [files]))
-    return document(*statements or [NOTHING_MORE])
+    return document(*statements)
 
 
 def _pulling(images: list[str], partition: str) -> Iterator[Json]:
@@ -55,7 +55,7 @@ def _reading(secrets: list[Secret], region: str, role_arn: str) -> Iterator[Json
         return sorted(
             name
             if name.startswith("arn:")
-            else own_arn(role_arn, service, region, resource.format(name))
+            else arn_in_account(role_arn, service, region, resource.format(name))
             for name in names
         )
 

@@ -7,14 +7,14 @@ import pulumi_aws as aws
 from typing_extensions import Unpack
 
 from pulumi_ray.args import NetworkArgs
+from pulumi_ray.aws import lookups, policies
 from pulumi_ray.aws.ownership import Ownership, refuse_deletion
-from pulumi_ray.core.placeholders import concat, first
+from pulumi_ray.aws.roles import new_role
+from pulumi_ray.core.placeholders import accepts_placeholders, concat, first
 from pulumi_ray.core.problems import KeyPath
-from pulumi_ray.ec2.cluster import lookups, policies
-from pulumi_ray.ec2.cluster.aws_limits import network_problems
-from pulumi_ray.ec2.cluster.roles import new_role
 from pulumi_ray.ec2.network.settings import ExistingNetwork, NetworkSpec
 from pulumi_ray.ec2.network.subnets import zone_cidrs
+from pulumi_ray.ec2.network.validate import network_problems
 from pulumi_ray.ec2.network.zones import InstanceTypesToPlace, zone_after
 from pulumi_ray.runtime.arguments import Arguments
 from pulumi_ray.runtime.component import Component, descendants, retained_if
@@ -224,7 +224,7 @@ class RayNetwork(Component[NetworkPlan]):
         policy = aws.iam.RolePolicy(
             name,
             role=role.name,
-            policy=with_outputs(policies.write_logs(as_placeholder("log group", logs.arn))),
+            policy=with_outputs(flow_logs_policy(as_placeholder("log group", logs.arn))),
             opts=self._child(),
         )
         aws.ec2.FlowLog(
@@ -243,3 +243,12 @@ def shared_or_own(arguments: Arguments, given: object) -> tuple[RayNetwork | Non
     shared = given if isinstance(given, RayNetwork) else None
     own = arguments.parse_inline(RayNetwork, "network", NetworkSpec, None if shared else given)
     return shared, own
+
+
+@accepts_placeholders
+def flow_logs_policy(log_group_arn: str) -> str:
+    actions = ["logs:CreateLogStream", "logs:PutLogEvents", "logs:DescribeLogStreams"]
+    return policies.document(
+        policies.allow(actions, [log_group_arn, f"{log_group_arn}:*"]),
+        policies.allow(["logs:DescribeLogGroups"], ["*"]),
+    )

@@ -11,7 +11,10 @@ from pulumi_ray.core.data import Json
 from pulumi_ray.ec2.network.firewall import read_description
 from pulumi_ray.runtime.outputs import in_background, known
 
-_UNCHECKED = "Rules added by hand are not noticed. For that, allow ec2:DescribeSecurityGroupRules."
+_UNCHECKED = (
+    "Rules added by hand are not noticed.",
+    "For that, allow ec2:DescribeSecurityGroupRules.",
+)
 _SOURCES = ("cidrIpv4", "cidrIpv6", "referencedSecurityGroupId", "prefixListId")
 
 
@@ -25,7 +28,7 @@ def warn_of_foreign_ingress(
             return
         ours = {await known(rule.id) for rule in rules}
         in_groups = {"filters": [{"name": "group-id", "values": ids}]}
-        listed = await or_warn("vpc/getSecurityGroupRules", in_groups, opts, _UNCHECKED)
+        listed = await or_warn("vpc/getSecurityGroupRules", in_groups, opts, *_UNCHECKED)
         for other in sorted(set(listed.get("ids") or ()) - ours):
             asked = {"securityGroupRuleId": other}
             with suppress(InvokeError):  # this update has removed it meanwhile

@@ -10,11 +10,11 @@ from typing_extensions import Unpack
 from pulumi_ray.args import SecurityGroupsArgs
 from pulumi_ray.core.placeholders import DeferredText
 from pulumi_ray.core.problems import Problem
-from pulumi_ray.ec2.cluster.validate import security_group_problems
 from pulumi_ray.ec2.network.component import ANYWHERE
 from pulumi_ray.ec2.network.firewall import description, ec2_openings
 from pulumi_ray.ec2.network.foreign_rules import warn_of_foreign_ingress
 from pulumi_ray.ec2.network.settings import SecurityGroupsSpec
+from pulumi_ray.ec2.network.validate import security_group_problems
 from pulumi_ray.ports.firewall import Opening
 from pulumi_ray.runtime.arguments import Arguments
 from pulumi_ray.runtime.component import Component

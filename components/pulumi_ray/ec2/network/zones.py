@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 import pulumi
 
+from pulumi_ray.aws import lookups
 from pulumi_ray.aws.invoke import Options
 from pulumi_ray.core.problems import Problem
-from pulumi_ray.ec2.cluster import lookups
-from pulumi_ray.ec2.cluster.settings import Ec2ClusterSpec, Ec2Head, Ec2Workers
 from pulumi_ray.ec2.network.zone_choice import next_zone
 from pulumi_ray.runtime.outputs import known_unless_secret
 from pulumi_ray.runtime.reporting import RefusedError
@@ -20,14 +19,6 @@ class InstanceTypesToPlace(NamedTuple):
 
     heads: tuple[str, ...] = ()
     workers: tuple[str, ...] = ()
-
-
-def instance_types_to_place(clusters: Iterable[Ec2ClusterSpec]) -> InstanceTypesToPlace:
-    nodes = [node for each in clusters for node in each.nodes().values() if not node.subnet_ids]
-    return InstanceTypesToPlace(
-        tuple(node.instance_type for node in nodes if isinstance(node, Ec2Head)),
-        tuple(node.instance_type for node in nodes if isinstance(node, Ec2Workers)),
-    )
 
 
 def zone_after(
