@@ -63,7 +63,7 @@ def test_on_a_shared_cluster_only_the_platform_owns_what_both_stacks_need(empty,
     owned, used = {}, {}
     for stack in ("platform", "dev", "prod"):
         file = f"Pulumi.{stack}.yaml"
-        spec, _ = stack_file.load_stack(files.environment(file, files.documents(file)[0]))
+        spec, _ = stack_file.load_stack(files.environment_of(file, files.read_documents(file)[0]))
         section = spec.kubernetes
         shared = {"operator": section.operator, "volcano": section.volcano, **section.queues}
         owned[stack] = {name for name, part in shared.items() if not part.existing}

@@ -186,7 +186,7 @@ def test_the_head_may_pass_only_the_worker_role():
         Call("s3:GetObject", {"Bucket": CLUSTER, "Key": bucket.AGENT}),
         Call("s3:PutObject", {"Bucket": CLUSTER, "Key": bucket.STATUS}),
         Call("ssm:GetParameter", {"Name": OWN_TOKEN}),
-        Call("s3:GetObject", {"Bucket": CLUSTER, "Key": bucket.closed("subnet-1")}),
+        Call("s3:GetObject", {"Bucket": CLUSTER, "Key": bucket.closed_subnet_key("subnet-1")}),
     ],
     ids=lambda call: call.action,
 )
@@ -232,8 +232,10 @@ def test_the_lambda_watches_and_ends_only_its_own_cluster():
         return [
             terminate("i-1", tags),
             tag("i-1", tags, {"ray-launch-config": "outdated"}),
-            Call("s3:PutObject", {"Bucket": cluster, "Key": bucket.closed("subnet-1")}),
-            Call("s3:DeleteObject", {"Bucket": cluster, "Key": bucket.closed("subnet-1")}),
+            Call("s3:PutObject", {"Bucket": cluster, "Key": bucket.closed_subnet_key("subnet-1")}),
+            Call(
+                "s3:DeleteObject", {"Bucket": cluster, "Key": bucket.closed_subnet_key("subnet-1")}
+            ),
             Call("ec2:GetConsoleOutput", {"InstanceId": "i-1"}, {"i-1": tags}),
             Call("s3:GetObject", {"Bucket": cluster, "Key": bucket.STATUS}),
             Call("ssm:PutParameter", {"Name": f"/pulumi-ray/{cluster}/token"}),

@@ -66,7 +66,8 @@ def test_every_pod_of_a_job_unpacks_its_files(folder):
 def test_the_unpackers_text_is_pinned():
     # It is in users' pods, so an edit would replace their clusters.
     assert (
-        hashlib.sha256(remote.text("unpacker.py").encode()).hexdigest()[:16] == "3a87226c46fe30d4"
+        hashlib.sha256(remote.read_source("unpacker.py").encode()).hexdigest()[:16]
+        == "3a87226c46fe30d4"
     )
 
 

@@ -76,7 +76,7 @@ def test_ray_knows_each_group_that_has_had_a_worker_and_launches_none(head, gcs,
 def test_an_outdated_worker_is_drained_and_ends_when_its_time_is_up(head, gcs, launch, seconds):
     ec2 = head.host.client("ec2")
     busy, _not_joined = launch(CLUSTER), launch(CLUSTER)
-    fleet.outdate(ec2, fleet.instances(ec2, CLUSTER))
+    fleet.mark_outdated(ec2, fleet.instances(ec2, CLUSTER))
     kept, booting = launch(CLUSTER), launch(CLUSTER)
     gcs.join(busy)
     gcs.join(kept)
@@ -127,7 +127,7 @@ def test_a_launch_that_ec2_accepts_and_then_ends_has_its_reason(head, gcs, launc
 def test_launches_may_fail_while_the_groups_old_worker_drains(head, gcs, launch):
     supervisor, ec2 = Supervisor(head.host, RENDERED, gcs), head.host.client("ec2")
     gcs.join(launch(CLUSTER))
-    fleet.outdate(ec2, fleet.instances(ec2, CLUSTER))
+    fleet.mark_outdated(ec2, fleet.instances(ec2, CLUSTER))
     for _ in range(4):
         supervisor.starts["cpu"].launch_failed("InvalidPlacementGroup.InUse", "In another zone.")
         supervisor.round(AutoscalingState)
@@ -153,7 +153,7 @@ class TestStarts:
         return worker
 
     def test_a_closed_subnet_is_passed_over(self, head):
-        head.s3.put_object(Bucket=CLUSTER, Key=bucket.closed(self.subnets[0]))
+        head.s3.put_object(Bucket=CLUSTER, Key=bucket.closed_subnet_key(self.subnets[0]))
         assert self.create().subnet_id == self.subnets[1]
 
     @pytest.mark.parametrize(

@@ -87,7 +87,7 @@ def test_not_ready(head, status, words):
 
 def test_an_outdated_worker_holds_the_update_back_even_with_no_wait(ec2, head, launch):
     worker = launch("ours")
-    fleet.outdate(ec2, fleet.instances(ec2, "ours", "worker"))
+    fleet.mark_outdated(ec2, fleet.instances(ec2, "ours", "worker"))
     with pytest.raises(waiting.NotReady, match=f"still ending: {worker}"):
         wait(head, with_workers=False)
 

@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
         for file in named:
             try:
                 files.project_of(file)  # one that cannot be read must not end the whole run
-                documents[file] = files.objects(file) if is_folder else _usable_objects(file)
+                documents[file] = files.read_objects(file) if is_folder else _usable_objects(file)
             except FileError as error:
                 unusable.append(error.finding)
     bases = [each for each in dict.fromkeys(arguments.files) if _is_base(documents.get(each, []))]
@@ -71,7 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
         errors = sum(each.severity == "error" for each in findings)
         found = f"{counted(errors, 'error')} and {counted(len(findings) - errors, 'warning')}"
         print(f"{found} in {counted(len(documents) + len(unusable), 'file')}.", file=sys.stderr)
-    return files.UNUSABLE if unusable else files.status_of(findings)
+    return files.UNUSABLE if unusable else files.exit_status(findings)
 
 
 def _annotation(finding: Finding) -> str:
@@ -88,13 +88,13 @@ def _annotation(finding: Finding) -> str:
 def check_file(file: str, objects: list[Any], surroundings: ClusterContext) -> list[Finding]:
     findings = []
     for document in objects:
-        if environment := files.environment(file, document):
+        if environment := files.environment_of(file, document):
             from pulumi_ray.cli import stack_file  # it loads every model, which takes a while
 
             findings += stack_file.load_stack(environment)[1]
         else:
             problems = rules.check_document(document, surroundings)
-            findings += [files.located(file, document, problem) for problem in problems]
+            findings += [files.finding_in(file, document, problem) for problem in problems]
     return sorted(findings, key=Finding.order)
 
 
@@ -114,14 +114,14 @@ def _is_base(objects: list[Any]) -> bool:
 
 
 def _extends(file: str, objects: list[Any]) -> bool:
-    environment = files.environment(file, dig(objects, 0))
+    environment = files.environment_of(file, dig(objects, 0))
     return bool(environment and dig(environment.value.settings, "extends"))
 
 
 def _usable_objects(file: str) -> list[Any]:
     """A file that is named must be of a kind that is known, or a typo would pass for a success."""
-    objects = files.objects(file)
-    is_stack = files.environment(file, dig(objects, 0))
+    objects = files.read_objects(file)
+    is_stack = files.environment_of(file, dig(objects, 0))
     is_known = is_stack or _is_base(objects)
     if not is_known and not any(is_launcher(each) or "kind" in each for each in objects):
         cause = "is no" if objects else "is empty or has no keys, so it is no"

@@ -56,7 +56,7 @@ class FileError(InputError):
         return str(self.finding)
 
 
-def located(file: str, document: object, problem: Problem) -> Finding:
+def finding_in(file: str, document: object, problem: Problem) -> Finding:
     return finding_at(stack.Place(file, yaml_reader.line_of(document, problem.path)), problem)
 
 
@@ -65,7 +65,7 @@ def finding_at(place: stack.Place, problem: Problem) -> Finding:
     return Finding(*place, problem.severity, problem.rule, message, problem.fix)
 
 
-def status_of(findings: Iterable[Finding]) -> int:
+def exit_status(findings: Iterable[Finding]) -> int:
     return ERRORS if any(each.severity == "error" for each in findings) else FINE
 
 
@@ -82,17 +82,17 @@ def read(file: str, most_bytes: int = yaml_reader.MOST_BYTES) -> bytes:
         raise FileError(file, f"cannot be read: {error.strerror}.", "Check the path.") from None
 
 
-def documents(file: str) -> list[Any]:
+def read_documents(file: str) -> list[Any]:
     try:
         return yaml_reader.load(read(file), dialect_of)
     except yaml_reader.YamlError as error:
         raise FileError(file, error.message, error.fix, error.line) from None
 
 
-def objects(file: str) -> list[Any]:
+def read_objects(file: str) -> list[Any]:
     """The mappings in a file, with the items of a Kubernetes List in its place."""
     found = []
-    for document in documents(file):
+    for document in read_documents(file):
         is_list = str(dig(document, "kind")).endswith("List")
         items = dig(document, "items") if is_list else document
         found += items if isinstance(items, list) else [document]
@@ -109,7 +109,7 @@ def _is_judged(document: Json) -> bool:
     return is_launcher(document) or group in (kinds.GROUP, volcano.GROUP)
 
 
-def environment(file: str, document: object) -> stack.Environment | None:
+def environment_of(file: str, document: object) -> stack.Environment | None:
     """A stack that has no environment of its own gets its project's."""
     project_file, project = project_of(file)
     if own := stack.environment_in(document, dig(project, "name")):
@@ -124,4 +124,4 @@ def project_of(file: str) -> tuple[str, object]:
     if not found:
         return file, None
     name = str(found) if Path(file).is_absolute() else os.path.relpath(found)
-    return name, dig(documents(name), 0)
+    return name, dig(read_documents(name), 0)

@@ -39,7 +39,7 @@ _UNFINISHED = "# It is not ready: first see to the errors that `pulumi-ray impor
 
 def run(arguments: argparse.Namespace) -> int:
     file = arguments.file
-    objects = files.objects(file)
+    objects = files.read_objects(file)
     _refuse_infinity(file, objects)
     documents = [Notes(each) for each in objects]
     surroundings = context_of_manifests(objects, versions.DEFAULT_KUBERAY)
@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     outcomes: dict[Finding, Outcome] = {}
     for notes, problems in zip(documents, found, strict=True):
-        locate = partial(files.located, file, notes.document)
+        locate = partial(files.finding_in, file, notes.document)
         unread = misshapen(notes.document, surroundings)
         outcomes |= {locate(each): outcome(each, notes, unread) for each in problems}
         outcomes |= {locate(each): "left" for each in notes.problems}
@@ -63,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
         outcomes[finding] = "left"
     mended, left = ([f for f in outcomes if outcomes[f] == end] for end in ("gone", "left"))
 
-    status = files.status_of(left)
+    status = files.exit_status(left)
     print(header + (_UNFINISHED if status else "") + stack, end="")
     for line, text in sorted(
         dict.fromkeys(_notes_by_line(documents, mended)), key=lambda pair: pair[0]

@@ -13,13 +13,13 @@ from pulumi_ray.formats import stack
 
 def run(arguments: argparse.Namespace) -> int:
     file = arguments.stack_file
-    document = dig(files.documents(file), 0)
-    if not (environment := files.environment(file, document)):
+    document = dig(files.read_documents(file), 0)
+    if not (environment := files.environment_of(file, document)):
         raise files.FileError(file, NO_ENVIRONMENT.message, NO_ENVIRONMENT.fix)
     spec, findings = stack_file.load_stack(environment)
     for finding in findings:
         print(finding, file=sys.stderr)
-    if not spec or files.status_of(findings):
+    if not spec or files.exit_status(findings):
         return files.ERRORS
     out_folder.update(arguments.out, rendered_files(spec, _deployed(file, document)))
     return files.FINE

@@ -91,7 +91,9 @@ class Ec2Cluster:
 
     def _lost(self) -> str | None:
         states = {each["InstanceId"]: fleet.state_of(each) for each in self._instances}
-        return report.lost_head(self._head, states.get(self._head, "terminated"), self._region)
+        return report.describe_lost_head(
+            self._head, states.get(self._head, "terminated"), self._region
+        )
 
     def _report(self) -> Report | None:
         try:
@@ -145,15 +147,17 @@ def _starting(doing: str, since: float) -> Status:
 
 def _as_reported(found: Report) -> Status:
     if report.is_silent(found):
-        return Status("failed", "unknown", faults=[report.SILENT])
+        return Status("failed", "unknown", faults=[report.SILENT_HEAD])
     step = found["steps"][-1]
     if found["state"] == "working":
         return _starting(f"at the step: {step}", found["time"])
-    faults = report.warnings(found, with_workers=False)
-    if fault := report.fault(found, with_workers=False):
+    faults = report.tolerated_failures(found, with_workers=False)
+    if fault := report.fatal_failure(found, with_workers=False):
         if step == report.AUTOSCALE:
             return Status("running", "failing", faults=[fault, *faults])
         return Status("failed", "unknown", faults=[fault, *faults])
-    short = {name: each for name, each in report.awaited(found).items() if not each["failure"]}
-    notes = [f"The {report.progress(*each)}." for each in short.items()]
+    short = {
+        name: each for name, each in report.groups_below_min(found).items() if not each["failure"]
+    }
+    notes = [f"The {report.describe_progress(*each)}." for each in short.items()]
     return Status("running", "working", faults=faults, notes=notes)

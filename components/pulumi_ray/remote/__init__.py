@@ -9,7 +9,7 @@ def path(name: str) -> Path:
 
 
 @functools.cache
-def text(name: str) -> str:
+def read_source(name: str) -> str:
     return path(name).read_text(encoding="utf-8")
 
 
@@ -29,5 +29,5 @@ def _package(name: str) -> dict[str, str]:
         f"{folder}/{each.name}" for folder in (name, "shared") for each in path(folder).glob("*.py")
     )
     return {"remote/__init__.py": "# A package.\n"} | {
-        f"remote/{file}": text(file) for file in sorted(files)
+        f"remote/{file}": read_source(file) for file in sorted(files)
     }

@@ -8,7 +8,13 @@ from pulumi_ray.core.placeholders import accepts_placeholders
 from pulumi_ray.ec2.cluster.deployed import Deployed
 from pulumi_ray.ec2.cluster.settings import HEAD
 from pulumi_ray.remote.head.metadata import Token, metadata_of
-from pulumi_ray.remote.shared.bucket import AGENT, CLUSTER_YAML, STATUS, closed, packed
+from pulumi_ray.remote.shared.bucket import (
+    AGENT,
+    CLUSTER_YAML,
+    STATUS,
+    closed_subnet_key,
+    files_key,
+)
 from pulumi_ray.remote.shared.fleet import CLUSTER_TAG, OUTDATED
 
 _RESERVATION_GROUP = (
@@ -80,7 +86,10 @@ def _head(
             StringEquals=ours,
             StringEqualsIfExists=requested,
         ),
-        allow(["s3:GetObject"], [f"{bucket}/{key}" for key in (CLUSTER_YAML, AGENT, closed("*"))]),
+        allow(
+            ["s3:GetObject"],
+            [f"{bucket}/{key}" for key in (CLUSTER_YAML, AGENT, closed_subnet_key("*"))],
+        ),
         allow(["s3:PutObject"], [f"{bucket}/{STATUS}"]),
     ]
     if launches:
@@ -112,7 +121,10 @@ def read_only(cluster: str, region: str, role_arn: str, function: str, token: st
     bucket = f"arn:{partition_of(role_arn)}:s3:::{cluster}"
     resources = [
         bucket,
-        *(f"{bucket}/{key}" for key in (AGENT, CLUSTER_YAML, packed("*"), closed("*"))),
+        *(
+            f"{bucket}/{key}"
+            for key in (AGENT, CLUSTER_YAML, files_key("*"), closed_subnet_key("*"))
+        ),
         arn_in_account(role_arn, "lambda", region, f"function:{function}*"),  # with any qualifier
     ]
     if token:
@@ -165,7 +177,10 @@ def _lifecycle(cluster: str, region: str, role_arn: str, token_parameter: str) -
         allow(["ec2:GetConsoleOutput", "ec2:TerminateInstances"], instances, StringEquals=ours),
         allow(["ec2:CreateTags"], instances, StringEquals=ours, **only_the_mark),
         allow(["s3:GetObject"], [f"{bucket}/{STATUS}"]),
-        allow(["s3:GetObject", "s3:PutObject", "s3:DeleteObject"], [f"{bucket}/{closed('*')}"]),
+        allow(
+            ["s3:GetObject", "s3:PutObject", "s3:DeleteObject"],
+            [f"{bucket}/{closed_subnet_key('*')}"],
+        ),
         allow(["ssm:PutParameter", "ssm:DeleteParameter"], [token]),
     )
 

@@ -63,8 +63,11 @@ def _cloud_config(user: str, boot: Mapping[str, str], cluster_yaml: str) -> str:
 
     files = {
         "/etc/ray/boot.env": commands.exports(commands.bypassing_proxy(boot)),
-        **{f"/etc/ray/{name}": remote.text(f"head/{name}") for name in ("boot.sh", "install.sh")},
-        **{f"/etc/systemd/system/{name}": remote.text(f"head/{name}") for name in _UNITS},
+        **{
+            f"/etc/ray/{name}": remote.read_source(f"head/{name}")
+            for name in ("boot.sh", "install.sh")
+        },
+        **{f"/etc/systemd/system/{name}": remote.read_source(f"head/{name}") for name in _UNITS},
         # A drop-in for every unit whose name starts with "ray-".
         "/etc/systemd/system/ray-.service.d/user.conf": f"[Service]\nUser={user}\n",
     }

@@ -39,7 +39,7 @@ class Watch:
                 if found:
                     self._warn(f"{found}\n  While this lasts, `pulumi up` fails.")
                 elif status:
-                    self._warn(*report.warnings(status, self._with_workers))
+                    self._warn(*report.tolerated_failures(status, self._with_workers))
             return str(time.time()) if found else None
 
         return pulumi.Output.from_input(find())
@@ -57,7 +57,7 @@ class Watch:
             if not done.exception() and (status := await self._report()):
                 if has_waited:
                     self._show(status)
-                self._warn(*report.warnings(status, self._with_workers))
+                self._warn(*report.tolerated_failures(status, self._with_workers))
 
         if not pulumi.runtime.is_dry_run():
             in_background(follow())
@@ -72,7 +72,7 @@ class Watch:
         if not (head := await known(self._head.id)) or await is_in("pending", "running"):
             return None
         state = "stopped" if await is_in("stopping", "stopped") else "terminated"
-        return report.lost_head(head, state, await known(self._bucket.region))
+        return report.describe_lost_head(head, state, await known(self._bucket.region))
 
     async def _report(self) -> Report | None:
         """Only this head's, and on this cluster YAML."""
@@ -89,9 +89,9 @@ class Watch:
     def _show(self, status: Report | None) -> None:
         lines = ["the head is booting, installing Ray or picking the settings up"]
         if status:
-            short = report.awaited(status) if self._with_workers else {}
+            short = report.groups_below_min(status) if self._with_workers else {}
             lines = [f"the head is at the step: {step}" for step in status["steps"]]
-            lines += (report.progress(*each) for each in short.items())
+            lines += (report.describe_progress(*each) for each in short.items())
         for line in lines:
             if line not in self._said:
                 self._said.add(line)
@@ -104,5 +104,5 @@ class Watch:
 
 def _trouble_in(status: Report, with_workers: bool) -> str | None:
     if report.is_silent(status):
-        return report.SILENT
-    return report.fault(status, with_workers)
+        return report.SILENT_HEAD
+    return report.fatal_failure(status, with_workers)

@@ -8,7 +8,7 @@ from pulumi_ray.core.placeholders import accepts_placeholders
 from pulumi_ray.ec2.cluster.deployed import Deployed
 from pulumi_ray.remote.head.metadata import OptionalMetadata
 from pulumi_ray.remote.node.settings import NodeRuntime, Secret
-from pulumi_ray.remote.shared.bucket import packed
+from pulumi_ray.remote.shared.bucket import files_key
 from pulumi_ray.remote.shared.registries import ecr_repository
 
 _PULL = ["ecr:BatchCheckLayerAvailability", "ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer"]
@@ -34,7 +34,7 @@ def _policy(needs: list[NodeRuntime], bucket: str | None, region: str, role_arn:
         *_reading(secrets, region, role_arn),
     ]
     if bucket:
-        files = f"arn:{partition}:s3:::{bucket}/{packed('*')}"
+        files = f"arn:{partition}:s3:::{bucket}/{files_key('*')}"
         statements.append(allow(["s3:GetObject"], [files]))
     return document(*statements)
 

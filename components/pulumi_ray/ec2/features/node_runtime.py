@@ -8,13 +8,13 @@ from pulumi_ray.ec2.cluster.settings import HEAD, Ec2ClusterSpec, Ec2Node
 from pulumi_ray.formats.located import Located
 from pulumi_ray.remote.head.metadata import OptionalMetadata
 from pulumi_ray.remote.node.settings import NodeRuntime
-from pulumi_ray.remote.shared.bucket import packed
+from pulumi_ray.remote.shared.bucket import files_key
 from pulumi_ray.settings.base import Spec
 
 
 def key_of(place: str) -> str:
     """An edit of the files keeps the key, so it replaces no resource."""
-    return packed(f"{hashlib.sha256(place.encode()).hexdigest()[:12]}.zip")
+    return files_key(f"{hashlib.sha256(place.encode()).hexdigest()[:12]}.zip")
 
 
 def for_the_agent(spec: Ec2ClusterSpec) -> OptionalMetadata:

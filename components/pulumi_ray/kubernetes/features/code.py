@@ -61,7 +61,7 @@ def pod_additions(
         unpacker = {
             "name": "unpack-files",
             "image": image,
-            "command": ["python", "-c", remote.text("unpacker.py"), *arguments],
+            "command": ["python", "-c", remote.read_source("unpacker.py"), *arguments],
             "resources": {"requests": _SIZE, "limits": _SIZE},
             "volumeMounts": [_ARCHIVES, _UNPACKED],
         }

@@ -49,7 +49,7 @@ def template(name: str, spec: JobSpec, job: Json, platform: Platform) -> Json:
     container = {
         "name": CONTAINER,
         "image": head,
-        "command": ["python", "-c", pods.literal(remote.text("submitter/submit.py"))],
+        "command": ["python", "-c", pods.literal(remote.read_source("submitter/submit.py"))],
         "env": pods.env(pods.own_variables(ray_start.auth_variables(token)) | {"JOB": arguments}),
         "resources": RESOURCES,
         **pods.privileges(spec.head),

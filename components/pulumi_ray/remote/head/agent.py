@@ -29,7 +29,7 @@ from . import (
 from .commands import in_shell, run, step_for
 from .file_sync import Spreading
 from .host import Host, write_privately
-from .metadata import Config, Metadata, metadata_of
+from .metadata import ClusterConfig, Metadata, metadata_of
 from .status import Status, StepFailed, log
 
 POLL_SECONDS = 5
@@ -148,7 +148,7 @@ class Agent:
         else:
             self._status.send()
 
-    def _begin(self, content: bytes) -> Config:
+    def _begin(self, content: bytes) -> ClusterConfig:
         self._wanted = content
         self._status.begin(cluster_yaml.sha256(content))
         return dict(yaml.safe_load(content))
@@ -161,7 +161,7 @@ class Agent:
                 run(*in_shell(wrap(commands[index])), log=self._host.ray_home / "setup.log")
                 write_privately(progress, b"%d" % (index + 1))
 
-    def _install(self, config: Config) -> None:
+    def _install(self, config: ClusterConfig) -> None:
         """Leaves the autoscaler stopped, since it reloads only a part of the file."""
         host, step = self._host, self._status.step
         if host.bootstrap_config.exists():

@@ -27,7 +27,7 @@ from . import rounds, system
 from .draining import Drain, nodes_of
 from .host import Host, write_privately
 from .launches import watched
-from .metadata import Config, metadata_of
+from .metadata import ClusterConfig, metadata_of
 from .starts import Starts
 from .streak import Streak
 
@@ -36,7 +36,7 @@ _EXTRA_ROUNDS, _EXTRA_ROUND_SECONDS = 4, 0.5
 
 
 class Supervisor(logging.Handler):
-    def __init__(self, host: Host, config: Config, gcs: Any) -> None:
+    def __init__(self, host: Host, config: ClusterConfig, gcs: Any) -> None:
         super().__init__(logging.ERROR)
         self._host, self._config, self._gcs, self._ec2 = host, config, gcs, host.client("ec2")
         self._drain = Drain(self._ec2, gcs, metadata_of(config)["drain_seconds"])
@@ -49,7 +49,7 @@ class Supervisor(logging.Handler):
         """Ray logs a round's exception, and carries on."""
         self._errors.add(self.format(record)[-3000:])
 
-    def for_ray(self) -> Config:
+    def for_ray(self) -> ClusterConfig:
         """Each round fails if it meets a worker of an unknown group, even a dead one."""
         seen = {
             *map(fleet.group_of, self._workers()),
@@ -90,7 +90,7 @@ class Supervisor(logging.Handler):
         for each in outdated:  # it may hold the quota or the placement group that its heir needs
             self.starts[fleet.group_of(each)].launches.end()
         for group in list(self.starts.values()):
-            for each in fleet.ended(self._ec2, [*group.booting]):
+            for each in fleet.terminated(self._ec2, [*group.booting]):
                 group.boot_ended(each)
         self._running = collections.Counter(
             fleet.group_of(each)

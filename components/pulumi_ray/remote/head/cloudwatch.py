@@ -5,7 +5,7 @@ import shlex
 
 from . import system
 from .host import Host
-from .metadata import Config, Logs, metadata_of
+from .metadata import ClusterConfig, Logs, metadata_of
 
 HOME = "/opt/aws/amazon-cloudwatch-agent"
 UNIT = "amazon-cloudwatch-agent.service"
@@ -52,7 +52,7 @@ fi
 """
 
 
-def files_in_etc(config: Config) -> dict[str, str]:
+def files_in_etc(config: ClusterConfig) -> dict[str, str]:
     if not (logs := metadata_of(config).get("logs")):
         return {}
     # systemd reads JSON's escapes in a quoted word, and expands what follows a percent sign.
@@ -70,11 +70,11 @@ def start_command(host: Host) -> list[str]:
     return ["sudo", "bash", script, HOME, packages, settings]
 
 
-def _settings(group: str, temp_dir: str) -> Config:
+def _settings(group: str, temp_dir: str) -> ClusterConfig:
     """The group has its retention already, and the agent takes its region from the instance."""
     # Not session_latest: the agent would go on at the last session's offset in each file.
     rays = (f"{temp_dir}/session_[0-9]*/logs/{each}" for each in _RAYS_LOGS)
-    files: list[Config] = [
+    files: list[ClusterConfig] = [
         {"file_path": _BOOT_LOG, "log_stream_name": "{instance_id}_boot"},
         {"file_path": JOURNAL, "log_stream_name": "{instance_id}_journal"},
         # Otherwise only the newest file of a pattern is sent.

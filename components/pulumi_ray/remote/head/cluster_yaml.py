@@ -9,7 +9,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from ..shared.bucket import CLUSTER_YAML
 from .commands import run
 from .host import Host, write_privately
-from .metadata import Config, metadata_of
+from .metadata import ClusterConfig, metadata_of
 from .preparing import for_workers
 from .status import StepFailed, log
 from .workers import with_key_and_watchdog
@@ -58,7 +58,7 @@ def validate(content: bytes) -> None:
     run(sys.executable, "-c", VALIDATE, stdin=content)
 
 
-def installed(host: Host) -> Config:
+def installed(host: Host) -> ClusterConfig:
     return dict(yaml.safe_load(host.cluster_yaml.read_bytes()))
 
 

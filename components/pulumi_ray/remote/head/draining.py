@@ -40,7 +40,7 @@ class Drain:
                 told.add(name)
             if name not in nodes or time.time() >= self._deadlines[name]:
                 done.append(worker)
-        fleet.end(self._ec2, done)
+        fleet.terminate(self._ec2, done)
         self._wait_until_shown(told)
 
     def _wait_until_shown(self, told: set[str]) -> None:

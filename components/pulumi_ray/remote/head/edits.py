@@ -1,10 +1,10 @@
 """Which running workers cannot stay after an edit of the cluster YAML."""
 
 from ..shared.fleet import Instance, group_of
-from .metadata import Config
+from .metadata import ClusterConfig
 
 
-def must_end(worker: Instance, old: Config, new: Config) -> bool:
+def must_end(worker: Instance, old: ClusterConfig, new: ClusterConfig) -> bool:
     group = group_of(worker)
     if not (launch := launch_of(new, group)):
         return True
@@ -22,23 +22,23 @@ def must_end(worker: Instance, old: Config, new: Config) -> bool:
     )
 
 
-def launch_of(config: Config, group: str) -> Config:
+def launch_of(config: ClusterConfig, group: str) -> ClusterConfig:
     """A group's parameters of RunInstances, or none if there is no such group."""
     return dict(config["available_node_types"].get(group, {}).get("node_config", {}))
 
 
-def dropped(old: Config, new: Config, group: str) -> set[str]:
+def dropped(old: ClusterConfig, new: ClusterConfig, group: str) -> set[str]:
     """The security groups and the instance profile that a group no longer has."""
     return _named_in(launch_of(old, group)) - _named_in(launch_of(new, group))
 
 
-def has_new_ports(old: Config, new: Config, group: str) -> bool:
+def has_new_ports(old: ClusterConfig, new: ClusterConfig, group: str) -> bool:
     """The rules for the old ports go with them."""
     before, after = (each["metadata"].get("worker_ports") for each in (old, new))
     return None not in (before, after) and before.get(group) != after.get(group)
 
 
-def _named_in(launch: Config) -> set[str]:
+def _named_in(launch: ClusterConfig) -> set[str]:
     interfaces = launch.get("NetworkInterfaces", [])
     return {
         *launch.get("SecurityGroupIds", []),

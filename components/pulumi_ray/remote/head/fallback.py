@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .metadata import Config, Fallback
+from .metadata import ClusterConfig, Fallback
 from .starts import cause_of, lacks_capacity
 from .status import log
 
@@ -12,7 +12,9 @@ _MARKET = "InstanceMarketOptions"
 _NOT_IN_THE_ZONE = "Unsupported"
 
 
-def launch_any(launch: Callable[[Config], Any], first: Config, fallback: Fallback | None) -> Any:
+def launch_any(
+    launch: Callable[[ClusterConfig], Any], first: ClusterConfig, fallback: Fallback | None
+) -> Any:
     """Fails as the first choice did, unless another has a fault that waiting will not mend."""
     try:
         return launch(first)
@@ -31,7 +33,7 @@ def launch_any(launch: Callable[[Config], Any], first: Config, fallback: Fallbac
         raise
 
 
-def _other_choices(first: Config, fallback: Fallback) -> Iterator[Config]:
+def _other_choices(first: ClusterConfig, fallback: Fallback) -> Iterator[ClusterConfig]:
     others = [first | {"InstanceType": each} for each in fallback["instance_types"]]
     yield from others
     if fallback["on_demand"]:

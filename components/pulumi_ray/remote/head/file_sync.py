@@ -10,7 +10,7 @@ from ..shared import fleet
 from . import preparing
 from .commands import in_shell, run, run_and_tail
 from .host import Host
-from .metadata import Config
+from .metadata import ClusterConfig
 from .status import StepFailed
 
 _AT_ONCE, _MOST_SECONDS = 16, 600
@@ -27,7 +27,7 @@ class Spreading:
         self._served: set[str] = set()
         self.is_done = True
 
-    def begin(self, config: Config) -> None:
+    def begin(self, config: ClusterConfig) -> None:
         node = preparing.files_of(self._host, config)
         has_had_files = (self._host.ray_home / PLACED).exists()
         if json.dumps(node) != self._settings and (node["files"] or has_had_files):

@@ -37,7 +37,7 @@ def watched(
 
     def is_open(subnet: str) -> bool:
         try:
-            s3.head_object(Bucket=host.cluster, Key=bucket.closed(subnet))
+            s3.head_object(Bucket=host.cluster, Key=bucket.closed_subnet_key(subnet))
         except (BotoCoreError, ClientError):
             return True
         return False

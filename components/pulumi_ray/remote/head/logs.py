@@ -9,7 +9,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from . import cloudwatch, systemd
 from .commands import output_of, run
 from .host import Host, write_privately
-from .metadata import Config, metadata_of
+from .metadata import ClusterConfig, metadata_of
 from .status import Status, StepFailed
 
 WAIT_SECONDS = 90
@@ -30,7 +30,7 @@ WantedBy=multi-user.target
 """
 
 
-def add_to_workers(host: Host, config: Config) -> None:
+def add_to_workers(host: Host, config: ClusterConfig) -> None:
     """Ray runs these commands on the host, and a failure fails the worker's setup."""
     for holder in (config, *config["available_node_types"].values()):
         if "logs" in metadata_of(config) and "initialization_commands" in holder:
@@ -38,7 +38,7 @@ def add_to_workers(host: Host, config: Config) -> None:
             holder["initialization_commands"] = [*holder["initialization_commands"], command]
 
 
-def follow_settings(host: Host, config: Config, status: Status) -> None:
+def follow_settings(host: Host, config: ClusterConfig, status: Status) -> None:
     """Does nothing if the head already does what they say."""
     record, files = host.ray_home / "logs.json", cloudwatch.files_in_etc(config)
     if files == (json.loads(record.read_text()) if record.exists() else {}):

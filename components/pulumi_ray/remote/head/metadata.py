@@ -4,7 +4,7 @@ from typing import Any, TypedDict
 
 from ..node.settings import Files, NodeRuntime, Volume
 
-Config = dict[str, Any]  # the whole cluster YAML
+ClusterConfig = dict[str, Any]  # the whole cluster YAML
 
 
 class Token(TypedDict):
@@ -59,7 +59,7 @@ class Metadata(OptionalMetadata):
     drain_seconds: int
 
 
-def metadata_of(config: Config) -> Metadata:
+def metadata_of(config: ClusterConfig) -> Metadata:
     """Also of a file from 0.1.0, which a head meets if it reboots in the midst of an upgrade."""
     given = config["metadata"]
     lacking = {"checks": given.get("probes"), "drain_seconds": 0}

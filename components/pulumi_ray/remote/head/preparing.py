@@ -11,7 +11,7 @@ from contextlib import suppress
 from ..node.settings import Node
 from . import system
 from .host import Host
-from .metadata import Config, metadata_of
+from .metadata import ClusterConfig, metadata_of
 
 # The first setup commands write `env` and install the Python that the agent runs on.
 ON_THE_HOST = 2
@@ -20,20 +20,20 @@ _PREPARE = f"python3 {WORKERS_AGENT} prepare"
 PREPARE_STEP = "prepare the container, volumes and files"
 
 
-def is_needed(config: Config) -> bool:
+def is_needed(config: ClusterConfig) -> bool:
     return not metadata_of(config).keys().isdisjoint(["surroundings", "volumes", "files"])
 
 
-def is_surrounded(config: Config, group: str) -> bool:
+def is_surrounded(config: ClusterConfig, group: str) -> bool:
     return group in metadata_of(config).get("surroundings", {})
 
 
-def files_of(host: Host, config: Config) -> Node:
+def files_of(host: Host, config: ClusterConfig) -> Node:
     files = metadata_of(config).get("files", {})
     return Node(region=host.region, bucket=host.cluster, files=files)
 
 
-def settings_of(host: Host, config: Config, group: str) -> str:
+def settings_of(host: Host, config: ClusterConfig, group: str) -> str:
     metadata = metadata_of(config)
     node = Node(
         temp_dir=system.temp_dir(config),
@@ -48,7 +48,7 @@ def surrounded(command: str) -> str:
     return f"{_RUN} {shlex.quote(command)}"
 
 
-def for_workers(host: Host, config: Config) -> Config:
+def for_workers(host: Host, config: ClusterConfig) -> ClusterConfig:
     """What to change in the cluster YAML that Ray gets."""
     if not is_needed(config):
         return {}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .metadata import Config
+from .metadata import ClusterConfig
 from .starts import RESERVATION_NOT_ACTIVE
 
 _NOT_YET = ("assessing", "delayed", "payment-pending", "pending", "scheduled")
@@ -16,7 +16,7 @@ class Unusable(Exception):
         self.category, self.description = category, description
 
 
-def fitted(ec2: Any, launch: Config, reservation_id: str) -> Config:
+def fitted(ec2: Any, launch: ClusterConfig, reservation_id: str) -> ClusterConfig:
     found = ec2.describe_capacity_reservations(CapacityReservationIds=[reservation_id])
     (reservation,) = found["CapacityReservations"]
     _check_type(reservation, launch["InstanceType"])
@@ -33,7 +33,7 @@ def fitted(ec2: Any, launch: Config, reservation_id: str) -> Config:
     return launch
 
 
-def _check_type(reservation: Config, wanted: str) -> None:
+def _check_type(reservation: ClusterConfig, wanted: str) -> None:
     if (held := reservation["InstanceType"]) != wanted:
         raise Unusable(
             "ReservationMismatch",
@@ -42,7 +42,7 @@ def _check_type(reservation: Config, wanted: str) -> None:
         )
 
 
-def _in_its_zone(ec2: Any, reservation: Config, subnet_ids: list[str]) -> list[str]:
+def _in_its_zone(ec2: Any, reservation: ClusterConfig, subnet_ids: list[str]) -> list[str]:
     # A shared reservation's zone may have another name in its owner's account.
     key = "AvailabilityZoneId" if reservation.get("AvailabilityZoneId") else "AvailabilityZone"
     subnets = ec2.describe_subnets(SubnetIds=subnet_ids)["Subnets"]
@@ -57,7 +57,7 @@ def _in_its_zone(ec2: Any, reservation: Config, subnet_ids: list[str]) -> list[s
     )
 
 
-def _check_state(reservation: Config) -> None:
+def _check_state(reservation: ClusterConfig) -> None:
     name, state = reservation["CapacityReservationId"], reservation["State"]
     if state in _NOT_YET:
         start = reservation.get("StartDate")
@@ -67,13 +67,13 @@ def _check_state(reservation: Config) -> None:
         raise Unusable("ReservationEnded", f"{name} is {state}. Name another, or remove it.")
 
 
-def _market(reservation: Config) -> str | None:
+def _market(reservation: ClusterConfig) -> str | None:
     if reservation.get("ReservationType") == "capacity-block":
         return "capacity-block"
     return "interruptible-capacity-reservation" if reservation.get("Interruptible") else None
 
 
-def _placement(reservation: Config) -> Config:
+def _placement(reservation: ClusterConfig) -> ClusterConfig:
     placement = {}
     if arn := reservation.get("PlacementGroupArn"):
         placement["GroupName"] = arn.partition(":placement-group/")[2]

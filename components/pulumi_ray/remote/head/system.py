@@ -5,7 +5,7 @@ import re
 from ..node import container
 from .commands import run
 from .host import Host
-from .metadata import Config, metadata_of
+from .metadata import ClusterConfig, metadata_of
 
 # Ubuntu's unattended upgrades restart every service that has an upgraded library loaded.
 _NO_RESTARTS = "$nrconf{override_rc}{qr(^(ray-|watchdog-ray))} = 0;\n"
@@ -17,20 +17,20 @@ _STOP_IN_CONTAINER = (
 )
 
 
-def temp_dir(config: Config) -> str:
+def temp_dir(config: ClusterConfig) -> str:
     """Where Ray keeps its sockets, logs and runtime environments, on the head and on workers."""
     found = re.search(r"--temp-dir=([^\s']+)", config["head_start_ray_commands"][0])
     return found[1] if found else "/tmp/ray"
 
 
-def files_in_etc(config: Config) -> dict[str, str]:
+def files_in_etc(config: ClusterConfig) -> dict[str, str]:
     return {
         "needrestart/conf.d/ray.conf": _NO_RESTARTS,
         "tmpfiles.d/ray.conf": f"x {temp_dir(config)}\n",  # or what is old there is deleted
     }
 
 
-def protect_head(host: Host, config: Config) -> None:
+def protect_head(host: Host, config: ClusterConfig) -> None:
     """Not in the user data, which a running head never reads again."""
     files = files_in_etc(config) | {"systemd/system/ray-head.service.d/kill.conf": _KEEP_PROCESSES}
     if "container" in metadata_of(config).get("surroundings", {}).get(config["head_node_type"], {}):

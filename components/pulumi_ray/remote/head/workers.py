@@ -8,7 +8,7 @@ import yaml
 from ..shared import fleet
 from . import cloudwatch, edits, logs, system
 from .host import Host
-from .metadata import Config, metadata_of
+from .metadata import ClusterConfig, metadata_of
 
 # Workers terminate when they power off.
 WATCHDOG = """\
@@ -33,7 +33,7 @@ WantedBy=multi-user.target
 """
 
 
-def with_key_and_watchdog(host: Host, config: Config) -> Config:
+def with_key_and_watchdog(host: Host, config: ClusterConfig) -> ClusterConfig:
     """The cluster YAML with what only the head can add: its key, and its address to watch."""
     config, metadata = copy.deepcopy(config), metadata_of(config)
     unit = WATCHDOG_UNIT.format(
@@ -66,11 +66,11 @@ def end_all(host: Host) -> None:
     """They do not know the new key, and Ray would wait half an hour before replacing them."""
     ec2 = host.client("ec2")
     workers = fleet.instances(ec2, host.cluster, "worker")
-    fleet.outdate(ec2, workers)
-    fleet.end(ec2, workers)
+    fleet.mark_outdated(ec2, workers)
+    fleet.terminate(ec2, workers)
 
 
-def outdate(host: Host, old: Config, new: Config) -> None:
+def outdate(host: Host, old: ClusterConfig, new: ClusterConfig) -> None:
     ec2 = host.client("ec2")
     workers = fleet.instances(ec2, host.cluster, "worker")
-    fleet.outdate(ec2, [each for each in workers if edits.must_end(each, old, new)])
+    fleet.mark_outdated(ec2, [each for each in workers if edits.must_end(each, old, new)])

@@ -18,7 +18,7 @@ def end_all(cluster: str, command: str, context: Any) -> None:
     for _ in polls(context):
         if not (left := fleet.instances(ec2, cluster)):
             return
-        fleet.end(ec2, left)
+        fleet.terminate(ec2, left)
     raise TimeoutError(f"Some workers are still shutting down. Run pulumi {command} again.")
 
 
@@ -29,7 +29,7 @@ def empty_subnet(cluster: str, subnet: str, context: Any) -> None:
         s3.head_object(Bucket=cluster, Key=bucket.NONE_CLOSED)
         return
     with contextlib.suppress(s3.exceptions.NoSuchBucket):
-        s3.put_object(Bucket=cluster, Key=bucket.closed(subnet))
+        s3.put_object(Bucket=cluster, Key=bucket.closed_subnet_key(subnet))
     for poll, seconds_left in enumerate(polls(context)):
         has_head = "running" in map(fleet.state_of, fleet.instances(ec2, cluster, "head"))
         workers = fleet.instances(ec2, cluster, "worker")
@@ -37,15 +37,15 @@ def empty_subnet(cluster: str, subnet: str, context: Any) -> None:
         if not inside and (poll > 1 or not has_head):  # a launch may have been under way
             return
         if has_head and seconds_left > _LAST_SECONDS:
-            fleet.outdate(ec2, inside)
+            fleet.mark_outdated(ec2, inside)
         else:
-            fleet.end(ec2, inside)
+            fleet.terminate(ec2, inside)
     raise TimeoutError(f"Some workers in {subnet} are still shutting down. Run pulumi up again.")
 
 
 def open_subnet(cluster: str, subnet: str, context: Any) -> None:
     """It is closed if an update that was to replace it got no further."""
-    for key in (bucket.closed(subnet), bucket.NONE_CLOSED):
+    for key in (bucket.closed_subnet_key(subnet), bucket.NONE_CLOSED):
         once_allowed(context, boto3.client("s3").delete_object, Bucket=cluster, Key=key)
 
 

@@ -35,14 +35,14 @@ def wait_until_ready(
             if head not in alive and poll < _POLLS_UNTIL_LISTED:
                 continue
             state = fleet.state_of(alive[head]) if head in alive else "terminated"
-            if lost := report.lost_head(head, state, ec2.meta.region_name):
+            if lost := report.describe_lost_head(head, state, ec2.meta.region_name):
                 raise NotReady(lost)
             if not (status := _report_of(s3, cluster, head)):
                 if fault := _fault_on_console(ec2, head):
                     raise NotReady(f"{fault}\n{advice}")
             elif not report.is_about(status, head, sha256):
                 doing = "the head has not picked up the current cluster YAML"
-            elif fault := report.fault(status, with_workers):
+            elif fault := report.fatal_failure(status, with_workers):
                 raise NotReady(f"{fault}\n{advice}")
             elif not (doing := _holdup(status, with_workers, list(alive.values()))):
                 return
@@ -63,8 +63,8 @@ def _holdup(status: Report, with_workers: bool, alive: list[fleet.Instance]) -> 
         return "the head has stopped reporting. Reboot it if that lasts"
     if outdated := [each["InstanceId"] for each in alive if fleet.is_outdated(each)]:
         return f"these workers are still ending: {', '.join(outdated[:10])}"
-    short = report.awaited(status) if with_workers else {}
-    return "; ".join(report.progress(*each) for each in short.items()) or None
+    short = report.groups_below_min(status) if with_workers else {}
+    return "; ".join(report.describe_progress(*each) for each in short.items()) or None
 
 
 def _fault_on_console(ec2: Any, head: str) -> str | None:
@@ -76,5 +76,7 @@ def _fault_on_console(ec2: Any, head: str) -> str | None:
     lines = console.get("Output", "").splitlines()
     for index, line in reversed(list(enumerate(lines))):
         if failure := re.search("pulumi-ray: failed at step: (.*)", line):
-            return report.head_failure(failure[1], "\n".join(lines[max(index - 15, 0) : index]))
+            return report.describe_head_failure(
+                failure[1], "\n".join(lines[max(index - 15, 0) : index])
+            )
     return None

@@ -8,11 +8,11 @@ STATUS = "status.json"
 NONE_CLOSED = "closed/none"
 
 
-def packed(name: str) -> str:
+def files_key(name: str) -> str:
     """One entry of `files`, as a zip archive."""
     return f"files/{name}"
 
 
-def closed(subnet: str) -> str:
+def closed_subnet_key(subnet: str) -> str:
     """While this key exists, no worker is launched into the subnet."""
     return f"closed/{subnet}"

@@ -23,7 +23,7 @@ def instances(ec2: Any, cluster: str, kind: str = "*") -> list[Instance]:
     return [each for each in _matching(ec2, filters) if kind in ("*", _tag(each, "ray-node-type"))]
 
 
-def ended(ec2: Any, ids: list[str]) -> list[Instance]:
+def terminated(ec2: Any, ids: list[str]) -> list[Instance]:
     """Those among these that are terminated, or on their way there."""
     filters = [
         {"Name": "instance-id", "Values": ids[:_MOST_FILTER_VALUES]},
@@ -48,13 +48,13 @@ def is_set_up(worker: Instance) -> bool:
     return _tag(worker, "ray-node-status") == "up-to-date"
 
 
-def outdate(ec2: Any, workers: list[Instance]) -> None:
+def mark_outdated(ec2: Any, workers: list[Instance]) -> None:
     """The autoscaler then drains and ends them, and `pulumi up` waits until they are gone."""
     for ids in _batches([each for each in workers if not is_outdated(each)]):
         ec2.create_tags(Resources=ids, Tags=[OUTDATED])
 
 
-def end(ec2: Any, doomed: list[Instance]) -> None:
+def terminate(ec2: Any, doomed: list[Instance]) -> None:
     for ids in _batches([each for each in doomed if state_of(each) != "shutting-down"]):
         ec2.terminate_instances(InstanceIds=ids)
 

@@ -7,7 +7,7 @@ State = Literal["working", "ready", "failed"]
 
 HEARTBEAT_SECONDS = 60
 AUTOSCALE = "autoscale"  # the step that a head stays at
-SILENT = "The head has stopped reporting. Reboot it if that lasts."
+SILENT_HEAD = "The head has stopped reporting. Reboot it if that lasts."
 
 
 class Failure(TypedDict):
@@ -43,21 +43,21 @@ def is_silent(report: Report) -> bool:
     return report["state"] == "ready" and time.time() - report["time"] > 5 * HEARTBEAT_SECONDS
 
 
-def fault(report: Report, with_workers: bool) -> str | None:
+def fatal_failure(report: Report, with_workers: bool) -> str | None:
     """What fails an update."""
     if report["state"] == "failed":
-        return head_failure(report["steps"][-1], report["detail"])
-    short = awaited(report) if with_workers else {}
+        return describe_head_failure(report["steps"][-1], report["detail"])
+    short = groups_below_min(report) if with_workers else {}
     return next(iter(_failures(short)), None)
 
 
-def warnings(report: Report, with_workers: bool) -> list[str]:
+def tolerated_failures(report: Report, with_workers: bool) -> list[str]:
     """The failures that are no `fault`."""
-    short = awaited(report) if with_workers else {}
+    short = groups_below_min(report) if with_workers else {}
     return _failures({name: each for name, each in report["groups"].items() if name not in short})
 
 
-def awaited(report: Report) -> dict[str, Group]:
+def groups_below_min(report: Report) -> dict[str, Group]:
     """The groups below their `min`, but for those that AWS has no capacity for."""
     return {
         name: group
@@ -67,16 +67,16 @@ def awaited(report: Report) -> dict[str, Group]:
     }
 
 
-def progress(name: str, group: Group) -> str:
+def describe_progress(name: str, group: Group) -> str:
     step = f", the next is at the step: {group['step']}" if group["step"] else ""
     return f"group {name} has {group['running']} of {group['min']} workers{step}"
 
 
-def head_failure(step: str, detail: str) -> str:
+def describe_head_failure(step: str, detail: str) -> str:
     return f"The head failed at the step: {step}\n{detail}"
 
 
-def lost_head(head: str, state: str, region: str) -> str | None:
+def describe_lost_head(head: str, state: str, region: str) -> str | None:
     """What to do about a head in this state of EC2's, unless it is up."""
     if state in ("stopping", "stopped"):
         start = f"aws ec2 start-instances --region {region} --instance-ids {head}"
