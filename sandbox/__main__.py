@@ -22,7 +22,8 @@ from sandbox.kubernetes.control_plane import CONTEXT
 from sandbox.namespaces import CannotBoot
 from sandbox.stack import PulumiError, Stack
 from sandbox.supplied import Supplied
-from sandbox.tools import UPSTREAM, Unavailable
+from sandbox.tools import Unavailable
+from sandbox.upstream import FOLDER_MISSING, HOW_TO_SUPPLY, LOST_CHECKS
 
 _WHAT_IS_REAL = """\
 Real:      the Pulumi CLI, the components, terraform-provider-aws, kube-apiserver and etcd.
@@ -34,7 +35,6 @@ Pods:      real, on one node in namespaces, with the plugin, charts and images y
 _BOOTING = """\
 Instances: real systemd, cloud-init, sshd and Ray, firewalled by the deployed security groups.
            Each is Debian in namespaces with no way out, in place of Ubuntu on a virtual machine."""
-_SCHEMALESS = "The charts' own files are absent, so CRDs are schemaless and values go unchecked."
 _PROGRESS_SECONDS = 15
 _START = time.monotonic()
 
@@ -176,11 +176,14 @@ def main() -> int:
         _step("Starting a local AWS and Kubernetes")
         with ExitStack() as cleanup:
             sandbox = _start(cleanup)
-            if UPSTREAM is None and not sandbox.supplied.runs_operators:
-                print(_SCHEMALESS)
+            if sandbox.lacks_upstream:
+                print(FOLDER_MISSING)
             stack = _stack(sandbox)
             stack.echo = arguments.verbose
-            return commands[arguments.command](sandbox, stack)
+            status = commands[arguments.command](sandbox, stack)
+            if sandbox.lacks_upstream:
+                print(f"\n{FOLDER_MISSING}", "In this run:", LOST_CHECKS, HOW_TO_SUPPLY, sep="\n")
+            return status
     except (KubectlError, PulumiError, TimeoutError, Unavailable) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

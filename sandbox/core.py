@@ -22,6 +22,7 @@ from sandbox.node import one_node_cluster
 from sandbox.stack import Config, Stack
 from sandbox.supplied import Supplied
 from sandbox.tools import CACHE, CHECKOUT, conda_env
+from sandbox.upstream import UPSTREAM
 
 PULUMI_VERSION = "3.125.0"
 _AMBIENT = ("AWS_", "HELM_", "KUBE", "MOTO_", "PULUMI_", "TF_")
@@ -108,6 +109,12 @@ class Sandbox:
 
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
+
+    @property
+    def lacks_upstream(self) -> bool:
+        """Whether the stand-in charts check less than was asked, for want of upstream's files."""
+        has_stand_in_charts = self._wants_kubernetes and not self.supplied.kubernetes_plugin
+        return has_stand_in_charts and self._wants_upstream and UPSTREAM is None
 
     def aws(self, service: str, region: str = "eu-west-1") -> Any:
         """A boto3 client."""

@@ -18,9 +18,6 @@ CHECKOUT = Path(__file__).resolve().parent.parent
 _USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 CACHE = Path(os.environ.get("PULUMI_RAY_CACHE") or _USER_CACHE / "pulumi-ray").absolute()
 
-_UPSTREAM = Path(os.environ.get("SANDBOX_UPSTREAM") or CHECKOUT.parent / "shared" / "upstream")
-UPSTREAM: Path | None = _UPSTREAM if _UPSTREAM.is_dir() else None
-
 
 class Unavailable(Exception):
     """The sandbox needs something that this machine lacks."""

@@ -5,10 +5,12 @@ from http.server import HTTPServer
 import pytest
 from hypothesis import HealthCheck, settings
 
-from sandbox.tools import UPSTREAM
 from sandbox.web import QuietHandler, serving
+from tests.stories import EARLIER_STEP_FAILED
+from tests.upstream_files import NO_UPSTREAM
 
-NO_UPSTREAM = "needs upstream's files in the folder that SANDBOX_UPSTREAM names"
+pytest_plugins = ["pytester", "tests.stories", "tests.upstream_files"]
+
 NO_NEWEST_RAY = "the newest Ray has no wheel for Python 3.10"
 
 pytest.register_assert_rewrite("tests.e2e.booted", "tests.e2e.newcomer", "tests.mocks")
@@ -25,18 +27,13 @@ os.environ.update(RAY_USAGE_STATS_ENABLED="0", AWS_EC2_METADATA_DISABLED="true")
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    """In CI a skipped test is a lost test, unless it lacks something that cannot be installed."""
+    """Fails a skipped test in CI, unless it lacks what cannot be installed or follows a failure."""
     report = yield
-    excuses = (NO_UPSTREAM, NO_NEWEST_RAY)
-    is_lost = report.skipped and not any(each in report.longrepr[-1] for each in excuses)
+    excuses = (NO_UPSTREAM, NO_NEWEST_RAY, EARLIER_STEP_FAILED)
+    is_lost = report.skipped and not any(excuse in report.longrepr[-1] for excuse in excuses)
     if is_lost and os.environ.get("CI") == "true":
         report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr[-1]}"
     return report
-
-
-@pytest.fixture(scope="session")
-def upstream():
-    return UPSTREAM or pytest.skip(NO_UPSTREAM)
 
 
 @pytest.fixture
@@ -51,8 +48,8 @@ def fake_aws(monkeypatch, tmp_path):
 
     class Handler(QuietHandler):
         def do_POST(self):
-            asked = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            status, body = server.answer(asked)
+            request = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, body = server.answer(request)
             self.send_response(status)
             self.end_headers()
             self.wfile.write(body.encode())
@@ -60,7 +57,7 @@ def fake_aws(monkeypatch, tmp_path):
         do_GET = do_POST
 
     with serving(HTTPServer(("127.0.0.1", 0), Handler)) as server:
-        for name in [each for each in os.environ if each.startswith("AWS_")]:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
             monkeypatch.delenv(name)
         variables = {
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.server_port}",

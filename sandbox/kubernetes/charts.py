@@ -13,7 +13,8 @@ from typing import Any
 import yaml
 
 from sandbox.kubernetes.client import Object
-from sandbox.tools import CACHE, UPSTREAM
+from sandbox.tools import CACHE
+from sandbox.upstream import UPSTREAM
 
 CRD = ("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 

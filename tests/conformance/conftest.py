@@ -106,7 +106,7 @@ def team(target, platform):
 
 @pytest.fixture(scope="class")
 def lasting_team(target, platform):
-    """As `team`, for the tests of a class, which run in order."""
+    """As `team`, for all the tests of a class."""
     yield from deployments(target)
 
 

@@ -45,6 +45,7 @@ class TestAutoscaling:
         cluster.up({"clusters.elastic": settings})
         return cluster
 
+    @pytest.mark.step
     def test_load_adds_a_worker(self, cluster):
         assert cluster.pods("worker", ready=False) == []
         assert holder(cluster).split()[:1] == cluster.pods("worker", ready=False)
@@ -52,6 +53,7 @@ class TestAutoscaling:
     def test_the_preview_is_then_clean(self, cluster):
         cluster.assert_clean()
 
+    @pytest.mark.step
     def test_raising_max_keeps_the_running_job(self, cluster):
         before, uid = holder(cluster), cluster.uid("raycluster", "elastic")
         cluster.up({"clusters.elastic.workers.cpu.max": 2})
@@ -71,6 +73,7 @@ class TestAutoscaling:
         cluster.up({"clusters.elastic.allow.dashboard": [f"namespace:{cluster.namespace}"]})
         until(lambda: fetch(cluster, url) == "401", "the dashboard to answer", 60)
 
+    @pytest.mark.step
     def test_an_idle_worker_is_removed(self, cluster):
         holder(cluster, "release")
         until(lambda: not cluster.pods("worker", ready=False), "the worker to go")

@@ -62,6 +62,7 @@ class TestService:
         assert new != old
         assert set(json.loads(stream.result())) == {f"hello {old}", f"hello {new}"}
 
+    @pytest.mark.step
     def test_a_broken_serve_config_fails_up_until_it_is_mended(self, greeter):
         cluster, config = greeter.active_cluster("greeter"), "services.greeter.serve_config"
         for _ in ("the edit", "the same again"):

@@ -26,6 +26,7 @@ ROWS = {
 }
 
 
+@pytest.mark.step
 class TestEdits:
     @pytest.fixture(scope="class")
     @classmethod

@@ -100,6 +100,7 @@ class TestUpgradeFromTheLastRelease:
         old.assert_clean()
 
 
+@pytest.mark.step
 class TestUpgrades:
     @pytest.fixture(scope="class")
     @classmethod

@@ -1,4 +1,4 @@
-"""An `eks` stack with real Volcano and real Karpenter, whose nodes are simulated. In order.
+"""An `eks` stack with real Volcano and real Karpenter, whose nodes are simulated.
 
 AWS is the sandbox's, and the test plays Auto Mode's part for the node class and the load balancer.
 """
@@ -86,6 +86,7 @@ def nodes_once_scheduled(eks, name, workers):
     return until(nodes, f"the gang {name}")
 
 
+@pytest.mark.step
 class TestNodesFollowGangs:
     NODE = ("ray-gpu-spot", "g6e.2xlarge", "spot")
 

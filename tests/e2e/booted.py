@@ -5,12 +5,12 @@ import json
 import re
 import shlex
 
-from pulumi_ray.core.data import without_nulls
 from pulumi_ray.remote.shared import fleet
 from pulumi_ray.remote.shared.bucket import STATUS
 from sandbox.cluster import BootedCluster
 from sandbox.processes import wait_until
-from tests.support import CUSTOM_PORTS, changed, config
+from tests.e2e.editable import EditableStack
+from tests.support import CUSTOM_PORTS
 
 TRAIN = "ec2.clusters.train"
 COMMAND = (
@@ -19,16 +19,14 @@ COMMAND = (
 GREETING = 'it\'s `$HOME`\n"{{ x }}"'
 
 
-class Deployment(BootedCluster):
+class Deployment(EditableStack, BootedCluster):
     def __init__(self, sandbox, name, settings=None):
-        self.settings = settings or _settings(sandbox)
-        self.stack = sandbox.stack(name, config(self.settings))
-        super().__init__(sandbox, None)
+        stack, region = sandbox.stack(name, {}), {"aws:region": "eu-west-1"}
+        EditableStack.__init__(self, stack, settings or _settings(sandbox), "", region)
+        BootedCluster.__init__(self, sandbox, None)
 
     def up(self, changes=()):
-        self.settings = without_nulls(changed(self.settings, dict(changes)))
-        self.stack.configure(config(self.settings))
-        self.output = self.stack.up()
+        self.output = super().up(changes)
         self.outputs = self.stack.outputs()["ec2"]["clusters"]["train"]
         self.name = self.outputs["cluster_name"]
         return self

@@ -1,10 +1,11 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from sandbox import Sandbox, Unavailable
+from sandbox import Sandbox, Unavailable, releases
+from sandbox.kubernetes import ApiServer
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m deselects
@@ -29,6 +30,24 @@ def sandbox_or_skip(**options) -> Iterator[Sandbox]:
 
 
 @pytest.fixture(scope="module")
-def sandbox() -> Iterator[Sandbox]:
-    with sandbox_or_skip() as started:
+def sandbox(request: pytest.FixtureRequest) -> Iterator[Sandbox]:
+    """One for the module, with the arguments of its mark `sandbox` if it has one."""
+    mark = request.node.get_closest_marker("sandbox")
+    with sandbox_or_skip(**mark.kwargs if mark else {}) as started:
         yield started
+
+
+@pytest.fixture(scope="module")
+def server(sandbox: Sandbox) -> ApiServer:
+    return sandbox.kubernetes
+
+
+@pytest.fixture(scope="session")
+def release_path(tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], str]:
+    """Returns the PYTHONPATH with which a stack runs the code of an earlier release."""
+
+    def unpack(release: str) -> str:
+        with skip_if_unavailable():
+            return releases.python_path(release, tmp_path_factory.mktemp("release"))
+
+    return unpack

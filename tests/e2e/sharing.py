@@ -2,8 +2,7 @@
 
 import json
 
-from pulumi_ray.core.data import without_nulls
-from tests.support import changed
+from tests.e2e.editable import EditableStack
 
 QUEUE = ("scheduling.volcano.sh/v1beta1", "Queue")
 CLUSTER = ("ray.io/v1", "RayCluster")
@@ -34,24 +33,13 @@ pulumi_ray.RayEnvironment.from_config()
 """
 
 
-class Tenant:
+class Tenant(EditableStack):
     def __init__(self, sandbox, name, changes=(), config=()):
-        self.stack = sandbox.stack(name, {}, PROGRAM)
+        settings = {"ray_version": "2.61.0", "kubernetes": {}}
+        super().__init__(sandbox.stack(name, {}, PROGRAM), settings, config=config)
         self._log = self.stack.path / "requests"
         self.stack.env["REQUESTS"] = str(self._log)
-        self.config = dict(config)
-        self.settings = {"ray_version": "2.61.0", "kubernetes": {}}
         self.edit(changes)
-
-    def edit(self, changes):
-        """`changes` maps dotted paths under `kubernetes` to values. None removes a key."""
-        edits = {f"kubernetes.{path}": value for path, value in dict(changes).items()}
-        self.settings = without_nulls(changed(self.settings, edits))
-        self.stack.configure({"ray:environment": self.settings, **self.config})
-        return self.stack
-
-    def up(self, changes=()):
-        return self.edit(changes).up()
 
     def refused(self, changes, *command):
         """What a command that must fail prints, by default an `up` with no preview."""

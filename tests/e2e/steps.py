@@ -1,5 +1,6 @@
-"""Reads the steps of a preview, and those in the sandbox's journal."""
+"""Reads what Pulumi prints, the steps of a preview, and those in the sandbox's journal."""
 
+import base64
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -21,3 +22,8 @@ def assert_before(journal: Sequence[Step], op: str, earlier: str, later: str) ->
     assert first, f"no {op} of {earlier}"
     assert second, f"no {op} of {later}"
     assert max(first) < min(second), f"the {op} of {earlier} did not precede that of {later}"
+
+
+def shows(secret: str, text: str) -> bool:
+    """Whether the text holds the secret, in the clear or in base64."""
+    return secret in text or base64.b64encode(secret.encode()).decode() in text

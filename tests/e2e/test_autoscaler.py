@@ -1,4 +1,4 @@
-"""Ray's real autoscaler edits a cluster that Pulumi manages. The tests run in order."""
+"""Ray's real autoscaler edits a cluster that Pulumi manages."""
 
 import json
 
@@ -78,6 +78,7 @@ def test_the_sidecar_finds_gcs_and_serves_its_metrics(operator, head):
     assert head.answer(port, "/metrics", token=operator.token) == 200
 
 
+@pytest.mark.step
 def test_load_raises_replicas_to_max(sandbox, operator, head):
     assert group(sandbox)["replicas"] == 0
     job, port = {"entrypoint": f"python -c '{LOAD}'"}, head.ports["dashboard"]
@@ -85,6 +86,7 @@ def test_load_raises_replicas_to_max(sandbox, operator, head):
     head.wait_until(lambda: group(sandbox)["replicas"] == 2, "the autoscaler to ask for workers")
 
 
+@pytest.mark.step
 def test_the_workers_that_it_asked_for_take_the_tasks(sandbox, operator, head):
     for number in range(group(sandbox)["replicas"]):
         pod = changed(operator.workers()[0], {"metadata.name": f"elastic-cpu-{number}"})
@@ -98,6 +100,7 @@ def test_a_preview_is_then_clean(sandbox, stack, head, options):
     assert stack.changes(*options) == []
 
 
+@pytest.mark.step
 def test_a_higher_max_applies_in_place_and_keeps_the_workers(sandbox, stack, operator, head):
     uid = sandbox.kubernetes.get(*CLUSTER)["metadata"]["uid"]
     edit = {"kubernetes.clusters.elastic.workers.cpu.max": 3}

@@ -134,9 +134,7 @@ class Team:
         self.update(edits, refusal, ["GetInstanceProfile"])
 
     def rename(self):
-        name = f"{self.name}-renamed"
-        self.stack.run("stack", "rename", name)
-        self.stack.config_file = self.stack.config_file.with_name(f"Pulumi.{name}.yaml")
+        self.stack.rename(f"{self.name}-renamed")
 
     def hand_over(self, refusal=None):
         network = {"zones": None, "existing": {"subnet_ids": self.subnets}}

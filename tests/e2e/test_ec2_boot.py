@@ -1,4 +1,4 @@
-"""Two EC2 clusters that really boot, with custom ports and the firewall on. Tests run in order."""
+"""Two EC2 clusters that really boot, with custom ports and the firewall on."""
 
 import json
 import shlex
@@ -12,17 +12,15 @@ from sandbox.aws import SOLD_OUT
 from sandbox.cluster import BootedCluster
 from sandbox.processes import wait_until
 from tests.e2e.booted import COMMAND, GCS, GREETING, TRAIN, Deployment, assert_runs_work, user_data
-from tests.e2e.conftest import sandbox_or_skip
 from tests.support import CUSTOM_PORTS, ROOT
 
-pytestmark = pytest.mark.boots
+pytestmark = [pytest.mark.boots, pytest.mark.sandbox(kubernetes=False, boot=True)]
 
 
 @pytest.fixture(scope="module")
-def new():
+def new(sandbox):
     """The image has this version of Ray."""
-    with sandbox_or_skip(kubernetes=False, boot=True) as sandbox:
-        yield Deployment(sandbox, "new").up({"ray_version": "2.61.0"})
+    return Deployment(sandbox, "new").up({"ray_version": "2.61.0"})
 
 
 def test_a_green_up_has_shown_each_step_and_means_that_the_worker_has_joined(new):
@@ -78,6 +76,7 @@ def test_the_token_and_the_key_stay_secret(new):
     )
 
 
+@pytest.mark.step
 def test_scaling_up_falls_back_and_leaves_the_head_and_a_running_job_alone(new):
     head, worker, gcs = new.head, new.task()["InstanceId"], new.pid(GCS)
     job = "until [ -e /tmp/go ]; do sleep 1; done"
@@ -100,6 +99,7 @@ def test_scaling_up_falls_back_and_leaves_the_head_and_a_running_job_alone(new):
     wait_until(lambda: "succeeded" in new.run("ray job status long"), "the job to succeed")
 
 
+@pytest.mark.step
 def test_the_head_takes_a_new_agent_and_leaves_ray_running(new, tmp_path):
     shutil.copytree(ROOT / "components", tmp_path / "next")
     with (tmp_path / "next/pulumi_ray/remote/head/agent.py").open("a") as agent:
@@ -133,6 +133,7 @@ def test_the_heads_policy_allows_what_it_did_and_no_strangers_instance(new):
     assert iam.denials(policies, iam.terminate(worker["InstanceId"], strangers))
 
 
+@pytest.mark.step
 def test_destroy_ends_this_clusters_instances_and_no_others(new):
     ec2 = new.sandbox.aws("ec2")
     new.run("sudo systemctl stop ray-head ray-autoscaler")  # or it would end a stopped worker

@@ -1,4 +1,4 @@
-"""A head that is lost, or must move, with nothing booted. The tests run in order."""
+"""A head that is lost, or must move, with nothing booted."""
 
 import re
 import shlex
@@ -8,15 +8,13 @@ import pytest
 from pulumi_ray.remote.shared import fleet
 from sandbox.stack import PulumiError
 from tests.e2e.booted import TRAIN, Deployment, in_two_zones, user_data
-from tests.e2e.conftest import sandbox_or_skip
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.step, pytest.mark.sandbox(kubernetes=False)]
 
 
 @pytest.fixture(scope="module")
-def cluster():
-    with sandbox_or_skip(kubernetes=False) as sandbox:
-        yield Deployment(sandbox, "drift", in_two_zones()).up({"network.zones": 1})
+def cluster(sandbox):
+    return Deployment(sandbox, "drift", in_two_zones()).up({"network.zones": 1})
 
 
 def test_a_stopped_head_fails_up_with_the_command_that_starts_it(cluster):

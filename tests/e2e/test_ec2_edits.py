@@ -1,17 +1,16 @@
-"""A head that 0.1.0 booted is upgraded and edited, with a job running. The tests run in order."""
+"""A head that 0.1.0 booted is upgraded and edited, with a job running."""
 
 import re
 
 import pytest
 
-from sandbox import releases
 from sandbox.aws import SOLD_OUT
 from sandbox.processes import wait_until
 from sandbox.stack import PulumiError
 from tests.e2e.booted import FOR_EVER, GCS, TRAIN, Deployment, in_two_zones
-from tests.e2e.conftest import sandbox_or_skip, skip_if_unavailable
+from tests.e2e.conftest import sandbox_or_skip
 
-pytestmark = [pytest.mark.boots, pytest.mark.slow, pytest.mark.soak]
+pytestmark = [pytest.mark.boots, pytest.mark.slow, pytest.mark.soak, pytest.mark.step]
 
 WORKERS = f"{TRAIN}.workers"
 KEPT = {"instance_type": "c6i.large", "min": 1, "max": 2, "resources": {"kept": 1}}
@@ -26,9 +25,8 @@ time.sleep(8)
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with skip_if_unavailable():
-        old_code = releases.python_path("0.1.0", tmp_path_factory.mktemp("release"))
+def cluster(release_path):
+    old_code = release_path("0.1.0")
     with sandbox_or_skip(kubernetes=False, boot=True) as sandbox:
         deployed = Deployment(sandbox, "edits", in_two_zones(kept=KEPT, removed=OTHER))
         deployed.stack.env["PYTHONPATH"] = old_code

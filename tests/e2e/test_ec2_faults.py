@@ -1,4 +1,4 @@
-"""The oldest Ray on EC2, through each fault that a head must survive. The tests run in order."""
+"""The oldest Ray on EC2, through each fault that a head must survive."""
 
 import hashlib
 
@@ -63,6 +63,7 @@ def test_a_rebooted_head_comes_up_with_the_current_settings(old):
     assert old.run("cat /etc/ray/cluster.yaml") == live.decode().strip()
 
 
+@pytest.mark.step
 def test_a_new_head_gets_a_large_yaml_the_same_address_and_new_workers(old):
     head, address = old.head, old.outputs["dashboard_url"]
     workers = {each["InstanceId"] for each in old.instances("worker")}
@@ -79,6 +80,7 @@ def test_a_new_head_gets_a_large_yaml_the_same_address_and_new_workers(old):
     assert yaml.safe_load(text)["metadata"]["gcs_port"] == 61380
 
 
+@pytest.mark.step
 def test_without_the_gcs_rule_a_worker_stays_out_and_ends_itself(old):
     ec2, group = old.sandbox.aws("ec2"), old.outputs["head_security_group_id"]
     rules = ec2.describe_security_group_rules(Filters=[{"Name": "group-id", "Values": [group]}])
@@ -101,6 +103,7 @@ def test_without_the_gcs_rule_a_worker_stays_out_and_ends_itself(old):
     assert last not in str(ended)
 
 
+@pytest.mark.step
 @pytest.mark.parametrize(
     ("changes", "words"),
     [

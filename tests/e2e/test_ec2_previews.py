@@ -5,7 +5,7 @@ import yaml
 
 from tests.support import changed, config
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.sandbox(kubernetes=False)]
 
 TRAIN = "ec2.clusters.train"
 SETTINGS = {
@@ -66,18 +66,6 @@ def test_boot_settings_replace_the_head(stack):
     assert "replace" in ops_on_the_head(stack, {"ports.agent": 7000})
 
 
-def test_another_newest_ami_changes_nothing_until_it_is_pinned(sandbox, stack):
-    ec2, pattern = sandbox.aws("ec2"), "*noble-24.04-amd64*"
-    images = ec2.describe_images(Filters=[{"Name": "name", "Values": [pattern]}])["Images"]
-    *_, other, newest = (
-        each["ImageId"] for each in sorted(images, key=lambda i: i["CreationDate"])
-    )
-    ec2.deregister_image(ImageId=newest)  # nobody but Canonical can publish one
-    stack.configure(config(SETTINGS))
-    assert stack.changes() == []
-    assert "replace" in ops_on_the_head(stack, {f"{TRAIN}.head.image": other})
-
-
 def test_a_zone_that_lacks_a_type_stays_and_is_refused_as_is_a_small_disk(sandbox, stack):
     offers = sandbox.aws("ec2").describe_instance_type_offerings(LocationType="availability-zone")
     pairs = {(each["InstanceType"], each["Location"]) for each in offers["InstanceTypeOfferings"]}
@@ -106,3 +94,16 @@ pulumi_ray.Ec2RayCluster("c", ray_version="2.61.0", env={"KEY": pulumi.Output.se
         assert words in output
         assert "hunter2" not in output
         assert "Traceback" not in output
+
+
+@pytest.mark.step
+def test_another_newest_ami_changes_nothing_until_it_is_pinned(sandbox, stack):
+    ec2, pattern = sandbox.aws("ec2"), "*noble-24.04-amd64*"
+    images = ec2.describe_images(Filters=[{"Name": "name", "Values": [pattern]}])["Images"]
+    *_, other, newest = (
+        each["ImageId"] for each in sorted(images, key=lambda i: i["CreationDate"])
+    )
+    ec2.deregister_image(ImageId=newest)  # nobody but Canonical can publish one
+    stack.configure(config(SETTINGS))
+    assert stack.changes() == []
+    assert "replace" in ops_on_the_head(stack, {f"{TRAIN}.head.image": other})

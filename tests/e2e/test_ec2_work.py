@@ -1,4 +1,4 @@
-"""A user's own image, code, secrets, bucket and logs, on booted instances. Tests run in order."""
+"""A user's own image, code, secrets, bucket and logs, on booted instances."""
 
 import json
 import secrets
@@ -100,6 +100,7 @@ def sent_by(work, node):
     }
 
 
+@pytest.mark.step
 def test_a_job_runs_from_files_in_the_container_on_a_worker_with_its_secrets(work):
     assert job(work, "first", "--entrypoint-num-cpus=1") == {
         "version": "first",
@@ -112,6 +113,7 @@ def test_a_job_runs_from_files_in_the_container_on_a_worker_with_its_secrets(wor
     (work.first_worker,) = work.workers()["cpu"]
 
 
+@pytest.mark.step
 def test_an_edit_reaches_the_worker_with_no_restart_and_spares_what_a_job_wrote(work, app):
     def pids():
         return work.pid(GCS), on_worker(work, "pgrep -x raylet").stdout
@@ -167,6 +169,7 @@ def test_an_image_with_another_ray_is_refused_with_both_versions(work):
     assert "the settings say Ray 2.60.0" in done.stderr
 
 
+@pytest.mark.step
 def test_a_restart_leaves_no_old_ray_in_the_container_and_reads_the_secrets_again(work):
     old = work.pid(GCS)
     work.sandbox.aws("ssm").put_parameter(Name="/ml/hf", Value=ROTATED, Overwrite=True)
@@ -176,6 +179,7 @@ def test_a_restart_leaves_no_old_ray_in_the_container_and_reads_the_secrets_agai
     assert ROTATED in environment
 
 
+@pytest.mark.step
 def test_the_head_comes_back_after_a_reboot(work):
     work.sandbox.hosts.reboot(work.head)
     is_up = f"ray job list --address {work.outputs['dashboard_url']} >/dev/null && echo up; true"
@@ -183,6 +187,7 @@ def test_the_head_comes_back_after_a_reboot(work):
     assert job(work, "rebooted")["in_container"]
 
 
+@pytest.mark.step
 def test_suspending_ends_every_node_and_their_logs_can_still_be_read(work):
     head, worker = work.head, work.first_worker
     work.up({f"{TRAIN}.suspended": True})
@@ -194,6 +199,7 @@ def test_suspending_ends_every_node_and_their_logs_can_still_be_read(work):
     assert any(name.endswith("monitor.log") for name in of_head)
 
 
+@pytest.mark.step
 def test_it_resumes_at_the_same_address_and_its_logs_outlive_destroy(work):
     address = work.outputs["dashboard_url"]
     work.up({f"{TRAIN}.suspended": None, f"{TRAIN}.workers": {"cpu": None}})

@@ -1,4 +1,4 @@
-"""stacks/Pulumi.eks.yaml, from an empty account to an empty account. The tests run in order."""
+"""stacks/Pulumi.eks.yaml, from an empty account to an empty account."""
 
 import json
 import subprocess
@@ -210,6 +210,7 @@ def test_the_service_answers_at_its_domain(sandbox, zone, outputs):
     assert target.rstrip(".") == service["status"]["loadBalancer"]["ingress"][0]["hostname"]
 
 
+@pytest.mark.step
 def test_edits_to_the_cluster_and_the_domain_lose_nothing(sandbox, zone, stack, outputs):
     uid = sandbox.kubernetes.get("ray.io/v1", "RayService", "ranker", "ray")["metadata"]["uid"]
     edited(
@@ -263,6 +264,7 @@ def test_an_edit_that_eks_cannot_make_is_refused(stack, outputs):
     assert "would move the control plane out of its two zones" in refusal.stdout
 
 
+@pytest.mark.step
 def test_destroy_takes_workloads_then_nodes_then_the_cluster_then_the_vpc(sandbox, stack, outputs):
     edited(stack, {"kubernetes.eks.version": "1.35", "network.zones": 3}).up()  # a domain again
     assert [each["port"] for each in balancer(sandbox)["spec"]["ports"]] == [443]

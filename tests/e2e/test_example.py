@@ -1,4 +1,4 @@
-"""The example stack file, from its first preview to its destruction. The tests run in order."""
+"""The example stack file, from its first preview to its destruction."""
 
 import base64
 import json
@@ -109,6 +109,7 @@ def test_a_new_zone_moves_nothing(stack, outputs):
     assert {step["op"] for step in others} == {"create", "update"}
 
 
+@pytest.mark.step
 def test_destroy_goes_in_order_and_leaves_only_what_may_be_shared(sandbox, stack, outputs):
     stack.destroy()
     journal = [each for each in sandbox.journal() if each["urn"].startswith("urn:pulumi:example:")]

@@ -1,4 +1,4 @@
-"""Each project in examples/, from its first preview to its destruction. The tests run in order."""
+"""Each project in examples/, from its first preview to its destruction."""
 
 import base64
 import json
@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from sandbox import Sandbox
-from tests.e2e.steps import assert_before, types
+from tests.e2e.steps import assert_before, shows, types
 from tests.support import ROOT, complete_in, container
 
 pytestmark = pytest.mark.slow
@@ -31,10 +31,6 @@ def previews_clean_and_goes_down(stack):
     assert stack.changes() == []
     stack.destroy()
     assert stack.state() == []
-
-
-def shows(secret, text):
-    return secret in text or base64.b64encode(secret.encode()).decode() in text
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -133,71 +129,73 @@ def platform(sandbox):
     return stack
 
 
-def test_platform(sandbox, platform):
-    queues = sandbox.kubernetes.list("scheduling.volcano.sh/v1beta1", "Queue")
-    assert {
-        each["metadata"]["name"]: each["spec"]["deserved"]["nvidia.com/gpu"]
-        for each in queues
-        if each["spec"].get("parent") == "ml"
-    } == {"vision": "6", "search": "2"}
-    assert platform.outputs()["search"] == {"queue": "search", "namespace": "search"}
+class TestOnThePlatform:
+    def test_platform(self, sandbox, platform):
+        queues = sandbox.kubernetes.list("scheduling.volcano.sh/v1beta1", "Queue")
+        assert {
+            each["metadata"]["name"]: each["spec"]["deserved"]["nvidia.com/gpu"]
+            for each in queues
+            if each["spec"].get("parent") == "ml"
+        } == {"vision": "6", "search": "2"}
+        assert platform.outputs()["search"] == {"queue": "search", "namespace": "search"}
 
+    def test_team(self, sandbox, platform):
+        stack = example(sandbox, "team", {"platform_stack": "organization/platform/dev"}, platform)
+        planned = types(stack.changes())
+        assert "kubernetes:ray.io/v1:RayCluster" in planned
+        assert "kubernetes:helm.sh/v4:Chart" not in planned
+        stack.up()
 
-def test_team(sandbox, platform):
-    stack = example(sandbox, "team", {"platform_stack": "organization/platform/dev"}, platform)
-    planned = types(stack.changes())
-    assert "kubernetes:ray.io/v1:RayCluster" in planned
-    assert "kubernetes:helm.sh/v4:Chart" not in planned
-    stack.up()
+        cluster = sandbox.kubernetes.get("ray.io/v1", "RayCluster", "notebooks", "vision")
+        assert cluster["metadata"]["labels"]["volcano.sh/queue-name"] == "vision"
+        assert stack.outputs()["client_address"] == "ray://notebooks-head-svc.vision.svc:10001"
+        policy = sandbox.kubernetes.get(
+            "networking.k8s.io/v1", "NetworkPolicy", "notebooks-head", "vision"
+        )
+        from_vpn = {
+            "from": [{"ipBlock": {"cidr": VPN}}],
+            "ports": [{"port": 8265, "protocol": "TCP"}],
+        }
+        assert from_vpn in policy["spec"]["ingress"]
 
-    cluster = sandbox.kubernetes.get("ray.io/v1", "RayCluster", "notebooks", "vision")
-    assert cluster["metadata"]["labels"]["volcano.sh/queue-name"] == "vision"
-    assert stack.outputs()["client_address"] == "ray://notebooks-head-svc.vision.svc:10001"
-    policy = sandbox.kubernetes.get(
-        "networking.k8s.io/v1", "NetworkPolicy", "notebooks-head", "vision"
-    )
-    from_vpn = {"from": [{"ipBlock": {"cidr": VPN}}], "ports": [{"port": 8265, "protocol": "TCP"}]}
-    assert from_vpn in policy["spec"]["ingress"]
+        previews_clean_and_goes_down(stack)
+        assert sandbox.kubernetes.list("ray.io/v1", "RayCluster") == []
 
-    previews_clean_and_goes_down(stack)
-    assert sandbox.kubernetes.list("ray.io/v1", "RayCluster") == []
+    def test_serve(self, sandbox, platform):
+        build = sandbox.stack("build", {}, f"import pulumi\npulumi.export('image', {IMAGE!r})\n")
+        build.up()
+        settings = {"build_stack": "organization/ray/build", "clients_cidr": VPN}
+        stack = example(sandbox, "serve", settings, build)
+        stack.run("config", "set", "--secret", "api_key", SECRET)
+        preview = stack.preview("--json")
+        assert "kubernetes:ray.io/v1:RayService" in types(json.loads(preview)["steps"])
+        assert not shows(SECRET, preview + stack.up() + json.dumps(stack.state()))
 
+        spec = sandbox.kubernetes.get("ray.io/v1", "RayService", "ranker", "ranker")["spec"]
+        assert yaml.safe_load(spec["serveConfigV2"])["http_options"]["port"] == 9000
+        head, (workers,) = map(spec["rayClusterConfig"].get, ("headGroupSpec", "workerGroupSpecs"))
+        assert head["rayStartParams"]["port"] == "6380"
+        for group in (head, workers):
+            assert group["template"]["spec"]["hostNetwork"]
+            assert container(group)["image"] == IMAGE
+            (variable,) = (each for each in container(group)["env"] if each["name"] == "API_KEY")
+            source = variable["valueFrom"]["secretKeyRef"]
+            secret = sandbox.kubernetes.get("v1", "Secret", source["name"], "ranker")
+            assert base64.b64decode(secret["data"][source["key"]]).decode() == SECRET
+        balancer = sandbox.kubernetes.get("v1", "Service", "ranker-serve-svc", "ranker")
+        assert balancer["spec"]["loadBalancerSourceRanges"] == [VPN]
+        assert stack.outputs()["serve_url"] == "http://ranker-serve-svc.ranker.invalid:9000"
 
-def test_serve(sandbox, platform):
-    build = sandbox.stack("build", {}, f"import pulumi\npulumi.export('image', {IMAGE!r})\n")
-    build.up()
-    settings = {"build_stack": "organization/ray/build", "clients_cidr": VPN}
-    stack = example(sandbox, "serve", settings, build)
-    stack.run("config", "set", "--secret", "api_key", SECRET)
-    preview = stack.preview("--json")
-    assert "kubernetes:ray.io/v1:RayService" in types(json.loads(preview)["steps"])
-    assert not shows(SECRET, preview + stack.up() + json.dumps(stack.state()))
+        previews_clean_and_goes_down(stack)
+        assert sandbox.kubernetes.list("ray.io/v1", "RayService") == []
+        stack.destroy()
 
-    spec = sandbox.kubernetes.get("ray.io/v1", "RayService", "ranker", "ranker")["spec"]
-    assert yaml.safe_load(spec["serveConfigV2"])["http_options"]["port"] == 9000
-    head, (workers,) = map(spec["rayClusterConfig"].get, ("headGroupSpec", "workerGroupSpecs"))
-    assert head["rayStartParams"]["port"] == "6380"
-    for group in (head, workers):
-        assert group["template"]["spec"]["hostNetwork"]
-        assert container(group)["image"] == IMAGE
-        (variable,) = (each for each in container(group)["env"] if each["name"] == "API_KEY")
-        source = variable["valueFrom"]["secretKeyRef"]
-        secret = sandbox.kubernetes.get("v1", "Secret", source["name"], "ranker")
-        assert base64.b64decode(secret["data"][source["key"]]).decode() == SECRET
-    balancer = sandbox.kubernetes.get("v1", "Service", "ranker-serve-svc", "ranker")
-    assert balancer["spec"]["loadBalancerSourceRanges"] == [VPN]
-    assert stack.outputs()["serve_url"] == "http://ranker-serve-svc.ranker.invalid:9000"
-
-    previews_clean_and_goes_down(stack)
-    assert sandbox.kubernetes.list("ray.io/v1", "RayService") == []
-    stack.destroy()
-
-
-def test_the_platform_previews_clean_and_goes_down(sandbox, platform):
-    previews_clean_and_goes_down(platform)
-    assert sandbox.kubernetes.get(
-        "scheduling.volcano.sh/v1beta1", "Queue", "ml"
-    )  # others may use it
+    @pytest.mark.step
+    def test_the_platform_previews_clean_and_goes_down(self, sandbox, platform):
+        previews_clean_and_goes_down(platform)
+        assert sandbox.kubernetes.get(
+            "scheduling.volcano.sh/v1beta1", "Queue", "ml"
+        )  # others may use it
 
 
 def test_the_examples_are_typed_and_mistakes_are_type_errors(tmp_path):

@@ -1,4 +1,4 @@
-"""The README's first lines, word for word, to a job's result on booted instances. In order.
+"""The README's first lines, word for word, to a job's result on booted instances.
 
 The AWS CLI and Ray's are real. Session Manager is the sandbox's stand-in.
 """
@@ -18,21 +18,14 @@ from sandbox.cluster import BootedCluster
 from sandbox.namespaces import ENV
 from sandbox.processes import wait_until
 from sandbox.tools import CACHE
-from tests.e2e.conftest import sandbox_or_skip
 from tests.e2e.newcomer import BESIDE, Project, assert_has_a_shell_with_ray, assert_ran_its_job
 from tests.support import ROOT
 
-pytestmark = [pytest.mark.boots, pytest.mark.slow]
+pytestmark = [pytest.mark.boots, pytest.mark.slow, pytest.mark.sandbox(kubernetes=False, boot=True)]
 
 SYSTEM_PYTHON = "/usr/bin/python3"  # which Debian and Ubuntu mark as externally managed
 FIRST_BLOCK = re.search("```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
 *TO_THE_JOB, DESTROY = FIRST_BLOCK.splitlines()
-
-
-@pytest.fixture(scope="module")
-def sandbox():
-    with sandbox_or_skip(kubernetes=False, boot=True) as started:
-        yield started
 
 
 @pytest.fixture(scope="module")
@@ -85,6 +78,7 @@ def is_open(url):
         return probe.connect_ex(("127.0.0.1", urlsplit(url).port)) == 0
 
 
+@pytest.mark.step
 def test_the_readmes_lines_run_the_job_and_status_shows_its_worker(project):
     *_, job = [enter(project, line) for line in TO_THE_JOB]
     assert_ran_its_job(project, job)
@@ -110,6 +104,7 @@ def test_the_token_is_on_no_command_line_and_the_tunnel_outlasts_no_kill(project
     wait_until(lambda: not is_open(url), "the tunnel to close", 10)
 
 
+@pytest.mark.step
 def test_status_names_a_failing_setup_command_with_its_output(project):
     broken = {"instance_type": "c6i.large", "setup_commands": ["echo no $((6*7)); exit 3"]}
     changes = {"wait_for_workers": False, "workers": {"cpu": None, "broken": broken}}
@@ -121,6 +116,7 @@ def test_status_names_a_failing_setup_command_with_its_output(project):
     assert "    no 42\n    exit status 3\n" in text
 
 
+@pytest.mark.step
 def test_status_and_connect_name_a_lost_head(project, sandbox):
     head = BootedCluster(sandbox, "*").head
     sandbox.aws("ec2").terminate_instances(InstanceIds=[head])
@@ -130,6 +126,7 @@ def test_status_and_connect_name_a_lost_head(project, sandbox):
     assert project.connect("true").stderr == f"error: {cause}\n"
 
 
+@pytest.mark.step
 def test_the_readmes_last_line_ends_every_instance_and_status_says_so(project, sandbox):
     enter(project, DESTROY)
     reservations = sandbox.aws("ec2").describe_instances()["Reservations"]

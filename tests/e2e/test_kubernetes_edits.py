@@ -2,7 +2,10 @@
 
 import pytest
 
-from tests.support import changed, piped
+from tests.e2e.editable import EditableStack
+from tests.support import piped
+
+pytestmark = pytest.mark.sandbox(aws=False)
 
 PLATFORM = {"ray_version": "2.61.0", "kubernetes": {"queues": {"one": {}}}}
 SETTINGS = {
@@ -28,22 +31,16 @@ SETTINGS = {
 }
 
 
-class Edited:
+class Edited(EditableStack):
     def __init__(self, sandbox):
-        self.settings, self.kubernetes = SETTINGS, sandbox.kubernetes
-        self.stack = sandbox.stack("edits", {"ray:environment": SETTINGS})
+        super().__init__(sandbox.stack("edits", {}), SETTINGS)
+        self.kubernetes = sandbox.kubernetes
         self.write_code("first")
 
     def write_code(self, text):
         folder = self.stack.config_file.parent / "code"
         folder.mkdir(exist_ok=True)
         (folder / "main.py").write_text(text)
-
-    def by(self, changes):
-        edits = {f"kubernetes.{path}": value for path, value in changes.items()}
-        self.settings = changed(self.settings, edits)
-        self.stack.configure({"ray:environment": self.settings})
-        return self.stack
 
     def live(self, kind, name):
         return self.kubernetes.get("ray.io/v1", kind, name, "edits")
@@ -69,7 +66,7 @@ def test_more_capacity_and_other_limits_replace_nothing(edited):
         return [edited.live(*place)["metadata"]["uid"] for place in places]
 
     before, workloads = uids(), ("clusters.c", "clusters.old", "jobs.j")
-    stack = edited.by(
+    stack = edited.edit(
         {f"{workload}.workers.cpu": {"min": 1} for workload in workloads}
         | {"clusters.c.workers.gpu.max": 2, "clusters.old.autoscaling": None}
         | {"jobs.j.retries": 1, "jobs.j.probes.period_seconds": 7}
@@ -87,12 +84,12 @@ def test_suspending_and_resuming_show_in_their_previews(edited):
     gang = {"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "PodGroup"}
     gang |= {"metadata": {"name": "ray-c-pg", "namespace": "edits"}}
     edited.kubernetes.create(gang | {"spec": {"minResources": {"cpu": "3"}}}, manager="kuberay")
-    stack = edited.by({"clusters.c.suspended": True})
+    stack = edited.edit({"clusters.c.suspended": True})
     assert any(":PodGroupPatch::" in step["urn"] for step in stack.changes())
     stack.up()
     found = edited.kubernetes.get(gang["apiVersion"], "PodGroup", "ray-c-pg", "edits")
     assert found["spec"]["minResources"]["cpu"] == "0"
-    edited.by({"clusters.c.suspended": False}).up()
+    edited.edit({"clusters.c.suspended": False}).up()
     assert edited.live("RayCluster", "c")["spec"]["suspend"] is False
     assert stack.changes() == []
 
@@ -103,10 +100,11 @@ def test_a_refresh_does_not_run_a_job_that_has_been_tidied_away(edited):
     assert report.status == 0, report.out
     edited.stack.up("--refresh")
     assert not edited.live("RayJob", "j")
-    edited.by({"jobs.j.entrypoint": "echo again"}).up()
+    edited.edit({"jobs.j.entrypoint": "echo again"}).up()
     assert edited.live("RayJob", "j")
 
 
+@pytest.mark.step
 def test_earlier_code_stays_while_its_cluster_does_and_goes_at_destroy(edited):
     spec = edited.live("RayService", "s")["spec"]["rayClusterConfig"]
     metadata = {"name": "s-x7k2p", "namespace": "edits"}

@@ -1,6 +1,6 @@
 """What real KubeRay and Volcano do to a stack, as the stand-ins have learnt it.
 
-The tests run in order, on one stack. tests/conformance has the same against the real programs.
+The tests share one stack. tests/conformance has the same against the real programs.
 """
 
 import json
@@ -9,13 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pulumi_ray.core.data import without_nulls
 from pulumi_ray.kubernetes.workloads.manifest import workload
 from sandbox.processes import wait_until
-from tests.e2e.conftest import sandbox_or_skip
+from tests.e2e.editable import EditableStack
 from tests.support import DATA, changed, piped, settings_of, spec_of
 
-pytestmark = pytest.mark.slow
+# The CRDs' schemas would only make it slower.
+pytestmark = [pytest.mark.slow, pytest.mark.sandbox(aws=False, upstream=False)]
 
 QUEUE = ("scheduling.volcano.sh/v1beta1", "Queue")
 SERVICE = ("ray.io/v1", "RayService", "s", "team")
@@ -36,32 +36,9 @@ SETTINGS = changed(
 )
 
 
-class Edited:
-    def __init__(self, sandbox):
-        self.settings, self.stack = SETTINGS, sandbox.stack("life", {"ray:environment": SETTINGS})
-
-    def by(self, changes):
-        edits = {f"kubernetes.{path}": value for path, value in changes.items()}
-        self.settings = without_nulls(changed(self.settings, edits))
-        self.stack.configure({"ray:environment": self.settings})
-        return self.stack
-
-
-@pytest.fixture(scope="module")
-def sandbox():
-    # Without the CRDs' schemas, which only make it slower.
-    with sandbox_or_skip(aws=False, upstream=False) as own:
-        yield own
-
-
-@pytest.fixture(scope="module")
-def server(sandbox):
-    return sandbox.kubernetes
-
-
 @pytest.fixture(scope="module")
 def edited(sandbox):
-    edited = Edited(sandbox)
+    edited = EditableStack(sandbox.stack("life", {}), SETTINGS)
     edited.stack.up("--parallel", "2")  # the charts' waits must leave a slot for the rest
     return edited
 
@@ -102,12 +79,13 @@ def test_the_spelling_of_the_first_release_is_no_edit_either(edited, state):
     edited.stack.restore(before)
     try:
         assert edited.stack.changes() == []
-        steps = edited.by({"jobs.etl.workers.small.cpu": 0.25}).changes()
+        steps = edited.edit({"jobs.etl.workers.small.cpu": 0.25}).changes()
         assert [each["urn"] for each in steps if each["op"] == "replace"] == [job["urn"]]
     finally:
-        edited.by({"jobs.etl.workers.small.cpu": 0.5}).restore(today)
+        edited.edit({"jobs.etl.workers.small.cpu": 0.5}).restore(today)
 
 
+@pytest.mark.step
 def test_a_tree_of_queues_takes_any_valid_edit(server, edited):
     def share(cpu, memory):
         return {"deserved": {"cpu": cpu, "memory": f"{memory}Gi"}}
@@ -120,7 +98,7 @@ def test_a_tree_of_queues_takes_any_valid_edit(server, edited):
     }
     mixed = {"top": share(3, 8), "middle": share(3, 8), "a": share(1, 4), "b": share(2, 4)}
     for queues in (new, mixed):
-        edited.by({"queues": queues}).run("up", "--yes")  # with its preview
+        edited.edit({"queues": queues}).run("up", "--yes")  # with its preview
     assert {name: server.get(*QUEUE, name)["spec"]["deserved"] for name in "ab"} == {
         "a": {"cpu": "1", "memory": "4Gi"},
         "b": {"cpu": "2", "memory": "4Gi"},
@@ -139,7 +117,7 @@ def test_kuberay_can_overwrite_a_load_balancer_that_was_given_a_class(server, ed
 def test_a_certificate_reaches_the_load_balancer_in_place(server, edited):
     uid = server.get(*SERVICE)["metadata"]["uid"]
     metadata = {"annotations": {CERTIFICATE: "arn"}}
-    edited.by({"services.s.manifest.spec.serveService.metadata": metadata}).up()
+    edited.edit({"services.s.manifest.spec.serveService.metadata": metadata}).up()
     balancer = server.get("v1", "Service", "s-serve-svc", "team")
     assert balancer["metadata"]["annotations"][CERTIFICATE] == "arn"
     assert server.get(*SERVICE)["metadata"]["uid"] == uid
@@ -149,9 +127,10 @@ def report(server, **status):
     server.patch(*SERVICE, body={"status": {"activeServiceStatus": status}}, subresource="status")
 
 
+@pytest.mark.step
 def test_an_application_that_fails_after_the_edit_was_observed_fails_up(server, edited):
     report(server, applicationStatuses={"app": {"status": "RUNNING"}})
-    stack = edited.by(
+    stack = edited.edit(
         {"services.s.serve_config.applications": [{"name": "app", "import_path": "x:y"}]}
     )
     with ThreadPoolExecutor() as pool:
@@ -165,6 +144,7 @@ def test_an_application_that_fails_after_the_edit_was_observed_fails_up(server, 
     report(server, applicationStatuses={"app": {"status": "RUNNING"}})
 
 
+@pytest.mark.step
 def test_a_services_edit_waits_until_the_new_operator_has_adopted_its_cluster(server, edited):
     def adopted_by(version):
         annotations = {"ray.io/kuberay-version": version}
@@ -178,7 +158,7 @@ def test_a_services_edit_waits_until_the_new_operator_has_adopted_its_cluster(se
 
     adopted_by("v1.5.2")
     report(server, rayClusterName="s-1")
-    stack = edited.by({"operator.version": "1.6.0", "services.s.env.EDITED": "1"})
+    stack = edited.edit({"operator.version": "1.6.0", "services.s.env.EDITED": "1"})
     with ThreadPoolExecutor() as pool:
         up = pool.submit(stack.up)
         wait_until(lambda: ":1.6.0" in str(server.list("apps/v1", "Deployment")), "the operator")
@@ -189,8 +169,9 @@ def test_a_services_edit_waits_until_the_new_operator_has_adopted_its_cluster(se
     assert is_applied()
 
 
+@pytest.mark.step
 def test_a_workload_moves_to_another_section(server, edited):
-    stack = edited.by({"clusters": None, "jobs.c.entrypoint": "true"})
+    stack = edited.edit({"clusters": None, "jobs.c.entrypoint": "true"})
     report = piped("diff", stack.preview("--json")).out
     assert "**Deleted:** RayCluster `team/c`, and what runs on it. RayJob" in report
     stack.up()
@@ -200,9 +181,9 @@ def test_a_workload_moves_to_another_section(server, edited):
 
 
 def test_an_old_pulumi_warns_that_naming_the_context_replaces_everything(edited):
-    preview = edited.by({"context": "sandbox"}).preview()
+    preview = edited.edit({"context": "sandbox"}).preview()
     assert "Upgrade Pulumi, or set kubernetes:context" in preview
-    edited.by({"context": None})
+    edited.edit({"context": None})
 
 
 def test_a_timeout_names_its_cause(server, edited):
@@ -210,16 +191,17 @@ def test_a_timeout_names_its_cause(server, edited):
     pod = {"containers": [{"name": "ray", "image": "none"}]}
     metadata = {"name": "late", "namespace": "team", "labels": labels}
     server.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod})
-    stack = edited.by({"jobs.late": {"entrypoint": "true", "ready_timeout_minutes": 1}})
+    stack = edited.edit({"jobs.late": {"entrypoint": "true", "ready_timeout_minutes": 1}})
     with server.statuses_paused():
         output = stack.run("up", "--yes", "--skip-preview", check=False).stdout
     progress, _, summary = output.partition("Diagnostics:")
     assert "Waiting: pod late has no node" in progress
     assert "Still waiting: pod late has no node" in summary
     assert "timed out" in summary
-    edited.by({"jobs.late": None})
+    edited.edit({"jobs.late": None})
 
 
+@pytest.mark.step
 def test_what_is_handed_over_stays_through_a_destroy(server, edited):
     def platform():
         kinds = [("apps/v1", "Deployment"), ("v1", "ResourceQuota"), QUEUE]
@@ -229,7 +211,7 @@ def test_what_is_handed_over_stays_through_a_destroy(server, edited):
     server.create(theirs)
     before = platform()
     owned = ["operator", "volcano", *(f"queues.{name}" for name in ("top", "middle", "a", "b"))]
-    stack = edited.by({f"{each}.existing": True for each in owned} | {"create_namespaces": False})
+    stack = edited.edit({f"{each}.existing": True for each in owned} | {"create_namespaces": False})
     report = piped("diff", stack.preview("--json")).out
     assert not any(kind in report for kind in ("ConfigMap", "Deployment", "Queue", "Namespace"))
     stack.up()
@@ -255,6 +237,7 @@ pulumi_ray.KubeRayOperator(
 """
 
 
+@pytest.mark.step
 def test_more_workloads_than_threads_and_a_provider_that_takes_no_patches(sandbox, edited):
     """Pulumi has four threads a slot, and a workload holds one while it reads the cluster."""
     sandbox.kubernetes.delete("apps/v1", "Deployment", "kuberay-operator", "kuberay-system")

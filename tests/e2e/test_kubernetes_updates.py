@@ -7,6 +7,8 @@ import pytest
 from sandbox.processes import wait_until
 from tests.support import changed
 
+pytestmark = pytest.mark.sandbox(aws=False)
+
 APPLICATIONS = {"applications": [{"import_path": "main:app"}]}
 PLATFORM = {"ray_version": "2.61.0", "kubernetes": {"queues": {"one": {}, "two": {}}}}
 TEAM = {
@@ -171,6 +173,7 @@ def test_a_failed_job_fails_the_up_that_waits_for_it(sandbox, team):
     stack.destroy()
 
 
+@pytest.mark.step
 def test_removing_the_platform_leaves_other_teams_workloads(sandbox, platform, team):
     platform.destroy()
     assert sandbox.kubernetes.get(*CRD, "queues.scheduling.volcano.sh")

@@ -1,14 +1,13 @@
-"""Two stacks on one cluster. The tests run in order, and conformance repeats some for real."""
+"""Two stacks on one cluster. tests/conformance repeats some of this with the real programs."""
 
 import pytest
 import yaml
 
 from sandbox.kubernetes.charts import schemaless_crd
-from tests.e2e.conftest import sandbox_or_skip
 from tests.e2e.sharing import CLUSTER, CRD, DEPLOYMENT, EXISTING, QUEUE, Tenant, installation, uid
 from tests.support import piped
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.sandbox(aws=False, upstream=False)]
 
 PLATFORM = {
     "operator.version": "1.6.0",
@@ -24,17 +23,6 @@ TEAM = {
     "queues.shared.existing": True,
     "clusters.train.queue": "shared",
 }
-
-
-@pytest.fixture(scope="module")
-def sandbox():
-    with sandbox_or_skip(aws=False, upstream=False) as own:
-        yield own
-
-
-@pytest.fixture(scope="module")
-def server(sandbox):
-    return sandbox.kubernetes
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +68,7 @@ def test_someone_elses_kuberay_and_its_newer_crds_are_left_alone(server, platfor
     assert platform.writes() == []
 
 
+@pytest.mark.step
 def test_crds_are_applied_by_a_step_and_stay_out_of_the_state(server, platform):
     steps = [step["urn"].rpartition("::")[2] for step in platform.stack.changes()]
     assert {"ray-kuberay-crds", "ray-volcano-crds"} <= set(steps)
@@ -92,6 +81,7 @@ def test_crds_are_applied_by_a_step_and_stay_out_of_the_state(server, platform):
     assert platform.writes() == []
 
 
+@pytest.mark.step
 def test_a_write_is_made_only_by_an_update_that_takes_its_step(server, platform):
     lower = {"queues.top.deserved.cpu": 4, "queues.shared.deserved.cpu": 4}
     steps = platform.edit({"operator.version": "1.7.0", **lower}).changes()
@@ -107,6 +97,7 @@ def test_a_write_is_made_only_by_an_update_that_takes_its_step(server, platform)
     assert (crd_version(server), platform.writes()) == ("1.7.0", [])
 
 
+@pytest.mark.step
 def test_a_namespace_that_the_stack_did_not_make_keeps_its_labels(server, team):
     metadata = {"name": "team", "labels": {"environment": "prod"}}
     before = server.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
@@ -142,6 +133,7 @@ def test_a_hand_over_that_cannot_read_the_cluster_stops(server, platform):
     assert uid(server, *QUEUE, "shared")
 
 
+@pytest.mark.step
 def test_a_renamed_stack_hands_over_as_the_user_it_impersonates(server, platform):
     """The kubeconfig's own user may do nothing but impersonate."""
     rbac = "rbac.authorization.k8s.io"
@@ -169,6 +161,7 @@ def test_a_renamed_stack_hands_over_as_the_user_it_impersonates(server, platform
     assert (installation(server), uid(server, *QUEUE, "shared")) == before
 
 
+@pytest.mark.step
 def test_what_was_let_go_is_taken_over_from_a_stack_file(sandbox, server, platform, team):
     before = (
         installation(server),

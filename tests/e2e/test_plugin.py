@@ -10,6 +10,8 @@ import pytest
 from sandbox.core import write_launcher
 from sandbox.processes import wait_until
 
+pytestmark = pytest.mark.sandbox(aws=False)
+
 PRELUDE = """
 import os, pulumi
 

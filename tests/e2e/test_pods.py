@@ -1,6 +1,6 @@
 """Real Ray in the rendered pods, on a real node, with every port custom.
 
-Each class shares one cluster for each version of Ray, and its tests run in order.
+Each class shares one cluster for each version of Ray.
 """
 
 import json
@@ -149,6 +149,7 @@ class TestJob:
         assert f"[{GREETING}] $GREETING" in lines
         assert "[demo-headgroup headgroup]" in lines
 
+    @pytest.mark.step
     def test_a_dead_raylet_fails_liveness(self, cluster):
         assert_killing_fails(cluster.worker, "raylet", "liveness")
         assert_healthy(cluster.head)
@@ -181,6 +182,7 @@ class TestHostNetwork:
         jobs = cluster.head.answer(CUSTOM_PORTS["dashboard"], "/api/jobs/")
         assert jobs == (401 if cluster.token else 200)
 
+    @pytest.mark.step
     def test_each_pods_probes_watch_its_own_raylet(self, cluster):
         assert_killing_fails(cluster.head, "raylet", "liveness")
         assert_healthy(cluster.worker)
@@ -199,6 +201,7 @@ class TestService:
         with started(kubectl, request.param, "services", service) as cluster:
             yield cluster
 
+    @pytest.mark.step
     def test_a_worker_is_unready_until_it_serves(self, cluster):
         assert cluster.worker.probe("liveness") == 200
         assert cluster.worker.probe("readiness") is None
@@ -220,9 +223,11 @@ class TestService:
             pod.wait_until(lambda pod=pod: pod.answer(port, "/") == 200, "the application")
             assert pod.request(port, "/") == [200, "cpu"]
 
+    @pytest.mark.step
     def test_a_dead_raylet_fails_liveness(self, cluster):
         # Not readiness: Serve's proxy can outlive its raylet, and still answer.
         assert_killing_fails(cluster.worker, "raylet", "liveness")
 
+    @pytest.mark.step
     def test_a_dead_gcs_fails_readiness(self, cluster):
         assert_killing_fails(cluster.head, "gcs_server", "readiness")

@@ -8,7 +8,7 @@ from botocore.exceptions import ClientError
 
 from sandbox import Sandbox
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.sandbox(kubernetes=False)]
 
 PROGRAM = """
 import pulumi

@@ -1,6 +1,5 @@
 """The Kubernetes stand-in, driven by the real Pulumi CLI."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import pytest
@@ -8,9 +7,8 @@ import pytest
 from sandbox import Sandbox
 from sandbox.kubernetes import ApiError, charts
 from sandbox.stack import PulumiError
-from tests.e2e.conftest import sandbox_or_skip
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.sandbox(aws=False)]
 
 CRD = ("apiextensions.k8s.io/v1", "CustomResourceDefinition", "rayclusters.ray.io")
 CLUSTER = ("ray.io/v1", "RayCluster", "ray", "team")
@@ -79,12 +77,6 @@ k8s.apiextensions.CustomResourcePatch(
     ),
 )
 """
-
-
-@pytest.fixture(scope="module")
-def sandbox() -> Iterator[Sandbox]:
-    with sandbox_or_skip(aws=False) as started:
-        yield started
 
 
 def test_life_of_a_cluster(sandbox: Sandbox) -> None:

@@ -1,4 +1,4 @@
-"""Secret Outputs through the real CLI. The tests run in order, on a stack that 0.2.0 deployed."""
+"""Secret Outputs through the real CLI, on a stack that 0.2.0 deployed."""
 
 import base64
 import json
@@ -8,11 +8,10 @@ import pytest
 
 from pulumi_ray.core.data import dig
 from pulumi_ray.upstream.kinds import API_VERSION, KINDS
-from sandbox import releases
-from tests.e2e.conftest import sandbox_or_skip, skip_if_unavailable
+from tests.e2e.steps import shows
 from tests.support import container, snippets
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.sandbox(aws=False, upstream=False)]
 
 PLATFORM = """
 import pulumi_ray
@@ -37,16 +36,9 @@ WORKLOADS = {"RayCluster": "cluster", "RayJob": "job", "RayService": "service"}
 
 
 @pytest.fixture(scope="module")
-def sandbox():
-    with sandbox_or_skip(aws=False, upstream=False) as own:
-        own.stack("platform", {}, PLATFORM).up()
-        yield own
-
-
-@pytest.fixture(scope="module")
-def stack(sandbox, tmp_path_factory):
-    with skip_if_unavailable():
-        old_code = releases.python_path("0.2.0", tmp_path_factory.mktemp("release"))
+def stack(sandbox, release_path):
+    old_code = release_path("0.2.0")
+    sandbox.stack("platform", {}, PLATFORM).up()
     stack = sandbox.stack("secrets", {}, PROGRAM)
     stack.env["SECRET"] = "hunter2"
     with patch.dict(stack.env, PYTHONPATH=old_code):
@@ -71,10 +63,6 @@ def delivered(sandbox, workload):
     return base64.b64decode(secret["data"][source["key"]]).decode()
 
 
-def shows(secret, text):
-    return secret in text or base64.b64encode(secret.encode()).decode() in text
-
-
 def test_a_secret_that_would_stay_readable_is_refused(stack):
     result = stack.run("preview", check=False)
     assert result.returncode
@@ -82,6 +70,7 @@ def test_a_secret_that_would_stay_readable_is_refused(stack):
     assert "Traceback" not in result.stdout + result.stderr
 
 
+@pytest.mark.step
 def test_the_manuals_step_moves_a_secret_out_of_the_manifest_and_replaces_nothing(sandbox, stack):
     before = live(sandbox)
     assert all("hunter2" in json.dumps(workload) for workload in before.values())
@@ -97,6 +86,7 @@ def test_the_manuals_step_moves_a_secret_out_of_the_manifest_and_replaces_nothin
     assert stack.changes() == []
 
 
+@pytest.mark.step
 def test_a_new_value_shows_in_the_preview_reaches_lasting_pods_and_reruns_no_job(sandbox, stack):
     before = live(sandbox)
     stack.env["SECRET"] = "rotated-staple"
