@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from http.server import HTTPServer
@@ -22,6 +23,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# A Pulumi program keeps thousands of futures alive. The default spends a third of its time on them.
+gc.set_threshold(100_000)
 os.environ.update(RAY_USAGE_STATS_ENABLED="0", AWS_EC2_METADATA_DISABLED="true")
 
 

@@ -14,8 +14,9 @@ from unittest.mock import patch
 import pulumi
 from google.protobuf import json_format
 from pulumi.runtime import config as pulumi_config
-from pulumi.runtime import rpc, settings
+from pulumi.runtime import resource, rpc, settings
 from pulumi.runtime.mocks import MockMonitor
+from pulumi.runtime.proto import source_pb2
 from pulumi.runtime.stack import run_pulumi_func
 
 from pulumi_ray.eks import api_reachability
@@ -229,8 +230,8 @@ class _Monitor(MockMonitor):
             inputs = options.pop("object", {})
             if request.type[:4] != "ray:" and (left := _PLACEHOLDER.search(json.dumps(inputs))):
                 raise AssertionError(f"{urn} would deploy the placeholder {left[0]}")
-            resource = Resource(urn, request.type, request.name, inputs, options)
-            self.mocks.declared.resources.append(resource)
+            registered = Resource(urn, request.type, request.name, inputs, options)
+            self.mocks.declared.resources.append(registered)
         response = super().RegisterResource(request)
         outputs = json_format.MessageToDict(response.object) | {"id": response.id}
         self.mocks.declared.state[urn] = {"type": request.type, "outputs": outputs}
@@ -257,7 +258,9 @@ def declare(program, config=(), preview=False, declared=None):
         declared.returned = await pulumi.Output.from_input(returned).future()
 
     async def run():
-        asyncio.get_running_loop().set_exception_handler(lambda *_: None)  # raised once is enough
+        loop = asyncio.get_running_loop()
+        loop.set_exception_handler(lambda *_: None)  # raised once is enough
+        loop.set_default_executor(ThreadPoolExecutor(1))  # the mocks give each thread an event loop
         cloud = _Cloud(declared)
         settings.ROOT.set(None)
         pulumi.runtime.set_mocks(
@@ -271,6 +274,8 @@ def declare(program, config=(), preview=False, declared=None):
 
     # A thread and a context of its own, so that no program inherits another's settings.
     with (
+        # For the source position of each resource, the SDK would read every file on the stack.
+        patch.object(resource, "_get_stack_trace", source_pb2.StackTrace),
         patch.object(state, "has_resources", lambda _: True),
         patch.object(api, "request", declared.cluster.request),
         patch.object(reads, "PAUSE_SECONDS", (0, 0)),

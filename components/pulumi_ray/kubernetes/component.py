@@ -18,6 +18,7 @@ from pulumi_ray.kubernetes.platform import Connection, Platform
 from pulumi_ray.kubernetes.schedulers.volcano import gates
 from pulumi_ray.runtime.arguments import Arguments
 from pulumi_ray.runtime.component import Component, handle_of, provider_for, settings_input
+from pulumi_ray.runtime.engine import start_transform_server
 from pulumi_ray.runtime.inputs import with_outputs
 from pulumi_ray.settings.parse import S
 from pulumi_ray.upstream import volcano
@@ -104,6 +105,7 @@ class KubernetesComponent(Component[Plan[S]], Linked):
         after += self._cloud.ready if self._cloud else ()
         opts = pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(depends_on=after))
         super().__init__(kind, name, plan.spec, opts, settings_input(plan.spec) | shown)
+        start_transform_server()
         offered = [provider_for("kubernetes", opts), *(each.provider for each in handles)]
         self._cluster: pulumi.ProviderResource | None = next(filter(None, offered), None)
         if plan.connection.is_explicit:

@@ -1,4 +1,4 @@
-"""Work that awaits Outputs beside the program."""
+"""Awaiting Outputs, and running work while the program goes on."""
 
 from collections.abc import Awaitable
 from typing import Any, TypeVar
@@ -9,23 +9,33 @@ T = TypeVar("T")
 
 
 def as_output(work: Awaitable[T]) -> pulumi.Output[T]:
-    """`Output.from_input`, whose annotations make mypy refuse a coroutine."""
-    given: Any = work
-    return pulumi.Output.from_input(given)
+    """Like `Output.from_input`, whose annotations make mypy reject a coroutine."""
+    untyped: Any = work
+    return pulumi.Output.from_input(untyped)
 
 
 async def known(value: object) -> Any:
-    """The value with its Outputs resolved, or None while one of them is unknown."""
+    """Returns the value with its Outputs resolved, or None if one of them is unknown."""
+    if _is_plain(value):  # the SDK would create an Output for each key and item of a manifest
+        return value
     output = pulumi.Output.from_input(value)
     return await output.future() if await output.is_known() else None
 
 
 async def known_unless_secret(value: object) -> Any:
-    """As `known`, but None for a secret too, since a message may quote the result."""
+    """Like `known`, but returns None for a secret too, so that a message may quote the result."""
     output = pulumi.Output.from_input(value)
     return None if await output.is_secret() else await known(output)
 
 
 def in_background(work: Awaitable[None]) -> None:
-    """Pulumi ends a program only once each of its Outputs is known, and reports their errors."""
+    """Runs the work without waiting. The program does not exit before it, and fails if it does."""
     pulumi.Output.all(work)
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, dict):
+        return all(map(_is_plain, [*value, *value.values()]))
+    if isinstance(value, list):
+        return all(map(_is_plain, value))
+    return isinstance(value, str | int | float | None)

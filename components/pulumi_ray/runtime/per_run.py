@@ -2,8 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable
-from typing import Any, ParamSpec, TypeVar
-from weakref import WeakKeyDictionary
+from typing import ParamSpec, TypeVar
 
 import pulumi
 
@@ -12,14 +11,14 @@ T = TypeVar("T")
 
 
 def once_per_run(function: Callable[P, T]) -> Callable[P, T]:
-    """As `functools.cache`. For async work, return a future, which can be awaited many times."""
-    by_stack: WeakKeyDictionary[Any, dict[Hashable, T]] = WeakKeyDictionary()
+    """Like `functools.cache`. For async work, return a future, which can be awaited many times."""
 
     @functools.wraps(function)
     def cached(*args: P.args, **kwargs: P.kwargs) -> T:
+        # Kept on the stack. Results refer to it, so even a weak table would keep every run alive.
         stack = pulumi.runtime.get_root_resource()
-        results = by_stack.setdefault(stack, {}) if stack else {}
-        if (key := (args, *kwargs.items())) not in results:
+        results: dict[Hashable, T] = vars(stack).setdefault("_ray_cache", {}) if stack else {}
+        if (key := (function, args, *kwargs.items())) not in results:
             results[key] = function(*args, **kwargs)
         return results[key]
 

@@ -3,8 +3,7 @@
 import asyncio
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from typing import NamedTuple
 
 import pulumi
 
@@ -12,6 +11,7 @@ from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.problems import KeyPath, dotted, listed
 from pulumi_ray.kubernetes.client.reads import ApiError, LiveCluster
 from pulumi_ray.kubernetes.ownership.claims import refusal
+from pulumi_ray.runtime.per_run import once_per_run
 from pulumi_ray.upstream import kinds, versions
 
 _FIX = "Upgrade KubeRay, or set operator.version to the version that is installed."
@@ -22,15 +22,14 @@ class _Operator(NamedTuple):
     versions: list[str]  # none if the stack may not see its Deployment
 
 
-_BY_PROVIDER: WeakKeyDictionary[Any, asyncio.Future[_Operator]] = WeakKeyDictionary()
+@once_per_run
+def _operator_of(provider: pulumi.ProviderResource | None) -> asyncio.Future[_Operator]:
+    return asyncio.ensure_future(_read(LiveCluster(provider)))
 
 
 async def refuse_if_too_old(name: str, manifest: Json, cluster: LiveCluster) -> None:
     """The API server drops the fields that a CRD lacks, and an old operator ignores new ones."""
-    key = cluster.provider or pulumi.runtime.get_root_resource()
-    if key not in _BY_PROVIDER:
-        _BY_PROVIDER[key] = asyncio.ensure_future(_read(cluster))
-    operator, kind = await _BY_PROVIDER[key], kinds.KINDS[manifest["kind"]]
+    operator, kind = await _operator_of(cluster.provider), kinds.KINDS[manifest["kind"]]
     spec = dig(operator.schemas, f"io.ray.v1.{kind.name}", "properties", "spec") or {}
     if dropped := [*map(dotted, _unknown_fields(manifest["spec"], spec, ("spec",)))]:
         message = f"the cluster's KubeRay does not know {listed(dropped[:3])}, so the workload "

@@ -11,10 +11,8 @@ import json
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import pulumi
-from pulumi.runtime import get_root_resource
 
 from pulumi_ray.core.data import Json, dig, merge, override
 from pulumi_ray.core.placeholders import unknowns
@@ -26,6 +24,7 @@ from pulumi_ray.kubernetes.client.writes import Write, Writer, declare_write
 from pulumi_ray.kubernetes.ownership.claims import Claim
 from pulumi_ray.kubernetes.schedulers.volcano.queue_claims import QUEUE, is_our_queue
 from pulumi_ray.runtime.outputs import as_output
+from pulumi_ray.runtime.per_run import once_per_run
 from pulumi_ray.upstream.volcano import ROOT_QUEUE
 
 Specs = Mapping[str, Json]
@@ -44,8 +43,6 @@ class Member(NamedTuple):
 class QueueTree:
     """The queues that a program declares with one provider."""
 
-    _trees: "WeakKeyDictionary[object, QueueTree]" = WeakKeyDictionary()
-
     def __init__(self, cluster: LiveCluster) -> None:
         self._cluster = cluster
         self._members: dict[str, Member] = {}
@@ -54,7 +51,12 @@ class QueueTree:
 
     @classmethod
     def of(cls, cluster: LiveCluster) -> "QueueTree":
-        return cls._trees.setdefault(cluster.provider or get_root_resource(), cls(cluster))
+        return cls._of_provider(cluster.provider)
+
+    @staticmethod
+    @once_per_run
+    def _of_provider(provider: pulumi.ProviderResource | None) -> "QueueTree":
+        return QueueTree(LiveCluster(provider))
 
     def add(self, name: str, member: Member) -> pulumi.ResourceOptions:
         """Returns options for the queue's resource."""
