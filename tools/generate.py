@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from pulumi_ray.kubernetes.platform import QueueSpec
+from pulumi_ray.kubernetes.schedulers.volcano.settings import QueueSpec
 from pulumi_ray.kubernetes.workloads.settings import WorkloadSpec
 from tools import rules, schema
 from tools.models import models, python_type, title

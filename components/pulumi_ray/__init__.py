@@ -9,8 +9,9 @@ if TYPE_CHECKING:
     from pulumi_ray.ec2.network.security_groups import RaySecurityGroups
     from pulumi_ray.eks.component import EksCluster
     from pulumi_ray.environment.component import RayEnvironment
-    from pulumi_ray.kubernetes.charts.component import KubeRayOperator, Volcano
-    from pulumi_ray.kubernetes.schedulers.volcano.queue import VolcanoQueue
+    from pulumi_ray.kubernetes.operator.component import KubeRayOperator
+    from pulumi_ray.kubernetes.schedulers.volcano.component import Volcano
+    from pulumi_ray.kubernetes.schedulers.volcano.queue_component import VolcanoQueue
     from pulumi_ray.kubernetes.workloads.cluster import RayCluster
     from pulumi_ray.kubernetes.workloads.job import RayJob
     from pulumi_ray.kubernetes.workloads.service import RayService
@@ -33,15 +34,15 @@ __all__ = [
 _MODULES = {
     "Ec2RayCluster": "ec2.cluster.component",
     "EksCluster": "eks.component",
-    "KubeRayOperator": "kubernetes.charts.component",
+    "KubeRayOperator": "kubernetes.operator.component",
     "RayCluster": "kubernetes.workloads.cluster",
     "RayEnvironment": "environment.component",
     "RayJob": "kubernetes.workloads.job",
     "RayNetwork": "ec2.network.component",
     "RaySecurityGroups": "ec2.network.security_groups",
     "RayService": "kubernetes.workloads.service",
-    "Volcano": "kubernetes.charts.component",
-    "VolcanoQueue": "kubernetes.schedulers.volcano.queue",
+    "Volcano": "kubernetes.schedulers.volcano.component",
+    "VolcanoQueue": "kubernetes.schedulers.volcano.queue_component",
 }
 
 if not TYPE_CHECKING:  # so that type checkers still catch a misspelt import

@@ -227,6 +227,7 @@ class OperatorArgs(TypedDict, total=False):
     repository: Input[str]
     namespace: str
     values: Mapping[str, Any]
+    ignore_rules: Sequence[str]
     version: str
     scheduled_jobs: bool
 
@@ -238,6 +239,7 @@ class VolcanoArgs(TypedDict, total=False):
     repository: Input[str]
     namespace: str
     values: Mapping[str, Any]
+    ignore_rules: Sequence[str]
     enabled: bool
     version: str
     policy: Literal["proportion", "capacity"]
@@ -256,6 +258,7 @@ class QueueArgs(TypedDict, total=False):
     reclaimable: bool
     tags: Mapping[str, Input[str | int | bool]]
     manifest: Mapping[str, Any]
+    ignore_rules: Sequence[str]
 
 
 class SecretKeyArgs(TypedDict, total=False):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pulumi_ray.kubernetes.charts.values import critical_pods_quota
+from pulumi_ray.kubernetes.schedulers.volcano.chart import critical_pods_quota
 from pulumi_ray.upstream import versions
 from sandbox.releases import python_path
 from tests.conformance.deployment import job, service, workload

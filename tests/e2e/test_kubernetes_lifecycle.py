@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pulumi_ray.kubernetes.workloads.manifest import workload
+from pulumi_ray.kubernetes.workloads.manifest import workload_manifest
 from sandbox.processes import wait_until
 from tests.e2e.editable import EditableStack
 from tests.support import DATA, changed, piped, settings_of, spec_of
@@ -70,7 +70,7 @@ def test_what_kuberay_writes_back_is_no_edit(edited):
 def test_the_spelling_of_the_first_release_is_no_edit_either(edited, state):
     """Its state has a job as typed if Pulumi did not wait for it, and otherwise respelt."""
     spec = spec_of(SETTINGS).kubernetes
-    typed = workload("etl", spec.jobs["etl"], spec.platform)["spec"]
+    typed = workload_manifest("etl", spec.jobs["etl"], spec.platform)["spec"]
     today = edited.stack.state("--show-secrets")
     before = json.loads(json.dumps(today))
     (job,) = [each for each in before if each["type"].endswith("v1:RayJob")]

@@ -5,8 +5,8 @@ import yaml
 
 from pulumi_ray.aws.machine import Machine
 from pulumi_ray.eks import node_pools, sizing
-from pulumi_ray.kubernetes.charts.values import volcano_values
-from pulumi_ray.kubernetes.features import https, identity
+from pulumi_ray.kubernetes.features import domain, identity
+from pulumi_ray.kubernetes.schedulers.volcano.chart import volcano_values
 from tests.support import ROOT, changed, documents, problems, settings_of, spec_of
 
 STACK = settings_of(ROOT / "stacks/Pulumi.eks.yaml")
@@ -178,7 +178,10 @@ def test_an_account_of_the_users_gets_the_role_and_a_long_name_stays_whole():
 def test_the_url_has_the_port_that_kuberay_lets_the_balancer_have(kuberay, url, port):
     settings = changed(STACK, {"kubernetes.operator.version": kuberay})
     spec = spec_of(settings).kubernetes
-    assert https.url("a.b", spec.services["ranker"], spec.operator) == f"https://a.b{url}"
+    assert (
+        domain.https_url("a.b", spec.services["ranker"], spec.operator.version)
+        == f"https://a.b{url}"
+    )
     balancer = documents(settings)["kubernetes/rayservice-ranker.yaml"]["spec"]["serveService"]
     assert [each["port"] for each in balancer["spec"]["ports"]] == [port]
 
@@ -207,7 +210,7 @@ REFUSED = [
     ({f"{EKS}.tags": {"a": "b;c"}}, f"{EKS}.tags.a", "refuse in a tag"),
     ({f"{EKS}.node_pools.gpu.manifest.spec": None}, f"{EKS}.node_pools.gpu.manifest", "a spec"),
     (NO_EKS, f"{NOTEBOOKS}.iam", "{existing: NAME}"),
-    (NO_EKS, f"{RANKER}.domain", "no AWS account to make a certificate"),
+    (NO_EKS, f"{RANKER}.domain", "no AWS account to create a certificate"),
     ({f"{RANKER}.domain.zone": "ample.com"}, f"{RANKER}.domain.name", "Write ranker.ample.com"),
     ({f"{RANKER}.domain.name": "https://a.example.com"}, f"{RANKER}.domain.name", "no scheme"),
     ({f"{RANKER}.expose": "cluster"}, f"{RANKER}.domain", "no load balancer"),

@@ -110,7 +110,7 @@ def test_what_an_edit_to_a_file_does(folder, section, settings, replaces, upgrad
     tree(folder, {"app/a.py": "edited"})
     after, new_code = rendered(stack(section, **settings))
     assert before != after
-    assert (updates.replaces(before, after), updates.upgrades(before, after)) == (
+    assert (updates.replaces_workload(before, after), updates.upgrades_service(before, after)) == (
         replaces,
         upgrades,
     )

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from pulumi_ray.core.data import dig, merge
-from pulumi_ray.kubernetes.charts.values import with_readiness
+from pulumi_ray.kubernetes.schedulers.volcano.chart import with_readiness
 from tests.support import CUSTOM_PORTS, container, documents, problems
 
 APPLICATION = {"serve_config": {"applications": [{"import_path": "main:app"}]}}

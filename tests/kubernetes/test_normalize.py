@@ -9,7 +9,7 @@ from pulumi_ray.core.placeholders import Unknown, fill, placeholder
 from pulumi_ray.core.quantity import amount, canonical
 from pulumi_ray.kubernetes.normalize import like_kuberay
 from pulumi_ray.kubernetes.workloads import updates
-from pulumi_ray.kubernetes.workloads.manifest import workload
+from pulumi_ray.kubernetes.workloads.manifest import workload_manifest
 from tests.support import DATA, changed, container, documents, settings_of, spec_of
 
 RUNS_AGAIN = settings_of(DATA / "inputs/stack-job-runs-again.yaml")
@@ -66,20 +66,20 @@ def test_an_output_is_respelt_once_it_is_known():
 def written(settings, changes=()):
     kubernetes = spec_of(changed(settings, dict(changes))).kubernetes
     ((_, name, spec),) = kubernetes.workloads()
-    return workload(name, spec, kubernetes.platform)
+    return workload_manifest(name, spec, kubernetes.platform)
 
 
 @pytest.mark.parametrize("stored", [dict, updates.as_deployed], ids=["as typed", "respelt"])
 def test_only_an_unchanged_value_is_ignored(stored):
     live = stored(written(RUNS_AGAIN))
-    ignored = set(updates.same_but_for_spelling(written(RUNS_AGAIN), live))
+    ignored = set(updates.equivalent_paths(written(RUNS_AGAIN), live))
     cpus = {f"{GROUP}.resources.{kind}.cpu" for kind in ("limits", "requests")}
     assert ignored >= {"spec.shutdownAfterJobFinishes", f"{GROUP}.resources.limits.memory", *cpus}
 
     edited = written(RUNS_AGAIN, {"kubernetes.jobs.etl.workers.small.cpu": 0.25})
-    assert set(updates.same_but_for_spelling(edited, live)) == ignored - cpus
+    assert set(updates.equivalent_paths(edited, live)) == ignored - cpus
     cleaning = stored(written(RUNS_AGAIN, {"kubernetes.jobs.etl.clean_up": True}))
-    assert "spec.shutdownAfterJobFinishes" not in updates.same_but_for_spelling(live, cleaning)
+    assert "spec.shutdownAfterJobFinishes" not in updates.equivalent_paths(live, cleaning)
 
 
 def test_only_another_kind_of_load_balancer_replaces_a_service():
@@ -91,11 +91,11 @@ def test_only_another_kind_of_load_balancer_replaces_a_service():
     public = written(
         settings, {"kubernetes.services.s.expose": "public", "allow_public": ["serve"]}
     )
-    assert not updates.replaces(updates.as_deployed(plain), updates.as_deployed(secured))
-    assert updates.replaces(updates.as_deployed(plain), updates.as_deployed(public))
+    assert not updates.replaces_workload(updates.as_deployed(plain), updates.as_deployed(secured))
+    assert updates.replaces_workload(updates.as_deployed(plain), updates.as_deployed(public))
 
     # Release 0.1.0 put every annotation into the mark.
     assert CERTIFICATE in dig(secured, "metadata", "annotations", updates.UNWATCHED)
     mark = f'metadata.annotations["{updates.UNWATCHED}"]'
-    assert updates.same_but_for_spelling(plain, live=secured) == [mark]
-    assert updates.same_but_for_spelling(public, live=secured) == []
+    assert updates.equivalent_paths(plain, live=secured) == [mark]
+    assert updates.equivalent_paths(public, live=secured) == []

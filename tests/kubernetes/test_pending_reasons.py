@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from pulumi_ray.kubernetes.workloads.pending_reasons import holdup
+from pulumi_ray.kubernetes.workloads.pending_reasons import pending_reason
 from tests.support import changed
 
 METADATA = {"namespace": "ray", "creationTimestamp": "2026-01-01T00:00:00Z"}
@@ -52,7 +52,7 @@ def waiting(reason):
 
 def cause(status, *pods):
     metadata = {**METADATA, "uid": "own", "labels": {"pulumi-ray/workload": "job.j"}}
-    return asyncio.run(holdup(Cluster(pods), {"metadata": metadata, "status": status}))
+    return asyncio.run(pending_reason(Cluster(pods), {"metadata": metadata, "status": status}))
 
 
 @pytest.mark.parametrize(

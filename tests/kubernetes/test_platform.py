@@ -2,16 +2,16 @@
 
 import pytest
 
-from pulumi_ray.kubernetes.charts import values as platform
 from pulumi_ray.kubernetes.client.kubeconfig import cluster_flags
-from pulumi_ray.kubernetes.platform import VolcanoSpec
+from pulumi_ray.kubernetes.schedulers.volcano import chart
+from pulumi_ray.kubernetes.schedulers.volcano.settings import VolcanoSpec
 from tests.support import changed, problems
 
 JOB = {"ray_version": "2.61.0", "kubernetes": {"jobs": {"j": {"entrypoint": "true"}}}}
 
 
 def certificate_pod(**values):
-    return platform.certificate_job(VolcanoSpec(values=values))["template"]["spec"]
+    return chart.certificate_job(VolcanoSpec(values=values))["template"]["spec"]
 
 
 def test_the_certificate_job_follows_the_charts_values():
@@ -29,24 +29,24 @@ def test_the_certificate_job_follows_the_charts_values():
 
 
 def test_no_certificate_is_made_without_the_webhook():
-    assert platform.has_webhook(VolcanoSpec())
-    assert not platform.has_webhook(VolcanoSpec(values={"custom": {"admission_enable": False}}))
+    assert chart.has_webhook(VolcanoSpec())
+    assert not chart.has_webhook(VolcanoSpec(values={"custom": {"admission_enable": False}}))
 
 
 @pytest.mark.parametrize(
-    ("setting", "old", "mended", "words"),
+    ("setting", "old", "fixed", "words"),
     [
         ("operator.version", "1.5.2", "1.6.0", "keeps its share of its queue for ever"),
         ("volcano.version", "1.13.3", "1.14.0", "stops all scheduling"),
     ],
 )
-def test_a_version_with_a_known_fault_draws_a_warning(setting, old, mended, words):
+def test_a_version_with_a_known_bug_draws_a_warning(setting, old, fixed, words):
     def warnings(version):
         edits = {"kubernetes.volcano.policy": "capacity", f"kubernetes.{setting}": version}
         return " ".join(problems(changed(JOB, edits), "warning").values())
 
     assert words in warnings(old)
-    assert warnings(mended) == ""
+    assert warnings(fixed) == ""
 
 
 @pytest.mark.parametrize(

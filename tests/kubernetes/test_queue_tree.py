@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from pulumi_ray.core.data import override
 from pulumi_ray.kubernetes.schedulers.volcano.queue_tree import (
-    edited,
+    edited_queues,
     lowering_patches,
     oversubscription_warnings,
 )
@@ -50,14 +50,14 @@ def test_losses_and_then_growth_are_each_accepted(live, wanted):
 
 def test_another_spelling_or_a_default_is_no_edit():
     live = {"q": {"parent": "root", "weight": 1, "deserved": {"cpu": "500m"}}}
-    assert edited(live, {"q": {"deserved": {"cpu": "0.5"}}, "new": {}}) == ["new"]
+    assert edited_queues(live, {"q": {"deserved": {"cpu": "0.5"}}, "new": {}}) == ["new"]
 
 
 def test_a_queue_that_holds_the_share_of_its_successor_is_named():
     share = {"deserved": {"cpu": "4"}}
     live = {"top": share, "old": {"parent": "top", **share}}
     (warning,) = oversubscription_warnings(live, {"top": share, "new": live["old"]})
-    assert "old still hold 4" in warning
+    assert "old still hold 4" in warning.message
     assert (
         list(
             oversubscription_warnings(live, {"top": {"deserved": {"cpu": "8"}}, "new": live["old"]})

@@ -36,9 +36,9 @@ def test_each_run_is_the_job_that_it_would_be_without_a_schedule():
 
 
 def test_only_new_times_replace_it():
-    assert updates.replaces(cron(), cron(schedule="@hourly"))
-    assert updates.replaces(cron(), cron(time_zone=None))
-    assert not updates.replaces(cron(), cron(entrypoint="true", image="own/ray:1"))
+    assert updates.replaces_workload(cron(), cron(schedule="@hourly"))
+    assert updates.replaces_workload(cron(), cron(time_zone=None))
+    assert not updates.replaces_workload(cron(), cron(entrypoint="true", image="own/ray:1"))
 
 
 OFF = {"featureGates": [GATE | {"enabled": False}]}
@@ -50,7 +50,7 @@ OFF = {"featureGates": [GATE | {"enabled": False}]}
         (stack(schedule="0 25 * * *"), "schedule", "no hour"),
         (stack(schedule="0 0 31 2 *"), "schedule", "never comes"),
         (stack(schedule="0 0 31 apr-jun/2,9 ?"), "schedule", "never comes"),
-        (stack(schedule="TZ=UTC 0 2 * * *"), "schedule", "to time_zone"),
+        (stack(schedule="TZ=UTC 0 2 * * *"), "schedule", "the setting time_zone"),
         (stack(time_zone="Europe/Dubln"), "time_zone", "Europe/Dublin?"),
         (stack(schedule=None), "time_zone", "without a schedule"),
         (stack(wait=True), "wait", "no end"),
@@ -129,6 +129,6 @@ def test_a_cluster_is_suspended_in_place_and_not_waited_for():
     running, suspended = cluster(), cluster(suspended=True)
     before, after = (each.one("RayCluster").inputs for each in (running, suspended))
     assert after == changed(before, {"spec.suspend": True})
-    assert not updates.replaces(before, after)
+    assert not updates.replaces_workload(before, after)
     assert (len(running.all("RayClusterPatch")), suspended.all("RayClusterPatch")) == (1, [])
     assert running.returned == suspended.returned

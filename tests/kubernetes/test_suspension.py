@@ -4,7 +4,7 @@ import pulumi
 import pytest
 
 import pulumi_ray
-from pulumi_ray.kubernetes.workloads import suspension
+from pulumi_ray.kubernetes.workloads import cluster
 from tests.mocks import Declared, declare
 
 
@@ -44,9 +44,9 @@ def test_a_cluster_with_no_gang_is_given_none():
 
 
 def test_the_queue_is_not_freed_while_a_pod_remains(monkeypatch):
-    monkeypatch.setattr(suspension, "_ENDING_SECONDS", -1)
+    monkeypatch.setattr(cluster, "_TERMINATION_SECONDS", -1)
     pod, declared = live("v1", "Pod", "a-head", {}, **{"ray.io/cluster": "a"}), Declared()
-    with pytest.raises(pulumi.RunError, match="pod a-head has yet to end"):
+    with pytest.raises(pulumi.RunError, match="pod a-head has yet to terminate"):
         suspend(SUSPENDED, GANG, pod, declared=declared)
     assert declared.all("PodGroupPatch") == []
 

@@ -5,7 +5,7 @@ import pytest
 from pulumi_ray.core.data import dig
 from pulumi_ray.core.placeholders import Unknown, concat, placeholder
 from pulumi_ray.formats.manifest import ClusterContext
-from pulumi_ray.kubernetes.workloads.validate import known_problems
+from pulumi_ray.kubernetes.validate import manifest_problems
 from tests.rules.command import check, saved
 from tests.rules.mutations import MANIFESTS, Mutation, places
 from tests.rules.rows.fields import cron
@@ -87,7 +87,7 @@ def test_a_placeholder_in_any_place_draws_no_finding_about_fields(document):
     for index, path in enumerate(places(document["spec"], ("spec",))):
         is_text = isinstance(dig(document, *path), str)
         value = concat("a-", late) if is_text and index % 2 else late
-        found = known_problems(Mutation(document, path, "set", value).applied(), around, [])
+        found = manifest_problems(Mutation(document, path, "set", value).applied(), around)
         assert not [each for each in found if each.rule in rules], path
 
 

@@ -63,7 +63,7 @@ def test_a_fault_in_a_setting_hides_none_in_another_cluster(section, usual, one,
 def test_a_finding_in_a_manifest_is_in_the_words_of_settings():
     job = {"entrypoint": "true", "clean_up": False, "clean_up_delay_seconds": 5}
     found = problems({"ray_version": "2.61.0", "kubernetes": {"jobs": {"j": job}}})
-    assert "without clean_up" in found["kubernetes.jobs.j.clean_up_delay_seconds"]
+    assert "the setting clean_up" in found["kubernetes.jobs.j.clean_up_delay_seconds"]
 
 
 def test_a_circle_of_queues_is_reported_once():

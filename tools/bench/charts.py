@@ -12,8 +12,10 @@ from tools.bench import Ratio
 _RUNS = 3
 _RELEASES = """
 import pulumi, pulumi_kubernetes as k8s
-from pulumi_ray.kubernetes.charts import values as platform
-from pulumi_ray.kubernetes.platform import OperatorSpec, VolcanoSpec
+from pulumi_ray.kubernetes.operator.settings import OperatorSpec, operator_values
+from pulumi_ray.kubernetes.platform import Platform
+from pulumi_ray.kubernetes.schedulers.volcano.chart import critical_pods_quota, volcano_values
+from pulumi_ray.kubernetes.schedulers.volcano.settings import VolcanoSpec
 
 settings = pulumi.Config("ray").require_object("environment")["kubernetes"]
 volcano, operator = VolcanoSpec(**settings["volcano"]), OperatorSpec(**settings["operator"])
@@ -24,9 +26,10 @@ def release(chart, spec, values, after):
         repository_opts={"repo": spec.repository}, opts=pulumi.ResourceOptions(depends_on=after),
     )
 
-quota = k8s.core.v1.ResourceQuota("critical", spec=platform.critical_pods_quota())
-first = release("volcano", volcano, platform.volcano_values(volcano), quota)
-release("kuberay-operator", operator, platform.operator_values(operator, volcano), first)
+quota = k8s.core.v1.ResourceQuota("critical", spec=critical_pods_quota())
+first = release("volcano", volcano, volcano_values(volcano), quota)
+values = operator_values(operator, Platform(operator, volcano).scheduler)
+release("kuberay-operator", operator, values, first)
 """
 
 

@@ -19,7 +19,7 @@ from pulumi_ray.ec2.cluster.deployed import Deployed
 from pulumi_ray.ec2.cluster.settings import Ec2ClusterSpec
 from pulumi_ray.kubernetes.platform import Platform
 from pulumi_ray.kubernetes.workloads import updates
-from pulumi_ray.kubernetes.workloads.manifest import workload
+from pulumi_ray.kubernetes.workloads.manifest import workload_manifest
 from pulumi_ray.kubernetes.workloads.settings import MODELS
 from pulumi_ray.remote.head.metadata import metadata_of
 from pulumi_ray.settings.parse import parse
@@ -60,13 +60,13 @@ def _judge(kind: str, old: Json) -> Callable[[Json], bool]:
 
     def manifest(settings: Json) -> Json:
         spec = parse(MODELS[KINDS[kind]], _without_files(settings))[0]
-        return dict(as_preview(updates.as_deployed(workload("any", spec, Platform()))))
+        return dict(as_preview(updates.as_deployed(workload_manifest("any", spec, Platform()))))
 
     if kind in KINDS:
         before = manifest(old)
         return lambda new: (
-            updates.replaces(before, after := updates.following(manifest(new), before))
-            or updates.upgrades(before, after)
+            updates.replaces_workload(before, after := updates.adapt_to_live(manifest(new), before))
+            or updates.upgrades_service(before, after)
         )
     booted = boot_settings(old)
     return lambda new: boot_settings(new) != booted

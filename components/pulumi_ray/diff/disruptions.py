@@ -114,7 +114,7 @@ def _on_kubernetes(preview: Preview) -> Iterator[tuple[str, str]]:
         elif any(map(_hides_cluster, (step.old, step.new))):
             outcome = "may move to a new cluster: what changes is secret, or not known yet."
             yield "Restarted", f"{title} {outcome}{_why(step, component)}"
-        elif updates.upgrades(step.old.value, step.new.value) or _changes_secretly(step):
+        elif updates.upgrades_service(step.old.value, step.new.value) or _changes_secretly(step):
             outcome = "moves to a new cluster with no downtime, and needs room for both."
             yield "Restarted", f"{title} {outcome}{_why(step, component)}"
 

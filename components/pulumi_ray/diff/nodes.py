@@ -10,7 +10,7 @@ from pulumi_ray.diff.preview import Preview, is_hidden
 from pulumi_ray.formats import gang_resources
 from pulumi_ray.formats.launcher import Launcher
 from pulumi_ray.formats.located import NOTHING, Located
-from pulumi_ray.kubernetes.workloads.placement import read_choices
+from pulumi_ray.kubernetes.workloads.placement import allowed_label_values
 from pulumi_ray.upstream import karpenter
 
 Amount = TypeVar("Amount", int, Decimal)
@@ -121,8 +121,8 @@ def _on_kubernetes(manifest: Located) -> dict[str, Nodes] | None:
         HEAD if group.is_head else f"group {code(group.spec.at('groupName').text)}": Nodes(
             least.get(group.name, 0) * stays,
             most.get(group.name, 0) * runs,
-            read_choices(group.pod, karpenter.INSTANCE_TYPE),
-            _market(read_choices(group.pod, karpenter.CAPACITY_TYPE) == (karpenter.SPOT,)),
+            allowed_label_values(group.pod, karpenter.INSTANCE_TYPE),
+            _market(allowed_label_values(group.pod, karpenter.CAPACITY_TYPE) == (karpenter.SPOT,)),
         )
         for group in workload.groups
     }

@@ -10,7 +10,11 @@ from pulumi_ray.diff.preview import SECRET, UNKNOWN, Preview, Step, name_in
 from pulumi_ray.ec2.network.firewall import read_description
 from pulumi_ray.formats.located import Located
 from pulumi_ray.kubernetes import labels
-from pulumi_ray.kubernetes.workloads.exposure import Admission, read_admissions, read_role
+from pulumi_ray.kubernetes.features.network_policy import (
+    AllowedIngress,
+    allowed_ingress,
+    policy_role,
+)
 from pulumi_ray.settings.allow import NAMESPACE
 from pulumi_ray.settings.parse import parse
 from pulumi_ray.settings.ports import Ports
@@ -109,7 +113,7 @@ def _of_rule(rule: Located, title: str) -> Iterator[Access]:
 
 def _guarded_by(policy: Located) -> str:
     kind, namespace, name = labels.owner(policy.value) or (None, "", "")
-    return f"{_ROLES[read_role(policy)]} of {kind or 'workload'} {code(f'{namespace}/{name}')}"
+    return f"{_ROLES[policy_role(policy)]} of {kind or 'workload'} {code(f'{namespace}/{name}')}"
 
 
 def _port_names(component: Located) -> dict[int | None, str]:
@@ -126,13 +130,13 @@ def _of_policy(policy: Located, target: str, names: dict[int | None, str]) -> It
     rules = policy.at("spec", "ingress")
     if hidden := _placeholder(rules, policy):
         yield Access(target, code(hidden), _HIDDEN_PORTS)
-    for each in read_admissions(policy):
+    for each in allowed_ingress(policy):
         for port in each.ports:
             spelt = _port(names.get(port.at("port").integer), port.at("port"), port.at("endPort"))
             yield Access(target, _peer(each), spelt)
 
 
-def _peer(admission: Admission) -> str:
+def _peer(admission: AllowedIngress) -> str:
     if admission.peer != "allowed":
         return {"anyone": EVERYONE, "operator": "the operator"}.get(admission.peer, admission.peer)
     if admission.source.startswith(NAMESPACE):

@@ -20,7 +20,8 @@ from pulumi_ray.eks.settings import EksSpec
 from pulumi_ray.kubernetes.cloud import WorkloadRole
 from pulumi_ray.kubernetes.features import identity
 from pulumi_ray.kubernetes.features.domain import Domain
-from pulumi_ray.kubernetes.platform import Platform, VolcanoSpec
+from pulumi_ray.kubernetes.platform import Platform
+from pulumi_ray.kubernetes.schedulers.volcano.settings import VolcanoSpec
 from pulumi_ray.kubernetes.workloads.settings import ServiceSpec, WorkloadSpec
 from pulumi_ray.runtime.component import Child
 from pulumi_ray.runtime.inputs import as_placeholder, name_suffixes, with_outputs

@@ -7,8 +7,8 @@ from pulumi_ray.core.data import Json, drop_empty, override
 from pulumi_ray.core.placeholders import DeferredItems, Unknown, placeholder
 from pulumi_ray.eks.settings import EksSpec, NodePool
 from pulumi_ray.eks.sizing import HEADS
-from pulumi_ray.kubernetes.charts.values import resources
-from pulumi_ray.kubernetes.workloads.placement import SPOT_TAINT, WORKERS_TAINT, among
+from pulumi_ray.kubernetes.types import resource_list
+from pulumi_ray.kubernetes.workloads.placement import SPOT_TAINT, WORKERS_TAINT, node_requirement
 from pulumi_ray.upstream import eks, karpenter
 from pulumi_ray.upstream.names import GPU
 
@@ -25,13 +25,16 @@ class _Pool(NamedTuple):
     requirements: list[Json]
 
 
-_AMD64 = among(karpenter.ARCHITECTURE, ["amd64"])
+_AMD64 = node_requirement(karpenter.ARCHITECTURE, ["amd64"])
 _RECENT = {"key": eks.GENERATION, "operator": "Gt", "values": ["4"]}
 # Only pods that name their architecture, or their types, tolerate these pools.
-_CPUS = [among(karpenter.ARCHITECTURE, ["amd64", "arm64"]), among(eks.CATEGORY, CPU_CATEGORIES)]
-_GPUS = [_AMD64, among(eks.GPU_MAKER, ["nvidia"])]
+_CPUS = [
+    node_requirement(karpenter.ARCHITECTURE, ["amd64", "arm64"]),
+    node_requirement(eks.CATEGORY, CPU_CATEGORIES),
+]
+_GPUS = [_AMD64, node_requirement(eks.GPU_MAKER, ["nvidia"])]
 POOLS = {
-    HEADS: _Pool("cpu", [], [_AMD64, among(eks.CATEGORY, ["c", "m", "r"]), _RECENT]),
+    HEADS: _Pool("cpu", [], [_AMD64, node_requirement(eks.CATEGORY, ["c", "m", "r"]), _RECENT]),
     "cpu": _Pool("cpu", [WORKERS_TAINT], _CPUS),
     "cpu_spot": _Pool("cpu", [WORKERS_TAINT, SPOT_TAINT], _CPUS),
     "gpu": _Pool(GPU, [GPU], _GPUS),
@@ -45,7 +48,7 @@ def node_pools(spec: EksSpec, sizes: Sizes) -> dict[str, Json]:
 
 
 def limits(key: str, stated: NodePool, sizes: Sizes) -> dict[str, str]:
-    if (given := resources(stated.limits)) or sizes is None:
+    if (given := resource_list(stated.limits)) or sizes is None:
         return given
     size = sizes.get(key, 0)
     return {
@@ -60,7 +63,7 @@ def _node_pool(key: str, stated: NodePool, sizes: Sizes) -> Json:
     market = karpenter.SPOT if SPOT_TAINT in taints else karpenter.ON_DEMAND
     node = {
         "nodeClassRef": {"group": eks.NODE_CLASS_GROUP, "kind": "NodeClass", "name": NODE_CLASS},
-        "requirements": [among(karpenter.CAPACITY_TYPE, [market]), *requirements],
+        "requirements": [node_requirement(karpenter.CAPACITY_TYPE, [market]), *requirements],
         "taints": [{"key": each, "effect": "NoSchedule"} for each in taints],
         "expireAfter": eks.EXPIRE_AFTER,
         "terminationGracePeriod": eks.DRAIN_FOR,

@@ -9,8 +9,10 @@ from pydantic import Field
 
 from pulumi_ray.core.errors import InvalidValueError
 from pulumi_ray.core.problems import Problem
-from pulumi_ray.kubernetes.platform import Amounts, Connection, Platform, VolcanoSpec
+from pulumi_ray.kubernetes.platform import Connection, Platform
+from pulumi_ray.kubernetes.schedulers.volcano.settings import VolcanoSpec
 from pulumi_ray.kubernetes.settings import KubernetesSection
+from pulumi_ray.kubernetes.types import Amounts
 from pulumi_ray.settings.allow import whole_internet
 from pulumi_ray.settings.base import Spec, ignored_with_existing
 from pulumi_ray.settings.iam import Roles

@@ -18,10 +18,10 @@ from pulumi_ray.eks.settings import KubernetesSpec
 from pulumi_ray.formats import gang_resources
 from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.manifest import UNLIMITED, ClusterContext, Workload
-from pulumi_ray.kubernetes.charts.values import resources
 from pulumi_ray.kubernetes.platform import Platform
+from pulumi_ray.kubernetes.types import resource_list
 from pulumi_ray.kubernetes.workloads import placement
-from pulumi_ray.kubernetes.workloads.manifest import workload
+from pulumi_ray.kubernetes.workloads.manifest import workload_manifest
 from pulumi_ray.kubernetes.workloads.pod_settings import Pods, WorkerPods
 from pulumi_ray.kubernetes.workloads.settings import WorkloadSpec
 from pulumi_ray.upstream.names import GPU
@@ -64,7 +64,7 @@ class Demand(NamedTuple):
 
 def demands_of(name: str, spec: WorkloadSpec, platform: Platform) -> Iterator[Demand]:
     """Sizes are read from the manifest, so that overrides and sidecars count."""
-    manifest = as_preview(workload(name, spec, platform)) | {"kind": spec.kind.name}
+    manifest = as_preview(workload_manifest(name, spec, platform)) | {"kind": spec.kind.name}
     made = Workload(Located(manifest), ClusterContext(platform.operator.version, {}))
     # An upgrade runs two clusters at once, and so does a scheduled run that is late.
     clusters = 2 if spec.kind.serves or spec.kind.is_scheduled else 1
@@ -128,7 +128,7 @@ def _capability(spec: KubernetesSpec, name: str, unit: str) -> Fraction | None:
     while name in spec.queues and name not in line:  # a rule names a circle
         line.append(name)
         name = spec.queues[name].parent or ""
-    stated = (amount(resources(spec.queues[each].capability).get(unit)) for each in line)
+    stated = (amount(resource_list(spec.queues[each].capability).get(unit)) for each in line)
     return min(filter(None, stated), default=None)
 
 

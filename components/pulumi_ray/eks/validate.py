@@ -13,7 +13,7 @@ from pulumi_ray.eks import node_pools, sizing
 from pulumi_ray.eks.node_pool_rules import pool_problems
 from pulumi_ray.eks.settings import EksSpec, KubernetesSpec
 from pulumi_ray.kubernetes.features import identity
-from pulumi_ray.kubernetes.platform import VolcanoSpec
+from pulumi_ray.kubernetes.schedulers.volcano.settings import VolcanoSpec
 from pulumi_ray.kubernetes.workloads.settings import WorkloadSpec
 from pulumi_ray.upstream import aws, versions
 from pulumi_ray.upstream.names import Name

@@ -34,8 +34,9 @@ if TYPE_CHECKING:
     from pulumi_ray.ec2.cluster.component import Ec2RayCluster
     from pulumi_ray.ec2.network.component import RayNetwork
     from pulumi_ray.eks.component import EksCluster
-    from pulumi_ray.kubernetes.charts.component import KubeRayOperator, Volcano
-    from pulumi_ray.kubernetes.schedulers.volcano.queue import VolcanoQueue
+    from pulumi_ray.kubernetes.operator.component import KubeRayOperator
+    from pulumi_ray.kubernetes.schedulers.volcano.component import Volcano
+    from pulumi_ray.kubernetes.schedulers.volcano.queue_component import VolcanoQueue
     from pulumi_ray.kubernetes.workloads.cluster import RayCluster
     from pulumi_ray.kubernetes.workloads.job import RayJob
     from pulumi_ray.kubernetes.workloads.service import RayService

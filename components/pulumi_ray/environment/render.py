@@ -11,13 +11,9 @@ from pulumi_ray.ec2.cluster.user_data import user_data
 from pulumi_ray.eks import node_pools, sizing
 from pulumi_ray.eks.settings import KubernetesSpec
 from pulumi_ray.environment.settings import EnvironmentSpec
-from pulumi_ray.kubernetes.charts import values
-from pulumi_ray.kubernetes.features.code import config_maps
-from pulumi_ray.kubernetes.features.identity import service_accounts
-from pulumi_ray.kubernetes.features.monitor import pod_monitors
+from pulumi_ray.kubernetes.features.registry import feature_objects
 from pulumi_ray.kubernetes.normalize import like_kuberay
-from pulumi_ray.kubernetes.workloads.exposure import network_policies
-from pulumi_ray.kubernetes.workloads.manifest import workload
+from pulumi_ray.kubernetes.workloads.manifest import workload_manifest
 from pulumi_ray.kubernetes.workloads.updates import as_deployed
 
 
@@ -41,12 +37,8 @@ def manifests(spec: KubernetesSpec) -> Iterator[Json]:
         yield from map(
             like_kuberay, node_pools.node_pools(cluster, sizing.limits(spec, {})).values()
         )
-    for name, queue in spec.queues.items():
-        if not queue.existing:
-            yield like_kuberay(values.queue(name, queue))
-    for _, name, each in spec.workloads():
-        yield as_deployed(workload(name, each, spec.platform))
-        yield from service_accounts(name, each)
-        yield from config_maps(name, each)
-        yield from network_policies(name, each, spec.operator)
-        yield from pod_monitors(name, each, spec.operator.version)
+    platform = spec.platform
+    yield from map(like_kuberay, platform.scheduler.queue_manifests())
+    for _, name, workload in spec.workloads():
+        yield as_deployed(workload_manifest(name, workload, platform))
+        yield from feature_objects(name, workload, platform)

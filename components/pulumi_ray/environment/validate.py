@@ -8,11 +8,8 @@ from pulumi_ray.ec2.cluster.validate import LONGEST_AWS_NAME, ec2_problems
 from pulumi_ray.ec2.network.validate import network_problems
 from pulumi_ray.eks import validate
 from pulumi_ray.environment.settings import DEFAULT_NAME, EnvironmentSpec
-from pulumi_ray.kubernetes.workloads.validate import (
-    cluster_context,
-    queue_problems,
-    workload_problems,
-)
+from pulumi_ray.kubernetes.schedulers.volcano.queues import queue_problems
+from pulumi_ray.kubernetes.workloads.validate import workload_problems
 from pulumi_ray.ports.validate import port_problems
 from pulumi_ray.upstream.names import Name
 
@@ -35,9 +32,9 @@ def environment_problems(
     if spec.kubernetes.eks:
         yield from validate.environment_problems(environment, spec.kubernetes, spec.network)
     platform = spec.kubernetes.platform
-    surroundings = cluster_context(platform)
-    for name, queue in platform.queues.items():
-        problems = queue_problems(name, queue, platform, surroundings, spec.ignore_rules)
+    surroundings = platform.scheduler.cluster_context(platform.operator.version)
+    for name in platform.queues:
+        problems = queue_problems(name, platform, surroundings)
         yield from (each.under("kubernetes", "queues", name) for each in problems)
     for section, name, settings in spec.kubernetes.workloads():
         problems = workload_problems(name, settings, platform, surroundings)

@@ -7,7 +7,8 @@ import pulumi
 
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.kubernetes.features.domain import Domain
-from pulumi_ray.kubernetes.platform import Platform, VolcanoSpec
+from pulumi_ray.kubernetes.platform import Platform
+from pulumi_ray.kubernetes.schedulers.volcano.settings import VolcanoSpec
 from pulumi_ray.kubernetes.workloads.settings import ServiceSpec, WorkloadSpec
 from pulumi_ray.runtime.component import Child
 

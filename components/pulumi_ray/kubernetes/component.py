@@ -1,6 +1,6 @@
 """What the Kubernetes components share: their connection to a cluster, and declaring objects."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple
 
@@ -9,19 +9,16 @@ import pulumi_kubernetes as k8s
 
 from pulumi_ray.core.data import Json, drop_empty, merge
 from pulumi_ray.core.placeholders import DeferredItems, Unknown, placeholder, unknowns
-from pulumi_ray.kubernetes.client.annotations import FORCE
 from pulumi_ray.kubernetes.client.kubeconfig import cluster_flags
 from pulumi_ray.kubernetes.client.reads import LiveCluster
 from pulumi_ray.kubernetes.cloud import Cloud
 from pulumi_ray.kubernetes.ownership.claims import Claim, ClaimTarget
 from pulumi_ray.kubernetes.platform import Connection, Platform
-from pulumi_ray.kubernetes.schedulers.volcano import gates
 from pulumi_ray.runtime.arguments import Arguments
 from pulumi_ray.runtime.component import Component, handle_of, provider_for, settings_input
 from pulumi_ray.runtime.engine import start_transform_server
 from pulumi_ray.runtime.inputs import with_outputs
 from pulumi_ray.settings.parse import S
-from pulumi_ray.upstream import volcano
 
 
 class Provider(k8s.Provider):
@@ -150,17 +147,6 @@ class KubernetesComponent(Component[Plan[S]], Linked):
         given = pulumi.Output.all(with_outputs(context), _unsecret(kubeconfig))
         flags = given.apply(lambda both: cluster_flags(*both))
         return [placeholder(Unknown("cluster", flags), DeferredItems)]
-
-    def _lift_root(self, name: str, resources: Iterable[str], **options: Any) -> pulumi.Resource:
-        """Let Volcano's root queue have any amount of these."""
-        return k8s.apiextensions.CustomResourcePatch(
-            f"{name}-{volcano.ROOT_QUEUE}",
-            api_version=volcano.API_VERSION,
-            kind="Queue",
-            metadata={"name": volcano.ROOT_QUEUE, "annotations": FORCE},
-            spec={"capability": gates.unlimited_capability(resources)},
-            opts=self._patch_options(**options),
-        )
 
     def _declare(
         self, name: str, manifest: Json, annotations: Json, **options: Any

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import pulumi
 
 from pulumi_ray.core.preview_keys import TYPE_PREFIX
-from pulumi_ray.kubernetes.charts.component import KubeRayOperator, Volcano
 from pulumi_ray.kubernetes.client.reads import LiveCluster
 from pulumi_ray.kubernetes.component import Linked, Plan, Provider
 from pulumi_ray.kubernetes.namespaces import declare_namespace, release_namespace
+from pulumi_ray.kubernetes.operator.component import KubeRayOperator
 from pulumi_ray.kubernetes.ownership.keep_on_destroy import QueueKeepers
-from pulumi_ray.kubernetes.schedulers.volcano.queue import VolcanoQueue
+from pulumi_ray.kubernetes.schedulers.volcano.component import Volcano
 from pulumi_ray.kubernetes.schedulers.volcano.queue_claims import refuse_removals_in_use
+from pulumi_ray.kubernetes.schedulers.volcano.queue_component import VolcanoQueue
 from pulumi_ray.kubernetes.settings import KubernetesSection
 from pulumi_ray.kubernetes.workloads.cluster import RayCluster
 from pulumi_ray.kubernetes.workloads.component import Workload

@@ -3,13 +3,9 @@
 from collections.abc import Iterator
 
 from pulumi_ray.core.problems import Problem
-from pulumi_ray.kubernetes.platform import (
-    Connection,
-    OperatorSpec,
-    Platform,
-    QueueSpec,
-    VolcanoSpec,
-)
+from pulumi_ray.kubernetes.operator.settings import OperatorSpec
+from pulumi_ray.kubernetes.platform import Connection, Platform
+from pulumi_ray.kubernetes.schedulers.volcano.settings import QueueSpec, VolcanoSpec
 from pulumi_ray.kubernetes.types import Namespace
 from pulumi_ray.kubernetes.workloads.settings import ClusterSpec, JobSpec, ServiceSpec, WorkloadSpec
 from pulumi_ray.upstream import versions
@@ -61,7 +57,11 @@ class KubernetesSection(Connection):
     def workload_namespaces(self) -> list[str]:
         """But for those that a chart's installation creates."""
         used = dict.fromkeys(workload.namespace for _, _, workload in self.workloads())
-        return [n for n in used if not (self.operator.creates(n) or self.volcano.creates(n))]
+        return [
+            n
+            for n in used
+            if not (self.operator.creates_namespace(n) or self.volcano.creates_namespace(n))
+        ]
 
     def problems(self) -> Iterator[Problem]:
         served: dict[str, str] = {}

@@ -1,20 +1,23 @@
-"""The kinds of single value that only settings on Kubernetes take."""
+"""The types of value that only settings on Kubernetes take."""
 
 from typing import Annotated
 
+from pulumi_ray.core.data import drop_empty
 from pulumi_ray.core.errors import InvalidValueError
 from pulumi_ray.core.quantity import amount
+from pulumi_ray.settings.base import Spec
 from pulumi_ray.settings.types import (
     INPUT,
     OPTIONAL_INPUT,
     THREE_PARTS,
+    Count,
     describe,
     matches_pattern,
     parsed_by,
     version_of,
 )
 from pulumi_ray.upstream import versions
-from pulumi_ray.upstream.names import DNS_LABEL
+from pulumi_ray.upstream.names import DNS_LABEL, GPU
 
 
 def _quantity(value: object) -> str:
@@ -72,3 +75,24 @@ InstanceType = Annotated[
 ]
 KubeRayVersion = Annotated[str, version_of(versions.KUBERAY, THREE_PARTS, versions.DEFAULT_KUBERAY)]
 VolcanoVersion = Annotated[str, version_of(versions.VOLCANO, THREE_PARTS, versions.DEFAULT_VOLCANO)]
+
+
+class Amounts(Spec):
+    """Amounts of resources."""
+
+    cpu: Cpu | None = None
+    """CPUs."""
+    memory: Memory | None = None
+    """Memory."""
+    gpu: Count | None = None
+    """NVIDIA GPUs."""
+    other: dict[str, Quantity] = {}
+    """Other resources, by their Kubernetes names."""
+
+
+def resource_list(amounts: Amounts | None) -> dict[str, str]:
+    """Returns the amounts as Kubernetes writes them: quantities by the names of their resources."""
+    if amounts is None:
+        return {}
+    common = drop_empty({"cpu": amounts.cpu, "memory": amounts.memory, GPU: amounts.gpu})
+    return {name: str(value) for name, value in (common | amounts.other).items()}

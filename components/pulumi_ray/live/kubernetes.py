@@ -56,7 +56,7 @@ class KubernetesCluster:
         if dig(workload, "status", "jobStatus") == "SUCCEEDED":
             status.notes.append("The job has succeeded.")
         elif not self._is_settled(workload, specs):
-            cause = asyncio.run(pending_reasons.holdup(self._kubectl, workload))
+            cause = asyncio.run(pending_reasons.pending_reason(self._kubectl, workload))
             if not cause or isinstance(cause, pending_reasons.Progress):
                 cause = next(self._shortfalls(specs), cause)
             if cause:

@@ -9,10 +9,10 @@ from pulumi_ray.formats.located import NOTHING, Located
 from pulumi_ray.formats.manifest import Workload
 from pulumi_ray.importer.settings import common_entries, differing_from, non_default
 from pulumi_ray.kubernetes import labels
-from pulumi_ray.kubernetes.features.monitor import METRICS_PORTS
-from pulumi_ray.kubernetes.platform import OperatorSpec
-from pulumi_ray.kubernetes.workloads.exposure import read_admissions, read_load_balancer, read_role
-from pulumi_ray.kubernetes.workloads.settings import PodMonitor
+from pulumi_ray.kubernetes.features.monitor import METRICS_PORTS, PodMonitor
+from pulumi_ray.kubernetes.features.network_policy import allowed_ingress, policy_role
+from pulumi_ray.kubernetes.operator.settings import OperatorSpec
+from pulumi_ray.kubernetes.workloads.exposure import read_load_balancer
 from pulumi_ray.settings.allow import NAMESPACE, source, whole_internet
 from pulumi_ray.settings.ports import Ports
 
@@ -26,7 +26,7 @@ class Companions:
     @property
     def _policy(self) -> Located:
         policies = (each for each in self.objects if each.at("kind").text == "NetworkPolicy")
-        return next((each for each in policies if read_role(each) == "head"), NOTHING)
+        return next((each for each in policies if policy_role(each) == "head"), NOTHING)
 
     @property
     def _monitor(self) -> Located:
@@ -42,7 +42,7 @@ class Companions:
         return {key: text for key, text in found.items() if key not in labels.OURS}
 
     def operator(self) -> Json:
-        found = (each.source for each in read_admissions(self._policy) if each.peer == "operator")
+        found = (each.source for each in allowed_ingress(self._policy) if each.peer == "operator")
         if source := next(found, None):
             return non_default(OperatorSpec, namespace=source.removeprefix(NAMESPACE))
         return {} if source is None else {"existing": True}
@@ -51,7 +51,7 @@ class Companions:
         expose, ranges = read_load_balancer(workload.root.at("spec", "serveService"))
         ranges = _sources(ranges)
         allow = self._allowed(head) if self._policy else {"serve": ranges} if ranges else {}
-        peers = {each.peer for each in read_admissions(self._policy)}
+        peers = {each.peer for each in allowed_ingress(self._policy)}
         if workload.kind.serves and peers and not (expose or "every namespace" in peers):
             allow.setdefault("serve", [])
         public = [port for port, sources in allow.items() if whole_internet(sources)]
@@ -71,7 +71,7 @@ class Companions:
     def _allowed(self, head: Ports) -> dict[str, list[str]]:
         """The head has every port, so its policy tells all."""
         allow: dict[str, list[str]] = {}
-        for peer, given, ports in read_admissions(self._policy):
+        for peer, given, ports in allowed_ingress(self._policy):
             firsts = [each.at("port").integer for each in ports]
             sources = _sources([given]) if peer == "allowed" else []
             for name in (name for name, span in head.spans().items() if span[0] in firsts):

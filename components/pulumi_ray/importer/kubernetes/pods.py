@@ -79,7 +79,8 @@ def _variables(group: Group) -> Json:
         "env": {
             name: unescape_dollars(value)
             for name, value in values.items()
-            if pods.literal(unescape_dollars(value)) == value and name not in pods.OPEN_METRICS
+            if pods.escape_expansions(unescape_dollars(value)) == value
+            and name not in pods.OPEN_METRICS
         },
         "secret_env": drop_empty({name: secret_key(each) for name, each in group.env.items()}),
     }

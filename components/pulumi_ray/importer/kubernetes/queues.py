@@ -7,8 +7,8 @@ from pulumi_ray.formats.located import Located
 from pulumi_ray.importer.kubernetes import tidy
 from pulumi_ray.importer.notes import Notes
 from pulumi_ray.importer.settings import differing_from, non_default, override_between
-from pulumi_ray.kubernetes.charts import values as platform
-from pulumi_ray.kubernetes.platform import QueueSpec, VolcanoSpec
+from pulumi_ray.kubernetes.schedulers.volcano.queues import queue_manifest
+from pulumi_ray.kubernetes.schedulers.volcano.settings import QueueSpec, VolcanoSpec
 from pulumi_ray.settings.parse import parse
 from pulumi_ray.upstream.names import GPU
 from pulumi_ray.upstream.volcano import DEFAULT_QUEUE, ROOT_QUEUE
@@ -42,7 +42,7 @@ def queue_settings(queues: Mapping[str, tuple[Json, Notes]]) -> tuple[Json, Json
             notes.changed((), how)
             settings["existing"] = True
             continue
-        rendered = platform.queue(name, parse(QueueSpec, settings)[0])
+        rendered = queue_manifest(name, parse(QueueSpec, settings)[0])
         settings |= drop_empty({"manifest": override_between(rendered, manifest, lambda _: False)})
     return non_default(VolcanoSpec, policy=policy, reclaim=any_has("reclaimable")), read
 

@@ -18,7 +18,7 @@ from pulumi_ray.kubernetes.labels import owner
 from pulumi_ray.kubernetes.platform import Platform
 from pulumi_ray.kubernetes.workloads import pods, submitter
 from pulumi_ray.kubernetes.workloads.manifest import JOB_FIELDS
-from pulumi_ray.kubernetes.workloads.manifest import workload as rendered_workload
+from pulumi_ray.kubernetes.workloads.manifest import workload_manifest as rendered_workload
 from pulumi_ray.kubernetes.workloads.pod_settings import Pods
 from pulumi_ray.kubernetes.workloads.settings import MODELS, JobSpec, WorkloadSpec
 from pulumi_ray.settings.parse import parse
@@ -217,7 +217,7 @@ def _add_overrides(
         each |= drop_empty({"pod_template": override_between(have, want, deletes)})
     # Pod templates come first, since flags and the submitter are derived from the finished ones.
     rendered = render()[1]
-    if not submitter.is_wanted(workload.body.value):
+    if not submitter.is_needed(workload.body.value):
         for key in ("submitterPodTemplate", "submitterConfig"):
             tidy.remove(rendered.body.at(key), rendered.body)
     settings["manifest"] = override_between(rendered.root.value, workload.root.value, deletes)

@@ -1,4 +1,4 @@
-"""Who has installed KubeRay or Volcano on a cluster, and what a stack may then do."""
+"""Finds who has installed a chart on a cluster, and refuses to take over or remove theirs."""
 
 from typing import NamedTuple
 
@@ -29,15 +29,19 @@ from pulumi_ray.kubernetes.ownership.usage import refuse_if_used
 DEPLOYMENT = ("apps/v1", "Deployment")
 # On the claim and the record of an installation that a destroy would uninstall.
 UNINSTALLS = {"pulumi-ray/uninstalls": "true"}
+_CONFLICT = "two installations would fight over every workload"
 
 
 class Product(NamedTuple):
+    """What a chart installs, and how to recognise it on a cluster."""
+
     title: str
     key: str  # in a stack file
     chart: str
     repository: str
     main_crd: str
     pod_label: tuple[str, str]  # of its main Deployment's pods, however it was installed
+    runs_gangs: bool = False  # whether any PodGroup counts as a user of it
 
     @property
     def claim(self) -> Address:
@@ -46,24 +50,6 @@ class Product(NamedTuple):
     def runs_in(self, deployment: Json) -> bool:
         key, value = self.pod_label
         return bool(dig(deployment, "spec", "template", "metadata", "labels", key) == value)
-
-
-KUBERAY = Product(
-    "KubeRay",
-    "operator",
-    "kuberay-operator",
-    "https://ray-project.github.io/kuberay-helm/",
-    "rayclusters.ray.io",
-    ("app.kubernetes.io/component", "kuberay-operator"),
-)
-VOLCANO = Product(
-    "Volcano",
-    "volcano",
-    "volcano",
-    "https://volcano-sh.github.io/helm-charts",
-    "queues.scheduling.volcano.sh",
-    ("app", "volcano-scheduler"),
-)
 
 
 class Installation(NamedTuple):
@@ -76,16 +62,18 @@ class Installation(NamedTuple):
 
     def to_claim(self, is_kept: bool) -> ClaimTarget:
         async def inspect(has_claim: bool) -> bool:
-            is_let_go = not await self._predates_claims() and await self._is_let_go(has_claim)
+            is_adopted = not await self._predates_claims() and await self._adopts(has_claim)
             if not is_kept:
                 await self._refuse_if_used(f"Remove {self.product.key}.keep_on_destroy.")
-            return is_let_go
+            return is_adopted
 
-        marks = {} if is_kept else UNINSTALLS
-        return ClaimTarget(self.product.title, self.product.claim, self._use_it, inspect, marks)
+        annotations = {} if is_kept else UNINSTALLS
+        return ClaimTarget(
+            self.product.title, self.product.claim, self._how_to_use, inspect, annotations
+        )
 
     @property
-    def _use_it(self) -> str:
+    def _how_to_use(self) -> str:
         return (
             f"To use it, set {self.product.key}.existing: true. To take it over, set that in its "
             "owner's stack first, and run `pulumi up` there."
@@ -97,57 +85,60 @@ class Installation(NamedTuple):
         live = await recorded_object(crd) and await self.cluster.get(*crd)
         return bool(live and await is_in_state(crd, live))
 
-    async def _is_let_go(self, has_claim: bool) -> bool:
-        """Refuses someone else's installation."""
+    async def _adopts(self, has_claim: bool) -> bool:
+        """Whether the stack takes over an installation with no owner. Refuses someone else's."""
         name, product, cluster = self.name, self.product, self.cluster
         in_state = (await recorded_objects("Deployment")).values()
-        if has_claim and any(product.runs_in({"spec": own.output("spec")}) for own in in_state):
+        if has_claim and any(product.runs_in({"spec": ours.output("spec")}) for ours in in_state):
             return False
         selector = f"{INSTALLATION}={product.chart}"
         for record in await cluster.find("v1", "ConfigMap", label_selector=selector):
             stack = str(annotation(record, STACK)).rpartition("/")[0]  # less its component
-            raise refusal(name, f"{product.title} belongs to the stack {stack}.", self._use_it)
+            raise refusal(name, f"{product.title} belongs to the stack {stack}.", self._how_to_use)
         deployments = [*filter(product.runs_in, await cluster.find(*DEPLOYMENT))]
         for deployment in deployments:
-            address, fight = Address.of(*DEPLOYMENT, deployment), "two would fight over all work"
+            address = Address.of(*DEPLOYMENT, deployment)
             if await recorded_object(product.claim) and await is_in_state(address, deployment):
                 return False  # someone has deleted the claim
             # The objects of a release with another name have other names.
-            fits = annotation(deployment, HELM_RELEASE) in (None, product.chart)
-            if not (fits and (is_adoptable(deployment) or annotation(deployment, AWAITED))):
-                instead = how_to_adopt(address) if fits else "To replace it, uninstall it first."
+            same_release = annotation(deployment, HELM_RELEASE) in (None, product.chart)
+            if not (same_release and (is_adoptable(deployment) or annotation(deployment, AWAITED))):
+                uninstall = "To replace it, uninstall it first."
+                instead = how_to_adopt(address) if same_release else uninstall
                 raise refusal(
                     name,
-                    f"{product.title} runs already, and {fight}. Its {address} belongs to "
+                    f"{product.title} runs already, and {_CONFLICT}. Its {address} belongs to "
                     f"{describe_owner(deployment)}.",
                     f"To use it, set {product.key}.existing: true. {instead}",
                 )
             if address.namespace != self.namespace:
                 raise refusal(
                     name,
-                    f"{product.title} was left running in {address.namespace}, and {fight}.",
+                    f"{product.title} was left running in {address.namespace}, and {_CONFLICT}.",
                     f"To take it over, set {product.key}.namespace to {address.namespace}.",
                 )
         # After a first update that failed, there may be some objects but no Deployment.
-        return bool(deployments or (not has_claim and await crds.applied(cluster, product.chart)))
+        return bool(
+            deployments or (not has_claim and await crds.installed_crds(cluster, product.chart))
+        )
 
-    async def leave_alone(self, is_used: bool) -> None:
-        """For a stack that does not install it. Refuses an update that would remove it unasked."""
+    async def refuse_unintended_removal(self, is_used: bool) -> None:
+        """For a stack that does not install the chart now, but may have installed it earlier."""
         name, product, cluster = self.name, self.product, self.cluster
         title, key, has_claim = product.title, product.key, await recorded_object(product.claim)
         with stop_on_api_error(name, f"whether this update would remove {title}"):
             claim = await cluster.get(*product.claim) if has_claim else None
-            is_old = await self._predates_claims()
+            predates_claims = await self._predates_claims()
             if await is_declared(product.claim, cluster):
                 return  # another component of this program installs it
             if claim and not await is_ours(product.claim, claim):
                 return
-            if has_claim and not (is_old or await self._uninstalls()):
+            if has_claim and not (predates_claims or await self._uninstalls()):
                 pulumi.log.info(
                     f"{name}: {title} stays installed. Pulumi shows its objects as deleted, but "
                     "only drops them from the state."
                 )
-            elif has_claim or is_old:
+            elif has_claim or predates_claims:
                 fix = (
                     f"First run `pulumi up` with {title} still installed by this stack, and with "
                     f"no {key}.keep_on_destroy. Then make this edit."
@@ -158,17 +149,20 @@ class Installation(NamedTuple):
                 await self._refuse_if_used(fix)
 
     async def _uninstalls(self) -> bool:
-        """An update edits the claim first and the record last, and may have failed in between."""
-        both = [
+        """Whether the last update set the installation to be uninstalled when it leaves the stack.
+
+        An update edits the claim first and the record last, and may have failed in between.
+        """
+        records = [
             *(await recorded_objects("Lease")).items(),
             *(await recorded_objects("ConfigMap")).items(),
         ]
         return any(
             dig(resource.output("metadata"), "annotations", *UNINSTALLS)
-            for address, resource in both
+            for address, resource in records
             if address.name == self.product.claim.name
         )
 
     async def _refuse_if_used(self, fix: str) -> None:
-        title, gangs = self.product.title, self.product is VOLCANO
-        await refuse_if_used(self.name, self.cluster, title, fix, gangs=gangs)
+        product = self.product
+        await refuse_if_used(self.name, self.cluster, product.title, fix, gangs=product.runs_gangs)

@@ -6,6 +6,7 @@ from pulumi_ray.core.data import Json
 from pulumi_ray.core.problems import listed
 from pulumi_ray.kubernetes.client.reads import Address, LiveCluster
 from pulumi_ray.kubernetes.operator.existing import refuse_if_too_old
+from pulumi_ray.kubernetes.operator.settings import OperatorSpec
 from pulumi_ray.kubernetes.ownership.claims import (
     LEASE,
     ClaimTarget,
@@ -16,7 +17,6 @@ from pulumi_ray.kubernetes.ownership.claims import (
     refusal,
 )
 from pulumi_ray.kubernetes.ownership.state import is_in_state
-from pulumi_ray.kubernetes.platform import OperatorSpec
 from pulumi_ray.kubernetes.workloads import updates
 from pulumi_ray.runtime.inputs import with_outputs
 from pulumi_ray.runtime.outputs import known
@@ -51,7 +51,7 @@ def workload_to_claim(
                 message = f"the {address} belongs to {describe_owner(live)}."
                 raise refusal(name, message, f"{_RENAME} {how_to_adopt(address)}")
         plain = main and await known(with_outputs(manifest_for(main)))
-        if main and plain and (paths := updates.unlike_live(plain, main)):
+        if main and plain and (paths := updates.replacing_differences(plain, main)):
             raise refusal(
                 name,
                 f"the {main_address} can be taken over only as it runs, and these settings differ "

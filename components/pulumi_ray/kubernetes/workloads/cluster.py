@@ -1,18 +1,23 @@
 """RayCluster: a long-lived cluster."""
 
+import asyncio
+import time
+
 import pulumi
 import pulumi_kubernetes as k8s
 from typing_extensions import Unpack
 
 from pulumi_ray.args import ClusterArgs
-from pulumi_ray.core.data import Json, dig
+from pulumi_ray.core.data import Json, dig, merge
 from pulumi_ray.kubernetes.client.annotations import FORCE, NO_WAIT, wait_for
-from pulumi_ray.kubernetes.workloads import suspension
 from pulumi_ray.kubernetes.workloads.component import Links, Workload
+from pulumi_ray.kubernetes.workloads.rollout import POLL_SECONDS
 from pulumi_ray.kubernetes.workloads.settings import ClusterSpec
 from pulumi_ray.runtime.inputs import with_outputs
 from pulumi_ray.runtime.outputs import in_background, known
-from pulumi_ray.upstream import volcano
+from pulumi_ray.upstream import kinds
+
+_TERMINATION_SECONDS = 300
 
 
 class RayClusterArgs(ClusterArgs, Links): ...
@@ -70,36 +75,60 @@ class RayCluster(Workload[ClusterSpec]):
         return spec.model_copy(update={"autoscaling": False})
 
     async def _free_queue(self, name: str, uid: pulumi.Output[str]) -> None:
-        """Volcano goes on reserving room for the PodGroup of a cluster that has no pods."""
-        rollout, metadata = self._rollout, self._manifest["metadata"]
-        gang_name = f"ray-{metadata['name']}-pg"
+        """Declares the scheduler's patch for a suspended cluster, applied once it has no pods."""
+        own_name, namespace = (self._manifest["metadata"][key] for key in ("name", "namespace"))
         await self._begun.future()
-        with rollout.reading("whether the cluster holds room in a queue"):
-            gang = await rollout.get(volcano.API_VERSION, "PodGroup", gang_name)
-
-        async def once_ended(known_uid: str) -> str:
-            if not pulumi.runtime.is_dry_run():
-                await suspension.wait_for_pods_to_end(rollout, metadata["name"])
-            return known_uid
-
-        owner = suspension.owner_reference(metadata["name"], uid.apply(once_ended))
-        if not gang:
+        patch = None
+        if known_namespace := await known(with_outputs(namespace)):
+            suspended = merge(self._manifest, {"metadata": {"namespace": known_namespace}})
+            with self._rollout.reading("whether the cluster holds room in a queue"):
+                patch = await self._scheduler.release_patch(self._live, suspended)
+        # As KubeRay's own reference, so that the patched object is deleted with the cluster.
+        owner = {
+            "apiVersion": kinds.API_VERSION,
+            "kind": kinds.CLUSTER.name,
+            "name": own_name,
+            "uid": uid.apply(self._once_pods_are_deleted),
+            "controller": True,
+            "blockOwnerDeletion": True,
+        }
+        if not patch:
             return
-        labels = (volcano.QUEUE_LABEL, volcano.PRIORITY_LABEL)
-        spec = suspension.emptied(gang, *(dig(metadata, "labels", label) for label in labels))
         k8s.apiextensions.CustomResourcePatch(
             f"{name}-gang",
-            api_version=volcano.API_VERSION,
-            kind="PodGroup",
+            api_version=patch["apiVersion"],
+            kind=patch["kind"],
             metadata={
-                "name": gang_name,
-                "namespace": with_outputs(metadata["namespace"]),
+                **patch["metadata"],
+                "namespace": with_outputs(namespace),
                 "annotations": FORCE,
                 "ownerReferences": [owner],
             },
-            spec=with_outputs(spec),
-            # A cluster that is replaced takes its PodGroup with it. Resuming drops the patch.
+            spec=with_outputs(patch["spec"]),
+            # A cluster that is replaced takes that object with it. Resuming drops the patch.
             opts=self._patch_options(
                 replace_on_changes=["metadata.ownerReferences"], protect=False
             ),
         )
+
+    async def _once_pods_are_deleted(self, uid: str) -> str:
+        """Returns `uid` once the pods are gone. Until then, KubeRay updates the cluster's gang."""
+        if pulumi.runtime.is_dry_run():
+            return uid
+        rollout, deadline = self._rollout, time.monotonic() + _TERMINATION_SECONDS
+        with rollout.reading("whether the cluster's pods have terminated"):
+            live = await rollout.live()
+            if not live or not dig(live, "spec", "suspend"):
+                return uid  # the update has left the cluster out
+            metadata = live["metadata"]
+            namespace, selector = metadata["namespace"], f"ray.io/cluster={metadata['name']}"
+            while pods := await self._live.find("v1", "Pod", namespace, label_selector=selector):
+                reason = f"pod {pods[0]['metadata']['name']} has yet to terminate."
+                if time.monotonic() > deadline:
+                    raise pulumi.RunError(
+                        f"{rollout.name}: The cluster is not suspended yet, since {reason}\n"
+                        "  Run `pulumi up` again once it is gone, to free the cluster's queue."
+                    )
+                rollout.say(reason)
+                await asyncio.sleep(POLL_SECONDS)
+        return uid

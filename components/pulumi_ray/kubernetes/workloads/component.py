@@ -15,27 +15,24 @@ from pulumi_ray.args import OperatorArgs
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.kubernetes import labels
-from pulumi_ray.kubernetes.charts.component import KubeRayOperator
 from pulumi_ray.kubernetes.client.annotations import FORCE, NO_WAIT, OWNER_FIRST, wait_for
 from pulumi_ray.kubernetes.client.provider import context_flags
-from pulumi_ray.kubernetes.cloud import WorkloadRole
 from pulumi_ray.kubernetes.component import KubernetesComponent, Plan, cloud_among, connect
-from pulumi_ray.kubernetes.features.code import config_maps
-from pulumi_ray.kubernetes.features.code_in_use import code_in_use, users_of
-from pulumi_ray.kubernetes.features.identity import service_accounts
-from pulumi_ray.kubernetes.features.monitor import pod_monitors
+from pulumi_ray.kubernetes.features.registry import feature_objects
+from pulumi_ray.kubernetes.operator.component import KubeRayOperator
+from pulumi_ray.kubernetes.operator.settings import OperatorSpec
 from pulumi_ray.kubernetes.ownership.claims import ADOPTABLE
-from pulumi_ray.kubernetes.platform import OperatorSpec, Platform
-from pulumi_ray.kubernetes.schedulers.volcano.queue import VolcanoQueue
+from pulumi_ray.kubernetes.platform import Platform
+from pulumi_ray.kubernetes.schedulers.volcano.queue_component import VolcanoQueue
 from pulumi_ray.kubernetes.workloads.access import kubernetes_access
 from pulumi_ray.kubernetes.workloads.claims import workload_to_claim
-from pulumi_ray.kubernetes.workloads.exposure import network_policies
-from pulumi_ray.kubernetes.workloads.manifest import workload
+from pulumi_ray.kubernetes.workloads.code_in_use import clusters_and_runs, code_in_use
+from pulumi_ray.kubernetes.workloads.manifest import workload_manifest
 from pulumi_ray.kubernetes.workloads.rollout import AMBIENT, Rollout
 from pulumi_ray.kubernetes.workloads.secret_outputs import SecretOutputs
 from pulumi_ray.kubernetes.workloads.settings import WorkloadSpec
 from pulumi_ray.kubernetes.workloads.updates import as_deployed, replacing_paths
-from pulumi_ray.kubernetes.workloads.validate import cluster_context, workload_problems
+from pulumi_ray.kubernetes.workloads.validate import workload_problems
 from pulumi_ray.runtime.arguments import Arguments
 from pulumi_ray.runtime.component import ClusterOutputs, handle_of, retained_if
 from pulumi_ray.runtime.inputs import with_outputs
@@ -115,43 +112,33 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         platform = self._completed(name, platform)
         self._secrets = secrets = SecretOutputs(name, object_name, spec, self._child)
         self._spec = spec = secrets.spec
-        render = partial(workload, object_name, platform=platform)
-        judged = validate_when_resolved(
+        render = partial(workload_manifest, object_name, platform=platform)
+        validated = validate_when_resolved(
             name, spec, partial(_problems, object_name, platform), render
         )
         self._render: Callable[[W], Json] = lambda given: secrets.with_references(render(given))
         self._written = written = self._render(spec)
-        code = config_maps(object_name, spec)
-        firewall = network_policies(object_name, spec, platform.operator)
-        monitors = pod_monitors(object_name, spec, platform.operator.version)
-        beside = [*firewall, *monitors, *code, *service_accounts(object_name, spec)]
+        extras = list(feature_objects(object_name, spec, platform))
 
         def as_claimed(live: Json | None) -> Json:  # before any Secret exists
             return secrets.with_references(render(self._spec_for(live)), versioned=False)
 
-        thing = workload_to_claim(name, as_claimed, beside, platform.operator, self._live)
+        thing = workload_to_claim(name, as_claimed, extras, platform.operator, self._live)
         self._claim = self._own(name, thing)
-        policies = [
-            k8s.networking.v1.NetworkPolicy(
-                name + policy["metadata"]["name"].removeprefix(object_name),
-                metadata=with_outputs(policy["metadata"]),
-                spec=with_outputs(policy["spec"]),
-                opts=self._child(depends_on=judged),
-            )
-            for policy in firewall
-        ]
-        self._manifest, self._operator = as_deployed(written), platform.operator
+        self._manifest = as_deployed(written)
+        self._operator, self._scheduler = platform.operator, platform.scheduler
         self._rollout = Rollout(name, self, self._live, written, secrets.values)
-        grant = self._grant(name, object_name)
-        first = [*policies, *(self._declare_code(name, config_map, judged) for config_map in code)]
+        grant = None
+        if spec.iam and self._cloud:
+            grant = self._cloud.declare_role(name, object_name, spec, self._child)
+        needed_by_pods = [
+            resource for obj in extras for resource in self._declare_extra(name, obj, validated)
+        ]
         # Known in every preview, once the live object has been read.
-        self._begun: pulumi.Output[Any] = pulumi.Output.from_input(self._begin(name, code))
-        later = [each for each in (judged, grant and grant.resources) if each is not None]
-        # Each is a list to depend on.
-        lists = pulumi.Output.all(first, self._begun, secrets.resources, *later)
-        self._first = lists.apply(lambda known: [*chain(*known)])
-        for monitor in monitors:
-            self._declare(name, monitor, {})
+        self._begun: pulumi.Output[Any] = pulumi.Output.from_input(self._begin(name, extras))
+        optional = [after for after in (validated, grant and grant.resources) if after is not None]
+        lists = pulumi.Output.all(needed_by_pods, self._begun, secrets.resources, *optional)
+        self._dependencies = lists.apply(lambda resources: [*chain(*resources)])
         self._timeout = spec.ready_timeout_minutes * 60
         self._awaited: pulumi.Output[Any] | None = None  # known once Pulumi's wait has ended
         flags = self._kubectl_flags()
@@ -175,34 +162,40 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         """Declare what the manifest will refer to."""
         return platform
 
-    def _grant(self, name: str, object_name: str) -> WorkloadRole | None:
-        if not (self._spec.iam and self._cloud):
-            return None
-        accounts = [
-            k8s.core.v1.ServiceAccount(
-                name, metadata=with_outputs(each["metadata"]), opts=self._child()
-            )
-            for each in service_accounts(object_name, self._spec)
-        ]
-        role_arn, granted = self._cloud.declare_role(name, object_name, self._spec, self._child)
-        return WorkloadRole(role_arn, granted.apply(lambda known: [*known, *accounts]))
-
     def _run(self, name: str) -> Json:
         """Declare the workload itself, and return the outputs that only it can tell."""
         raise NotImplementedError
 
-    def _declare_code(self, name: str, config_map: Json, after: Any, **options: Any) -> Any:
-        suffix = config_map["metadata"]["name"].removeprefix(self._written["metadata"]["name"])
-        return k8s.core.v1.ConfigMap(
-            # With the digest, so that going back after a failed update finds the old one.
-            name + suffix,
-            metadata=with_outputs(config_map["metadata"]),
-            # As a secret, a megabyte of base64 stays out of previews and logs.
-            binary_data=pulumi.Output.secret(config_map.get("binaryData")),
-            opts=self._child(depends_on=after, **options),
-        )
+    def _declare_extra(
+        self, name: str, obj: Json, after: Any, **options: Any
+    ) -> list[pulumi.Resource]:
+        """Declares an object that a feature adds. Returns it if pods must not start without it."""
+        metadata = with_outputs(obj["metadata"])
+        # A ConfigMap's has its digest, so that going back after a failed update finds the old one.
+        suffix = obj["metadata"]["name"].removeprefix(self._written["metadata"]["name"])
+        opts = self._child(depends_on=after, **options)
+        match obj["kind"]:
+            case "ServiceAccount":
+                return [k8s.core.v1.ServiceAccount(name, metadata=metadata, opts=self._child())]
+            case "ConfigMap":
+                # As a secret, a megabyte of base64 stays out of previews and logs.
+                data = pulumi.Output.secret(obj.get("binaryData"))
+                return [
+                    k8s.core.v1.ConfigMap(
+                        name + suffix, metadata=metadata, binary_data=data, opts=opts
+                    )
+                ]
+            case "NetworkPolicy":
+                spec = with_outputs(obj["spec"])
+                return [
+                    k8s.networking.v1.NetworkPolicy(
+                        name + suffix, metadata=metadata, spec=spec, opts=opts
+                    )
+                ]
+        self._declare(name + suffix, obj, {})
+        return []
 
-    async def _begin(self, name: str, code: list[Json]) -> list[pulumi.Resource]:
+    async def _begin(self, name: str, extras: list[Json]) -> list[pulumi.Resource]:
         """Read the cluster. Returns the earlier code and Secrets that stay, being still in use."""
         rollout, kind = self._rollout, self._spec.kind
         await self.urn.future()  # which comes after all that the component depends on
@@ -213,14 +206,14 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         if not (rollout.before and (kind.serves or kind.is_scheduled)):
             return []
         with rollout.reading("which earlier code is still in use"):
-            current = {config_map["metadata"]["name"] for config_map in code}
-            users = await users_of(rollout.cluster, rollout.before)
-            earlier = await code_in_use(rollout.cluster, rollout.before, users, but=current)
+            current = {obj["metadata"]["name"] for obj in extras if obj["kind"] == "ConfigMap"}
+            users = await clusters_and_runs(rollout.cluster, rollout.before)
+            earlier = await code_in_use(rollout.cluster, rollout.before, users, current)
         metadata = labels.metadata(self._written["metadata"]["name"], self._spec)
         kept = await self._secrets.keep_in_use(users)
         for live in earlier:
             config_map = live | {"metadata": metadata | {"name": live["metadata"]["name"]}}
-            kept.append(self._declare_code(name, config_map, None, ignore_changes=["binaryData"]))
+            kept += self._declare_extra(name, config_map, None, ignore_changes=["binaryData"])
         return kept
 
     async def _before_applying(self) -> None:
@@ -251,7 +244,7 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
             name,
             self._manifest,
             annotations,
-            depends_on=self._first,
+            depends_on=self._dependencies,
             aliases=[pulumi.Alias(type_=each) for each in others],
             delete_before_replace=True,
             transforms=[self._transform()],
@@ -306,4 +299,6 @@ def _head_account(manifest: Json | None) -> object:
 
 
 def _problems(name: str, platform: Platform, spec: WorkloadSpec) -> Iterator[Problem]:
-    return workload_problems(name, spec, platform, cluster_context(platform))
+    return workload_problems(
+        name, spec, platform, platform.scheduler.cluster_context(platform.operator.version)
+    )

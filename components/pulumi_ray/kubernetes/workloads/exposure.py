@@ -1,27 +1,25 @@
-"""Who reaches a workload on Kubernetes: its network policies, and a service's load balancer."""
+"""A service's load balancer, and what a workload's `manifest` would open to everyone."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
-from typing import Literal, NamedTuple
+import ipaddress
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 
-from pulumi_ray.core.data import Json, dig, merge
-from pulumi_ray.core.placeholders import DeferredItems, DeferredText
-from pulumi_ray.formats.located import Located
-from pulumi_ray.kubernetes import labels
-from pulumi_ray.kubernetes.features import https
-from pulumi_ray.kubernetes.features.monitor import METRICS_PORTS
-from pulumi_ray.kubernetes.platform import OperatorSpec, Platform
+from pulumi_ray.core.data import Json, merge
+from pulumi_ray.core.placeholders import DeferredItems, DeferredText, unknowns
+from pulumi_ray.core.problems import Problem, listed
+from pulumi_ray.core.rules import error, rule
+from pulumi_ray.formats.located import NOTHING, Located
+from pulumi_ray.formats.manifest import Workload
+from pulumi_ray.kubernetes.features import domain
+from pulumi_ray.kubernetes.platform import Platform
 from pulumi_ray.kubernetes.workloads.settings import ServiceSpec, WorkloadSpec
-from pulumi_ray.ports.firewall import openings
-from pulumi_ray.settings.allow import NAMESPACE, Allow, cidrs_among, kind_of
-from pulumi_ray.upstream.listeners import ROLES, Role
+from pulumi_ray.settings.allow import cidrs_among, whole_internet
 from pulumi_ray.upstream.ranges import EVERYONE, PRIVATE
 
-Span = tuple[int, int]
-
-_NAMESPACE_LABEL = "kubernetes.io/metadata.name"
-_EVERY_NAMESPACE: Json = {"namespaceSelector": {}}
-_NODE_TYPES = {"head": "head", "workers": "worker"}
+# The head's Service has every port. Through each of these, a caller runs code.
+_HEAD_PORTS = ("gcs", "dashboard", "client")
+_RANGES_ANNOTATION = "service.beta.kubernetes.io/load-balancer-source-ranges"
+_SERVE_SERVICE_ANNOTATION = "ray.io/enable-serve-service"
 # To Kubernetes, a load balancer with no source range is open to everyone.
 _NOBODY = "127.0.0.1/32"
 # For the load balancer controllers of AWS (new and old), Google and Azure.
@@ -37,14 +35,14 @@ SCHEMES = {
 
 
 def load_balancer(spec: ServiceSpec, platform: Platform) -> Json | None:
-    """A RayService's `serveService`. KubeRay adds the ports and keeps the selector current."""
+    """Returns a RayService's `serveService`. KubeRay adds the ports and updates the selector."""
     if spec.expose == "cluster":
         return None
     service = {
         "metadata": {"annotations": SCHEMES[spec.expose]},
         "spec": {"type": "LoadBalancer", "loadBalancerSourceRanges": _source_ranges(spec)},
     }
-    return dict(merge(service, https.on_balancer(spec, platform)))
+    return dict(merge(service, domain.service_additions(spec, platform)))
 
 
 def read_load_balancer(service: Located) -> tuple[str | None, list[str]]:
@@ -61,128 +59,83 @@ def read_load_balancer(service: Located) -> tuple[str | None, list[str]]:
 
 
 def _source_ranges(spec: ServiceSpec) -> list[object]:
-    if _is_open_to_everyone(spec):
+    if is_open_to_everyone(spec):
         return [EVERYONE]
     sources = spec.allow.get("serve", [*PRIVATE] if spec.expose == "internal" else [])
-    return _once_known(sources, lambda known: [*cidrs_among(known)] or [_NOBODY])
+    return items_once_known(sources, lambda known: [*cidrs_among(known)] or [_NOBODY])
 
 
-def _is_open_to_everyone(spec: ServiceSpec) -> bool:
+def is_open_to_everyone(spec: ServiceSpec) -> bool:
     return spec.expose == "public" and "serve" in spec.allow_public and "serve" not in spec.allow
 
 
-def network_policies(name: str, spec: WorkloadSpec, operator: OperatorSpec) -> list[Json]:
-    return [_policy(name, spec, operator, role) for role in ROLES if spec.network_policy]
+def items_once_known(
+    sources: list[str], items: Callable[[list[str]], list[object]]
+) -> list[object]:
+    """Returns `items(sources)`, deferred if a source is an Output, whose kind is not known yet."""
+    output = next((source for source in sources if isinstance(source, DeferredText)), None)
+    return [DeferredItems(output, items, sources)] if output else items(sources)
 
 
-def _policy(name: str, spec: WorkloadSpec, operator: OperatorSpec, role: Role) -> Json:
-    own, spans = labels.selector(name, spec), spec.ports.spans()
-    # On any port, since NCCL, Gloo and users' own code choose theirs at random.
-    rules: list[object] = [{"from": [{"podSelector": {"matchLabels": own}}]}]
-    if role == "head":
-        polled = [spans[port] for port in ("dashboard", "serve")[: 1 + spec.kind.serves]]
-        rules.append({"from": [_operator(operator)], "ports": _ports(polled)})
-    if isinstance(spec, ServiceSpec):
-        serve = {"ports": _ports([spans["serve"]])}
-        if _is_open_to_everyone(spec):
-            rules.append(serve)
-        elif spec.expose != "cluster":
-            # A request may arrive from the load balancer's own address, or from a node's.
-            relays = [{"ipBlock": {"cidr": private}} for private in PRIVATE]
-            rules.append({"from": [_EVERY_NAMESPACE, *relays], **serve})
-        elif "serve" not in spec.allow:
-            rules.append({"from": [_EVERY_NAMESPACE], **serve})
-    for source, allowed in sorted(_allowed(spec, role).items()):
-        rules += _once_known([source], partial(_rules, spans=allowed))
-    return {
-        "apiVersion": "networking.k8s.io/v1",
-        "kind": "NetworkPolicy",
-        "metadata": labels.metadata(name, spec, f"-{role}"),
-        "spec": {
-            "podSelector": {"matchLabels": own | {"ray.io/node-type": _NODE_TYPES[role]}},
-            "policyTypes": ["Ingress"],
-            "ingress": rules,
-        },
-    }
+@rule("port-public", mandatory=True)
+def exposure_problems(spec: WorkloadSpec, workload: Workload) -> Iterator[Problem]:
+    """A workload's `manifest` opens no port to everyone, unless `allow_public` names that port."""
+    # Where `allow` itself names everyone, that setting has the finding.
+    reported = [port for port, sources in spec.allow.items() if whole_internet(sources)]
+    for field, effect, behind in _openings(workload):
+        if ports := [port for port in behind if port not in (*spec.allow_public, *reported)]:
+            fix = "Remove it, or use a LoadBalancer with loadBalancerSourceRanges of your own."
+            if ports == ["serve"]:
+                fix = "Remove it, and use expose with your networks in allow.serve."
+            yield error(
+                ("manifest", *field.path),
+                f"This {effect}, which would open {listed(ports)} to everyone who can reach it.",
+                f"{fix} Or accept that with allow_public: [{', '.join(ports)}].",
+            )
 
 
-def _allowed(spec: WorkloadSpec, role: Role) -> dict[str, list[Span]]:
-    """The ports that each source from outside may reach."""
-    allow: Allow = dict(spec.allow)
-    if spec.pod_monitor:
-        prometheus = NAMESPACE + spec.pod_monitor.prometheus_namespace
-        allow |= {port: [*allow.get(port, []), prometheus] for port in METRICS_PORTS}
-    workers = {name: spec.ports_of(group) for name, group in spec.workers.items()}
-    spans: dict[str, list[Span]] = {}
-    head = spec.ports_of(spec.head)
-    for each in openings(head, head, workers, allow):
-        if each.target == role and each.source not in ROLES:
-            spans.setdefault(each.source, []).append(each.span)
-    return spans
+def _openings(workload: Workload) -> Iterator[tuple[Located, str, list[str]]]:
+    """Yields each way in from outside the cluster that limits no source, with its ports."""
+    head, serves = workload.head.spec, workload.kind.serves
+    services = [(head.at("headService"), [*_HEAD_PORTS, *(["serve"] if serves else [])])]
+    if serves and not workload.upgrades_incrementally:
+        services.append((workload.root.at("spec", "serveService"), ["serve"]))
+    elif serves or workload.root.at("metadata", "annotations", _SERVE_SERVICE_ANNOTATION).is_true:
+        services.append((NOTHING, ["serve"]))  # KubeRay takes only its type from the manifest
+    for service, ports in services:
+        if not _is_output(service) and not _is_output(service.at("spec")):
+            for field, effect in _service_openings(service, head.at("serviceType")):
+                yield field, effect, ports
+    if head.at("enableIngress").is_true:
+        yield head.at("enableIngress"), "creates an Ingress", ["dashboard"]
+    if workload.upgrades_incrementally:
+        yield workload.root.at("spec", "upgradeStrategy", "type"), "creates a Gateway", ["serve"]
 
 
-def _rules(sources: Sequence[str], spans: list[Span]) -> list[object]:
-    """No rule at all for an AWS id: one with no peer would admit everyone."""
-    peers = [
-        _namespace(each.removeprefix(NAMESPACE))
-        if kind_of(each) == "namespace"
-        else {"ipBlock": {"cidr": each}}
-        for each in sources
-        if kind_of(each) in ("namespace", "ipv4", "ipv6")
-    ]
-    return [{"from": peers, "ports": _ports(spans)}] if peers else []
+def _service_openings(service: Located, default_type: Located) -> Iterator[tuple[Located, str]]:
+    own_type = service.at("spec", "type")
+    kind = own_type if own_type.text else default_type
+    if kind.text == "NodePort":
+        yield kind, "creates a Service with a port on every node"
+    if kind.text == "LoadBalancer" and _allows_everyone(service):
+        ranges = service.at("spec", "loadBalancerSourceRanges")
+        yield ranges or kind, "creates a load balancer that limits no source"
+    if (addresses := service.at("spec", "externalIPs")).items:
+        yield addresses, "gives a Service an address outside the cluster"
 
 
-def _once_known(sources: list[str], items: Callable[[list[str]], list[object]]) -> list[object]:
-    """What kind of source an Output is shows only once it is known."""
-    late = next((each for each in sources if isinstance(each, DeferredText)), None)
-    return [DeferredItems(late, items, sources)] if late else items(sources)
+def _allows_everyone(service: Located) -> bool:
+    """Kubernetes reads the annotation if the list is empty, and takes no range for all of them."""
+    ranges = service.at("spec", "loadBalancerSourceRanges")
+    annotation = service.at("metadata", "annotations", _RANGES_ANNOTATION)
+    if any(unknowns([ranges.value, annotation.value])):
+        return False  # it is validated again once it is known
+    networks = []
+    for text in [item.text for item in ranges.items] or annotation.text.split(","):
+        with suppress(ValueError):
+            networks.append(str(ipaddress.ip_network(text.strip(), strict=False)))
+    return not networks or bool(whole_internet(networks))
 
 
-def _operator(operator: OperatorSpec) -> Json:
-    component = dig(operator.values, "componentOverride") or "kuberay-operator"
-    # A wrong guess at someone else's namespace would leave jobs and services pending for ever.
-    located = operator.installs or "namespace" in operator.model_fields_set
-    return {
-        **(_namespace(operator.namespace) if located else _EVERY_NAMESPACE),
-        "podSelector": {"matchLabels": {"app.kubernetes.io/component": component}},
-    }
-
-
-def _namespace(name: str) -> Json:
-    return {"namespaceSelector": {"matchLabels": {_NAMESPACE_LABEL: name}}}
-
-
-def _ports(spans: Iterable[Span]) -> list[Json]:
-    return [
-        {"protocol": "TCP", "port": first, **({"endPort": last} if last > first else {})}
-        for first, last in dict.fromkeys(spans)
-    ]
-
-
-class Admission(NamedTuple):
-    """What a rule of a policy admits from one peer."""
-
-    peer: Literal["anyone", "every namespace", "private networks", "operator", "allowed"]
-    source: str  # as an entry of `allow`; empty for an operator that may be anywhere
-    ports: list[Located]
-
-
-def read_role(policy: Located) -> Role:
-    return "head" if policy.at("metadata", "name").text.endswith("-head") else "workers"
-
-
-def read_admissions(policy: Located) -> Iterator[Admission]:
-    for rule in policy.at("spec", "ingress").items:
-        ports = rule.at("ports").items
-        if ports and not rule.at("from").items:
-            yield Admission("anyone", "", ports)
-        for peer in rule.at("from").items if ports else ():  # the workload's own pods have none
-            namespace = peer.at("namespaceSelector", "matchLabels", _NAMESPACE_LABEL).text
-            source = NAMESPACE + namespace if namespace else peer.at("ipBlock", "cidr").text
-            if peer.at("podSelector"):
-                yield Admission("operator", source, ports)
-            elif source and rule.at("from", 0).value == _EVERY_NAMESPACE:
-                yield Admission("private networks", source, ports)
-            else:
-                yield Admission("allowed" if source else "every namespace", source, ports)
+def _is_output(field: Located) -> bool:
+    return isinstance(field.value, str) and any(unknowns(field.value))

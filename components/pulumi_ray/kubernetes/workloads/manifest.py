@@ -21,7 +21,6 @@ from pulumi_ray.kubernetes.workloads.settings import (
 from pulumi_ray.settings.ports import Ports
 from pulumi_ray.upstream import kinds, versions
 from pulumi_ray.upstream.kinds import CLUSTER, CRON_JOB, JOB, SERVICE, Kind, for_each_kind
-from pulumi_ray.upstream.volcano import PRIORITY_LABEL, QUEUE_LABEL
 
 # The settings of a job that are fields of a RayJob as they are.
 JOB_FIELDS = {
@@ -32,13 +31,10 @@ JOB_FIELDS = {
 }
 
 
-def workload(name: str, spec: WorkloadSpec, platform: Platform) -> Json:
+def workload_manifest(name: str, spec: WorkloadSpec, platform: Platform) -> Json:
     cluster = _cluster(name, spec, platform)
     body = _BODIES[spec.kind](name, spec, platform, cluster)
-    # KubeRay reads these on the top-level object, for jobs and services as for clusters.
-    gang = drop_empty({QUEUE_LABEL: spec.queue, PRIORITY_LABEL: spec.priority_class})
-    is_read = platform.volcano.enabled and not spec.kind.is_scheduled  # a run inherits no label
-    metadata = labels.metadata(name, spec, more=gang if is_read else {})
+    metadata = labels.metadata(name, spec, more=platform.scheduler.workload_labels(spec))
     whole = {
         "apiVersion": kinds.API_VERSION,
         "kind": spec.kind.name,
@@ -128,7 +124,7 @@ def _job(name: str, spec: JobSpec, platform: Platform, cluster: Json) -> Json:
         own = drop_empty({"spec": dig(spec.manifest, *spec.kind.body_path)})
         return override({"spec": job}, own)["spec"]
 
-    reader = RAY if submitter.is_wanted(overridden({"rayClusterSpec": cluster})) else KUBERNETES
+    reader = RAY if submitter.is_needed(overridden({"rayClusterSpec": cluster})) else KUBERNETES
     runtime_env = spec.runtime_env
     if spec.working_dir:
         runtime_env = runtime_env | {"working_dir": code.WORKING_DIR_URI}
@@ -140,7 +136,7 @@ def _job(name: str, spec: JobSpec, platform: Platform, cluster: Json) -> Json:
             "rayClusterSpec": cluster,
         }
     )
-    if submitter.is_wanted(final := overridden(job)):
+    if submitter.is_needed(final := overridden(job)):
         job["submitterPodTemplate"] = submitter.template(name, spec, final, platform)
         # A second submitter cannot tell a new head from the first, and would run the job again.
         job["submitterConfig"] = {"backoffLimit": 0}

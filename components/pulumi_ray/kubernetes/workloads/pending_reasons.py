@@ -3,26 +3,15 @@
 import time
 from collections.abc import AsyncIterator, Iterator
 from datetime import datetime
-from typing import Protocol
 
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.kubernetes.labels import WORKLOAD
-from pulumi_ray.upstream import volcano
+from pulumi_ray.kubernetes.platform import SCHEDULERS
+from pulumi_ray.kubernetes.status import Reader, condition, last_event
 
 FAILING = ("DEPLOY_FAILED", "UNHEALTHY")  # of a Serve application
 _CANNOT_PULL = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _STARTING = ("ContainerCreating", "PodInitializing")
-_POD_GROUP = (volcano.API_VERSION, "PodGroup")
-
-
-class Reader(Protocol):
-    async def get(
-        self, api_version: str, kind: str, name: str, namespace: str | None, /
-    ) -> Json | None: ...
-
-    async def find(
-        self, api_version: str, kind: str, namespace: str | None, /, **selectors: str
-    ) -> list[Json]: ...
 
 
 class Progress(str):
@@ -30,16 +19,16 @@ class Progress(str):
 
 
 def is_ready(pod: Json) -> bool:
-    return _condition(pod, "Ready").get("status") == "True"
+    return condition(pod, "Ready").get("status") == "True"
 
 
 def minutes_unready(pod: Json) -> int:
-    if is_ready(pod) or not (since := _condition(pod, "Ready").get("lastTransitionTime")):
+    if is_ready(pod) or not (since := condition(pod, "Ready").get("lastTransitionTime")):
         return 0
     return int(time.time() - datetime.strptime(since, "%Y-%m-%dT%H:%M:%S%z").timestamp()) // 60
 
 
-async def holdup(cluster: Reader, workload: Json) -> str | None:
+async def pending_reason(cluster: Reader, workload: Json) -> str | None:
     async for cause in _causes(cluster, workload):
         return cause
     return None
@@ -53,7 +42,7 @@ def applications(service: Json) -> dict[str, Json]:
     return dig(newest, "applicationStatuses") or {}
 
 
-def application_faults(service: Json, *statuses: str) -> Iterator[str]:
+def application_reports(service: Json, *statuses: str) -> Iterator[str]:
     for name, application in applications(service).items():
         if application.get("status") in statuses:
             parts = [application, *application.get("serveDeploymentStatuses", {}).values()]
@@ -66,7 +55,7 @@ async def _causes(cluster: Reader, workload: Json) -> AsyncIterator[str]:
     metadata, status = workload["metadata"], workload.get("status", {})
     if status.get("jobDeploymentStatus") in ("Failed", "ValidationFailed"):
         yield f"the job has failed ({status.get('reason')}): {status.get('message')}"
-    for fault in application_faults(workload, *FAILING):
+    for fault in application_reports(workload, *FAILING):
         yield fault
     selector = f"{WORKLOAD}={dig(metadata, 'labels', WORKLOAD)}"
     found = await cluster.find("v1", "Pod", metadata["namespace"], label_selector=selector)
@@ -74,24 +63,25 @@ async def _causes(cluster: Reader, workload: Json) -> AsyncIterator[str]:
     for pod in pods:
         for fault in _container_faults(pod):
             yield fault
-    for pod in pods:
-        if not pod["spec"].get("nodeName"):
-            yield await _unscheduled(cluster, pod)
-    for fault in application_faults(workload, "DEPLOYING", "NOT_STARTED"):
+    unscheduled = [pod for pod in pods if not pod["spec"].get("nodeName")]
+    for scheduler in SCHEDULERS:
+        if reason := await scheduler.pending_reason(cluster, workload, unscheduled):
+            yield reason
+    for fault in application_reports(workload, "DEPLOYING", "NOT_STARTED"):
         yield Progress(fault)
     # A head comes first, since workers wait for it.
     unready = [pod for pod in pods if not is_ready(pod)]
     unready = [pod for pod in unready if dig(pod, "status", "phase") != "Succeeded"]
     unready.sort(key=lambda pod: dig(pod, "metadata", "labels", "ray.io/node-type") != "head")
-    refusal = await _last_event(cluster, workload, "Warning")
+    refusal = await last_event(cluster, workload, "Warning")
     if refusal and ("serve applications" in refusal or not pods):
         yield f"KubeRay reports: {refusal}"
     for pod in unready[:1]:
-        warning = await _last_event(cluster, pod, "Warning")
+        warning = await last_event(cluster, pod, "Warning")
         name = pod["metadata"]["name"]
         yield f"pod {name} reports: {warning}" if warning else Progress(f"pod {name} starts.")
     for place in (("rayClusterStatus",), ("pendingServiceStatus", "rayClusterStatus"), ()):
-        failure = _condition({"status": dig(status, *place)}, "ReplicaFailure")
+        failure = condition({"status": dig(status, *place)}, "ReplicaFailure")
         if failure.get("status") == "True":
             yield f"KubeRay cannot create a pod: {failure.get('message')}"
     if not status:
@@ -110,37 +100,3 @@ def _container_faults(pod: Json) -> Iterator[str]:
             yield f"container {each['name']} of pod {name} cannot start ({reason}): {message}"
         elif code := dig(each, "state", "terminated", "exitCode"):
             yield f"container {each['name']} of pod {name} ended with status {code}. See its log."
-
-
-async def _unscheduled(cluster: Reader, pod: Json) -> str:
-    metadata = pod["metadata"]
-    name = dig(metadata, "annotations", "scheduling.k8s.io/group-name")
-    gang = await cluster.get(*_POD_GROUP, name, metadata["namespace"]) if name else None
-    reason = _condition(pod, "PodScheduled").get("message", "no scheduler has taken it up.")
-    if not gang:
-        return f"pod {metadata['name']} has no node: {reason}"
-    queue = dig(gang, "spec", "queue")
-    if dig(gang, "status", "phase") != "Pending":
-        return f"pod {metadata['name']} of queue {queue} has no node: {reason}"
-    needs = dig(gang, "spec", "minResources") or {}
-    sizes = ", ".join(f"{resource} {size}" for resource, size in needs.items())
-    # Volcano says in a Normal event why it does not admit a gang.
-    why = await _last_event(cluster, gang, "Normal") or "the queue or the cluster is full"
-    return f"its gang, which needs {sizes}, waits in queue {queue}: {why}"
-
-
-def _condition(obj: Json, kind: str) -> Json:
-    conditions = dig(obj, "status", "conditions") or []
-    return next((each for each in conditions if each.get("type") == kind), {})
-
-
-async def _last_event(cluster: Reader, obj: Json, kind: str) -> str | None:
-    metadata = obj["metadata"]
-    selector = f"involvedObject.uid={metadata['uid']},type={kind}"
-    events = await cluster.find("v1", "Event", metadata["namespace"], field_selector=selector)
-
-    def moment(event: Json) -> str:
-        repeated = dig(event, "series", "lastObservedTime") or event.get("lastTimestamp")
-        return str(repeated or event["metadata"]["creationTimestamp"])
-
-    return str(max(events, key=moment).get("message")) if events else None

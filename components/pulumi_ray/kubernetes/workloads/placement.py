@@ -8,11 +8,9 @@ from typing import Any
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.placeholders import DeferredText, as_preview
 from pulumi_ray.formats.located import Located
-from pulumi_ray.kubernetes.platform import VolcanoSpec
 from pulumi_ray.kubernetes.workloads.pod_settings import Pods, WorkerPods
 from pulumi_ray.upstream import karpenter
 from pulumi_ray.upstream.names import GPU
-from pulumi_ray.upstream.volcano import GATE_ANNOTATION
 
 WORKERS_TAINT, SPOT_TAINT = "pulumi-ray/workers", "pulumi-ray/spot"
 HEADS_POOL = "ray-heads"
@@ -40,21 +38,23 @@ def as_submitter(head: Pods) -> Pods:
     return head.model_copy(update={"gpu": 0, "instance_types": []}) if head.gpu else head
 
 
-def constrained(template: Json, pods: Pods, volcano: VolcanoSpec) -> Json:
+def with_node_constraints(template: Json, pods: Pods, has_node_autoscaler: bool) -> Json:
     """It comes after the overrides, whose lists would otherwise replace these and say nothing."""
     states_spot = isinstance(pods, WorkerPods) and pods.spot is not None
-    if not (volcano.node_autoscaler or pods.instance_types or states_spot):
+    if not (has_node_autoscaler or pods.instance_types or states_spot):
         return template
     written, taints = json.dumps(as_preview(template), default=str), taints_for(pods)
     wanted = []
     if states_spot or karpenter.CAPACITY_TYPE not in written:
-        wanted.append(among(karpenter.CAPACITY_TYPE, [karpenter.SPOT], is_spot(pods)))
+        wanted.append(node_requirement(karpenter.CAPACITY_TYPE, [karpenter.SPOT], is_spot(pods)))
     if pods.instance_types:
-        wanted.append(among(karpenter.INSTANCE_TYPE, sorted({*pods.instance_types})))
+        wanted.append(node_requirement(karpenter.INSTANCE_TYPE, sorted({*pods.instance_types})))
     elif karpenter.ARCHITECTURE not in written:
-        wanted.append(among(karpenter.ARCHITECTURE, ["amd64"]))  # Arm is cheaper, and would win
+        wanted.append(
+            node_requirement(karpenter.ARCHITECTURE, ["amd64"])
+        )  # Arm is cheaper, and would win
     if taints:
-        wanted.append(among(karpenter.NODE_POOL, [HEADS_POOL], is_among=False))
+        wanted.append(node_requirement(karpenter.NODE_POOL, [HEADS_POOL], is_among=False))
 
     def narrowed(terms: object) -> object:
         if not isinstance(terms, list | None):
@@ -69,7 +69,7 @@ def constrained(template: Json, pods: Pods, volcano: VolcanoSpec) -> Json:
     return result
 
 
-def read_choices(pod: Located, label: str) -> tuple[str, ...]:
+def allowed_label_values(pod: Located, label: str) -> tuple[str, ...]:
     """The values that a pod's spec admits for a label of its node. Empty if it names none."""
     if selected := pod.at("nodeSelector", label).text:
         return (selected,)
@@ -83,12 +83,7 @@ def read_choices(pod: Located, label: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(named))
 
 
-def gate(volcano: VolcanoSpec) -> Json:
-    """Annotations of a gang's pods. A Volcano that has no gates ignores them."""
-    return {GATE_ANNOTATION: "true"} if volcano.enabled and volcano.node_autoscaler else {}
-
-
-def among(label: str, values: list[str], is_among: bool = True) -> Json:
+def node_requirement(label: str, values: list[str], is_among: bool = True) -> Json:
     return {"key": label, "operator": "In" if is_among else "NotIn", "values": values}
 
 

@@ -1,4 +1,4 @@
-"""The pods of a Ray workload on Kubernetes."""
+"""The settings of a workload's pods."""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -7,6 +7,7 @@ from pydantic import Field
 
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.quantity import amount
+from pulumi_ray.core.rules import error
 from pulumi_ray.kubernetes.types import (
     Cpu,
     DnsLabel,
@@ -83,7 +84,7 @@ class PodSettings(Spec):
     start_params: StartParams = {}
     """Extra `ray start` flags, without their dashes. `true` gives a flag with no value."""
     pod_template: Raw = {}
-    """Merged over the derived pod template, containers by name. Ray's is named `ray`."""
+    """Merged over the generated pod template, containers by name. Ray's is named `ray`."""
 
 
 class Pods(Node, PodSettings):
@@ -106,18 +107,18 @@ class Pods(Node, PodSettings):
         yield from super().problems()
         for key in ("cpu", "memory"):
             if not amount(getattr(self, key)):
-                yield Problem(
+                yield error(
                     (key,),
-                    "is zero, and Ray's own processes need some.",
+                    f"{key} is zero, and Ray's own processes need some.",
                     "Raise it. To keep tasks off a node, set start_params: {num-cpus: 0}.",
                 )
         for name in self.env:
             if name in self.secret_env:
-                yield Problem(("env", name), "is in secret_env too.", "Keep one of the two.")
+                yield error(("env", name), f"{name} is in secret_env too.", "Keep one of the two.")
 
 
 class WorkerPods(Pods, Scaled):
-    """A group of like workers."""
+    """A group of identical workers."""
 
     hosts: Positive = 1
     """Pods in each replica, for work that spans hosts. `min` and `max` count replicas."""
@@ -128,10 +129,8 @@ class WorkerPods(Pods, Scaled):
         yield from super().problems()
         selected = self.node_selector.get(karpenter.CAPACITY_TYPE)
         if selected and self.spot not in (None, selected == karpenter.SPOT):
-            message = "contradicts spot, so no node matches."
-            yield Problem(
-                ("node_selector", karpenter.CAPACITY_TYPE), message, "Keep one of the two."
-            )
+            message = f"The value {selected} contradicts spot, so no node matches."
+            yield error(("node_selector", karpenter.CAPACITY_TYPE), message, "Keep one of the two.")
 
 
 def split_in_two(ports: PortRange) -> tuple[PortRange, PortRange]:
@@ -142,8 +141,8 @@ def split_in_two(ports: PortRange) -> tuple[PortRange, PortRange]:
     )
 
 
-def clear_of_head(worker: Ports, head: Ports) -> Ports:
-    """A worker's ports, moved so that it can listen on the same host as the head."""
+def ports_apart_from_head(worker: Ports, head: Ports) -> Ports:
+    """Returns a worker's ports, moved so that it can listen on the same host as the head."""
     heads = set(head.numbers().values())
     taken = {*heads, *worker.numbers().values(), *RESERVED_ON_WORKERS.values()}
     moved: dict[str, object] = {}

@@ -8,11 +8,10 @@ from collections.abc import Mapping
 from pulumi_ray.core.data import Json, dig, drop_empty, merge, override
 from pulumi_ray.core.placeholders import accepts_placeholders
 from pulumi_ray.core.quantity import amount
-from pulumi_ray.kubernetes.features import code, identity
+from pulumi_ray.kubernetes.features import code, identity, monitor
 from pulumi_ray.kubernetes.labels import selector
 from pulumi_ray.kubernetes.platform import Platform
-from pulumi_ray.kubernetes.workloads import placement as scheduling
-from pulumi_ray.kubernetes.workloads import probes
+from pulumi_ray.kubernetes.workloads import placement, probes
 from pulumi_ray.kubernetes.workloads.pod_settings import Pods, PodSettings, SecretKey
 from pulumi_ray.kubernetes.workloads.settings import WorkloadSpec
 from pulumi_ray.ports import ray_start
@@ -39,7 +38,7 @@ DO_NOT_EVICT = {
 
 
 @accepts_placeholders
-def literal(text: str) -> str:
+def escape_expansions(text: str) -> str:
     """Escape a variable's value or an argument: Kubernetes expands $(NAME), and turns $$ into $."""
     return re.sub(r"\$(?=[$(])", "$$", str(text))
 
@@ -47,12 +46,14 @@ def literal(text: str) -> str:
 @accepts_placeholders
 def _shell_word(text: str) -> str:
     """KubeRay pastes each start parameter into a shell command as it is."""
-    return literal(shlex.quote(str(text)))
+    return escape_expansions(shlex.quote(str(text)))
 
 
 def env(variables: Mapping[str, str]) -> list[Json]:
     """Sorted, like every list that is made from a mapping, so that reordering restarts nothing."""
-    return [{"name": name, "value": literal(variables[name])} for name in sorted(variables)]
+    return [
+        {"name": name, "value": escape_expansions(variables[name])} for name in sorted(variables)
+    ]
 
 
 def from_secret(source: SecretKey) -> Json:
@@ -69,7 +70,7 @@ def privileges(settings: PodSettings) -> Json:
     return {"securityContext": RESTRICTED} if settings.restricted else {}
 
 
-def placement(name: str, spec: WorkloadSpec, settings: PodSettings) -> Json:
+def common_pod_fields(name: str, spec: WorkloadSpec, settings: PodSettings) -> Json:
     """The part of a pod spec that says where and as whom it runs."""
     return drop_empty(
         {
@@ -91,7 +92,7 @@ def group(name: str, spec: WorkloadSpec, pods: Pods, role: Role, platform: Platf
         final_image = dig(template, "spec", "containers", 0, "image")
         additions = code.pod_additions(name, spec, RAY_CONTAINER, final_image, privileges(pods))
         template = override(merge(own, additions), pods.pod_template)
-    template = scheduling.constrained(template, pods, platform.volcano)
+    template = placement.with_node_constraints(template, pods, platform.has_node_autoscaler)
     flags = ray_start.flags(spec.ports_of(pods), role)
     flags |= object_store(template)  # after the override, which may have changed the limit
     if pods.resources:
@@ -111,12 +112,12 @@ def _template(name: str, spec: WorkloadSpec, pods: Pods, role: Role, platform: P
     pinned = role == "head" or spec.kind.runs_once
     host_network = {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"}
     pod = {
-        **placement(name, spec, pods),
+        **common_pod_fields(name, spec, pods),
         **(host_network if pods.host_network else {}),
         "containers": [_container(spec, pods, role, platform.operator.version)],
         "volumes": [{"name": key, **volume.source} for key, volume in sorted(pods.volumes.items())],
     }
-    annotations = (DO_NOT_EVICT if pinned else {}) | scheduling.gate(platform.volcano)
+    annotations = (DO_NOT_EVICT if pinned else {}) | platform.scheduler.pod_annotations()
     metadata = {"labels": selector(name, spec), "annotations": annotations}
     return drop_empty({"metadata": drop_empty(metadata), "spec": drop_empty(pod)})
 
@@ -157,11 +158,14 @@ def _container(spec: WorkloadSpec, pods: Pods, role: Role, kuberay: str) -> Json
 
 
 def variables(spec: WorkloadSpec, ports: Ports, role: Role, kuberay: str) -> dict[str, str]:
-    open_metrics = OPEN_METRICS if spec.metrics_lack_token(kuberay) else {}
-    return own_variables(ray_start.variables(ports, role, spec.uses_token(kuberay))) | open_metrics
+    open_metrics = OPEN_METRICS if monitor.metrics_lack_token(spec, kuberay) else {}
+    return (
+        without_token_mode(ray_start.variables(ports, role, spec.uses_token(kuberay)))
+        | open_metrics
+    )
 
 
-def own_variables(variables: Mapping[str, str]) -> dict[str, str]:
+def without_token_mode(variables: Mapping[str, str]) -> dict[str, str]:
     """Leave token mode to KubeRay, which sets it together with the token."""
     return {
         name: value

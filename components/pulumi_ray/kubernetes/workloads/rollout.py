@@ -12,7 +12,7 @@ from pulumi_ray.core.data import Json, dig
 from pulumi_ray.kubernetes.client.provider import cli_predates_3_151
 from pulumi_ray.kubernetes.client.reads import ApiError, LiveCluster, stop_on_api_error
 from pulumi_ray.kubernetes.workloads import updates
-from pulumi_ray.kubernetes.workloads.pending_reasons import holdup
+from pulumi_ray.kubernetes.workloads.pending_reasons import pending_reason
 from pulumi_ray.runtime.inputs import with_outputs
 from pulumi_ray.runtime.outputs import in_background, known
 
@@ -84,11 +84,11 @@ class Rollout:
             if not self.before:
                 return None
             ordered, props = updates.in_live_order(written(), self.before), args.props
-            spec = updates.following(updates.as_deployed(ordered), self.before)["spec"]
+            spec = updates.adapt_to_live(updates.as_deployed(ordered), self.before)["spec"]
             if spec != updates.as_deployed(self._written)["spec"]:
                 props = {**props, "spec": with_outputs(spec)}
             plain = await known(with_outputs(ordered))
-            ignored = updates.same_but_for_spelling(plain, self.before) if plain else []
+            ignored = updates.equivalent_paths(plain, self.before) if plain else []
             if props is args.props and not ignored:
                 return None
             opts = args.opts.merge(pulumi.ResourceOptions(ignore_changes=ignored))
@@ -105,7 +105,7 @@ class Rollout:
             while not (await asyncio.wait([done], timeout=POLL_SECONDS))[0]:
                 with suppress(ApiError):  # it only explains Pulumi's own wait
                     if (live := await self.live()) and not done.done():
-                        self.say(await holdup(self.cluster, live))
+                        self.say(await pending_reason(self.cluster, live))
             done.exception()  # reported by whoever owns the Output
 
         in_background(follow())

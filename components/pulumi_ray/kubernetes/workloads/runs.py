@@ -76,7 +76,7 @@ def has_ended(live: Json) -> bool:
 def _own_submitter(job: Json) -> object:
     """The user's, if any. Ours only passes the job on."""
     spec = job["spec"]
-    return None if submitter.is_wanted(spec) else dig(spec, "submitterPodTemplate")
+    return None if submitter.is_needed(spec) else dig(spec, "submitterPodTemplate")
 
 
 def _group(group: object) -> Json:

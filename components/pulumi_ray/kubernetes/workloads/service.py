@@ -12,11 +12,11 @@ from pulumi_ray.args import ServiceArgs
 from pulumi_ray.core.data import Json, dig, drop_empty, merge, override
 from pulumi_ray.kubernetes.client.annotations import wait_for
 from pulumi_ray.kubernetes.client.provider import supports_patches
-from pulumi_ray.kubernetes.features import https
+from pulumi_ray.kubernetes.features import domain
 from pulumi_ray.kubernetes.platform import Platform
 from pulumi_ray.kubernetes.workloads import updates
 from pulumi_ray.kubernetes.workloads.component import Links, Workload
-from pulumi_ray.kubernetes.workloads.pending_reasons import application_faults, applications
+from pulumi_ray.kubernetes.workloads.pending_reasons import application_reports, applications
 from pulumi_ray.kubernetes.workloads.rollout import POLL_SECONDS
 from pulumi_ray.kubernetes.workloads.settings import ServiceSpec
 from pulumi_ray.ports.addresses import serve_url
@@ -81,7 +81,9 @@ class RayService(Workload[ServiceSpec]):
                 if adopted_by in (None, f"v{operator.version}"):
                     return
                 if time.monotonic() > deadline:
-                    if not updates.edits_cluster(updates.following(self._manifest, before), before):
+                    if not updates.edits_cluster(
+                        updates.adapt_to_live(self._manifest, before), before
+                    ):
                         return
                     raise pulumi.RunError(
                         f"{rollout.name}: KubeRay {operator.version} has not adopted the service's "
@@ -110,7 +112,7 @@ class RayService(Workload[ServiceSpec]):
                 f"The upgrade to the cluster {pending} has not finished, so the old one serves.\n"
                 "  `pulumi-ray status` says what it waits for."
             )
-        failed = next(application_faults(live, "DEPLOY_FAILED"), None)
+        failed = next(application_reports(live, "DEPLOY_FAILED"), None)
         if fault := failed or (is_edited and _unfinished(live)):
             raise pulumi.RunError(
                 f"{rollout.name}: {rollout.shown(fault)}\n"
@@ -158,14 +160,14 @@ class RayService(Workload[ServiceSpec]):
         host = balancer.status.apply(_address)
         if not (self._spec.domain and self._cloud):
             return host.apply(lambda value: serve_url(value, self._spec.ports))
-        domain = self._cloud.declare_dns_record(name, self._spec.domain, host, self._child)
-        return domain.apply(lambda value: https.url(value, self._spec, self._operator))
+        record = self._cloud.declare_dns_record(name, self._spec.domain, host, self._child)
+        return record.apply(lambda fqdn: domain.https_url(fqdn, self._spec, self._operator.version))
 
     async def _with_blanks(self, annotations: Json, service: str, wanted: Json) -> Json:
         await self._begun.future()
         with self._rollout.reading("whether the load balancer has an old certificate"):
             live = await self._rollout.get("v1", "Service", service)
-        return https.blanked(wanted, live) | annotations
+        return domain.cleared_annotations(wanted, live) | annotations
 
 
 def _address(status: object) -> str:
@@ -182,4 +184,4 @@ def _unfinished(service: Json) -> str | None:
     statuses = {each.get("status") for each in applications(service).values()}
     if "DEPLOY_FAILED" in statuses:
         return None
-    return next(application_faults(service, *map(str, statuses - {"RUNNING"})), None)
+    return next(application_reports(service, *map(str, statuses - {"RUNNING"})), None)

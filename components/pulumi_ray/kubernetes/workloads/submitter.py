@@ -34,7 +34,7 @@ _ARGUMENTS = {
 }
 
 
-def is_wanted(job: object) -> bool:
+def is_needed(job: object) -> bool:
     """Whether a RayJob needs a submitter pod, and has brought none of its own."""
     mode = dig(job, "submissionMode") or "K8sJobMode"
     own = by_name(dig(job, "submitterPodTemplate", "spec", "containers")) or [CONTAINER]
@@ -49,8 +49,14 @@ def template(name: str, spec: JobSpec, job: Json, platform: Platform) -> Json:
     container = {
         "name": CONTAINER,
         "image": head,
-        "command": ["python", "-c", pods.literal(remote.read_source("submitter/submit.py"))],
-        "env": pods.env(pods.own_variables(ray_start.auth_variables(token)) | {"JOB": arguments}),
+        "command": [
+            "python",
+            "-c",
+            pods.escape_expansions(remote.read_source("submitter/submit.py")),
+        ],
+        "env": pods.env(
+            pods.without_token_mode(ray_start.auth_variables(token)) | {"JOB": arguments}
+        ),
         "resources": RESOURCES,
         **pods.privileges(spec.head),
     }
@@ -59,7 +65,7 @@ def template(name: str, spec: JobSpec, job: Json, platform: Platform) -> Json:
             {"labels": labels.selector(name, spec), "annotations": pods.DO_NOT_EVICT}
         ),
         "spec": {
-            **pods.placement(name, spec, spec.head),
+            **pods.common_pod_fields(name, spec, spec.head),
             "restartPolicy": "Never",
             "containers": [container],
         },
@@ -68,7 +74,9 @@ def template(name: str, spec: JobSpec, job: Json, platform: Platform) -> Json:
         pod = merge(
             pod, code.pod_additions(name, spec, CONTAINER, head, pods.privileges(spec.head))
         )
-    return placement.constrained(pod, placement.as_submitter(spec.head), platform.volcano)
+    return placement.with_node_constraints(
+        pod, placement.as_submitter(spec.head), platform.has_node_autoscaler
+    )
 
 
 @accepts_placeholders

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from pulumi_ray.core.data import Json, by_name, differences, dig, drop_empty, merge
 from pulumi_ray.core.placeholders import DeferredText, accepts_placeholders, unknowns
 from pulumi_ray.core.problems import KeyPath, dotted
+from pulumi_ray.kubernetes import labels
 from pulumi_ray.kubernetes.normalize import like_kuberay
 from pulumi_ray.kubernetes.workloads import runs
 from pulumi_ray.kubernetes.workloads.exposure import SCHEMES
 from pulumi_ray.upstream.kinds import JOB, KINDS, SERVICE
-from pulumi_ray.upstream.volcano import PRIORITY_LABEL, QUEUE_LABEL
 
 UNWATCHED = "pulumi-ray/unwatched"
 
@@ -65,7 +65,7 @@ def _copy_along(manifest: Json, path: KeyPath) -> Json:
     return {**manifest, **{str(key): _copy_along(manifest[str(key)], path[1:]) for key in path[:1]}}
 
 
-def following(manifest: Json, live: Json | None) -> Json:
+def adapt_to_live(manifest: Json, live: Json | None) -> Json:
     """The result of `as_deployed`, with what KubeRay needs to get there from the live object."""
     kind, manifest = KINDS[manifest["kind"]], in_live_order(manifest, live)
     if live is None or not isinstance(manifest["spec"], dict):
@@ -113,7 +113,7 @@ def as_deployed(manifest: Json) -> Json:
     return like_kuberay(manifest)
 
 
-def same_but_for_spelling(manifest: Json, live: Json) -> list[str]:
+def equivalent_paths(manifest: Json, live: Json) -> list[str]:
     """The properties that `as_deployed` changes, and whose live values already mean the same.
 
     Pulumi's state has one spelling or the other, and neither may count as an edit.
@@ -160,14 +160,14 @@ def _kind_of_balancer(manifest: Json) -> Json:
     return {"metadata": _annotation({"serveService": kind})}
 
 
-def replaces(old: Json, new: Json) -> bool:
+def replaces_workload(old: Json, new: Json) -> bool:
     """Whether Pulumi replaces a workload that has started, for this edit."""
-    return any(_replacing_edits(old, following(new, old)))
+    return any(_replacing_edits(old, adapt_to_live(new, old)))
 
 
-def unlike_live(manifest: Json, live: Json) -> list[str]:
+def replacing_differences(manifest: Json, live: Json) -> list[str]:
     """Where applying a manifest over a live object would not take effect."""
-    new = following(as_deployed(manifest), live)
+    new = adapt_to_live(as_deployed(manifest), live)
     # A key that only the live object has may be one of the API server's defaults.
     paths = _replacing_edits(like_kuberay(live), new)
     return [dotted(p) for p in paths if isinstance(p[-1], int) or dig(new, *p) is not None]
@@ -181,7 +181,7 @@ def _replacing_edits(old: Json, new: Json) -> Iterator[KeyPath]:
     return (path for path in differences(old, new) if forcing.match(dotted(path)))
 
 
-def upgrades(old: Json, new: Json) -> bool:
+def upgrades_service(old: Json, new: Json) -> bool:
     """Whether KubeRay moves a service to a new cluster for this edit."""
     place = SERVICE.cluster_path
     before, after = (dig(each, *place) for each in _without_new_groups(old, new, *place))
@@ -204,7 +204,7 @@ def mark_unwatched(manifest: Json) -> Json:
     cluster = dig(manifest, *SERVICE.cluster_path)
     if not isinstance(cluster, dict):
         return manifest
-    gang = {key: dig(manifest, "metadata", "labels", key) for key in (QUEUE_LABEL, PRIORITY_LABEL)}
+    gang = {key: dig(manifest, "metadata", "labels", key) for key in labels.GANG}
     groups: Json = {"headGroupSpec": _marked(cluster.get("headGroupSpec"), gang)}
     if isinstance(workers := cluster.get("workerGroupSpecs"), list):
         groups["workerGroupSpecs"] = [_marked(group, {}) for group in workers]

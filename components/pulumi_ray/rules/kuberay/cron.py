@@ -27,7 +27,7 @@ def cron_settings(cron: CronJob) -> Iterator[Problem]:
         yield report(name.path, f"{name.text!r} cannot start the name of a RayJob.", fix)
     if has_zone_field and "TZ" in schedule.text:
         message = f"KubeRay refuses the time zone in {schedule.text!r}."
-        yield error(schedule.path, message, "Move it to timeZone.")
+        yield error(schedule.path, message, "Move it to timeZone (the setting time_zone).")
     elif isinstance(schedule.value, str) and (fault := schedule_fault(schedule.text)):
         fix = "Write minute, hour, day, month and weekday, like `30 2 * * mon-fri`."
         yield error(schedule.path, f"KubeRay refuses {schedule.text!r}: {fault}.", fix)

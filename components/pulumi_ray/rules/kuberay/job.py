@@ -49,7 +49,8 @@ def job_settings(job: Workload) -> Iterator[Problem]:
     if not spec.at("shutdownAfterJobFinishes").is_true:
         for part in (suspend, spec.at("ttlSecondsAfterFinished")):
             if part.is_true or part.number(0) > 0:
-                yield from refused(part, "without shutdownAfterJobFinishes", "Turn that on.")
+                fix = "Remove it, or turn on shutdownAfterJobFinishes (the setting clean_up)."
+                yield from refused(part, "unless the job deletes its cluster when it ends", fix)
     for part in (suspend, retries, mode) if selector.value else ():
         if part.is_true or part.number(0) > 0 or part.text == "SidecarMode":
             yield from refused(part, "with a clusterSelector")

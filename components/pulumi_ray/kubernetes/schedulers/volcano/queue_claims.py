@@ -29,7 +29,7 @@ from pulumi_ray.kubernetes.ownership.usage import refuse_if_used
 from pulumi_ray.upstream import volcano
 
 QUEUE = (volcano.API_VERSION, "Queue")
-_USE_IT = "To use it, set existing: true on it."
+_HOW_TO_USE = "To use it, set existing: true on it."
 
 
 def _claim_of(queue: str) -> Address:
@@ -42,28 +42,32 @@ def queue_to_claim(name: str, manifest: Json, is_kept: bool, cluster: LiveCluste
 
     async def inspect(_: bool) -> bool:
         live = await cluster.get(*address)
-        others = live if live and not await is_our_queue(live) else None
-        if others and not is_adoptable(others):
-            fix = f"{_USE_IT} {how_to_adopt(address)}"
-            if annotation(others, STACK):
-                mark = kubectl_command(
+        foreign = live if live and not await is_our_queue(live) else None
+        if foreign and not is_adoptable(foreign):
+            fix = f"{_HOW_TO_USE} {how_to_adopt(address)}"
+            if annotation(foreign, STACK):
+                command = kubectl_command(
                     "annotate", address, "--overwrite", f"{STACK}={stack_name()}"
                 )
-                fix += f" If that is this stack's former name, run {mark} instead."
-            raise refusal(name, f"{title} belongs to {describe_owner(others)}.", fix)
-        if others and (extra := _only_in(others["spec"], manifest["spec"])):
-            message = f"{title} has {listed(extra)}, which taking it over would not remove."
+                fix += f" If that is this stack's former name, run {command} instead."
+            raise refusal(name, f"The queue {queue} belongs to {describe_owner(foreign)}.", fix)
+        if foreign and (extra := _limits_only_in(foreign["spec"], manifest["spec"])):
+            message = (
+                f"The queue {queue} has {listed(extra)}, which taking it over would not remove."
+            )
             raise refusal(name, message, "State that here too, and remove it in the next update.")
         if not is_kept:
             fix = "Remove its keep_on_destroy."
             await refuse_if_used(name, cluster, title, fix, gangs=True, queue=queue)
-        return bool(others)
+        return bool(foreign)
 
-    fix = f"{_USE_IT} To take it over, set that in its owner's stack first, and run `pulumi up`."
+    fix = (
+        f"{_HOW_TO_USE} To take it over, set that in its owner's stack first, and run `pulumi up`."
+    )
     return ClaimTarget(title, _claim_of(queue), fix, inspect)
 
 
-def _only_in(live: Json, wanted: Json) -> list[str]:
+def _limits_only_in(live: Json, wanted: Json) -> list[str]:
     if any(unknowns(wanted)):
         return []
     limits = {key: live.get(key) for key in ("capability", "deserved", "guarantee", "priority")}
@@ -72,7 +76,7 @@ def _only_in(live: Json, wanted: Json) -> list[str]:
     return [dotted(path) for path in paths if dig(limits, *path) and dig(wanted, *path) is None]
 
 
-async def let_go_of_queue(
+async def release_queue(
     name: str, queue: str, cluster: LiveCluster, opts: pulumi.ResourceOptions
 ) -> None:
     address, claim = Address(*QUEUE, queue), _claim_of(queue)
@@ -80,17 +84,17 @@ async def let_go_of_queue(
     if has_claim and await is_declared(claim, cluster):
         return  # another component of this program manages it
     if has_claim and resource and resource.name != name:
-        message = f"the queue {queue} would be deleted with {resource.name}, which made it."
+        message = f"The queue {queue} would be deleted with {resource.name}, which created it."
         raise refusal(name, message, "First set existing: true there, and run `pulumi up`.")
     await stop_managing(name, address, cluster, opts)
 
 
 async def is_our_queue(queue: Json) -> bool:
-    """Being in the state is not enough, since a queue that was let go stays there as a read."""
+    """Being in the state is not enough, since a queue that was released stays there as a read."""
     address = Address.of(*QUEUE, queue)
     # Release 0.2.0 named the stack on the queue, and 0.1.0 read no queue.
-    is_old = all(annotation(queue, key) for key in FORCE) and not is_adoptable(queue)
-    predates_claims = is_old and annotation(queue, STACK) in (None, stack_name())
+    is_marked_ours = all(annotation(queue, key) for key in FORCE) and not is_adoptable(queue)
+    predates_claims = is_marked_ours and annotation(queue, STACK) in (None, stack_name())
     return await is_in_state(address, queue) and bool(
         predates_claims or await recorded_object(_claim_of(address.name))
     )
@@ -100,7 +104,7 @@ async def refuse_removals_in_use(
     environment: str, declared: Collection[str], cluster: LiveCluster
 ) -> None:
     """Stop an update that would delete one of an environment's queues from under others' work."""
-    fix = "Move that work first. Or let go of the queue: keep it here, with existing: true."
+    fix = "Move that work first. Or release the queue: keep it here, with existing: true."
     for address, resource in (await recorded_objects(QUEUE[1])).items():
         queue = address.name
         if resource.name != f"{environment}-{queue}" or queue in declared:

@@ -1,6 +1,6 @@
 """Orders the edits of amounts that lead from one valid tree of queues to another.
 
-Volcano's webhook judges each queue against the tree as it stands. So a preview's dry run refuses a
+Volcano's webhook validates each queue against the current tree. So a preview's dry run refuses a
 queue that needs another one's edit, and no order of whole edits suits every case: more CPUs need
 the parent first, and less memory needs the children first. Here each queue first gives up what it
 is losing, children first. What is left is growth, which Pulumi applies parents first.
@@ -16,8 +16,9 @@ import pulumi
 
 from pulumi_ray.core.data import Json, dig, merge, override
 from pulumi_ray.core.placeholders import unknowns
-from pulumi_ray.core.problems import listed
+from pulumi_ray.core.problems import Problem, listed
 from pulumi_ray.core.quantity import amount, show
+from pulumi_ray.core.rules import rule, warning
 from pulumi_ray.kubernetes.client.annotations import FORCE
 from pulumi_ray.kubernetes.client.reads import MANAGER, Address, LiveCluster, stop_on_api_error
 from pulumi_ray.kubernetes.client.writes import Write, Writer, declare_write
@@ -25,6 +26,7 @@ from pulumi_ray.kubernetes.ownership.claims import Claim
 from pulumi_ray.kubernetes.schedulers.volcano.queue_claims import QUEUE, is_our_queue
 from pulumi_ray.runtime.outputs import as_output
 from pulumi_ray.runtime.per_run import once_per_run
+from pulumi_ray.runtime.reporting import report
 from pulumi_ray.upstream.volcano import ROOT_QUEUE
 
 Specs = Mapping[str, Json]
@@ -34,6 +36,8 @@ _LIMITS = (*_SHARES, ("capability",))
 
 
 class Member(NamedTuple):
+    """A declared queue."""
+
     component: str
     spec: Json
     claim: Claim
@@ -87,26 +91,28 @@ class QueueTree:
         return pulumi.ResourceOptions(depends_on=prepared, transforms=[skip_dry_run])
 
     async def _prepare(self) -> list[str]:
-        """Returns the queues whose edits depend on each other."""
+        """Declares the lowering step, and returns the queues whose edits depend on each other."""
         first, self._unprepared = self._unprepared[0], []
         wanted = {name: member.spec for name, member in self._members.items()}
         with stop_on_api_error(f"The queues {listed(wanted)}", "in which order to edit them"):
-            found = {queue["metadata"]["name"]: queue for queue in await self._cluster.find(*QUEUE)}
-            live = {name: _without_others(found[name], wanted.get(name)) for name in found}
-            for warning in oversubscription_warnings(live, wanted):
-                pulumi.log.warn(warning)
-            related = {n: spec for n, spec in wanted.items() if _is_related(n, live, wanted)}
-            edits = edited(live, related)
-            patches = {
-                name: patch
-                for name, patch in (lowering_patches(live, wanted) if edits[1:] else ())
-                if await is_our_queue(found[name])
+            queues = {
+                queue["metadata"]["name"]: queue for queue in await self._cluster.find(*QUEUE)
             }
+            live = {
+                name: _without_foreign_amounts(queues[name], wanted.get(name)) for name in queues
+            }
+            report(self._members[first].component, oversubscription_warnings(live, wanted))
+            related = {name: wanted[name] for name in wanted if _is_related(name, live, wanted)}
+            edits, patches = edited_queues(live, related), {}
+            if len(edits) > 1:
+                for name, patch in lowering_patches(live, wanted):
+                    if await is_our_queue(queues[name]):
+                        patches[name] = patch
             await self._lower(first, patches)
-        return edits if edits[1:] else []
+        return edits if len(edits) > 1 else []
 
     async def _lower(self, first: str, patches: dict[str, Json]) -> None:
-        """The step is the first queue's child, since any other may be waiting for that queue."""
+        """Declares the step as the first queue's child, since any other may wait for that queue."""
 
         async def lower(writer: Writer) -> None:
             for name, patch in patches.items():
@@ -114,38 +120,44 @@ class QueueTree:
                 await asyncio.sleep(0.5)  # the webhook reads the others from a cache
 
         summary = f"lowers queues ahead of their other edits: {json.dumps(patches)}"
-        due, member = Write(summary, lower) if patches else None, self._members[first]
+        write, member = Write(summary, lower) if patches else None, self._members[first]
         resource, record = f"{member.component}-lowering", f"pulumi-ray-lowering-{first}"
-        await declare_write(resource, record, due, self._cluster, member.opts)
+        await declare_write(resource, record, write, self._cluster, member.opts)
 
 
-def _without_others(queue: Json, wanted: Json | None) -> Json:
-    """A live queue's spec, without the amounts that someone has added to one of ours by hand."""
+def _without_foreign_amounts(queue: Json, wanted: Json | None) -> Json:
+    """Returns a live queue's spec, without amounts that someone has added to ours by hand."""
     spec: Json = queue.get("spec", {})
+    if not wanted:
+        return spec
     managers = queue["metadata"].get("managedFields", [])
-    held = [each["fieldsV1"] for each in managers if each["manager"].startswith(MANAGER)]
-    for path in _LIMITS if wanted else ():
-        for resource in _amounts(spec, path).keys() - _amounts(wanted or {}, path):
-            if all(
-                dig(each, *(f"f:{k}" for k in ("spec", *path, resource))) is None for each in held
-            ):
+    ours = [entry["fieldsV1"] for entry in managers if entry["manager"].startswith(MANAGER)]
+    for path in _LIMITS:
+        for resource in _amounts(spec, path).keys() - _amounts(wanted, path):
+            field = [f"f:{key}" for key in ("spec", *path, resource)]
+            if all(dig(fields, *field) is None for fields in ours):
                 spec = override(spec, _nested((*path, resource), None))
     return spec
 
 
 def _is_related(name: str, *trees: Specs) -> bool:
-    return any(_parent(t.get(name, {})) or name in map(_parent, t.values()) for t in trees)
+    """Whether the queue has a parent or a child in any of the trees."""
+    return any(_parent(tree.get(name, {})) or name in map(_parent, tree.values()) for tree in trees)
 
 
-def edited(live: Specs, wanted: Specs) -> list[str]:
-    def judged(spec: Json) -> object:
+def edited_queues(live: Specs, wanted: Specs) -> list[str]:
+    def validated_fields(spec: Json) -> object:
         return _parent(spec), [_amounts(spec, path) for path in _LIMITS]
 
-    return [n for n, spec in wanted.items() if n not in live or judged(live[n]) != judged(spec)]
+    return [
+        name
+        for name, spec in wanted.items()
+        if name not in live or validated_fields(live[name]) != validated_fields(spec)
+    ]
 
 
 def lowering_patches(live: Specs, wanted: Specs) -> Iterator[tuple[str, Json]]:
-    """Merge patches, children first, that leave no queue with more than it will end with."""
+    """Yields merge patches, children first, that leave no queue more than its final amounts."""
 
     def depth(name: str) -> int:
         parent = _parent(live.get(name, {}))
@@ -168,8 +180,9 @@ def lowering_patches(live: Specs, wanted: Specs) -> Iterator[tuple[str, Json]]:
             yield name, patch
 
 
-def oversubscription_warnings(live: Specs, wanted: Specs) -> Iterator[str]:
-    """Where a queue that the program does not declare holds a share that its siblings need."""
+@rule("queue-oversubscribed")
+def oversubscription_warnings(live: Specs, wanted: Specs) -> Iterator[Problem]:
+    """No queue that the program does not declare holds a share that its declared siblings need."""
     tree = {**live, **wanted}
     for parent in dict.fromkeys(filter(None, map(_parent, wanted.values()))):
         children = [name for name, spec in tree.items() if _parent(spec) == parent]
@@ -178,11 +191,12 @@ def oversubscription_warnings(live: Specs, wanted: Specs) -> Iterator[str]:
             for resource, most in _amounts(tree.get(parent, {}), path).items():
                 held = {name: _amounts(tree[name], path).get(resource, 0) for name in children}
                 if (kept := sum(held[name] for name in others)) and sum(held.values()) > most:
-                    yield (
+                    yield warning(
+                        (),
                         f"The children of queue {parent} would exceed its {path[0]} {resource} of "
                         f"{show(resource, most)}, since {listed(others)} still hold "
-                        f"{show(resource, kept)}. Volcano refuses that from 1.14.\n"
-                        "  Remove, move or shrink those in an update of its own first."
+                        f"{show(resource, kept)}. Volcano refuses that from 1.14.",
+                        "Remove, move or shrink those in an update of its own first.",
                     )
 
 

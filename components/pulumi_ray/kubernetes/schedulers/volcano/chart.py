@@ -1,4 +1,4 @@
-"""Helm values for the KubeRay operator and Volcano, and Volcano's queues."""
+"""Volcano's Helm values, the patches to its chart's objects, and the objects beside them."""
 
 import re
 from typing import Any
@@ -6,48 +6,36 @@ from typing import Any
 from pulumi_ray.core.data import Json, dig, drop_empty, merge, override
 from pulumi_ray.core.placeholders import concat
 from pulumi_ray.core.yaml_writer import to_yaml
-from pulumi_ray.kubernetes.labels import from_tags
-from pulumi_ray.kubernetes.platform import Amounts, OperatorSpec, QueueSpec, VolcanoSpec
+from pulumi_ray.kubernetes.labels import WORKLOAD
 from pulumi_ray.kubernetes.schedulers.volcano import gates
+from pulumi_ray.kubernetes.schedulers.volcano.settings import VolcanoSpec
 from pulumi_ray.kubernetes.workloads.pods import RESTRICTED, RESTRICTED_POD
 from pulumi_ray.upstream import versions
-from pulumi_ray.upstream.kinds import CRON_JOB
-from pulumi_ray.upstream.names import GPU
-from pulumi_ray.upstream.volcano import API_VERSION
 
-CERTIFICATE_MAKER = "volcano-admission-init"
-# The webhook listens once it is registered, and the scheduler once it has made the default queue.
+CERTIFICATE_JOB = "volcano-admission-init"
+# The webhook listens once it is registered, and the scheduler once there is a default queue.
 _VOLCANO_PORTS = {
     "volcano-admission": ("port", 8443),
     "volcano-scheduler": ("healthz-address", 11251),
 }
 
 
-def operator_values(operator: OperatorSpec, volcano: VolcanoSpec) -> Json:
-    derived: Json = {"batchScheduler": {"name": "volcano"}} if volcano.enabled else {}
-    if operator.scheduled_jobs:
-        # It replaces the chart's list, which only repeats the operator's own defaults.
-        derived["featureGates"] = [{"name": CRON_JOB.name, "enabled": True}]
-    values: Json = merge(derived, operator.values)  # Helm gives a null its own meaning
-    return values
-
-
 def volcano_values(volcano: VolcanoSpec) -> Json:
-    custom = {"scheduler_config_override": to_yaml(_scheduler(volcano))}
-    derived = {"custom": custom | (gates.VALUES if volcano.gates_pods else {})}
-    values: Json = merge(derived, volcano.values)
+    custom = {"scheduler_config_override": to_yaml(_scheduler_config(volcano))}
+    generated = {"custom": custom | (gates.HELM_VALUES if volcano.gates_pods else {})}
+    values: Json = merge(generated, volcano.values)
     return values
 
 
 def certificate_job(volcano: VolcanoSpec) -> Json:
-    """The spec of a Job that does what the chart's pre-install hook does, by the same values."""
+    """Returns the spec of a Job that does what the chart's pre-install hook does."""
 
     def basic(key: str, default: object = None) -> Any:
         return dig(volcano.values, "basic", key) or default
 
     def custom(key: str, own: str = "admission") -> Any:
-        given = (dig(volcano.values, "custom", f"{each}_{key}") for each in (own, "default"))
-        return next(filter(None, given), None)
+        values = (dig(volcano.values, "custom", f"{scope}_{key}") for scope in (own, "default"))
+        return next(filter(None, values), None)
 
     registry, pull_policy = basic("image_registry"), basic("image_pull_policy")
     image = concat(
@@ -70,7 +58,7 @@ def certificate_job(volcano: VolcanoSpec) -> Json:
     }
     pull_secret = basic("image_pull_secret")
     pod = {
-        "serviceAccountName": CERTIFICATE_MAKER,
+        "serviceAccountName": CERTIFICATE_JOB,
         "restartPolicy": "Never",
         "securityContext": override(RESTRICTED_POD, custom("sc") or {}),
         "imagePullSecrets": pull_secret and [{"name": pull_secret}],
@@ -87,22 +75,38 @@ def has_webhook(volcano: VolcanoSpec) -> bool:
 
 
 def critical_pods_quota() -> Json:
-    """A quota's spec that limits nothing. GKE admits Volcano's critical pods only under one."""
+    """Returns a quota that limits nothing. GKE allows Volcano's critical pods only under one."""
     classes = ["system-cluster-critical", "system-node-critical"]
     scope = {"scopeName": "PriorityClass", "operator": "In", "values": classes}
     return {"hard": {"pods": "1M"}, "scopeSelector": {"matchExpressions": [scope]}}
 
 
-def with_queue_guard(obj: Json, volcano: VolcanoSpec) -> Json:
-    """One of Volcano's objects. Its webhook then refuses to delete a queue that has pods."""
-    is_webhook = (obj["kind"], obj["metadata"]["name"]) == ("Deployment", "volcano-admission")
-    if not (is_webhook and versions.QUEUE_GUARD.holds(volcano=volcano.version)):
-        return obj
-    return gates.with_flag(obj, "--enable-queue-allocated-pods-check=true")
+def patch_chart_object(obj: Json, volcano: VolcanoSpec) -> Json:
+    """Returns one of the chart's objects, with what no Helm value can set."""
+    match obj["kind"], obj["metadata"]["name"]:
+        case "Deployment", "volcano-admission":
+            if volcano.gates_pods:
+                obj = _with_flag(obj, "--enable-root-queue-protection=false")
+            if versions.QUEUE_GUARD.holds(volcano=volcano.version):
+                # The webhook then refuses to delete a queue that has pods.
+                obj = _with_flag(obj, "--enable-queue-allocated-pods-check=true")
+        case "MutatingWebhookConfiguration", "volcano-admission-service-pods-mutate":
+            if volcano.gates_pods:
+                # Otherwise no pod at all could be created while the webhook moves to another node.
+                ours = {"matchExpressions": [{"key": WORKLOAD, "operator": "Exists"}]}
+                webhooks = [webhook | {"objectSelector": ours} for webhook in obj["webhooks"]]
+                obj = obj | {"webhooks": webhooks}
+    return with_readiness(obj)
+
+
+def _with_flag(deployment: Json, flag: str) -> Json:
+    container = deployment["spec"]["template"]["spec"]["containers"][0]
+    pod = {"containers": [{"name": container["name"], "args": [flag, *container.get("args", [])]}]}
+    return dict(merge(deployment, {"spec": {"template": {"spec": pod}}}))
 
 
 def with_readiness(deployment: Json) -> Json:
-    """One of Volcano's Deployments, ready only once a queue can be created.
+    """Adds a probe to one of Volcano's Deployments, which passes once a queue can be created.
 
     The chart has no probes, so Pulumi would go on while the webhook still refuses every queue.
     """
@@ -111,16 +115,18 @@ def with_readiness(deployment: Json) -> Json:
     if not port or not container or "readinessProbe" in container:
         return deployment
     flag, default = port
-    given = re.search(rf"--{flag}=\S*?(\d+)(?!\S)", " ".join(container.get("args", [])))
-    probe = {"tcpSocket": {"port": int(given[1]) if given else default}, "periodSeconds": 2}
+    match = re.search(rf"--{flag}=\S*?(\d+)(?!\S)", " ".join(container.get("args", [])))
+    probe = {"tcpSocket": {"port": int(match[1]) if match else default}, "periodSeconds": 2}
     pod = {"containers": [{"name": container["name"], "readinessProbe": probe}]}
     probed: Json = merge(deployment, {"spec": {"template": {"spec": pod}}})
     return probed
 
 
-def _scheduler(volcano: VolcanoSpec) -> Json:
-    """Volcano's default configuration, but for the policy, reclaim and a node autoscaler."""
-    actions = ["enqueue", "allocate", "backfill", *(["reclaim"] if volcano.reclaim else [])]
+def _scheduler_config(volcano: VolcanoSpec) -> Json:
+    """Returns Volcano's default configuration, with the policy, reclaim and a node autoscaler."""
+    actions = ["enqueue", "allocate", "backfill"]
+    if volcano.reclaim:
+        actions.append("reclaim")
     options = {
         "gang": {"enablePreemptable": False},
         "drf": {"enablePreemptable": False},
@@ -132,11 +138,11 @@ def _scheduler(volcano: VolcanoSpec) -> Json:
         # marks the whole gang Unschedulable again, and here it may evict nothing.
         actions.append("preempt")
         options |= dict.fromkeys(("priority", "conformance"), options["gang"])
-    # On a full cluster `overcommit` admits no gang, which then neither reclaims nor gets nodes.
-    admission = [] if volcano.reclaim or volcano.node_autoscaler else ["overcommit"]
+    # On a full cluster `overcommit` enqueues no gang, which then neither reclaims nor gets nodes.
+    overcommit = [] if volcano.reclaim or volcano.node_autoscaler else ["overcommit"]
     tiers = [
         ["priority", "gang", "conformance"],
-        [*admission, "drf", "predicates", volcano.policy, "nodeorder", "binpack"],
+        [*overcommit, "drf", "predicates", volcano.policy, "nodeorder", "binpack"],
     ]
     return {
         "actions": ", ".join(actions),
@@ -145,31 +151,3 @@ def _scheduler(volcano: VolcanoSpec) -> Json:
             for tier in tiers
         ],
     }
-
-
-def resources(amounts: Amounts | None) -> dict[str, str]:
-    if amounts is None:
-        return {}
-    named = drop_empty({"cpu": amounts.cpu, "memory": amounts.memory, GPU: amounts.gpu})
-    return {name: str(value) for name, value in (named | amounts.other).items()}
-
-
-def queue(name: str, spec: QueueSpec) -> Json:
-    guarantee = resources(spec.guarantee)
-    fields = {
-        "parent": spec.parent,
-        "weight": spec.weight,
-        "priority": spec.priority,
-        "reclaimable": spec.reclaimable,
-        "capability": resources(spec.capability),
-        # The webhook wants as much deserved as is guaranteed, even under a policy that ignores it.
-        "deserved": guarantee | resources(spec.deserved),
-        "guarantee": drop_empty({"resource": guarantee}),
-    }
-    derived = {
-        "apiVersion": API_VERSION,
-        "kind": "Queue",
-        "metadata": drop_empty({"name": name, "labels": from_tags(spec.tags)}),
-        "spec": drop_empty(fields),
-    }
-    return override(derived, spec.manifest)

@@ -8,8 +8,8 @@ from pulumi_ray.upstream import kinds
 from pulumi_ray.upstream.kinds import CLUSTER, JOB, KINDS
 
 
-async def users_of(cluster: LiveCluster, live: Json) -> list[Json]:
-    """A live service or schedule, and each cluster or run that may be one of its own.
+async def clusters_and_runs(cluster: LiveCluster, live: Json) -> list[Json]:
+    """Returns a live service or schedule, and each cluster or run that may be one of its own.
 
     The object itself counts because KubeRay may start a cluster from it at any moment.
     """
@@ -23,10 +23,10 @@ async def users_of(cluster: LiveCluster, live: Json) -> list[Json]:
 
 
 async def code_in_use(
-    cluster: LiveCluster, live: Json, users: list[Json], but: set[str]
+    cluster: LiveCluster, live: Json, users: list[Json], current: set[str]
 ) -> list[Json]:
-    """The ConfigMaps of a live service or schedule that any of its users mounts."""
+    """Returns the earlier ConfigMaps of a live service or schedule that any of `users` mounts."""
     namespace = live["metadata"]["namespace"]
-    names = {mounted for user in users for mounted in code.mounted(user, live)} - but
-    found = [await cluster.get("v1", "ConfigMap", mounted, namespace) for mounted in sorted(names)]
-    return [config_map for config_map in found if config_map]
+    names = {name for user in users for name in code.mounted_config_maps(user, live)} - current
+    config_maps = [await cluster.get("v1", "ConfigMap", name, namespace) for name in sorted(names)]
+    return [config_map for config_map in config_maps if config_map]

@@ -9,17 +9,21 @@ from typing_extensions import Unpack
 
 from pulumi_ray.args import QueueArgs, VolcanoArgs
 from pulumi_ray.core.problems import Problem
-from pulumi_ray.kubernetes.charts.component import Volcano, volcano_behind
-from pulumi_ray.kubernetes.charts.values import queue
 from pulumi_ray.kubernetes.client.annotations import FORCE, wait_for
 from pulumi_ray.kubernetes.component import KubernetesComponent, Plan, connect, custom_resource
 from pulumi_ray.kubernetes.normalize import like_kuberay
 from pulumi_ray.kubernetes.ownership.claims import ADOPTABLE
-from pulumi_ray.kubernetes.platform import Platform, QueueSpec
+from pulumi_ray.kubernetes.platform import Platform
 from pulumi_ray.kubernetes.schedulers.volcano import gates
-from pulumi_ray.kubernetes.schedulers.volcano.queue_claims import let_go_of_queue, queue_to_claim
+from pulumi_ray.kubernetes.schedulers.volcano.component import (
+    Volcano,
+    parse_volcano_argument,
+    uncap_root_queue,
+)
+from pulumi_ray.kubernetes.schedulers.volcano.queue_claims import queue_to_claim, release_queue
 from pulumi_ray.kubernetes.schedulers.volcano.queue_tree import Member, QueueTree
-from pulumi_ray.kubernetes.workloads.validate import cluster_context, queue_problems
+from pulumi_ray.kubernetes.schedulers.volcano.queues import queue_manifest, queue_problems
+from pulumi_ray.kubernetes.schedulers.volcano.settings import QueueSpec
 from pulumi_ray.runtime.arguments import Arguments
 from pulumi_ray.runtime.component import handle_of
 from pulumi_ray.runtime.late_validation import validate_when_resolved
@@ -52,15 +56,16 @@ class VolcanoQueue(KubernetesComponent[QueueSpec]):
         arguments = Arguments(name, opts)
         connection = connect(arguments, context, kubeconfig, eks)
         own_name = arguments.object_name(object_name)
-        platform = Platform(volcano=volcano_behind(arguments, volcano, eks))
+        platform = Platform(volcano=parse_volcano_argument(arguments, volcano, eks))
         written = {**settings, "parent": parent}
         if isinstance(parent, VolcanoQueue):
-            above = handle_of(parent)
-            # Relatives share one mapping of queues, since the webhook judges them together.
+            parent_handle = handle_of(parent)
+            # Relatives share one dict of queues, since the webhook validates them together.
             platform = replace(
-                platform if volcano else above.platform, queues=above.platform.queues
+                platform if volcano else parent_handle.platform,
+                queues=parent_handle.platform.queues,
             )
-            written["parent"] = above.object_name
+            written["parent"] = parent_handle.object_name
         spec = arguments.accept(QueueSpec, written, partial(_problems, own_name, platform))
         platform.queues[own_name] = spec
         self._declare_plan(
@@ -74,9 +79,9 @@ class VolcanoQueue(KubernetesComponent[QueueSpec]):
         spec, own_name = plan.spec, plan.object_name
         queue_name: pulumi.Input[str] = own_name
         if spec.existing:
-            in_background(let_go_of_queue(name, own_name, self._live, self._child()))
+            in_background(release_queue(name, own_name, self._live, self._child()))
         else:
-            manifest, is_kept = like_kuberay(queue(own_name, spec)), spec.keep_on_destroy
+            manifest, is_kept = like_kuberay(queue_manifest(own_name, spec)), spec.keep_on_destroy
             claim = self._own(name, queue_to_claim(name, manifest, is_kept, self._live))
             # An environment asks who uses a queue before it lets an edit delete it. Nothing can ask
             # at a destroy, or when this component leaves a program.
@@ -87,22 +92,23 @@ class VolcanoQueue(KubernetesComponent[QueueSpec]):
                 ),
                 deleted_with=keeper if is_kept or self._retained else None,
             )
-            if plan.platform.volcano.policy == "capacity":  # only it has trees
+            if plan.platform.volcano.policy == "capacity":  # the only policy with trees of queues
                 member = Member(name, manifest["spec"], claim, self._never_kept())
                 opts = opts.merge(QueueTree.of(self._live).add(own_name, member))
-            marks = FORCE | ADOPTABLE | wait_for("jsonpath={.status.state}=Open")
-            declared = custom_resource(name, manifest, marks, opts)
-            if plan.platform.volcano.gates_pods and (others := gates.other_resources(spec)):
-                self._lift_root(name, others)
+            annotations = FORCE | ADOPTABLE | wait_for("jsonpath={.status.state}=Open")
+            declared = custom_resource(name, manifest, annotations, opts)
+            if plan.platform.volcano.gates_pods and (uncommon := gates.uncommon_resources(spec)):
+                uncap_root_queue(name, uncommon, self._patch_options())
             queue_name = declared.id.apply(lambda _: own_name)
         self._export(queue_name=queue_name)
 
 
 def _problems(name: str, platform: Platform, spec: QueueSpec) -> list[Problem]:
-    family = replace(platform, queues={**platform.queues, name: spec})
-    surroundings = cluster_context(family)
-    problems = list(queue_problems(name, spec, family, surroundings, []))
-    if spec.parent and (above := platform.queues.get(spec.parent)):  # whose share it divides
-        found = queue_problems(spec.parent, above, family, surroundings, [])
-        problems += [each.under("parent") for each in found]
+    platform = replace(platform, queues={**platform.queues, name: spec})
+    context = platform.scheduler.cluster_context(platform.operator.version)
+    problems = list(queue_problems(name, platform, context))
+    if spec.parent and spec.parent != name and spec.parent in platform.queues:
+        # A new child may make the children exceed their parent's share.
+        of_parent = queue_problems(spec.parent, platform, context)
+        problems += [problem.under("parent") for problem in of_parent]
     return problems
