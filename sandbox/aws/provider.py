@@ -112,7 +112,8 @@ class AwsProvider(Provider):
         return super().Configure(request, context)
 
     def Check(self, request: Any, context: Any) -> Any:
-        type_, olds, news = _Type.of(request), from_struct(request.olds), from_struct(request.news)
+        type_, olds = _Type.of(request), from_struct(request.olds)
+        news = assets.with_hashes(from_struct(request.news))
         news["__defaults"] = []
         if type_.name_attribute:
             key = type_.key(type_.name_attribute)
