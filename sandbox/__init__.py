@@ -6,15 +6,20 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sandbox.core import Sandbox
     from sandbox.stack import PulumiError, Stack
-    from sandbox.tools import Unavailable
+    from sandbox.tools import UnavailableError
 
-__all__ = ["PulumiError", "Sandbox", "Stack", "Unavailable"]
+__all__ = ["PulumiError", "Sandbox", "Stack", "UnavailableError"]
 
-_HOMES = {"PulumiError": "stack", "Sandbox": "core", "Stack": "stack", "Unavailable": "tools"}
+_MODULES = {
+    "PulumiError": "stack",
+    "Sandbox": "core",
+    "Stack": "stack",
+    "UnavailableError": "tools",
+}
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on demand, since every run of Pulumi starts the plugins, which need none of this.
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"sandbox.{_HOMES[name]}"), name)
+    return getattr(import_module(f"sandbox.{_MODULES[name]}"), name)

@@ -19,10 +19,10 @@ from sandbox.cluster import BootedCluster
 from sandbox.core import Sandbox
 from sandbox.kubectl import Kubectl, KubectlError
 from sandbox.kubernetes.control_plane import CONTEXT
-from sandbox.namespaces import CannotBoot
+from sandbox.namespaces import CannotBootError
 from sandbox.stack import PulumiError, Stack
 from sandbox.supplied import Supplied
-from sandbox.tools import Unavailable
+from sandbox.tools import UnavailableError
 from sandbox.upstream import FOLDER_MISSING, HOW_TO_SUPPLY, LOST_CHECKS
 
 _WHAT_IS_REAL = """\
@@ -44,7 +44,7 @@ def _step(title: str) -> None:
     print(f"\n==> [{minutes}:{seconds:02}] {title}", flush=True)
 
 
-def _run_task(sandbox: Sandbox) -> None:
+def _show_task(sandbox: Sandbox) -> None:
     _step("A task that needs one CPU. The head has none, so it waits for the autoscaler's worker")
     (head,) = BootedCluster(sandbox, "*").instances("head")
     name = next(tag["Value"] for tag in head["Tags"] if tag["Key"] == "ray-cluster-name")
@@ -69,7 +69,7 @@ def _start(cleanup: ExitStack) -> Sandbox:
     supplied = supplied if node else Supplied(pulumi=supplied.pulumi)
     try:
         sandbox = cleanup.enter_context(Sandbox(boot=True, node=node, supplied=supplied))
-    except CannotBoot as reason:
+    except CannotBootError as reason:
         print(f"No instance will boot, so no Ray task will run: {reason}\n{_NO_PODS}")
         return cleanup.enter_context(Sandbox(supplied=Supplied(pulumi=supplied.pulumi)))
     print(_BOOTING, _PODS if node else _NO_PODS, sep="\n")
@@ -85,7 +85,7 @@ def _stack(sandbox: Sandbox) -> Stack:
 
 
 def _update(sandbox: Sandbox, stack: Stack, run: Callable[[str], str]) -> None:
-    """Unless Pulumi's own output is shown: a count as it grows, and then its summary."""
+    """Run an update. Unless Pulumi's output is echoed, print progress and then its summary."""
     if stack.echo:
         run("--suppress-outputs")
         return
@@ -113,11 +113,11 @@ def _show_addresses(stack: Stack) -> None:
         return
     for platform, sections in stack.outputs().items():
         for section in ("clusters", "jobs"):
-            for name, each in sections.get(section, {}).items():
-                print(f"{platform}.{section}.{name}.dashboard_url: {each['dashboard_url']}")
+            for name, outputs in sections.get(section, {}).items():
+                print(f"{platform}.{section}.{name}.dashboard_url: {outputs['dashboard_url']}")
 
 
-def _show_review(stack: Stack) -> None:
+def _show_diff(stack: Stack) -> None:
     if stack.echo:
         stack.preview("--diff")
         return
@@ -132,7 +132,7 @@ def demo(sandbox: Sandbox, stack: Stack) -> int:
     _step("pulumi stack output")
     _show_addresses(stack)
     if sandbox.boots:
-        _run_task(sandbox)
+        _show_task(sandbox)
     if sandbox.supplied.runs_operators:
         _show_jobs(sandbox, stack)
 
@@ -141,7 +141,7 @@ def demo(sandbox: Sandbox, stack: Stack) -> int:
     ports["dashboard"] = 61266 if ports.get("dashboard") != 61266 else 61267
     stack.configure(settings)
     _step(f"A preview, with ports.dashboard changed to {ports['dashboard']}")
-    _show_review(stack)
+    _show_diff(stack)
 
     _step("pulumi destroy")
     _update(sandbox, stack, stack.destroy)
@@ -169,8 +169,8 @@ def main() -> int:
     )
     parser.add_argument("--verbose", action="store_true", help="show all that Pulumi prints")
     arguments = parser.parse_args()
-    for ending in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    for signal_number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(signal_number, lambda number, _: sys.exit(128 + number))
     print(_WHAT_IS_REAL)
     try:
         _step("Starting a local AWS and Kubernetes")
@@ -184,7 +184,7 @@ def main() -> int:
             if sandbox.lacks_upstream:
                 print(f"\n{FOLDER_MISSING}", "In this run:", LOST_CHECKS, HOW_TO_SUPPLY, sep="\n")
             return status
-    except (KubectlError, PulumiError, TimeoutError, Unavailable) as error:
+    except (KubectlError, PulumiError, TimeoutError, UnavailableError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -25,10 +25,14 @@ class BootedCluster:
             "tag:ray-node-type": [kind],
             "instance-state-name": states.split(),
         }
-        found = self.sandbox.aws("ec2").describe_instances(
+        response = self.sandbox.aws("ec2").describe_instances(
             Filters=[{"Name": name, "Values": values} for name, values in filters.items()]
         )
-        return [each for reservation in found["Reservations"] for each in reservation["Instances"]]
+        return [
+            instance
+            for reservation in response["Reservations"]
+            for instance in reservation["Instances"]
+        ]
 
     @property
     def head(self) -> str:
@@ -40,19 +44,21 @@ class BootedCluster:
         return self.sandbox.hosts.run(self.head, command, timeout=timeout).stdout.strip()
 
     def try_task(self, timeout: int = 60) -> dict[str, Any] | None:
-        """The worker on which a task ran, if one did in time."""
+        """Run a task, and return the worker on which it ran, or None if it timed out."""
         command = f"timeout {timeout + 20} python3 -c {shlex.quote(_TASK.format(timeout=timeout))}"
         result = self.sandbox.hosts.run(self.head, command, timeout=timeout + 40, check=False)
         printed = result.stdout.split()
-        workers = (each for each in self.instances("worker") if each["PrivateIpAddress"] in printed)
+        workers = (
+            worker for worker in self.instances("worker") if worker["PrivateIpAddress"] in printed
+        )
         return next(workers, None) if result.returncode == 0 else None
 
     def task(self, timeout: int = 300) -> dict[str, Any]:
-        """The worker on which a task ran, trying again while Ray comes up."""
+        """Run a task, retrying while Ray starts, and return the worker on which it ran."""
         deadline = time.monotonic() + timeout
         while not (worker := self.try_task()):
             if time.monotonic() > deadline:
-                logs = [self.sandbox.hosts.logs(each["InstanceId"]) for each in self.instances()]
+                logs = [self.sandbox.hosts.logs(node["InstanceId"]) for node in self.instances()]
                 raise TimeoutError("\n".join([f"no task ran in {timeout} s", *logs]))
             time.sleep(0.5)
         return worker

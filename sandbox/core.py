@@ -1,4 +1,4 @@
-"""The servers, and an environment in which Pulumi finds only them."""
+"""Starts the sandbox's servers, and builds an environment in which Pulumi can reach only those."""
 
 import json
 import os
@@ -29,10 +29,10 @@ _AMBIENT = ("AWS_", "HELM_", "KUBE", "MOTO_", "PULUMI_", "TF_")
 
 
 class Sandbox:
-    """A context manager. Everything it makes lives under `workdir` and goes when it exits.
+    """A context manager. All its files are under `workdir`, which is deleted on exit.
 
     With `boot`, instances really boot. With `node`, pods really run, from the images of these
-    versions of Ray. Entering raises `Unavailable` where they cannot.
+    versions of Ray. Entering raises `UnavailableError` where they cannot.
     Without `upstream`, charts yield the same schemaless CRDs on every machine.
     Each of the `supplied` programs takes the place of the sandbox's own.
     """
@@ -79,7 +79,10 @@ class Sandbox:
                     self._hosts = stack.enter_context(hosts)
                     write_launcher(
                         self.workdir / "bin" / "session-manager-plugin",
-                        [*_own_module("sandbox.hosts.session_manager"), str(self._hosts.cgroup)],
+                        [
+                            *_module_command("sandbox.hosts.session_manager"),
+                            str(self._hosts.cgroup),
+                        ],
                     )
             if self._wants_kubernetes:
                 self._kubernetes = self._start_kubernetes(stack)
@@ -104,7 +107,7 @@ class Sandbox:
         node = one_node_cluster(workdir, self._ray_versions, self.supplied, logins)
         server = stack.enter_context(node)
         if not self.supplied.kubernetes_plugin:
-            stack.enter_context(server.with_made_up_operators())
+            stack.enter_context(server.with_fake_operators())
         return server
 
     def __exit__(self, *_: object) -> None:
@@ -167,8 +170,8 @@ def _environment(workdir: Path, programs: Path) -> dict[str, str]:
         for key, value in os.environ.items()
         if not key.startswith(_AMBIENT) and not key.lower().endswith("_proxy")
     }
-    write_launcher(workdir / "bin" / "aws", _own_module("sandbox.aws.cli"))
-    write_launcher(workdir / "bin" / "kubectl", _own_module("sandbox.kubectl"))
+    write_launcher(workdir / "bin" / "aws", _module_command("sandbox.aws.cli"))
+    write_launcher(workdir / "bin" / "kubectl", _module_command("sandbox.kubectl"))
     folders = programs, workdir / "bin", Path(sys.executable).parent
     path = [*map(str, folders), os.environ.get("PATH", os.defpath)]
     return inherited | {
@@ -196,11 +199,11 @@ def _environment(workdir: Path, programs: Path) -> dict[str, str]:
 def _install_plugin(home: Path, name: str, program: Path | None = None) -> None:
     # Where the official plugin would be; one found on PATH draws a warning on every run.
     folder = home / "plugins" / f"resource-{name}-v{version(f'pulumi-{name}')}"
-    command = [str(program)] if program else _own_module(f"sandbox.{name}.provider")
+    command = [str(program)] if program else _module_command(f"sandbox.{name}.provider")
     write_launcher(folder / f"pulumi-resource-{name}", command)
 
 
-def _own_module(name: str) -> list[str]:
+def _module_command(name: str) -> list[str]:
     return ["env", f"PYTHONPATH={CHECKOUT}", sys.executable, "-m", name]
 
 

@@ -1,4 +1,4 @@
-"""Linux namespaces with no way out, and the relays that are the only way in."""
+"""Isolated Linux namespaces, and the TCP relays that are their only connection."""
 
 import ctypes
 import os
@@ -13,11 +13,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sandbox.processes import wait_until
-from sandbox.tools import Unavailable
+from sandbox.tools import UnavailableError
 
 ENV = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
 UNSHARE = ("unshare", "--net", "--pid", "--mount-proc", "--fork", "--kill-child")
-# The powers that reach past any namespace.
+# Drops the capabilities that no namespace confines.
 CONFINED = (
     "setpriv",
     "--bounding-set=-sys_module,-sys_time,-sys_rawio,-syslog,-audit_control,-audit_read",
@@ -26,22 +26,22 @@ CONFINED = (
 _TOOLS = ("unshare", "nsenter", "setpriv", "ip", "pivot_root", "chroot", "apt-get")
 
 
-class CannotBoot(Unavailable):
+class CannotBootError(UnavailableError):
     """The rest of the sandbox may still work."""
 
 
 def check_machine(purpose: str) -> None:
-    """Raise `CannotBoot`, with the reason, unless this machine can make the namespaces."""
+    """Raise `CannotBootError`, with the reason, unless this machine can create the namespaces."""
     if sys.platform != "linux" or os.geteuid():
-        raise CannotBoot(f"{purpose} needs root on Linux")
+        raise CannotBootError(f"{purpose} needs root on Linux")
     if missing := [tool for tool in _TOOLS if not shutil.which(tool, path=ENV["PATH"])]:
-        raise CannotBoot(f"{purpose} needs {', '.join(missing)}")
+        raise CannotBootError(f"{purpose} needs {', '.join(missing)}")
     if not ((cgroup := _own_cgroup()) and os.access(cgroup, os.W_OK)):
-        raise CannotBoot(f"{purpose} needs a writable cgroup v2 hierarchy")
+        raise CannotBootError(f"{purpose} needs a writable cgroup v2 hierarchy")
     bridge = ["ip", "link", "add", "name", "trial", "type", "bridge"]
     trial = subprocess.run([*UNSHARE, *bridge], env=ENV, capture_output=True, text=True)
     if trial.returncode:
-        raise CannotBoot(f"{purpose} needs namespaces: {trial.stderr.strip()}")
+        raise CannotBootError(f"{purpose} needs namespaces: {trial.stderr.strip()}")
 
 
 def _own_cgroup() -> Path | None:
@@ -54,12 +54,12 @@ def _own_cgroup() -> Path | None:
 
 @contextmanager
 def new_cgroup(name: str) -> Iterator[Path]:
-    """A cgroup below this process's own. Whatever runs in it must end within the block."""
+    """A cgroup below this process's own. Whatever runs in it must exit within the block."""
     cgroup = Path(str(_own_cgroup()), name)
     cgroup.mkdir()
     try:
         if not (cgroup / "cgroup.kill").exists():
-            raise CannotBoot("the sandbox's namespaces need Linux 5.14 or later")
+            raise CannotBootError("the sandbox's namespaces need Linux 5.14 or later")
         yield cgroup
     finally:
         remove_cgroup(cgroup)
@@ -72,20 +72,20 @@ def remove_cgroup(cgroup: Path) -> None:
                 Path(folder).rmdir()
         return not cgroup.exists()
 
-    wait_until(is_gone, f"the processes in {cgroup} to end")
+    wait_until(is_gone, f"the processes in {cgroup} to exit")
 
 
 def socket_in(namespace: Path) -> socket.socket:
     """A TCP socket in a network namespace. Only a throwaway thread enters it."""
 
-    def make() -> socket.socket:
+    def create() -> socket.socket:
         with namespace.open("rb") as handle:
             if ctypes.CDLL(None, use_errno=True).setns(handle.fileno(), 0):
                 raise OSError(ctypes.get_errno(), f"cannot enter {namespace}")
         return socket.socket()
 
     with ThreadPoolExecutor(1) as pool:
-        return pool.submit(make).result()
+        return pool.submit(create).result()
 
 
 @contextmanager

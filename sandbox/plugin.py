@@ -93,7 +93,7 @@ def journal(op: str, urn: str) -> None:
 
 
 class Provider(provider_pb2_grpc.ResourceProviderServicer):
-    """The calls that need no thought. A subclass's `Configure` must return this one's answer."""
+    """Defaults for the trivial calls. A subclass's `Configure` must return this one's response."""
 
     version = ""
 
@@ -133,7 +133,7 @@ class _CleanErrors(grpc.ServerInterceptor):  # type: ignore[misc]
 
 
 def serve(servicer: Provider) -> None:
-    """Answer the Pulumi engine on loopback for as long as it lives."""
+    """Serve the Pulumi engine on loopback until the engine exits."""
     engine = os.getppid()
     server = grpc.server(
         ThreadPoolExecutor(max_workers=128), interceptors=[_CleanErrors()], options=GRPC_OPTIONS

@@ -32,17 +32,17 @@ def free_port() -> int:
 def wait_until(
     predicate: Callable[[], T], what: str, timeout: float = 60, pause: float = 0.05
 ) -> T:
-    """The predicate's first true value."""
+    """Poll the predicate, and return its first true value."""
     deadline = time.monotonic() + timeout
-    while not (found := predicate()):
+    while not (value := predicate()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting for {what} after {timeout:g} s")
         time.sleep(pause)
-    return found
+    return value
 
 
-def tethered(argv: Argv) -> list[str]:
-    """Wrap a command so that Linux kills it when the thread that started it ends."""
+def kill_with_parent(argv: Argv) -> list[str]:
+    """Wrap a command so that Linux kills it when the thread that started it exits."""
     wrapper = [sys.executable, "-ISc", _DIE_WITH_PARENT, str(os.getpid())]
     return [*(wrapper if sys.platform == "linux" else []), *map(str, argv)]
 
@@ -55,7 +55,7 @@ def running(
     with log.open("ab") as output:
         # In its own session Ctrl-C does not reach it, so its clients can wind down first.
         process = subprocess.Popen(
-            tethered(argv),
+            kill_with_parent(argv),
             env=env,
             stdin=subprocess.DEVNULL,
             stdout=output,
@@ -72,10 +72,10 @@ def running(
 def run(
     argv: Argv, *, cwd: Path, env: Mapping[str, str], capture: bool = True
 ) -> subprocess.CompletedProcess[str]:
-    """Run a command to its end, and leave none of its children, even on Ctrl-C."""
+    """Run a command to completion, and then kill all its descendants, even on Ctrl-C."""
     output = subprocess.PIPE if capture else None
     with subprocess.Popen(
-        tethered(argv),
+        kill_with_parent(argv),
         cwd=cwd,
         env=env,
         stdin=subprocess.DEVNULL,

@@ -9,7 +9,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from sandbox.tools import Unavailable
+from sandbox.tools import UnavailableError
 from sandbox.web import QuietHandler, serving
 
 
@@ -35,10 +35,10 @@ class Supplied:
         paths = {}
         for field in fields(cls):
             variable = f"SANDBOX_{field.name.upper()}"
-            if given := os.environ.get(variable):
-                paths[field.name] = path = Path(given).absolute()
+            if value := os.environ.get(variable):
+                paths[field.name] = path = Path(value).absolute()
                 if not path.exists():
-                    raise Unavailable(f"{variable} names {path}, which does not exist")
+                    raise UnavailableError(f"{variable} names {path}, which does not exist")
         return cls(**paths)
 
     @property

@@ -19,27 +19,27 @@ _USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 CACHE = Path(os.environ.get("PULUMI_RAY_CACHE") or _USER_CACHE / "pulumi-ray").absolute()
 
 
-class Unavailable(Exception):
+class UnavailableError(Exception):
     """The sandbox needs something that this machine lacks."""
 
 
-def cached(name: str, wanted: tuple[str, ...], make: Callable[[Path], None]) -> Path:
-    """Return a folder in the cache that holds what is wanted, calling `make` for it only once."""
-    key = hashlib.sha256(" ".join(sorted(wanted)).encode()).hexdigest()[:12]
+def cached(name: str, contents: tuple[str, ...], build: Callable[[Path], None]) -> Path:
+    """Return a folder in the cache that holds `contents`, calling `build` only once."""
+    key = hashlib.sha256(" ".join(sorted(contents)).encode()).hexdigest()[:12]
     prefix = CACHE / f"{name}-{key}"
     complete = prefix / ".complete"
     CACHE.mkdir(parents=True, exist_ok=True)
     with (CACHE / f"{prefix.name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not complete.exists():
-            words = ", ".join(wanted)
+            words = ", ".join(contents)
             print(f"Downloading {words} into {CACHE} (once)", file=sys.stderr, flush=True)
             shutil.rmtree(prefix, ignore_errors=True)
             try:
-                make(prefix)
+                build(prefix)
             except Exception as error:  # rattler's errors share no base class
                 detail = getattr(error, "stderr", None) or error
-                raise Unavailable(f"cannot install {words}: {detail}") from error
+                raise UnavailableError(f"cannot install {words}: {detail}") from error
             complete.touch()
     return prefix
 

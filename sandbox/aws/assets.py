@@ -57,7 +57,7 @@ def _content(asset: dict[str, Any]) -> bytes:
         path = asset.get("path")
         return Path(path).read_bytes() if path else str(asset.get("text", "")).encode()
     members = asset.get("assets", {})
-    if asset.get("path") or any(each[SIGNATURE] != _ASSET for each in members.values()):
+    if asset.get("path") or any(member[SIGNATURE] != _ASSET for member in members.values()):
         raise PluginError("the sandbox packs only an AssetArchive of assets")
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:

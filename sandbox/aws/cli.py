@@ -1,4 +1,4 @@
-"""The real AWS CLI. Few stacks need it, so it is fetched only when it is first run."""
+"""Runs the real AWS CLI, which is downloaded on first use since few stacks need it."""
 
 import os
 import sys

@@ -56,11 +56,13 @@ def format_path(path: Steps) -> str:
     ).lstrip(".")
 
 
-def ignoring(news: dict[str, Any], olds: dict[str, Any], paths: Sequence[str]) -> dict[str, Any]:
+def apply_ignore_changes(
+    news: dict[str, Any], olds: dict[str, Any], paths: Sequence[str]
+) -> dict[str, Any]:
     """Take ignored values from the state. The engine only knows old inputs, and so misses drift."""
     for path in paths:
-        found = re.findall(r'\[(\d+|"(?:[^"\\]|\\.)*")\]|([^.\[\]]+)', path)
-        news = _restore(news, olds, [name or json.loads(key) for key, name in found])
+        segments = re.findall(r'\[(\d+|"(?:[^"\\]|\\.)*")\]|([^.\[\]]+)', path)
+        news = _restore(news, olds, [name or json.loads(key) for key, name in segments])
     return news
 
 

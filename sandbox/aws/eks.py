@@ -1,4 +1,4 @@
-"""EKS in Auto Mode, of which moto keeps too little. Every cluster is the sandbox's API server."""
+"""A fake of EKS in Auto Mode, which moto lacks. Every cluster is the sandbox's API server."""
 
 import os
 import secrets
@@ -14,7 +14,7 @@ from moto.core.models import DEFAULT_ACCOUNT_ID as ACCOUNT
 from moto.ec2.models import ec2_backends
 from moto.iam.models import iam_backends
 
-from sandbox.aws.eks_api import Json, Refusal
+from sandbox.aws.eks_api import EksError, Json
 from sandbox.kubernetes.auto_mode import install_auto_mode
 from sandbox.kubernetes.client import Client
 
@@ -23,7 +23,7 @@ VERSIONS = {"1.32": "EXTENDED_SUPPORT", "1.33": "EXTENDED_SUPPORT"} | dict.fromk
 )
 _ACCESS_POLICY = "arn:aws:eks::aws:cluster-access-policy/"
 _LOCK = threading.Lock()
-_ANSWERS: dict[str, Json] = {}
+_RESPONSES: dict[str, Json] = {}
 
 
 @dataclass
@@ -37,37 +37,37 @@ class Cluster:
 CLUSTERS: dict[tuple[str, str], Cluster] = {}  # by region and name
 
 
-def answer(region: str, operation: str, params: Json) -> Json:
-    if not (handle := getattr(_Region(region), xform_name(operation), None)):
-        raise Refusal("InvalidRequest", f"The sandbox has no stand-in for {operation}.")
+def handle(region: str, operation: str, params: Json) -> Json:
+    if not (method := getattr(_Region(region), xform_name(operation), None)):
+        raise EksError("InvalidRequest", f"The sandbox has no stand-in for {operation}.")
     with _LOCK:
-        # A call that is sent again, with its token, gets the same answer.
-        if (token := params.get("clientRequestToken")) and token not in _ANSWERS:
-            _ANSWERS[token] = handle(params)
-        return (_ANSWERS[token] if token else handle(params)) or {}
+        # A call that is sent again, with its token, gets the same response.
+        if (token := params.get("clientRequestToken")) and token not in _RESPONSES:
+            _RESPONSES[token] = method(params)
+        return (_RESPONSES[token] if token else method(params)) or {}
 
 
-def _one(things: dict[Any, Any], key: object) -> Any:
-    if key not in things:
-        raise Refusal("ResourceNotFound", f"There is no {key}.")
-    return things[key]
+def _lookup(resources: dict[Any, Any], key: object) -> Any:
+    if key not in resources:
+        raise EksError("ResourceNotFound", f"There is no {key}.")
+    return resources[key]
 
 
-def _require(holds: object, message: str, kind: str = "InvalidParameter") -> None:
-    if not holds:
-        raise Refusal(kind, message)
+def _require(condition: object, message: str, kind: str = "InvalidParameter") -> None:
+    if not condition:
+        raise EksError(kind, message)
 
 
 def _require_principal(arn: str, service: str = "") -> None:
     iam: Any = iam_backends[ACCOUNT]["aws"]
-    known = {each.arn: each for each in (*iam.roles.values(), *iam.users.values())}
+    known = {principal.arn: principal for principal in (*iam.roles.values(), *iam.users.values())}
     _require(arn in known, f"The principal {arn} is invalid.")
     trust = getattr(known[arn], "assume_role_policy_document", "")
     is_trusted = f'"{service}.amazonaws.com"' in trust and "sts:TagSession" in trust
     _require(not service or is_trusted, f"The trust policy of {arn} does not let {service} in.")
 
 
-def _stamped(params: Json, **more: object) -> Json:
+def _with_timestamps(params: Json, **more: object) -> Json:
     return params | {"createdAt": time.time(), "modifiedAt": time.time(), **more}
 
 
@@ -79,40 +79,44 @@ class _Region:
 
     def _cluster(self, params: Json) -> Cluster:
         name = params.get("clusterName") or params["name"]
-        return _one(CLUSTERS, (self.name, name))  # type: ignore[no-any-return]
+        return _lookup(CLUSTERS, (self.name, name))  # type: ignore[no-any-return]
 
     def _arn(self, *parts: str) -> str:
         return f"arn:aws:eks:{self.name}:{ACCOUNT}:{'/'.join(parts)}"
 
     def describe_cluster_versions(self, params: Json) -> Json:
-        found = [{"clusterVersion": key, "versionStatus": each} for key, each in VERSIONS.items()]
-        return {"clusterVersions": found}
+        versions = [
+            {"clusterVersion": key, "versionStatus": status} for key, status in VERSIONS.items()
+        ]
+        return {"clusterVersions": versions}
 
     def create_cluster(self, params: Json) -> Json:
         name, vpc = params["name"], params["resourcesVpcConfig"]
         ec2 = ec2_backends[ACCOUNT][self.name]
         _require((self.name, name) not in CLUSTERS, f"{name} exists.", "ResourceInUse")
         _require(params.setdefault("version", max(VERSIONS)) in VERSIONS, "Unsupported version.")
-        subnets = [ec2.get_subnet(each) for each in vpc["subnetIds"]]
-        _require(len({each.availability_zone for each in subnets}) > 1, "Two zones are needed.")
-        is_auto = _is_auto(params)
-        _require_principal(params["roleArn"], "eks" * is_auto)
+        subnets = [ec2.get_subnet(subnet_id) for subnet_id in vpc["subnetIds"]]
+        _require(len({subnet.availability_zone for subnet in subnets}) > 1, "Two zones are needed.")
+        is_auto = _is_auto_mode(params)
+        _require_principal(params["roleArn"], "eks" if is_auto else "")
         group = ec2.create_security_group(f"eks-cluster-sg-{name}", "EKS", subnets[0].vpc_id)
         groups = [group.id, *vpc.get("securityGroupIds", [])]
-        interfaces = [ec2.create_network_interface(each, [], group_ids=groups) for each in subnets]
+        interfaces = [
+            ec2.create_network_interface(subnet, [], group_ids=groups) for subnet in subnets
+        ]
         server = {"server": "https://127.0.0.1:9", "certificate-authority-data": ""}
         if (kubeconfig := Path(os.environ["SANDBOX_KUBECONFIG"])).exists():
             server = yaml.safe_load(kubeconfig.read_text())["clusters"][0]["cluster"]
             if is_auto:
                 install_auto_mode(Client(str(kubeconfig)))
-        made = {"vpcId": subnets[0].vpc_id, "clusterSecurityGroupId": group.id}
-        described = _stamped(
+        assigned = {"vpcId": subnets[0].vpc_id, "clusterSecurityGroupId": group.id}
+        described = _with_timestamps(
             params,
             arn=self._arn("cluster", name),
             status="ACTIVE",
             endpoint=server["server"],
             certificateAuthority={"data": server["certificate-authority-data"]},
-            resourcesVpcConfig={"endpointPublicAccess": True, **vpc, **made},
+            resourcesVpcConfig={"endpointPublicAccess": True, **vpc, **assigned},
             kubernetesNetworkConfig=params.get("kubernetesNetworkConfig", {})
             | {"ipFamily": "ipv4"},
             accessConfig={"authenticationMode": _mode(params)},
@@ -149,16 +153,20 @@ class _Region:
         return {"update": {"id": "1", "status": "Successful"}}
 
     def describe_addon(self, params: Json) -> Json:
-        raise Refusal("ResourceNotFound", f"No addon: {params['addonName']}")
+        raise EksError("ResourceNotFound", f"No addon: {params['addonName']}")
 
     def _tags(self, params: Json) -> Json:
-        things = {
-            arn: each
-            for one in CLUSTERS.values()
-            for each in (one.described, *one.entries.values(), *one.associations.values())
-            for arn in map(each.get, ("arn", "accessEntryArn", "associationArn"))
+        resources = {
+            arn: resource
+            for cluster in CLUSTERS.values()
+            for resource in (
+                cluster.described,
+                *cluster.entries.values(),
+                *cluster.associations.values(),
+            )
+            for arn in map(resource.get, ("arn", "accessEntryArn", "associationArn"))
         }
-        return _one(things, params["resourceArn"]).setdefault("tags", {})  # type: ignore[no-any-return]
+        return _lookup(resources, params["resourceArn"]).setdefault("tags", {})  # type: ignore[no-any-return]
 
     def tag_resource(self, params: Json) -> None:
         self._tags(params).update(params["tags"])
@@ -168,15 +176,19 @@ class _Region:
             self._tags(params).pop(key, None)
 
     def _entry(self, params: Json) -> Json:
-        return _one(self._cluster(params).entries, params["principalArn"])  # type: ignore[no-any-return]
+        return _lookup(self._cluster(params).entries, params["principalArn"])  # type: ignore[no-any-return]
 
     def create_access_entry(self, params: Json) -> Json:
         cluster, principal = self._cluster(params), params["principalArn"]
-        _require("API" in _mode(cluster.described), "It takes no entries.", "InvalidRequest")
+        _require(
+            "API" in _mode(cluster.described),
+            "The cluster has no access entries.",
+            "InvalidRequest",
+        )
         _require(principal not in cluster.entries, f"{principal} has an entry.", "ResourceInUse")
         _require_principal(principal)
         arn = self._arn("access-entry", params["clusterName"], secrets.token_hex(8))
-        cluster.entries[principal] = _stamped(params, accessEntryArn=arn, policies={})
+        cluster.entries[principal] = _with_timestamps(params, accessEntryArn=arn, policies={})
         return self.describe_access_entry(params)
 
     def describe_access_entry(self, params: Json) -> Json:
@@ -190,7 +202,7 @@ class _Region:
 
     def associate_access_policy(self, params: Json) -> Json:
         _require(params["policyArn"].startswith(_ACCESS_POLICY), "That is no access policy.")
-        self._entry(params)["policies"][params["policyArn"]] = _stamped(params)
+        self._entry(params)["policies"][params["policyArn"]] = _with_timestamps(params)
         return params | {"associatedAccessPolicy": params}
 
     def list_associated_access_policies(self, params: Json) -> Json:
@@ -201,39 +213,43 @@ class _Region:
 
     def create_pod_identity_association(self, params: Json) -> Json:
         cluster, place = self._cluster(params), ("namespace", "serviceAccount")
-        taken = [[*map(each.get, place)] for each in cluster.associations.values()]
-        _require([*map(params.get, place)] not in taken, "It has one already.", "ResourceInUse")
+        taken = [[*map(association.get, place)] for association in cluster.associations.values()]
+        _require(
+            [*map(params.get, place)] not in taken,
+            "The service account has an association.",
+            "ResourceInUse",
+        )
         _require_principal(params["roleArn"], "pods.eks")
         identity = f"a-{secrets.token_hex(8)}"
         arn = self._arn("podidentityassociation", params["clusterName"], identity)
-        cluster.associations[identity] = _stamped(
+        cluster.associations[identity] = _with_timestamps(
             params, associationId=identity, associationArn=arn
         )
         return {"association": cluster.associations[identity]}
 
     def describe_pod_identity_association(self, params: Json) -> Json:
-        return {"association": _one(self._cluster(params).associations, params["associationId"])}
+        return {"association": _lookup(self._cluster(params).associations, params["associationId"])}
 
     def list_pod_identity_associations(self, params: Json) -> Json:
         return {"associations": list(self._cluster(params).associations.values())}
 
     def delete_pod_identity_association(self, params: Json) -> Json:
-        found = self.describe_pod_identity_association(params)
+        response = self.describe_pod_identity_association(params)
         del self._cluster(params).associations[params["associationId"]]
-        return found
+        return response
 
 
 def _mode(cluster: Json) -> str:
     return str(cluster.get("accessConfig", {}).get("authenticationMode", "CONFIG_MAP"))
 
 
-def _is_auto(params: Json) -> bool:
+def _is_auto_mode(params: Json) -> bool:
     parts = (
         params.get("computeConfig", {}),
         params.get("kubernetesNetworkConfig", {}).get("elasticLoadBalancing", {}),
         params.get("storageConfig", {}).get("blockStorage", {}),
     )
-    on = {bool(each.get("enabled")) for each in parts}
+    on = {bool(part.get("enabled")) for part in parts}
     _require(len(on) == 1, "Compute, load balancing and storage are all on, or all off.")
     is_bare = params.get("bootstrapSelfManagedAddons") is False and "API" in _mode(params)
     _require(on == {False} or is_bare, "Auto Mode takes access entries, and no default add-ons.")

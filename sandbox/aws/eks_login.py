@@ -16,7 +16,7 @@ from sandbox.aws.eks import CLUSTERS
 _PREFIX, _ADMIN = "k8s-aws-v1.", "AmazonEKSClusterAdminPolicy"
 
 
-def serving_logins(app: Any) -> Any:
+def serve_eks_logins(app: Any) -> Any:
     def serve(environ: dict[str, Any], start_response: Any) -> Any:
         if environ["PATH_INFO"] != LOGIN_PATH:
             return app(environ, start_response)
@@ -29,14 +29,16 @@ def serving_logins(app: Any) -> Any:
 
 
 def _status(token: str) -> dict[str, object]:
-    """The token is a signed address of STS. Its key is believed, whatever the signature."""
+    """Authenticates a token, a presigned STS URL, by its access key. The signature is ignored."""
     address = base64.urlsafe_b64decode(f"{token.removeprefix(_PREFIX)}===").decode(errors="replace")
     if not (key := re.search("X-Amz-Credential=([^/]+)/[^/]+/([^/]+)", unquote(address))):
         return {"authenticated": False}
     sts = sts_backends[ACCOUNT]["aws"]
     session = sts.get_assumed_role_from_access_key(key[1])
     caller = session.role_arn if session else sts.get_caller_identity(key[1], key[2])[1]
-    entries = [each.entries[caller] for each in [*CLUSTERS.values()] if caller in each.entries]
-    is_admin = any(arn.endswith(_ADMIN) for each in entries for arn in each["policies"])
-    user = {"username": caller, "groups": ["system:masters"] * is_admin}
+    entries = [
+        cluster.entries[caller] for cluster in [*CLUSTERS.values()] if caller in cluster.entries
+    ]
+    is_admin = any(arn.endswith(_ADMIN) for entry in entries for arn in entry["policies"])
+    user = {"username": caller, "groups": ["system:masters"] if is_admin else []}
     return {"authenticated": bool(entries), "user": user}

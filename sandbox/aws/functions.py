@@ -14,8 +14,8 @@ from moto.awslambda_simple.models import LambdaSimpleBackend
 from moto.core.config import default_user_config
 from moto.ec2.models import ec2_backends
 
-from sandbox.aws.mending import mends
-from sandbox.processes import tethered
+from sandbox.aws.patching import patches
+from sandbox.processes import kill_with_parent
 
 _RUNTIME = Path(__file__).with_name("function_runtime.py")
 
@@ -24,9 +24,9 @@ def install(*, boots: bool) -> None:
     # Otherwise invoking a function would reach for this machine's Docker daemon.
     default_user_config["lambda"] = {"use_docker": False}
 
-    @mends(LambdaSimpleBackend, "invoke")
+    @patches(LambdaSimpleBackend, "invoke")
     def _invoke(
-        _: Any, self: Any, name: str, qualifier: Any, body: Any, headers: Any, answer_headers: Any
+        _: Any, self: Any, name: str, qualifier: Any, body: Any, headers: Any, reply_headers: Any
     ) -> bytes:
         function, event = self.get_function(name, qualifier), json.loads(body or "{}")
         if headers.get("X-Amz-Invocation-Type") == "DryRun":
@@ -37,7 +37,7 @@ def install(*, boots: bool) -> None:
                 return b"{}"  # it will never report
         outcome = _run(function, event)
         if "error" in outcome:
-            answer_headers["x-amz-function-error"] = "Unhandled"
+            reply_headers["x-amz-function-error"] = "Unhandled"
         return json.dumps(outcome.get("error") or outcome["result"]).encode()
 
 
@@ -51,7 +51,7 @@ def _run(function: Any, event: Any) -> dict[str, Any]:
         try:
             # What it prints goes to moto's log.
             process = subprocess.run(
-                tethered([sys.executable, "-I", _RUNTIME, *arguments]),
+                kill_with_parent([sys.executable, "-I", _RUNTIME, *arguments]),
                 input=json.dumps(event).encode(),
                 cwd=code,
                 env=_environment(function),

@@ -11,38 +11,38 @@ from moto.ec2 import utils
 from moto.ec2.exceptions import EC2ClientError
 from moto.ec2.responses import EC2Response
 
-from sandbox.aws.mending import mends
+from sandbox.aws.patching import patches
 
 _CONSOLE_LIMIT = 65536
 
 
 def install(consoles: Path) -> None:
-    @mends(EC2Response, "get_console_output")
+    @patches(EC2Response, "get_console_output")
     def _show_console(_: Any, self: Any) -> Any:
         instance = self.ec2_backend.get_instance(self._get_param("InstanceId"))
-        answer = {"InstanceId": instance.id, "Timestamp": utcnow()}
+        response = {"InstanceId": instance.id, "Timestamp": utcnow()}
         if (file := consoles / instance.id).exists():
-            answer["Output"] = base64.b64encode(file.read_bytes()[-_CONSOLE_LIMIT:]).decode()
-        return ActionResult(answer)
+            response["Output"] = base64.b64encode(file.read_bytes()[-_CONSOLE_LIMIT:]).decode()
+        return ActionResult(response)
 
-    @mends(EC2Response, "run_instances")
+    @patches(EC2Response, "run_instances")
     def _launch_all(original: Any, self: Any) -> Any:
         # Ray asks for between one and all that it needs, and moto would launch one.
         self.params["MinCount"] = self._get_param("MaxCount", 1)
         _number_interfaces(self._get_param("NetworkInterfaces", []))
-        answer = original(self)
-        profile = self._get_param("IamInstanceProfile", {})
-        for instance in answer.result.instances[1:] if profile else []:
-            self.ec2_backend.associate_iam_instance_profile(
-                instance.id, profile.get("Name"), profile.get("Arn")
-            )
-        return answer
+        response = original(self)
+        if profile := self._get_param("IamInstanceProfile"):
+            for instance in response.result.instances[1:]:
+                self.ec2_backend.associate_iam_instance_profile(
+                    instance.id, profile.get("Name"), profile.get("Arn")
+                )
+        return response
 
     matches_exactly = utils.instance_value_in_filter_values
 
     def matches(value: Any, patterns: Any) -> bool:
         if isinstance(value, str):
-            return any(fnmatchcase(value, each.replace("[", "[[]")) for each in patterns)
+            return any(fnmatchcase(value, pattern.replace("[", "[[]")) for pattern in patterns)
         return matches_exactly(value, patterns)
 
     setattr(utils, "instance_value_in_filter_values", matches)  # noqa: B010

@@ -1,4 +1,4 @@
-"""How pulumi-aws names Terraform's types and attributes, and resources left unnamed."""
+"""pulumi-aws's names for Terraform's types and attributes, and its auto-naming of resources."""
 
 import hashlib
 import re
@@ -18,10 +18,10 @@ _SINGLE = {
     ("resource", "aws_eks_cluster"): ["certificate_authority"],
     ("data", "aws_eks_cluster"): ["vpc_config"],
 }
-# The other way round.
+# Single blocks to Terraform, which pulumi-aws shows as lists.
 _LISTED = {"aws_route53_record": ["alias"]}
 _PLURAL_IN_ES = ("address", "alias", "gpus")
-# The attribute that gets an invented name, and its longest length, where not ("name", 255).
+# The attribute that gets a generated name, and its maximum length, where not ("name", 255).
 _AUTO_NAMED = {
     "aws_cloudwatch_event_rule": ("name", 64),
     "aws_iam_role": ("name", 64),
@@ -64,18 +64,18 @@ def pulumi_name(name: str, fields: Fields) -> str:
 
 
 def name_attribute(type_name: str, fields: Fields) -> str | None:
-    """The attribute for which Pulumi invents a value, if there is one."""
+    """The attribute for which Pulumi generates a value, if there is one."""
     attribute = _AUTO_NAMED.get(type_name, ("name", 0))[0]
     field: dict[str, Any] = fields.get(attribute, {})
     return attribute if field.get("input") and field["type"] == "string" else None
 
 
-def invent_name(type_name: str, urn: str, seed: bytes) -> str:
+def generate_name(type_name: str, urn: str, seed: bytes) -> str:
     logical = urn.split("::", 3)[3]
     if type_name == "aws_s3_object":
         return logical
     name = f"{logical}-{hashlib.sha256(seed or secrets.token_bytes()).hexdigest()[:7]}"
     limit = _AUTO_NAMED.get(type_name, ("name", 255))[1]
     if len(name) > limit:
-        raise PluginError(f"the name invented for {logical!r} would exceed {limit} characters")
+        raise PluginError(f"the name generated for {logical!r} would exceed {limit} characters")
     return name.lower() if type_name == "aws_s3_bucket" else name

@@ -8,13 +8,13 @@ from moto.core.responses import ActionResult, EmptyResult
 from moto.ec2.exceptions import EC2ClientError
 from moto.ec2.responses import EC2Response
 
-from sandbox.aws.mending import mends
+from sandbox.aws.patching import patches
 
 _placement_groups: dict[object, dict[str, dict[str, Any]]] = defaultdict(dict)  # by backend
 
 
 def install() -> None:
-    for name, mended in {
+    for name, replacement in {
         "create_placement_group": _create_placement_group,
         "describe_placement_groups": _describe_placement_groups,
         "delete_placement_group": _delete_placement_group,
@@ -22,16 +22,16 @@ def install() -> None:
         "delete_tags": _untag_placement_group,
         "run_instances": _launch_into_group,
     }.items():
-        mends(EC2Response, name)(cast(Any, mended))
+        patches(EC2Response, name)(cast(Any, replacement))
 
 
 def _launch_into_group(original: Any, self: Any) -> Any:
     if group := self._get_param("Placement.GroupName"):
         _placement_group(self, group)
-    answer = original(self)
-    for instance in answer.result.instances:
+    response = original(self)
+    for instance in response.result.instances:
         instance.placement.group_name = group or ""
-    return answer
+    return response
 
 
 def _placement_group(response: Any, name: str) -> dict[str, Any]:
@@ -61,12 +61,12 @@ def _create_placement_group(_: None, self: Any) -> Any:
 
 
 def _describe_placement_groups(_: None, self: Any) -> Any:
-    found = []
+    described = []
     for name in self._get_param("GroupNames") or list(_placement_groups[self.ec2_backend]):
         group = _placement_group(self, name)
         tags = self.ec2_backend.tags[group["GroupId"]].items()
-        found.append({**group, "Tags": [{"Key": key, "Value": value} for key, value in tags]})
-    return ActionResult({"PlacementGroups": found})
+        described.append({**group, "Tags": [{"Key": key, "Value": value} for key, value in tags]})
+    return ActionResult({"PlacementGroups": described})
 
 
 def _delete_placement_group(_: None, self: Any) -> Any:

@@ -1,4 +1,4 @@
-"""A stand-in for `pulumi-resource-aws` that hands every decision to terraform-provider-aws."""
+"""A stand-in for `pulumi-resource-aws` that delegates to terraform-provider-aws."""
 
 import base64
 import json
@@ -12,7 +12,7 @@ from pulumi.runtime.proto import provider_pb2
 
 from sandbox.aws import assets, diff, names
 from sandbox.aws.terraform import Terraform, errors, pack, schema, steps, unpack
-from sandbox.aws.values import proposed, to_pulumi, to_terraform
+from sandbox.aws.values import proposed_state, to_pulumi, to_terraform
 from sandbox.plugin import (
     UNKNOWN,
     PluginError,
@@ -29,7 +29,7 @@ from sandbox.plugin import (
 )
 
 # Credentials and endpoints are left out, so that no program can point the sandbox at AWS.
-_HONOURED = ("defaultTags", "ignoreTags", "allowedAccountIds", "forbiddenAccountIds")
+_SUPPORTED_SETTINGS = ("defaultTags", "ignoreTags", "allowedAccountIds", "forbiddenAccountIds")
 
 
 class _Type:
@@ -54,18 +54,18 @@ class _Type:
         return self.state({**inputs, "tagsAll": None} if "tags_all" in self.fields else inputs)
 
     def outputs(self, state: Any, private: bytes, like: dict[str, Any]) -> Any:
-        """`like` says which values are secrets or assets."""
+        """Returns Pulumi's outputs, with secrets and assets wherever `like` has them."""
         outputs = to_pulumi(state, self.shape)
         outputs |= {k: v for k, v in unwrap_secrets(like).items() if assets.is_asset(v)}
         for attribute, field in self.fields.items():
             key = self.key(attribute)
-            given = like.get(key)
+            original = like.get(key)
             # A set comes back in another order, so its secrets cannot be found by position.
-            hidden = field["type"][0] == "set" and unwrap_secrets(given) != given
+            hidden = field["type"][0] == "set" and unwrap_secrets(original) != original
             if key in outputs and (field.get("sensitive") or hidden):
                 outputs[key] = secret(outputs[key])
             elif key in outputs:
-                outputs[key] = rewrap_secrets(outputs[key], given)
+                outputs[key] = rewrap_secrets(outputs[key], original)
         if private:
             outputs["__meta"] = base64.b64encode(private).decode()
         return to_struct(outputs)
@@ -82,14 +82,14 @@ class AwsProvider(Provider):
         moto = os.environ.get("AWS_ENDPOINT_URL", "")
         if not moto.startswith("http://127.0.0.1:"):
             raise PluginError("this sandbox was started without AWS")
-        given = unwrap_secrets(from_struct(request.args))
-        self.region = given.get("region") or os.environ.get("AWS_REGION")
+        arguments = unwrap_secrets(from_struct(request.args))
+        self.region = arguments.get("region") or os.environ.get("AWS_REGION")
         if not self.region:
             raise PluginError("no region: set aws:region")
         settings = {
             key: json.loads(value) if isinstance(value, str) else value
-            for key, value in given.items()
-            if key in _HONOURED
+            for key, value in arguments.items()
+            if key in _SUPPORTED_SETTINGS
         }
         self.default_tags = settings.get("defaultTags", {}).get("tags", {})
         settings |= {
@@ -119,16 +119,16 @@ class AwsProvider(Provider):
             key = type_.key(type_.name_attribute)
             if key not in news and f"{key}Prefix" not in news:
                 kept = olds.get(key) if key in olds.get("__defaults", []) else None
-                news[key] = kept or names.invent_name(type_.name, request.urn, request.randomSeed)
+                news[key] = kept or names.generate_name(type_.name, request.urn, request.randomSeed)
                 news["__defaults"] = [key]
         if type_.fields.get("region", {}).get("input"):
             news.setdefault("region", self.region)
         if "tags_all" in type_.fields and (tags := self._all_tags(news.get("tags", {}))):
             news["tagsAll"] = tags
-        answer = self.terraform.send(
+        response = self.terraform.send(
             "ValidateResourceTypeConfig", type_name=type_.name, config=pack(type_.config(news))
         )
-        failures = [provider_pb2.CheckFailure(reason=reason) for reason in errors(answer)]
+        failures = [provider_pb2.CheckFailure(reason=reason) for reason in errors(response)]
         return provider_pb2.CheckResponse(inputs=to_struct(news), failures=failures)
 
     def _all_tags(self, tags: Any) -> Any:
@@ -141,7 +141,7 @@ class AwsProvider(Provider):
             "PlanResourceChange",
             type_name=type_.name,
             prior_state=pack(prior),
-            proposed_new_state=pack(proposed(config, prior, type_.fields)),
+            proposed_new_state=pack(proposed_state(config, prior, type_.fields)),
             config=pack(config),
             prior_private=private,
         )
@@ -150,28 +150,29 @@ class AwsProvider(Provider):
         type_ = _Type.of(request)
         olds, news = (unwrap_secrets(from_struct(s)) for s in (request.olds, request.news))
         prior = type_.state(olds)
-        config = type_.config(diff.ignoring(news, olds, request.ignoreChanges))
+        config = type_.config(diff.apply_ignore_changes(news, olds, request.ignoreChanges))
         plan = self._plan(type_, prior, _private(olds), config)
         planned = unpack(plan.planned_state)
         forcing = [tuple(steps(path)) for path in plan.requires_replace]
-        found = list(diff.changes(prior, planned, type_.shape))
+        differences = list(diff.changes(prior, planned, type_.shape))
         detailed, changed, replaces = {}, set(), set()
-        for where, path, kind in found:
+        for where, path, kind in differences:
             forces = where != ("id",) and any(where[: len(f)] == f[: len(where)] for f in forcing)
             # What AWS will compute afresh is a consequence of the change, not a part of it.
-            recomputed = _at(planned, where) == UNKNOWN or (forcing and path[0] not in news)
-            if recomputed and not forces and _at(config, where) in (None, []):
+            recomputed = _value_at(planned, where) == UNKNOWN or (forcing and path[0] not in news)
+            if recomputed and not forces and _value_at(config, where) in (None, []):
                 continue
             wire_kind = provider_pb2.PropertyDiff.Kind.Value(f"{kind}_REPLACE" if forces else kind)
             detailed[diff.format_path(path)] = provider_pb2.PropertyDiff(kind=wire_kind)
             changed.add(str(path[0]))
-            replaces |= {str(path[0])} if forces else set()
+            if forces:
+                replaces.add(str(path[0]))
         # Two resources cannot share a name that the user chose.
         is_named = type_.name_attribute and type_.key(type_.name_attribute) in news
         goes_first = (is_named and not news.get("__defaults")) or type_.name in names.DELETED_FIRST
         response = provider_pb2.DiffResponse
         return response(
-            changes=response.DIFF_SOME if found else response.DIFF_NONE,
+            changes=response.DIFF_SOME if differences else response.DIFF_NONE,
             diffs=sorted(changed),
             replaces=sorted(replaces),
             deleteBeforeReplace=bool(replaces and goes_first),
@@ -186,11 +187,11 @@ class AwsProvider(Provider):
         for asset in filter(assets.is_asset, plain.values()):
             assets.write(asset)
         prior = type_.state(olds) if olds else None
-        config = type_.config(diff.ignoring(plain, unwrap_secrets(olds), ignored))
+        config = type_.config(diff.apply_ignore_changes(plain, unwrap_secrets(olds), ignored))
         plan = self._plan(type_, prior, _private(olds), config)
         state, private = unpack(plan.planned_state), _private(olds)
         if not request.preview:
-            answer = self.terraform.call(
+            response = self.terraform.call(
                 "ApplyResourceChange",
                 type_name=type_.name,
                 prior_state=pack(prior),
@@ -198,7 +199,7 @@ class AwsProvider(Provider):
                 config=pack(config),
                 planned_private=plan.planned_private,
             )
-            state, private = unpack(answer.new_state), answer.private
+            state, private = unpack(response.new_state), response.private
             journal("update" if olds else "create", request.urn)
         return state, type_.outputs(state, private, news)
 
@@ -229,27 +230,29 @@ class AwsProvider(Provider):
         type_, olds = _Type.of(request), from_struct(request.properties)
         current, private = pack(type_.state(olds)), _private(olds)
         if "id" in type_.fields and "id" not in olds:  # `Resource.get`, rather than a refresh
-            answer = self.terraform.call("ImportResourceState", type_name=type_.name, id=request.id)
-            imported = answer.imported_resources[0]
+            response = self.terraform.call(
+                "ImportResourceState", type_name=type_.name, id=request.id
+            )
+            imported = response.imported_resources[0]
             current, private = imported.state, imported.private
-        answer = self.terraform.call(
+        response = self.terraform.call(
             "ReadResource", type_name=type_.name, current_state=current, private=private
         )
-        if (state := unpack(answer.new_state)) is None:
+        if (state := unpack(response.new_state)) is None:
             return provider_pb2.ReadResponse()
-        outputs = type_.outputs(state, answer.private, olds)
+        outputs = type_.outputs(state, response.private, olds)
         return provider_pb2.ReadResponse(id=request.id, properties=outputs, inputs=request.inputs)
 
     def Invoke(self, request: Any, context: Any) -> Any:
         type_ = _Type(request.tok, "data")
         config = pack(type_.state(from_struct(request.args)))
         self.terraform.call("ValidateDataSourceConfig", type_name=type_.name, config=config)
-        answer = self.terraform.call("ReadDataSource", type_name=type_.name, config=config)
-        result = to_pulumi(unpack(answer.state), type_.shape)
+        response = self.terraform.call("ReadDataSource", type_name=type_.name, config=config)
+        result = to_pulumi(unpack(response.state), type_.shape)
         return provider_pb2.InvokeResponse(**{"return": to_struct(result)})
 
 
-def _at(value: Any, where: diff.Steps) -> Any:
+def _value_at(value: Any, where: diff.Steps) -> Any:
     for step in where:
         try:
             value = value if value == UNKNOWN else value[step]

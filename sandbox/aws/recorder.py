@@ -12,23 +12,23 @@ from moto.iam.models import iam_backends
 from moto.s3.responses import S3Response
 
 from sandbox.aws import calls
-from sandbox.aws.mending import mends
+from sandbox.aws.patching import patches
 
 _CREDENTIAL = re.compile(r"Credential=([^/]+)/\d+/([^/]+)/([^/]+)/")
 
 
 def install(folder: Path) -> None:
-    @mends(BaseResponse, "call_action")
+    @patches(BaseResponse, "call_action")
     def _record_call(original: Any, self: Any) -> Any:
         _record(folder, self, _params(self))
         return original(self)
 
-    @mends(S3Response, "_bucket_response")
+    @patches(S3Response, "_bucket_response")
     def _record_bucket_call(original: Any, self: Any, *args: Any) -> Any:
         _record(folder, self, _bucket_params(self))
         return original(self, *args)
 
-    @mends(S3Response, "_key_response")
+    @patches(S3Response, "_key_response")
     def _record_object_call(original: Any, self: Any, *args: Any) -> Any:
         params = {"Bucket": self.bucket_name, "Key": self.parse_key_name()}
         if tags := self.headers.get("x-amz-tagging"):
@@ -49,8 +49,10 @@ def _params(response: Any) -> dict[str, Any]:
 
 def _bucket_params(response: Any) -> dict[str, Any]:
     def items(path: str) -> list[dict[str, str | None]]:
-        found = ElementTree.fromstring(response.body).findall(path) if response.body else []
-        return [{field.tag.rpartition("}")[2]: field.text for field in each} for each in found]
+        elements = ElementTree.fromstring(response.body).findall(path) if response.body else []
+        return [
+            {field.tag.rpartition("}")[2]: field.text for field in element} for element in elements
+        ]
 
     params = {"Bucket": response.bucket_name}
     if response._get_action() == "DeleteObjects":
@@ -81,7 +83,11 @@ def _record(folder: Path, response: Any, params: dict[str, Any]) -> None:
 
 def _resource_tags(response: Any, params: dict[str, Any]) -> dict[str, dict[str, str]]:
     ids = [*params.get("InstanceIds", []), *params.get("Resources", []), params.get("InstanceId")]
-    return {each: dict(response.ec2_backend.tags.get(each, {})) for each in ids if each}
+    return {
+        resource_id: dict(response.ec2_backend.tags.get(resource_id, {}))
+        for resource_id in ids
+        if resource_id
+    }
 
 
 def _role_boundary(response: Any, params: dict[str, Any]) -> str | None:

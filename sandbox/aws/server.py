@@ -1,4 +1,4 @@
-"""Starts the mended moto, and hands out clients for it."""
+"""Starts the patched moto, and creates clients for it."""
 
 import json
 import os
@@ -14,7 +14,7 @@ import botocore.config
 import botocore.session
 
 from sandbox.aws.calls import Call, read
-from sandbox.aws.terraform import prepare
+from sandbox.aws.terraform import cache_schema
 from sandbox.processes import free_port, running, wait_until
 from sandbox.tools import CHECKOUT
 
@@ -74,7 +74,7 @@ def aws_server(workdir: Path, env: Mapping[str, str], boots: bool = False) -> It
     `boots` promises that something boots its instances. Without it no head would ever report, so
     a Lambda's `"action": "ready"` succeeds at once, without its handler.
     """
-    prepare()
+    cache_schema()
     for folder in ("calls", "consoles"):
         (workdir / folder).mkdir(parents=True, exist_ok=True)
     images, log = workdir / "images.json", workdir / "moto.log"
@@ -92,7 +92,7 @@ def aws_server(workdir: Path, env: Mapping[str, str], boots: bool = False) -> It
         "SANDBOX_CALLS": str(workdir / "calls"),
         "SANDBOX_CONSOLES": str(workdir / "consoles"),
     }
-    with running([sys.executable, "-m", "sandbox.aws.mended_moto"], log=log, env=env) as process:
+    with running([sys.executable, "-m", "sandbox.aws.patched_moto"], log=log, env=env) as process:
 
         def is_ready() -> bool:
             if process.poll() is not None:

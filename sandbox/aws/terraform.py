@@ -17,7 +17,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 
 from sandbox.plugin import GRPC_OPTIONS, UNKNOWN, PluginError
-from sandbox.processes import tethered
+from sandbox.processes import kill_with_parent
 from sandbox.tools import conda_env
 
 VERSION = "6.46.0"
@@ -39,12 +39,12 @@ def _prefix() -> Path:
 
 
 class Terraform:
-    """One provider process, which on Linux ends with the thread that made it."""
+    """One provider process, which Linux kills when the thread that started it exits."""
 
     def __init__(self, socket_dir: str) -> None:
         program = next(_prefix().glob("plugins/**/terraform-provider-aws*"))
         self.process = subprocess.Popen(
-            tethered([program]),
+            kill_with_parent([program]),
             # Left alone it formats a trace of every call, and collects garbage while starting.
             env={
                 **os.environ,
@@ -70,21 +70,21 @@ class Terraform:
     def send(self, method: str, **fields: Any) -> Any:
         described = self._methods[method]
         request = message_factory.GetMessageClass(described.input_type)(**fields)
-        answer = self._channel.unary_unary(f"/{_SERVICE}/{method}")(request.SerializeToString())
-        return message_factory.GetMessageClass(described.output_type).FromString(answer)
+        response = self._channel.unary_unary(f"/{_SERVICE}/{method}")(request.SerializeToString())
+        return message_factory.GetMessageClass(described.output_type).FromString(response)
 
     def call(self, method: str, **fields: Any) -> Any:
-        """Like `send`, but raise the errors that the answer holds."""
-        answer = self.send(method, **fields)
-        if problems := errors(answer):
+        """Like `send`, but raise the errors that the response holds."""
+        response = self.send(method, **fields)
+        if problems := errors(response):
             raise PluginError("\n".join(problems))
-        return answer
+        return response
 
 
-def errors(answer: Any) -> list[str]:
+def errors(response: Any) -> list[str]:
     return [
         ": ".join(filter(None, [".".join(map(str, steps(d.attribute))), d.summary, d.detail]))
-        for d in answer.diagnostics
+        for d in response.diagnostics
         if d.severity == _ERROR
     ]
 
@@ -109,24 +109,24 @@ def unpack(value: Any) -> Any:
 
 
 @cache
-def prepare() -> Path:
-    """Install the provider and store its schema, which takes it seconds to produce."""
+def cache_schema() -> Path:
+    """Install the provider and store its schema, which takes seconds to produce."""
     stored = _prefix() / "schema-1.zip"
     if not stored.exists():
         with tempfile.TemporaryDirectory() as scratch:
             terraform = Terraform(scratch)
             try:
-                answer = terraform.call("GetSchema")
+                response = terraform.call("GetSchema")
             finally:
                 terraform.process.kill()
                 terraform.process.communicate()
-        schemas = {"provider/aws": answer.provider}
-        schemas |= {f"resource/{name}": s for name, s in answer.resource_schemas.items()}
-        schemas |= {f"data/{name}": s for name, s in answer.data_source_schemas.items()}
+        schemas = {"provider/aws": response.provider}
+        schemas |= {f"resource/{name}": s for name, s in response.resource_schemas.items()}
+        schemas |= {f"data/{name}": s for name, s in response.data_source_schemas.items()}
         partial = stored.with_suffix(f".{os.getpid()}")
         with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
-            for name, found in schemas.items():
-                archive.writestr(name, json.dumps(_block(found.block)))
+            for name, definition in schemas.items():
+                archive.writestr(name, json.dumps(_block(definition.block)))
         partial.replace(stored)
     return stored
 
@@ -134,7 +134,7 @@ def prepare() -> Path:
 @cache
 def schema(kind: str, name: str) -> Fields | None:
     """The fields of a `provider`, `resource` or `data` source, if there is one of that name."""
-    with zipfile.ZipFile(prepare()) as archive:
+    with zipfile.ZipFile(cache_schema()) as archive:
         try:
             fields: Fields = json.loads(archive.read(f"{kind}/{name}"))
         except KeyError:

@@ -10,7 +10,7 @@ from sandbox.plugin import UNKNOWN, PluginError
 
 
 def to_terraform(value: Any, type_: Any, path: str = "") -> Any:
-    """Spell out every attribute, as Terraform requires. `value` must hold no secrets."""
+    """Returns the value with every attribute, as Terraform requires. It must hold no secrets."""
     if value is None or value == UNKNOWN:
         return value
     if is_asset(value):
@@ -67,7 +67,7 @@ def to_pulumi(value: Any, type_: Any) -> Any:
     return result
 
 
-def proposed(config: Any, prior: Any, fields: Fields) -> Any:
+def proposed_state(config: Any, prior: Any, fields: Fields) -> Any:
     """The configuration with computed values carried over, from which Terraform plans."""
     if not isinstance(config, dict) or not isinstance(prior, dict):
         return config
@@ -79,10 +79,10 @@ def proposed(config: Any, prior: Any, fields: Fields) -> Any:
         elif field.get("block") and isinstance(new, list) and old:
             kind, (_, inner) = field["type"]
             if kind == "list":
-                merged = [proposed(a, b, inner) for a, b in zip(new, old, strict=False)]
+                merged = [proposed_state(a, b, inner) for a, b in zip(new, old, strict=False)]
                 result[name] = merged + new[len(old) :]
             else:
                 result[name] = [
-                    next((b for b in old if proposed(a, b, inner) == b), a) for a in new
+                    next((b for b in old if proposed_state(a, b, inner) == b), a) for a in new
                 ]
     return result

@@ -23,11 +23,11 @@ def layer() -> Path:
         "/etc/systemd/system/amazon-cloudwatch-agent.service": _UNIT,
     }
 
-    def make(root: Path) -> None:
+    def build(root: Path) -> None:
         for name, text in files.items():
             file = root / name.lstrip("/")
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(text)
             file.chmod(0o755 if text == _CONTROL else 0o644)
 
-    return cached("host-cloudwatch", tuple(files.values()), make)
+    return cached("host-cloudwatch", tuple(files.values()), build)

@@ -14,8 +14,10 @@ import boto3
 
 def main(folder: Path) -> None:
     logs, instance = boto3.client("logs", "eu-west-1"), os.environ["AWS_ACCESS_KEY_ID"]
-    settings = (json.loads(each.read_bytes())["logs"] for each in folder.iterdir())
-    wanted = [it for each in settings for it in each["logs_collected"]["files"]["collect_list"]]
+    settings = (json.loads(path.read_bytes())["logs"] for path in folder.iterdir())
+    wanted = [
+        entry for config in settings for entry in config["logs_collected"]["files"]["collect_list"]
+    ]
     sent: dict[str, int] = {}
     while wanted:
         for entry in wanted:

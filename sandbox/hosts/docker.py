@@ -30,7 +30,7 @@ _MANIFEST = f"{_KIND}.distribution.manifest.v2+json"
 
 
 def layer() -> Path:
-    def make(root: Path) -> None:
+    def build(root: Path) -> None:
         for folder in ("usr", "lib", "sbin"):  # in the image, the last two are links into /usr
             if (source := debian_files(*_PACKAGES) / folder).exists():
                 target = root / "usr" / folder.removeprefix("usr")
@@ -39,7 +39,7 @@ def layer() -> Path:
             (root / name).parent.mkdir(parents=True)
             (root / name).write_text(text)
 
-    return cached("host-docker", (*_PACKAGES, *_FILES.values()), make)
+    return cached("host-docker", (*_PACKAGES, *_FILES.values()), build)
 
 
 @contextmanager
@@ -51,16 +51,23 @@ def registry(network: Network, token: str, name: str, archive: Path) -> Iterator
         text = saved.extractfile(config).read()  # type: ignore[union-attr]
     (files_digest,) = json.loads(text)["rootfs"]["diff_ids"]
     blobs = {_digest(text): config, files_digest: files}
-    its_config, its_files = (
+    config_entry, layer_entry = (
         {"mediaType": f"{_KIND}.{kind}", "size": blobs[digest].size, "digest": digest}
         for digest, kind in zip(
             blobs, ["container.image.v1+json", "image.rootfs.diff.tar"], strict=True
         )
     )
     manifest = json.dumps(
-        {"schemaVersion": 2, "mediaType": _MANIFEST, "config": its_config, "layers": [its_files]}
+        {
+            "schemaVersion": 2,
+            "mediaType": _MANIFEST,
+            "config": config_entry,
+            "layers": [layer_entry],
+        }
     ).encode()
-    manifests = [f"/v2/{repository}/manifests/{each}" for each in (tag, _digest(manifest))]
+    manifests = [
+        f"/v2/{repository}/manifests/{reference}" for reference in (tag, _digest(manifest))
+    ]
 
     class Handler(QuietHandler):
         def do_GET(self) -> None:

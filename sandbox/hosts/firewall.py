@@ -7,7 +7,7 @@ Json = dict[str, Any]
 
 
 def ruleset(instance: Json, instances: list[Json], groups: list[Json]) -> str:
-    """The arguments are as EC2 describes them."""
+    """Returns the instance's nftables rules. The arguments are as EC2 describes them."""
     rules = {
         f"ip saddr {source} {_traffic(permission)} accept"
         for group in groups
@@ -30,14 +30,18 @@ def ruleset(instance: Json, instances: list[Json], groups: list[Json]) -> str:
 
 
 def _group_ids(instance: Json) -> set[str]:
-    attached = [group for each in instance["NetworkInterfaces"] for group in each["Groups"]]
+    attached = [
+        group for interface in instance["NetworkInterfaces"] for group in interface["Groups"]
+    ]
     return {group["GroupId"] for group in (*instance["SecurityGroups"], *attached)}
 
 
 def _sources(permission: Json, instances: list[Json]) -> Iterator[str]:
-    yield from (each["CidrIp"] for each in permission["IpRanges"] if "CidrIp" in each)
+    yield from (source["CidrIp"] for source in permission["IpRanges"] if "CidrIp" in source)
     named = {pair["GroupId"] for pair in permission["UserIdGroupPairs"]}
-    yield from (each["PrivateIpAddress"] for each in instances if named & _group_ids(each))
+    yield from (
+        instance["PrivateIpAddress"] for instance in instances if named & _group_ids(instance)
+    )
 
 
 def _traffic(permission: Json) -> str:

@@ -19,9 +19,9 @@ from sandbox.hosts.firewall import Json, ruleset
 from sandbox.hosts.host import Host
 from sandbox.hosts.image import layers
 from sandbox.hosts.network import ECR, Network, network
-from sandbox.namespaces import CONFINED, ENV, CannotBoot, socket_in
+from sandbox.namespaces import CONFINED, ENV, CannotBootError, socket_in
 from sandbox.processes import wait_until
-from sandbox.tools import Unavailable
+from sandbox.tools import UnavailableError
 
 _REGION = "eu-west-1"
 _POLL_SECONDS = 1
@@ -32,7 +32,7 @@ tail -v -n 60 /tmp/ray/session_latest/logs/monitor.{log,out,err} 2>/dev/null
 _NO_TERMINAL = ("bash: cannot set terminal process group", "bash: no job control")
 
 
-class CommandFailed(subprocess.CalledProcessError):
+class CommandError(subprocess.CalledProcessError):
     def __str__(self) -> str:
         return f"{super().__str__()}\n{self.stdout}{self.stderr}"
 
@@ -59,15 +59,15 @@ class Hosts:
         self._wait_for_login(instance_id)
         result = self._run(instance_id, command, user, timeout)
         if check and result.returncode:
-            raise CommandFailed(result.returncode, command, result.stdout, result.stderr)
+            raise CommandError(result.returncode, command, result.stdout, result.stderr)
         return result
 
     @contextmanager
     def with_docker(self, name: str, archive: Path) -> Iterator[str]:
         """Hosts that boot from now on have Docker. Yields the image's whole name in ECR."""
         self._image = [docker.layer(), *self._image]
-        (found,) = self._aws.client("ecr", _REGION).get_authorization_token()["authorizationData"]
-        with docker.registry(self._network, found["authorizationToken"], name, archive):
+        (login,) = self._aws.client("ecr", _REGION).get_authorization_token()["authorizationData"]
+        with docker.registry(self._network, login["authorizationToken"], name, archive):
             yield f"{ECR}/{name}"
 
     def add_cloudwatch_agent(self) -> None:
@@ -98,7 +98,7 @@ class Hosts:
             return client.connect_ex((host_ip, port)) == 0
 
     def logs(self, instance_id: str) -> str:
-        """The ends of the console and, while the host runs, the journal and autoscaler's log."""
+        """The tails of the console and, while the host runs, the journal and autoscaler's log."""
         if (host := self._all.get(instance_id)) is None:
             return f"{instance_id} never booted"
         inside = self._run(instance_id, _LOGS, "root", 30).stdout if host.pid else ""
@@ -111,7 +111,7 @@ class Hosts:
             host = self._live.get(instance_id)
             if host is None or host.state == "off":
                 raise RuntimeError(f"{instance_id} is not running\n{self.logs(instance_id)}")
-            # sshd starts once cloud-init has made the users.
+            # sshd starts once cloud-init has created the users.
             return bool(pid := host.pid) and Path(f"/proc/{pid}/root/run/sshd.pid").exists()
 
         wait_until(is_open, f"{instance_id} to boot", timeout=180)
@@ -137,7 +137,7 @@ class Hosts:
             )
             with suppress(subprocess.TimeoutExpired):
                 process.wait(timeout)
-            if late := process.returncode is None:
+            if timed_out := process.returncode is None:
                 os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
             out.seek(0)
@@ -145,7 +145,7 @@ class Hosts:
             stdout, stderr = (file.read().decode(errors="replace") for file in (out, err))
         lines = stderr.splitlines(keepends=True)
         stderr = "".join(line for line in lines if not line.startswith(_NO_TERMINAL))
-        if late:
+        if timed_out:
             raise subprocess.TimeoutExpired(command, timeout, stdout, stderr)
         return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
 
@@ -154,10 +154,10 @@ class Hosts:
         with self._lock:
             reservations = self._ec2.describe_instances()["Reservations"]
             instances = {
-                each["InstanceId"]: each
+                instance["InstanceId"]: instance
                 for reservation in reservations
-                for each in reservation["Instances"]
-                if each["State"]["Name"] not in ("shutting-down", "terminated")
+                for instance in reservation["Instances"]
+                if instance["State"]["Name"] not in ("shutting-down", "terminated")
             }
             for name in self._live.keys() - instances.keys():
                 self._live.pop(name).unplug()
@@ -170,14 +170,14 @@ class Hosts:
                 self._all[name] = self._live[name] = host
             groups = self._ec2.describe_security_groups()["SecurityGroups"]
             for name, host in self._live.items():
-                host.filter(ruleset(instances[name], list(instances.values()), groups))
+                host.set_firewall(ruleset(instances[name], list(instances.values()), groups))
             for name, host in self._live.items():
                 if (console := host.console) != self._consoles.get(name):
                     self._aws.set_console(name, console)
                     self._consoles[name] = console
-                self._switch(name, host, instances[name])
+                self._sync_power(name, host, instances[name])
 
-    def _switch(self, name: str, host: Host, instance: Json) -> None:
+    def _sync_power(self, name: str, host: Host, instance: Json) -> None:
         state = host.state
         if instance["State"]["Name"] not in ("pending", "running"):
             host.power_off()
@@ -191,12 +191,12 @@ class Hosts:
                 self._ec2.stop_instances(InstanceIds=[name])
 
     def _attribute(self, instance_id: str, name: str) -> Any:
-        answer = self._ec2.describe_instance_attribute(
+        response = self._ec2.describe_instance_attribute(
             InstanceId=instance_id, Attribute=name[0].lower() + name[1:]
         )
-        return answer.get(name, {}).get("Value")
+        return response.get(name, {}).get("Value")
 
-    def follow(self, done: threading.Event) -> None:
+    def keep_in_sync(self, done: threading.Event) -> None:
         reported = set()
         while not done.wait(_POLL_SECONDS):
             try:
@@ -213,17 +213,17 @@ class Hosts:
 def booting_hosts(workdir: Path, aws: AwsServer) -> Iterator[Hosts]:
     try:
         image = layers()
-    except Unavailable as error:
-        raise CannotBoot(str(error)) from error
+    except UnavailableError as error:
+        raise CannotBootError(str(error)) from error
     done = threading.Event()
     workdir.mkdir()
-    with network(workdir, ("127.0.0.1", urlsplit(aws.url).port or 80)) as made:
-        made.try_host(image, workdir / "trial")
-        hosts = Hosts(aws, made, image, workdir)
-        follower = threading.Thread(target=hosts.follow, args=(done,), daemon=True)
-        follower.start()
+    with network(workdir, ("127.0.0.1", urlsplit(aws.url).port or 80)) as bridge:
+        bridge.try_host(image, workdir / "trial")
+        hosts = Hosts(aws, bridge, image, workdir)
+        syncer = threading.Thread(target=hosts.keep_in_sync, args=(done,), daemon=True)
+        syncer.start()
         try:
             yield hosts
         finally:
             done.set()
-            follower.join()
+            syncer.join()

@@ -1,4 +1,4 @@
-"""One instance: a disk and an interface that last, and a systemd that comes and goes."""
+"""One booted instance. Its disk and network interface persist while its systemd restarts."""
 
 import os
 import signal
@@ -68,7 +68,7 @@ class Host:
                 self._console += data
         os.close(reader)
 
-    def filter(self, rules: str) -> None:
+    def set_firewall(self, rules: str) -> None:
         if rules != self._rules:
             script = 'nsenter --net="$1/net" chroot "$1/root" nft "$2"'
             self._network.shell(script, self._folder, rules)
@@ -95,7 +95,7 @@ class Host:
 
     @property
     def state(self) -> str:
-        """`off` is what the sandbox did; `rebooting` and `halted` are the host's own doing."""
+        """`on`, `off` if the sandbox stopped it, or `rebooting` or `halted` if the host did."""
         if self._process is None:
             return "off"
         # In a pid namespace, a reboot ends the first process with SIGHUP.
@@ -111,7 +111,7 @@ class Host:
             return self.state != "on"
 
         if self._process:
-            wait_until(is_off, f"{self._folder.name} to end")
+            wait_until(is_off, f"{self._folder.name} to stop")
             self._process = None
 
     def unplug(self) -> None:

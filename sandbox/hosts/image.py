@@ -6,7 +6,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from sandbox.processes import tethered
+from sandbox.processes import kill_with_parent
 from sandbox.tools import cached, conda_install, debian_files
 
 _PACKAGES = ["systemd-sysv", "dbus", "cloud-init", "openssh-server", "sudo", "rsync", "nftables"]
@@ -39,7 +39,7 @@ def install_python(root: Path, *requirements: str) -> None:
 
 
 def _run(*argv: str | Path, env: dict[str, str] | None = None) -> None:
-    done = subprocess.run(tethered(argv), env=env, capture_output=True, text=True)
+    done = subprocess.run(kill_with_parent(argv), env=env, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(done.stdout[-1000:] + done.stderr[-2000:])  # debootstrap uses stdout
 

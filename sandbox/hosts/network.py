@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sandbox.namespaces import ENV, UNSHARE, CannotBoot, new_cgroup, relaying, socket_in
+from sandbox.namespaces import ENV, UNSHARE, CannotBootError, new_cgroup, relaying, socket_in
 from sandbox.processes import running, wait_until
 
 RELAY = ("198.18.0.1", 4566)  # in a range that is set aside for tests, so in no VPC
@@ -53,7 +53,9 @@ class Network:
         try:
             self.shell(_TRIAL, folder, ":".join(map(str, image)))
         except RuntimeError as error:
-            raise CannotBoot(f"booting instances needs overlayfs and nftables: {error}") from None
+            raise CannotBootError(
+                f"booting instances needs overlayfs and nftables: {error}"
+            ) from None
 
     def seen_inside(self, path: Path) -> Path:
         return self._proc / "root" / path.relative_to("/")
@@ -70,9 +72,9 @@ def network(workdir: Path, moto: tuple[str, int]) -> Iterator[Network]:
     ):
         wait_until(lambda: process.poll() is not None or log.read_text(), "the bridge")
         if log.read_text() != "ready\n":
-            raise CannotBoot(f"cannot make a bridge: {log.read_text()}")
-        made = Network(process.pid, cgroup)
-        with socket_in(made.namespace) as listener:
+            raise CannotBootError(f"cannot create a bridge: {log.read_text()}")
+        bridge = Network(process.pid, cgroup)
+        with socket_in(bridge.namespace) as listener:
             listener.bind(RELAY)
             with relaying(listener, moto, socket.socket):
-                yield made
+                yield bridge

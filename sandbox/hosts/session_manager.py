@@ -21,13 +21,13 @@ def main(cgroup: str, *arguments: str) -> None:
     request = json.loads(arguments[4])
     if not (pid := first_process(Path(cgroup, request["Target"]))):
         sys.exit(f"{request['Target']} is not connected.")
-    given = {key: value for key, (value,) in request["Parameters"].items()}
+    parameters = {key: value for key, (value,) in request["Parameters"].items()}
     if request["DocumentName"] == "AWS-StartInteractiveCommand":
-        argv = ["nsenter", "--all", f"--target={pid}", *CONFINED, "sh", "-c", given["command"]]
+        argv = ["nsenter", "--all", f"--target={pid}", *CONFINED, "sh", "-c", parameters["command"]]
         os.execvpe(argv[0], argv, ENV)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # the CLI hands it down as ignored
-    listener = socket.create_server(("127.0.0.1", int(given["localPortNumber"])))
-    target, inside = ("127.0.0.1", int(given["portNumber"])), Path(f"/proc/{pid}/ns/net")
+    listener = socket.create_server(("127.0.0.1", int(parameters["localPortNumber"])))
+    target, inside = ("127.0.0.1", int(parameters["portNumber"])), Path(f"/proc/{pid}/ns/net")
     with suppress(KeyboardInterrupt), relaying(listener, target, lambda: socket_in(inside)):
         signal.pause()
     return None

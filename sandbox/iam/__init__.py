@@ -1,16 +1,16 @@
-"""Judges AWS calls against identity policies, since moto ignores their conditions."""
+"""Evaluates AWS calls against identity policies, since moto ignores their conditions."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from sandbox.aws.calls import Call
-from sandbox.iam.evaluator import InvalidPolicy, allows
-from sandbox.iam.requests import Json, Unsupported, requests
+from sandbox.iam.evaluator import InvalidPolicyError, allows
+from sandbox.iam.requests import Json, UnsupportedError, requests
 
 __all__ = [
     "Call",
-    "InvalidPolicy",
-    "Unsupported",
+    "InvalidPolicyError",
+    "UnsupportedError",
     "denials",
     "launch",
     "requests",
@@ -48,13 +48,13 @@ def launch(params: Json, role_arn: str | None) -> Call:
     return Call("ec2:RunInstances", params, passed_role=role_arn)
 
 
-def terminate(instance_id: str, has: Tags, region: str = "eu-west-1") -> Call:
+def terminate(instance_id: str, tags: Tags, region: str = "eu-west-1") -> Call:
     """TerminateInstances on an instance that has these tags."""
     params = {"InstanceIds": [instance_id]}
-    return Call("ec2:TerminateInstances", params, {instance_id: dict(has)}, region=region)
+    return Call("ec2:TerminateInstances", params, {instance_id: dict(tags)}, region=region)
 
 
-def tag(resource_id: str, has: Tags, new: Tags) -> Call:
-    """CreateTags on a resource that already has some."""
+def tag(resource_id: str, existing: Tags, new: Tags) -> Call:
+    """CreateTags on a resource that already has the `existing` tags."""
     params = {"Resources": [resource_id], "Tags": [{"Key": k, "Value": v} for k, v in new.items()]}
-    return Call("ec2:CreateTags", params, {resource_id: dict(has)})
+    return Call("ec2:CreateTags", params, {resource_id: dict(existing)})

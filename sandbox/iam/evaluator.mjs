@@ -9,7 +9,7 @@ const language = require("@cloud-copilot/iam-policy");
 const simulator = require("@cloud-copilot/iam-simulate");
 
 // IAM itself accepts an unknown action or condition key, which then never matches.
-async function* faults(policy) {
+async function* policyErrors(policy) {
   const errors = language.validateIdentityPolicy(policy);
   yield* errors.map(({ path, message }) => `${path}: ${message}`);
   for (const statement of errors.length ? [] : language.loadPolicy(policy).statements()) {
@@ -34,19 +34,19 @@ async function exists(action) {
 
 const known = new Map();
 
-// Checking a policy takes longer than judging a request.
-function faultsOnce(policy) {
+// Checking a policy takes longer than evaluating a request.
+function cachedErrors(policy) {
   const text = JSON.stringify(policy);
-  if (!known.has(text)) known.set(text, Array.fromAsync(faults(policy)));
+  if (!known.has(text)) known.set(text, Array.fromAsync(policyErrors(policy)));
   return known.get(text);
 }
 
 // With a service, `trust` is the policy of the role that it asks for.
-async function judge(question) {
+async function evaluate(question) {
   const { policies, account, action, resource, context, service, trust, bucket, boundary } = question;
-  const found = await Promise.all([...policies, ...(boundary ? [boundary] : [])].map(faultsOnce));
-  if (trust) found.push(language.validateTrustPolicy(trust).map(({ message }) => message));
-  if (found.flat().length) return { invalid: found.flat().join("; ") };
+  const errors = await Promise.all([...policies, ...(boundary ? [boundary] : [])].map(cachedErrors));
+  if (trust) errors.push(language.validateTrustPolicy(trust).map(({ message }) => message));
+  if (errors.flat().length) return { invalid: errors.flat().join("; ") };
   const simulation = {
     request: {
       principal: service ?? `arn:aws:iam::${account}:role/caller`,
@@ -65,7 +65,7 @@ async function judge(question) {
   const allowed = answer.overallResult === "Allowed";
   // With no resource given, "Allowed" means only that the action is allowed on something.
   if (allowed && answer.resultType === "wildcard" && !answer.results.some(allowsEverywhere)) {
-    return { unsupported: "the verdict depends on a resource that is not known" };
+    return { unsupported: "the result depends on a resource that is not known" };
   }
   return { allowed };
 }
@@ -76,5 +76,5 @@ function allowsEverywhere({ analysis, resourcePattern }) {
 }
 
 for await (const line of createInterface({ input: process.stdin })) {
-  console.log(JSON.stringify(await judge(JSON.parse(line))));
+  console.log(JSON.stringify(await evaluate(JSON.parse(line))));
 }

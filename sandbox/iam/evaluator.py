@@ -1,4 +1,4 @@
-"""Asks iam-simulate for verdicts. It is under the AGPL, so it runs apart and is never shipped."""
+"""Evaluates policies with iam-simulate, which is AGPL, so it runs apart and is never shipped."""
 
 import atexit
 import json
@@ -6,7 +6,7 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
-from sandbox.iam.requests import Json, Request, Unsupported
+from sandbox.iam.requests import Json, Request, UnsupportedError
 from sandbox.tools import node, npm_packages
 
 # The last three are what the first needs, which would otherwise float.
@@ -18,7 +18,7 @@ _PACKAGES = (
 )
 
 
-class InvalidPolicy(Exception):
+class InvalidPolicyError(Exception):
     """A policy is malformed, or names an action or a condition key that AWS does not have."""
 
 
@@ -34,10 +34,10 @@ def allows(policies: list[Json], account: str, request: Request, **caller: objec
     question = request._asdict() | {"policies": policies, "account": account, "resource": resource}
     answer = _ask(json.dumps(question | caller))
     if "invalid" in answer:
-        raise InvalidPolicy(answer["invalid"])
+        raise InvalidPolicyError(answer["invalid"])
     if "unsupported" in answer:
-        raise Unsupported(
-            f"cannot judge {request} ({answer['unsupported']}). Give the action its IAM name in "
+        raise UnsupportedError(
+            f"cannot evaluate {request} ({answer['unsupported']}). Give the action its IAM name in "
             "sandbox/aws/calls.py, or its resources in sandbox/iam/requests.py."
         )
     return bool(answer["allowed"])
@@ -57,7 +57,7 @@ def _ask(question: str) -> Json:
 
 @cache
 def _process() -> subprocess.Popen[str]:
-    """It ends with its input, so it cannot outlive this process."""
+    """Starts the evaluator, which exits when its input closes and so never outlives us."""
     script = Path(__file__).with_suffix(".mjs")
     argv = [node(), script, npm_packages("iam-simulate", *_PACKAGES)]
     process = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)

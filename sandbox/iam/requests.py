@@ -1,4 +1,4 @@
-"""What AWS asks IAM when it serves a call: an action on a resource, in a context."""
+"""The authorization requests behind an AWS call: each an action, a resource and a context."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -54,8 +54,8 @@ _TAGGING = {
 }
 
 
-class Unsupported(Exception):
-    """Any verdict would be a guess."""
+class UnsupportedError(Exception):
+    """The call cannot be evaluated without guessing."""
 
 
 class Request(NamedTuple):
@@ -68,11 +68,13 @@ class Request(NamedTuple):
 
 
 def requests(call: Call) -> Iterator[Request]:
-    """The call goes through only if each of these is allowed."""
+    """Yields the requests that must all be allowed for the call to succeed."""
     action = iam_name(call.action)
     if action == "sts:GetCallerIdentity":  # which needs no permission
         return
-    yield from _ec2(call) if action.startswith("ec2:") else _by_name(call, action)
+    yield from (
+        _ec2_requests(call) if action.startswith("ec2:") else _named_resource_requests(call, action)
+    )
     yield from _passed_roles(call)
 
 
@@ -83,7 +85,7 @@ def _arn(call: Call, service: str, resource: str) -> str:
     return f"arn:{partition}:{service}:{region}:{'' if ownerless else call.account}:{resource}"
 
 
-def _by_name(call: Call, action: str) -> Iterator[Request]:
+def _named_resource_requests(call: Call, action: str) -> Iterator[Request]:
     service, params = action.partition(":")[0], call.params
     arn = "*"
     for key, kind in _NAMED_BY.get(service, {}).items():
@@ -93,12 +95,12 @@ def _by_name(call: Call, action: str) -> Iterator[Request]:
             break
     if stream := params.get("logStreamName"):
         arn += f":log-stream:{stream}"
-    for each in params.get("Delete", {}).get("Objects", [params]):
-        resource = f"{arn}/{each['Key']}" if "Key" in each else arn
-        version = "Version" if service == "s3" and each.get("VersionId") else ""
+    for target in params.get("Delete", {}).get("Objects", [params]):
+        resource = f"{arn}/{target['Key']}" if "Key" in target else arn
+        version = "Version" if service == "s3" and target.get("VersionId") else ""
         yield Request(action + version, resource, _context(call))
-    made = params.get("CreateBucketConfiguration", params)
-    if action in _TAGGING and any(made.get(key) for key in ("Tags", "tags", "Tagging")):
+    configuration = params.get("CreateBucketConfiguration", params)
+    if action in _TAGGING and any(configuration.get(key) for key in ("Tags", "tags", "Tagging")):
         yield Request(_TAGGING[action], resource, {})
 
 
@@ -121,7 +123,7 @@ def _passed_roles(call: Call) -> Iterator[Request]:
     params = call.params
     if profile := params.get("IamInstanceProfile"):
         if not call.passed_role:
-            raise Unsupported(f"no role is known for {profile}")
+            raise UnsupportedError(f"no role is known for {profile}")
         yield passing(call.passed_role, "ec2")
     elif call.action == "iam:AddRoleToInstanceProfile":
         yield passing(_arn(call, "iam", f"role/{params['RoleName']}"), "ec2")
@@ -131,13 +133,15 @@ def _passed_roles(call: Call) -> Iterator[Request]:
         yield passing(params["DeliverLogsPermissionArn"], "vpc-flow-logs")
 
 
-def _ec2(call: Call) -> Iterator[Request]:
+def _ec2_requests(call: Call) -> Iterator[Request]:
     """EC2 authorizes each resource by itself, and shows it only the tags asked for its type."""
     action, params = call.action, call.params
     verb = action.partition(":")[2]
     requested: dict[str, dict[str, str]] = {}
-    for each in params.get("TagSpecifications", []):
-        requested.setdefault(each["ResourceType"], {}).update(_requested(each))
+    for specification in params.get("TagSpecifications", []):
+        requested.setdefault(specification["ResourceType"], {}).update(
+            _request_tag_context(specification)
+        )
     named = params.get("Resources") or params.get("InstanceIds") or [params.get("InstanceId")]
     ids = list(filter(None, named))
 
@@ -148,11 +152,11 @@ def _ec2(call: Call) -> Iterator[Request]:
             if kind == "instance":
                 context = context | {"ec2:InstanceType": params.get("InstanceType", "m1.small")}
             yield Request(action, _arn(call, "ec2", f"{kind}/*"), context)
-        for kind, name in _used(params):
+        for kind, name in _resources_used(params):
             if name:
                 yield Request(action, _arn(call, "ec2", f"{kind}/{name}"), {})
     elif ids and (not verb.startswith("Describe") or verb.endswith("Attribute")):
-        yield from (_existing(call, each) for each in ids)
+        yield from (_request_on_existing(call, resource_id) for resource_id in ids)
     else:
         yield Request(action, "*", {})
     for kind, tags in requested.items():
@@ -161,13 +165,13 @@ def _ec2(call: Call) -> Iterator[Request]:
             yield Request("ec2:CreateTags", arn, tags | {"ec2:CreateAction": verb})
 
 
-def _requested(params: Json) -> Json:
+def _request_tag_context(params: Json) -> Json:
     tags = {tag["Key"]: tag.get("Value", "") for tag in params.get("Tags", [])}
     keys = {"aws:TagKeys": list(tags)} if tags else {}
     return keys | {f"aws:RequestTag/{key}": value for key, value in tags.items()}
 
 
-def _existing(call: Call, resource_id: str) -> Request:
+def _request_on_existing(call: Call, resource_id: str) -> Request:
     kind = _EC2_KINDS.get(resource_id.partition("-")[0])
     has = {
         f"{prefix}:ResourceTag/{key}": value
@@ -175,11 +179,11 @@ def _existing(call: Call, resource_id: str) -> Request:
         for key, value in call.resource_tags.get(resource_id, {}).items()
     }
     arn = _arn(call, "ec2", f"{kind}/{resource_id}") if kind else "*"
-    return Request(call.action, arn, _requested(call.params) | has)
+    return Request(call.action, arn, _request_tag_context(call.params) | has)
 
 
-def _used(params: Json) -> Iterator[tuple[str, str | None]]:
-    """The type and name of what a launch uses and does not make."""
+def _resources_used(params: Json) -> Iterator[tuple[str, str | None]]:
+    """The type and name of what a launch uses but does not create."""
     placement = params.get("Placement", {})
     capacity = params.get("CapacityReservationSpecification", {})
     capacity = capacity.get("CapacityReservationTarget", {})
@@ -189,7 +193,7 @@ def _used(params: Json) -> Iterator[tuple[str, str | None]]:
         "LicenseSpecifications",
         "SecurityGroups",
     }:
-        raise Unsupported(f"cannot judge a launch with {', '.join(sorted(indirect))}")
+        raise UnsupportedError(f"cannot evaluate a launch with {', '.join(sorted(indirect))}")
     yield "image", params["ImageId"]
     yield "key-pair", params.get("KeyName")
     yield "placement-group", placement.get("GroupName") or placement.get("GroupId")

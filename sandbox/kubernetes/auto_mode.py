@@ -11,7 +11,7 @@ NODE_POOL, NODE_CLASS = ("karpenter.sh/v1", "NodePool"), ("eks.amazonaws.com/v1"
 
 
 def install_auto_mode(client: Client) -> None:
-    """AWS publishes no schema of NodeClass. NodePool's is Karpenter's, where that is at hand."""
+    """Install both CRDs. AWS publishes no schema of NodeClass; NodePool gets Karpenter's."""
     pools = schemaless_crd("karpenter.sh", "v1", "NodePool", "Cluster")
     classes = schemaless_crd("eks.amazonaws.com", "v1", "NodeClass", "Cluster")
     if UPSTREAM and (file := max(UPSTREAM.glob("karpenter-*/crds/*_nodepools.yaml"), default=None)):

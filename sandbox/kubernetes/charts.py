@@ -1,4 +1,4 @@
-"""What stands for a Helm chart in the sandbox: its CRDs, idle Deployments, and its values."""
+"""The sandbox's stand-in for a Helm chart: its CRDs, idle Deployments, and its values."""
 
 import hashlib
 import json
@@ -74,7 +74,7 @@ class Chart:
         ]
 
     def _cron_job_crd(self) -> list[Object]:
-        """Upstream's folder has it beside the others."""
+        """Returns the CRD of RayCronJob if the chart has one. Its file is outside crds/."""
         if self._source.folder != "kuberay" or _minor(self._title) < [1, 6]:
             return []
         if not (self.folder and (file := self.folder / "ray.io_raycronjobs.yaml").exists()):
@@ -84,7 +84,7 @@ class Chart:
     def all_crds(self) -> list[Object]:
         return [*self.crds(), *self._cron_job_crd()]
 
-    def check(self, values: Object) -> None:
+    def validate(self, values: Object) -> None:
         """Refuse the keys that Helm would silently ignore."""
         if self.folder is None:
             return
@@ -117,7 +117,7 @@ def schemaless_crd(group: str, version: str, kind: str, scope: str) -> Object:
 
 
 def deployments(chart: str, version: str, namespace: str, values: Object) -> list[Object]:
-    """Named as the real ones are, but with no pods."""
+    """Returns Deployments with the names of the chart's real ones, but with no pods."""
     custom = values.get("custom", {})
     parts = {"admission": "admission", "scheduler": "scheduler", "controllers": "controller"}
     names = [f"volcano-{name}" for name, key in parts.items() if custom.get(f"{key}_enable", True)]
@@ -156,7 +156,7 @@ def values_config_map(release: str, namespace: str, values: Object) -> Object:
 
 
 def with_schemas(obj: Object) -> Object:
-    """The object as the server must get it.
+    """Returns the object with a CRD's schemas in place of the reference to them.
 
     KubeRay's schemas would add 20 MB to a state file that is rewritten after every step, so the
     engine sees only a reference to them.

@@ -18,14 +18,14 @@ Object = dict[str, Any]
 
 
 class ApiError(Exception):
-    """A refusal, in the server's own words."""
+    """The API server returned an error. The message is the server's."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
 
 
-class NotFound(ApiError):
+class NotFoundError(ApiError):
     """There is no such object, kind or namespace."""
 
 
@@ -57,7 +57,7 @@ class Client:
         user = entry("user", chosen["user"])
         self._token = user.get("token") or _token_from(user["exec"])
         groups = [("Impersonate-Group", group) for group in user.get("as-groups", [])]
-        self._acting = [("Impersonate-User", user["as"]), *groups] if "as" in user else []
+        self._impersonation = [("Impersonate-User", user["as"]), *groups] if "as" in user else []
         authority = base64.b64decode(cluster["certificate-authority-data"]).decode()
         self._http = urllib3.PoolManager(ca_cert_data=authority, maxsize=16, retries=False)
         self._kinds: dict[tuple[str, str], Object] = {}
@@ -68,7 +68,7 @@ class Client:
         """The object, or None if it or its kind does not exist."""
         try:
             return self.request("GET", self._path(api_version, kind, name, namespace))
-        except NotFound:
+        except NotFoundError:
             return None
 
     def list(
@@ -77,7 +77,7 @@ class Client:
         """The objects in one namespace or in all; none if the kind does not exist."""
         try:
             items = self.request("GET", self._collection(api_version, kind, namespace))["items"]
-        except NotFound:
+        except NotFoundError:
             return []
         return [{"apiVersion": api_version, "kind": kind, **item} for item in items]
 
@@ -124,11 +124,11 @@ class Client:
     ) -> None:
         """Start to delete the object, if it exists. Another policy adds a finalizer."""
         options = {"propagationPolicy": policy}
-        with suppress(NotFound):
+        with suppress(NotFoundError):
             self.request("DELETE", self._path(api_version, kind, name, namespace), options)
 
     def is_namespaced(self, api_version: str, kind: str) -> bool:
-        """Whether the kind lives in namespaces. One that is not installed yet is taken to."""
+        """Whether the kind lives in namespaces. True if it is not installed yet."""
         try:
             return bool(self._discover(api_version, kind)["namespaced"])
         except ApiError:
@@ -143,27 +143,27 @@ class Client:
                 [
                     ("Authorization", f"Bearer {self._token}"),
                     ("Content-Type", f"application/{media}"),
-                    *self._acting,
+                    *self._impersonation,
                 ]
             ),
             timeout=90,
         )
         is_json = response.headers.get("Content-Type") == "application/json"
-        answer: Object = response.json() if is_json else {"message": response.data.decode()}
+        document: Object = response.json() if is_json else {"message": response.data.decode()}
         if response.status >= 400:
-            refusal = NotFound if response.status == 404 else ApiError
-            raise refusal(response.status, answer["message"])
-        return answer
+            error_type = NotFoundError if response.status == 404 else ApiError
+            raise error_type(response.status, document["message"])
+        return document
 
     def _discover(self, api_version: str, kind: str) -> Object:
         if (api_version, kind) not in self._kinds:
             try:
                 resources = self.request("GET", _root(api_version))["resources"]
-            except NotFound:
+            except NotFoundError:
                 resources = []
             self._kinds |= {(api_version, r["kind"]): r for r in resources if "/" not in r["name"]}
         if (api_version, kind) not in self._kinds:
-            raise NotFound(404, f'no matches for kind "{kind}" in version "{api_version}"')
+            raise NotFoundError(404, f'no matches for kind "{kind}" in version "{api_version}"')
         return self._kinds[api_version, kind]
 
     def _collection(self, api_version: str, kind: str, namespace: str | None) -> str:

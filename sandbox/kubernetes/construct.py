@@ -55,9 +55,9 @@ def construct_chart(request: Any, default_namespace: str, engine: str) -> Any:
         args = unwrap_secrets(inputs)
         chart = Chart(args["chart"], args.get("version", ""))
         if chart.folder is None:
-            _warn(engine, urn, "No upstream folder: CRDs are schemaless and values go unchecked.")
+            _warn(engine, urn, "Without upstream's files, CRDs and Helm values are not validated.")
         values = args.get("values", {})
-        chart.check(values)
+        chart.validate(values)
         release = args.get("name", request.name)
         namespace = args.get("namespace", default_namespace)
         record = values_config_map(release, namespace, values)
@@ -90,10 +90,12 @@ def construct_chart(request: Any, default_namespace: str, engine: str) -> Any:
             objects.append(webhook | {"metadata": {"name": "volcano"}})
         # Volcano's CRDs are templates. KubeRay's are in crds/, which no post-renderer sees.
         is_templated = args["chart"] == "volcano"
-        objects += chart.all_crds() if is_templated else []
+        if is_templated:
+            objects += chart.all_crds()
         if renderer := args.get("postRenderer"):
-            objects = _post_rendered(objects, [renderer["command"], *renderer.get("args", [])])
-        objects += [] if is_templated or args.get("skipCrds") else chart.all_crds()
+            objects = _post_render(objects, [renderer["command"], *renderer.get("args", [])])
+        if not is_templated and not args.get("skipCrds"):
+            objects += chart.all_crds()
         objects.append(record)
         with ThreadPoolExecutor() as pool:
             children = list(pool.map(register_child, objects))
@@ -107,7 +109,7 @@ def template_chart(options: Object) -> list[Object]:
     return [with_schemas(crd) for crd in Chart(options["chart"], options["version"]).all_crds()]
 
 
-def _post_rendered(objects: list[Object], command: list[str]) -> list[Object]:
+def _post_render(objects: list[Object], command: list[str]) -> list[Object]:
     text = yaml.safe_dump_all(objects, explicit_start=True)
     done = subprocess.run(command, input=text, capture_output=True, text=True, check=True)
     return [obj for obj in yaml.safe_load_all(done.stdout) if obj]

@@ -107,8 +107,8 @@ class ControlPlane:
 
         wait_until(has_started, f"{program.name} (see {log})", timeout=180)
 
-    def asking(self, logins: str | None) -> Flags:
-        """The API server's flags to ask this address about each token that it does not know."""
+    def token_webhook_flags(self, logins: str | None) -> Flags:
+        """Returns the flags with which the API server sends unknown tokens to `logins`."""
         if not logins:
             return {}
         config = {

@@ -37,7 +37,7 @@ def prune(live: Any, shape: Any) -> Any:
 
 
 def as_stored(obj: Object) -> Object:
-    """A built-in object without the spellings that the server does not keep."""
+    """Returns a built-in object as the server stores it: no empty lists or maps, no stringData."""
     group = obj["apiVersion"].rpartition("/")[0]
     if "." in group and not group.endswith(".k8s.io"):
         return obj
@@ -75,7 +75,7 @@ def contains(pattern: str, path: Path) -> bool:
     )
 
 
-def spell(path: Path) -> str:
+def format_path(path: Path) -> str:
     """The path in Pulumi's notation."""
     return "".join(
         f"[{json.dumps(key)}]" if isinstance(key, int) or set(key) & set('."[]') else f".{key}"

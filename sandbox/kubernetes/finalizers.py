@@ -1,4 +1,4 @@
-"""What KubeRay's finalizers do to an object, as it comes and as it goes."""
+"""Imitates what KubeRay's finalizers do when an object is created and when it is deleted."""
 
 from typing import Any
 
@@ -10,32 +10,34 @@ from sandbox.kubernetes.diff import prune
 _KINDS = ("RayCluster", "RayCronJob", "RayJob", "RayService")
 
 
-def rewrite(client: Client, obj: Object) -> Object:
+def rewrite_like_kuberay(client: Client, obj: Object) -> Object:
     """To add a finalizer, KubeRay writes the whole object back through Go's types."""
     if obj["kind"] not in ("RayJob", "RayService") and not _has_redis(obj):
         return obj
     spec = {key: value for key, value in obj["spec"].items() if value is not False}
-    return client.replace(obj | {"spec": _typed(client, spec)}, manager="kuberay-operator")
+    return client.replace(
+        obj | {"spec": _normalize_pod_templates(client, spec)}, manager="kuberay-operator"
+    )
 
 
-def _typed(client: Client, value: Any) -> Any:
-    """The API server has the same types for pod templates, so it is asked to respell those."""
+def _normalize_pod_templates(client: Client, value: Any) -> Any:
+    """Passes each pod template through the API server, which has the same Go types as KubeRay."""
     if isinstance(value, list):
-        return [_typed(client, item) for item in value]
+        return [_normalize_pod_templates(client, item) for item in value]
     if not isinstance(value, dict):
         return value
     if "containers" not in value.get("spec", {}):
-        return {key: _typed(client, item) for key, item in value.items()}
+        return {key: _normalize_pod_templates(client, item) for key, item in value.items()}
     holder = {"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": "trial"}}
     return prune(client.create(holder | {"template": value}, dry_run=True)["template"], value)
 
 
 def finish_deletions(client: Client) -> None:
-    """End the deletions in the foreground, but for those that the real operator stalls."""
-    for obj in (each for kind in _KINDS for each in client.list("ray.io/v1", kind)):
+    """Finish foreground deletions, except those that the real operator stalls."""
+    for obj in (obj for kind in _KINDS for obj in client.list("ray.io/v1", kind)):
         if "foregroundDeletion" in obj["metadata"].get("finalizers", []):
-            remakes_cluster = obj["kind"] == "RayService" and _kuberay(client) < Version("1.6.2")
-            if not (remakes_cluster or _has_redis(obj)):
+            recreates = obj["kind"] == "RayService" and _kuberay_version(client) < Version("1.6.2")
+            if not (recreates or _has_redis(obj)):
                 client.patch(*address(obj), body={"metadata": {"finalizers": None}})
 
 
@@ -43,9 +45,9 @@ def _has_redis(obj: Object) -> bool:
     return "gcsFaultToleranceOptions" in obj["spec"]
 
 
-def _kuberay(client: Client) -> Version:
-    for each in client.list("apps/v1", "Deployment"):
-        image = each["spec"]["template"]["spec"]["containers"][0]["image"]
+def _kuberay_version(client: Client) -> Version:
+    for deployment in client.list("apps/v1", "Deployment"):
+        image = deployment["spec"]["template"]["spec"]["containers"][0]["image"]
         chart, _, version = image.partition(":")
         if chart == "kuberay-operator":
             return Version(version)

@@ -19,7 +19,7 @@ from pulumi.runtime.proto import provider_pb2, status_pb2
 from sandbox import plugin
 from sandbox.kubernetes import diff, writing
 from sandbox.kubernetes.charts import with_schemas, without_schemas
-from sandbox.kubernetes.client import ApiError, Client, NotFound, Object, address
+from sandbox.kubernetes.client import ApiError, Client, NotFoundError, Object, address
 from sandbox.kubernetes.construct import SDK_VERSION, construct_chart, template_chart
 from sandbox.kubernetes.waiting import annotation, await_gone, await_ready, timeout_seconds
 from sandbox.plugin import PluginError, from_struct, has_unknowns, to_struct, unwrap_secrets
@@ -27,14 +27,14 @@ from sandbox.plugin import PluginError, from_struct, has_unknowns, to_struct, un
 _MANAGER, _IDENTIFIER = "__fieldManager", "clusterIdentifier"
 _SOME, _NONE = provider_pb2.DiffResponse.DIFF_SOME, provider_pb2.DiffResponse.DIFF_NONE
 _READ_ONLY = ("creationTimestamp", "generation", "managedFields", "resourceVersion", "uid")
-_REFUSALS = (ApiError, OSError, ValueError)
+_REQUEST_ERRORS = (ApiError, OSError, ValueError)
 
 
 @contextmanager
-def _plain_errors() -> Iterator[None]:
+def _as_plugin_errors() -> Iterator[None]:
     try:
         yield
-    except _REFUSALS as error:
+    except _REQUEST_ERRORS as error:
         raise PluginError(str(error)) from error
 
 
@@ -57,7 +57,7 @@ class KubernetesProvider(plugin.Provider):
         # What is not known yet may turn out to be another cluster.
         news = from_struct(request.news)
         moved = [key for key in ("kubeconfig", "context") if has_unknowns(news.get(key))]
-        before, after = (each.get(_IDENTIFIER) for each in (from_struct(request.olds), news))
+        before, after = (config.get(_IDENTIFIER) for config in (from_struct(request.olds), news))
         if before and after:
             moved = [_IDENTIFIER] if before != after else []
         if moved:
@@ -70,13 +70,13 @@ class KubernetesProvider(plugin.Provider):
         response.acceptResources = True
         return response
 
-    @_plain_errors()
+    @_as_plugin_errors()
     def Construct(self, request: Any, context: Any) -> Any:
         if request.type != "kubernetes:helm.sh/v4:Chart":
             raise PluginError(f"The sandbox has no stand-in for {request.type}.")
         return construct_chart(request, self.client.namespace, self.engine)
 
-    @_plain_errors()
+    @_as_plugin_errors()
     def Invoke(self, request: Any, context: Any) -> Any:
         if request.tok != "kubernetes:helm:template":
             raise PluginError(f"The sandbox has no stand-in for {request.tok}.")
@@ -85,7 +85,7 @@ class KubernetesProvider(plugin.Provider):
         getattr(response, "return").update({"result": objects})
         return response
 
-    @_plain_errors()
+    @_as_plugin_errors()
     def Check(self, request: Any, context: Any) -> Any:
         obj, olds = _plain(request.news), _plain(request.olds)
         if "kind" not in obj:
@@ -108,7 +108,7 @@ class KubernetesProvider(plugin.Provider):
                 metadata.setdefault("namespace", self.client.namespace)
         return provider_pb2.CheckResponse(inputs=_with_secrets(obj, request.news))
 
-    @_plain_errors()
+    @_as_plugin_errors()
     def Diff(self, request: Any, context: Any) -> Any:
         old, new = (
             diff.prune(_plain(request.olds), _plain(request.old_inputs)),
@@ -118,7 +118,7 @@ class KubernetesProvider(plugin.Provider):
             new["metadata"].pop("namespace", None)  # Check guessed, before the CRD existed
         kind = None if _is_patch(request) else new["kind"]
         changed = {
-            diff.spell(path): f"{change}_REPLACE" if diff.replaces(path, kind) else change
+            diff.format_path(path): f"{change}_REPLACE" if diff.replaces(path, kind) else change
             for path, change in diff.changes(old, new)
             if not any(diff.contains(pattern, path) for pattern in request.ignoreChanges)
         }
@@ -139,12 +139,12 @@ class KubernetesProvider(plugin.Provider):
             hasDetailedDiff=True,
         )
 
-    @_plain_errors()
+    @_as_plugin_errors()
     def Create(self, request: Any, context: Any) -> Any:
         obj = _plain(request.properties)
-        unjudged = provider_pb2.CreateResponse(properties=request.properties)
+        unvalidated = provider_pb2.CreateResponse(properties=request.properties)
         if request.preview and (has_unknowns(obj) or _is_patch(request)):
-            return unjudged
+            return unvalidated
         manager = (
             annotation(obj, "patchFieldManager") or f"pulumi-kubernetes-{secrets.token_hex(4)}"
         )
@@ -156,18 +156,18 @@ class KubernetesProvider(plugin.Provider):
         except ApiError as error:
             # Forbidden, no such CRD or namespace yet, or the name is still taken.
             if request.preview and error.status in (403, 404, 409):
-                return unjudged
+                return unvalidated
             raise
         if request.preview:
             live.pop("status", None)
             return provider_pb2.CreateResponse(properties=_state(live, request.properties, manager))
         with self._partial_failure(context, live, request.properties, manager):
-            live = self._settle(live, obj, request.timeout)
+            live = self._await_ready(live, obj, request.timeout)
         plugin.journal("create", request.urn)
         state = _state(live, request.properties, manager)
         return provider_pb2.CreateResponse(id=_id(live), properties=state)
 
-    @_plain_errors()
+    @_as_plugin_errors()
     def Update(self, request: Any, context: Any) -> Any:
         obj, live = _plain(request.news), _plain(request.olds)
         if request.preview and has_unknowns(obj):
@@ -183,11 +183,11 @@ class KubernetesProvider(plugin.Provider):
                 preview=request.preview,
             )
             if not request.preview:
-                live = self._settle(live, obj, request.timeout)
+                live = self._await_ready(live, obj, request.timeout)
                 plugin.journal("update", request.urn)
         return provider_pb2.UpdateResponse(properties=_state(live, request.news, manager))
 
-    @_plain_errors()
+    @_as_plugin_errors()
     def Read(self, request: Any, context: Any) -> Any:
         _, api_version, kind = plugin.type_of(request.urn).split(":")
         namespace, _, name = request.id.rpartition("/")
@@ -207,7 +207,7 @@ class KubernetesProvider(plugin.Provider):
             inputs=_with_secrets(diff.prune(without_schemas(live, inputs), inputs), request.inputs),
         )
 
-    @_plain_errors()
+    @_as_plugin_errors()
     def Delete(self, request: Any, context: Any) -> Any:
         live = _plain(request.properties)
         if not _is_patch(request):
@@ -219,13 +219,13 @@ class KubernetesProvider(plugin.Provider):
         else:
             # ssa.Relinquish does not look first, so it brings a missing object back, empty.
             identity = {"apiVersion": "", "kind": "", "metadata": {"name": "", "namespace": ""}}
-            with suppress(NotFound):
+            with suppress(NotFoundError):
                 self.client.apply(diff.prune(live, identity), manager=live[_MANAGER])
         plugin.journal("delete", request.urn)
         return empty_pb2.Empty()
 
-    def _settle(self, live: Object, inputs: Object, custom_timeout: float) -> Object:
-        writing.invent_load_balancer(self.client, live)
+    def _await_ready(self, live: Object, inputs: Object, custom_timeout: float) -> Object:
+        writing.assign_load_balancer_address(self.client, live)
         # Unlike waitFor, this counts only in the resource's own inputs (metadata/overrides.go).
         if annotation(inputs, "skipAwait") == "true":
             return live
@@ -238,7 +238,7 @@ class KubernetesProvider(plugin.Provider):
         """Have the engine keep an object that exists but failed, and update it on the next run."""
         try:
             yield
-        except _REFUSALS as error:
+        except _REQUEST_ERRORS as error:
             if live := self.client.get(*address(known)):
                 failure = provider_pb2.ErrorResourceInitFailed(
                     id=_id(live), properties=_state(live, inputs, manager), reasons=[str(error)]

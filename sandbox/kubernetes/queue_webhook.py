@@ -1,4 +1,4 @@
-"""Stands in for what Volcano 1.15's webhook says of a tree of queues."""
+"""Imitates how Volcano 1.15's admission webhook validates a tree of queues."""
 
 import base64
 import json
@@ -13,9 +13,9 @@ from sandbox.web import QuietHandler, serving, use_tls
 
 
 def denials(queue: Object, queues: list[Object]) -> Iterator[str]:
-    """It judges a queue against the others as they stand."""
+    """Yields the reasons to deny a queue, given the queues that are stored now."""
     name = queue["metadata"]["name"]
-    specs = {each["metadata"]["name"]: each.get("spec", {}) for each in (*queues, queue)}
+    specs = {obj["metadata"]["name"]: obj.get("spec", {}) for obj in (*queues, queue)}
     for parent in {name, specs[name].get("parent", "root")} - {"root"}:
         if parent not in specs:
             yield f"failed to get parent queue {parent} of queue {name}"
@@ -36,14 +36,14 @@ def queue_webhook(client: Client) -> Iterator[None]:
     class Handler(QuietHandler):
         def do_POST(self) -> None:
             review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            asked = review.pop("request")
-            queue = asked["object"]
+            request = review.pop("request")
+            queue = request["object"]
             denial = next(denials(queue, client.list(queue["apiVersion"], "Queue")), None)
-            verdict = {"uid": asked["uid"], "allowed": not denial, "status": {"message": denial}}
+            response = {"uid": request["uid"], "allowed": not denial, "status": {"message": denial}}
             self.send_response(200)
             self.send_header("Content-Type", "application/json")
             self.end_headers()
-            self.wfile.write(json.dumps(review | {"response": verdict}).encode())
+            self.wfile.write(json.dumps(review | {"response": response}).encode())
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     authority = use_tls(server)

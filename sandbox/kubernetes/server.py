@@ -1,4 +1,4 @@
-"""A running cluster, as tests and the sandbox see it."""
+"""Starts an API server with no nodes, and gives tests an administrator's client for it."""
 
 import threading
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ class ApiServer(Client):
         await_ready(self, self.apply(schemaless_crd(group, version, kind, scope)), timeout=60)
 
     @contextmanager
-    def with_made_up_operators(self) -> Iterator["ApiServer"]:
+    def with_fake_operators(self) -> Iterator["ApiServer"]:
         """Stand in for KubeRay and Volcano, which the stand-in for Helm does not install."""
         with status_writer(self, self._pause):
             yield self
@@ -53,8 +53,8 @@ def api_server(workdir: Path, logins: str | None = None) -> Iterator[ApiServer]:
         plane = ControlPlane(workdir, cleanup)
         plane.start(
             # The reconciler refuses to publish a loopback address.
-            api_flags={"endpoint-reconciler-type": "none", **plane.asking(logins)},
+            api_flags={"endpoint-reconciler-type": "none", **plane.token_webhook_flags(logins)},
             controller_flags={"controllers": "namespace,serviceaccount"},
         )
-        with ApiServer(plane.kubeconfig).with_made_up_operators() as server:
+        with ApiServer(plane.kubeconfig).with_fake_operators() as server:
             yield server

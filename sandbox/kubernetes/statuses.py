@@ -1,6 +1,6 @@
-"""Made-up statuses, for a sandbox in which no KubeRay operator, Volcano or Karpenter runs.
+"""Fake statuses, for a sandbox in which no KubeRay operator, Volcano or Karpenter runs.
 
-Nothing here starts a pod or judges a spec. A status shows only that a program waits for the
+Nothing here starts a pod or validates a spec. A status shows only that a program waits for the
 right thing, never that the workload would become ready.
 """
 
@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 
 from sandbox.kubernetes.auto_mode import NODE_CLASS, NODE_POOL
 from sandbox.kubernetes.client import ApiError, Client, Object, address
-from sandbox.kubernetes.finalizers import finish_deletions, rewrite
+from sandbox.kubernetes.finalizers import finish_deletions, rewrite_like_kuberay
 
 _QUEUE = ("scheduling.volcano.sh/v1beta1", "Queue")
 
@@ -21,7 +21,7 @@ def _conditions(statuses: dict[str, bool], **extra: int) -> list[Object]:
     return [{"type": name, "status": str(on), **common, **extra} for name, on in statuses.items()]
 
 
-def _cluster(cluster: Object) -> Object:
+def _cluster_status(cluster: Object) -> Object:
     # KubeRay writes no status when only the generation has moved (utils/consistency.go).
     status, suspend = cluster.get("status"), cluster["spec"].get("suspend")
     # It takes a missing `suspend` to mean no change.
@@ -35,7 +35,7 @@ def _cluster(cluster: Object) -> Object:
     }
 
 
-def _job(job: Object) -> Object:
+def _job_status(job: Object) -> Object:
     return job.get("status") or {
         "dashboardURL": f"{job['metadata']['name']}.invalid:8265",
         "jobDeploymentStatus": "Complete",
@@ -44,7 +44,7 @@ def _job(job: Object) -> Object:
     }
 
 
-def _service(service: Object) -> Object:
+def _service_status(service: Object) -> Object:
     # Its conditions carry the generation, so KubeRay does write after every edit.
     observed = {"observedGeneration": service["metadata"]["generation"]}
     ready = {"Ready": True, "UpgradeInProgress": False}
@@ -52,9 +52,10 @@ def _service(service: Object) -> Object:
 
 
 def _load_balancer(service: Object) -> Object:
-    """As KubeRay makes it from `serveService`. It selects a cluster named after the head's marks.
+    """Returns the Service that KubeRay creates from `serveService`.
 
-    It has the class that the webhook of AWS's load balancer controller adds.
+    It selects a cluster that is named after the head's annotations, and has the class that the
+    webhook of AWS's load balancer controller adds.
     """
     wanted, owner = service["spec"]["serveService"], service["metadata"]
     names = {"name": f"{owner['name']}-serve-svc", "namespace": owner["namespace"]}
@@ -83,9 +84,9 @@ def _switch_cluster(client: Client, wanted: Object) -> None:
 
 
 _STATUSES: dict[tuple[str, str], Callable[[Object], Object]] = {
-    ("ray.io/v1", "RayCluster"): _cluster,
-    ("ray.io/v1", "RayJob"): _job,
-    ("ray.io/v1", "RayService"): _service,
+    ("ray.io/v1", "RayCluster"): _cluster_status,
+    ("ray.io/v1", "RayJob"): _job_status,
+    ("ray.io/v1", "RayService"): _service_status,
     _QUEUE: lambda queue: queue.get("status") or {"state": "Open"},
     **dict.fromkeys(
         (NODE_CLASS, NODE_POOL), lambda _: {"conditions": _conditions({"Ready": True})}
@@ -94,7 +95,7 @@ _STATUSES: dict[tuple[str, str], Callable[[Object], Object]] = {
 
 
 def write_statuses(client: Client) -> None:
-    """One pass over the cluster."""
+    """Give every object that an operator would reconcile its status, once."""
     for name in ("root", "default"):
         # Refused until the CRD exists, and again once the queue does.
         with suppress(ApiError):
@@ -106,7 +107,7 @@ def write_statuses(client: Client) -> None:
         with suppress(ApiError):
             for obj in client.list(*kind):
                 if "status" not in obj:
-                    obj = rewrite(client, obj)
+                    obj = rewrite_like_kuberay(client, obj)
                 status = status_of(obj)
                 if "status" not in obj and "spec" in obj["spec"].get("serveService", {}):
                     client.delete(*address(_load_balancer(obj)))  # nothing here collects garbage
@@ -119,11 +120,13 @@ def write_statuses(client: Client) -> None:
 
 def _start_deployments(client: Client) -> None:
     """Like the real ones, a chart's Deployments need the rest of the chart to become ready."""
-    for each in client.list("apps/v1", "Deployment"):
-        beside = [] if each["status"] else client.list("v1", "ConfigMap", address(each)[3])
+    for deployment in client.list("apps/v1", "Deployment"):
+        beside = (
+            [] if deployment["status"] else client.list("v1", "ConfigMap", address(deployment)[3])
+        )
         if any(address(other)[2].endswith("-values") for other in beside):
             status = {"conditions": _conditions({"Available": True})}
-            client.patch(*address(each), body={"status": status}, subresource="status")
+            client.patch(*address(deployment), body={"status": status}, subresource="status")
 
 
 @contextmanager

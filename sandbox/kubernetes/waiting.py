@@ -31,7 +31,7 @@ def await_ready(client: Client, live: Object, timeout: float) -> Object:
     def is_ready() -> bool:
         nonlocal live
         live = client.get(*address(live)) or live
-        return all(holds(expression, live) for expression in expressions)
+        return all(is_met(expression, live) for expression in expressions)
 
     _poll(is_ready, timeout, ", ".join(expressions))
     return live
@@ -41,8 +41,8 @@ def await_gone(client: Client, live: Object, timeout: float) -> None:
     _poll(lambda: client.get(*address(live)) is None, timeout, "deletion")
 
 
-def holds(expression: str, obj: Object) -> bool:
-    """Judge one expression as await/condition/{kubectl,jsonpath}.go do."""
+def is_met(expression: str, obj: Object) -> bool:
+    """Evaluate one expression as await/condition/{kubectl,jsonpath}.go do."""
     status = obj.get("status", {})
 
     def is_current(condition: Object) -> bool:
@@ -60,8 +60,8 @@ def holds(expression: str, obj: Object) -> bool:
         node = jsonpath_rfc9535.find_one(f"${match[1]}", obj)
         if node is None or not is_current({}):
             return False
-        found = node.value if isinstance(node.value, str) else json.dumps(node.value)
-        return match[2] in (None, found)
+        actual = node.value if isinstance(node.value, str) else json.dumps(node.value)
+        return match[2] in (None, actual)
     raise ValueError(
         f"expected condition=Type[=Status] or jsonpath={{.path}}[=value]: {expression}"
     )

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import reduce
 
 from pulumi_ray.core.data import dig
-from sandbox.kubernetes.client import Client, NotFound, Object, address
+from sandbox.kubernetes.client import Client, NotFoundError, Object, address
 from sandbox.kubernetes.waiting import annotation
 
 _CREATOR = "pulumi-kubernetes"
@@ -19,9 +19,11 @@ def create(client: Client, obj: Object, manager: str, *, upsert: bool, preview: 
             return client.apply(obj, manager=manager, dry_run=preview, force=preview or _force(obj))
         return client.create(obj, manager=_CREATOR, dry_run=preview)
 
-    # The object's namespace or CRD may be on its way.
-    for pause in () if preview else (1, 2, 4, 8, 16):
-        with suppress(NotFound):
+    if preview:
+        return attempt()
+    # The object's namespace or CRD may not exist yet.
+    for pause in (1, 2, 4, 8, 16):
+        with suppress(NotFoundError):
             return attempt()
         time.sleep(pause)
     return attempt()
@@ -38,7 +40,7 @@ def update(
 ) -> Object:
     live = client.get(*address(obj))
     if live is None:
-        raise NotFound(404, f"{obj['kind']} {obj['metadata']['name']} not found")
+        raise NotFoundError(404, f"{obj['kind']} {obj['metadata']['name']} not found")
     if obj["kind"] == "CustomResourceDefinition":  # replaced whole, so it meets no conflicts
         metadata = obj["metadata"] | {"resourceVersion": live["metadata"]["resourceVersion"]}
         return client.replace(obj | {"metadata": metadata}, manager=manager, dry_run=preview)
@@ -54,7 +56,7 @@ def update(
     return client.apply(obj, manager=manager, dry_run=preview, force=force)
 
 
-def invent_load_balancer(client: Client, live: Object) -> None:
+def assign_load_balancer_address(client: Client, live: Object) -> None:
     """Give a LoadBalancer Service the address that a cloud would, but one that never resolves."""
     if live["kind"] == "Service" and live["spec"].get("type") == "LoadBalancer":
         hostname = "{name}.{namespace}.invalid".format_map(live["metadata"])

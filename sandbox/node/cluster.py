@@ -1,4 +1,4 @@
-"""Starts the node's programs, in their order."""
+"""Starts containerd, the control plane and the kubelet of a one-node cluster."""
 
 import socket
 import subprocess
@@ -11,7 +11,15 @@ from urllib.parse import urlsplit
 
 from sandbox.kubernetes import ApiServer
 from sandbox.kubernetes.control_plane import ControlPlane
-from sandbox.namespaces import CONFINED, ENV, UNSHARE, CannotBoot, new_cgroup, relaying, socket_in
+from sandbox.namespaces import (
+    CONFINED,
+    ENV,
+    UNSHARE,
+    CannotBootError,
+    new_cgroup,
+    relaying,
+    socket_in,
+)
 from sandbox.node.images import pause_image, ray_image
 from sandbox.node.karpenter import start_karpenter
 from sandbox.node.settings import ADDRESS, API_NAMES, CPUS, NAME, PODS, SERVICES, write_settings
@@ -31,11 +39,12 @@ def one_node_cluster(
     """Only the API server can be reached from outside, and it reaches only `logins`."""
     packages = debian_files(*_PACKAGES, *_NFTABLES)
     archives = [pause_image(), *map(ray_image, ray_versions)]
-    archives += sorted(supplied.images.glob("*.tar")) if supplied.images else []
+    if supplied.images:
+        archives += sorted(supplied.images.glob("*.tar"))
     workdir.mkdir(parents=True)
     with ExitStack() as cleanup:
         pool = cleanup.enter_context(ThreadPoolExecutor())
-        enter, network = cleanup.enter_context(_machine(workdir, packages))
+        enter, network = cleanup.enter_context(_namespaces(workdir, packages))
         plane = ControlPlane(workdir, cleanup, enter, API_NAMES)
         listener = cleanup.enter_context(socket.socket())
         listener.bind(api := ("127.0.0.1", plane.port))
@@ -59,7 +68,7 @@ def one_node_cluster(
         _start_control_plane(plane, settings, logins)
         for archive, done in zip(archives, imports, strict=True):
             if done.returncode:
-                raise CannotBoot(f"cannot load the image {archive}: {done.stderr.strip()}")
+                raise CannotBootError(f"cannot load the image {archive}: {done.stderr.strip()}")
         _start_node(plane, settings, supplied.policy_enforcer)
         if supplied.karpenter:
             start_karpenter(plane, supplied.karpenter)
@@ -67,7 +76,7 @@ def one_node_cluster(
 
 
 @contextmanager
-def _machine(workdir: Path, packages: Path) -> Iterator[tuple[list[str], Path]]:
+def _namespaces(workdir: Path, packages: Path) -> Iterator[tuple[list[str], Path]]:
     """The command that enters the node's namespaces, and its network namespace."""
     log, init = workdir / "init.log", Path(__file__).with_name("init.sh")
     with new_cgroup(f"{workdir.parent.name}-node") as cgroup:
@@ -77,7 +86,7 @@ def _machine(workdir: Path, packages: Path) -> Iterator[tuple[list[str], Path]]:
         with running(argv, log=log, env=ENV) as process:
             wait_until(lambda: process.poll() is not None or log.read_text(), "the node")
             if log.read_text() != "ready\n":
-                raise CannotBoot(f"cannot make the node's namespaces: {log.read_text()}")
+                raise CannotBootError(f"cannot create the node's namespaces: {log.read_text()}")
             namespaces = Path(f"/proc/{process.pid}/ns")
             shared = [f"--target={process.pid}", "--net", "--mount", "--uts", "--ipc", "--cgroup"]
             variables = [
@@ -98,7 +107,7 @@ def _start_control_plane(plane: ControlPlane, settings: Path, logins: str | None
             "kubelet-client-certificate": plane.certificate,
             "kubelet-client-key": plane.key,
             "kubelet-preferred-address-types": "InternalIP",
-            **plane.asking(logins),
+            **plane.token_webhook_flags(logins),
         },
         controller_flags={
             "root-ca-file": plane.authority,
@@ -113,8 +122,8 @@ def _start_node(plane: ControlPlane, settings: Path, policy_enforcer: Path | Non
     def is_ready() -> bool:
         node = plane.client.request("GET", f"/api/v1/nodes/{NAME}")
         return not node["spec"].get("taints") and any(
-            (each["type"], each["status"]) == ("Ready", "True")
-            for each in node["status"]["conditions"]
+            (condition["type"], condition["status"]) == ("Ready", "True")
+            for condition in node["status"]["conditions"]
         )
 
     admin = {"kubeconfig": plane.kubeconfig}

@@ -1,4 +1,4 @@
-"""The images that the sandbox makes itself, as archives in the format of `docker save`."""
+"""The images that the sandbox builds, as archives in the format of `docker save`."""
 
 import hashlib
 import io
@@ -29,19 +29,19 @@ _RAY_ENV = {
 
 
 def pause_image() -> Path:
-    def make(folder: Path) -> None:
+    def build(folder: Path) -> None:
         (busybox,) = debian_files("busybox-static").glob("**/bin/busybox")
         command = {"Entrypoint": ["/busybox", "sleep", str(2**31 - 1)]}
         _save(folder, [PAUSE], command, lambda layer: layer.add(busybox, "busybox"))
 
-    return cached("image-pause", (PAUSE,), make) / _ARCHIVE
+    return cached("image-pause", (PAUSE,), build) / _ARCHIVE
 
 
 def ray_image(version: str) -> Path:
-    """Stands for Ray's own image, under two of its tags: Debian, Python 3.12 and real Ray."""
+    """A stand-in for Ray's image, under two of its tags: Debian, Python 3.12 and real Ray."""
     requirements = (f"ray[serve]=={version}", *_PINS.get(version, ()))
 
-    def make(folder: Path) -> None:
+    def build(folder: Path) -> None:
         root = folder / "root"
         install_python(root, *requirements)
 
@@ -66,7 +66,7 @@ def ray_image(version: str) -> Path:
         tags = [f"rayproject/ray:{version}-py312{suffix}" for suffix in ("", "-cpu")]
         _save(folder, tags, config, fill)
 
-    return cached("image-ray", (*requirements, *_REPLACED), make) / _ARCHIVE
+    return cached("image-ray", (*requirements, *_REPLACED), build) / _ARCHIVE
 
 
 def _save(

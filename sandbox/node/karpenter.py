@@ -1,4 +1,4 @@
-"""Karpenter on its simulated provider. It buys nodes that exist only in the API, as KWOK's do."""
+"""Karpenter on its simulated provider. Its nodes exist only in the API, as KWOK's do."""
 
 import json
 from pathlib import Path
@@ -27,16 +27,16 @@ def start_karpenter(plane: ControlPlane, folder: Path) -> None:
     plane.client.apply(identity | {"metadata": {"name": NODE_CLASS["name"]}})
     types = plane.workdir / "instance-types.json"
     types.write_text(json.dumps([_instance_type(name, *size) for name, size in _TYPES.items()]))
-    buying = {"instance-types-file-path": types, "disable-leader-election": "true"}
-    plane.run(folder / "karpenter", buying, env={"KUBECONFIG": plane.kubeconfig})
-    simulating = {
+    karpenter_flags = {"instance-types-file-path": types, "disable-leader-election": "true"}
+    plane.run(folder / "karpenter", karpenter_flags, env={"KUBECONFIG": plane.kubeconfig})
+    kwok_flags = {
         "kubeconfig": plane.kubeconfig,
         "config": ",".join(map(str, folder.glob("stages/*.yaml"))),
         "manage-nodes-with-annotation-selector": "kwok.x-k8s.io/node=fake",
         "node-lease-duration-seconds": 40,
         "cidr": "198.19.1.0/24",
     }
-    plane.run(folder / "kwok", simulating)
+    plane.run(folder / "kwok", kwok_flags)
 
 
 def _instance_type(name: str, cpus: int, gib: int, gpus: int) -> dict[str, Any]:

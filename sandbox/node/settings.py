@@ -71,7 +71,7 @@ _ADMISSION = {
 
 
 def write_settings(plane: ControlPlane, packages: Path) -> Path:
-    """Return the folder that holds them, each under the name of its program."""
+    """Write each program's configuration under the program's name, and return the folder."""
     folder = plane.workdir / "settings"
     folder.mkdir()
     kubelet = {

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from sandbox import Unavailable
+from sandbox import UnavailableError
 from tests.conformance.deployment import PREFIX, Deployment, job
 from tests.conformance.target import chosen_target
 
@@ -41,7 +41,7 @@ def target():
     with ExitStack() as cleanup:
         try:
             chosen = cleanup.enter_context(chosen_target())
-        except Unavailable as error:
+        except UnavailableError as error:
             pytest.exit(str(error), returncode=2)
         if found := ours(chosen):
             listed = ", ".join(found[:3])

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pulumi_ray.upstream import versions
-from sandbox import Sandbox, Stack, Unavailable
+from sandbox import Sandbox, Stack, UnavailableError
 from sandbox.kubectl import Kubectl, kubectl_program
 from sandbox.kubernetes.control_plane import CONTEXT
 from sandbox.supplied import Supplied
@@ -48,7 +48,7 @@ def chosen_target():
         with Sandbox(aws=bool(supplied.karpenter), node=[RAY], supplied=supplied) as sandbox:
             yield Target(CONTEXT, sandbox.env, sandbox.workdir, sandbox.chart_settings, sandbox)
     else:
-        raise Unavailable(NOTHING_SUPPLIED)
+        raise UnavailableError(NOTHING_SUPPLIED)
 
 
 def _only(context, folder, supplied):
@@ -56,12 +56,12 @@ def _only(context, folder, supplied):
     view = ["config", "view", "--minify", "--flatten", "--context", context]
     found = subprocess.run([kubectl_program(), *view], capture_output=True, text=True)
     if found.returncode:
-        raise Unavailable(f"cannot use the context {context}: {found.stderr.strip()}")
+        raise UnavailableError(f"cannot use the context {context}: {found.stderr.strip()}")
     (folder / "kubeconfig").write_text(found.stdout)
     programs = [each.parent for each in (supplied.pulumi, supplied.kubernetes_plugin) if each]
     path = os.pathsep.join([*map(str, programs), os.environ["PATH"]])
     if not shutil.which("pulumi", path=path):
-        raise Unavailable("the Pulumi CLI is not on PATH. Install it, or set SANDBOX_PULUMI.")
+        raise UnavailableError("the Pulumi CLI is not on PATH. Install it, or set SANDBOX_PULUMI.")
     return os.environ | {
         "PATH": path,
         "KUBECONFIG": str(folder / "kubeconfig"),

@@ -44,10 +44,10 @@ class Deployment(EditableStack, BootedCluster):
 
     def workers(self):
         """The ids of each group's instances."""
-        found = {}
-        for each in self.instances("worker", "pending running stopping stopped"):
-            found.setdefault(fleet.group_of(each), set()).add(each["InstanceId"])
-        return found
+        groups = {}
+        for instance in self.instances("worker", "pending running stopping stopped"):
+            groups.setdefault(fleet.group_of(instance), set()).add(instance["InstanceId"])
+        return groups
 
     def sizes(self):
         return {group: len(ids) for group, ids in self.workers().items()}
@@ -79,10 +79,10 @@ def in_two_zones(**workers):
 
 
 def user_data(cluster, instance):
-    found = cluster.sandbox.aws("ec2").describe_instance_attribute(
+    response = cluster.sandbox.aws("ec2").describe_instance_attribute(
         InstanceId=instance, Attribute="userData"
     )
-    return base64.b64decode(found["UserData"]["Value"]).decode()
+    return base64.b64decode(response["UserData"]["Value"]).decode()
 
 
 def _settings(sandbox):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from sandbox import Sandbox, Unavailable, releases
+from sandbox import Sandbox, UnavailableError, releases
 from sandbox.kubernetes import ApiServer
 
 
@@ -19,7 +19,7 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 def skip_if_unavailable() -> Iterator[None]:
     try:
         yield
-    except Unavailable as error:
+    except UnavailableError as error:
         pytest.skip(str(error))
 
 

@@ -1,4 +1,4 @@
-"""A stack's whole life, with every kind of AWS resource and every kind of edit to one."""
+"""Records the AWS calls of deploying, editing and destroying every kind of resource."""
 
 import json
 from typing import NamedTuple
@@ -50,13 +50,13 @@ EDITS = {
 }
 
 
-class Life(NamedTuple):
+class RecordedCalls(NamedTuple):
     reads: list[Call]  # of a preview with a refresh
     calls: list[Call]  # of up, an edit and destroy
     lambda_calls: list[Call]  # those that the clusters' functions made meanwhile
 
 
-def live(sandbox) -> Life:
+def record_calls(sandbox) -> RecordedCalls:
     def calls_of(command, *args):
         before = len(sandbox.calls("sandbox"))
         command(*args)
@@ -78,8 +78,10 @@ def live(sandbox) -> Life:
         s3.put_object(Bucket=bucket["Name"], Key="left-by-the-head", Body=b"")
     functions = sandbox.aws("lambda").list_functions()["Functions"]
     calls += calls_of(stack.destroy)
-    of_functions = [call for found in functions for call in sandbox.calls(found["FunctionName"])]
-    return Life(reads, calls, of_functions)
+    of_functions = [
+        call for function in functions for call in sandbox.calls(function["FunctionName"])
+    ]
+    return RecordedCalls(reads, calls, of_functions)
 
 
 def _guest(sandbox):

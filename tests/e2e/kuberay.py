@@ -62,7 +62,7 @@ class Operator:
     def _worker(self, group):
         address = f"{self.service}:{self.gcs_port}"
         pod = self._node(group, "worker", self.service, {"address": address})
-        given = deepcopy(group["template"]["spec"]["containers"][0])
+        original = deepcopy(group["template"]["spec"]["containers"][0])
         wait = {
             "name": "wait-gcs-ready",
             "command": _BASH,
@@ -71,7 +71,7 @@ class Operator:
             "env": [],
         }
         copied = ("image", "securityContext", "env", "volumeMounts")
-        wait |= {key: given[key] for key in copied if key in given}
+        wait |= {key: original[key] for key in copied if key in original}
         self._add_token(wait)
         pod["spec"].setdefault("initContainers", []).append(wait)
         names = {"FQ_RAY_IP": self.service, "RAY_IP": self.service.partition(".")[0]}
@@ -141,7 +141,7 @@ class Operator:
     def submitter(self):
         pod = self._pod(self.spec["submitterPodTemplate"], "submitter")
         head = self.cluster["headGroupSpec"]["template"]["spec"]["containers"][0]
-        (port,) = [each["containerPort"] for each in head["ports"] if each["name"] == "dashboard"]
+        (port,) = [port["containerPort"] for port in head["ports"] if port["name"] == "dashboard"]
         variables = {
             "PYTHONUNBUFFERED": "1",
             "RAY_DASHBOARD_ADDRESS": f"{self.service}:{port}",
@@ -229,8 +229,8 @@ def add_empty_dir(pod, container, name, path, source):
 
 
 def _add_missing(container, variables):
-    given = {each["name"] for each in container["env"]}
-    container["env"] += [each for each in variables if each["name"] not in given]
+    names = {variable["name"] for variable in container["env"]}
+    container["env"] += [variable for variable in variables if variable["name"] not in names]
 
 
 def _values(variables):

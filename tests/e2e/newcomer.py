@@ -15,7 +15,7 @@ from tests.support import ROOT, changed
 UV = shutil.which("uv", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
 # The stand-in plugins are installed for these versions, and Pulumi finds them with pip.
 BESIDE = [
-    f"{each}=={version(each)}" for each in ("pulumi", "pulumi-aws", "pulumi-kubernetes", "pip")
+    f"{name}=={version(name)}" for name in ("pulumi", "pulumi-aws", "pulumi-kubernetes", "pip")
 ]
 SUBMIT = ("ray", "job", "submit", "--working-dir", "app", "--", "python", "train.py")
 
@@ -103,7 +103,7 @@ def assert_ran_its_job(project, job):
     assert (status["head"], status["autoscaler"]) == ("running", "working"), status
     assert (status["faults"], status["notes"]) == ([], [])
     assert status["groups"]["cpu"]["running"] >= 1
-    assert [(each["status"], each["entrypoint"]) for each in status["jobs"]] == [
+    assert [(entry["status"], entry["entrypoint"]) for entry in status["jobs"]] == [
         ("SUCCEEDED", "python train.py")
     ]
 

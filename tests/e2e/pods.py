@@ -42,8 +42,8 @@ class Pod:
 
     def has(self, state):
         """Whether, by the kubelet's own probes, the first container is `started` or `ready`."""
-        found = self.status.get("containerStatuses", [])
-        return any(each[state] for each in found if each["name"] == self.container["name"])
+        statuses = self.status.get("containerStatuses", [])
+        return any(status[state] for status in statuses if status["name"] == self.container["name"])
 
     def logs(self):
         return self.kubectl("logs", self.name, "--all-containers", "--ignore-errors")

@@ -14,10 +14,14 @@ def restored(sandbox, record):
         text = text.replace(recorded, new)
     resources = json.loads(text)
     # The preview of an update asks the API server, so the objects must be there. Not so on AWS.
-    for each in resources:
-        only_edits = each["type"].endswith("Patch") and not each["type"].endswith("NamespacePatch")
-        if "apiVersion" in each.get("inputs", {}) and not only_edits:
-            live = sandbox.kubernetes.create(_in_clear(each["inputs"]), manager="pulumi-kubernetes")
+    for resource in resources:
+        only_edits = resource["type"].endswith("Patch") and not resource["type"].endswith(
+            "NamespacePatch"
+        )
+        if "apiVersion" in resource.get("inputs", {}) and not only_edits:
+            live = sandbox.kubernetes.create(
+                _in_clear(resource["inputs"]), manager="pulumi-kubernetes"
+            )
             if live["kind"] != "Deployment":  # which waits for the rest of its chart
                 await_ready(sandbox.kubernetes, live, timeout=60)
     stack = empty_stack(sandbox, record)
@@ -39,18 +43,22 @@ def _eks_again(sandbox, resources):
     """Lets the recorded admins in to the API server. Returns what is now in place of what."""
 
     def outputs(kind):
-        return [each["outputs"] for each in resources if fnmatch(each["type"], f"aws:*:{kind}")]
+        return [
+            resource["outputs"]
+            for resource in resources
+            if fnmatch(resource["type"], f"aws:*:{kind}")
+        ]
 
     if not outputs("Cluster"):
         return {}
     (cluster,) = outputs("Cluster")
-    (role,) = (each for each in outputs("Role") if each["arn"] == cluster["roleArn"])
+    (role,) = (role for role in outputs("Role") if role["arn"] == cluster["roleArn"])
     sandbox.aws("iam").create_role(
         RoleName=role["name"], AssumeRolePolicyDocument=role["assumeRolePolicy"]
     )
     subnets = complete_in(sandbox)["network"]["existing"]["subnet_ids"]
     eks, on = sandbox.aws("eks"), {"enabled": True}
-    made = eks.create_cluster(
+    created = eks.create_cluster(
         name="another",  # each one is the same API server
         roleArn=role["arn"],
         resourcesVpcConfig={"subnetIds": subnets},
@@ -60,15 +68,17 @@ def _eks_again(sandbox, resources):
         storageConfig={"blockStorage": on},
         kubernetesNetworkConfig={"elasticLoadBalancing": on},
     )["cluster"]
-    for each in outputs("AccessPolicyAssociation"):
-        if each["policyArn"].endswith("AdminPolicy"):
-            who = {"clusterName": made["name"], "principalArn": each["principalArn"]}
+    for association in outputs("AccessPolicyAssociation"):
+        if association["policyArn"].endswith("AdminPolicy"):
+            who = {"clusterName": created["name"], "principalArn": association["principalArn"]}
             eks.create_access_entry(**who)
             scope = {"type": "cluster"}
-            eks.associate_access_policy(**who, policyArn=each["policyArn"], accessScope=scope)
+            eks.associate_access_policy(
+                **who, policyArn=association["policyArn"], accessScope=scope
+            )
     (zone,) = sandbox.aws("route53").list_hosted_zones()["HostedZones"]
     return {
-        cluster["endpoint"]: made["endpoint"],
-        cluster["certificateAuthority"]["data"]: made["certificateAuthority"]["data"],
+        cluster["endpoint"]: created["endpoint"],
+        cluster["certificateAuthority"]["data"]: created["certificateAuthority"]["data"],
         outputs("Record")[0]["zoneId"]: zone["Id"].rpartition("/")[2],
     }

@@ -67,6 +67,4 @@ def uid(server, *address):
 
 
 def installation(server):
-    return {
-        found["metadata"]["name"]: found["metadata"]["uid"] for found in server.list(*DEPLOYMENT)
-    }
+    return {obj["metadata"]["name"]: obj["metadata"]["uid"] for obj in server.list(*DEPLOYMENT)}

@@ -10,13 +10,13 @@ Step = dict[str, Any]
 
 
 def types(steps: Iterable[Step], op: str | None = None) -> list[str]:
-    return [type_of(each["urn"]) for each in steps if op in (None, each["op"])]
+    return [type_of(step["urn"]) for step in steps if op in (None, step["op"])]
 
 
 def assert_before(journal: Sequence[Step], op: str, earlier: str, later: str) -> None:
     """`earlier` and `later` are parts of URNs. Each must match at least one step."""
     first, second = (
-        [at for at, each in enumerate(journal) if each["op"] == op and words in each["urn"]]
+        [at for at, step in enumerate(journal) if step["op"] == op and words in step["urn"]]
         for words in (earlier, later)
     )
     assert first, f"no {op} of {earlier}"

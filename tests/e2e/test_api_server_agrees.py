@@ -1,4 +1,4 @@
-"""`check` and a real API server judge the same broken manifests, and what is made of them."""
+"""`check` and a real API server validate the same broken manifests, and what is made of them."""
 
 import json
 from collections import Counter
@@ -48,7 +48,7 @@ def refusal(upstream, tmp_path_factory):
                 return str(error)
             name = {"name": manifest["metadata"]["namespace"]}  # another cluster may have it
             return of_child(json.dumps({"apiVersion": "v1", "kind": "Namespace", "metadata": name}))
-        return next(filter(None, (of_child(json.dumps(each)) for each in children(stored))), None)
+        return next(filter(None, (of_child(json.dumps(child)) for child in children(stored))), None)
 
     with skip_if_unavailable(), api_server(tmp_path_factory.mktemp("api-server")) as server:
         server.install_crds("kuberay-operator", "1.7.0")
@@ -62,18 +62,18 @@ def our_errors(manifest):
     return errors(check_manifest(manifest, context_of_manifests([], "1.7.0")))
 
 
-def test_both_accept_the_originals(refusal):
-    for each in MANIFESTS:
-        assert (refusal(each), our_errors(each)) == (None, [])
+def test_check_and_the_api_server_accept_the_originals(refusal):
+    for manifest in MANIFESTS:
+        assert (refusal(manifest), our_errors(manifest)) == (None, [])
 
 
-def test_both_refuse_the_same_mutations(refusal):
+def test_check_and_the_api_server_refuse_the_same_mutations(refusal):
     chosen = sample(manifest_mutations(), 120)
     verdicts, disagreements = Counter(), []
     for mutation in chosen:
         manifest = mutation.applied()
         theirs, ours = refusal(manifest), our_errors(manifest)
-        rules = {each.rule for each in ours}
+        rules = {problem.rule for problem in ours}
         if (theirs and not ours) or (not theirs and rules & FOR_THE_API_SERVER):
             disagreements.append(f"{mutation}\n  {theirs or ours[0].message}")
         verdicts["refused" if theirs else f"accepted, with errors from {sorted(rules)}"] += 1

@@ -87,7 +87,7 @@ def test_load_raises_replicas_to_max(sandbox, operator, head):
 
 
 @pytest.mark.step
-def test_the_workers_that_it_asked_for_take_the_tasks(sandbox, operator, head):
+def test_the_requested_workers_run_the_tasks(sandbox, operator, head):
     for number in range(group(sandbox)["replicas"]):
         pod = changed(operator.workers()[0], {"metadata.name": f"elastic-cpu-{number}"})
         Pod(head.kubectl, pod)

@@ -30,25 +30,27 @@ def account():
 def inventory(sandbox):
     """A tuple for each object, which starts with its kind. A changed one is a new tuple."""
     ec2, iam = sandbox.aws("ec2"), sandbox.aws("iam")
-    found = {("vpc", it["VpcId"]) for it in ec2.describe_vpcs()["Vpcs"]}
-    found |= {("subnet", it["SubnetId"]) for it in ec2.describe_subnets()["Subnets"]}
+    objects = {("vpc", vpc["VpcId"]) for vpc in ec2.describe_vpcs()["Vpcs"]}
+    objects |= {("subnet", subnet["SubnetId"]) for subnet in ec2.describe_subnets()["Subnets"]}
     for gateway in ec2.describe_nat_gateways()["NatGateways"]:
-        found.add(("nat", gateway["NatGatewayId"], gateway["State"]))
+        objects.add(("nat", gateway["NatGatewayId"], gateway["State"]))
     for table in ec2.describe_route_tables()["RouteTables"]:
         parts = *table["Routes"], *table["Associations"]
-        found |= {("route", table["RouteTableId"], str(part)) for part in parts}
+        objects |= {("route", table["RouteTableId"], str(part)) for part in parts}
     for group in ec2.describe_security_groups()["SecurityGroups"]:
-        found.add(("group", group["GroupId"], str(group["IpPermissions"])))
+        objects.add(("group", group["GroupId"], str(group["IpPermissions"])))
     for reservation in ec2.describe_instances()["Reservations"]:
-        running = (it for it in reservation["Instances"] if it["State"]["Name"] == "running")
-        found |= {("instance", it["InstanceId"]) for it in running}
-    for role in (it["RoleName"] for it in iam.list_roles()["Roles"]):
+        running = (node for node in reservation["Instances"] if node["State"]["Name"] == "running")
+        objects |= {("instance", node["InstanceId"]) for node in running}
+    for role in (role["RoleName"] for role in iam.list_roles()["Roles"]):
         attached = iam.list_attached_role_policies(RoleName=role)["AttachedPolicies"]
-        found.add(("role", role, *sorted(it["PolicyArn"] for it in attached)))
+        objects.add(("role", role, *sorted(policy["PolicyArn"] for policy in attached)))
         inline = iam.list_role_policies(RoleName=role)["PolicyNames"]
-        found |= {("inline policy", role, name) for name in inline}
-    found |= {("bucket", it["Name"]) for it in sandbox.aws("s3").list_buckets()["Buckets"]}
-    return found
+        objects |= {("inline policy", role, name) for name in inline}
+    objects |= {
+        ("bucket", bucket["Name"]) for bucket in sandbox.aws("s3").list_buckets()["Buckets"]
+    }
+    return objects
 
 
 def launch_worker(sandbox, cluster, subnet):
@@ -85,13 +87,13 @@ class Ledger:
     def settle(self, actor, step, keeps=()):
         """The actor may have lost only its own objects, and none of the kinds that it `keeps`."""
         now = inventory(self.sandbox)
-        lost = {it: owner for it, owner in self.owners.items() if it not in now}
-        harm = {it: owner for it, owner in lost.items() if owner != actor or it[0] in keeps}
+        lost = {obj: owner for obj, owner in self.owners.items() if obj not in now}
+        harm = {obj: owner for obj, owner in lost.items() if owner != actor or obj[0] in keeps}
         assert not harm, f"{actor}, at {step}"
-        self.owners = {it: self.owners.get(it, actor) for it in now}
+        self.owners = {obj: self.owners.get(obj, actor) for obj in now}
 
     def of(self, actor):
-        return {it for it, owner in self.owners.items() if owner == actor}
+        return {obj for obj, owner in self.owners.items() if owner == actor}
 
 
 class Team:
@@ -140,13 +142,13 @@ class Team:
         network = {"zones": None, "existing": {"subnet_ids": self.subnets}}
         self.update({"network": network}, refusal, [] if refusal else ["DescribeSubnets"])
         if not refusal:
-            let_go = (it for it in self.ledger.of(self.name) if it[0] in NETWORK)
+            let_go = (obj for obj in self.ledger.of(self.name) if obj[0] in NETWORK)
             self.ledger.owners |= dict.fromkeys(let_go, NOBODY)
 
     def destroy(self):
         self.stack.destroy()
         self.ledger.settle(self.name, "destroy")
-        left = {it[0] for it in self.ledger.of(self.name)}
+        left = {obj[0] for obj in self.ledger.of(self.name)}
         assert not left & {"instance", "role", "inline policy", "bucket"}
 
 
@@ -168,7 +170,7 @@ def test_random_edits_hand_overs_and_destroys_harm_nobody_else(account):
     ]
     while plans := [plan for plan in plans if plan]:
         chance.choices(plans, [len(plan) for plan in plans])[0].pop(0)()
-    assert {it[0] for it in ledger.of(NOBODY)} == set(NETWORK)
+    assert {obj[0] for obj in ledger.of(NOBODY)} == set(NETWORK)
 
 
 CLUSTER = """
@@ -187,7 +189,7 @@ pulumi_ray.Ec2RayCluster(
 
 def test_a_retained_cluster_outlives_destroy_and_suspension_but_its_old_head_does_not(account):
     def instances():
-        return {it for it in inventory(account) if it[0] == "instance"}
+        return {obj for obj in inventory(account) if obj[0] == "instance"}
 
     settings = {"aws:region": "eu-west-1", "version": "2.60.0"}
     stack = account.stack("retained", settings, CLUSTER)

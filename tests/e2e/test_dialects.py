@@ -36,15 +36,15 @@ SCALAR = st.one_of(
 @pytest.fixture(scope="module")
 def scalars():
     """One batch, since each run of a program takes a while."""
-    found = set(WORDS.split()) | {"08", "022", "1e3", "2024-01-01", "012345678901", "1e1_0"}
+    texts = set(WORDS.split()) | {"08", "022", "1e3", "2024-01-01", "012345678901", "1e1_0"}
 
     @settings(max_examples=1000, phases=[Phase.generate])
     @given(SCALAR)
     def collect(text):
-        found.add(text)
+        texts.add(text)
 
     collect()
-    return sorted(found)
+    return sorted(texts)
 
 
 @pytest.fixture(scope="module")
@@ -121,9 +121,9 @@ def crashes_pulumi(text):
 
 def test_values(reader, scalars):
     dialect, real = reader
-    read = {each: ours(f"v: {each}", dialect) for each in scalars if not crashes_pulumi(each)}
-    expected = {each: found["v"] for each, found in read.items() if found}
-    actual = real("\n".join(f"'{each}': {each}" for each in expected))
+    read = {text: ours(f"v: {text}", dialect) for text in scalars if not crashes_pulumi(text)}
+    expected = {text: document["v"] for text, document in read.items() if document}
+    actual = real("\n".join(f"'{text}': {text}" for text in expected))
     assert len(expected) > 700
     differing = {
         text: (value, actual[text])
@@ -132,24 +132,26 @@ def test_values(reader, scalars):
         and not (isinstance(value, Date) and hasattr(actual[text], "year"))
     }
     assert differing == {}
-    refused = [each for each, found in read.items() if not found]
-    for each in [*refused[:2], "[a?b]"]:
-        assert (ours(f"v: {each}", dialect), real(f"v: {each}")) == (None, None), each
+    refused = [text for text, document in read.items() if not document]
+    for scalar in [*refused[:2], "[a?b]"]:
+        assert (ours(f"v: {scalar}", dialect), real(f"v: {scalar}")) == (None, None), scalar
 
 
 @pytest.mark.parametrize("reader", ["stack", "kubernetes"], indirect=True)
 def test_keys_and_merges(reader, scalars):
     dialect, real = reader
-    entries = [f"'{each}':\n  {each}: 1" for each in scalars if not crashes_pulumi(each)]
+    entries = [f"'{scalar}':\n  {scalar}: 1" for scalar in scalars if not crashes_pulumi(scalar)]
     entries += ["m: {a: 1, <<: [{a: 2, b: 2}, {b: 3, c: 3}], c: 4}"]
-    text = "\n".join(each for each in entries if ours(each, dialect))
+    text = "\n".join(entry for entry in entries if ours(entry, dialect))
     expected, actual = ours(text, dialect), real(text)
-    assert {key: (each, actual[key]) for key, each in expected.items() if each != actual[key]} == {}
+    assert {
+        key: (value, actual[key]) for key, value in expected.items() if value != actual[key]
+    } == {}
 
 
 def test_what_we_write_reads_back(reader, scalars):
     others = ["a?b", " a\n b\n", "a\n\tb", 'it\'s: "x"', "🙂", "\u2028", "\ufeff", "", "#"]
-    data = {each: [each] for each in (*scalars, *others)} | {"numbers": [1e-07, 0.5, 2**53, None]}
+    data = {text: [text] for text in (*scalars, *others)} | {"numbers": [1e-07, 0.5, 2**53, None]}
     assert reader[1](to_yaml(data)) == data
 
 
@@ -175,7 +177,7 @@ def test_render_writes_what_pulumi_would_deploy(stack, form, tmp_path):
     (tmp_path / "Pulumi.a.yaml").write_text(files.get("config", ""))
     assert main(["render", str(tmp_path / "Pulumi.a.yaml"), "--out", str(tmp_path)]) == 0
     written = {
-        f"kubernetes/{each.name}": each.read_text() for each in tmp_path.glob("kubernetes/*")
+        f"kubernetes/{file.name}": file.read_text() for file in tmp_path.glob("kubernetes/*")
     }
     assert written == render(environment_of(stack, **files))
 

@@ -69,7 +69,7 @@ def test_a_port_change_names_its_setting_and_no_harmless_one(diff):
     disrupted = [*items(result, "Replaced"), *items(result, "Runs"), *items(result, "Restarted")]
     assert len(disrupted) == 4
     assert all(
-        each.endswith(" Cause: `ports.dashboard` (`61265` → `61266`).") for each in disrupted
+        line.endswith(" Cause: `ports.dashboard` (`61265` → `61266`).") for line in disrupted
     )
     for verb, port in (("Opens", 61266), ("Closes", 61265)):
         line = items(result, verb)[0]
@@ -92,7 +92,7 @@ def test_a_head_replacement_as_the_readme_shows_it(diff):
     assert quoted in (ROOT / "README.md").read_text(), quoted
 
 
-def test_a_deletion(diff):
+def test_deletions_are_listed_and_fail_the_gate(diff):
     result = diff({"ec2": None, "kubernetes.jobs": None, f"{SHARED}.network_policy": False})
     assert result.status == 1
     assert items(result, "Deleted") == [
@@ -108,7 +108,7 @@ def section(result, title):
     return result.out.partition(f"#### {title}\n\n")[2].partition("\n\n")[0].splitlines()
 
 
-def test_access_guards_what_is_always_on_and_credentials(diff):
+def test_access_and_capacity_are_listed_and_credentials_are_masked(diff):
     plain = {"BlockDeviceMappings": [{"DeviceName": "/dev/sda1", "Ebs": {"Encrypted": False}}]}
     result = diff(
         {
@@ -180,14 +180,14 @@ def test_cost(diff, fake_aws):
     assert section(result, "Cost")[0].startswith("No prices could be had: `An error occurred (Acc")
 
 
-def test_a_failure(diff):
+def test_a_failed_preview_is_reported(diff):
     result = diff({"ports.gcs": 16400})
     assert result.status == 1
     assert result.out.startswith("### Preview of `prod` failed\n")
     assert "ports.gcs: 16400 lies inside the worker port range" in result.out
 
 
-def test_one_too_large_for_a_comment(diff):
+def test_a_diff_too_large_for_a_comment(diff):
     result = diff({"env": {f"VARIABLE_{n}": "x" * 100 for n in range(300)}})
     assert 50_000 < len(result.out) < 65_536
     assert len(items(result, "Replaced")) == 2

@@ -42,7 +42,7 @@ def test_the_units_pass_systemds_own_verifier(new):
     assert new.sandbox.hosts.run(new.task()["InstanceId"], command).stdout == ""
 
 
-def test_the_ageing_of_tmp_spares_ray(new):
+def test_cleaning_up_tmp_keeps_rays_files(new):
     clean = (
         "touch /tmp/other /tmp/ray/own; echo 'd /tmp - - - 0' | sudo tee /etc/tmpfiles.d/tmp.conf; "
         "sudo systemd-tmpfiles --clean; ls /tmp/other /tmp/ray/own || true"
@@ -61,14 +61,14 @@ def test_the_dashboard_is_open_to_ssm_and_allow_alone(new):
 
 def test_the_token_and_the_key_stay_secret(new):
     words = shlex.split(new.outputs["token_command"])
-    found = new.sandbox.aws("ssm").get_parameter(
+    response = new.sandbox.aws("ssm").get_parameter(
         Name=words[words.index("--name") + 1], WithDecryption=True
     )
-    token = found["Parameter"]["Value"]
+    token = response["Parameter"]["Value"]
     assert token == new.run("cat ~/.ray/auth_token")
     key = new.run("cat ~/.ray/ssh_key").splitlines()[2]
     places = [json.dumps(new.stack.state()), new.run("sudo journalctl; cat /tmp/ray/*/logs/*.*")]
-    places += [user_data(new, each["InstanceId"]) for each in new.instances()]
+    places += [user_data(new, node["InstanceId"]) for node in new.instances()]
     assert not any(secret in place for place in places for secret in (token, key))
     assert "401" in new.run(
         "python3 -c 'import requests, sys; print(requests.get(sys.argv[1]))' "
@@ -91,7 +91,7 @@ def test_scaling_up_falls_back_and_leaves_the_head_and_a_running_job_alone(new):
     changes = {"min": 2, "max": 2, "fallback": {"instance_types": ["c5.large"]}}
     new.up({f"{TRAIN}.workers.cpu.{key}": value for key, value in changes.items()})
     assert new.nodes() == 3
-    types = sorted(each["InstanceType"] for each in new.instances("worker"))
+    types = sorted(node["InstanceType"] for node in new.instances("worker"))
     assert types == ["c5.large", "c6i.large"]
     assert (new.head, new.pid(GCS)) == (head, gcs)
     assert "RUNNING" in new.run("ray job status long")
@@ -100,7 +100,7 @@ def test_scaling_up_falls_back_and_leaves_the_head_and_a_running_job_alone(new):
 
 
 @pytest.mark.step
-def test_the_head_takes_a_new_agent_and_leaves_ray_running(new, tmp_path):
+def test_the_head_installs_a_new_agent_and_leaves_ray_running(new, tmp_path):
     shutil.copytree(ROOT / "components", tmp_path / "next")
     with (tmp_path / "next/pulumi_ray/remote/head/agent.py").open("a") as agent:
         agent.write("log('the next agent is here')\n")
@@ -115,7 +115,7 @@ def test_a_worker_runs_a_task_and_a_job_succeeds(new):
     assert_runs_work(new)
 
 
-def test_the_heads_policy_allows_what_it_did_and_no_strangers_instance(new):
+def test_the_heads_policy_allows_what_it_did_and_denies_another_clusters_instance(new):
     policies = iam.role_policies(new.sandbox.aws("iam"), new.outputs["head_role_arn"])
     calls = new.sandbox.calls(new.head)
     assert {"ec2:RunInstances", "ec2:CreateTags", "ssm:GetParameter"} <= {c.action for c in calls}
@@ -124,7 +124,7 @@ def test_the_heads_policy_allows_what_it_did_and_no_strangers_instance(new):
     (function,) = new.sandbox.aws("lambda").list_functions()["Functions"]
     its_policies = iam.role_policies(new.sandbox.aws("iam"), function["Role"])
     its_calls = new.sandbox.calls(function["FunctionName"])
-    assert {each for call in its_calls for each in iam.denials(its_policies, call)} == set()
+    assert {denial for call in its_calls for denial in iam.denials(its_policies, call)} == set()
 
     (worker, *_) = new.instances("worker")
     tags = {tag["Key"]: tag["Value"] for tag in worker["Tags"]}
@@ -134,10 +134,10 @@ def test_the_heads_policy_allows_what_it_did_and_no_strangers_instance(new):
 
 
 @pytest.mark.step
-def test_destroy_ends_this_clusters_instances_and_no_others(new):
+def test_destroy_terminates_this_clusters_instances_and_no_others(new):
     ec2 = new.sandbox.aws("ec2")
     new.run("sudo systemctl stop ray-head ray-autoscaler")  # or it would end a stopped worker
-    stopped, _ = (each["InstanceId"] for each in new.instances("worker"))
+    stopped, _ = (node["InstanceId"] for node in new.instances("worker"))
     ec2.stop_instances(InstanceIds=[stopped])
     tags = [{"Key": "ray-cluster-name", "Value": "another"}, {"Key": "ray-node-type", "Value": "x"}]
     ec2.run_instances(
@@ -149,6 +149,6 @@ def test_destroy_ends_this_clusters_instances_and_no_others(new):
     )
     new.stack.destroy()
     assert new.instances(states="pending running stopping stopped") == []
-    names = [each["Name"] for each in new.sandbox.aws("ssm").describe_parameters()["Parameters"]]
+    names = [entry["Name"] for entry in new.sandbox.aws("ssm").describe_parameters()["Parameters"]]
     assert not any(new.name in name for name in names)
     assert len(BootedCluster(new.sandbox, "another").instances()) == 1

@@ -26,12 +26,12 @@ def test_a_stopped_head_fails_up_with_the_command_that_starts_it(cluster):
     ec2.start_instances(InstanceIds=[head])
 
 
-def test_taking_back_an_edit_whose_wait_failed_waits_again(cluster):
+def test_reverting_an_edit_whose_wait_failed_waits_again(cluster):
     cluster.up({f"{TRAIN}.drain_seconds": None})
     assert re.search("ray-train-ready (created replacement|replaced)", cluster.output)
 
 
-def test_another_first_zone_ends_the_head_before_its_interface(cluster):
+def test_another_first_zone_terminates_the_head_before_its_interface(cluster):
     cluster.up({"network.zones": ["eu-west-1c"]})
     its_subnet = cluster.instances("head")[0]["NetworkInterfaces"][0]["SubnetId"]
     (subnet,) = cluster.sandbox.aws("ec2").describe_subnets(SubnetIds=[its_subnet])["Subnets"]
@@ -40,7 +40,7 @@ def test_another_first_zone_ends_the_head_before_its_interface(cluster):
     assert f"BOOT_ADDRESS={address}\n" in user_data(cluster, cluster.head)
 
 
-def test_a_preview_tells_of_a_terminated_head_and_of_a_rule_added_by_hand(cluster):
+def test_a_preview_warns_of_a_terminated_head_and_of_a_rule_added_by_hand(cluster):
     ec2, group = cluster.sandbox.aws("ec2"), cluster.outputs["head_security_group_id"]
     ec2.authorize_security_group_ingress(
         GroupId=group, IpProtocol="tcp", FromPort=22, ToPort=22, CidrIp="0.0.0.0/0"

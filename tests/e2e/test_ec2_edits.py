@@ -47,7 +47,7 @@ def test_the_upgrade_gives_the_head_the_new_agent_and_loses_nothing(cluster):
     assert cluster.stack.changes() == []
 
 
-def test_removing_a_group_ends_its_worker_alone(cluster):
+def test_removing_a_group_terminates_its_worker_alone(cluster):
     kept = cluster.workers()["kept"]
     cluster.up({f"{WORKERS}.removed": None, f"{WORKERS}.added": OTHER})
     assert cluster.sizes() == {"kept": 1, "added": 1}
@@ -78,13 +78,13 @@ def test_swapping_a_zone_moves_the_worker_that_is_in_it(cluster):
     assert zone_of(cluster, "renamed") == "eu-west-1c"
 
 
-def test_dropping_a_zone_ends_its_worker_and_lack_of_capacity_is_a_warning(cluster):
+def test_dropping_a_zone_terminates_its_worker_and_lack_of_capacity_is_a_warning(cluster):
     cluster.up({"network.zones": ["eu-west-1a"]})
     assert cluster.sizes() == {"kept": 1}
     assert re.search("warning.*group renamed .*\n.*InsufficientInstanceCapacity", cluster.output)
 
 
-def test_a_failing_setup_command_fails_up_until_it_is_mended(cluster):
+def test_a_failing_setup_command_fails_up_until_it_is_fixed(cluster):
     group = {"instance_type": "c6i.large", "setup_commands": ["echo no $((6*7)); exit 3"]}
     with pytest.raises(PulumiError) as failure:
         cluster.up({f"{WORKERS}.renamed": None, f"{WORKERS}.broken": group})

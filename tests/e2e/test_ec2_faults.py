@@ -38,7 +38,7 @@ def test_a_dead_or_hung_autoscaler_comes_back_and_launches(old, signal):
     autoscaler, gcs = old.pid(AUTOSCALER), old.pid(GCS)
     old.run(f"kill -{signal} {autoscaler}")
     wait_until(lambda: old.pid(AUTOSCALER) not in ("", autoscaler), "a new autoscaler", 120)
-    lost = [each["InstanceId"] for each in old.instances("worker")]
+    lost = [node["InstanceId"] for node in old.instances("worker")]
     if signal == "STOP":
         assert old.task()
     else:
@@ -47,7 +47,7 @@ def test_a_dead_or_hung_autoscaler_comes_back_and_launches(old, signal):
     assert old.pid(GCS) == gcs
 
 
-def test_killing_gcs_ends_in_a_working_cluster(old):
+def test_the_cluster_recovers_when_gcs_is_killed(old):
     gcs = old.pid(GCS)
     old.run(f"kill -KILL {gcs}")
     wait_until(lambda: old.pid(GCS) not in ("", gcs), "a new GCS", 120)
@@ -66,12 +66,12 @@ def test_a_rebooted_head_comes_up_with_the_current_settings(old):
 @pytest.mark.step
 def test_a_new_head_gets_a_large_yaml_the_same_address_and_new_workers(old):
     head, address = old.head, old.outputs["dashboard_url"]
-    workers = {each["InstanceId"] for each in old.instances("worker")}
+    workers = {node["InstanceId"] for node in old.instances("worker")}
     old.up({"ports.gcs": 61380, f"{TRAIN}.env.LARGE": "x" * 20_000})
     assert old.head != head
     assert old.outputs["dashboard_url"] == address
     assert old.task()["InstanceId"] not in workers
-    assert not workers & {each["InstanceId"] for each in old.instances()}
+    assert not workers & {node["InstanceId"] for node in old.instances()}
 
     files = written_files(user_data(old, old.head))
     text = old.run("cat /etc/ray/cluster.yaml") + "\n"
@@ -81,7 +81,7 @@ def test_a_new_head_gets_a_large_yaml_the_same_address_and_new_workers(old):
 
 
 @pytest.mark.step
-def test_without_the_gcs_rule_a_worker_stays_out_and_ends_itself(old):
+def test_without_the_gcs_rule_a_worker_cannot_join_and_terminates_itself(old):
     ec2, group = old.sandbox.aws("ec2"), old.outputs["head_security_group_id"]
     rules = ec2.describe_security_group_rules(Filters=[{"Name": "group-id", "Values": [group]}])
     (rule,) = [

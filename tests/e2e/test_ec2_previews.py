@@ -68,7 +68,9 @@ def test_boot_settings_replace_the_head(stack):
 
 def test_a_zone_that_lacks_a_type_stays_and_is_refused_as_is_a_small_disk(sandbox, stack):
     offers = sandbox.aws("ec2").describe_instance_type_offerings(LocationType="availability-zone")
-    pairs = {(each["InstanceType"], each["Location"]) for each in offers["InstanceTypeOfferings"]}
+    pairs = {
+        (offer["InstanceType"], offer["Location"]) for offer in offers["InstanceTypeOfferings"]
+    }
     elsewhere = min(t for t, zone in pairs if zone[-1] == "c" and (t, "eu-west-1a") not in pairs)
     edits = {f"{TRAIN}.workers.new": {"instance_type": elsewhere, "disk_gib": 14}}
     stack.configure(config(changed(SETTINGS, edits)))
@@ -87,8 +89,8 @@ import pulumi, pulumi_ray
 pulumi_ray.Ec2RayCluster("c", ray_version="2.61.0", env={"KEY": pulumi.Output.secret("hunter2")})
 """
     secret = sandbox.stack("secret", {"aws:region": "eu-west-1"}, program)
-    for each, words in ((stack, "no instance type m6i.huge"), (secret, "env.KEY: is a secret")):
-        result = each.run("preview", "--diff", check=False)
+    for refused, words in ((stack, "no instance type m6i.huge"), (secret, "env.KEY: is a secret")):
+        result = refused.run("preview", "--diff", check=False)
         output = result.stdout + result.stderr
         assert result.returncode
         assert words in output
@@ -101,7 +103,7 @@ def test_another_newest_ami_changes_nothing_until_it_is_pinned(sandbox, stack):
     ec2, pattern = sandbox.aws("ec2"), "*noble-24.04-amd64*"
     images = ec2.describe_images(Filters=[{"Name": "name", "Values": [pattern]}])["Images"]
     *_, other, newest = (
-        each["ImageId"] for each in sorted(images, key=lambda i: i["CreationDate"])
+        image["ImageId"] for image in sorted(images, key=lambda i: i["CreationDate"])
     )
     ec2.deregister_image(ImageId=newest)  # nobody but Canonical can publish one
     stack.configure(config(SETTINGS))

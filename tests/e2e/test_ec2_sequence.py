@@ -70,7 +70,7 @@ class Edits:
         return self._of_a_group("ports", None, {"node_manager": 7001})
 
 
-def await_the_workers_called_for(cluster, groups):
+def await_configured_workers(cluster, groups):
     wanted = {name: group["max"] for name, group in groups.items()}
 
     def have_joined():
@@ -80,13 +80,13 @@ def await_the_workers_called_for(cluster, groups):
     wait_until(have_joined, f"the workers {wanted}", 240, pause=1)
     for worker in cluster.instances("worker"):
         group = groups[fleet.group_of(worker)]
-        names = {each["GroupName"] for each in worker["NetworkInterfaces"][0]["Groups"]}
+        names = {attached["GroupName"] for attached in worker["NetworkInterfaces"][0]["Groups"]}
         assert worker["SubnetId"] in group.get("subnet_ids", [worker["SubnetId"]])
         assert group.get("efa") or not worker["Placement"].get("GroupName")
         assert group.get("security_group_ids") or "own" not in names
 
 
-def test_each_edit_ends_in_the_workers_called_for_and_destroy_in_nothing():
+def test_each_edit_converges_on_the_configured_workers_and_destroy_leaves_nothing():
     with sandbox_or_skip(kubernetes=False, boot=True) as sandbox:
         cluster = Deployment(sandbox, "sequence", in_two_zones(a=GROUP, b=GROUP))
         cluster.up({f"{TRAIN}.drain_seconds": 0})
@@ -95,12 +95,12 @@ def test_each_edit_ends_in_the_workers_called_for_and_destroy_in_nothing():
         twice = [edits.add_or_remove, edits.resize, edits.efa, edits.security_group]
         sequence = [*twice, *twice, edits.rename, edits.subnet, edits.ports]
         edits.chance.shuffle(sequence)
-        await_the_workers_called_for(cluster, edits.groups)
+        await_configured_workers(cluster, edits.groups)
         for edit in sequence:
             before, (changes, touched) = cluster.workers(), edit()
             print(changes)
             cluster.up(changes)
-            await_the_workers_called_for(cluster, edits.groups)
+            await_configured_workers(cluster, edits.groups)
             after = cluster.workers()
             assert all(after[name] == before[name] for name in before.keys() - touched)
         assert cluster.is_running("demand")
@@ -111,7 +111,9 @@ def test_each_edit_ends_in_the_workers_called_for_and_destroy_in_nothing():
         ec2.delete_security_group(GroupId=edits.own_group)
         cluster.stack.destroy()
         assert fleet.instances(ec2, cluster.name) == []
-        assert [each for each in ec2.describe_vpcs()["Vpcs"] if not each["IsDefault"]] == []
+        assert [
+            network for network in ec2.describe_vpcs()["Vpcs"] if not network["IsDefault"]
+        ] == []
         assert ec2.describe_placement_groups()["PlacementGroups"] == []
         assert ec2.describe_network_interfaces()["NetworkInterfaces"] == []
         assert sandbox.aws("s3").list_buckets()["Buckets"] == []

@@ -94,9 +94,9 @@ def sent_by(work, node):
     streams = logs.describe_log_streams(**group, logStreamNamePrefix=node)["logStreams"]
     return {
         name: "".join(
-            each["message"] for each in logs.get_log_events(**group, logStreamName=name)["events"]
+            event["message"] for event in logs.get_log_events(**group, logStreamName=name)["events"]
         )
-        for name in (each["logStreamName"] for each in streams)
+        for name in (stream["logStreamName"] for stream in streams)
     }
 
 
@@ -137,16 +137,16 @@ def test_an_edit_reaches_the_worker_with_no_restart_and_spares_what_a_job_wrote(
 def test_no_secret_is_in_the_state_user_data_s3_logs_or_a_command_line(work):
     s3 = work.sandbox.aws("s3")
     places = [json.dumps(work.stack.state()), work.output]
-    for each in s3.list_objects_v2(Bucket=work.name)["Contents"]:
-        places.append(repr(s3.get_object(Bucket=work.name, Key=each["Key"])["Body"].read()))
+    for obj in s3.list_objects_v2(Bucket=work.name)["Contents"]:
+        places.append(repr(s3.get_object(Bucket=work.name, Key=obj["Key"])["Body"].read()))
     everything = (
         "sudo journalctl; sudo docker inspect ray; sudo cat /proc/[0-9]*/cmdline; "
         "sudo find /tmp/ray/*/logs ~/.ray/*.json ~/.ray/*.log /etc/ray -type f -exec cat {} +"
     )
-    for node in (each["InstanceId"] for each in work.instances()):
-        found = work.sandbox.hosts.run(node, everything, check=False).stdout
-        assert "raylet" in found
-        places += [found, user_data(work, node), *sent_by(work, node).values()]
+    for node in (node["InstanceId"] for node in work.instances()):
+        output = work.sandbox.hosts.run(node, everything, check=False).stdout
+        assert "raylet" in output
+        places += [output, user_data(work, node), *sent_by(work, node).values()]
     for secret in (TOKEN[-16:], KEY[-16:], work.run("cat ~/.ray/auth_token")):
         assert not any(secret in place for place in places)
 
@@ -156,7 +156,7 @@ def test_each_role_allows_what_its_nodes_did(work):
         policies = iam.role_policies(work.sandbox.aws("iam"), work.outputs[f"{role}_role_arn"])
         calls = work.sandbox.calls(node)
         assert {"ecr:GetAuthorizationToken", "secretsmanager:GetSecretValue", "s3:GetObject"} <= {
-            each.action for each in calls
+            call.action for call in calls
         }
         assert {denial for call in calls for denial in iam.denials(policies, call)} == set()
 
@@ -188,7 +188,7 @@ def test_the_head_comes_back_after_a_reboot(work):
 
 
 @pytest.mark.step
-def test_suspending_ends_every_node_and_their_logs_can_still_be_read(work):
+def test_suspending_terminates_every_node_and_their_logs_can_still_be_read(work):
     head, worker = work.head, work.first_worker
     work.up({f"{TRAIN}.suspended": True})
     assert work.instances() == []
@@ -200,7 +200,7 @@ def test_suspending_ends_every_node_and_their_logs_can_still_be_read(work):
 
 
 @pytest.mark.step
-def test_it_resumes_at_the_same_address_and_its_logs_outlive_destroy(work):
+def test_the_cluster_resumes_at_the_same_address_and_its_logs_outlive_destroy(work):
     address = work.outputs["dashboard_url"]
     work.up({f"{TRAIN}.suspended": None, f"{TRAIN}.workers": {"cpu": None}})
     assert work.outputs["dashboard_url"] == address

@@ -32,8 +32,8 @@ def role(sandbox, name):
 
 @pytest.fixture(scope="module")
 def zone(sandbox):
-    made = sandbox.aws("route53").create_hosted_zone(Name="example.com", CallerReference="1")
-    return made["HostedZone"]["Id"]
+    response = sandbox.aws("route53").create_hosted_zone(Name="example.com", CallerReference="1")
+    return response["HostedZone"]["Id"]
 
 
 @pytest.fixture(scope="module")
@@ -56,8 +56,12 @@ def edited(stack, changes):
 
 
 def records(sandbox, zone, kind):
-    found = sandbox.aws("route53").list_resource_record_sets(HostedZoneId=zone)
-    return {each["Name"]: each for each in found["ResourceRecordSets"] if each["Type"] == kind}
+    response = sandbox.aws("route53").list_resource_record_sets(HostedZoneId=zone)
+    return {
+        record["Name"]: record
+        for record in response["ResourceRecordSets"]
+        if record["Type"] == kind
+    }
 
 
 def balancer(sandbox):
@@ -71,7 +75,7 @@ def test_the_first_preview_shows_the_queues_and_workloads(stack):
     assert {"kubernetes:ray.io/v1:RayCluster", "kubernetes:ray.io/v1:RayService"} < {*planned}
 
 
-def test_one_up_makes_the_cluster_in_private_subnets(sandbox, stack, outputs):
+def test_one_up_creates_the_cluster_in_private_subnets(sandbox, stack, outputs):
     name, eks = outputs["eks"]["cluster_name"], sandbox.aws("eks")
     cluster = eks.describe_cluster(name=name)["cluster"]
     vpc = cluster["resourcesVpcConfig"]
@@ -79,21 +83,21 @@ def test_one_up_makes_the_cluster_in_private_subnets(sandbox, stack, outputs):
     assert (vpc["endpointPrivateAccess"], vpc["publicAccessCidrs"]) == (True, ["203.0.113.0/24"])
     assert "audit" in cluster["logging"]["clusterLogging"][0]["types"]
     entries = eks.list_access_entries(clusterName=name)["accessEntries"]
-    assert {f"arn:aws:iam::{ACCOUNT}:{each}" for each in ("user/moto", "role/platform")} < {
+    assert {f"arn:aws:iam::{ACCOUNT}:{name}" for name in ("user/moto", "role/platform")} < {
         *entries
     }
     enforcing = sandbox.kubernetes.get("v1", "ConfigMap", "amazon-vpc-cni", "kube-system")
     assert enforcing["data"] == {"enable-network-policy-controller": "true"}
 
 
-def test_it_previews_clean(stack, outputs):
+def test_a_second_preview_shows_no_changes(stack, outputs):
     assert stack.changes() == []
     assert stack.changes("--refresh") == []
 
 
 def test_the_pools_follow_the_workloads(sandbox, outputs):
     pools = sandbox.kubernetes.list(*NODE_POOL)
-    assert {each["metadata"]["name"]: each["spec"]["limits"] for each in pools} == {
+    assert {pool["metadata"]["name"]: pool["spec"]["limits"] for pool in pools} == {
         "ray-heads": {"cpu": "44"},
         "ray-cpu": {"cpu": "0"},
         "ray-cpu-spot": {"cpu": "0"},
@@ -102,13 +106,13 @@ def test_the_pools_follow_the_workloads(sandbox, outputs):
     }
 
 
-def test_it_was_karpenters_own_schema_that_took_them(upstream, sandbox, outputs):
+def test_the_pools_are_validated_by_karpenters_own_schema(upstream, sandbox, outputs):
     never = {"spec": {"disruption": {"consolidationPolicy": "Never"}}}
     with pytest.raises(ApiError, match="consolidationPolicy"):
         sandbox.kubernetes.patch(*NODE_POOL, "ray-heads", body=never)
 
 
-def test_the_command_sets_up_kubectl_for_a_colleague_and_for_no_stranger(
+def test_the_command_sets_up_kubectl_for_a_colleague_but_not_for_another_role(
     sandbox, outputs, tmp_path
 ):
     def namespaces_as(arn):
@@ -132,7 +136,7 @@ def test_the_pods_role_reads_its_folder_and_is_theirs_alone(sandbox, outputs):
     (link,) = sandbox.aws("eks").list_pod_identity_associations(clusterName=name)["associations"]
     spec = sandbox.kubernetes.get("ray.io/v1", "RayCluster", "notebooks", "ray")["spec"]
     groups = (spec["headGroupSpec"], *spec["workerGroupSpecs"])
-    (account,) = {each["template"]["spec"]["serviceAccountName"] for each in groups}
+    (account,) = {group["template"]["spec"]["serviceAccountName"] for group in groups}
     assert (link["namespace"], link["serviceAccount"]) == ("ray", account)
     assert sandbox.kubernetes.get("v1", "ServiceAccount", account, "ray")
 
@@ -167,7 +171,7 @@ def test_the_pods_role_reads_its_folder_and_is_theirs_alone(sandbox, outputs):
 
 def test_the_clusters_roles_are_trusted_and_launch_tagged_nodes_for_it_alone(sandbox, outputs):
     iam, name = sandbox.aws("iam"), outputs["eks"]["cluster_name"]
-    roles = {each["RoleName"].rpartition("-")[0]: each for each in iam.list_roles()["Roles"]}
+    roles = {role["RoleName"].rpartition("-")[0]: role for role in iam.list_roles()["Roles"]}
     for key, service, other in (("ray-cluster", "eks", "ec2"), ("ray-nodes", "ec2", "eks")):
         trust, request = (
             roles[key]["AssumeRolePolicyDocument"],
@@ -200,7 +204,7 @@ def test_the_clusters_roles_are_trusted_and_launch_tagged_nodes_for_it_alone(san
 def test_the_service_answers_at_its_domain(sandbox, zone, outputs):
     assert outputs["services"]["ranker"]["serve_url"] == "https://ranker.example.com"
     service = balancer(sandbox)
-    assert [(each["port"], each["targetPort"]) for each in service["spec"]["ports"]] == [
+    assert [(port["port"], port["targetPort"]) for port in service["spec"]["ports"]] == [
         (443, 8000)
     ]
     arn = service["metadata"]["annotations"][CERTIFICATE]
@@ -226,7 +230,7 @@ def test_edits_to_the_cluster_and_the_domain_lose_nothing(sandbox, zone, stack, 
     )
     steps = stack.changes()
     assert types(steps, "replace") == []
-    assert [each for each in types(steps, "delete") if not each.startswith("aws:")] == []
+    assert [kind for kind in types(steps, "delete") if not kind.startswith("aws:")] == []
     stack.up()
     assert stack.changes() == []
     assert (
@@ -242,7 +246,7 @@ def test_edits_to_the_cluster_and_the_domain_lose_nothing(sandbox, zone, stack, 
     stack.run("config", "rm", "--path", f"ray:environment.{RANKER}.domain")
     stack.up()
     assert not balancer(sandbox)["metadata"]["annotations"].get(CERTIFICATE)
-    assert [each["port"] for each in balancer(sandbox)["spec"]["ports"]] == [8000]
+    assert [port["port"] for port in balancer(sandbox)["spec"]["ports"]] == [8000]
     assert (
         sandbox.kubernetes.get("ray.io/v1", "RayService", "ranker", "ray")["metadata"]["uid"] == uid
     )
@@ -265,9 +269,11 @@ def test_an_edit_that_eks_cannot_make_is_refused(stack, outputs):
 
 
 @pytest.mark.step
-def test_destroy_takes_workloads_then_nodes_then_the_cluster_then_the_vpc(sandbox, stack, outputs):
+def test_destroy_deletes_workloads_then_nodes_then_the_cluster_then_the_vpc(
+    sandbox, stack, outputs
+):
     edited(stack, {"kubernetes.eks.version": "1.35", "network.zones": 3}).up()  # a domain again
-    assert [each["port"] for each in balancer(sandbox)["spec"]["ports"]] == [443]
+    assert [port["port"] for port in balancer(sandbox)["spec"]["ports"]] == [443]
     before = len(sandbox.journal())
     stack.destroy()
     journal = sandbox.journal()[before:]

@@ -88,12 +88,12 @@ def actions_of(policy):
 
 
 @pytest.mark.parametrize("way", WAYS_UP)
-def test_the_deployer_cannot(way):
+def test_the_deployer_cannot_escalate(way):
     assert denials([READ, WRITE], WAYS_UP[way])
 
 
 @pytest.mark.parametrize("way", WAYS_UP)
-def test_nor_can_a_role_that_the_deployer_gives_every_right(way):
+def test_a_role_with_every_right_cannot_escalate_past_the_boundary(way):
     assert not denials([ADMINISTRATOR], WAYS_UP[way])
     assert denials([ADMINISTRATOR], WAYS_UP[way], boundary=BOUNDARY)
 
@@ -128,6 +128,6 @@ def test_the_boundary_has_each_action_that_the_stack_gives_its_roles_for_itself(
         flow_logs_policy(group),
         logs_policy(group, is_head=True),
     ]
-    given = [*map(json.loads, texts), *rendered()[0]]
-    given += worker({"spot": True})[0] + worker({"capacity_reservation": "cr-01"})[0]
-    assert {action for policy in given for action in actions_of(policy)} == actions_of(BOUNDARY)
+    granted = [*map(json.loads, texts), *rendered()[0]]
+    granted += worker({"spot": True})[0] + worker({"capacity_reservation": "cr-01"})[0]
+    assert {action for policy in granted for action in actions_of(policy)} == actions_of(BOUNDARY)

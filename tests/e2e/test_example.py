@@ -35,7 +35,7 @@ def test_bad_input_is_refused_at_once_on_the_first_preview(sandbox):
     for words in ("Did you mean probes?", "ports.dashboard: 16400", "cannot fit", "above max"):
         assert words in output
     assert "Traceback" not in output
-    assert [each["type"] for each in bad.state()] == ["pulumi:pulumi:Stack"]
+    assert [resource["type"] for resource in bad.state()] == ["pulumi:pulumi:Stack"]
 
 
 def test_the_first_preview_shows_the_cluster_yaml(stack):
@@ -78,10 +78,10 @@ def test_the_head_is_private_and_gets_the_yaml_byte_for_byte(sandbox, stack, out
 def test_only_the_dashboard_is_open_to_the_outside(sandbox, outputs):
     train = outputs["ec2"]["clusters"]["train"]
     groups = [train["head_security_group_id"], train["worker_security_group_id"]]
-    found = sandbox.aws("ec2").describe_security_group_rules(
+    response = sandbox.aws("ec2").describe_security_group_rules(
         Filters=[{"Name": "group-id", "Values": groups}]
     )
-    rules = [rule for rule in found["SecurityGroupRules"] if not rule["IsEgress"]]
+    rules = [rule for rule in response["SecurityGroupRules"] if not rule["IsEgress"]]
     assert all(rule["Description"] for rule in rules)
     assert [(r["CidrIpv4"], r["FromPort"]) for r in rules if "CidrIpv4" in r] == [
         ("10.8.0.0/16", 61265)
@@ -90,8 +90,8 @@ def test_only_the_dashboard_is_open_to_the_outside(sandbox, outputs):
 
 def test_kubernetes_has_the_workloads_in_their_queue(sandbox, outputs):
     for kind, name in (("RayCluster", "shared"), ("RayJob", "nightly")):
-        found = sandbox.kubernetes.get("ray.io/v1", kind, name, "ray")
-        assert found["metadata"]["labels"]["volcano.sh/queue-name"] == "research"
+        workload = sandbox.kubernetes.get("ray.io/v1", kind, name, "ray")
+        assert workload["metadata"]["labels"]["volcano.sh/queue-name"] == "research"
     values = sandbox.kubernetes.get("v1", "ConfigMap", "kuberay-operator-values", "kuberay-system")
     assert json.loads(values["data"]["values.json"])["batchScheduler"] == {"name": "volcano"}
 
@@ -110,9 +110,9 @@ def test_a_new_zone_moves_nothing(stack, outputs):
 
 
 @pytest.mark.step
-def test_destroy_goes_in_order_and_leaves_only_what_may_be_shared(sandbox, stack, outputs):
+def test_destroy_deletes_in_order_and_leaves_only_what_may_be_shared(sandbox, stack, outputs):
     stack.destroy()
-    journal = [each for each in sandbox.journal() if each["urn"].startswith("urn:pulumi:example:")]
+    journal = [step for step in sandbox.journal() if step["urn"].startswith("urn:pulumi:example:")]
     for earlier, later in [
         ("SecurityGroup::", "Instance::"),
         ("IngressRule::", "Instance::"),

@@ -59,14 +59,14 @@ def existing_vpc(sandbox):
     outputs = stack.outputs()
 
     def head():
-        found = ec2.describe_instances(InstanceIds=[outputs["head_instance_id"]])
-        return found["Reservations"][0]["Instances"][0]
+        response = ec2.describe_instances(InstanceIds=[outputs["head_instance_id"]])
+        return response["Reservations"][0]["Instances"][0]
 
     assert head()["SubnetId"] == subnets[0]
     assert outputs["client_address"] == f"ray://{head()['PrivateIpAddress']}:10001"
     # The example names no VPC, so this one was looked up.
     groups = ec2.describe_security_groups(Filters=[{"Name": "tag:team", "Values": ["analytics"]}])
-    assert [each["VpcId"] for each in groups["SecurityGroups"]] == [existing["vpc_id"]] * 2
+    assert [group["VpcId"] for group in groups["SecurityGroups"]] == [existing["vpc_id"]] * 2
     assert {
         (rule["FromPort"], source["CidrIp"])
         for group in groups["SecurityGroups"]
@@ -133,9 +133,9 @@ class TestOnThePlatform:
     def test_platform(self, sandbox, platform):
         queues = sandbox.kubernetes.list("scheduling.volcano.sh/v1beta1", "Queue")
         assert {
-            each["metadata"]["name"]: each["spec"]["deserved"]["nvidia.com/gpu"]
-            for each in queues
-            if each["spec"].get("parent") == "ml"
+            queue["metadata"]["name"]: queue["spec"]["deserved"]["nvidia.com/gpu"]
+            for queue in queues
+            if queue["spec"].get("parent") == "ml"
         } == {"vision": "6", "search": "2"}
         assert platform.outputs()["search"] == {"queue": "search", "namespace": "search"}
 
@@ -178,7 +178,7 @@ class TestOnThePlatform:
         for group in (head, workers):
             assert group["template"]["spec"]["hostNetwork"]
             assert container(group)["image"] == IMAGE
-            (variable,) = (each for each in container(group)["env"] if each["name"] == "API_KEY")
+            (variable,) = (entry for entry in container(group)["env"] if entry["name"] == "API_KEY")
             source = variable["valueFrom"]["secretKeyRef"]
             secret = sandbox.kubernetes.get("v1", "Secret", source["name"], "ranker")
             assert base64.b64decode(secret["data"][source["key"]]).decode() == SECRET

@@ -68,9 +68,9 @@ def enter(project, line):
 
 
 def command_lines():
-    for each in Path("/proc").glob("[0-9]*/cmdline"):
+    for file in Path("/proc").glob("[0-9]*/cmdline"):
         with suppress(OSError):
-            yield each.read_bytes().decode(errors="replace")
+            yield file.read_bytes().decode(errors="replace")
 
 
 def is_open(url):
@@ -88,7 +88,7 @@ def test_a_shell_has_rays_environment(project):
     assert_has_a_shell_with_ray(project)
 
 
-def test_the_token_is_on_no_command_line_and_the_tunnel_outlasts_no_kill(project):
+def test_the_token_is_on_no_command_line_and_a_kill_closes_the_tunnel(project):
     told = project.connect("sh", "-c", "echo $RAY_ADDRESS $RAY_AUTH_TOKEN; exit 7")
     url, token = told.stdout.split()
     assert (told.returncode, len(token), is_open(url)) == (7, 64, False)
@@ -98,7 +98,7 @@ def test_the_token_is_on_no_command_line_and_the_tunnel_outlasts_no_kill(project
         try:
             url = waiting.stdout.readline().strip()
             assert is_open(url)
-            assert not any(token in each for each in command_lines())
+            assert not any(token in line for line in command_lines())
         finally:
             waiting.kill()
     wait_until(lambda: not is_open(url), "the tunnel to close", 10)
@@ -127,10 +127,10 @@ def test_status_and_connect_name_a_lost_head(project, sandbox):
 
 
 @pytest.mark.step
-def test_the_readmes_last_line_ends_every_instance_and_status_says_so(project, sandbox):
+def test_the_readmes_last_line_terminates_every_instance_and_status_says_so(project, sandbox):
     enter(project, DESTROY)
     reservations = sandbox.aws("ec2").describe_instances()["Reservations"]
-    instances = [instance for found in reservations for instance in found["Instances"]]
+    instances = [instance for launch in reservations for instance in launch["Instances"]]
     assert {instance["State"]["Name"] for instance in instances} == {"terminated"}
     result = project.run("pulumi-ray", "status")
     assert result.returncode == 2

@@ -20,16 +20,16 @@ WHERE = "\nimport pulumi_ray\npulumi.export('imported', pulumi_ray.__file__)\n"
 
 
 def files(package):
-    found = (each for each in package.rglob("*") if "__pycache__" not in each.parts)
-    return {each.relative_to(package).as_posix() for each in found if each.is_file()}
+    paths = (path for path in package.rglob("*") if "__pycache__" not in path.parts)
+    return {path.relative_to(package).as_posix() for path in paths if path.is_file()}
 
 
 def oldest_python():
     """3.10 if this machine has it, through pyenv too."""
     command = [UV, "python", "find", "--no-project", "--no-python-downloads", "3.10"]
     env = os.environ | {"PYENV_VERSION": "3.10"}
-    found = subprocess.run(command, env=env, capture_output=True, text=True)
-    return found.stdout.strip() or sys.executable
+    result = subprocess.run(command, env=env, capture_output=True, text=True)
+    return result.stdout.strip() or sys.executable
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +63,7 @@ def deployed(sandbox, example, config, virtualenv):
     assert files(package / "remote") == files(PACKAGE / "remote")
     # Without pulumi-plugin.json, Pulumi would try to download a plugin named after the package.
     needed = json.loads(stack.run("about", "--json").stdout)["plugins"]
-    assert {each["name"] for each in needed} == {"aws", "kubernetes", "python"}
+    assert {plugin["name"] for plugin in needed} == {"aws", "kubernetes", "python"}
     return stack
 
 
@@ -82,11 +82,13 @@ def test_a_wheel_deploys_what_the_checkout_would(sandbox, wheel, tmp_path):
         "existing-vpc:vpn_cidr": "10.8.0.0/16",
     }
     stack = deployed(sandbox, "existing-vpc", config, virtualenv)
-    found = sandbox.aws("ec2").describe_instances(InstanceIds=[stack.outputs()["head_instance_id"]])
-    assert found["Reservations"][0]["Instances"][0]["State"]["Name"] == "running"
+    response = sandbox.aws("ec2").describe_instances(
+        InstanceIds=[stack.outputs()["head_instance_id"]]
+    )
+    assert response["Reservations"][0]["Instances"][0]["State"]["Name"] == "running"
 
     # As on a colleague's machine, where the package lies elsewhere.
-    assert str(virtualenv) not in str([each.get("inputs") for each in stack.state()])
+    assert str(virtualenv) not in str([resource.get("inputs") for resource in stack.state()])
     shutil.rmtree(virtualenv)
     stack.use_virtualenv(Path(sys.prefix))
     assert stack.changes() == []

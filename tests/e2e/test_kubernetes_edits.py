@@ -1,4 +1,4 @@
-"""Edits whose steps depend on the live objects. Statuses are made up; no operator runs."""
+"""Edits whose steps depend on the live objects. Statuses are fake; no operator runs."""
 
 import pytest
 
@@ -87,14 +87,14 @@ def test_suspending_and_resuming_show_in_their_previews(edited):
     stack = edited.edit({"clusters.c.suspended": True})
     assert any(":PodGroupPatch::" in step["urn"] for step in stack.changes())
     stack.up()
-    found = edited.kubernetes.get(gang["apiVersion"], "PodGroup", "ray-c-pg", "edits")
-    assert found["spec"]["minResources"]["cpu"] == "0"
+    live = edited.kubernetes.get(gang["apiVersion"], "PodGroup", "ray-c-pg", "edits")
+    assert live["spec"]["minResources"]["cpu"] == "0"
     edited.edit({"clusters.c.suspended": False}).up()
     assert edited.live("RayCluster", "c")["spec"]["suspend"] is False
     assert stack.changes() == []
 
 
-def test_a_refresh_does_not_run_a_job_that_has_been_tidied_away(edited):
+def test_a_refresh_does_not_run_a_job_that_was_cleaned_up(edited):
     edited.kubernetes.delete("ray.io/v1", "RayJob", "j", "edits")
     report = piped("diff", edited.stack.preview("--json"), flags=["--fail-on", "delete"])
     assert report.status == 0, report.out
@@ -105,7 +105,7 @@ def test_a_refresh_does_not_run_a_job_that_has_been_tidied_away(edited):
 
 
 @pytest.mark.step
-def test_earlier_code_stays_while_its_cluster_does_and_goes_at_destroy(edited):
+def test_earlier_code_stays_while_its_cluster_does_and_is_deleted_by_destroy(edited):
     spec = edited.live("RayService", "s")["spec"]["rayClusterConfig"]
     metadata = {"name": "s-x7k2p", "namespace": "edits"}
     serving = {"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": metadata, "spec": spec}

@@ -50,43 +50,41 @@ def test_volcanos_critical_pods_have_the_quota_that_gke_demands(server, edited):
 
 
 def test_volcanos_webhook_is_written_once_more_after_its_pod_is_ready(sandbox, edited):
-    order = [each["urn"].rpartition("$")[2] for each in sandbox.journal()]
+    order = [step["urn"].rpartition("$")[2] for step in sandbox.journal()]
     (pod,) = [
-        i
-        for i, each in enumerate(order)
-        if "Patch::" in each and "admission" in each.split("::")[1]
+        i for i, urn in enumerate(order) if "Patch::" in urn and "admission" in urn.split("::")[1]
     ]
-    (webhook,) = [i for i, each in enumerate(order) if "WebhookConfigurationPatch::" in each]
-    (queue,) = [i for i, each in enumerate(order) if "Queue::" in each]
+    (webhook,) = [i for i, urn in enumerate(order) if "WebhookConfigurationPatch::" in urn]
+    (queue,) = [i for i, urn in enumerate(order) if "Queue::" in urn]
     assert pod < webhook < queue
 
 
-def test_what_kuberay_writes_back_is_no_edit(edited):
+def test_what_kuberay_writes_back_shows_no_changes(edited):
     assert edited.stack.changes("--refresh") == []
     assert edited.stack.changes() == []
 
 
 @pytest.mark.parametrize("state", ["typed", "respelt"])
-def test_the_spelling_of_the_first_release_is_no_edit_either(edited, state):
+def test_the_first_releases_unnormalized_state_shows_no_changes(edited, state):
     """Its state has a job as typed if Pulumi did not wait for it, and otherwise respelt."""
     spec = spec_of(SETTINGS).kubernetes
     typed = workload_manifest("etl", spec.jobs["etl"], spec.platform)["spec"]
     today = edited.stack.state("--show-secrets")
     before = json.loads(json.dumps(today))
-    (job,) = [each for each in before if each["type"].endswith("v1:RayJob")]
+    (job,) = [resource for resource in before if resource["type"].endswith("v1:RayJob")]
     job["inputs"]["spec"] = typed
     job["outputs"] |= {"spec": typed} if state == "typed" else {}
     edited.stack.restore(before)
     try:
         assert edited.stack.changes() == []
         steps = edited.edit({"jobs.etl.workers.small.cpu": 0.25}).changes()
-        assert [each["urn"] for each in steps if each["op"] == "replace"] == [job["urn"]]
+        assert [step["urn"] for step in steps if step["op"] == "replace"] == [job["urn"]]
     finally:
         edited.edit({"jobs.etl.workers.small.cpu": 0.5}).restore(today)
 
 
 @pytest.mark.step
-def test_a_tree_of_queues_takes_any_valid_edit(server, edited):
+def test_a_tree_of_queues_accepts_any_valid_edit(server, edited):
     def share(cpu, memory):
         return {"deserved": {"cpu": cpu, "memory": f"{memory}Gi"}}
 
@@ -202,16 +200,16 @@ def test_a_timeout_names_its_cause(server, edited):
 
 
 @pytest.mark.step
-def test_what_is_handed_over_stays_through_a_destroy(server, edited):
+def test_what_is_handed_over_survives_a_destroy(server, edited):
     def platform():
         kinds = [("apps/v1", "Deployment"), ("v1", "ResourceQuota"), QUEUE]
-        return {each["metadata"]["uid"] for kind in kinds for each in server.list(*kind)}
+        return {obj["metadata"]["uid"] for kind in kinds for obj in server.list(*kind)}
 
     theirs = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "x", "namespace": "team"}}
     server.create(theirs)
     before = platform()
     owned = ["operator", "volcano", *(f"queues.{name}" for name in ("top", "middle", "a", "b"))]
-    stack = edited.edit({f"{each}.existing": True for each in owned} | {"create_namespaces": False})
+    stack = edited.edit({f"{key}.existing": True for key in owned} | {"create_namespaces": False})
     report = piped("diff", stack.preview("--json")).out
     assert not any(kind in report for kind in ("ConfigMap", "Deployment", "Queue", "Namespace"))
     stack.up()
@@ -238,11 +236,11 @@ pulumi_ray.KubeRayOperator(
 
 
 @pytest.mark.step
-def test_more_workloads_than_threads_and_a_provider_that_takes_no_patches(sandbox, edited):
+def test_more_workloads_than_threads_and_a_provider_without_server_side_apply(sandbox, edited):
     """Pulumi has four threads a slot, and a workload holds one while it reads the cluster."""
     sandbox.kubernetes.delete("apps/v1", "Deployment", "kuberay-operator", "kuberay-system")
     stack = sandbox.stack("many", program=MANY)
     created = [step["urn"].rpartition("$")[2] for step in stack.changes("--parallel", "2")]
-    assert sum("v1:RayJob::" in each for each in created) == 10
+    assert sum("v1:RayJob::" in urn for urn in created) == 10
     assert "kubernetes:core/v1:Namespace::plain-plain" in created
-    assert not any("Patch::" in each for each in created)
+    assert not any("Patch::" in urn for urn in created)

@@ -1,4 +1,4 @@
-"""Edits, waits and upgrades on Kubernetes. Statuses are made up; no operator runs."""
+"""Edits, waits and upgrades on Kubernetes. Statuses are fake; no operator runs."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -105,8 +105,8 @@ def effects(stack, changes):
     ids=["nothing", "in place", "image", "port", "queue"],
 )
 def test_a_preview_shows_what_is_replaced(team, changes, cluster, job, service):
-    found = effects(team, changes)
-    assert [found.get(kind) for kind in ("RayCluster", "RayJob", "RayService")] == [
+    planned = effects(team, changes)
+    assert [planned.get(kind) for kind in ("RayCluster", "RayJob", "RayService")] == [
         cluster,
         job,
         service,

@@ -82,7 +82,7 @@ def test_crds_are_applied_by_a_step_and_stay_out_of_the_state(server, platform):
 
 
 @pytest.mark.step
-def test_a_write_is_made_only_by_an_update_that_takes_its_step(server, platform):
+def test_a_write_happens_only_in_an_update_that_runs_its_step(server, platform):
     lower = {"queues.top.deserved.cpu": 4, "queues.shared.deserved.cpu": 4}
     steps = platform.edit({"operator.version": "1.7.0", **lower}).changes()
     urns = {step["urn"].rpartition("::")[2]: step["urn"] for step in steps}
@@ -98,7 +98,7 @@ def test_a_write_is_made_only_by_an_update_that_takes_its_step(server, platform)
 
 
 @pytest.mark.step
-def test_a_namespace_that_the_stack_did_not_make_keeps_its_labels(server, team):
+def test_a_namespace_that_the_stack_did_not_create_keeps_its_labels(server, team):
     metadata = {"name": "team", "labels": {"environment": "prod"}}
     before = server.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
     team.settings["tags"] = {"environment": "dev"}
@@ -162,7 +162,7 @@ def test_a_renamed_stack_hands_over_as_the_user_it_impersonates(server, platform
 
 
 @pytest.mark.step
-def test_what_was_let_go_is_taken_over_from_a_stack_file(sandbox, server, platform, team):
+def test_released_objects_are_adopted_from_a_stack_file(sandbox, server, platform, team):
     before = (
         installation(server),
         uid(server, *QUEUE, "shared"),

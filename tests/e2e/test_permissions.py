@@ -6,7 +6,7 @@ import pytest
 
 from sandbox.iam import Call, denials, launch, requests, tag, terminate
 from tests.e2e.conftest import sandbox_or_skip
-from tests.e2e.deployer import BOUNDARY, BOUNDARY_ARN, OWN_PROFILE, READ, WRITE, live
+from tests.e2e.deployer import BOUNDARY, BOUNDARY_ARN, OWN_PROFILE, READ, WRITE, record_calls
 
 IAM = "arn:aws:iam::123456789012"
 OURS = {"ray-cluster-name": "ray-train-0123456"}
@@ -45,9 +45,9 @@ ALWAYS_FAILS = "ec2:GetInstanceUefiData"
 
 
 @pytest.fixture(scope="module")
-def life():
+def recorded():
     with sandbox_or_skip(kubernetes=False) as sandbox:
-        return live(sandbox)
+        return record_calls(sandbox)
 
 
 def listed(value):
@@ -58,56 +58,60 @@ def with_own_profile(policy):
     """The edit that the manual asks for."""
     own = [f"{IAM}:{kind}/{OWN_PROFILE}" for kind in ("role", "instance-profile")]
     statements = [
-        each | {"Resource": listed(each["Resource"]) + own} if "Roles" in each["Sid"] else each
-        for each in policy["Statement"]
+        statement | {"Resource": listed(statement["Resource"]) + own}
+        if "Roles" in statement["Sid"]
+        else statement
+        for statement in policy["Statement"]
     ]
     return policy | {"Statement": statements}
 
 
 def assert_allowed(policies, calls, where):
-    policies = [with_own_profile(each) for each in policies]
+    policies = [with_own_profile(policy) for policy in policies]
     calls = [call for call in calls if call.action != ALWAYS_FAILS]
-    missing = sorted({each for call in calls for each in denials(policies, call)})
+    missing = sorted({denial for call in calls for denial in denials(policies, call)})
     assert not missing, "\n".join([f"Allow these in {where}:", *missing])
 
 
 @pytest.mark.slow
-def test_the_read_policy_is_enough_for_a_preview_and_a_refresh(life):
-    assert "ec2:DescribeVpcs" in {call.action for call in life.reads}
-    assert_allowed([READ], life.reads, "docs/policies/read.json")
+def test_the_read_policy_is_enough_for_a_preview_and_a_refresh(recorded):
+    assert "ec2:DescribeVpcs" in {call.action for call in recorded.reads}
+    assert_allowed([READ], recorded.reads, "docs/policies/read.json")
 
 
 @pytest.mark.slow
-def test_both_are_enough_for_up_an_edit_and_destroy(life):
-    calls = life.calls + [call for each in UNRECORDED.values() for call in each]
+def test_both_policies_are_enough_for_up_an_edit_and_destroy(recorded):
+    calls = recorded.calls + [call for calls in UNRECORDED.values() for call in calls]
     assert_allowed([READ, WRITE], calls, "docs/policies/write.json, or read.json if they only read")
 
 
 @pytest.mark.slow
-def test_the_boundary_is_enough_for_the_lambda(life):
-    assert "ssm:PutParameter" in {call.action for call in life.lambda_calls}
-    assert_allowed([BOUNDARY], life.lambda_calls, "docs/policies/boundary.json")
+def test_the_boundary_is_enough_for_the_lambda(recorded):
+    assert "ssm:PutParameter" in {call.action for call in recorded.lambda_calls}
+    assert_allowed([BOUNDARY], recorded.lambda_calls, "docs/policies/boundary.json")
 
 
 @pytest.mark.slow
-def test_they_allow_no_action_without_a_reason(life):
-    needed = {each.action for call in life.reads + life.calls for each in requests(call)}
-    explained = {call.action for each in UNRECORDED.values() for call in each}
+def test_the_policies_allow_no_action_without_a_reason(recorded):
+    needed = {
+        request.action for call in recorded.reads + recorded.calls for request in requests(call)
+    }
+    explained = {call.action for calls in UNRECORDED.values() for call in calls}
     statements = READ["Statement"] + WRITE["Statement"]
-    allowed = {action for each in statements for action in listed(each["Action"])}
+    allowed = {action for statement in statements for action in listed(statement["Action"])}
     spare = sorted(allowed - needed - explained)
     assert not spare, f"Remove {spare} from docs/policies, or give the reason in UNRECORDED."
 
 
 @pytest.mark.parametrize("policy", [READ, WRITE, BOUNDARY], ids=["read", "write", "boundary"])
-def test_each_fits_in_a_managed_policy(policy):
+def test_each_policy_fits_in_a_managed_policy(policy):
     assert len(json.dumps(policy, separators=(",", ":"))) <= 6144
 
 
 def test_the_read_policy_changes_nothing():
     verbs = ("Describe", "Get", "List")
-    actions = [action for each in READ["Statement"] for action in listed(each["Action"])]
-    assert [each for each in actions if not each.partition(":")[2].startswith(verbs)] == []
+    actions = [action for statement in READ["Statement"] for action in listed(statement["Action"])]
+    assert [action for action in actions if not action.partition(":")[2].startswith(verbs)] == []
 
 
 @pytest.mark.parametrize(
@@ -128,5 +132,5 @@ def test_the_read_policy_changes_nothing():
     ],
     ids=lambda call: call.action,
 )
-def test_they_keep_out_of_what_is_not_the_stacks(call):
+def test_the_policies_deny_access_to_other_resources(call):
     assert len(denials([READ, WRITE], call)) == 1

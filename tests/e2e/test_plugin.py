@@ -51,8 +51,8 @@ def program(sandbox):
 
 
 def queues(sandbox):
-    found = sandbox.kubernetes.list("scheduling.volcano.sh/v1beta1", "Queue")
-    return [each["metadata"]["name"] for each in found]
+    objects = sandbox.kubernetes.list("scheduling.volcano.sh/v1beta1", "Queue")
+    return [queue["metadata"]["name"] for queue in objects]
 
 
 def refusal(stack):
@@ -74,7 +74,9 @@ def test_linked_components_go_up_on_the_programs_provider_and_down(sandbox, prog
     assert "notebooks-env-key-" in json.dumps(cluster)
     assert "hunter2" not in json.dumps(stack.state())
     assert stack.changes() == []
-    (stored,) = (each for each in stack.state() if each["type"] == "ray:index:VolcanoQueue")
+    (stored,) = (
+        resource for resource in stack.state() if resource["type"] == "ray:index:VolcanoQueue"
+    )
     assert stored["outputs"] == {"queueName": "small"}
 
     stack.env["CPUS"] = "8"  # only the linked queue knows that this cannot fit
@@ -89,12 +91,12 @@ def test_linked_components_go_up_on_the_programs_provider_and_down(sandbox, prog
     with ThreadPoolExecutor() as pool:
         with sandbox.kubernetes.statuses_paused():  # so each of them waits
             update = pool.submit(stack.up, "--parallel", str(2 * more))
-            wait_until(lambda: sum(each[0] == "q" for each in queues(sandbox)) == more, "them all")
+            wait_until(lambda: sum(name[0] == "q" for name in queues(sandbox)) == more, "them all")
         update.result()
 
     stack.destroy()
     deleted = [
-        each["urn"].rpartition("::")[2] for each in sandbox.journal() if each["op"] == "delete"
+        step["urn"].rpartition("::")[2] for step in sandbox.journal() if step["op"] == "delete"
     ]
     assert deleted.index("notebooks") < deleted.index("small-claim")
 

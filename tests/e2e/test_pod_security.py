@@ -1,4 +1,4 @@
-"""The real API server judges the manifests, and the pods that KubeRay would make of them."""
+"""The real API server validates the manifests, and the pods that KubeRay would make of them."""
 
 import pytest
 
@@ -37,11 +37,16 @@ def complete(version, changes=()):
 
 
 def pods_of(manifests):
-    pods = [pod for each in manifests if each["kind"] in WORKLOADS for pod in Operator(each).pods()]
+    pods = [
+        pod
+        for manifest in manifests
+        if manifest["kind"] in WORKLOADS
+        for pod in Operator(manifest).pods()
+    ]
     return {pod["metadata"]["name"]: pod for pod in pods}
 
 
-def admit(server, pod):
+def dry_run_pod(server, pod):
     name, namespace = pod["spec"].get("serviceAccountName", "default"), pod["metadata"]["namespace"]
     metadata = {"name": name, "namespace": namespace}
     server.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})
@@ -69,13 +74,13 @@ def test_every_kind_passes_strict_validation(cluster):
     assert accepted >= {*WORKLOADS, "Queue", "NetworkPolicy"}
 
 
-def test_a_restricted_namespace_admits_every_pod(cluster):
+def test_a_restricted_namespace_allows_every_pod(cluster):
     server, version = cluster
-    admitted = {}
+    allowed = {}
     for name, pod in pods_of(complete(version, {HOST_NETWORK: False})).items():
-        spec = admit(server, pod)["spec"]
-        admitted[name] = [c["name"] for c in spec.get("initContainers", []) + spec["containers"]]
-    assert admitted == {
+        spec = dry_run_pod(server, pod)["spec"]
+        allowed[name] = [c["name"] for c in spec.get("initContainers", []) + spec["containers"]]
+    assert allowed == {
         "notebooks-headgroup": ["ray", "autoscaler"],
         "notebooks-gpu": ["wait-gcs-ready", "ray"],
         "reindex-headgroup": ["ray"],
@@ -90,13 +95,13 @@ def test_a_restricted_namespace_admits_every_pod(cluster):
 def test_a_restricted_namespace_refuses_the_hosts_network(cluster, name):
     server, version = cluster
     with pytest.raises(ApiError, match=r"violates PodSecurity.*hostNetwork=true"):
-        admit(server, pods_of(complete(version))[name])
+        dry_run_pod(server, pods_of(complete(version))[name])
 
 
 def test_the_sidecar_needs_the_security_context_that_is_rendered_for_it(cluster):
     server, version = cluster
     manifests = complete(version, {HOST_NETWORK: False})
-    (manifest,) = [each for each in manifests if each["kind"] == "RayCluster"]
+    (manifest,) = [manifest for manifest in manifests if manifest["kind"] == "RayCluster"]
     del manifest["spec"]["autoscalerOptions"]["securityContext"]
     with pytest.raises(ApiError, match=r'violates PodSecurity.*container "autoscaler"'):
-        admit(server, Operator(manifest).head())
+        dry_run_pod(server, Operator(manifest).head())

@@ -81,7 +81,7 @@ def started(kubectl, version, section, workload, worker=()):
     if version == "2.51.1":
         settings["auth"] = "none"
     files = documents(settings | {"kubernetes": {section: {"demo": workload}}})
-    (manifest,) = [each for each in files.values() if each["kind"].startswith("Ray")]
+    (manifest,) = [obj for obj in files.values() if obj["kind"].startswith("Ray")]
     try:
         cluster = Cluster(kubectl, manifest)
         cluster.head.wait_until(lambda: cluster.head.has("ready"), "readiness")
@@ -123,7 +123,7 @@ class TestJob:
         assert {*cluster.alive().values()} == {cluster.head.address, cluster.worker.address}
         assert len(cluster.alive()) == 2
 
-    def test_each_declared_port_listens_but_serves(self, cluster):
+    def test_each_declared_port_listens_except_serve(self, cluster):
         assert {*cluster.head.ports.values()} == {
             port for name, port in CUSTOM_PORTS.items() if name != "worker_range"
         }
@@ -134,7 +134,7 @@ class TestJob:
         for pod in cluster.pods:
             assert_healthy(pod)
 
-    def test_metrics_want_the_token_where_there_is_one(self, cluster):
+    def test_metrics_require_the_token_where_there_is_one(self, cluster):
         assert bool(cluster.token) == (cluster.operator.cluster["rayVersion"] == "2.61.0")
         for pod, name in [(cluster.worker, "metrics"), *((cluster.head, m) for m in METRICS)]:
             assert scrape(pod, name) == (401 if cluster.token else 200), name
@@ -177,7 +177,7 @@ class TestHostNetwork:
             assert_listening(pod, but=["serve"])
             assert_healthy(pod)
 
-    def test_metrics_can_be_opened_while_the_dashboard_wants_the_token(self, cluster):
+    def test_metrics_can_be_opened_while_the_dashboard_requires_the_token(self, cluster):
         assert [scrape(cluster.head, name) for name in METRICS] == [200] * 3
         jobs = cluster.head.answer(CUSTOM_PORTS["dashboard"], "/api/jobs/")
         assert jobs == (401 if cluster.token else 200)

@@ -49,7 +49,7 @@ def test_a_stack_goes_up_changes_and_comes_down(sandbox: Sandbox) -> None:
     stack.destroy()
     deleted = [entry["urn"].rpartition("::")[2] for entry in sandbox.journal()[start:]]
     assert deleted.index("note") < deleted.index("files")
-    assert bucket not in {found["Name"] for found in s3.list_buckets()["Buckets"]}
+    assert bucket not in {entry["Name"] for entry in s3.list_buckets()["Buckets"]}
 
 
 def test_moto_refuses_what_aws_refuses(sandbox: Sandbox) -> None:

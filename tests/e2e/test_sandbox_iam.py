@@ -2,7 +2,7 @@
 
 import pytest
 
-from sandbox.iam import Call, InvalidPolicy, Unsupported, denials, launch, tag, terminate
+from sandbox.iam import Call, InvalidPolicyError, UnsupportedError, denials, launch, tag, terminate
 
 EC2 = "arn:aws:ec2:eu-west-1:123456789012"
 FUNCTION = "arn:aws:lambda:eu-west-1:123456789012:function:f"
@@ -50,9 +50,9 @@ def policy(**changes):
         ),
         (Call("sts:GetCallerIdentity"), []),
     ],
-    ids=lambda each: getattr(each, "action", ""),
+    ids=lambda value: getattr(value, "action", ""),
 )
-def test_a_call_needs(call, needs):
+def test_a_call_needs_these_permissions(call, needs):
     assert denials([], call) == needs
     assert denials([policy()], call) == []
 
@@ -77,7 +77,7 @@ def test_a_right_to_one_instance_is_no_right_to_a_new_one():
     ],
 )
 def test_a_misspelt_policy_is_refused_whatever_the_call(change, words):
-    with pytest.raises(InvalidPolicy, match=words):
+    with pytest.raises(InvalidPolicyError, match=words):
         denials([policy(), policy(**change)], Call("ec2:DescribeInstances"))
 
 
@@ -89,6 +89,6 @@ def test_a_misspelt_policy_is_refused_whatever_the_call(change, words):
         ({}, "ec2:DeleteEverything"),
     ],
 )
-def test_no_verdict_is_guessed(change, action):
-    with pytest.raises(Unsupported):
+def test_an_unsupported_call_is_refused_and_not_guessed(change, action):
+    with pytest.raises(UnsupportedError):
         denials([policy(**change)], Call(action, {"VpcId": "vpc-1"}))

@@ -87,7 +87,7 @@ def test_the_manuals_step_moves_a_secret_out_of_the_manifest_and_replaces_nothin
 
 
 @pytest.mark.step
-def test_a_new_value_shows_in_the_preview_reaches_lasting_pods_and_reruns_no_job(sandbox, stack):
+def test_a_new_value_shows_in_the_preview_reaches_long_lived_pods_and_reruns_no_job(sandbox, stack):
     before = live(sandbox)
     stack.env["SECRET"] = "rotated-staple"
     steps = stack.changes()

@@ -38,7 +38,9 @@ def losses(stack):
 
 def test_this_version_is_recorded_with_every_component():
     resources = json.loads((RECORDS / version("pulumi-ray") / STATE_FILE).read_text())
-    assert {each["type"] for each in resources} >= {f"ray:index:{n}" for n in pulumi_ray.__all__}
+    assert {resource["type"] for resource in resources} >= {
+        f"ray:index:{n}" for n in pulumi_ray.__all__
+    }
 
 
 def test_nothing_is_replaced_or_deleted(record, stack):
@@ -46,7 +48,7 @@ def test_nothing_is_replaced_or_deleted(record, stack):
     assert losses(stack) == set()
 
 
-def test_nor_when_its_roles_are_given_a_boundary(record, stack):
+def test_nothing_is_replaced_or_deleted_when_roles_get_a_boundary(record, stack):
     edits = {"roles": {"permissions_boundary": "arn:aws:iam::123456789012:policy/boundary"}}
     stack.configure(config(changed(settings_of(record / STACK_FILE), edits)))
     assert losses(stack) == set()
@@ -66,7 +68,7 @@ def test_a_replacement_or_a_deletion_would_be_seen(record, stack):
         "aws:ec2/flowLog:FlowLog::ray-flow-logs",
         "kubernetes:ray.io/v1:RayCluster::ray-notebooks",
     }
-    assert not any("ranker" in each for each in lost)
+    assert not any("ranker" in name for name in lost)
 
 
 def test_a_namespace_that_is_handed_over_with_the_upgrade_stays(record, stack):
@@ -77,7 +79,9 @@ def test_a_namespace_that_is_handed_over_with_the_upgrade_stays(record, stack):
 
 def test_naming_the_stacks_own_network_with_the_upgrade_is_refused(record, stack):
     resources = json.loads((record / STATE_FILE).read_text())
-    (network,) = (it["outputs"] for it in resources if it["type"] == "ray:index:RayNetwork")
+    (network,) = (
+        resource["outputs"] for resource in resources if resource["type"] == "ray:index:RayNetwork"
+    )
     existing = {"vpc_id": network["vpc_id"], "subnet_ids": network["private_subnet_ids"]}
     stack.configure(config(settings_of(record / STACK_FILE) | {"network": {"existing": existing}}))
     assert "This update would delete it" in stack.run("preview", check=False).stdout

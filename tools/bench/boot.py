@@ -20,29 +20,29 @@ _USER = {"user": {"name": "ubuntu"}}
 
 
 def measure() -> Iterator[Ratio]:
-    runs = [_one_of_each() for _ in range(_RUNS)]
+    runs = [_time_both() for _ in range(_RUNS)]
     whole, from_launch, theirs = map(statistics.median, zip(*runs, strict=True))
     yield Ratio("First task, from the head's launch / `ray up`", from_launch, theirs, None)
     yield Ratio("First task, from the start of `pulumi up` / `ray up`", whole, theirs, 0.6)
 
 
-def _one_of_each() -> tuple[float, float, float]:
+def _time_both() -> tuple[float, float, float]:
     with Sandbox(kubernetes=False, boot=True) as sandbox:
         ec2 = sandbox.aws("ec2")
         vpc = ec2.create_vpc(CidrBlock="10.0.0.0/16")["Vpc"]["VpcId"]
         subnet = ec2.create_subnet(VpcId=vpc, CidrBlock="10.0.0.0/20")["Subnet"]["SubnetId"]
-        return *_pulumi_up(sandbox, vpc, subnet), _ray_up(sandbox, vpc, subnet)
+        return *_time_pulumi_up(sandbox, vpc, subnet), _time_ray_up(sandbox, vpc, subnet)
 
 
-def _first_task(cluster: BootedCluster) -> float:
-    """Asks only once a worker is there, so that asking takes no CPU from the boot."""
+def _await_first_task(cluster: BootedCluster) -> float:
+    """Returns the time at which a task ran. It waits for a worker first, to spare the CPU."""
     while not cluster.instances("worker"):
         time.sleep(0.5)
     cluster.task()
     return time.monotonic()
 
 
-def _pulumi_up(sandbox: Sandbox, vpc: str, subnet: str) -> tuple[float, float]:
+def _time_pulumi_up(sandbox: Sandbox, vpc: str, subnet: str) -> tuple[float, float]:
     cluster = {
         "head": {"instance_type": _TYPE, "start_params": {"num-cpus": 0}},
         "workers": {"cpu": {"instance_type": _TYPE, "min": 1}},
@@ -58,13 +58,13 @@ def _pulumi_up(sandbox: Sandbox, vpc: str, subnet: str) -> tuple[float, float]:
     with ThreadPoolExecutor() as pool:
         started, up = time.monotonic(), pool.submit(stack.up)
         wait_until(lambda: booted.instances("head") or up.done(), "the head", 300)
-        launched, done = time.monotonic(), _first_task(booted)
+        launched, done = time.monotonic(), _await_first_task(booted)
         up.result()
     stack.destroy()
     return done - started, done - launched
 
 
-def _ray_up(sandbox: Sandbox, vpc: str, subnet: str) -> float:
+def _time_ray_up(sandbox: Sandbox, vpc: str, subnet: str) -> float:
     ec2 = sandbox.aws("ec2")
     group = ec2.create_security_group(GroupName="open", Description="open", VpcId=vpc)["GroupId"]
     everything = {"IpProtocol": "-1", "IpRanges": [{"CidrIp": "10.0.0.0/16"}]}
@@ -84,7 +84,7 @@ def _ray_up(sandbox: Sandbox, vpc: str, subnet: str) -> float:
     run(f"printf %s {shlex.quote(yaml.safe_dump(_launcher_config(launch)))} > cluster.yaml")
     started = time.monotonic()
     run("ray up --yes cluster.yaml")
-    return _first_task(BootedCluster(sandbox, "ray-up")) - started
+    return _await_first_task(BootedCluster(sandbox, "ray-up")) - started
 
 
 def _cloud_config(settings: dict[str, Any]) -> str:

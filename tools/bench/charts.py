@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 
 from pulumi_ray.upstream import versions
-from sandbox import Sandbox, Stack, Unavailable
+from sandbox import Sandbox, Stack, UnavailableError
 from sandbox.supplied import Supplied
 from tools.bench import Ratio
 
@@ -36,24 +36,24 @@ release("kuberay-operator", operator, values, first)
 def measure() -> Iterator[Ratio]:
     supplied = Supplied.from_environment()
     if not supplied.runs_operators:
-        raise Unavailable("it needs the real programs of docs/conformance.md")
+        raise UnavailableError("it needs the real programs of docs/conformance.md")
     with Sandbox(aws=False, node=[versions.NEWEST_RAY], supplied=supplied) as sandbox:
         platform = {"ray_version": versions.NEWEST_RAY, "kubernetes": sandbox.chart_settings}
         theirs = sandbox.stack("releases", {"ray:environment": platform}, _RELEASES)
-        their_size, their_time = _deployed(theirs)
+        their_size, their_time = _deploy_and_measure(theirs)
         theirs.destroy()
-        size, seconds = _deployed(sandbox.stack("charts", {"ray:environment": platform}))
+        size, seconds = _deploy_and_measure(sandbox.stack("charts", {"ray:environment": platform}))
         shared = {"operator": {"existing": True}, "volcano": {"existing": True}}
         idle = {"c": {"ready_timeout_minutes": 0, "image": "none"}}
         team = platform | {"kubernetes": {**shared, "clusters": idle}}
-        team_size, team_time = _deployed(sandbox.stack("team", {"ray:environment": team}))
+        team_size, team_time = _deploy_and_measure(sandbox.stack("team", {"ray:environment": team}))
     yield Ratio("State with both charts / as Releases", size, their_size, None, "MB")
     yield Ratio("Their unchanged preview / as Releases", seconds, their_time, 1.5)
     yield Ratio("State of a team's stack / the Releases", team_size, their_size, None, "MB")
     yield Ratio("Its unchanged preview / the Releases", team_time, their_time, None)
 
 
-def _deployed(stack: Stack) -> tuple[float, float]:
+def _deploy_and_measure(stack: Stack) -> tuple[float, float]:
     """The size of its export in MB, and the median time of an unchanged preview."""
     stack.up()
     times = []

@@ -26,15 +26,15 @@ with open(sys.argv[1]) as file:
 
 
 def measure() -> Iterator[Ratio]:
-    ours, theirs = _best([*_CHECK, _LAUNCHER], [sys.executable, "-c", _VALIDATE, _LAUNCHER])
+    ours, theirs = _best_times([*_CHECK, _LAUNCHER], [sys.executable, "-c", _VALIDATE, _LAUNCHER])
     yield Ratio("`check` on a launcher file / Ray's `validate_config`", ours, theirs, 0.3)
     with tempfile.TemporaryDirectory() as folder:
-        large, small = (_manifests(Path(folder), count) for count in (1000, 100))
-        many, few = _best([*_CHECK, large], [*_CHECK, small])
+        large, small = (_write_manifests(Path(folder), count) for count in (1000, 100))
+        many, few = _best_times([*_CHECK, large], [*_CHECK, small])
     yield Ratio("`check` on 1,000 manifests / on 100", many, few, 11)
 
 
-def _manifests(parent: Path, count: int) -> Path:
+def _write_manifests(parent: Path, count: int) -> Path:
     """A folder with one cluster in each file."""
     folder = parent / str(count)
     folder.mkdir()
@@ -45,8 +45,8 @@ def _manifests(parent: Path, count: int) -> Path:
     return folder
 
 
-def _best(*commands: list[str | Path]) -> list[float]:
-    """The commands take turns, so that a busy spell hits them alike."""
+def _best_times(*commands: list[str | Path]) -> list[float]:
+    """Returns each command's best time. They take turns, so that load affects all alike."""
     rounds = [[_seconds(command) for command in commands] for _ in range(_RUNS)]
     return [min(times) for times in zip(*rounds, strict=True)]
 

@@ -15,17 +15,17 @@ _CRD = "kubernetes:apiextensions.k8s.io/v1:CustomResourceDefinition"
 
 
 def record() -> None:
-    """Call it first in a program, for one `pulumi up`."""
+    """Record every resource's inputs. Call this first in a program, for one `pulumi up`."""
     resources: list[tuple[Any, ...]] = []
 
-    def note(args: pulumi.ResourceTransformationArgs) -> None:
+    def record_resource(args: pulumi.ResourceTransformationArgs) -> None:
         sdks = ("pulumi_aws", "pulumi_kubernetes")
         kind = next((c for c in type(args.resource).__mro__ if c.__module__.startswith(sdks)), None)
         if kind is None or args.opts.urn:  # with a URN, it is a handle on a chart's object
             return
-        given = args.props if isinstance(args.props, dict) else vars(args.props)
+        inputs = args.props if isinstance(args.props, dict) else vars(args.props)
         taken = inspect.signature(vars(kind).get("_internal_init", kind)).parameters
-        named = {{"apiVersion": "api_version"}.get(key, key): item for key, item in given.items()}
+        named = {{"apiVersion": "api_version"}.get(key, key): item for key, item in inputs.items()}
         props = {key: item for key, item in named.items() if key in taken and item is not None}
 
         def keep(known: dict[str, Any]) -> None:
@@ -34,18 +34,18 @@ def record() -> None:
 
         pulumi.Output.from_input(props).apply(keep)
 
-    pulumi.runtime.register_stack_transformation(note)
+    pulumi.runtime.register_stack_transformation(record_resource)
 
 
 def declare() -> None:
-    """With no components, look-ups or dependencies."""
+    """Declare the recorded resources, with no components, look-ups or dependencies."""
     for module, kind, name, props in pickle.loads(RECORD.read_bytes()):
         opts = pulumi.ResourceOptions()
         sdk = importlib.import_module(module)
         if kind == "Chart":
             provider = importlib.import_module("pulumi_kubernetes").Provider
             adopting = provider(f"{name}-crds", kubeconfig="", upsert_existing_objects=True)
-            opts.transforms = [_keeping_crds(adopting)]
+            opts.transforms = [_retain_crds_transform(adopting)]
         if kind != "Provider":  # the only ones are those for the charts' CRDs
             getattr(sdk, kind)(name, opts=opts, **props)
 
@@ -54,16 +54,18 @@ def flattened(exported: str) -> str:
     """An exported state as `declare` would have left it."""
     state = json.loads(re.sub(r"ray:index:\w+\$", "", exported))
     resources = state["deployment"]["resources"]
-    resources[:] = [each for each in resources if not each["type"].startswith("ray:index:")]
-    for each in resources:
-        each.update(dependencies=[], propertyDependencies={})
-        if "ray:index:" in each.get("parent", ""):
-            each["parent"] = resources[0]["urn"]
+    resources[:] = [
+        resource for resource in resources if not resource["type"].startswith("ray:index:")
+    ]
+    for resource in resources:
+        resource.update(dependencies=[], propertyDependencies={})
+        if "ray:index:" in resource.get("parent", ""):
+            resource["parent"] = resources[0]["urn"]
     return json.dumps(state)
 
 
-def _keeping_crds(provider: pulumi.ProviderResource) -> pulumi.ResourceTransform:
-    def amend(args: pulumi.ResourceTransformArgs) -> pulumi.ResourceTransformResult | None:
+def _retain_crds_transform(provider: pulumi.ProviderResource) -> pulumi.ResourceTransform:
+    def transform(args: pulumi.ResourceTransformArgs) -> pulumi.ResourceTransformResult | None:
         if args.type_.endswith((":DaemonSet", ":Deployment", ":Service")):
             # The components give these annotations and probes, which a plain chart lacks.
             as_deployed = pulumi.ResourceOptions(ignore_changes=["metadata", "spec"])
@@ -75,4 +77,4 @@ def _keeping_crds(provider: pulumi.ProviderResource) -> pulumi.ResourceTransform
         kept = pulumi.ResourceOptions(retain_on_delete=True, provider=provider)
         return pulumi.ResourceTransformResult(props, args.opts.merge(kept))
 
-    return amend
+    return transform

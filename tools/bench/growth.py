@@ -16,9 +16,9 @@ _FEW, _MANY, _RUNS = 2, 20, 3
 
 class _Mocks(pulumi.runtime.Mocks):
     def new_resource(self, args: pulumi.runtime.MockResourceArgs) -> tuple[str, dict[str, Any]]:
-        made_up = ("arn", "bucket", "name", "privateIp", "region")
+        fake_outputs = ("arn", "bucket", "name", "privateIp", "region")
         arn = {"arn": f"arn:aws:iam::123456789012:role/{args.name}"}
-        return args.name, dict.fromkeys(made_up, args.name) | arn | args.inputs
+        return args.name, dict.fromkeys(fake_outputs, args.name) | arn | args.inputs
 
     def call(
         self, args: pulumi.runtime.MockCallArgs

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 
-def mends(owner: type, name: str) -> Callable[[Callable[..., Any]], None]:
+def patches(owner: type, name: str) -> Callable[[Callable[..., Any]], None]:
     """Replace or add a method. The replacement takes the original, if any, before `self`."""
 
-    def install(mended: Callable[..., Any]) -> None:
+    def install(replacement: Callable[..., Any]) -> None:
         original = getattr(owner, name, None)
-        setattr(owner, name, lambda *args, **kwargs: mended(original, *args, **kwargs))
+        setattr(owner, name, lambda *args, **kwargs: replacement(original, *args, **kwargs))
 
     return install

@@ -1,4 +1,4 @@
-"""moto's server, made to keep what AWS keeps and to refuse some of what AWS refuses."""
+"""Runs moto's server, patched to store what AWS stores and to refuse some of what AWS refuses."""
 
 import base64
 import json
@@ -34,32 +34,32 @@ from moto.sts.models import STSBackend
 from werkzeug.serving import make_server
 
 from sandbox.aws import SOLD_OUT, eks, functions, instances, placement_groups, recorder
-from sandbox.aws.eks_api import serving_eks
-from sandbox.aws.eks_login import serving_logins
-from sandbox.aws.mending import mends
-from sandbox.aws.serving import answering_retries_alike, denying_by_key, one_ec2_call_at_a_time
+from sandbox.aws.eks_api import serve_eks
+from sandbox.aws.eks_login import serve_eks_logins
+from sandbox.aws.middleware import deny_by_access_key, replay_retried_calls, serialize_ec2_calls
+from sandbox.aws.patching import patches
 
 _USER_DATA_LIMIT = 16384
 # AWS shuffles the names of zones for each account, and in moto's only the third has a p4d. Its
 # catalogue has the g6e only in other regions.
 INSTANCE_TYPE_OFFERINGS["availability-zone"]["eu-west-1"] += (
-    {"InstanceType": each, "Location": "eu-west-1a", "LocationType": "availability-zone"}
-    for each in ("p4d.24xlarge", "g6e.2xlarge")
+    {"InstanceType": name, "Location": "eu-west-1a", "LocationType": "availability-zone"}
+    for name in ("p4d.24xlarge", "g6e.2xlarge")
 )
 
 
-@mends(S3Response, "_bucket_response_put")
+@patches(S3Response, "_bucket_response_put")
 def _keep_bucket_tags(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
-    answer = original(self, *args, **kwargs)
+    response = original(self, *args, **kwargs)
     body = self.body.encode() if isinstance(self.body, str) else self.body or b""
     if body.startswith(b"<CreateBucketConfiguration"):
-        found = ElementTree.fromstring(body).findall("{*}Tags/{*}Tag")
-        if tags := {tag.findtext("{*}Key"): tag.findtext("{*}Value") for tag in found}:
+        elements = ElementTree.fromstring(body).findall("{*}Tags/{*}Tag")
+        if tags := {tag.findtext("{*}Key"): tag.findtext("{*}Value") for tag in elements}:
             self.backend.put_bucket_tagging(self.bucket_name, tags)
-    return answer
+    return response
 
 
-@mends(FakeBucket, "get_permission")
+@patches(FakeBucket, "get_permission")
 def _skip_conditions(_: Any, self: Any, action: str, resource: str) -> Any:
     # moto ignores conditions, so a policy that denies plain HTTP would deny everything.
     policy = json.loads(self.policy or "{}")
@@ -69,35 +69,37 @@ def _skip_conditions(_: Any, self: Any, action: str, resource: str) -> Any:
     return IAMPolicy(json.dumps(policy)).is_action_permitted(action, resource)
 
 
-@mends(STSBackend, "get_caller_identity")
-def _spell_user_arn(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
+@patches(STSBackend, "get_caller_identity")
+def _fix_user_arn(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
     user, arn, account = original(self, *args, **kwargs)
     return user, arn.replace(f"sts::{account}:user/", f"iam::{account}:user/"), account
 
 
-@mends(Route53Backend, "change_resource_record_sets")
+@patches(Route53Backend, "change_resource_record_sets")
 def _forget_deleted_records(original: Any, self: Any, zone_id: str, changes: Any) -> None:
     original(self, zone_id, changes)
     # moto would refuse to create one again.
     zone = self.get_hosted_zone(zone_id)
-    names = {each.name.rstrip(".") for each in zone.rrsets}
+    names = {record.name.rstrip(".") for record in zone.rrsets}
     zone.rr_changes[:] = (
-        each for each in zone.rr_changes if each["ResourceRecordSet"]["Name"].rstrip(".") in names
+        change
+        for change in zone.rr_changes
+        if change["ResourceRecordSet"]["Name"].rstrip(".") in names
     )
 
 
-@mends(CertBundle, "check")
-def _issue_once_proven(_: Any, self: Any) -> None:
+@patches(CertBundle, "check")
+def _issue_once_validated(_: Any, self: Any) -> None:
     # moto issues any certificate after a minute.
     zones = route53_backends[ACCOUNT]["aws"].zones.values()
-    records = {each.name: str(each.records) for zone in zones for each in zone.rrsets}
+    records = {record.name: str(record.records) for zone in zones for record in zone.rrsets}
     challenges = self.describe()["Certificate"].get("DomainValidationOptions", ())
-    proofs = (each["ResourceRecord"] for each in challenges)
-    if all(each["Value"] in records.get(each["Name"], "") for each in proofs):
+    proofs = (challenge["ResourceRecord"] for challenge in challenges)
+    if all(proof["Value"] in records.get(proof["Name"], "") for proof in proofs):
         self.status = "ISSUED"
 
 
-@mends(SecurityGroupRule, "__init__")
+@patches(SecurityGroupRule, "__init__")
 def _keep_rule_description(original: Any, self: Any, *args: Any, **kwargs: Any) -> None:
     original(self, *args, **kwargs)
     # moto reads a description from the address range only, whatever the rule's source is.
@@ -107,7 +109,7 @@ def _keep_rule_description(original: Any, self: Any, *args: Any, **kwargs: Any) 
             self.ip_range = {"Description": source["Description"]}
 
 
-@mends(SecurityGroupBackend, "modify_security_group_rules")
+@patches(SecurityGroupBackend, "modify_security_group_rules")
 def _change_rule_source(original: Any, self: Any, group_id: str, rules: Any) -> None:
     for wanted in rules.values():
         if wanted.get("IpProtocol") == "-1":  # moto demands ports even here
@@ -121,7 +123,7 @@ def _change_rule_source(original: Any, self: Any, group_id: str, rules: Any) -> 
             rule.prefix_list_id = prefix_list
 
 
-@mends(SecurityGroupBackend, "_delete_security_group")
+@patches(SecurityGroupBackend, "_delete_security_group")
 def _refuse_group_in_use(original: Any, self: Any, vpc_id: str, group_id: str) -> None:
     for interface in list(self.enis.values()):  # every live instance has one
         if any(group.id == group_id for group in interface.group_set):
@@ -130,7 +132,7 @@ def _refuse_group_in_use(original: Any, self: Any, vpc_id: str, group_id: str) -
     original(self, vpc_id, group_id)
 
 
-@mends(EC2Response, "delete_network_interface")
+@patches(EC2Response, "delete_network_interface")
 def _refuse_interface_in_use(original: Any, self: Any) -> Any:
     interface = self.ec2_backend.get_network_interface(self._get_param("NetworkInterfaceId"))
     if interface and interface.instance:
@@ -138,7 +140,7 @@ def _refuse_interface_in_use(original: Any, self: Any) -> Any:
     return original(self)
 
 
-@mends(SubnetBackend, "delete_subnet")
+@patches(SubnetBackend, "delete_subnet")
 def _refuse_subnet_in_use(original: Any, self: Any, subnet_id: str) -> Any:
     if any(interface.subnet.id == subnet_id for interface in list(self.enis.values())):
         message = f"The subnet '{subnet_id}' has dependencies and cannot be deleted."
@@ -146,27 +148,27 @@ def _refuse_subnet_in_use(original: Any, self: Any, subnet_id: str) -> Any:
     return original(self, subnet_id)
 
 
-@mends(VPCBackend, "delete_vpc")
+@patches(VPCBackend, "delete_vpc")
 def _refuse_vpc_in_use(original: Any, self: Any, vpc_id: str) -> Any:
-    groups = (each for each in self.groups[vpc_id].values() if each.name != "default")
+    groups = (group for group in self.groups[vpc_id].values() if group.name != "default")
     if self.describe_subnets(filters={"vpc-id": [vpc_id]}) or any(groups):
         message = f"The vpc '{vpc_id}' has dependencies and cannot be deleted."
         raise EC2ClientError("DependencyViolation", message)
     return original(self, vpc_id)
 
 
-@mends(SecurityGroupBackend, "revoke_security_group_ingress")
-def _name_the_missing_rule(original: Any, self: Any, *args: Any, **kwargs: Any) -> None:
+@patches(SecurityGroupBackend, "revoke_security_group_ingress")
+def _report_missing_rule_by_id(original: Any, self: Any, *args: Any, **kwargs: Any) -> None:
     try:
         original(self, *args, **kwargs)
     except InvalidPermissionNotFoundError:
         if not kwargs.get("security_rule_ids"):
             raise
-        # As AWS does. The provider then takes a deletion that it has retried for done.
+        # As AWS does. The provider then treats a retried deletion as done.
         raise EC2ClientError("InvalidSecurityGroupRuleId.NotFound", "No such rule.") from None
 
 
-@mends(VPCBackend, "modify_vpc_endpoint")
+@patches(VPCBackend, "modify_vpc_endpoint")
 def _route_added_tables(original: Any, self: Any, **changes: Any) -> None:
     original(self, **changes)
     endpoint = self.vpc_end_points[changes["vpc_id"]]
@@ -178,16 +180,16 @@ def _route_added_tables(original: Any, self: Any, **changes: Any) -> None:
         self.create_route(table, None, **route)
 
 
-@mends(NatGatewayBackend, "delete_nat_gateway")
+@patches(NatGatewayBackend, "delete_nat_gateway")
 def _drop_gateway_interface(original: Any, self: Any, nat_gateway_id: str) -> Any:
     gateway = original(self, nat_gateway_id)
     self.enis.pop(gateway._eni.id, None)  # it would keep the VPC's default group in use
-    for address in (each for each in self.addresses if each.eni is gateway._eni):
+    for address in (address for address in self.addresses if address.eni is gateway._eni):
         address.eni = address.association_id = None
     return gateway
 
 
-@mends(SimpleSystemManagerResponse, "start_session")
+@patches(SimpleSystemManagerResponse, "start_session")
 def _start_session(_: Any, self: Any) -> str:
     target = self._get_param("Target")
     instance = ec2_backends[ACCOUNT][self.region].get_instance_by_id(target)
@@ -202,7 +204,7 @@ def _check_user_data(encoded: str | bytes | None) -> None:
         raise EC2ClientError("InvalidParameterValue", message)
 
 
-@mends(EC2Response, "run_instances")
+@patches(EC2Response, "run_instances")
 def _check_launch(original: Any, self: Any) -> Any:
     _check_user_data(self._get_param("UserData"))
     subnet_tags = self.ec2_backend.tags.get(self._get_param("SubnetId"), {})
@@ -215,14 +217,14 @@ def _check_launch(original: Any, self: Any) -> Any:
     return original(self)
 
 
-@mends(EC2Response, "modify_instance_attribute")
+@patches(EC2Response, "modify_instance_attribute")
 def _check_new_user_data(original: Any, self: Any) -> Any:
     _check_user_data(self.querystring.get("UserData.Value", [None])[0])
     return original(self)
 
 
-@mends(Instance, "prep_nics")
-def _own_new_interfaces(original: Any, self: Any, specs: Any, **kwargs: Any) -> None:
+@patches(Instance, "prep_nics")
+def _set_delete_on_termination(original: Any, self: Any, specs: Any, **kwargs: Any) -> None:
     kept = {
         int(spec["DeviceIndex"])
         for spec in specs
@@ -233,7 +235,7 @@ def _own_new_interfaces(original: Any, self: Any, specs: Any, **kwargs: Any) -> 
         interface.delete_on_termination = index not in kept
 
 
-@mends(Instance, "terminate")
+@patches(Instance, "terminate")
 def _release_interfaces(original: Any, self: Any) -> Any:
     if self.state == "terminated":
         return self.instance_state
@@ -258,9 +260,9 @@ def main() -> None:
     placement_groups.install()
     recorder.install(Path(os.environ["SANDBOX_CALLS"]))
     instances.install(Path(os.environ["SANDBOX_CONSOLES"]))
-    iam_backends[ACCOUNT]["aws"].create_user("us-east-1", "moto")  # whom every key stands for
-    app = serving_logins(serving_eks(DomainDispatcherApplication(create_backend_app), eks.answer))
-    app = one_ec2_call_at_a_time(denying_by_key(answering_retries_alike(app)))
+    iam_backends[ACCOUNT]["aws"].create_user("us-east-1", "moto")  # the user of every access key
+    app = serve_eks_logins(serve_eks(DomainDispatcherApplication(create_backend_app), eks.handle))
+    app = serialize_ec2_calls(deny_by_access_key(replay_retried_calls(app)))
     port = int(os.environ["MOTO_PORT"])
     server = make_server("127.0.0.1", port, app, threaded=True, request_handler=MotoRequestHandler)
     server.serve_forever()

@@ -1,4 +1,4 @@
-"""What moto's server does before a call reaches moto."""
+"""WSGI middleware that runs before a call reaches moto."""
 
 import io
 import re
@@ -12,10 +12,10 @@ from werkzeug.wrappers import Request, Response
 
 from sandbox.aws import DENIED
 
-_ANSWERS_KEPT = 500
+_RESPONSES_KEPT = 500
 
 
-def one_ec2_call_at_a_time(app: Any) -> Any:
+def serialize_ec2_calls(app: Any) -> Any:
     """Otherwise moto lists an instance before it has its tags, or skips a rule beside one that
     is being removed."""
     lock = threading.Lock()
@@ -27,7 +27,7 @@ def one_ec2_call_at_a_time(app: Any) -> Any:
     return serve
 
 
-def denying_by_key(app: Any) -> Any:
+def deny_by_access_key(app: Any) -> Any:
     """moto evaluates no policy, so a test names the action to deny in its access key."""
 
     def serve(environ: dict[str, Any], start_response: Any) -> Any:
@@ -47,20 +47,20 @@ def denying_by_key(app: Any) -> Any:
     return serve
 
 
-def answering_retries_alike(app: Any) -> Any:
-    """On a busy machine Go's SDK can close its connection halfway through an answer that comes
+def replay_retried_calls(app: Any) -> Any:
+    """On a busy machine Go's SDK can close its connection halfway through a response that comes
     this fast. It then sends the call again, which moto would refuse as a duplicate."""
-    answers: OrderedDict[str, Response] = OrderedDict()
+    responses: OrderedDict[str, Response] = OrderedDict()
 
     def serve(environ: dict[str, Any], start_response: Any) -> Any:
         call = environ.get("HTTP_AMZ_SDK_INVOCATION_ID")
         if not call or environ["REQUEST_METHOD"] in ("GET", "HEAD"):
             return app(environ, start_response)
-        answer = answers.get(call) or Response.from_app(app, environ, buffered=True)
-        if answer.status_code < HTTPStatus.MULTIPLE_CHOICES:
-            answers[call] = answer
-        if len(answers) > _ANSWERS_KEPT:
-            answers.popitem(last=False)
-        return answer(environ, start_response)
+        response = responses.get(call) or Response.from_app(app, environ, buffered=True)
+        if response.status_code < HTTPStatus.MULTIPLE_CHOICES:
+            responses[call] = response
+        if len(responses) > _RESPONSES_KEPT:
+            responses.popitem(last=False)
+        return response(environ, start_response)
 
     return serve
