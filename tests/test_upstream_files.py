@@ -7,12 +7,12 @@ import pytest
 from sandbox import Sandbox, core
 from sandbox import __main__ as command
 from sandbox.supplied import Supplied
-from sandbox.upstream import HOW_TO_SUPPLY, LOST_CHECKS
+from sandbox.upstream import FOLDER_MISSING, HOW_TO_SUPPLY, LOST_CHECKS
 from tests.support import ROOT
 
 TESTS = """
 import pytest, types
-from sandbox.upstream import UPSTREAM
+from tests.upstream_files import UPSTREAM
 
 @pytest.fixture
 def sandbox():
@@ -31,7 +31,7 @@ def test_unit(): ...
 @pytest.fixture
 def output_with(pytester, monkeypatch):
     def run(folder, *args):
-        monkeypatch.setenv("SANDBOX_UPSTREAM", str(folder))
+        pytester.makeconftest(f"import tests.upstream_files as files\nfiles.UPSTREAM = {folder!r}")
         monkeypatch.setenv("PYTHONPATH", str(ROOT))
         monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
         pytester.makepyfile(test_all=TESTS)
@@ -41,9 +41,9 @@ def output_with(pytester, monkeypatch):
 
 
 @pytest.mark.parametrize("args", [(), ("-p", "xdist.plugin", "-n", "1")], ids=["plain", "xdist"])
-def test_pytest_ends_with_the_skipped_and_the_weaker_tests(output_with, tmp_path, args):
+def test_pytest_ends_with_the_skipped_and_the_weaker_tests(output_with, args):
     expected = [
-        f"Upstream's files are missing: there is no folder {tmp_path / 'absent'}.",
+        FOLDER_MISSING,
         "These tests were skipped:",
         "  test_all.py::test_schema",
         "These tests passed with weaker checks:",
@@ -52,13 +52,13 @@ def test_pytest_ends_with_the_skipped_and_the_weaker_tests(output_with, tmp_path
         *LOST_CHECKS.splitlines(),
         HOW_TO_SUPPLY,
     ]
-    *lines, totals = output_with(tmp_path / "absent", *args)
+    *lines, totals = output_with(None, *args)
     assert lines[-len(expected) :] == expected
     assert "2 passed, 2 skipped" in totals
 
 
 def test_pytest_says_nothing_if_it_has_the_files(output_with, tmp_path):
-    lines = output_with(tmp_path)
+    lines = output_with(str(tmp_path))
     assert "4 passed" in lines[-1]
     assert HOW_TO_SUPPLY not in lines
 
