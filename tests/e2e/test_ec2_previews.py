@@ -89,7 +89,10 @@ import pulumi, pulumi_ray
 pulumi_ray.Ec2RayCluster("c", ray_version="2.61.0", env={"KEY": pulumi.Output.secret("hunter2")})
 """
     secret = sandbox.stack("secret", {"aws:region": "eu-west-1"}, program)
-    for refused, words in ((stack, "no instance type m6i.huge"), (secret, "env.KEY: is a secret")):
+    for refused, words in (
+        (stack, "no instance type m6i.huge"),
+        (secret, "env.KEY: The value is a secret"),
+    ):
         result = refused.run("preview", "--diff", check=False)
         output = result.stdout + result.stderr
         assert result.returncode

@@ -110,8 +110,8 @@ def test_a_namespace_that_the_stack_did_not_create_keeps_its_labels(server, team
     ("changes", "words"),
     [
         ({"operator": None}, "KubeRay belongs to the stack ray/platform. To use it, set operator."),
-        ({"queues.shared.parent": None}, "the queue shared belongs to the stack ray/platform."),
-        ({"clusters.train.namespace": "team"}, "the workload train belongs to the stack ray/team."),
+        ({"queues.shared.parent": None}, "The queue shared belongs to the stack ray/platform."),
+        ({"clusters.train.namespace": "team"}, "The workload train belongs to the stack ray/team."),
     ],
 )
 def test_what_another_stack_owns_is_refused_even_with_upsert(sandbox, changes, words):

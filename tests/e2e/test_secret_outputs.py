@@ -66,7 +66,7 @@ def delivered(sandbox, workload):
 def test_a_secret_that_would_stay_readable_is_refused(stack):
     result = stack.run("preview", check=False)
     assert result.returncode
-    assert "image: is a secret Output" in result.stdout
+    assert "image: The value is a secret Output" in result.stdout
     assert "Traceback" not in result.stdout + result.stderr
 
 

@@ -58,7 +58,7 @@ def test_two_environments_cannot_declare_one_workload():
     [
         (
             queue("q", managedFields=[{"manager": "kubectl-create"}]),
-            "the queue q belongs to whoever made it with kubectl-create",
+            "the queue q belongs to whoever created it with kubectl-create",
         ),
         (
             queue("q", annotations={"pulumi-ray/stack": "ml/platform"}),
@@ -105,7 +105,7 @@ def test_an_object_with_a_new_uid_is_ours_only_with_our_field_manager(manager, i
 def test_a_failed_read_stops_the_update(unread, status):
     declared = Declared()
     declared.cluster.failing[unread] = status
-    with pytest.raises(pulumi.RunError, match=r"cannot tell .* made to fail"):
+    with pytest.raises(pulumi.RunError, match=r"Cannot tell .* made to fail"):
         environment(declared, namespace="team", queues={"q": {}}, clusters={"c": {}})
     assert declared.cluster.writes == []
 

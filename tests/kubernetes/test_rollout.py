@@ -32,7 +32,7 @@ def test_a_failed_read_stops_with_its_cause(kind, settings, unread, preview):
     if kind == "RayService":
         declared.cluster.add(declare(program).one(kind).inputs)
     declared.cluster.failing[unread] = 500
-    with pytest.raises(pulumi.RunError, match=r"a: cannot tell .*made to fail"):
+    with pytest.raises(pulumi.RunError, match=r"a: Cannot tell .*made to fail"):
         declare(program, preview=preview, declared=declared)
 
 

@@ -183,7 +183,7 @@ def test_anywhere_else_the_preview_refuses_it_and_no_resource_gets_it(component,
         component(**changed({}, {path: secret("hunter2" if is_known else unknown())}))
 
     declared = Declared()
-    with pytest.raises(RefusedError, match=f"{path}: is a secret Output") as refusal:
+    with pytest.raises(RefusedError, match=f"{path}: The value is a secret Output") as refusal:
         declare(program, preview=True, declared=declared)
     assert "secret_env" in str(refusal.value)
     assert "hunter" not in str(refusal.value) + outside_secrets(declared)
@@ -191,7 +191,7 @@ def test_anywhere_else_the_preview_refuses_it_and_no_resource_gets_it(component,
 
 def test_a_secret_that_no_variable_can_hold_is_refused_and_not_quoted():
     with pytest.raises(
-        RefusedError, match=r"env\.KEY: is a secret Output, with a value"
+        RefusedError, match=r"env\.KEY: The value is a secret Output, with a value"
     ) as refusal:
         declare(lambda: cluster(env={"KEY": secret("hunter\0")}).urn)
     assert "hunter" not in str(refusal.value)

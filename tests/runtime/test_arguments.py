@@ -23,23 +23,28 @@ def refusal(program, settings=()):
 )
 def test_a_name_and_options_of_the_wrong_type(component, name, words):
     message = refusal(lambda: getattr(pulumi_ray, component)(name(), opts={}))
-    assert f"name: is {words}, but a name must be text" in message
-    assert "opts: is of the type dict. [setting]\n  Pass a pulumi.ResourceOptions" in message
+    assert f"name: The value is {words}, but a name must be text" in message
+    wrong_type = "opts: The value is of the type dict, which opts does not take. [setting]"
+    assert f"{wrong_type}\n  Pass a pulumi.ResourceOptions" in message
 
 
-def test_a_wrong_name_hides_no_other_fault():
+def test_a_wrong_name_hides_no_other_error():
     assert "ray_version: 'x' is not" in refusal(
         lambda: pulumi_ray.RayCluster(None, ray_version="x")
     )
 
 
-def test_the_faults_of_all_arguments_come_at_once():
+def test_the_errors_of_all_arguments_come_at_once():
     message = refusal(
         lambda: pulumi_ray.RayCluster(
             "c", object_name=pulumi.Output.from_input("a"), operator="kuberay", context=5, imag="x"
         )
     )
-    for words in ("object_name: is an Output", "operator: is of the type str", "context: expected"):
+    for words in (
+        "object_name: The value is an Output",
+        "operator: The value is of the type str",
+        "context: expected",
+    ):
         assert words in message
     assert "Did you mean image?" in message
     assert "ray_version: is required" in message

@@ -95,6 +95,14 @@ def test_a_whole_mapping_in_an_override_is_not_merged_and_the_preview_says_so(pr
     assert place in warning
 
 
+def test_the_warning_about_an_unmerged_output_can_be_switched_off():
+    def program():
+        template = {"spec": {"securityContext": from_another_stack({"fsGroup": 1})}}
+        return cluster(pod_template=template, ignore_rules=["output-in-override"]).urn
+
+    assert declare(program).warnings == []
+
+
 @pytest.mark.parametrize("path", ["", ".metadata", ".metadata.annotations", ".metadata.name"])
 def test_any_part_of_a_load_balancer_may_be_an_output(path):
     balancer = {"metadata": {"name": "own", "annotations": {"a": "b"}}}

@@ -130,7 +130,7 @@ UNCLEAR = {
     "key of None": (lambda: {None: "a"}, "key of the type NoneType"),
     "key of bool": (lambda: {True: "a"}, "key of the type bool"),
     "key of an Output": (lambda: {an_output(): "a"}, "key of the type Output"),
-    "f-string as a key": (lambda: {f"{an_output()}": "a"}, "key that was made by formatting"),
+    "f-string as a key": (lambda: {f"{an_output()}": "a"}, "A key was made by formatting"),
     "same key twice": (lambda: {1: "a", "1": "b"}, "two keys that both mean '1'"),
     "cycle": (cyclic, "contains itself"),
 }
@@ -167,9 +167,11 @@ def test_so_is_such_a_value_in_an_output(kind):
 
 
 def test_a_name_is_plain_text_too():
-    assert "name: was made by formatting an Output" in refusal(lambda: job(f"j-{an_output()}"))
-    assert "object_name: was made" in refusal(lambda: job(object_name=f"j-{an_output()}"))
-    assert "name: is of the type Bare" in refusal(lambda: job(Bare.TEXT))
+    assert "name: The value was made by formatting an Output" in refusal(
+        lambda: job(f"j-{an_output()}")
+    )
+    assert "object_name: The value was made" in refusal(lambda: job(object_name=f"j-{an_output()}"))
+    assert "name: The value is of the type Bare" in refusal(lambda: job(Bare.TEXT))
 
 
 @pytest.mark.parametrize(

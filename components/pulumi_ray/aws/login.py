@@ -7,7 +7,7 @@ import pulumi
 
 from pulumi_ray.core.data import Json, drop_empty
 from pulumi_ray.runtime.component import provider_for
-from pulumi_ray.runtime.providers import provider_config
+from pulumi_ray.runtime.engine import provider_config
 
 _SETTINGS = ("profile", "assumeRoles")
 

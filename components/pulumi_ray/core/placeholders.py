@@ -145,16 +145,18 @@ def unknowns(value: object) -> Iterator[Unknown]:
 def fill(value: object, known: Mapping[Unknown, object]) -> Any:
     """The value as it is with the real values in place of the unknowns."""
     if isinstance(value, Unknown):
-        return known[value]
+        return known.get(value, value)
     if isinstance(value, DeferredText):
-        return value.recipe(*fill(value.arguments, known))
+        is_known = all(unknown in known for unknown in unknowns(value))  # if not, it stays
+        return value.recipe(*fill(value.arguments, known)) if is_known else value
     if isinstance(value, dict):
         entries = {key: fill(item, known) for key, item in value.items()}
         return {key: item for key, item in entries.items() if item is not ABSENT}
     if isinstance(value, list | tuple):
         items: list[object] = []
         for item in value:
-            items += fill(item, known) if isinstance(item, DeferredItems) else [fill(item, known)]
+            filled = fill(item, known)
+            items += filled if isinstance(item, DeferredItems) and filled is not item else [filled]
         return items
     return value
 

@@ -13,9 +13,9 @@ from pulumi_ray.core.problems import Problem
 from pulumi_ray.eks.kubeconfig import Login
 from pulumi_ray.eks.settings import EksSpec
 from pulumi_ray.runtime.component import Child, provider_for
+from pulumi_ray.runtime.engine import provider_config
 from pulumi_ray.runtime.inputs import name_suffixes, with_outputs
 from pulumi_ray.runtime.outputs import known, known_unless_secret
-from pulumi_ray.runtime.providers import provider_config
 from pulumi_ray.runtime.reporting import RefusedError, report
 from pulumi_ray.runtime.state import recorded_resources
 from pulumi_ray.upstream import eks

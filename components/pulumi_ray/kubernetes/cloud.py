@@ -15,7 +15,7 @@ from pulumi_ray.runtime.component import Child
 
 class WorkloadRole(NamedTuple):
     role_arn: pulumi.Output[str]
-    resources: pulumi.Output[list[pulumi.Resource]]  # must exist for as long as a pod does
+    resources: pulumi.Output[list[pulumi.Resource]]  # these must exist for as long as a pod does
 
 
 class Cloud(Protocol):
@@ -25,7 +25,7 @@ class Cloud(Protocol):
 
     @property
     def ready(self) -> Sequence[pulumi.Resource]:
-        """What must exist for as long as anything runs on the cluster."""
+        """The resources that must exist for as long as anything runs on the cluster."""
 
     def with_node_autoscaler(self, volcano: VolcanoSpec) -> VolcanoSpec:
         """Returns the settings with `node_autoscaler` on, if the cluster is sure to have one."""
@@ -39,14 +39,14 @@ class Cloud(Protocol):
     def declare_role(
         self, name: str, workload: str, spec: WorkloadSpec, parent: Child
     ) -> WorkloadRole:
-        """Give the workload's service accounts what its `iam` asks for."""
+        """Gives the workload's service accounts what its `iam` asks for."""
 
     def declare_certificate(
         self, name: str, spec: ServiceSpec, parent: Child
     ) -> pulumi.Output[str]:
-        """The ARN of a certificate for the service's domain, once it is issued."""
+        """Requests a certificate for the service's domain. Returns its ARN, once it is issued."""
 
     def declare_dns_record(
         self, name: str, domain: Domain, balancer: pulumi.Output[str], parent: Child
     ) -> pulumi.Output[str]:
-        """Point the domain at a load balancer's host name. Returns the domain, once it does."""
+        """Points the domain at a load balancer's host name. Returns the domain, once it does."""

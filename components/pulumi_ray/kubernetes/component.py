@@ -10,6 +10,7 @@ import pulumi_kubernetes as k8s
 from pulumi_ray.core.data import Json, drop_empty, merge
 from pulumi_ray.core.placeholders import DeferredItems, Unknown, placeholder, unknowns
 from pulumi_ray.kubernetes.client.kubeconfig import cluster_flags
+from pulumi_ray.kubernetes.client.provider import kubeconfig_input
 from pulumi_ray.kubernetes.client.reads import LiveCluster
 from pulumi_ray.kubernetes.cloud import Cloud
 from pulumi_ray.kubernetes.ownership.claims import Claim, ClaimTarget
@@ -27,10 +28,7 @@ class Provider(k8s.Provider):
     def __init__(
         self, name: str, connection: Connection, opts: pulumi.ResourceOptions, **more: Any
     ) -> None:
-        # Empty means the ambient one. For None the SDK would put this machine's $KUBECONFIG in the
-        # state, and every other machine's preview would show a change.
-        given = connection.kubeconfig
-        kubeconfig = pulumi.Output.secret(with_outputs(given)) if given else ""
+        kubeconfig = kubeconfig_input(with_outputs(connection.kubeconfig))
         context = with_outputs(connection.context)
         super().__init__(name, context=context, kubeconfig=kubeconfig, opts=opts, **more)
         self.connection = connection

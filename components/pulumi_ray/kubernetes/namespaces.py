@@ -1,4 +1,4 @@
-"""Namespaces, which a stack makes but never deletes: that would take others' objects with them."""
+"""Namespaces, which a stack creates but never deletes, since others' objects would go with them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -33,39 +33,39 @@ def declare_namespace(
     opts: pulumi.ResourceOptions,
     labels: Mapping[str, str] | None = None,
 ) -> pulumi.Input[list[pulumi.Resource]]:
-    """The namespace, unless it is built in or comes from another resource.
+    """Declares a namespace, unless it is built in or an Output. Returns what to depend on.
 
-    One that this stack has not made is used as it is.
+    One that this stack has not created is used as it is.
     """
-    if not _is_ours_to_make(name):
+    if not _may_create(name):
         return []
     resource, address = f"{prefix}-{name}", Address("v1", "Namespace", name)
-    mark = {STACK: stack_name()}
+    annotations = FORCE | {STACK: stack_name()}
     metadata: Any = drop_empty(
-        {"name": name, "labels": with_outputs(labels), "annotations": FORCE | mark}
+        {"name": name, "labels": with_outputs(labels), "annotations": annotations}
     )
-    kept = opts.merge(pulumi.ResourceOptions(retain_on_delete=True))
+    retained = opts.merge(pulumi.ResourceOptions(retain_on_delete=True))
 
     async def declare(as_patch: bool) -> list[pulumi.Resource]:
         with stop_on_api_error(prefix, f"whether the namespace {name} exists"):
             live = await cluster.get(*address)
         if live and not (as_patch and await _is_ours(address, live)):
-            there = dig(live, "metadata", "labels") or {}
-            if others := [key for key, value in (labels or {}).items() if there.get(key) != value]:
+            actual = dig(live, "metadata", "labels") or {}
+            if unset := [key for key, value in (labels or {}).items() if actual.get(key) != value]:
                 command = kubectl_command(
                     "annotate", address, "--overwrite", f"{STACK}={stack_name()}"
                 )
                 pulumi.log.info(
-                    f"{prefix}: the namespace {name} is not this stack's, so it is not labelled "
-                    f"with {listed(others)}. To make it this stack's, run {command}."
+                    f"{prefix}: The namespace {name} is not this stack's, so it is not labelled "
+                    f"with {listed(unset)}. To make it this stack's, run {command}."
                 )
             await stop_managing(resource, address, cluster, opts)
             return []
         if not as_patch:
-            return [k8s.core.v1.Namespace(resource, metadata=metadata, opts=kept)]
-        # A patch makes the namespace, or uses the one that an earlier destroy has left.
+            return [k8s.core.v1.Namespace(resource, metadata=metadata, opts=retained)]
+        # A patch creates the namespace, or uses the one that an earlier destroy has left.
         earlier = pulumi.Alias(type_="kubernetes:core/v1:Namespace")
-        aliased = kept.merge(pulumi.ResourceOptions(aliases=[earlier]))
+        aliased = retained.merge(pulumi.ResourceOptions(aliases=[earlier]))
         return [k8s.core.v1.NamespacePatch(resource, metadata=metadata, opts=aliased)]
 
     return supports_patches(cluster.provider).apply(declare)
@@ -74,23 +74,26 @@ def declare_namespace(
 def release_namespace(
     prefix: str, name: str, cluster: LiveCluster, opts: pulumi.ResourceOptions
 ) -> None:
-    """Keep Pulumi from deleting a namespace that release 0.1.0 made."""
-    if _is_ours_to_make(name):
+    """Keeps Pulumi from deleting a namespace that release 0.1.0 created."""
+    if _may_create(name):
         in_background(
             stop_managing(f"{prefix}-{name}", Address("v1", "Namespace", name), cluster, opts)
         )
 
 
 async def _is_ours(address: Address, live: Json) -> bool:
-    """Whether this stack made it, under any name."""
-    maker, patch = annotation(live, STACK), (await recorded_objects("NamespacePatch")).get(address)
-    if maker in (None, "any"):  # no release before 0.3.0 named one
+    """True if this stack created the namespace, whatever the stack was called then."""
+    creator, patch = (
+        annotation(live, STACK),
+        (await recorded_objects("NamespacePatch")).get(address),
+    )
+    if creator in (None, "any"):  # no release before 0.3.0 named one
         writers = field_managers(live)
         is_only_writer = len(writers) == 1 and writers[0].startswith(MANAGER)
         return is_only_writer and bool(patch or await recorded_object(address))
-    marked = dig(patch and patch.output("metadata"), "annotations", STACK)
-    return maker in (stack_name(), marked)
+    recorded = dig(patch and patch.output("metadata"), "annotations", STACK)
+    return creator in (stack_name(), recorded)
 
 
-def _is_ours_to_make(name: str) -> bool:
+def _may_create(name: str) -> bool:
     return name not in _BUILT_IN and not isinstance(name, DeferredText)

@@ -24,7 +24,7 @@ Plan = TypeVar("Plan")
 T = TypeVar("T")
 Plan_contra = TypeVar("Plan_contra", contravariant=True)
 T_co = TypeVar("T_co", covariant=True)
-# Makes the options of a child resource.
+# Returns the options of a child resource: a component's `_child`.
 Child = Callable[..., pulumi.ResourceOptions]
 
 
@@ -35,7 +35,7 @@ def descendants(resource: pulumi.Resource) -> Iterator[pulumi.Resource]:
 
 
 def declared_so_far() -> Iterator[pulumi.Resource]:
-    """All that the program has declared inside our components."""
+    """Yields every resource that the program has declared inside our components until now."""
     for component in _components():
         yield from descendants(component)
 
@@ -48,7 +48,7 @@ def _components() -> list[pulumi.Resource]:
 def retained_if(
     is_retained: bool, opts: pulumi.ResourceOptions | None
 ) -> pulumi.ResourceOptions | None:
-    """The setting `retain_on_delete` means what the option means."""
+    """Returns the options, with `retain_on_delete` if the setting of that name is on."""
     retained = pulumi.ResourceOptions(retain_on_delete=True)
     return pulumi.ResourceOptions.merge(opts, retained) if is_retained else opts
 
@@ -56,17 +56,18 @@ def retained_if(
 def provider_for(
     package: str, opts: pulumi.ResourceOptions | None
 ) -> pulumi.ProviderResource | None:
-    """The provider that a component with these options will hand to its children."""
+    """Returns the provider that a component with these options will hand to its children."""
     if opts is None:
         return None
-    several = opts.providers.values() if isinstance(opts.providers, Mapping) else opts.providers
-    for provider in (opts.provider, *(several or ())):
+    providers = opts.providers.values() if isinstance(opts.providers, Mapping) else opts.providers
+    for provider in (opts.provider, *(providers or ())):
         if provider and provider.package == package:
             return provider
     return opts.parent.get_provider(f"{package}:index:Any") if opts.parent else None
 
 
 def settings_input(spec: Spec) -> Json:
+    """Returns the input under which a preview, and so `diff`, shows a component's settings."""
     return {SETTINGS: spec.model_dump(exclude_unset=True)}
 
 
@@ -105,11 +106,11 @@ class Component(pulumi.ComponentResource, Generic[Plan]):
         """
         inputs = settings_input(spec) if shown is None else shown
         super().__init__(TYPE_PREFIX + kind, name, json.loads(json.dumps(inputs)), opts)
-        # Children inherit providers and `protect` from their parent. They never inherit this,
+        # Children inherit providers and `protect` from their parent, but never `depends_on`.
         self._after = pulumi.ResourceOptions(depends_on=opts.depends_on if opts else None)
-        # and this only on a recent CLI.
+        # They inherit `retain_on_delete` only on a recent CLI.
         self._retained = bool(opts and opts.retain_on_delete)
-        # What leaves the stack when the children do. With `existing`, the component stays.
+        # The resource that leaves the stack when the children do. With `existing`, this one stays.
         self._owner: pulumi.Resource = self
         self._exported: Json = {}
         _components().append(self)
@@ -117,7 +118,7 @@ class Component(pulumi.ComponentResource, Generic[Plan]):
         self._outer_rules = IGNORED_RULES.set(IGNORED_RULES.get() if ignored is None else ignored)
 
     def register_outputs(self, outputs: Any) -> None:
-        """Ends the declaration, and with it the reach of the component's `ignore_rules`."""
+        """Finishes the declaration, and with it the scope of the component's `ignore_rules`."""
         super().register_outputs(outputs)
         IGNORED_RULES.reset(self._outer_rules)
 
@@ -128,11 +129,11 @@ class Component(pulumi.ComponentResource, Generic[Plan]):
         return component
 
     def _declare_plan(self, name: str, plan: Plan, opts: pulumi.ResourceOptions | None) -> None:
-        """Call `super().__init__`, and declare the children. Both ways to make one lead here."""
+        """Calls `super().__init__` and declares the children, for `__init__` and `from_plan`."""
         raise NotImplementedError
 
     def _child(self, *, deleted_by_edits: bool = False, **options: Any) -> pulumi.ResourceOptions:
-        """The options of a child. A retained component retains its children.
+        """Returns the options of a child. A retained component retains its children.
 
         Pulumi also keeps a retained resource that an edit replaces or removes. Pass
         `deleted_by_edits` where that would do harm, as with an old head or a revoked firewall

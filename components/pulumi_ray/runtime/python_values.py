@@ -22,7 +22,7 @@ _COLLAPSED_URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+:/")
 def plain_data(
     value: object, path: KeyPath, keep: Callable[[object], bool]
 ) -> tuple[Any, list[Problem]]:
-    """The data, and what has no sure meaning in it. The values that `keep` accepts stay as is."""
+    """Returns the data, and an error for each ambiguous value. Values that `keep` accepts stay."""
     problems: list[Problem] = []
 
     def convert(value: object, path: KeyPath, enclosing: tuple[int, ...]) -> Any:
@@ -33,13 +33,13 @@ def plain_data(
         inside = (*enclosing, id(value))
         try:
             if id(value) in enclosing:
-                raise InvalidValueError("contains itself, so it has no end.", "Remove the cycle.")
+                raise InvalidValueError("The value contains itself.", "Remove the cycle.")
             if isinstance(value, Mapping):
                 entries = _with_text_keys(value).items()
                 return {key: convert(item, (*path, key), inside) for key, item in entries}
             if isinstance(value, list | tuple) and not hasattr(value, "_asdict"):
                 return [convert(item, (*path, index), inside) for index, item in enumerate(value)]
-            return _scalar(value)
+            return _scalar(value, "The value")
         except InvalidValueError as error:
             problems.append(Problem(path, error.message, error.fix))
             return None
@@ -49,61 +49,60 @@ def plain_data(
 
 def _with_text_keys(mapping: Mapping[object, object]) -> dict[str, object]:
     entries: dict[str, object] = {}
-    for given, item in mapping.items():
-        key = given.value if isinstance(given, Enum) else given
+    for key, item in mapping.items():
+        if isinstance(key, Enum):
+            key = key.value
         if isinstance(key, bool) or not isinstance(key, str | numbers.Integral | os.PathLike):
             raise InvalidValueError(
-                f"has a key of the type {type(key).__name__}, but a key must be text that is known "
-                "at preview.",
+                f"The mapping has a key of the type {type(key).__name__}, but a key must be text "
+                "that is known at preview.",
                 "Make the key a str.",
             )
         try:
-            text = str(_scalar(key))
+            text = str(_scalar(key, "A key"))
         except InvalidValueError as error:
-            raise InvalidValueError(
-                f"has a key that {error.message}", "Make the key plain text."
-            ) from None
+            raise InvalidValueError(error.message, "Make the key plain text.") from None
         if text in entries:
-            raise InvalidValueError(
-                f"has two keys that both mean {text!r}.", "Keep one of the two."
-            )
+            message = f"The mapping has two keys that both mean {text!r}."
+            raise InvalidValueError(message, "Keep one of the two.")
         entries[text] = item
     return entries
 
 
-def _scalar(value: object) -> object:
+def _scalar(value: object, subject: str) -> object:
+    """Converts a value to JSON's types. `subject` is what an error calls the value."""
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, str):
-        return _text(str.__str__(value))  # its characters, whatever a subclass would print
+        return _text(str.__str__(value), subject)  # its characters, whatever a subclass would print
     if isinstance(value, numbers.Integral):
         return int(value)
     if isinstance(value, float):
         if not math.isfinite(value):
-            raise InvalidValueError(f"is {value}, which JSON cannot hold.", "Pass a finite number.")
+            message = f"{subject} is {value}, which JSON cannot hold."
+            raise InvalidValueError(message, "Pass a finite number.")
         return float(value)
     if isinstance(value, os.PathLike) and isinstance(text := os.fspath(value), str):
         if _COLLAPSED_URL.match(text):
-            raise InvalidValueError(
-                "is a URL in a Path, which drops a slash of its //.", "Pass it as a str."
-            )
-        return _text(text)
-    consequence, fix = _why_refused(value)
-    raise InvalidValueError(f"is of the type {type(value).__name__}, {consequence}.", fix)
+            message = f"{subject} is a URL in a Path, which drops a slash of its //."
+            raise InvalidValueError(message, "Pass it as a str.")
+        return _text(text, subject)
+    reason, fix = _why_refused(value)
+    raise InvalidValueError(f"{subject} is of the type {type(value).__name__}, {reason}.", fix)
 
 
-def _text(text: str) -> str:
+def _text(text: str, subject: str) -> str:
     if _OUTPUT_AS_TEXT.search(text):
         raise InvalidValueError(
-            "was made by formatting an Output, so it holds Pulumi's description of the Output in "
-            "place of its value.",
-            'Use pulumi.Output.format("--bucket {0}", output), pulumi.Output.concat or apply in '
-            "place of the f-string, str() or format().",
+            f"{subject} was made by formatting an Output, so it holds Pulumi's description of the "
+            "Output instead of its content.",
+            'Use pulumi.Output.format("--bucket {0}", output), pulumi.Output.concat or apply '
+            "instead of the f-string, str() or format().",
         )
     if _DEFAULT_REPR.search(text):
         raise InvalidValueError(
-            "was made by formatting a Python object, so it holds a memory address that changes at "
-            "every run.",
+            f"{subject} was made by formatting a Python object, so it holds a memory address that "
+            "changes at every run.",
             "Format the attribute that you mean. If that is an Output, use pulumi.Output.format.",
         )
     return text
@@ -115,8 +114,8 @@ def _why_refused(value: object) -> tuple[str, str]:
     if isinstance(value, bytes | bytearray | memoryview):
         return "which may be text or binary data", "Pass value.decode(), or encode it as base64."
     if isinstance(value, Set) and not isinstance(value, MappingView):
-        consequence = "whose order can change at every run, which would count as an edit"
-        return consequence, "Pass a list, such as sorted(value)."
+        reason = "whose order can change at every run, which would count as an edit"
+        return reason, "Pass a list, such as sorted(value)."
     if isinstance(value, tuple):
         return "which may mean a mapping or a list", "Pass value._asdict() or list(value)."
     if isinstance(value, numbers.Number):

@@ -1,4 +1,4 @@
-"""How a component says what is wrong."""
+"""How a component reports its warnings and errors."""
 
 from collections.abc import Awaitable, Iterable, Sequence
 from contextvars import ContextVar
@@ -24,7 +24,7 @@ class RefusedError(InputError, pulumi.RunError):
 
 
 def report(name: str, problems: Iterable[Problem]) -> None:
-    """Log the warnings, and raise for the errors. Every finding of a component ends here."""
+    """Logs the warnings, and raises for the errors. Every finding of a component passes here."""
     problems = [problem for problem in problems if problem.rule not in IGNORED_RULES.get()]
     for problem in problems:
         if problem.severity == "warning":
@@ -34,9 +34,9 @@ def report(name: str, problems: Iterable[Problem]) -> None:
 
 
 def report_later(name: str, problems: Awaitable[Iterable[Problem]]) -> None:
-    """The program goes on meanwhile."""
+    """Reports the problems in the background, once they are known."""
 
-    async def once_found() -> None:
+    async def report_when_known() -> None:
         report(name, await problems)
 
-    in_background(once_found())
+    in_background(report_when_known())

@@ -7,10 +7,10 @@ FORCE = {"pulumi.com/patchForce": "true"}
 NO_WAIT = {"pulumi.com/skipAwait": "true"}
 # By default the provider deletes an object's dependants first, while their owner is still there.
 OWNER_FIRST = {"pulumi.com/deletionPropagationPolicy": "background"}
-# On a patch that only makes the provider wait for a chart's object.
+# Marks a patch that only makes the provider wait for a chart's object.
 AWAITED = "pulumi-ray/awaited"
 
 
 def wait_for(*conditions: str) -> dict[str, str]:
-    """The annotation that makes the provider wait until all of these hold."""
+    """Returns the annotation that makes the provider wait until all of these hold."""
     return {"pulumi.com/waitFor": json.dumps(conditions) if conditions[1:] else conditions[0]}

@@ -21,7 +21,7 @@ _LOADING = threading.Lock()
 
 
 class ApiError(ExternalError):
-    """The cluster could not be asked, or refused."""
+    """The cluster could not be reached, or refused a request."""
 
     def __init__(self, reason: object, status: int | None = None) -> None:
         super().__init__(str(reason))
@@ -33,7 +33,7 @@ class ApiError(ExternalError):
 
 
 class Access(NamedTuple):
-    """The settings of a provider that choose its cluster. With none, it is the ambient one."""
+    """The settings of a provider that choose its cluster. With none, it uses the ambient one."""
 
     kubeconfig: str | None = None
     context: str | None = None
@@ -46,6 +46,7 @@ def _plural(kind: str) -> str:
 
 
 def path_of(api_version: str, kind: str, name: str | None, namespace: str | None) -> str:
+    """Returns the URL path of an object or, with no name, of its collection."""
     root = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
     scope = namespace and f"namespaces/{namespace}"
     return "/".join(filter(None, (root, scope, _plural(kind), name)))
@@ -54,13 +55,13 @@ def path_of(api_version: str, kind: str, name: str | None, namespace: str | None
 def request(
     access: Access, method: str, path: str, body: Json | None = None, media: str = "json"
 ) -> Json:
-    """`media` is the type of the body or, where there is none, of the answer."""
+    """Sends one request. `media` is the type of the body or, if there is none, of the response."""
     try:
         with _LOADING:
-            settings, pool, identity = _connect(access)
+            settings, pool, impersonation = _connect(access)
             logins = settings.auth_settings().values()  # which renews a token that has expired
         headers = urllib3.HTTPHeaderDict(
-            [*identity, *((login["key"], login["value"]) for login in logins)]
+            [*impersonation, *((login["key"], login["value"]) for login in logins)]
         )
         headers["Accept" if body is None else "Content-Type"] = f"application/{media}"
         data = None if body is None else json.dumps(body, ensure_ascii=False).encode()
@@ -69,7 +70,7 @@ def request(
         )
         if response.status < 300:
             return dict(json.loads(response.data))
-    except Exception as error:  # those of the kubeconfig, its plugins and HTTP share no base class
+    except Exception as error:  # errors of the kubeconfig, its plugins and HTTP have no one base
         raise ApiError(error) from None
     reason = dig(json_object(response.data.decode(errors="replace")), "message")
     raise ApiError(reason or f"{response.status} {response.reason}", response.status)
@@ -77,14 +78,14 @@ def request(
 
 @functools.cache
 def _connect(access: Access) -> tuple[Any, urllib3.PoolManager, list[tuple[str, str]]]:
-    """The client's settings, its connections, and the headers that say whom to act as."""
+    """Returns the client's settings, its connection pool, and the impersonation headers."""
     # Slow to import, and a stack on EC2 needs none of it.
     from kubernetes import client, config
     from kubernetes.client.rest import RESTClientObject
     from kubernetes.config.kube_config import KubeConfigLoader
 
     settings, user = client.Configuration(), None
-    if kubeconfig := _kubeconfig(access.kubeconfig):
+    if kubeconfig := _load_kubeconfig(access.kubeconfig):
         name = access.context or kubeconfig["current-context"]
         context = kubeconfig["contexts"].get_with_name(name)["context"].value
         context["cluster"] = access.cluster or context["cluster"]
@@ -93,22 +94,22 @@ def _connect(access: Access) -> tuple[Any, urllib3.PoolManager, list[tuple[str, 
             user = kubeconfig["users"].get_with_name(context.get("user"), safe=True)
     else:
         config.load_incluster_config(settings)
-    identity = _impersonation(user["user"].value) if user else []
-    return settings, RESTClientObject(settings).pool_manager, identity
+    impersonation = _impersonation_headers(user["user"].value) if user else []
+    return settings, RESTClientObject(settings).pool_manager, impersonation
 
 
-def _kubeconfig(given: str | None) -> Any:
-    """None where there is none, as in a pod."""
+def _load_kubeconfig(configured: str | None) -> Any:
+    """Loads the provider's kubeconfig, or the ambient one. Returns None in a pod without one."""
     from kubernetes.config.kube_config import ConfigNode, KubeConfigMerger
 
     ambient = os.environ.get("KUBECONFIG")
-    if content := kubeconfig_content(given):
+    if content := kubeconfig_content(configured):
         return ConfigNode("kubeconfig", content)
-    if given and not kubeconfig_file(given) and given != ambient:
-        raise ValueError("its kubeconfig is neither a file, nor valid JSON or YAML")
-    merger = KubeConfigMerger(given or ambient or str(Path("~/.kube/config").expanduser()))
-    if merger.config is None and (given or ambient):
-        raise ValueError(f"there is no kubeconfig at {given or ambient}")
+    if configured and not kubeconfig_file(configured) and configured != ambient:
+        raise ValueError("The provider's kubeconfig is neither a file, nor valid JSON or YAML.")
+    merger = KubeConfigMerger(configured or ambient or str(Path("~/.kube/config").expanduser()))
+    if merger.config is None and (configured or ambient):
+        raise ValueError(f"There is no kubeconfig at {configured or ambient}.")
     # Of several files, the provider follows the first that names a context, not the last.
     for file in reversed(merger.config_files.values()):
         if current := file.get("current-context"):
@@ -116,8 +117,8 @@ def _kubeconfig(given: str | None) -> Any:
     return merger.config
 
 
-def _impersonation(user: Json) -> list[tuple[str, str]]:
-    """The client ignores these keys, and would act as someone other than the provider does."""
+def _impersonation_headers(user: Json) -> list[tuple[str, str]]:
+    """The client ignores a kubeconfig's `as` keys, and would not act as the provider does."""
     extra = user.get("as-user-extra") or {}
     headers = {
         "Impersonate-User": [user.get("as")],

@@ -9,19 +9,19 @@ from pulumi_ray.core.data import Json, dig, json_object
 
 
 def kubeconfig_text(kubeconfig: object) -> str | None:
-    """The provider also takes a mapping, such as the one that pulumi-eks gives."""
+    """Returns a kubeconfig as text, if it is a mapping such as the one that pulumi-eks gives."""
     return kubeconfig if isinstance(kubeconfig, str | None) else json.dumps(kubeconfig)
 
 
 def kubeconfig_file(kubeconfig: str | None) -> str | None:
-    """To the provider, a kubeconfig is a path if there is such a file."""
+    """Returns the path, if the kubeconfig names a file that exists. The provider decides so too."""
     # Unlike pathlib, these raise nothing for text that is too long to be a path.
     path = os.path.expanduser(kubeconfig or "")  # noqa: PTH111
     return path if os.path.isfile(path) else None  # noqa: PTH113
 
 
 def kubeconfig_content(kubeconfig: str | None) -> Json | None:
-    """None for a path, and for text that does not parse: the error would quote credentials."""
+    """Parses a kubeconfig. Returns None for a path or bad text, whose error would quote secrets."""
     with suppress(yaml_reader.YamlError):
         content = json_object(kubeconfig) or yaml_reader.safe_load(kubeconfig or "")
         return content if isinstance(content, dict) else None
@@ -29,7 +29,7 @@ def kubeconfig_content(kubeconfig: str | None) -> Json | None:
 
 
 def cluster_flags(context: str | None, kubeconfig: object) -> list[str]:
-    """How kubectl is told the cluster. Of a kubeconfig's content, only a context's name shows."""
+    """Returns kubectl's flags for a cluster. Of a kubeconfig's content, they hold only a name."""
     text = kubeconfig_text(kubeconfig)
     flags = {
         "--kubeconfig": kubeconfig_file(text),

@@ -13,8 +13,8 @@ from pulumi_ray.kubernetes.client.kubeconfig import (
     kubeconfig_content,
     kubeconfig_text,
 )
+from pulumi_ray.runtime.engine import provider_config
 from pulumi_ray.runtime.outputs import as_output
-from pulumi_ray.runtime.providers import provider_config
 
 _SETTINGS = (
     *("kubeconfig", "context", "cluster", "clusterIdentifier"),
@@ -26,37 +26,46 @@ async def provider_settings(provider: pulumi.ProviderResource | None) -> Json | 
     return await provider_config(provider, "kubernetes", _SETTINGS)
 
 
-def context_flags(provider: pulumi.ProviderResource | None) -> pulumi.Output[list[str]]:
-    """For kubectl. A kubeconfig's path is left out, since the SDK fills in this machine's."""
+def kubeconfig_input(kubeconfig: pulumi.Input[str] | None) -> pulumi.Input[str]:
+    """Returns a new provider's `kubeconfig` argument: a secret, or "" for the ambient one.
 
-    async def find() -> Any:
+    For None the SDK would put this machine's $KUBECONFIG in the state, and every other machine's
+    preview would show a change.
+    """
+    return pulumi.Output.secret(kubeconfig) if kubeconfig else ""
+
+
+def context_flags(provider: pulumi.ProviderResource | None) -> pulumi.Output[list[str]]:
+    """Returns kubectl's `--context`. No path is given, since the SDK fills in this machine's."""
+
+    async def flags() -> Any:
         if (settings := await provider_settings(provider)) is None:
             return pulumi.UNKNOWN
         content = kubeconfig_content(kubeconfig_text(settings["kubeconfig"]))
         return cluster_flags(settings["context"], content)
 
-    return pulumi.Output.from_input(find())
+    return pulumi.Output.from_input(flags())
 
 
 def supports_patches(provider: pulumi.ProviderResource | None) -> pulumi.Output[bool]:
-    """Not without server-side apply, nor where a patch would overwrite its object's YAML file."""
+    """False without server-side apply, and where a patch would overwrite its object's YAML file."""
 
-    async def judge() -> bool:
+    async def check() -> bool:
         settings = await provider_settings(provider) or {}
         ambient = os.environ.get("PULUMI_K8S_ENABLE_SERVER_SIDE_APPLY")
         applies = str(settings.get("enableServerSideApply") or ambient).lower() != "false"
         return applies and not settings.get("renderYamlToDirectory")
 
-    return pulumi.Output.from_input(judge())
+    return pulumi.Output.from_input(check())
 
 
 def only_renders_yaml(provider: pulumi.ProviderResource | None) -> pulumi.Output[bool]:
-    """Whether it writes YAML files in place of deploying them."""
+    """True if the provider writes YAML files instead of deploying them."""
     settings = as_output(provider_settings(provider))
     return settings.apply(lambda known: bool(known and known["renderYamlToDirectory"]))
 
 
 def cli_predates_3_151() -> bool:
-    """Whether the CLI may be older than 3.151. This feature is the first that came after it."""
+    """True if the CLI may be older than 3.151. Hooks are the first feature that came after it."""
     monitor: Any = get_monitor()
     return not monitor.SupportsFeature(SupportsFeatureRequest(id="resourceHooks")).hasSupport

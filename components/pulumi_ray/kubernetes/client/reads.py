@@ -16,9 +16,9 @@ from pulumi_ray.kubernetes.client.kubeconfig import kubeconfig_text
 from pulumi_ray.kubernetes.client.provider import provider_settings
 from pulumi_ray.runtime.engine import in_thread
 
-# What Pulumi's provider creates objects as. It later takes over whatever this manager has written.
+# The field manager with which Pulumi's provider creates objects. It later takes over their fields.
 MANAGER = "pulumi-kubernetes"
-PAUSE_SECONDS = (1, 2)  # before each further try of a read
+PAUSE_SECONDS = (1, 2)  # before each retry of a read
 _ONLY_METADATA = "json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
@@ -47,7 +47,7 @@ class LiveCluster:
         self.provider = provider
 
     async def access(self) -> Access | None:
-        """None if there is no cluster to ask."""
+        """Returns how to connect, or None if there is no cluster to ask."""
         settings = await provider_settings(self.provider)
         if not settings or settings["renderYamlToDirectory"]:
             return None
@@ -57,27 +57,27 @@ class LiveCluster:
     async def get(
         self, api_version: str, kind: str, name: str, namespace: str | None = None
     ) -> Json | None:
-        """The object, or None if there is none."""
+        """Returns the object, or None if there is none."""
         return await self._read(path_of(api_version, kind, name, namespace))
 
     async def find(
         self, api_version: str, kind: str, namespace: str | None = None, /, **selectors: str
     ) -> list[Json]:
-        """The objects that match a `label_selector` or a `field_selector`."""
+        """Returns the objects that match a `label_selector` or a `field_selector`."""
         query = urlencode(
             {key.replace("_selector", "Selector"): value for key, value in selectors.items()}
         )
-        found = await self._read(f"{path_of(api_version, kind, None, namespace)}?{query}")
-        return list(dig(found, "items") or [])
+        listing = await self._read(f"{path_of(api_version, kind, None, namespace)}?{query}")
+        return list(dig(listing, "items") or [])
 
     async def find_metadata(self, api_version: str, kind: str, label_selector: str) -> list[Json]:
-        """As `find`, for objects that are too large to read whole."""
+        """Like `find`, for objects that are too large to read whole."""
         query = urlencode({"labelSelector": label_selector})
         path = f"{path_of(api_version, kind, None, None)}?{query}"
         return list(dig(await self._read(path, _ONLY_METADATA), "items") or [])
 
     async def schemas(self, api_version: str) -> Json:
-        """The OpenAPI schemas of an API group, which every user may read."""
+        """Returns the OpenAPI schemas of an API group, which every user may read."""
         document = await self._read(f"/openapi/v3/apis/{api_version}")
         return dict(dig(document, "components", "schemas") or {})
 
@@ -97,17 +97,17 @@ class LiveCluster:
 
 @contextmanager
 def stop_on_api_error(name: str, question: str) -> Iterator[None]:
-    """Fail the preview or the update. `question` goes on from "cannot tell"."""
+    """Fails the preview or the update if a read fails. `question` completes "Cannot tell ..."."""
     try:
         yield
     except ApiError as error:
-        fix = "Ask for that right" if error.is_forbidden else "Restore access to the cluster"
+        fix = "Ask for that permission" if error.is_forbidden else "Restore access to the cluster"
         raise pulumi.RunError(
-            f"{name}: cannot tell {question}, because the cluster could not be read: {error}\n"
+            f"{name}: Cannot tell {question}, because the cluster could not be read: {error}\n"
             f"  {fix}, and run this again."
         ) from None
 
 
 async def get_with_kubeconfig(kubeconfig: str, path: str) -> Json:
-    """Ask a cluster that has no provider yet."""
+    """Reads from a cluster that has no provider yet."""
     return await in_thread(lambda: api.request(Access(kubeconfig), "GET", path))

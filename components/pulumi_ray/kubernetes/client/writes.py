@@ -18,7 +18,7 @@ from pulumi_ray.kubernetes.ownership.claims import CLUSTER_WIDE, annotation
 from pulumi_ray.runtime.engine import in_thread
 
 WRITER = "pulumi-ray"  # the field manager of what is applied
-# Annotations, since a change to a ConfigMap's data would replace it.
+# These are annotations, since a change to a ConfigMap's data would replace it.
 _WRITE, _NUMBER = "pulumi-ray/write", "pulumi-ray/write-number"
 
 
@@ -39,48 +39,44 @@ class Writer(NamedTuple):
 
 class Write(NamedTuple):
     summary: str
-    """What it does, such as "lowers the queue search"."""
+    """What the write does, such as "lowers the queue search"."""
     run: Callable[[Writer], Awaitable[None]]
 
 
 async def declare_write(
     name: str,
-    record: str,
-    due: Write | None,
+    config_map: str,
+    write: Write | None,
     cluster: LiveCluster,
     opts: pulumi.ResourceOptions,
 ) -> list[pulumi.Resource]:
-    """Declare the step, and make the write once it is taken. Returns what to depend on.
+    """Declares the step, and runs the write once Pulumi has taken it. Returns what to depend on.
 
-    With no write due, the ConfigMap `record` stays as the last one left it.
+    With no write, the ConfigMap stays as the last one left it.
     """
-    live = await cluster.get("v1", "ConfigMap", record, CLUSTER_WIDE)
-    if not (due or live):
+    address = Address("v1", "ConfigMap", config_map, CLUSTER_WIDE)
+    live = await cluster.get(*address)
+    if not (write or live):
         return []
-    number = str(int(annotation(live, _NUMBER) or 0) + bool(due))
-    marks = {_WRITE: due.summary if due else annotation(live, _WRITE) or "", _NUMBER: number}
+    number = str(int(annotation(live, _NUMBER) or 0) + bool(write))
+    summary = write.summary if write else annotation(live, _WRITE) or ""
+    annotations = FORCE | OWNER_FIRST | {_WRITE: summary, _NUMBER: number}
     step = k8s.core.v1.ConfigMap(
         name,
-        metadata={
-            "name": record,
-            "namespace": CLUSTER_WIDE,
-            "annotations": FORCE | OWNER_FIRST | marks,
-        },
+        metadata={"name": config_map, "namespace": CLUSTER_WIDE, "annotations": annotations},
         opts=opts,
     )
-    if due:
-        pulumi.log.info(f"This step {due.summary}.", step)
-    if due and not pulumi.runtime.is_dry_run() and (access := await cluster.access()):
-        await step.urn.future()  # it has been taken, or left out
-        if (
-            annotation(await cluster.get("v1", "ConfigMap", record, CLUSTER_WIDE), _NUMBER)
-            == number
-        ):
+    if not write:
+        return [step]
+    pulumi.log.info(f"This step {summary}.", step)
+    if not pulumi.runtime.is_dry_run() and (access := await cluster.access()):
+        await step.urn.future()  # it has now been taken, or left out by --target
+        if annotation(await cluster.get(*address), _NUMBER) == number:
             try:
-                await due.run(Writer(access))
+                await write.run(Writer(access))
             except ApiError as error:
                 raise pulumi.RunError(
-                    f"{name}: the step that {due.summary} failed: {error}\n"
+                    f"{name}: The step that {summary} failed: {error}\n"
                     "  Fix that, and run `pulumi up` again."
                 ) from None
     return [step]

@@ -16,13 +16,13 @@ _TYPE = f"{TYPE_PREFIX}Keeper"
 
 
 def declare_keeper(name: str, parent: pulumi.Resource | None) -> pulumi.Resource:
-    made = pulumi.ComponentResource(_TYPE, name, None, pulumi.ResourceOptions(parent=parent))
-    made.register_outputs({})
-    return made
+    keeper = pulumi.ComponentResource(_TYPE, name, None, pulumi.ResourceOptions(parent=parent))
+    keeper.register_outputs({})
+    return keeper
 
 
 class QueueKeepers:
-    """An environment's. Each stays when an edit removes its queue, so the queue is deleted."""
+    """An environment's keepers. One stays when an edit removes its queue, so the queue goes."""
 
     def __init__(self, environment: str, parent: pulumi.Resource | None) -> None:
         self._prefix, self._parent = f"{environment}/queues/", parent
@@ -31,6 +31,7 @@ class QueueKeepers:
         return declare_keeper(self._prefix + queue, self._parent)
 
     async def keep_all_but(self, declared: Collection[str]) -> None:
+        """Declares again the keepers in the state whose queues are no longer declared."""
         for resource in await recorded_resources():
             queue = resource.name.removeprefix(self._prefix)
             if resource.type == _TYPE and queue != resource.name and queue not in declared:

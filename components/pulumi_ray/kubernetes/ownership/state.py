@@ -10,19 +10,19 @@ from pulumi_ray.runtime.state import RecordedResource, recorded_resources
 
 @once_per_run
 def recorded_objects(kind: str) -> asyncio.Future[dict[Address, RecordedResource]]:
-    """Those that the stack manages or reads. `kind` may be a patch's, such as NamespacePatch."""
+    """Returns the objects that the stack manages or reads. `kind` may be a patch's kind too."""
     return asyncio.ensure_future(_by_address(kind))
 
 
 async def _by_address(kind: str) -> dict[Address, RecordedResource]:
-    found = {}
+    objects = {}
     for resource in await recorded_resources():
         if resource.type.startswith("kubernetes:") and resource.type.endswith(f":{kind}"):
             metadata = resource.output("metadata")
             identity = resource.output("apiVersion"), kind.removesuffix("Patch")
             address = Address(*identity, dig(metadata, "name"), dig(metadata, "namespace") or None)
-            found[address] = resource
-    return found
+            objects[address] = resource
+    return objects
 
 
 async def recorded_object(address: Address) -> RecordedResource | None:
@@ -30,7 +30,7 @@ async def recorded_object(address: Address) -> RecordedResource | None:
 
 
 async def is_in_state(address: Address, live: Json) -> bool:
-    """False if someone else has since created another object of the same name.
+    """True if the state has this very object, and not an earlier one of the same name.
 
     A restored backup has a new uid, but keeps the field manager that Pulumi chose for the resource.
     """
