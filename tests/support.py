@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
+import hypothesis
+import pytest
 import yaml
 
 from pulumi_ray.aws.machine import Machine
@@ -39,8 +41,28 @@ def snippets(language):
     }
 
 
+def sampled(**strategies):
+    """As Hypothesis's `given`, with 15 examples, and with the profile's own in a `slow` variant."""
+
+    def decorate(check):
+        slow = pytest.param(hypothesis.settings().max_examples, marks=pytest.mark.slow)
+
+        @pytest.mark.parametrize("examples", [15, slow])
+        def test(examples):
+            hypothesis.settings(max_examples=examples)(hypothesis.given(**strategies)(check))()
+
+        return test
+
+    return decorate
+
+
+def parse_yaml(text):
+    """`yaml.safe_load`, but with libyaml where it is installed, which is ten times as fast."""
+    return yaml.load(text.encode(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+
+
 def settings_of(stack_file):
-    return yaml.safe_load(stack_file.read_text())["config"]["ray:environment"]
+    return parse_yaml(stack_file.read_text())["config"]["ray:environment"]
 
 
 def changed(settings, changes):
@@ -62,18 +84,17 @@ def config(settings, region="eu-west-1"):
 
 def problems(settings, severity="error"):
     """Messages and fixes by dotted path."""
-    found = {}
-    for each in load(EnvironmentSpec, settings, environment_problems)[1]:
-        if each.severity == severity:
-            found[dotted(each.path)] = (
-                found.get(dotted(each.path), "") + f"{each.message} {each.fix} "
-            )
-    return found
+    texts = {}
+    for problem in load(EnvironmentSpec, settings, environment_problems)[1]:
+        if problem.severity == severity:
+            path = dotted(problem.path)
+            texts[path] = texts.get(path, "") + f"{problem.message} {problem.fix} "
+    return texts
 
 
 def spec_of(settings):
-    spec, found = load(EnvironmentSpec, settings, environment_problems)
-    assert not errors(found), "\n".join(map(str, found))
+    spec, findings = load(EnvironmentSpec, settings, environment_problems)
+    assert not errors(findings), "\n".join(map(str, findings))
     return spec
 
 
@@ -82,7 +103,7 @@ def render(settings, deployed=None):
 
 
 def documents(settings, deployed=None):
-    return {name: yaml.safe_load(text) for name, text in render(settings, deployed).items()}
+    return {name: parse_yaml(text) for name, text in render(settings, deployed).items()}
 
 
 def written_files(user_data):
@@ -152,7 +173,7 @@ def complete_in(sandbox):
         PrefixListName=vpc, MaxEntries=1, AddressFamily="IPv4"
     )
     sources = ["10.8.0.0/16", group["GroupId"], prefixes["PrefixList"]["PrefixListId"]]
-    existing = {"vpc_id": vpc, "subnet_ids": [each["Subnet"]["SubnetId"] for each in subnets]}
+    existing = {"vpc_id": vpc, "subnet_ids": [subnet["Subnet"]["SubnetId"] for subnet in subnets]}
     return changed(
         settings_of(COMPLETE),
         {"network.existing": existing, "allow.dashboard": sources, "kubernetes.context": "sandbox"},
@@ -171,7 +192,7 @@ class Result(NamedTuple):
 
 def piped(command, *documents, flags=()):
     """Run a command on standard input. A document is text or data."""
-    text = "---\n".join(each if isinstance(each, str) else to_yaml(each) for each in documents)
+    text = "---\n".join(doc if isinstance(doc, str) else to_yaml(doc) for doc in documents)
     stdin, out, err = io.TextIOWrapper(io.BytesIO(text.encode())), io.StringIO(), io.StringIO()
     with patch.object(sys, "stdin", stdin), redirect_stdout(out), redirect_stderr(err):
         status = main([command, "-", *flags])

@@ -47,7 +47,7 @@ def inputs(kind, path="", name="*"):
     """A dotted path in the inputs of each resource of a kind, with * for each item of a list."""
 
     def read(declared):
-        resources = [found for found in declared.all(kind) if fnmatch(found.name, name)]
+        resources = [resource for resource in declared.all(kind) if fnmatch(resource.name, name)]
         return [value for resource in resources for value in at(resource.inputs, path)]
 
     return read
@@ -95,7 +95,9 @@ def granted(action, role="*"):
 
     def read(declared):
         policies = [
-            found for found in inputs("RolePolicy")(declared) if fnmatch(found["role"], role)
+            resource
+            for resource in inputs("RolePolicy")(declared)
+            if fnmatch(resource["role"], role)
         ]
         assert policies
         return [
@@ -180,12 +182,12 @@ DEFAULTS = [
         "the bucket takes only TLS",
         mapped(
             statements("BucketPolicy"),
-            lambda it: (
-                it["Effect"],
-                it["Principal"],
-                it["Action"],
-                len(it["Resource"]),
-                it["Condition"],
+            lambda value: (
+                value["Effect"],
+                value["Principal"],
+                value["Action"],
+                len(value["Resource"]),
+                value["Condition"],
             ),
         ),
         TLS_ONLY,
@@ -231,13 +233,17 @@ DEFAULTS = [
     (
         "ec2",
         "the head wants the token",
-        mapped(cluster_yaml("head_setup_commands"), lambda it: "RAY_AUTH_MODE=token" in it[0]),
+        mapped(
+            cluster_yaml("head_setup_commands"), lambda value: "RAY_AUTH_MODE=token" in value[0]
+        ),
         True,
     ),
     (
         "ec2",
         "a worker wants the token",
-        mapped(cluster_yaml("worker_setup_commands"), lambda it: "RAY_AUTH_MODE=token" in it[0]),
+        mapped(
+            cluster_yaml("worker_setup_commands"), lambda value: "RAY_AUTH_MODE=token" in value[0]
+        ),
         True,
     ),
     ("ec2", "the token is not in the state", inputs("Parameter", "value"), None),
@@ -245,13 +251,13 @@ DEFAULTS = [
     (
         "ec2",
         "only AWS's services take a role",
-        mapped(statements("Role", key="assumeRolePolicy"), lambda it: list(it["Principal"])),
+        mapped(statements("Role", key="assumeRolePolicy"), lambda value: list(value["Principal"])),
         ["Service"],
     ),
     (
         "ec2",
         "the head launches only the stack's types",
-        mapped(on_instances(granted("ec2:RunInstances")), lambda it: it["ec2:InstanceType"]),
+        mapped(on_instances(granted("ec2:RunInstances")), lambda value: value["ec2:InstanceType"]),
         ["c6i.large"],
     ),
     (
@@ -264,7 +270,8 @@ DEFAULTS = [
         "ec2",
         "the head passes only the workers' role",
         mapped(
-            granted("iam:PassRole"), lambda it: [arn.endswith("-workers") for arn in it["Resource"]]
+            granted("iam:PassRole"),
+            lambda value: [arn.endswith("-workers") for arn in value["Resource"]],
         ),
         [True],
     ),
@@ -281,14 +288,14 @@ DEFAULTS = [
         "the head writes only its status",
         mapped(
             granted("s3:PutObject", "*-head"),
-            lambda it: [arn.rpartition("/")[2] for arn in it["Resource"]],
+            lambda value: [arn.rpartition("/")[2] for arn in value["Resource"]],
         ),
         ["status.json"],
     ),
     (
         "ec2",
         "no node reads every parameter",
-        mapped(granted("ssm:GetParameter"), lambda it: "*" in str(it["Resource"])),
+        mapped(granted("ssm:GetParameter"), lambda value: "*" in str(value["Resource"])),
         False,
     ),
     (
@@ -327,7 +334,7 @@ DEFAULTS = [
         "the API is audited",
         mapped(
             inputs("Cluster", "enabledClusterLogTypes"),
-            lambda it: {"audit", "authenticator"} <= set(it),
+            lambda value: {"audit", "authenticator"} <= set(value),
         ),
         True,
     ),
@@ -343,7 +350,7 @@ DEFAULTS = [
         "a pod's role is for its own account",
         mapped(
             statements("Role", "ray-s*", "assumeRolePolicy"),
-            lambda it: len(it["Condition"]["StringEquals"]),
+            lambda value: len(value["Condition"]["StringEquals"]),
         ),
         3,
     ),

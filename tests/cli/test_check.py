@@ -156,7 +156,7 @@ SAVED_AS = {
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "BOM": lambda text: text.encode("utf-8-sig"),
     "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "UTF-16 with no BOM": lambda text: text.encode("utf-16-be"),
+    "UTF-16, big-endian": lambda text: f"\ufeff{text}".encode("utf-16-be"),
     "comments": lambda text: re.sub(r"(?m):$", ":  # it's {{ caf\u00e9 }}", text).encode(),
     "empty documents": lambda text: f"{text}---\n# nothing\n---\n...\n".encode(),
     "no last newline": lambda text: text.rstrip().encode(),

@@ -127,7 +127,7 @@ def test_a_null_never_makes_a_cluster_but_still_reaches_an_override(project):
     flat = {"ray_version": "2.61.0", "kubernetes": {"clusters": {"a": own}}}
     over = {"extends": "base.yaml", "kubernetes": {"clusters": clusters}}
     assert rendered(project, over) == rendered(project, flat)
-    said = "kubernetes.clusters.other: is null, but the base has none to remove."
+    said = "kubernetes.clusters.other: other is null, but the base has none to remove."
     assert said in [each["message"] for each in check(stack(project, over))[1]]
 
 
@@ -146,7 +146,7 @@ def test_a_misspelt_removal_draws_a_warning(project):
         (BASE, ["base.yaml"], ("Pulumi.dev.yaml", 4), "is not the path of a file"),
         ("", "base.yaml", ("Pulumi.dev.yaml", 4), "does not hold one mapping of settings"),
         ("a: 1\n---\nb: 2", "base.yaml", ("Pulumi.dev.yaml", 4), "does not hold one mapping"),
-        ("tags:\n\ta: b", "base.yaml", ("base.yaml", 2), "a tab indents this line"),
+        ("tags:\n\ta: b", "base.yaml", ("base.yaml", 2), "This line is indented with a tab"),
         ("\nextends: base.yaml", "base.yaml", ("base.yaml", 2), "leads back to base.yaml"),
         ("env: {A: {secure: x}}", "base.yaml", ("base.yaml", 1), "holds a `secure:` value"),
     ],
@@ -166,8 +166,8 @@ def test_a_base_is_checked_through_its_stacks(project):
     assert (status, finding["fix"][:37]) == (2, "Check the stack files that extend it,")
 
 
-def test_an_unknown_key_gets_a_few_suggestions():
+def test_an_unknown_key_that_is_like_no_other_gets_no_suggestion():
     settings = {"ray_version": "2.61.0", "ec2": {"clusters": {"a": {"banana": 1}}}}
     fix = piped("check", {"config": config(settings)}).out.splitlines()[1]
-    assert fix.startswith("  The closest are ")
+    assert fix.startswith("  Remove it, or look up")
     assert len(fix) < 100

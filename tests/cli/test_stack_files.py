@@ -1,6 +1,7 @@
 """Where a stack's environment is written. tests/e2e/test_dialects.py asks Pulumi the same."""
 
 import json
+import re
 
 import pytest
 import yaml
@@ -29,7 +30,7 @@ def test_what_pulumi_changes_is_named_and_rendered_as_changed(tmp_path):
     assert [each["line"] for each in findings] == [7, 8, 9, 10, 11, 12, 17]
     head = rendered(stack, "rayjob-etl.yaml", tmp_path)["rayClusterSpec"]["headGroupSpec"]
     assert {each["name"]: each.get("value") for each in container(head)["env"]}.items() >= {
-        ("START_DATE", "2024-01-01 00:00:00 +0000 UTC"),
+        ("START_DATE", "2024-01-01"),
         *{"ACCOUNT": "12345678901", "MONTH": "8", "UMASK": "18", "STEPS": "1000"}.items(),
     }
 
@@ -42,7 +43,7 @@ def test_groups_are_sorted(tmp_path):
 def test_yaml_inside_a_string_is_under_the_limits():
     status, (finding,) = check(INPUTS / "stack-embedded-aliases.yaml")
     assert status == 1
-    assert "runtimeEnvYAML: on line 6 of this text, aliases expand" in finding["message"]
+    assert re.search("runtimeEnvYAML: .*line 6 of this text.* aliases expand", finding["message"])
 
 
 @pytest.mark.parametrize(
@@ -97,6 +98,8 @@ def test_a_stack_file_in_json(tmp_path):
     settings = {"ray_version": "2.61.0", "env": {"A": "🙂"}, "kubernetes": {"clusters": {"c": {}}}}
     stack = tmp_path / "Pulumi.dev.json"
     stack.write_text(json.dumps({"config": config(settings)}, indent="\t"))
+    assert "invalid Unicode character escape" in check(tmp_path)[1][0]["message"]
+    stack.write_text(json.dumps({"config": config(settings)}, indent="\t", ensure_ascii=False))
     assert check(tmp_path) == (0, [])
     head = rendered(stack, "raycluster-c.yaml", tmp_path)["headGroupSpec"]
     assert {"name": "A", "value": "🙂"} in container(head)["env"]
@@ -108,3 +111,14 @@ def test_two_spellings_of_the_key_draw_a_warning():
     result = piped("check", text)
     assert result.status == 0
     assert "is set as ray:config:environment too" in result.out
+
+
+def test_a_preview_finds_its_stack_file_though_pulumi_has_changed_dates(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "Pulumi.yaml").write_text(PROJECT)
+    typed = "{ray_version: 2.61.0, env: {DAY: 2024-01-01}, tags: {3.10: a}}"
+    (tmp_path / "Pulumi.stack.yaml").write_text(f"config:\n  ray:environment: {typed}")
+    changed = {"env": {"DAY": "2024-01-01 00:00:00 +0000 UTC"}, "tags": {"3.1": "a"}}
+    settings = config({"ray_version": "2.61.0", **changed})
+    warnings = declare(lambda: RayEnvironment.from_config().outputs, settings).warnings
+    assert ["[value-unquoted]" in text for text in warnings] == [True, True]

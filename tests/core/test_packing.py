@@ -67,6 +67,7 @@ NAMES = ["a.py", "a.log", "keep.log", "build/x", "build/keep", "sub/a.log", "sub
         ("*\n!*/\n!*.py", "", "!e"),
         ("**/d/", "build \r\n# a.py\n\\\n!\n/", "*\n!d"),
         ("app/*/a.log", "/*.log", "**/"),
+        ("[ab].l[!x]g", "\\a.p?\n[k]eep ", "bui\\ld"),
     ],
 )
 def test_it_leaves_out_what_git_does(tmp_path, above, own, nested):
@@ -106,7 +107,7 @@ def test_an_ignore_file_that_may_or_may_not_apply_is_refused(tmp_path, repositor
     files = dict.fromkeys(["project/Pulumi.yaml", "project/app/a.py"], "")
     app = tree(tmp_path, files | {".gitignore": "*.log"}) / "project/app"
     assert names_in(app) == ["a.py"]
-    with pytest.raises(PackingError, match=r"whether a\.log is packed depends on an ignore file"):
+    with pytest.raises(PackingError, match=r"Whether a\.log is packed depends on an ignore file"):
         pack(tree(app, {"a.log": ""}))
     git(tmp_path / repository, "init")
     assert names_in(app) == packed
@@ -138,7 +139,7 @@ def test_a_tracked_file_is_packed_whatever_gitignore_says(tracking, monkeypatch)
     assert names_in(tracking) == ["a.py", "data/deep/labels.csv", "é 1.json"]
 
 
-def test_so_is_one_that_a_repository_inside_tracks(tracking):
+def test_a_file_that_a_nested_repository_tracks_is_packed(tracking):
     inner = tree(tracking / "inner", {"c.json": ""})
     git(inner, "init")
     git(inner, "add", ".")
@@ -171,7 +172,7 @@ def test_an_ignore_file_from_windows_is_read_or_refused(tmp_path, file):
         pack(tmp_path)
 
 
-LITTER = [
+JUNK = [
     *(".a.py.swp", ".a.py.swo", "a.py~", "#a.py#", ".idea/workspace.xml", ".vscode/settings.json"),
     *(".DS_Store", "._a.py", "Icon\r", "Thumbs.db", "a.py:Zone.Identifier"),
     *(".ipynb_checkpoints/a-checkpoint.ipynb", "__pycache__/a.pyc"),
@@ -179,9 +180,9 @@ LITTER = [
 
 
 @pytest.mark.parametrize("rayignore", ["", "*\n!*/\n!lib/**"])
-def test_litter_is_no_edit(tmp_path, rayignore):
+def test_editors_junk_does_not_change_the_archive(tmp_path, rayignore):
     before = pack(tree(tmp_path, {"lib/a.py": "", ".rayignore": rayignore}))
-    tree(tmp_path / "lib", dict.fromkeys(LITTER, "x"))
+    tree(tmp_path / "lib", dict.fromkeys(JUNK, "x"))
     (tmp_path / "lib/.#a.py").symlink_to("user@host.1")  # Emacs's lock
     assert pack(tmp_path) == before
 
@@ -251,7 +252,7 @@ def test_a_link_is_packed_as_what_it_points_to(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("target", "fault"),
+    ("target", "words"),
     [
         ("../secret", "leads out"),
         ("gone", "to nothing"),
@@ -260,10 +261,10 @@ def test_a_link_is_packed_as_what_it_points_to(tmp_path):
         (".git/config", "into .git"),
     ],
 )
-def test_other_links_are_refused_unless_ignored(tmp_path, target, fault):
+def test_other_links_are_refused_unless_ignored(tmp_path, target, words):
     app = tree(tmp_path, {"secret": "", "app/.git/config": "", "app/a.py": ""}) / "app"
     (app / "link").symlink_to(target)
-    with pytest.raises(PackingError, match=fault):
+    with pytest.raises(PackingError, match=words):
         pack(app)
     assert "link" not in pack(tree(app, {".gitignore": "link"})).files
 

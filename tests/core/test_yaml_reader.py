@@ -31,7 +31,7 @@ def refusal(content):
     [
         ("[1, 1.5, '1', true, False, ~]", [1, 1.5, "1", True, False, None]),
         ("[!!str 1, !Ref x, !!python/name:os.getcwd y]", ["1", "x", "y"]),
-        ("{1: a, true: b, ~: c}", {"1": "a", "true": "b", "<nil>": "c"}),
+        ("{1: a, true: b, ~: c}", {"1": "a", "true": "b", "~": "c"}),
         ("[&n 1, {*n : a}]", [1, {"1": "a"}]),
         ("{a: 1, <<: [{a: 2, b: 2}, {b: 3, c: 3}], c: 4}", {"a": 1, "b": 2, "c": 4}),
         (f"0x{'f' * 5000}", f"0x{'f' * 5000}"),
@@ -50,7 +50,7 @@ def test_values(text, value):
     [
         ("cluster_name: a\nprovider: {}", [True, "n", "08", 18, "1e3", 750, "2024-01-01"]),
         ("kind: RayJob", [True, False, 8, 18, 1000, "12:30", "2024-01-01"]),
-        ("config: {}", ["yes", "n", 8, 18, 1000, "12:30", "2024-01-01 00:00:00 +0000 UTC"]),
+        ("config: {}", ["yes", "n", 8, 18, 1000, "12:30", "2024-01-01"]),
         ("other: file", ["yes", "n", "08", "022", "1e3", "12:30", "2024-01-01"]),
     ],
 )
@@ -76,9 +76,15 @@ def test_what_one_reader_refuses(dialect, text, words):
         load(text.encode(), dialect)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
-def test_encodings(encoding):
-    assert load("a: caf\u00e9\r\n".encode(encoding)) == [{"a": "caf\u00e9"}]
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_byte_order_mark_gives_the_encoding(encoding):
+    assert load("\ufeffa: caf\u00e9\r\n".encode(encoding)) == [{"a": "caf\u00e9"}]
+    assert "tab" in refusal("\ufeffa:\r\n\t- b\r\n".encode(encoding)).message
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32"])
+def test_an_encoding_that_yaml_lacks_is_refused(encoding):
+    assert "as UTF-8" in refusal("a: b\n".encode(encoding)).fix
 
 
 def test_lines():
@@ -106,15 +112,15 @@ def test_lines():
         ("a: &a 1\n---\nb: *a", "no complete anchor", 3),
         ("a:\n  <<: 1", "merges only mappings", 2),
         ("[a]: 1", "list is used as a key", 1),
-        ("a: !!int many", "no usable int", 1),
+        ("a: !!int many", "not a valid int", 1),
         ("a: 1\nb: \x1b[0m", "not YAML text", 2),
         (b"a: 1\nb: caf\xe9", "not UTF-8", 2),
     ],
 )
 def test_the_cause_and_the_line(content, words, line):
-    fault = refusal(content)
-    assert words in fault.message
-    assert fault.line == line
+    error = refusal(content)
+    assert words in error.message
+    assert error.line == line
 
 
 def test_the_limit_on_size(tmp_path):
@@ -132,8 +138,9 @@ def nested(depth, inside=""):
 def test_the_limit_on_nesting():
     assert load(nested(MOST_DEPTH).encode())
     through_an_alias = f"- &a {nested(60)}\n- {nested(60, '*a')}"
-    for text in (nested(MOST_DEPTH + 1), "[" * 100_000, through_an_alias):
+    for text in (nested(MOST_DEPTH + 1), through_an_alias):
         assert "deeper than 100" in refusal(text).message
+    assert "nesting" in refusal("[" * 100_000).message  # libyaml may reach a limit of its own first
 
 
 def test_the_limit_on_aliases():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 
 import pytest
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 from pulumi_ray.cli import main
 from pulumi_ray.core import yaml_reader
-from pulumi_ray.core.yaml_dialects import KUBERNETES, PULUMI, PULUMI_PROJECT, RAY, Date
+from pulumi_ray.core.yaml_dialects import KUBERNETES, PULUMI, RAY, Date, Misread
 from pulumi_ray.core.yaml_writer import to_yaml
 from sandbox.kubectl import kubectl_program
 from tests.e2e.conftest import sandbox_or_skip
@@ -98,7 +99,7 @@ def reader(request, stack):
     return {
         "stack": (PULUMI, lambda text: environment_of(stack, config=under(["config", KEY], text))),
         "project": (
-            PULUMI_PROJECT,
+            PULUMI,
             lambda text: environment_of(stack, project=under(["config", KEY, "value"], text)),
         ),
         "kubernetes": (KUBERNETES, by_kubectl),
@@ -128,8 +129,7 @@ def test_values(reader, scalars):
     differing = {
         text: (value, actual[text])
         for text, value in expected.items()
-        if repr(value) != repr(actual[text])
-        and not (isinstance(value, Date) and hasattr(actual[text], "year"))
+        if repr(value) != repr(actual[text]) and not isinstance(value, Date)
     }
     assert differing == {}
     refused = [text for text, document in read.items() if not document]
@@ -144,9 +144,12 @@ def test_keys_and_merges(reader, scalars):
     entries += ["m: {a: 1, <<: [{a: 2, b: 2}, {b: 3, c: 3}], c: 4}"]
     text = "\n".join(entry for entry in entries if ours(entry, dialect))
     expected, actual = ours(text, dialect), real(text)
-    assert {
-        key: (value, actual[key]) for key, value in expected.items() if value != actual[key]
-    } == {}
+    predicted = {
+        key: mapping
+        for key, mapping in expected.items()
+        if not any(isinstance(inner, Misread) for inner in mapping)
+    }
+    assert predicted == {key: actual[key] for key in predicted}
 
 
 def test_what_we_write_reads_back(reader, scalars):
@@ -159,13 +162,14 @@ GROUPS = {"small": {"max": 2}, "gpu": {"max": 2}}
 CLUSTER = json.dumps(
     {"ray_version": "2.61.0", "kubernetes": {"clusters": {"c": {"workers": GROUPS}}}}
 )
-DATED = CLUSTER.replace("{", "{env: {DAY: 2024-01-01}, ", 1)
+OCTAL = CLUSTER.replace("{", "{env: {UMASK: 022}, ", 1)
+SCALARS = (DATA / "inputs/stack-scalars.yaml").read_text()
 FORMS = {
-    "scalars": {"config": (DATA / "inputs/stack-scalars.yaml").read_text()},
+    "scalars": {"config": re.sub(r"\d{4}-\d\d-\d\d", r"'\g<0>'", SCALARS)},  # dates stay as typed
     "order": {"config": (DATA / "inputs/stack-group-order.yaml").read_text()},
     "JSON text": {"config": f"config:\n  {KEY}: '{CLUSTER}'"},
     "no namespace": {"config": f"config:\n  environment: {CLUSTER}"},
-    "the project's value": {"project": f"config:\n  {KEY}:\n    value: {DATED}"},
+    "the project's value": {"project": f"config:\n  {KEY}:\n    value: {OCTAL}"},
     "the project's default": {"project": f"config:\n  environment:\n    default: {CLUSTER}"},
 }
 
@@ -183,7 +187,8 @@ def test_render_writes_what_pulumi_would_deploy(stack, form, tmp_path):
 
 
 def test_a_preview_says_what_pulumi_has_changed(stack):
-    config = f"config:\n  {KEY}: {{ray_version: 2.61.0, env: {{UMASK: 022}}}}"
+    config = f"config:\n  {KEY}: {{ray_version: 2.61.0, env: {{UMASK: 022, DAY: 2024-01-01}}}}"
     result = run_pulumi(stack, "preview", config=config)
     assert result.returncode == 0
     assert "warning: ray: env.UMASK: Pulumi reads 022 as 18." in result.stdout
+    assert "env.DAY: Pulumi reads 2024-01-01 as a date" in result.stdout

@@ -133,7 +133,7 @@ def test_probes_are_http_on_the_configured_ports(ray, head_checks):
 
     assert checks(cluster["headGroupSpec"]) == head_checks
     assert checks(cluster["workerGroupSpecs"][0]) == {
-        each for each in head_checks if each[1] == 61365
+        check for check in head_checks if check[1] == 61365
     }
 
 
@@ -147,7 +147,7 @@ def test_nothing_is_open_to_the_outside_but_what_allow_names():
 def test_a_rule_keeps_its_name_when_another_group_comes_to_need_it():
     def names(*groups):
         workers = dict.fromkeys(groups, Ports(metrics=9090))
-        return {each.name for each in ec2_openings(Ports(), Ports(), workers, {})}
+        return {opening.name for opening in ec2_openings(Ports(), Ports(), workers, {})}
 
     assert "metrics-9090" in names("b") == names("a", "b", "c")
 

@@ -1,5 +1,6 @@
 """Users' text stays text, through every layer of YAML and shell."""
 
+import functools
 import json
 import os
 import subprocess
@@ -24,6 +25,7 @@ from tests.support import (
     example,
     expanded,
     render,
+    sampled,
     spec_of,
     written_files,
 )
@@ -52,7 +54,7 @@ def test_yaml_round_trip(text):
     assert yaml_reader.load_text(to_yaml(data), KUBERNETES) == data
 
 
-@given(command=TEXT, value=TEXT)
+@sampled(command=TEXT, value=TEXT)
 def test_commands_and_variables_come_back_from_user_data(command, value):
     train = {"ec2.clusters.train.setup_commands": [command], "env.V": value, "kubernetes": None}
     files = render(example(train))
@@ -64,7 +66,7 @@ def test_commands_and_variables_come_back_from_user_data(command, value):
         assert bash(f'({write_env}); source ~/.ray/env; printf %s "$V"') == value
 
 
-@given(entrypoint=TEXT, value=TEXT)
+@sampled(entrypoint=TEXT, value=TEXT)
 def test_entrypoints_and_variables_come_back_from_manifests(entrypoint, value):
     nightly = {
         "entrypoint": entrypoint,
@@ -78,7 +80,7 @@ def test_entrypoints_and_variables_come_back_from_manifests(entrypoint, value):
     assert yaml.safe_load(job["runtimeEnvYAML"]) == nightly["runtime_env"]
 
     def variable(holder, name):
-        text = next(each["value"] for each in holder["env"] if each["name"] == name)
+        text = next(entry["value"] for entry in holder["env"] if entry["name"] == name)
         return expanded(text, {"A": "expanded"})
 
     head = job["rayClusterSpec"]["headGroupSpec"]
@@ -99,12 +101,15 @@ def files_with(value):
     return rendered_files(spec_of(settings), KNOWN)
 
 
-LATE_FILES = files_with(Unknown("value"))
+@functools.cache
+def files_with_an_output():
+    return files_with(Unknown("value"))
 
 
-@given(TEXT)
+@sampled(text=TEXT)
 def test_an_output_renders_exactly_as_its_plain_value_would(text):
-    assert fill(LATE_FILES, dict.fromkeys(unknowns(LATE_FILES), text)) == files_with(text)
+    deferred = files_with_an_output()
+    assert fill(deferred, dict.fromkeys(unknowns(deferred), text)) == files_with(text)
 
 
 @pytest.mark.parametrize(

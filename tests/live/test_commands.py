@@ -118,7 +118,7 @@ def test_a_relative_kubeconfig_is_the_one_that_the_stack_used(
     assert (tmp_path / "given").read_text() == used.read_text()
 
     (tmp_path / "infra/Pulumi.yaml").write_text("\tname: ray")
-    assert "Pulumi.yaml:1: a tab indents this line." in said("status", *flags)
+    assert "Pulumi.yaml:1: This line is indented with a tab." in said("status", *flags)
 
 
 def test_a_connection_has_the_providers_profile_and_context():

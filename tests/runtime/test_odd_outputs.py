@@ -34,7 +34,7 @@ def ec2(**settings):
         (cluster, "head.image", "rayproject/ray:2.44.0-py313", "no Ray 2.44", "RayCluster"),
         (cluster, "manifest.metadata", {}, "must be known at preview", "RayCluster"),
         (cluster, "manifest.metadata.name", "a", "must be known at preview", "RayCluster"),
-        (ec2, "security_group_ids", "sg-01", "expected a list, but found 'sg-01'", "Instance"),
+        (ec2, "security_group_ids", "sg-01", "The value 'sg-01' is not a list", "Instance"),
         (ec2, "head.subnet_ids", [], "an empty list", "Instance"),
         (ec2, "start_params.log-style", "loud", "not a style", "Instance"),
     ],

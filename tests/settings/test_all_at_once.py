@@ -1,4 +1,4 @@
-"""One fault never hides another, and none is reported twice."""
+"""One error never hides another, and none is reported twice."""
 
 import pytest
 
@@ -50,20 +50,20 @@ def test_two_clusters_that_break_one_rule_are_both_reported():
     ],
     ids=["port-collision", "worker-limits", "name", "job-settings", "serve-port", "on EC2"],
 )
-def test_a_fault_in_a_setting_hides_none_in_another_cluster(section, usual, one, other):
-    def found(**clusters):
+def test_an_error_in_a_setting_hides_none_in_another_cluster(section, usual, one, other):
+    def errors_of(**clusters):
         settings = {name: changed(usual, edits) for name, edits in clusters.items()}
         return problems(changed({"ray_version": "2.61.0"}, {section: settings}))
 
-    alone = [found(one=one), found(other=other)]
-    assert [len(each) for each in alone] == [1, 1]
-    assert found(one=one, other=other) == alone[0] | alone[1]
+    alone = [errors_of(one=one), errors_of(other=other)]
+    assert [len(errors) for errors in alone] == [1, 1]
+    assert errors_of(one=one, other=other) == alone[0] | alone[1]
 
 
 def test_a_finding_in_a_manifest_is_in_the_words_of_settings():
     job = {"entrypoint": "true", "clean_up": False, "clean_up_delay_seconds": 5}
-    found = problems({"ray_version": "2.61.0", "kubernetes": {"jobs": {"j": job}}})
-    assert "the setting clean_up" in found["kubernetes.jobs.j.clean_up_delay_seconds"]
+    errors = problems({"ray_version": "2.61.0", "kubernetes": {"jobs": {"j": job}}})
+    assert "the setting clean_up" in errors["kubernetes.jobs.j.clean_up_delay_seconds"]
 
 
 def test_a_circle_of_queues_is_reported_once():

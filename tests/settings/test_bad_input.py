@@ -1,13 +1,14 @@
 import pytest
-from hypothesis import given
 from hypothesis import strategies as st
 
+from pulumi_ray.core.data import walk
 from pulumi_ray.core.placeholders import Unknown
-from tests.support import changed, example, problems, spec_of
+from pulumi_ray.core.problems import dotted
+from tests.support import changed, example, problems, sampled, spec_of
 
 TRAIN, SHARED = "ec2.clusters.train", "kubernetes.clusters.shared"
 
-FAULTS = [
+MISTAKES = [
     ("probs", {"period_seconds": 3}, "Did you mean probes?"),
     (f"{TRAIN}.head.instance_typ", "m6i.large", "Did you mean instance_type?"),
     ("allow.dashbord", ["10.0.0.0/8"], "Did you mean dashboard?"),
@@ -18,8 +19,8 @@ FAULTS = [
     ("kubernetes.operator.version", "1.4.2", "1.5 to 1.7"),
     ("auth", "password", "'token' or 'none'"),
     ("ports.gcs", 70000, "1024 to 65535"),
-    ("ports.gcs", True, "expected a number"),
-    ("ports.gcs", "high", "expected a whole number"),
+    ("ports.gcs", True, "is not a number"),
+    ("ports.gcs", "high", "is not a whole number"),
     ("ports.gcs", 16400, "inside the worker port range 10002-19999"),
     ("ports.agent", 61080, "and the metrics port 61080 are one port"),
     ("ports.agent", 8265, "reserves on every worker"),
@@ -33,7 +34,7 @@ FAULTS = [
     ("allow.dashboard", ["0.0.0.0/0"], "allow_public: [dashboard]"),
     ("allow.client", ["0.0.0.0/1", "128.0.0.0/1"], "to everyone"),
     ("allow.client", ["::/0"], "to everyone"),
-    ("allow.client", "10.0.0.0/8", "expected a list"),
+    ("allow.client", "10.0.0.0/8", "is not a list"),
     ("env.VERSION", 1.1, "Put it in quotes"),
     ("env.AUTOSCALER_METRIC_PORT", 1234, "Set ports.autoscaler_metrics"),
     ("tags.ray-cluster-name", "x", "reserved"),
@@ -44,7 +45,7 @@ FAULTS = [
     (f"{TRAIN}.workers.cpu.node_config.IamInstanceProfile", {"Name": "x"}, "Use iam"),
     (f"{TRAIN}.workers.a b", {"instance_type": "c6i.large"}, "cannot be the name"),
     (f"{TRAIN}.start_params.port", 7000, "Set ports.gcs"),
-    (f"{TRAIN}.head", 3, "expected a mapping"),
+    (f"{TRAIN}.head", 3, "is not a mapping"),
     (f"ec2.clusters.{'x' * 43}", {}, "Shorten it to 42"),
     (f"kubernetes.clusters.{'x' * 54}", {}, "Shorten it to 53"),
     (f"kubernetes.jobs.{'x' * 48}", {"entrypoint": "true"}, "Shorten it to 47"),
@@ -57,12 +58,12 @@ FAULTS = [
 ]
 
 
-@pytest.mark.parametrize(("path", "value", "words"), FAULTS)
-def test_a_fault_is_reported_once_where_it_was_written(path, value, words):
-    found = problems(example({path: value}))
-    assert list(found) == [path]
-    assert words in found[path]
-    assert "is required" not in found[path]
+@pytest.mark.parametrize(("path", "value", "words"), MISTAKES)
+def test_an_error_is_reported_once_where_it_was_written(path, value, words):
+    errors = problems(example({path: value}))
+    assert list(errors) == [path]
+    assert words in errors[path]
+    assert "is required" not in errors[path]
 
 
 @pytest.mark.parametrize(
@@ -77,12 +78,14 @@ def test_a_key_that_existing_ignores_is_refused(
     section: str, settings: dict[str, object], key: str, what: str
 ) -> None:
     assert problems(changed({"ray_version": "2.61.0"}, {section: settings})) == {
-        f"{section}.{key}": f"has no effect on an existing {what}. Remove {key} or existing. "
+        f"{section}.{key}": (
+            f"{key} has no effect on an existing {what}. Remove {key} or existing. "
+        )
     }
 
 
-def test_all_faults_come_at_once():
-    faults = {
+def test_all_errors_come_at_once():
+    mistakes = {
         "probs": {},
         "ports.dashboard": 16400,
         "network.cidr": "nonsense",
@@ -93,13 +96,13 @@ def test_all_faults_come_at_once():
         "kubernetes.operator.version": "1.2.0",
     }
     too_big = {f"{SHARED}.workers.small.cpu": 100}
-    assert set(problems(example(faults | too_big))) == {*faults, f"{SHARED}.queue"}
+    assert set(problems(example(mistakes | too_big))) == {*mistakes, f"{SHARED}.queue"}
 
 
 def test_required_settings_are_named():
-    found = problems({"ec2": {"clusters": {"a": {"workers": {"w": {}}}}}})
-    assert "is required" in found["ray_version"]
-    assert set(found) == {"ray_version", "ec2.clusters.a.workers.w.instance_type"}
+    errors = problems({"ec2": {"clusters": {"a": {"workers": {"w": {}}}}}})
+    assert "is required" in errors["ray_version"]
+    assert set(errors) == {"ray_version", "ec2.clusters.a.workers.w.instance_type"}
 
 
 @pytest.mark.parametrize(
@@ -132,15 +135,12 @@ def test_settings_merge_by_key_down_to_a_group():
 )
 def test_autoscaling_on_a_custom_gcs_port_needs_versions_that_can_be_told(ray, kuberay, refused):
     settings = example({"ray_version": ray, "kubernetes.operator.version": kuberay})
-    found = problems(settings)
-    assert list(found) == (["ports.gcs"] if refused else [])
-    assert all("Ray 2.60 or later with KubeRay 1.7 or later" in text for text in found.values())
+    errors = problems(settings)
+    assert list(errors) == (["ports.gcs"] if refused else [])
+    assert all("Ray 2.60 or later with KubeRay 1.7 or later" in text for text in errors.values())
 
 
-def paths(value, path=()):
-    yield path
-    for key in value if isinstance(value, dict) else ():
-        yield from paths(value[key], (*path, key))
+PATHS = [dotted(path) for path, _ in walk(example()) if path and int not in map(type, path)]
 
 
 JUNK = st.recursive(
@@ -152,9 +152,7 @@ JUNK = st.recursive(
 )
 
 
-@given(
-    st.dictionaries(st.sampled_from([".".join(p) for p in paths(example()) if p]), JUNK, max_size=3)
-)
+@sampled(changes=st.dictionaries(st.sampled_from(PATHS), JUNK, max_size=3))
 def test_any_junk_gets_problems_with_a_cause_and_a_fix(changes):
     for text in problems(example(changes)).values():
         assert text.count(".") >= 2

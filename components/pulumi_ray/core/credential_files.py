@@ -36,11 +36,11 @@ _BINARY_PROBE = 8000  # git too takes a file with a zero byte this early for bin
 
 
 def has_credential_name(path: Path) -> bool:
-    return gitignore.is_ignored(Path("/", path.as_posix().lower()), False, _rules())
+    return gitignore.is_ignored(Path("/", path.as_posix().lower()), False, _name_patterns())
 
 
 def credential_in_content(name: str, content: bytes) -> str | None:
-    """The kind of credential. Binary data is not searched, since it would match by chance."""
+    """Returns the kind of credential in a file. Binary data is skipped: it can match by chance."""
     if b"\0" in content[:_BINARY_PROBE]:
         return None
     for kind, patterns in _FORMATS.items():
@@ -54,5 +54,5 @@ def credential_in_content(name: str, content: bytes) -> str | None:
 
 
 @cache
-def _rules() -> list[gitignore.Rule]:
+def _name_patterns() -> list[gitignore.Pattern]:
     return list(gitignore.parse(NAMES))

@@ -4,6 +4,7 @@
 `is_credential` also guesses from a name, which is enough to warn of a value or to mask it.
 """
 
+import functools
 import re
 from collections.abc import Iterator
 
@@ -62,8 +63,8 @@ _PLAIN = r"""[^\s"'`\\&;,)]"""
 # Long, with letters and digits: no word, and no variable. With no capital, a slash makes a path.
 _KEY = r"""(?=[A-Za-z+/]{0,80}\d) (?=[\d+/]{0,80}[A-Za-z])
     (?: [a-z\d]{24} | (?=[a-z\d+/]{0,23}[A-Z]) [A-Za-z\d+/]{24,200} (?![\w+/(-]|\.\w) )"""
-# Here it is the place that makes a credential of the captured group, unless that is a blank.
-_PLACES = {
+# In these contexts the captured group is a credential, unless it is a blank to fill in.
+_CONTEXTS = {
     "a URL with a password": r"""
         :// [^\s/:"'`]{0,200} : (?!\d+[?\#,;]) ([^\s/@"'`]{1,4000}) @ (?!sha256:)""",
     "a URL with a token": rf"""
@@ -89,29 +90,31 @@ _BLANK = re.compile(
     re.VERBOSE,
 )
 # Ray and KubeRay take whatever these hold for a password.
-_RAYS_OWN = ("RAY_AUTH_TOKEN", "redis-password", "redisPassword")
+_RAY_PASSWORD_NAMES = ("RAY_AUTH_TOKEN", "redis-password", "redisPassword")
 # What a manual or a docstring writes in place of a password, and servers' published defaults.
-# A setting is deployed as it stands.
+# Only a file may hold these, since a setting is deployed as it is.
 _EXAMPLE = re.compile(
     r"(?i)(my|your|the)?(pass|passwd|password|pw|pwd|secret|token)|guest|postgres|minioadmin"
 )
 
 
+# The same keys and values recur in every pod of every rendered manifest.
+@functools.lru_cache(maxsize=4096)
 def credential_in(text: str) -> str | None:
-    """The kind of credential that a setting certainly holds, such as "a private key"."""
-    return next((kind for kind, _ in _found(text)), None)
+    """Returns the kind of credential that a text certainly holds, such as "a private key"."""
+    return next((kind for kind, _ in _search(text)), None)
 
 
 def credential_in_file(content: bytes) -> str | None:
-    """The same for a file, in which `user:password@host` is an example."""
-    found = _found(content.decode("latin-1"))
-    return next((kind for kind, secret in found if not _EXAMPLE.fullmatch(secret)), None)
+    """Returns the kind of credential in a file, where `user:password@host` is only an example."""
+    matches = _search(content.decode("latin-1"))
+    return next((kind for kind, secret in matches if not _EXAMPLE.fullmatch(secret)), None)
 
 
 def credentials_among(value: object, path: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:
-    """The place and the kind of each certain credential in nested data.
+    """Yields the path and the kind of each certain credential in nested data.
 
-    One in a key is reported at the mapping, since a path is shown.
+    A credential in a key is reported at its mapping, since paths are printed.
     """
     if isinstance(value, dict):
         for key, item in value.items():
@@ -132,12 +135,13 @@ def credentials_among(value: object, path: KeyPath = ()) -> Iterator[tuple[KeyPa
 def _in_named_text(name: object, text: str, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
     if kind := credential_in("=".join([name if isinstance(name, str) else "", text])):
         yield path, kind
-    elif name in _RAYS_OWN and text and not _BLANK.fullmatch(text):
+    elif name in _RAY_PASSWORD_NAMES and text and not _BLANK.fullmatch(text):
         yield path, "a password"
 
 
-def _found(text: str) -> Iterator[tuple[str, str]]:
-    for kind, pattern in (_FORMATS | _PLACES).items():
+def _search(text: str) -> Iterator[tuple[str, str]]:
+    """Yields the kind and the text of each credential."""
+    for kind, pattern in (_FORMATS | _CONTEXTS).items():
         for match in re.finditer(pattern, text, re.VERBOSE | re.ASCII):
             secret = match[match.lastindex or 0]
             if not _BLANK.fullmatch(secret):

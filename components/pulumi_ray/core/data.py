@@ -4,15 +4,18 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from pulumi_ray.core.problems import KeyPath
+
 Json = dict[str, Any]
 # One volume may be mounted twice, so a mount is known by its path, as it is to Kubernetes.
 NAME_KEYS = ("mountPath", "name", "groupName")
 
 
 def merge(base: Any, over: Any, keys: Sequence[str] = NAME_KEYS) -> Any:
-    """Lay `over` on `base`: mappings merge by key, lists of named things by name, the rest wins.
+    """Merges `over` into `base`: mappings by key, and lists of named items by name.
 
-    A null stays, so that it can pass through several layers before `without_nulls` deletes its key.
+    Any other value replaces the base's. A null stays, so that it can pass through several layers
+    before `without_nulls` deletes its key.
     """
     if isinstance(base, dict) and isinstance(over, dict):
         return {**base, **{key: merge(base.get(key), item, keys) for key, item in over.items()}}
@@ -22,7 +25,7 @@ def merge(base: Any, over: Any, keys: Sequence[str] = NAME_KEYS) -> Any:
 
 
 def by_name(items: object, keys: Sequence[str] = NAME_KEYS) -> Json | None:
-    """A list of things that each have a name of their own, as a mapping."""
+    """Returns a list's items by name, or None unless each has a unique name."""
     if not isinstance(items, list):
         return None
     names: list[Any] = [
@@ -42,18 +45,18 @@ def without_nulls(value: Any) -> Any:
 
 
 def override(rendered: Json, raw: Json) -> Json:
-    """Apply a user's raw override to something rendered. A null deletes the key."""
+    """Applies a user's raw override to something rendered. A null deletes the key."""
     result: Json = without_nulls(merge(rendered, raw))
     return result
 
 
 def drop_empty(mapping: Mapping[str, Any]) -> Json:
-    """The entries that say something: not None, and no empty mapping or list."""
+    """Returns the mapping without the values that are None, {} or []."""
     return {key: item for key, item in mapping.items() if item not in (None, {}, [])}
 
 
 def dig(value: Any, *path: str | int) -> Any:
-    """The value at a path, or None wherever the data has another shape."""
+    """Returns the value at a path, or None wherever the data has another shape."""
     for step in path:
         if isinstance(value, dict):
             value = value.get(step)
@@ -64,18 +67,16 @@ def dig(value: Any, *path: str | int) -> Any:
     return value
 
 
-def walk(
-    value: Any, path: tuple[str | int, ...] = ()
-) -> Iterator[tuple[tuple[str | int, ...], Any]]:
-    """A value and every value inside it, each with its path."""
+def walk(value: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
+    """Yields a value and every value inside it, each with its path."""
     yield path, value
     if isinstance(value, dict | list):
         for step, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from walk(item, (*path, step))
 
 
-def differences(old: Any, new: Any, into_lists: bool = True) -> Iterator[tuple[str | int, ...]]:
-    """The paths of the innermost values that differ. A missing mapping counts as an empty one."""
+def differences(old: Any, new: Any, into_lists: bool = True) -> Iterator[KeyPath]:
+    """Yields the paths of the innermost values that differ. A missing mapping counts as empty."""
     steps: Iterable[str | int] = ()
     if old == new:
         return
@@ -92,7 +93,7 @@ def differences(old: Any, new: Any, into_lists: bool = True) -> Iterator[tuple[s
 
 
 def json_object(text: str | None) -> Json | None:
-    """The mapping that a text holds as JSON, or None if it holds anything else."""
+    """Returns the mapping that a text holds as JSON, or None if it holds anything else."""
     try:
         value = json.loads(text or "")
     except (ValueError, RecursionError):

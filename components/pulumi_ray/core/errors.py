@@ -22,7 +22,7 @@ class InvalidValueError(InputError, ValueError):
 
 
 class YamlError(InputError):
-    """A file that cannot be used at all."""
+    """A YAML file or text cannot be read at all."""
 
     def __init__(self, message: str, fix: str, line: int | None = None) -> None:
         super().__init__(message, fix)

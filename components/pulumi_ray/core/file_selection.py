@@ -1,4 +1,4 @@
-"""Which of a folder's files are packed: what git tracks or would add, less .rayignore and litter.
+"""Selects the files to pack: what git tracks or would add, less .rayignore and editors' junk.
 
 The folder that is named is packed even if it is ignored itself, as a build's output often is. A
 symbolic link stands for what it points to, which must be inside the folder: anything else would
@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 from pulumi_ray.core.errors import InputError
 from pulumi_ray.core.git_index import GIT, GitError, Index
-from pulumi_ray.core.gitignore import Rule, is_ignored, last_match, parse
+from pulumi_ray.core.gitignore import Pattern, is_ignored, last_match, parse
 
 GITIGNORE, RAYIGNORE = ".gitignore", ".rayignore"
 IGNORE_IT = f"name it in a {RAYIGNORE}."
-_NEVER = (GIT, "__pycache__")
-_LITTER_NAMES = (
+_NEVER_PACKED = (GIT, "__pycache__")
+_JUNK_NAMES = (
     *("*~", ".*.sw[a-p]", ".sw[a-p]", "*.sw[op]", ".netrwhist", "#*#", ".#*"),  # Vim and Emacs
     *(".idea", "*___jb_tmp___", "*___jb_old___", ".vscode", ".vs", "*.sublime-workspace"),
     *(".ipynb_checkpoints", "*.kate-swp", ".goutputstream-*", ".~lock.*#", "~$*"),
@@ -28,7 +28,7 @@ _LITTER_NAMES = (
     *("Thumbs.db", "ehthumbs.db", "[Dd]esktop.ini", "$RECYCLE.BIN", "*:Zone.Identifier"),
     *(".directory", ".Trash-*", ".nfs[0-9a-f]*", ".fuse_hidden*"),
 )
-_LITTER = re.compile("|".join(map(fnmatch.translate, _LITTER_NAMES)))
+_JUNK = re.compile("|".join(map(fnmatch.translate, _JUNK_NAMES)))
 _PROJECT_FILES = ("Pulumi.yaml", "Pulumi.yml")
 
 
@@ -37,20 +37,20 @@ class PackingError(InputError):
 
 
 class _Scope(NamedTuple):
-    """What holds in a folder."""
+    """The ignore patterns and the git index that apply in a folder."""
 
-    git_rules: Sequence[Rule]
-    ray_rules: Sequence[Rule]
+    git_patterns: Sequence[Pattern]
+    ray_patterns: Sequence[Pattern]
     git_index: Index | None
     only_tracked: bool = False  # git ignores the folder, but tracks something in it
 
 
 def select(root: Path) -> dict[str, Path]:
-    """Each file's name in a resolved folder, to its real path."""
-    lineage = [root, *root.parents]
-    project = _nearest(lineage, *_PROJECT_FILES)
+    """Returns the real path of each file to pack, by its name in `root`, which must be resolved."""
+    ancestors = [root, *root.parents]
+    project = _first_containing(ancestors, *_PROJECT_FILES)
     # A repository that starts below the project leaves the project's ignore files in force.
-    if top := _nearest(lineage[lineage.index(project or root) :], GIT):
+    if top := _first_containing(ancestors[ancestors.index(project or root) :], GIT):
         return _select_below(top, root)
     # A user's global excludes are often ~/.gitignore.
     home = Path(os.path.realpath(os.path.expanduser("~")))  # noqa: PTH111, which cannot fail
@@ -65,27 +65,30 @@ def select(root: Path) -> dict[str, Path]:
             continue
         if undecided := sorted(files.keys() ^ _select_below(folder, root).keys()):
             raise PackingError(
-                f"whether {undecided[0]} is packed depends on an ignore file in {folder}, which is "
+                f"Whether {undecided[0]} is packed depends on an ignore file in {folder}, which is "
                 "outside the project, and no repository shows whether that file applies.",
                 f"Run `git init` in {folder} if it applies, or in {project} if it does not.",
             )
     return files
 
 
-def _nearest(lineage: Sequence[Path], *names: str) -> Path | None:
-    return next((at for at in lineage if any((at / name).exists() for name in names)), None)
+def _first_containing(ancestors: Sequence[Path], *names: str) -> Path | None:
+    for folder in ancestors:
+        if any((folder / name).exists() for name in names):
+            return folder
+    return None
 
 
 def _select_below(top: Path, root: Path) -> dict[str, Path]:
-    """With the ignore files from `top` down."""
+    """Selects the files in `root`, applying the ignore files from `top` down."""
     above = [folder for folder in root.parents if folder.is_relative_to(top)]
-    repository = _nearest(above, GIT)
+    repository = _first_containing(above, GIT)
     scope = _Scope([], [], Index(repository, root) if repository else None)
     for folder in reversed(above):
-        scope = _with_rules_in(folder, scope)
+        scope = _with_patterns_in(folder, scope)
     try:
-        found = _walk(root, scope, [root])
-        return {path.relative_to(root).as_posix(): real for path, real in found}
+        files = _walk(root, scope, [root])
+        return {path.relative_to(root).as_posix(): real for path, real in files}
     except GitError as error:
         raise PackingError(
             f"git cannot list the files that it tracks in {root}, which are packed even if a "
@@ -94,14 +97,14 @@ def _select_below(top: Path, root: Path) -> dict[str, Path]:
         ) from None
 
 
-def _with_rules_in(folder: Path, scope: _Scope) -> _Scope:
+def _with_patterns_in(folder: Path, scope: _Scope) -> _Scope:
     return scope._replace(
-        git_rules=[*scope.git_rules, *_read_rules(folder / GITIGNORE)],
-        ray_rules=[*scope.ray_rules, *_read_rules(folder / RAYIGNORE)],
+        git_patterns=[*scope.git_patterns, *_read_patterns(folder / GITIGNORE)],
+        ray_patterns=[*scope.ray_patterns, *_read_patterns(folder / RAYIGNORE)],
     )
 
 
-def _read_rules(file: Path) -> Iterator[Rule]:
+def _read_patterns(file: Path) -> Iterator[Pattern]:
     if not file.is_file():
         return
     text = file.read_text(encoding="utf-8-sig", errors="surrogateescape")
@@ -111,48 +114,48 @@ def _read_rules(file: Path) -> Iterator[Rule]:
     yield from parse(text.split("\n"), file.parent)
 
 
-def _walk(folder: Path, scope: _Scope, entered: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
-    """`entered` has the real paths of the folders that led here, from the root to this one."""
-    scope = _with_rules_in(folder, scope)
+def _walk(folder: Path, scope: _Scope, visited: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
+    """`visited` has the real paths of the folders that led here, from the root to this one."""
+    scope = _with_patterns_in(folder, scope)
     if (folder / GIT).exists():
-        scope = scope._replace(git_index=Index(entered[-1], entered[-1]))
+        scope = scope._replace(git_index=Index(visited[-1], visited[-1]))
     index = scope.git_index
     for path in sorted(folder.iterdir()):
-        real, is_folder = entered[-1] / path.name, path.is_dir()
-        if _is_left_out(path, is_folder, scope.ray_rules):
+        real, is_folder = visited[-1] / path.name, path.is_dir()
+        if _is_always_excluded(path, is_folder, scope.ray_patterns):
             continue
-        is_unwanted = scope.only_tracked or is_ignored(path, is_folder, scope.git_rules)
-        if is_unwanted and index and index.tracks(real):
-            is_unwanted = False
-        if is_unwanted and not (is_folder and index and index.tracks_below(real)):
+        is_git_ignored = scope.only_tracked or is_ignored(path, is_folder, scope.git_patterns)
+        if is_git_ignored and index and index.tracks(real):
+            is_git_ignored = False
+        if is_git_ignored and not (is_folder and index and index.tracks_below(real)):
             continue
         if path.is_symlink():
-            real = _target(path, entered)
+            real = _resolve_link(path, visited)
         if is_folder:
-            yield from _walk(path, scope._replace(only_tracked=is_unwanted), [*entered, real])
-        elif path.is_file():  # git passes over sockets and pipes too
+            yield from _walk(path, scope._replace(only_tracked=is_git_ignored), [*visited, real])
+        elif path.is_file():  # git skips sockets and pipes too
             yield path, real
 
 
-def _is_left_out(path: Path, is_folder: bool, ray_rules: Sequence[Rule]) -> bool:
-    """Whether git tracks it or not. Litter stays out unless a line `!NAME` spells it out."""
-    rule = last_match(path, is_folder, ray_rules)
-    if path.name in _NEVER or (rule and rule.ignores):
+def _is_always_excluded(path: Path, is_folder: bool, ray_patterns: Sequence[Pattern]) -> bool:
+    """Applies even to a file that git tracks. Only an exact `!NAME` line brings junk back."""
+    pattern = last_match(path, is_folder, ray_patterns)
+    if path.name in _NEVER_PACKED or (pattern and pattern.ignores):
         return True
-    return bool(_LITTER.match(path.name)) and (not rule or rule.has_wildcard)
+    return bool(_JUNK.match(path.name)) and (not pattern or pattern.has_wildcard)
 
 
-def _target(link: Path, entered: Sequence[Path]) -> Path:
+def _resolve_link(link: Path, visited: Sequence[Path]) -> Path:
     if not link.exists():
-        fault = "to nothing"
-    elif not (target := link.resolve()).is_relative_to(entered[0]):
-        fault = "that leads out of the folder"
-    elif GIT in target.relative_to(entered[0]).parts:
-        fault = f"into {GIT}"
-    elif target in entered:
-        fault = "to a folder that it is in"
+        defect = "to nothing"
+    elif not (target := link.resolve()).is_relative_to(visited[0]):
+        defect = "that leads out of the folder"
+    elif GIT in target.relative_to(visited[0]).parts:
+        defect = f"into {GIT}"
+    elif target in visited:
+        defect = "to a folder that it is in"
     else:
         return target
     raise PackingError(
-        f"{link} is a symbolic link {fault}.", f"Put a copy in its place, or {IGNORE_IT}"
+        f"{link} is a symbolic link {defect}.", f"Put a copy in its place, or {IGNORE_IT}"
     )

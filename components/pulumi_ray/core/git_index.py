@@ -1,4 +1,4 @@
-"""Which files git tracks. Only its index is asked, so no user's settings change the answer."""
+"""Which files git tracks. Only its index is read, so no user's settings change the answer."""
 
 import os
 import subprocess
@@ -21,7 +21,7 @@ class Index:
         self._repository, self._folder = repository, folder
 
     def tracks(self, path: Path) -> bool:
-        """A file, a link or a submodule."""
+        """Whether the path is a tracked file, link or submodule."""
         return path in self._paths
 
     def tracks_below(self, folder: Path) -> bool:

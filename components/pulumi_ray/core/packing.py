@@ -13,12 +13,16 @@ from pulumi_ray.core.credential_files import credential_in_content, has_credenti
 from pulumi_ray.core.file_selection import IGNORE_IT, PackingError, select
 from pulumi_ray.core.problems import listed
 
-MOST_BYTES = 256 * 2**20  # an archive is made in memory, at every preview
+MOST_BYTES = 256 * 2**20  # an archive is built in memory, at every preview
 _UNIX = 3
-_MOST_NAMED = 5
+_MAX_FILES_NAMED = 5
 
 # A file's name and content, and whether it is executable.
 Entry = tuple[str, bytes, bool]
+
+
+class CredentialFileError(PackingError):
+    """A folder holds a credential, which must not be uploaded."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class Package:
     files: dict[str, str]
     """Each file's name in the archive, to a short hash of its content and its executable bit."""
     is_file: bool
-    """If so, the archive has that one file, under its own name."""
+    """Whether one file was packed, not a folder. The archive then has it under its own name."""
 
     def contents(self) -> Iterator[Entry]:
         with zipfile.ZipFile(io.BytesIO(self.archive)) as archive:
@@ -65,23 +69,24 @@ def pack(path: Path) -> Package:
 
 
 def changed_names(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
-    """The files that were added, edited or removed between two `Package.files`."""
+    """Returns the files that were added, edited or removed between two `Package.files`."""
     return sorted(name for name in {*before, *after} if before.get(name) != after.get(name))
 
 
 def _refuse_credentials(folder: Path, files: Mapping[str, Path], entries: Iterable[Entry]) -> None:
     """`files` has each entry's real path, so a link counts under both of its names."""
-    found = []
+    offenders = []
     for name, content, _ in entries:
         real = files[name]
         if any(map(has_credential_name, {real, folder / name})):
-            found.append(f"{name} (a file for credentials)")
+            offenders.append(f"{name} (a file for credentials)")
         elif kind := credential_in_content(real.name, content):
-            found.append(f"{name} ({kind})")
-    if found:
-        more = [f"{len(found) - _MOST_NAMED} more"] if found[_MOST_NAMED:] else []
-        raise PackingError(
-            f"would upload {listed([*found[:_MOST_NAMED], *more])}, to be stored in the clear.",
+            offenders.append(f"{name} ({kind})")
+    if len(offenders) > _MAX_FILES_NAMED:
+        offenders[_MAX_FILES_NAMED:] = [f"{len(offenders) - _MAX_FILES_NAMED} more"]
+    if offenders:
+        raise CredentialFileError(
+            f"This path would upload {listed(offenders)}, to be stored as plain text.",
             f"Pass a credential with secret_env, and move its file away or {IGNORE_IT} "
             "If a node needs that very file, then give it an entry of its own under files.",
         )
@@ -92,12 +97,12 @@ def _read(files: Mapping[str, Path]) -> list[Entry]:
     if (size := sum(status.st_size for status in statuses.values())) > MOST_BYTES:
         largest = max(files, key=lambda name: statuses[name].st_size)
         raise PackingError(
-            f"holds {size // 2**20} MiB, and at most {MOST_BYTES // 2**20} MiB are packed. "
+            f"This path holds {size >> 20} MiB, and at most {MOST_BYTES >> 20} MiB are packed. "
             f"The largest file is {largest}.",
             f"Put what is large in an image or a bucket, or {IGNORE_IT}",
         )
     if odd := next((name for name in files if re.search("[\0-\x1f\ud800-\udfff]", name)), None):
-        message = f"the name {odd!r} has a control character, or is not UTF-8."
+        message = f"The name {odd!r} has a control character, or is not UTF-8."
         raise PackingError(message, f"Rename the file, or {IGNORE_IT}")
     return [
         (name, files[name].read_bytes(), bool(statuses[name].st_mode & stat.S_IXUSR))

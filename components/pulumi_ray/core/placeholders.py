@@ -15,7 +15,7 @@ from typing import Any, NoReturn, ParamSpec
 from pulumi_ray.core.problems import KeyPath
 
 P = ParamSpec("P")
-# What a recipe returns for an entry that its mapping is to be without.
+# A recipe returns this to remove its entry from the mapping.
 ABSENT = object()
 
 
@@ -23,9 +23,9 @@ ABSENT = object()
 class Unknown:
     label: str
     source: object = None
-    owner: str = ""  # the component that was given it
+    owner: str = ""  # the component that received it
     path: KeyPath = ()  # its place among that component's arguments
-    parse: Callable[[Any], object] = lambda value: value  # as its setting would a plain value
+    parse: Callable[[Any], object] = lambda value: value  # validates it as its setting would
     may_be_secret: bool = False  # only a provider gets it, so it is stored nowhere in the clear
 
     @property
@@ -34,7 +34,7 @@ class Unknown:
 
 
 class DeferredText(str):
-    """Text to read and judge now, with the recipe for its real value."""
+    """Text that can be validated now, with the recipe that computes its real value later."""
 
     recipe: Callable[..., object]
     arguments: tuple[object, ...]
@@ -42,14 +42,14 @@ class DeferredText(str):
     def __new__(
         cls, text: str, recipe: Callable[..., object], *arguments: object
     ) -> "DeferredText":
-        late = super().__new__(cls, str.__str__(text))
-        late.recipe, late.arguments = recipe, arguments
-        return late
+        self = super().__new__(cls, str.__str__(text))
+        self.recipe, self.arguments = recipe, arguments
+        return self
 
     def _refuse(self, *_: object) -> NoReturn:
         raise TypeError(
-            f"{self!r} is a placeholder, and text made from it would be deployed as it stands. "
-            "Use `concat` or a `derived` function, or `as_preview` for a message."
+            f"{self!r} is a placeholder, and text built from it would never be filled in. "
+            "Use `concat` or `@accepts_placeholders`, or `as_preview` for a message."
         )
 
     __str__ = __format__ = __add__ = __radd__ = __mod__ = _refuse
@@ -64,7 +64,7 @@ class DeferredEntry(DeferredText):
 
 
 class PreviewText(str):
-    """`DeferredText` text to read, quote and parse like any other, and never to deploy."""
+    """A copy of `DeferredText` that can be read, quoted and parsed, but is never deployed."""
 
     placeholders: frozenset[str]  # the pieces of it that are not known yet
 
@@ -90,21 +90,21 @@ def holds_pending(value: object) -> bool:
 
 
 def with_placeholders(value: Any, placeholders: Collection[str]) -> Any:
-    """For data that was parsed from text with these placeholders: parsing has lost the type."""
+    """Marks these placeholders again in data that was parsed from text, which lost the marks."""
     if not placeholders:
         return value
     if isinstance(value, dict):
         return {key: with_placeholders(item, placeholders) for key, item in value.items()}
     if isinstance(value, list):
         return [with_placeholders(item, placeholders) for item in value]
-    if isinstance(value, str) and (held := [text for text in placeholders if text in value]):
+    if isinstance(value, str) and (present := [text for text in placeholders if text in value]):
         value = PreviewText(value)
-        value.placeholders = frozenset(held)
+        value.placeholders = frozenset(present)
     return value
 
 
 def accepts_placeholders(function: Callable[P, str]) -> Callable[P, str]:
-    """Let a function that makes text take placeholders anywhere in its arguments."""
+    """Lets a function that returns text take placeholders anywhere in its arguments."""
 
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> str:
@@ -122,17 +122,15 @@ def concat(*parts: object) -> str:
 
 
 def first(items: list[str]) -> str:
-    """Rests on the first item alone, so it stays known when an unknown one is added."""
+    """Returns the first item. It stays known when an unknown item is added after it."""
     item = items[0]
-    return (
-        DeferredText(item, lambda *known: known[0], item)
-        if isinstance(item, DeferredItems)
-        else item
-    )
+    if isinstance(item, DeferredItems):
+        return DeferredText(item, lambda *known: known[0], item)
+    return item
 
 
 def unknowns(value: object) -> Iterator[Unknown]:
-    """Every unknown that a value rests on."""
+    """Yields every unknown that a value depends on."""
     if isinstance(value, Unknown):
         yield value
     elif isinstance(value, DeferredText):
@@ -143,7 +141,7 @@ def unknowns(value: object) -> Iterator[Unknown]:
 
 
 def fill(value: object, known: Mapping[Unknown, object]) -> Any:
-    """The value as it is with the real values in place of the unknowns."""
+    """Returns the value with the real values in place of its unknowns."""
     if isinstance(value, Unknown):
         return known.get(value, value)
     if isinstance(value, DeferredText):
@@ -162,11 +160,12 @@ def fill(value: object, known: Mapping[Unknown, object]) -> Any:
 
 
 def as_preview(value: Any) -> Any:
-    """A copy with `PreviewText` text in place of `DeferredText` text."""
+    """Returns a copy in which each `DeferredText` is a `PreviewText`."""
     if isinstance(value, DeferredText):
         text = str.__str__(value)
-        is_whole = isinstance(value, DeferredItems)
-        return with_placeholders(text, {text} if is_whole else {it.text for it in unknowns(value)})
+        if isinstance(value, DeferredItems):
+            return with_placeholders(text, {text})
+        return with_placeholders(text, {unknown.text for unknown in unknowns(value)})
     if isinstance(value, dict):
         return {key: as_preview(item) for key, item in value.items()}
     return [as_preview(item) for item in value] if isinstance(value, list | tuple) else value

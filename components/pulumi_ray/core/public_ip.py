@@ -8,7 +8,7 @@ SERVICE = "https://checkip.amazonaws.com"
 
 
 def public_address() -> ipaddress.IPv4Address | None:
-    """None if it cannot be told."""
+    """Returns None if the address cannot be looked up."""
     if os.environ.get("AWS_ENDPOINT_URL"):  # then AWS is not reached over the internet
         return None
     try:

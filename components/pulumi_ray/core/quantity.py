@@ -16,7 +16,7 @@ _QUANTITY = re.compile(
 
 
 def amount(quantity: object) -> Fraction | None:
-    """The exact value, or None if this is no quantity."""
+    """Returns the exact value of a quantity, or None if it is not one."""
     match = _QUANTITY.fullmatch(str(as_preview(quantity)))
     if not match:
         return None
@@ -25,7 +25,7 @@ def amount(quantity: object) -> Fraction | None:
 
 
 def canonical(quantity: object) -> object:
-    """A spelling of the same amount that Kubernetes keeps as it is, such as 500m for 0.5."""
+    """Returns the same amount as Kubernetes would store it, such as 500m for 0.5."""
     value = amount(quantity)
     if not value:
         return quantity if value is None else "0"
@@ -37,7 +37,7 @@ def canonical(quantity: object) -> object:
 
 
 def show(resource: str, value: Fraction | int) -> str:
-    """An amount of a resource as people write it."""
+    """Formats an amount of a resource as people write it, such as 1.5Gi."""
     if "memory" in resource or "storage" in resource:
         for suffix, size in reversed(_BINARY.items()):
             if value >= size:

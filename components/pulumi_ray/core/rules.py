@@ -52,24 +52,26 @@ def rule(
 
 
 def error(path: KeyPath, message: str, fix: str) -> Problem:
-    """It will fail."""
+    """Returns a finding about something that will fail."""
     return Problem(path, message, fix, "error")
 
 
 def warning(path: KeyPath, message: str, fix: str) -> Problem:
-    """It may fail, or does not do what it seems to."""
+    """Returns a finding about something that may fail, or does not do what it seems to."""
     return Problem(path, message, fix, "warning")
 
 
 def run_rules(subjects: Iterable[object], ignore: Collection[str] = ()) -> list[Problem]:
-    found = (
+    """Runs each registered rule on every object of its subject's type."""
+    problems = (
         problem
         for subject in subjects
-        for known in RULES
-        if known.subject and isinstance(subject, known.subject) and known.name not in ignore
-        for problem in known.check(subject)
+        for registered in RULES
+        if registered.subject and isinstance(subject, registered.subject)
+        if registered.name not in ignore
+        for problem in registered.check(subject)
     )
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(problems))
 
 
 def optional_rule(name: str) -> str:

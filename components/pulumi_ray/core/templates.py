@@ -1,4 +1,4 @@
-"""Recognises a template that was given in place of the file that it makes."""
+"""Recognises a template that was passed in place of the file that it renders."""
 
 import re
 from collections.abc import Iterator
@@ -59,34 +59,35 @@ class Placeholder(NamedTuple):
 
 def placeholder_in(text: str) -> Placeholder | None:
     for syntax in (_HELM, _JINJA, _VARIABLES):
-        if found := syntax.pattern.search(text):
-            return Placeholder(found[0], syntax)
+        if match := syntax.pattern.search(text):
+            return Placeholder(match[0], syntax)
     return None
 
 
 def jinja_variable(script: str) -> Placeholder | None:
-    """Not the {{.ID}} or {{end}} of a Go template, which is for a program such as Docker."""
-    found = re.search(r"\{\{ *(?!end\b|else\b)[A-Za-z_][\w.]* *(\|[^{}]{0,60})?\}\}", script)
-    return found and Placeholder(found[0], _JINJA)
+    """Finds a {{ name }}, but not the {{.ID}} or {{end}} of a Go template, as Docker takes."""
+    match = re.search(r"\{\{ *(?!end\b|else\b)[A-Za-z_][\w.]* *(\|[^{}]{0,60})?\}\}", script)
+    return match and Placeholder(match[0], _JINJA)
 
 
 def unfilled(document: object) -> Iterator[tuple[KeyPath, Placeholder]]:
-    """The placeholders in what came from a file, wherever nothing would fill them in."""
+    """Yields a document's placeholders, wherever nothing would fill them in."""
     for path, value in walk(document):
         if not path or _is_free_text(path):
             continue
-        texts = (each for each in (path[-1], value) if isinstance(each, str))
-        if found := next(filter(None, map(placeholder_in, texts)), None):
-            yield path, found
+        texts = (text for text in (path[-1], value) if isinstance(text, str))
+        if placeholder := next(filter(None, map(placeholder_in, texts)), None):
+            yield path, placeholder
 
 
 def _is_free_text(path: KeyPath) -> bool:
     keys = [step for step in path if isinstance(step, str)]
     # A mapping of variables, or what a RayJob hands to the job.
-    is_users = "env" in path[:-1] and isinstance(path[path.index("env") + 1], str)
-    return is_users or path[:2] == ("spec", "metadata") or any(map(_FREE_TEXT.search, keys))
+    is_variable = "env" in path[:-1] and isinstance(path[path.index("env") + 1], str)
+    return is_variable or path[:2] == ("spec", "metadata") or any(map(_FREE_TEXT.search, keys))
 
 
 def chart_value_in(text: str) -> Placeholder | None:
+    """Finds a placeholder that can only be Helm's, such as {{ .Values.tag }}."""
     match = _CHART_VALUE.search(text)
     return match and (placeholder_in(text) or Placeholder(match[0], _HELM))

@@ -8,20 +8,20 @@ import re
 import yaml
 
 from pulumi_ray.core.placeholders import accepts_placeholders
-from pulumi_ray.core.yaml_dialects import KUBERNETES, PULUMI, Dialect
+from pulumi_ray.core.yaml_dialects import KUBERNETES, PULUMI, Dialect, Misread
 
-# Always in quotes, whoever reads it: deployed jobs have these bytes, and would run again.
+# Always quoted, for any reader: deployed jobs have these bytes, and would run again without them.
 _AMBIGUOUS = re.compile(
     r"[yYnN]|[-+]?(0[oOxXbB][\da-fA-F_]+|(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?)"
 )
-# Line breaks to YAML 1.1 alone.
+# Only YAML 1.1 takes these for line breaks.
 _ODD_BREAKS = re.compile("[\x85\u2028\u2029]")
 
 
 class _Dumper(yaml.SafeDumper):
     """The pure Python dumper, since libyaml's output differs from it and is not everywhere."""
 
-    readers: tuple[Dialect, ...] = ()  # beside PyYAML, which it knows
+    readers: tuple[Dialect, ...] = ()  # besides PyYAML, for which it quotes anyway
 
     def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
         super().increase_indent(flow, indentless=False)
@@ -38,9 +38,10 @@ class _Dumper(yaml.SafeDumper):
         if self.resolve(yaml.ScalarNode, text, (True, False)) != self.DEFAULT_SCALAR_TAG:  # type: ignore[no-untyped-call]
             return False  # PyYAML quotes it, in its own way
         try:
-            return any(reader.value(text) != text for reader in self.readers)
+            values = [reader.value(text) for reader in self.readers]
         except ValueError:
             return True
+        return any(value != text or isinstance(value, Misread) for value in values)
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
@@ -48,7 +49,7 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 @accepts_placeholders
 def to_yaml(data: object, reader: Dialect | None = None) -> str:
-    """Name the `reader` of text inside a manifest: needless quotes would be an edit."""
+    """For text inside a manifest, name its `reader`: needless quotes would be an edit."""
     return _from_json(json.dumps(data), (reader,) if reader else (KUBERNETES, PULUMI))
 
 

@@ -13,32 +13,35 @@ from pulumi_ray.ec2.network.zones import InstanceTypesToPlace
 from pulumi_ray.environment.settings import EnvironmentSpec
 from pulumi_ray.runtime.component import Child, from_plan
 from pulumi_ray.runtime.reporting import report
+from pulumi_ray.settings.parse import without_ignored
 
 
 def declare_aws(
     name: str, spec: EnvironmentSpec, other_types: Iterable[str], child: Child
 ) -> tuple[RayNetwork, dict[str, Ec2RayCluster]]:
-    """`other_types` are instance types that will launch in the network too."""
+    """Declares the network and the EC2 clusters. `other_types` will launch in that network too."""
     clusters = spec.ec2.clusters
     machines: dict[str, dict[str, Machine]] = {}
     problems: list[Problem] = []
     for key, cluster in clusters.items():
-        machines[key], found = lookups.machines(cluster, child())
-        problems += (each.under("ec2", "clusters", key) for each in found)
-    report(name, problems)
+        machines[key], cluster_problems = lookups.machines(cluster, child())
+        problems += (problem.under("ec2", "clusters", key) for problem in cluster_problems)
+    report(name, without_ignored(problems, spec))
 
-    own = spec.network or NetworkSpec.model_construct(tags=spec.tags, roles=spec.roles)
+    network_spec = spec.network or NetworkSpec.model_construct(tags=spec.tags, roles=spec.roles)
     eks = spec.kubernetes.new_eks if spec.kubernetes else None
     heads, workers = instance_types_to_place(clusters.values())
     plan = NetworkPlan(
-        own, InstanceTypesToPlace(heads, (*workers, *other_types)), holds_eks=eks is not None
+        network_spec,
+        InstanceTypesToPlace(heads, (*workers, *other_types)),
+        holds_eks=eks is not None,
     )
     # A cluster that is kept needs its VPC.
     opts = child(retain_on_delete=True) if eks and eks.retain_on_delete else child()
     network = from_plan(RayNetwork, name, plan, opts)
     return network, {
         key: from_plan(
-            Ec2RayCluster, f"{name}-{key}", Ec2Plan(each, network, machines[key]), child()
+            Ec2RayCluster, f"{name}-{key}", Ec2Plan(cluster, network, machines[key]), child()
         )
-        for key, each in clusters.items()
+        for key, cluster in clusters.items()
     }

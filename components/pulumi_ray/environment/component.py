@@ -1,8 +1,9 @@
-"""RayEnvironment: all of it from one spec."""
+"""RayEnvironment, the component that declares a whole environment from one spec."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import pulumi
@@ -17,8 +18,8 @@ from pulumi_ray.environment.load import load_environment
 from pulumi_ray.environment.settings import (
     DEFAULT_NAME,
     NO_ENVIRONMENT,
-    SECURE_VALUE,
     EnvironmentSpec,
+    secure_value_problems,
     wrapping_problems,
 )
 from pulumi_ray.environment.validate import environment_problems
@@ -43,7 +44,7 @@ if TYPE_CHECKING:
 
 
 class RayEnvironment(Component[EnvironmentSpec]):
-    """A network, EC2 clusters, EKS, KubeRay, Volcano, queues and workloads, judged as one."""
+    """A network, EC2 clusters, EKS, KubeRay, Volcano, queues and workloads, validated as one."""
 
     outputs: Mapping[str, Any]
     """The outputs of all its parts, in the shape of the stack file, ready to export."""
@@ -55,7 +56,7 @@ class RayEnvironment(Component[EnvironmentSpec]):
         opts: pulumi.ResourceOptions | None = None,
         **settings: Unpack[EnvironmentArgs],
     ) -> None:
-        spec = _accept(name, settings, opts)
+        spec = _load_spec(name, settings, opts)
         super().__init__("RayEnvironment", name, spec, opts, shown={})
         # Annotated here: Pulumi evaluates a class's annotations, and these names are not loaded.
         self.network: RayNetwork | None = None
@@ -76,7 +77,7 @@ class RayEnvironment(Component[EnvironmentSpec]):
         if spec.network or spec.ec2.clusters or (eks and not eks.spec.existing):
             from pulumi_ray.environment.aws_section import declare_aws
 
-            types = [each for some in (eks.choices.values() if eks else ()) for each in some]
+            types = chain.from_iterable(eks.choices.values()) if eks else ()
             self.network, self.ec2_clusters = declare_aws(name, spec, types, self._child)
         if eks:
             from pulumi_ray.eks.section import declare_eks
@@ -103,9 +104,8 @@ class RayEnvironment(Component[EnvironmentSpec]):
     def from_config(
         cls, name: str = DEFAULT_NAME, opts: pulumi.ResourceOptions | None = None
     ) -> "RayEnvironment":
-        """The environment that the stack's `ray:environment` describes."""
-        if is_config_secret(CONFIG_KEY):
-            raise RefusedError(name, [SECURE_VALUE])
+        """Declares the environment that the stack's `ray:environment` describes."""
+        report(name, secure_value_problems(is_config_secret(CONFIG_KEY)))
         project, key = CONFIG_KEY.split(":")
         settings = pulumi.Config(project).get_object(key)
         if not isinstance(settings, dict):
@@ -113,11 +113,11 @@ class RayEnvironment(Component[EnvironmentSpec]):
         report(name, wrapping_problems(settings))
         with configured_as(settings):
             if settings.keys() - EnvironmentSpec.model_fields:
-                _accept(name, settings, opts)  # refuses keys such as `name`, before Python would
+                _load_spec(name, settings, opts)  # refuses keys such as `name`, before Python would
             return cls(name, opts=opts, **settings)
 
 
-def _accept(name: str, settings: Mapping[str, object], opts: object) -> EnvironmentSpec:
+def _load_spec(name: str, settings: Mapping[str, object], opts: object) -> EnvironmentSpec:
     arguments = Arguments(name, opts)
     validator = partial(environment_problems, environment=arguments.name)
     spec, placed = load_environment(
@@ -137,7 +137,7 @@ def _accept(name: str, settings: Mapping[str, object], opts: object) -> Environm
 def _outputs(**sections: Mapping[str, Component[Any]]) -> Json:
     return drop_empty(
         {
-            section: {key: outputs_of(each) for key, each in components.items()}
+            section: {key: outputs_of(component) for key, component in components.items()}
             for section, components in sections.items()
         }
     )

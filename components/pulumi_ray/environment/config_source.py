@@ -1,4 +1,4 @@
-"""The stack's own file. Only there can one see what Pulumi has changed in the configuration."""
+"""Finds the stack's own file, which alone shows what Pulumi has changed in the configuration."""
 
 import os
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ import pulumi
 
 from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.data import Json, dig
+from pulumi_ray.core.yaml_dialects import Misread
 from pulumi_ray.formats import stack
 from pulumi_ray.settings.files import paths_relative_to
 
@@ -25,7 +26,7 @@ SOURCE: ContextVar[stack.Environment | None] = ContextVar("source", default=None
 
 @contextmanager
 def configured_as(settings: Json) -> Iterator[None]:
-    """For the environment that is made inside, whose settings are the stack's configuration."""
+    """Tells the environment that is declared inside which file its settings come from."""
     folder, source = _origin_of(settings)
     token = SOURCE.set(source)
     try:
@@ -36,7 +37,7 @@ def configured_as(settings: Json) -> Iterator[None]:
 
 
 def _origin_of(settings: Json) -> Origin:
-    """With no source if they come from elsewhere, as with `--config-file` or Pulumi ESC."""
+    """Finds the settings' file. There is none if they come from `--config-file` or Pulumi ESC."""
     folder = Path()
     with suppress(OSError, yaml_reader.YamlError):
         if not (project_file := stack.project_file(folder)):
@@ -44,11 +45,22 @@ def _origin_of(settings: Json) -> Origin:
         project_file = Path(os.path.relpath(project_file))
         project = stack.first_document(project_file)
         folder = project_file.parent / str(dig(project, "stackConfigDir") or "")
-        own_file = folder / f"Pulumi.{pulumi.get_stack()}{project_file.suffix}"
-        own = stack.first_document(own_file) if own_file.exists() else None
-        found = stack.environment_in(own, pulumi.get_project())
-        if found and found.settings == settings:
-            return Origin(folder, stack.Environment(str(own_file), own, found))
-        if not found and (found := stack.environment_in(project)) and found.settings == settings:
-            return Origin(project_file.parent, stack.Environment(str(project_file), project, found))
+        file = folder / f"Pulumi.{pulumi.get_stack()}{project_file.suffix}"
+        document = stack.first_document(file) if file.exists() else None
+        if not (value := stack.environment_in(document, pulumi.get_project())):
+            file, document, value = project_file, project, stack.environment_in(project)
+        if value and _matches(value.settings, settings):
+            return Origin(file.parent, stack.Environment(str(file), document, value))
     return Origin(folder)
+
+
+def _matches(written: object, received: object) -> bool:
+    """Whether a file's value is the one that Pulumi passed, but for text that Pulumi misreads."""
+    if isinstance(written, dict) and isinstance(received, dict):
+        keys = [key for key in written if not isinstance(key, Misread)]
+        return len(written) == len(received) and all(
+            key in received and _matches(written[key], received[key]) for key in keys
+        )
+    if isinstance(written, list) and isinstance(received, list):
+        return len(written) == len(received) and all(map(_matches, written, received))
+    return isinstance(written, Misread) or written == received

@@ -1,14 +1,21 @@
-"""What is wrong with an environment, given the files that it is written in."""
+"""Loads an environment from its layers of files, and gives each finding a file and a line."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from pulumi_ray import rules
-from pulumi_ray.core.data import Json
-from pulumi_ray.core.problems import KeyPath, Problem, errors
+from pulumi_ray.core.data import walk
+from pulumi_ray.core.problems import Problem, errors
+from pulumi_ray.core.rules import rule, warning
 from pulumi_ray.environment import extends
-from pulumi_ray.environment.settings import SECURE_VALUE, EnvironmentSpec, wrapping_problems
+from pulumi_ray.environment.settings import (
+    EnvironmentSpec,
+    secure_value_problems,
+    wrapping_problems,
+)
 from pulumi_ray.formats.stack import ConfigValue, Place
-from pulumi_ray.settings.load import Validator, load
+from pulumi_ray.settings.load import load
+from pulumi_ray.settings.parse import Validator, without_ignored
 
 Placed = tuple[Problem, Place | None]
 
@@ -16,70 +23,61 @@ Placed = tuple[Problem, Place | None]
 def load_environment(
     top: extends.Layer, validator: Validator[EnvironmentSpec]
 ) -> tuple[EnvironmentSpec | None, list[Placed]]:
-    """The spec, and each problem with the place that wrote its value."""
+    """Returns the spec, or None if a file is unusable, and each problem with its place."""
     try:
-        layers = extends.layers_of(top)
+        layers = extends.load_layers(top)
     except extends.ExtendsError as error:
         return None, [(error.problem, error.place)]
-    if unusable := [
-        (problem, each.source.place_of(problem.path))
-        for each in layers
-        if each.source
-        for problem in _unusable(each.source.value)
-    ]:
-        return None, list(unusable)
-    settings = extends.merged(layers)
-    spec, problems = load(EnvironmentSpec, settings, validator)
+    if unusable := list(_unusable_files(layers)):
+        return None, unusable
+    spec, problems = load(EnvironmentSpec, extends.merge_layers(layers), validator)
     spelling = [
         problem
-        for each in layers
-        if each.source
-        for problem in spelling_problems(each.source.value, settings)
-        if extends.writer_of(problem.path, layers) is each
+        for layer in layers
+        if layer.source
+        for problem in rules.run_rules([layer.source.value])
+        if extends.layer_that_set(problem.path, layers) is layer
     ]
+    problems = _merge_causes(problems, without_ignored(spelling, spec))
+    problems += without_ignored(extends.null_removes_nothing(layers), spec)
     placed = []
-    for problem in (*_with_causes(problems, spelling), *extends.idle_removals(layers)):
-        source = extends.writer_of(problem.path, layers).source
+    for problem in problems:
+        source = extends.layer_that_set(problem.path, layers).source
         placed.append((problem, source.place_of(problem.path) if source else None))
     return spec, placed
 
 
-def _unusable(environment: ConfigValue) -> list[Problem]:
-    if _has_secure_value(environment.raw):
-        return [SECURE_VALUE]
-    return wrapping_problems(environment.settings or {})
+def _unusable_files(layers: Sequence[extends.Layer]) -> Iterator[Placed]:
+    for _, source in layers:
+        if source:
+            has_secret = any(_is_secure(value) for _, value in walk(source.value.raw))
+            problems = list(secure_value_problems(has_secret))
+            for problem in problems or wrapping_problems(source.value.settings or {}):
+                yield problem, source.place_of(problem.path)
 
 
-def _has_secure_value(value: object) -> bool:
-    if isinstance(value, dict):
-        is_one = list(value) == ["secure"] and isinstance(value["secure"], str)
-        return is_one or any(map(_has_secure_value, value.values()))
-    return isinstance(value, list) and any(map(_has_secure_value, value))
+def _is_secure(value: object) -> bool:
+    """Whether this is how Pulumi stores an encrypted value."""
+    if not isinstance(value, dict):
+        return False
+    return list(value) == ["secure"] and isinstance(value["secure"], str)
 
 
-def spelling_problems(environment: ConfigValue, settings: Json) -> list[Problem]:
-    """`settings` are those of all layers together."""
-    ignored = settings.get("ignore_rules")
-    found = rules.run_rules([environment], ignored if isinstance(ignored, list) else ())
-    for rival in environment.duplicate_keys:
-        message = f"is set as {rival} too, and Pulumi takes now one and now the other."
-        found.append(Problem((), message, "Keep one of the two.", severity="warning"))
-    return found
+@rule("config-key-repeated", ConfigValue)
+def _config_key_repeated(environment: ConfigValue) -> Iterator[Problem]:
+    """`ray:environment` is not also set under another spelling, such as `environment`."""
+    for key in environment.duplicate_keys:
+        message = f"The environment is set as {key} too, and Pulumi may use either on each run."
+        yield warning((), message, "Keep one of the two.")
 
 
-def _with_causes(problems: list[Problem], spelling: list[Problem]) -> list[Problem]:
-    """Both, as one finding where a value is refused for what its spelling made of it."""
-    causes: dict[KeyPath, Problem] = {each.path: each for each in spelling}
-    refusals = errors(problems)
-    refused = {each.path for each in refusals}
-    explained = [
-        _explained(each, causes[each.path]) if each in refusals and each.path in causes else each
-        for each in problems
-    ]
-    return explained + [each for each in spelling if each.path not in refused]
-
-
-def _explained(refusal: Problem, cause: Problem) -> Problem:
-    if "quotes" in refusal.fix:
-        return refusal
-    return replace(refusal, fix=f"{cause.message} {cause.fix}")
+def _merge_causes(problems: list[Problem], spelling: list[Problem]) -> list[Problem]:
+    """Returns both lists. A finding about an invalid value's spelling joins that value's error."""
+    causes = {problem.path: problem.message for problem in spelling}
+    invalid = {problem.path for problem in errors(problems)}
+    merged = []
+    for problem in problems:
+        if problem.severity == "error" and problem.path in causes:
+            problem = replace(problem, message=f"{problem.message} {causes[problem.path]}")
+        merged.append(problem)
+    return merged + [problem for problem in spelling if problem.path not in invalid]

@@ -1,4 +1,4 @@
-"""What is wrong with a whole environment."""
+"""Runs every subject's validator over an environment."""
 
 from collections.abc import Iterator
 
@@ -17,25 +17,25 @@ from pulumi_ray.upstream.names import Name
 def environment_problems(
     spec: EnvironmentSpec, environment: str = DEFAULT_NAME
 ) -> Iterator[Problem]:
-    yield from port_problems(spec, {}, spec.ignore_rules)
+    yield from port_problems(spec, {})
     if spec.ec2.clusters:
         yield from rules.name_problems(
             Name(environment, "an environment on EC2", LONGEST_AWS_NAME - 2, "AWS")
         )
     if spec.network:
-        yield from (each.under("network") for each in network_problems(spec.network))
+        yield from (problem.under("network") for problem in network_problems(spec.network))
     for name, cluster in spec.ec2.clusters.items():
         problems = ec2_problems(name, cluster, prefix=f"{environment}-")
-        yield from (each.under("ec2", "clusters", name) for each in problems)
+        yield from (problem.under("ec2", "clusters", name) for problem in problems)
     if not spec.kubernetes:
         return
     if spec.kubernetes.eks:
         yield from validate.environment_problems(environment, spec.kubernetes, spec.network)
     platform = spec.kubernetes.platform
-    surroundings = platform.scheduler.cluster_context(platform.operator.version)
+    context = platform.scheduler.cluster_context(platform.operator.version)
     for name in platform.queues:
-        problems = queue_problems(name, platform, surroundings)
-        yield from (each.under("kubernetes", "queues", name) for each in problems)
+        problems = queue_problems(name, platform, context)
+        yield from (problem.under("kubernetes", "queues", name) for problem in problems)
     for section, name, settings in spec.kubernetes.workloads():
-        problems = workload_problems(name, settings, platform, surroundings)
-        yield from (each.under("kubernetes", section, name) for each in problems)
+        problems = workload_problems(name, settings, platform, context)
+        yield from (problem.under("kubernetes", section, name) for problem in problems)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from pulumi_ray.core.yaml_dialects import AS_TYPED, KUBERNETES, PULUMI, PULUMI_PROJECT, RAY, Dialect
+from pulumi_ray.core.yaml_dialects import AS_TYPED, KUBERNETES, PULUMI, RAY, Dialect
 from pulumi_ray.formats.launcher import is_launcher
 
 
@@ -11,9 +11,7 @@ def dialect_of(keys: Collection[str]) -> Dialect:
         return RAY
     if "kind" in keys or "apiVersion" in keys:
         return KUBERNETES
-    if is_project(keys):
-        return PULUMI_PROJECT
-    return PULUMI if "config" in keys else AS_TYPED
+    return PULUMI if "config" in keys or is_project(keys) else AS_TYPED
 
 
 def is_project(keys: Collection[str]) -> bool:

@@ -19,20 +19,22 @@ class Opening(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Stays the same when the cluster's port is moved, and when groups come and go."""
-        return "-".join([self.port, *map(str, dict.fromkeys(self.span if self.differs else ()))])
+        """A name that stays the same when the cluster's port moves, or groups come and go."""
+        if not self.differs:
+            return self.port
+        return "-".join([self.port, *map(str, dict.fromkeys(self.span))])
 
 
 def openings(
     ports: Ports, head: Ports, workers: Mapping[str, Ports], allow: Allow
 ) -> Iterator[Opening]:
-    """What Ray's own nodes need, and what `allow` names."""
-    usual, of_head = ports.spans(), head.spans()
-    of_workers = [each.spans("workers") for each in workers.values() or [ports]]
+    """Yields the openings that Ray's own nodes need, and those that `allow` names."""
+    cluster_spans, head_spans = ports.spans(), head.spans()
+    worker_spans = [group.spans("workers") for group in workers.values() or [ports]]
     for port, listener in LISTENERS.items():
-        spans = sorted({each[port] for each in of_workers if port in each})
+        spans = sorted({group[port] for group in worker_spans if port in group})
         for source in dict.fromkeys([*listener.callers, *allow.get(port, [])]):
-            if port in of_head and source != "head":  # there is only one
-                yield Opening("head", port, of_head[port], source)
+            if port in head_spans and source != "head":  # there is only one
+                yield Opening("head", port, head_spans[port], source)
             for span in spans:
-                yield Opening("workers", port, span, source, span != usual.get(port))
+                yield Opening("workers", port, span, source, span != cluster_spans.get(port))

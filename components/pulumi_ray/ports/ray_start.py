@@ -9,7 +9,7 @@ from pulumi_ray.upstream.listeners import LISTENERS, WORKER_RANGE_FLAGS, Role
 
 
 def flags(ports: Ports, role: Role) -> dict[str, str]:
-    """The flags that pin every port of a node."""
+    """Returns the flags that pin every port of a node."""
     pinned = {LISTENERS[name].flag: port for name, port in ports.numbers(role).items()}
     pinned |= zip(WORKER_RANGE_FLAGS, ports.spans()["worker_range"], strict=True)
     # The dashboard's default is loopback, which would make `allow` and probes fail silently.
@@ -23,14 +23,14 @@ def variables(ports: Ports, role: Role, token: bool) -> dict[str, str]:
 
 
 def auth_variables(token: bool) -> dict[str, str]:
-    # Always stated, because Ray's default changed in 2.61.
+    # Always set, because Ray's default changed in 2.61.
     return {"RAY_AUTH_MODE": "token" if token else "disabled"}
 
 
-def shell_flags(given: Mapping[str, str]) -> list[str]:
-    """Flags as quoted shell words."""
+def shell_flags(params: Mapping[str, str]) -> list[str]:
+    """Returns flags as quoted shell words."""
     words = []
-    for flag, value in given.items():
+    for flag, value in params.items():
         if value not in ("true", "false") or flag in VALUED_BOOLEANS:
             words.append(shlex.quote(f"--{flag}={value}"))
         elif value == "true":

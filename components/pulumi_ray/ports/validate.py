@@ -1,4 +1,4 @@
-"""Judges ports from their settings, since no rendered file has all of a node's in one place."""
+"""Validates ports from the settings, since no rendered file has all of a node's ports together."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -10,7 +10,7 @@ from pulumi_ray.settings.ports import Ports
 from pulumi_ray.settings.shared import Firewall, Listening
 from pulumi_ray.upstream.listeners import LISTENERS, PORT_FLAGS, RESERVED_ON_WORKERS, Role, Span
 
-_PORT_OF_FLAG = {each.flag: name for name, each in LISTENERS.items() if each.flag}
+_PORT_OF_FLAG = {listener.flag: name for name, listener in LISTENERS.items() if listener.flag}
 
 
 def port_problems(
@@ -21,11 +21,12 @@ def port_problems(
         subjects.append(_claims(node.ports, (*path, "ports")))
         if path[0] == "workers":
             subjects.append(_with_reserved(node.ports, (*path, "ports")))
-    # In someone's file a port may go unused, but each of these is wired up.
-    return [replace(each, severity="error") for each in rules.run_rules(subjects, ignore)]
+    # In a user's own file a port may be unused, so a collision only warns. These are all in use.
+    return [replace(problem, severity="error") for problem in rules.run_rules(subjects, ignore)]
 
 
 def flag_setting(flag: str) -> KeyPath:
+    """Returns the path of the setting that a `ray start` flag comes from."""
     if flag in PORT_FLAGS:
         return ("ports", _PORT_OF_FLAG.get(flag, "worker_range"))
     return ("start_params", flag)
@@ -46,7 +47,7 @@ def _claims(ports: Ports, path: KeyPath, role: Role = "head") -> NodePorts:
 
 
 def _with_reserved(ports: Ports, path: KeyPath) -> NodePorts:
-    """A worker's own ports, and the defaults that the head has moved away from."""
+    """Returns a worker's own ports, and the default ports that `ray start` still reserves."""
     worker = _claims(ports, path, "workers")
     reserved = {
         name: PortClaim(

@@ -8,7 +8,7 @@ from pulumi_ray.core import templates
 from pulumi_ray.core.credentials import is_credential
 from pulumi_ray.core.problems import KeyPath, Problem
 from pulumi_ray.core.rules import error, rule, warning
-from pulumi_ray.core.yaml_dialects import Date
+from pulumi_ray.core.yaml_dialects import Date, Misread
 from pulumi_ray.core.yaml_reader import as_written
 from pulumi_ray.formats.launcher import Launcher
 from pulumi_ray.formats.manifest import Workload
@@ -24,8 +24,9 @@ _NEVER_TEMPLATED = ("image", "ami", "instance_type", "namespace")
 def changed_by_pulumi(environment: ConfigValue) -> Iterator[Problem]:
     """Pulumi [changes](yaml.md) dates, leading zeros and numbers that were meant as text."""
     for path, (key, node), value in as_written(environment.raw):
-        if key and key.text != path[-1]:
-            message = f"Pulumi reads the key {key.text} as {path[-1]}."
+        if key and (key.text != path[-1] or isinstance(path[-1], Misread)):
+            read_as = "other text" if isinstance(path[-1], Misread) else path[-1]
+            message = f"Pulumi reads the key {key.text} as {read_as}."
             yield warning(path, message, f'Put it in quotes: "{key.text}".')
         if node.kind == "plain" and not node.tag and _is_changed(path, node.text, value):
             if is_credential(str(path[-1]).replace("-", "_"), node.text):
@@ -38,6 +39,8 @@ def changed_by_pulumi(environment: ConfigValue) -> Iterator[Problem]:
 
 
 def _printed(value: object) -> str:
+    if isinstance(value, Date):
+        return "a date, and passes it on as other text"
     return value if isinstance(value, str) else json.dumps(value)
 
 

@@ -8,7 +8,8 @@ from typing import Annotated, Literal
 from pulumi_ray.core.errors import InvalidValueError
 from pulumi_ray.core.placeholders import DeferredText
 from pulumi_ray.core.problems import Problem, choices
-from pulumi_ray.settings.types import INPUT, cidr, describe, parsed_by
+from pulumi_ray.core.rules import error, rule
+from pulumi_ray.settings.types import INPUT, cidr, parsed_by, subject
 from pulumi_ray.upstream.listeners import LISTENERS
 from pulumi_ray.upstream.names import DNS_LABEL
 
@@ -29,7 +30,7 @@ def kind_of(source: object) -> SourceKind:
         if isinstance(source, str) and re.fullmatch(pattern, source):
             return kind
     raise InvalidValueError(
-        f"{describe(source)} is not a CIDR, security group, prefix list or namespace.",
+        f"{subject(source)} is not a CIDR, security group, prefix list or namespace.",
         'Write it like 10.8.0.0/16, sg-0123abcd, pl-0123abcd or "namespace:monitoring".',
     )
 
@@ -40,7 +41,9 @@ def source(value: object) -> str:
 
 def _port_name(value: object) -> str:
     if value not in LISTENERS:
-        raise InvalidValueError("is not the name of a port.", choices(value, LISTENERS))
+        raise InvalidValueError(
+            f"{subject(value)} is not the name of a port.", choices(value, LISTENERS)
+        )
     return str(value)
 
 
@@ -53,18 +56,20 @@ def cidrs_among(sources: Iterable[str]) -> list[str]:
 
 
 def whole_internet(sources: Iterable[str]) -> str | None:
-    """0.0.0.0/0 or ::/0, if the sources add up to it, even in parts."""
-    known = [each for each in sources if not isinstance(each, DeferredText)]
-    v4 = [ipaddress.IPv4Network(each) for each in known if kind_of(each) == "ipv4"]
-    v6 = [ipaddress.IPv6Network(each) for each in known if kind_of(each) == "ipv6"]
+    """Returns 0.0.0.0/0 or ::/0 if the sources add up to it, even in parts."""
+    known = [entry for entry in sources if not isinstance(entry, DeferredText)]
+    v4 = [ipaddress.IPv4Network(entry) for entry in known if kind_of(entry) == "ipv4"]
+    v6 = [ipaddress.IPv6Network(entry) for entry in known if kind_of(entry) == "ipv6"]
     joined = map(str, [*ipaddress.collapse_addresses(v4), *ipaddress.collapse_addresses(v6)])
     return next((whole for whole in joined if whole.endswith("/0")), None)
 
 
+@rule("port-public", mandatory=True)
 def exposure_problems(allow: Allow, allow_public: Iterable[str]) -> Iterator[Problem]:
+    """`allow` opens a port to the whole internet only if `allow_public` names that port."""
     for port, sources in allow.items():
         if port not in allow_public and (whole := whole_internet(sources)):
-            yield Problem(
+            yield error(
                 ("allow", port),
                 f"{whole} opens the {port} port to everyone, and whoever reaches a Ray port may "
                 "be able to run code on the cluster.",

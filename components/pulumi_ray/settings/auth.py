@@ -9,6 +9,7 @@ from packaging.version import InvalidVersion, Version
 from pulumi_ray.core.data import walk
 from pulumi_ray.core.placeholders import as_preview, unknowns
 from pulumi_ray.core.problems import KeyPath, Problem
+from pulumi_ray.core.rules import error, rule
 from pulumi_ray.formats.pip import installs_in
 from pulumi_ray.settings.base import Spec
 from pulumi_ray.settings.shared import Shared
@@ -25,15 +26,18 @@ OR_ACCEPT = "To run with no token, set auth: none."
 WITH_TOKEN = versions.Since(ray=versions.TOKEN_AUTH.ray)
 
 
+@rule("token-bypassed", mandatory=True)
 def setting_problems(spec: Shared) -> Iterator[Problem]:
-    """In every setting, since each override and each command can reach Ray's environment."""
+    """Without `auth: none`, no setting changes `RAY_AUTH_MODE` or installs a Ray with no token."""
     for path, value in walk(_as_data(spec)):
         if _overrides_mode(path, value):
-            message = f"overrides Ray's {_MODE}, so whoever reaches a port could run code."
-            yield Problem(path, message, f"Remove it. {OR_ACCEPT}")
+            message = (
+                f"This setting overrides Ray's {_MODE}, so whoever reaches a port could run code."
+            )
+            yield error(path, message, f"Remove it. {OR_ACCEPT}")
         elif isinstance(value, str) and _installs_old_ray(as_preview(value)):
-            message = "installs a Ray that has no token authentication."
-            yield Problem(path, message, f"Leave Ray's version to ray_version. {OR_ACCEPT}")
+            message = "This command installs a Ray that has no token authentication."
+            yield error(path, message, f"Leave Ray's version to ray_version. {OR_ACCEPT}")
 
 
 def _as_data(value: object) -> object:
@@ -56,7 +60,9 @@ def _overrides_mode(path: KeyPath, value: object) -> bool:
 
 
 def _installs_old_ray(script: str) -> bool:
-    installs = installs_in(script) if "install" in script else ()
+    if "install" not in script:
+        return False
+    installs = installs_in(script)
     return any(_is_old_ray(word.text) for install in installs for word in install.arguments)
 
 

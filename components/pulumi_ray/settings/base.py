@@ -17,19 +17,19 @@ class Spec(BaseModel):
     is_whole: ClassVar[bool] = False
 
     def problems(self) -> Iterator[Problem]:
-        """What is wrong between values that are each fine. Paths start at this model."""
+        """Yields the conflicts between values that are each valid. Paths start at this model."""
         return iter(())
 
 
 def ignored_rules(spec: object) -> list[str] | None:
-    """None unless the model has `ignore_rules` set. Those of the model around it then apply."""
+    """Returns a model's `ignore_rules`, or None if it sets none, so that its parent's apply."""
     is_set = isinstance(spec, Spec) and "ignore_rules" in spec.model_fields_set
     return getattr(spec, "ignore_rules", None) if is_set else None
 
 
 def ignored_with_existing(spec: Spec, what: str, *keys: str) -> Iterator[Problem]:
-    """For a model that has `existing` set. The keys are those that only shape a new one."""
+    """Refuses each of these keys that is set. Call it for a model that has `existing` set."""
     for key in keys:
         if key in spec.model_fields_set:
-            message = f"has no effect on an existing {what}."
+            message = f"{key} has no effect on an existing {what}."
             yield Problem((key,), message, f"Remove {key} or existing.")

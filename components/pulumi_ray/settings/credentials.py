@@ -1,10 +1,11 @@
 """Refuses a credential in any setting. Pulumi's state holds each setting as plain text."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from pulumi_ray.core.credentials import credential_in, credentials_among
 from pulumi_ray.core.problems import KeyPath, Problem
+from pulumi_ray.core.rules import error, rule
 
 # The provider gets it as a secret, and nothing else gets it.
 _KUBECONFIGS = [("kubeconfig",), ("kubernetes", "kubeconfig")]
@@ -40,22 +41,21 @@ _FIXES = {
 _OTHERWISE = "Remove it. If your code needs it, store it as a secret, and name that in secret_env."
 
 
-def credential_problems(value: object, path: KeyPath = ()) -> list[Problem]:
-    """For the value of the setting at `path`. No problem quotes a credential, even in its path."""
-    return [
-        Problem(
-            place,
-            f"holds {kind}, which would be stored as plain text in Pulumi's state and in what is "
-            "deployed.",
-            next((fix for key, fix in _FIXES.items() if key in place), _OTHERWISE),
-        )
-        for place, kind in credentials_among(value, path)
-        if not any(place[: len(kubeconfig)] == kubeconfig for kubeconfig in _KUBECONFIGS)
-    ]
+@rule("credential-in-setting", mandatory=True)
+def credential_problems(value: object, path: KeyPath = ()) -> Iterator[Problem]:
+    """No setting holds a credential, since Pulumi's state stores settings as plain text."""
+    for place, kind in credentials_among(value, path):
+        if not any(place[: len(kubeconfig)] == kubeconfig for kubeconfig in _KUBECONFIGS):
+            yield error(
+                place,
+                f"This setting holds {kind}, which would be stored as plain text in Pulumi's state "
+                "and in what is deployed.",
+                next((fix for key, fix in _FIXES.items() if key in place), _OTHERWISE),
+            )
 
 
 def redacted(value: Any, places: Collection[KeyPath], path: KeyPath = ()) -> Any:
-    """Settings without the credentials at these places, so that no other finding quotes one."""
+    """Returns the settings without the credentials at these places, so no finding quotes one."""
     if isinstance(value, Mapping):
         keys = [key for key in value if not credential_in(str(key))]
         return {key: redacted(value[key], places, (*path, key)) for key in keys}

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pulumi_ray.core.placeholders import DeferredText
 from pulumi_ray.core.problems import Problem
+from pulumi_ray.core.rules import rule, warning
 from pulumi_ray.settings.base import Spec
 from pulumi_ray.settings.types import INPUT, INPUT_LIST, matches_pattern
 
@@ -22,14 +23,14 @@ S3Place = Annotated[
     matches_pattern(
         r"s3://[a-z0-9][a-z0-9.-]{1,61}[a-z0-9](/[^/*?$\x00-\x1f]+)*/?",
         "a bucket or a folder in S3",
-        "Write it like s3://example-data/train, with no *, ? or $. All below it is meant.",
+        "Write it like s3://example-data/train, with no *, ? or $. It covers everything below it.",
     ),
     INPUT,
 ]
 
 
 class Roles(Spec):
-    """What holds for every IAM role that is created."""
+    """Settings for every IAM role that is created."""
 
     permissions_boundary: PolicyArn | None = None
     """A managed policy that limits each role, whatever other policies the role is given."""
@@ -46,14 +47,19 @@ class WorkloadIam(Spec):
     """Buckets and folders in S3 that every Ray node may list, read, write and delete in."""
 
     def problems(self) -> Iterator[Problem]:
-        places = [place for place in self.s3_write if not isinstance(place, DeferredText)]
-        for place in places:
-            bucket = "/".join(place.split("/")[:3])
-            if not {bucket, f"{bucket}/"} & {*self.s3_read, *places}:
-                yield Problem(
-                    ("s3_write",),
-                    f"names only a part of {bucket}. Ray Train, Tune and write_parquet ask "
-                    "whether the bucket exists before they write, and would be denied.",
-                    f"If you use them, name {bucket} here or under s3_read.",
-                    severity="warning",
-                )
+        return _bucket_unlisted(self)
+
+
+@rule("s3-bucket-unlisted")
+def _bucket_unlisted(iam: WorkloadIam) -> Iterator[Problem]:
+    """Ray's libraries check that a bucket exists before they write to a folder in it."""
+    folders = [folder for folder in iam.s3_write if not isinstance(folder, DeferredText)]
+    for folder in folders:
+        bucket = "/".join(folder.split("/")[:3])
+        if not {bucket, f"{bucket}/"} & {*iam.s3_read, *folders}:
+            yield warning(
+                ("s3_write",),
+                f"s3_write names only a part of {bucket}. Ray Train, Tune and write_parquet ask "
+                "whether the bucket exists before they write, and would be denied.",
+                f"If you use them, name {bucket} here or under s3_read.",
+            )

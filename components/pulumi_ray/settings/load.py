@@ -1,45 +1,40 @@
-"""Renders a spec, runs the rules over the result, and traces each finding back to its setting.
+"""Loads settings: refuses credentials, parses the rest, and runs a subject's validator.
 
-So raw overrides are judged too, and no rule is stated a second time for settings.
+A validator renders the spec, runs the rules for files over the result, and traces each finding back
+to its setting. So raw overrides are validated too, and no rule is written a second time.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.placeholders import as_preview, is_pending
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.formats.located import is_within
 from pulumi_ray.settings.credentials import credential_problems, redacted
-from pulumi_ray.settings.parse import (
-    S,
-    parse,
-    trace_to_origin,
-    without_ignored,
-)
+from pulumi_ray.settings.parse import S, Validator, parse
 
-Validator = Callable[[S], Iterable[Problem]]
+__all__ = ["Validator", "drop_placeholder_problems", "load"]
 
 
 def load(
     model: type[S], written: Mapping[str, object], validator: Validator[S]
 ) -> tuple[S, list[Problem]]:
-    """A spec, and everything that is wrong with it or with what it renders."""
-    credentials = credential_problems(written)
-    places = [problem.path for problem in credentials]
-    settings = redacted(written, places)
-    spec, problems = parse(model, settings)
-    problems += trace_to_origin(without_ignored(validator(spec), spec), settings)
+    """Returns a spec, and everything that is wrong with it or with what it renders."""
+    credentials = list(credential_problems(written))
+    paths = [problem.path for problem in credentials]
+    settings = redacted(written, paths)
+    spec, problems = parse(model, settings, validator)
     # A finding about the text that stands in for a credential would only mislead.
-    stand_ins = [place for place in places if isinstance(dig(settings, *place), str)]
+    stand_ins = [path for path in paths if isinstance(dig(settings, *path), str)]
     return spec, credentials + [
         problem
         for problem in problems
-        if not any(is_within(problem.path, place) for place in stand_ins)
+        if not any(is_within(problem.path, path) for path in stand_ins)
     ]
 
 
 def drop_placeholder_problems(problems: Iterable[Problem], rendered: Json) -> Iterator[Problem]:
-    """Without the findings against a placeholder itself. Its value is judged once it is known."""
+    """Drops the findings about a placeholder. Its value is validated once it is known."""
     for problem in problems:
         if not is_pending(as_preview(dig(rendered, *problem.path))):
             yield problem

@@ -9,7 +9,7 @@ from pulumi_ray.core.problems import KeyPath
 def path_in_override(
     path: KeyPath, merged: object, override: object, keys: Sequence[str] = NAME_KEYS
 ) -> KeyPath:
-    """As much of `path` as the override has, with the override's own index for each named item."""
+    """Returns as much of `path` as the override has, with its own index for each named item."""
     if not path:
         return ()
     step, names, own_names = path[0], by_name(merged, keys), by_name(override, keys)
@@ -23,7 +23,7 @@ def path_in_override(
 
 
 def place_in(override: object, merged: object, path: KeyPath) -> KeyPath | None:
-    """None unless the override has the value, or the mapping that lacks it."""
+    """Returns the path in the override, if it has the value or the mapping that lacks the value."""
     written = path_in_override(path, merged, override)
     holder = dig(merged, *path[: len(written) + 1])
     return written if written and (len(written) == len(path) or holder is None) else None

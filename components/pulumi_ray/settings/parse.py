@@ -2,7 +2,7 @@
 
 import functools
 import typing
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -13,10 +13,13 @@ from pulumi_ray.core.data import Json, dig, merge
 from pulumi_ray.core.errors import InvalidValueError
 from pulumi_ray.core.placeholders import Unknown
 from pulumi_ray.core.problems import KeyPath, Problem, choices, closest_match
+from pulumi_ray.core.rules import error
 from pulumi_ray.settings.base import Spec, ignored_rules
-from pulumi_ray.settings.types import describe
+from pulumi_ray.settings.types import subject
 
 S = TypeVar("S", bound=Spec)
+
+Validator = Callable[[S], Iterable[Problem]]
 
 _EXPECTED = {
     "bool": ("true or false", "Write true or false."),
@@ -29,80 +32,117 @@ _EXPECTED = {
 }
 
 
-def parse(model: type[S], written: Mapping[str, object]) -> tuple[S, list[Problem]]:
-    """Return the spec and its problems.
+def parse(
+    model: type[S], written: Mapping[str, object], validator: Validator[S] = lambda _: ()
+) -> tuple[S, list[Problem]]:
+    """Returns the spec, with its own problems and those that the validator finds in it.
 
-    A bad value is reported and then left out, so that everything else can still be judged. A spec
-    that comes with errors is therefore good for finding more of them, and for nothing else.
+    An unknown key or an invalid value is reported and left out, and an example stands in for a
+    required value, so that the rest can still be validated. A spec that comes with errors is
+    therefore good for finding more of them, and for nothing else.
     """
+    unknown: list[Problem] = []
+    settings = _known_keys(model, _copy(written), (), unknown)
+    spec, invalid = _build(model, settings)
+    findings = [*problems_between_values(spec), *validator(spec)]
+    if unknown or invalid:
+        # Only what is wrong whatever the user meant is reported. A second reading corrects the
+        # typos and uses other examples. It can remove findings, and never adds one.
+        corrected = _known_keys(model, _copy(written), (), [], correct_typos=True)
+        other, still_invalid = _build(model, corrected, example_index=-1)
+        confirmed = {*invalid, *findings}
+        if other != spec or still_invalid != invalid:
+            confirmed = {*still_invalid, *problems_between_values(other), *validator(other)}
+        rejected = {problem.path for problem in (*invalid, *trace_to_origin(invalid, written))}
+        invalid = [problem for problem in invalid if problem in confirmed]
+        findings = [
+            problem
+            for problem in findings
+            if problem in confirmed and not _follows_from(problem, rejected, written)
+        ]
+    return spec, trace_to_origin([*unknown, *invalid, *without_ignored(findings, spec)], written)
+
+
+def _build(model: type[S], settings: Json, example_index: int = 0) -> tuple[S, list[Problem]]:
+    """Returns a spec without the invalid values, and the error of each."""
     problems: list[Problem] = []
-    settings = _known_keys(model, _copy(written), (), problems)
-    explained = False
     while True:
         settings = _inherit(model, settings, {})
         try:
-            spec = model.model_validate(settings)
+            return model.model_validate(settings), problems
         except ValidationError as failure:
             details = failure.errors()
-            if not explained:  # later failures only follow from what was left out
-                problems += [_explain(model, detail) for detail in _causes(details)]
-                explained = True
-            settings = _copy(settings)  # inherited values are shared between their heirs
-            for path in dict.fromkeys(_path(detail) for detail in reversed(details)):
-                _leave_out(model, settings, path)
-        else:
-            problems += without_ignored(problems_between_values(spec), spec)
-            return spec, trace_to_origin(problems, written)
+        # Later failures only follow from what was left out.
+        problems = problems or [_explain(model, detail) for detail in _root_causes(details)]
+        settings = _copy(settings)  # inherited values are shared between their heirs
+        for path in dict.fromkeys(_path(detail) for detail in reversed(details)):
+            parent, key = dig(settings, *path[:-1]), path[-1]
+            if isinstance(parent, dict) and key not in parent:
+                parent[key] = _examples(model, path)[example_index]
+            elif parent is not None:
+                del parent[key]
+
+
+def _follows_from(
+    problem: Problem, rejected: Iterable[KeyPath], written: Mapping[str, object]
+) -> bool:
+    """Whether a finding is about a rejected value, or about an unwritten key beside one."""
+    origin = _origin(problem.path, written)
+    for path in rejected:
+        start = origin[: len(path)]
+        if path in (start, problem.path[: len(path)]):
+            return True
+        if start[:-1] == path[:-1] and dig(written, *start) is None:
+            return True
+    return False
 
 
 def without_ignored(problems: Iterable[Problem], spec: Spec) -> list[Problem]:
-    """The `ignore_rules` that is nearest to a finding's place decides."""
+    """Drops the findings that are switched off. The `ignore_rules` nearest to each one decides."""
 
     def is_ignored(problem: Problem) -> bool:
         value: object = spec
         names = ignored_rules(spec) or []
         for step in problem.path:
             value = dig(vars(value) if isinstance(value, Spec) else value, step)
-            names = own if (own := ignored_rules(value)) is not None else names
+            if (own_names := ignored_rules(value)) is not None:
+                names = own_names
         return problem.rule in names
 
     return [problem for problem in problems if not is_ignored(problem)]
 
 
 def trace_to_origin(problems: Iterable[Problem], written: Mapping[str, object]) -> list[Problem]:
-    """Report a problem with an inherited value once, at the place that set the value."""
-
-    def origin(path: KeyPath) -> KeyPath:
-        moved = (path[:end] + path[start:] for end, start in _cuts(len(path)))
-        return next((each for each in (path, *moved) if dig(written, *each) is not None), path)
-
-    return list(dict.fromkeys(replace(each, path=origin(each.path)) for each in problems))
+    """Reports a problem with an inherited value once, at the place that set the value."""
+    traced = (replace(problem, path=_origin(problem.path, written)) for problem in problems)
+    return list(dict.fromkeys(traced))
 
 
-def _cuts(length: int) -> Iterator[tuple[int, int]]:
-    """Every way to drop the middle of a path, keeping as much of both ends as possible first."""
-    for size in range(1, length):
-        for end in range(length - size):
-            yield end, end + size
+def _origin(path: KeyPath, written: Mapping[str, object]) -> KeyPath:
+    candidates = (path, *_inherited_from(path))
+    return next((origin for origin in candidates if dig(written, *origin) is not None), path)
+
+
+def _inherited_from(path: KeyPath) -> Iterator[KeyPath]:
+    """Yields the paths that a value may be inherited from: its own less a part, longest first."""
+    for size in range(1, len(path)):
+        for start in range(len(path) - size):
+            yield path[:start] + path[start + size :]
 
 
 @functools.cache
 def nested(model: type[Spec]) -> dict[str, tuple[type[Spec], bool]]:
-    """The fields that hold models: the model, and whether the field maps names to several."""
-    found = {}
+    """Returns each field that holds a model: the model, and whether it holds several by name."""
+    fields = {}
     for key, field in model.model_fields.items():
-        for part in (field.annotation, *typing.get_args(field.annotation)):
-            if (
-                typing.get_origin(part) is None
-                and isinstance(part, type)
-                and issubclass(part, Spec)
-            ):
-                found[key] = (part, typing.get_origin(field.annotation) is dict)
-    return found
+        for hint in (field.annotation, *typing.get_args(field.annotation)):
+            if not typing.get_origin(hint) and isinstance(hint, type) and issubclass(hint, Spec):
+                fields[key] = (hint, typing.get_origin(field.annotation) is dict)
+    return fields
 
 
 def _children(model: type[Spec], settings: Json) -> Iterator[tuple[type[Spec], Json, str, KeyPath]]:
-    """Each nested model that is set: its class, the mapping that holds it, its key and its path."""
+    """Yields each nested model that is set: its class, its parent mapping, its key and its path."""
     for key, (child, several) in nested(model).items():
         if several and isinstance(settings.get(key), dict):
             yield from ((child, settings[key], name, (key, name)) for name in settings[key])
@@ -116,57 +156,53 @@ def _copy(value: Any) -> Any:
     return [_copy(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def _known_keys(model: type[Spec], value: Any, path: KeyPath, problems: list[Problem]) -> Any:
-    """Report unknown keys and go on with what was meant. A null counts as not written."""
+def _known_keys(
+    model: type[Spec],
+    value: Any,
+    path: KeyPath,
+    problems: list[Problem],
+    correct_typos: bool = False,
+) -> Any:
+    """Returns the settings without nulls and unknown keys, and adds a problem for each such key."""
     if not isinstance(value, dict):
         return {} if value is None else value
-    settings = {}
+    fields, settings = model.model_fields, {}
     for key, item in value.items():
-        meant = key if key in model.model_fields else closest_match(key, model.model_fields)
-        if meant != key:
-            fix = choices(key, model.model_fields)
-            problems.append(Problem((*path, key), "is not a known setting.", fix))
-            item = None if meant in value or not _fits(model, meant, item) else item
-        if meant and item is not None:
-            settings[meant] = item
-    for child, holder, key, steps in _children(model, settings):
-        holder[key] = _known_keys(child, holder[key], (*path, *steps), problems)
+        name: str | None = key
+        if key not in fields:
+            problems.append(
+                error((*path, key), f"{key} is not a known setting.", choices(key, fields))
+            )
+            meant = closest_match(key, fields) if correct_typos else None
+            name = None if meant in value else meant
+        if name and item is not None:
+            settings[name] = item
+    for child, parent, key, steps in _children(model, settings):
+        parent[key] = _known_keys(child, parent[key], (*path, *steps), problems, correct_typos)
     return settings
 
 
-def _fits(model: type[Spec], key: str | None, value: object) -> bool:
-    """Whether the guess at a misspelt key can take its value. If not, it would only add noise."""
-    try:
-        model.model_validate({key: value})
-    except ValidationError as failure:
-        return all(detail["loc"] != (key,) for detail in failure.errors())
-    return True
-
-
 def _inherit(model: type[Spec], settings: Any, enclosing: Json) -> Any:
+    """Merges what each model inherits from the settings around it into its own."""
     if not isinstance(settings, dict):
         return settings
     inherited = {key: enclosing[key] for key in model.inherits if key in enclosing}
     own, settings = settings, merge(inherited, settings)
-    for child, holder, key, path in _children(model, settings):
+    for child, parent, key, path in _children(model, settings):
         if child.is_whole and dig(own, *path) is not None:
-            holder[key] = dig(own, *path)
+            parent[key] = dig(own, *path)
     for key, (child, several) in nested(model).items():
         if child.inherits and not several and model.model_fields[key].default is not None:
             settings.setdefault(key, {})
-    for child, holder, key, _ in _children(model, settings):
-        holder[key] = _inherit(child, holder[key], {**enclosing, **settings})
+    for child, parent, key, _ in _children(model, settings):
+        parent[key] = _inherit(child, parent[key], {**enclosing, **settings})
     return settings
 
 
-def _causes(details: list[ErrorDetails]) -> list[ErrorDetails]:
-    """What is missing at the top is missing in every heir too, which is not worth saying."""
+def _root_causes(details: list[ErrorDetails]) -> list[ErrorDetails]:
+    """Drops the errors of keys that are missing only because they are missing further up."""
     missing = {detail["loc"] for detail in details if detail["type"] == "missing"}
-    inherited = {
-        path
-        for path in missing
-        if any(path[:end] + path[start:] in missing for end, start in _cuts(len(path)))
-    }
+    inherited = {path for path in missing if not missing.isdisjoint(_inherited_from(path))}
     return [detail for detail in details if detail["loc"] not in inherited]
 
 
@@ -174,53 +210,49 @@ def _path(detail: ErrorDetails) -> KeyPath:
     return tuple(step for step in detail["loc"] if step != "[key]")
 
 
-def _example(model: type[Spec], path: KeyPath) -> object:
-    """The example value of the field at a path, which every required field has."""
+def _examples(model: type[Spec], path: KeyPath) -> list[object]:
+    """Returns the example values of the field at a path. Every required field has at least one."""
     key, *rest = path
     if not rest:
-        return (model.model_fields[str(key)].examples or [{}])[0]
+        return model.model_fields[str(key)].examples or [{}]
     child, several = nested(model)[str(key)]
-    return _example(child, tuple(rest[several:]))
-
-
-def _leave_out(model: type[Spec], settings: Json, path: KeyPath) -> None:
-    holder, key = dig(settings, *path[:-1]), path[-1]
-    if isinstance(holder, dict) and key not in holder:
-        holder[key] = _example(model, path)
-    elif holder is not None:
-        del holder[key]
+    return _examples(child, tuple(rest[several:]))
 
 
 def _explain(model: type[Spec], detail: ErrorDetails) -> Problem:
     if detail["type"] != "missing":
         return explain(detail)
     path = _path(detail)
-    return Problem(path, "is required.", f"Set it, for example to {_example(model, path)}.")
+    fix = f"Set it, for example to {_examples(model, path)[0]}."
+    return error(path, f"{path[-1]} is required.", fix)
 
 
 def must_be_plain(path: KeyPath) -> Problem:
-    message = "is an Output, but it decides what is deployed and must be known at preview."
-    return Problem(path, message, "Pass a plain value.")
+    message = (
+        "This value is an Output, but it decides what is deployed and must be known at preview."
+    )
+    return error(path, message, "Pass a plain value.")
 
 
 def explain(detail: ErrorDetails) -> Problem:
-    """What pydantic has found wrong with a value, in our words."""
-    path, kind, found = _path(detail), detail["type"], detail["input"]
+    """Turns one of pydantic's errors into a problem."""
+    path, kind, value = _path(detail), detail["type"], detail["input"]
     context = detail.get("ctx", {})
-    if isinstance(found, Unknown):
+    if isinstance(value, Unknown):
         return must_be_plain(path)
     if isinstance(cause := context.get("error"), InvalidValueError):
-        return Problem(path, cause.message, cause.fix)
+        return error(path, cause.message, cause.fix)
     if kind == "literal_error":
-        message = f"{describe(found)} is not one of the choices."
-        return Problem(path, message, f"Use {context['expected']}.")
+        message = f"{subject(value)} is not one of the choices."
+        return error(path, message, f"Use {context['expected']}.")
     if expected := _EXPECTED.get(kind.split("_")[0]):
-        return Problem(path, f"expected {expected[0]}, but found {describe(found)}.", expected[1])
-    wanted = detail["msg"].replace("Input should be", "Make it").removesuffix(".")
-    return Problem(path, f"{describe(found)} is out of range.", f"{wanted}.")
+        return error(path, f"{subject(value)} is not {expected[0]}.", expected[1])
+    fix = detail["msg"].replace("Input should be", "Use a value that is").removesuffix(".")
+    return error(path, f"{subject(value)} is out of range.", f"{fix}.")
 
 
 def problems_between_values(spec: Spec) -> Iterator[Problem]:
+    """Yields the `problems` of a spec and of every model inside it."""
     yield from spec.problems()
     for key, (_, several) in nested(type(spec)).items():
         value = getattr(spec, key)

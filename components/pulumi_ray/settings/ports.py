@@ -42,7 +42,7 @@ class PortRange(Spec):
         return port in Span(self.first, self.last)
 
 
-def _setting(listener: Listener) -> Any:
+def _port_field(listener: Listener) -> Any:
     kind = Port if listener.default else Port | None
     return kind, Field(listener.default, description=listener.about)
 
@@ -54,7 +54,9 @@ if TYPE_CHECKING:
 
 else:
     _SinglePorts = create_model(
-        "_SinglePorts", __base__=Spec, **{name: _setting(LISTENERS[name]) for name in SINGLE_PORTS}
+        "_SinglePorts",
+        __base__=Spec,
+        **{name: _port_field(LISTENERS[name]) for name in SINGLE_PORTS},
     )
 
 
@@ -66,7 +68,7 @@ class Ports(_SinglePorts):
     )
 
     def numbers(self, role: Role = "head") -> dict[str, int]:
-        """The single ports that a node listens on, by name."""
+        """Returns the single ports that a node listens on, by name."""
         return {
             name: port
             for name in SINGLE_PORTS
@@ -74,6 +76,6 @@ class Ports(_SinglePorts):
         }
 
     def spans(self, role: Role = "head") -> dict[str, tuple[int, int]]:
-        """The first and the last number of every port that a node listens on, by name."""
+        """Returns the first and the last number of each port that a node listens on, by name."""
         spans = {name: (port, port) for name, port in self.numbers(role).items()}
         return spans | {"worker_range": (self.worker_range.first, self.worker_range.last)}

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from pulumi_ray.core.errors import InvalidValueError
 from pulumi_ray.core.problems import KeyPath, Problem
+from pulumi_ray.core.rules import error, rule
 from pulumi_ray.settings.allow import Allow, PortName, exposure_problems
 from pulumi_ray.settings.base import Spec
 from pulumi_ray.settings.iam import Roles
@@ -39,37 +40,41 @@ ResourceName = Annotated[
     matches_pattern(r"[\w:./-]+", "the name of a resource", "Use letters, digits and _ : . / -."),
 ]
 
-# What is derived from another setting, and so would be a second place to state it.
-_DERIVED_FLAGS = {
-    **{each.flag: f"ports.{name}" for name, each in LISTENERS.items() if each.flag},
+# The flags and variables that are generated from a setting, each with that setting.
+_GENERATED_FLAGS = {
+    **{listener.flag: f"ports.{name}" for name, listener in LISTENERS.items() if listener.flag},
     **dict.fromkeys(WORKER_RANGE_FLAGS, "ports.worker_range"),
     "worker-port-list": "ports.worker_range",
     "address": "ports.gcs",
     "resources": "resources",
     "labels": "labels",
 }
-_DERIVED_VARIABLES = {
-    **{each.variable: f"ports.{name}" for name, each in LISTENERS.items() if each.variable},
+_GENERATED_VARIABLES = {
+    **{
+        listener.variable: f"ports.{name}"
+        for name, listener in LISTENERS.items()
+        if listener.variable
+    },
     "RAY_AUTH_MODE": "auth",
     "RAY_AUTH_TOKEN": "token_parameter on EC2, or token_secret on Kubernetes,",
 }
 
 
-def _not_among(derived: Mapping[str, str]) -> AfterValidator:
+def _not_among(generated: Mapping[str, str]) -> AfterValidator:
     def validate(name: str) -> str:
-        if name in derived:
+        if name in generated:
             raise InvalidValueError(
-                "is derived from another setting. Set here, the rest would not follow it.",
-                f"Set {derived[name]} instead.",
+                f"{name} is generated from another setting, which would then disagree with it.",
+                f"Set {generated[name]} instead.",
             )
         return name
 
     return AfterValidator(validate)
 
 
-FreeVariable = Annotated[VariableName, _not_among(_DERIVED_VARIABLES)]
+FreeVariable = Annotated[VariableName, _not_among(_GENERATED_VARIABLES)]
 Env = dict[FreeVariable, Value]
-StartParams = dict[Annotated[FlagName, _not_among(_DERIVED_FLAGS)], FlagValue]
+StartParams = dict[Annotated[FlagName, _not_among(_GENERATED_FLAGS)], FlagValue]
 
 
 class Probes(Spec):
@@ -106,7 +111,7 @@ class Firewall(Spec):
 class Shared(Firewall):
     """What an environment states once for all of its clusters."""
 
-    ray_version: RayVersion = Field(examples=["2.61.0"])
+    ray_version: RayVersion = Field(examples=["2.61.0", "2.60.0"])
     """The exact version of Ray on every node."""
     python_version: PythonVersion = versions.DEFAULT_PYTHON
     """The version of Python on every node."""
@@ -124,15 +129,21 @@ class Shared(Firewall):
         return possible and self.auth != "none"
 
     def auth_problems(self, kuberay: str | None = None) -> Iterator[Problem]:
-        if self.auth == "none" or self.uses_token(kuberay):
-            return
-        given = f"Ray {self.ray_version}" + (f" with KubeRay {kuberay}" if kuberay else "")
-        needed = versions.TOKEN_AUTH if kuberay else versions.Since(ray=versions.TOKEN_AUTH.ray)
-        yield Problem(
-            ("auth",) if self.auth else ("ray_version",),
-            f"{given} has no token authentication, so whoever reaches a port can run code.",
-            f"Use {needed}, or accept that with auth: none.",
-        )
+        return _token_unsupported(self, kuberay)
+
+
+@rule("token-unsupported", mandatory=True)
+def _token_unsupported(spec: Shared, kuberay: str | None) -> Iterator[Problem]:
+    """A version of Ray or KubeRay that has no token authentication needs `auth: none`."""
+    if spec.auth == "none" or spec.uses_token(kuberay):
+        return
+    in_use = f"Ray {spec.ray_version}" + (f" with KubeRay {kuberay}" if kuberay else "")
+    needed = versions.TOKEN_AUTH if kuberay else versions.Since(ray=versions.TOKEN_AUTH.ray)
+    yield error(
+        ("auth",) if spec.auth else ("ray_version",),
+        f"{in_use} has no token authentication, so whoever reaches a port can run code.",
+        f"Use {needed}, or accept that with auth: none.",
+    )
 
 
 SHARED = tuple(Shared.model_fields)
@@ -188,8 +199,8 @@ def group_port_problems(
     for steps, group in nodes_by_path(head, workers).items():
         for name in CLUSTER_WIDE:
             if getattr(group.ports, name) != getattr(ports, name):
-                yield Problem(
+                yield error(
                     (*steps, "ports", name),
-                    "is the same for a whole cluster, so one group cannot change it.",
+                    f"The {name} port is shared by the cluster, so no group can change it.",
                     f"Set ports.{name} on the cluster.",
                 )

@@ -43,11 +43,13 @@ class Input:
                 return known
             if known is None:
                 raise InvalidValueError(
-                    "is an Output with no value, as a stack output that does not exist is.",
+                    "This is an Output with no value, as when a stack output does not exist.",
                     "Check the output's name, or leave the setting out.",
                 )
             if known == [] and self.needs_items:
-                raise InvalidValueError("is an Output with an empty list.", "Name at least one.")
+                raise InvalidValueError(
+                    "This is an Output with an empty list.", "Name at least one."
+                )
             # Pulumi carries every number as a float, and no YAML has changed its digits.
             return validate(str(known).removesuffix(".0") if isinstance(known, float) else known)
 
@@ -58,16 +60,24 @@ class Input:
 
 
 INPUT, INPUT_LIST = Input(), Input(is_list=True)
-# For a field that Kubernetes takes for unset when it is null or empty.
+# For a field that Kubernetes treats as unset when it is null or empty.
 OPTIONAL_INPUT = Input(unparsed=lambda value: value in (None, ""))
 SECRET_INPUT = Input(may_be_secret=True)
 
 
 def describe(value: object) -> str:
+    """Returns a value as a message quotes it."""
     if isinstance(value, Mapping | list | tuple):
         return "a mapping" if isinstance(value, Mapping) else "a list"
     text = repr(value) if isinstance(value, str) else str(value).lower()
     return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def subject(value: object) -> str:
+    """Returns a value as the subject of a message: "The value 5", or "A list"."""
+    if isinstance(value, Mapping | list | tuple):
+        return describe(value).capitalize()
+    return f"The value {describe(value)}"
 
 
 def parsed_by(parse: Callable[[Any], object], accepts: object = str) -> PlainValidator:
@@ -77,12 +87,12 @@ def parsed_by(parse: Callable[[Any], object], accepts: object = str) -> PlainVal
 def _text(value: object) -> str:
     if not isinstance(value, str):
         raise InvalidValueError(
-            f"expected text, but found {describe(value)}.",
+            f"{subject(value)} is not text.",
             "Put it in quotes: YAML gives `: `, brackets, numbers and true a meaning of their own.",
         )
     if re.search("[\0\ud800-\udfff]", value):
         raise InvalidValueError(
-            "holds a NUL or a lone surrogate, which no command or variable can carry.",
+            "The text holds a NUL or a lone surrogate, which no command or variable can carry.",
             "Remove that character.",
         )
     return value
@@ -91,22 +101,25 @@ def _text(value: object) -> str:
 def _scalar_text(value: object) -> str:
     if isinstance(value, float):
         raise InvalidValueError(
-            f"was read as the number {value}, which may not be what was typed (1.10 becomes 1.1).",
+            f"The value was read as the number {value}, which may not be what was typed "
+            "(1.10 becomes 1.1).",
             "Put it in quotes.",
         )
     return str(value).lower() if isinstance(value, int) else _text(value)
 
 
-def _filled(value: object) -> str:
+def _non_empty_text(value: object) -> str:
     if not (text := _text(value)).strip():
-        raise InvalidValueError("is empty.", "Give it a value, or remove it.")
+        raise InvalidValueError("The value is empty.", "Give it a value, or remove it.")
     return text
 
 
 def matches_pattern(pattern: str, what: str, fix: str) -> PlainValidator:
+    """Returns a validator for text that must match a regex. `what` names such text in the error."""
+
     def parse(value: object) -> str:
         if not isinstance(value, str) or not re.fullmatch(pattern, value, re.ASCII):
-            raise InvalidValueError(f"{describe(value)} is not {what}.", fix)
+            raise InvalidValueError(f"{subject(value)} is not {what}.", fix)
         return value
 
     return parsed_by(parse)
@@ -116,12 +129,13 @@ def version_of(supported: versions.Supported, pattern: str, example: str) -> Pla
     def parse(value: object) -> str:
         if isinstance(value, float):
             raise InvalidValueError(
-                f"was read as the number {value}, and a version is text (2.60 would become 2.6).",
+                f"The value was read as the number {value}, but a version must be text "
+                "(2.60 would become 2.6).",
                 f'Write it in full and in quotes, like "{example}".',
             )
         if not isinstance(value, str) or not re.fullmatch(pattern, value, re.ASCII):
             raise InvalidValueError(
-                f"{describe(value)} is not a full {supported.product} version.",
+                f"{subject(value)} is not a full {supported.product} version.",
                 f'Write it like "{example}".',
             )
         if value not in supported:
@@ -139,7 +153,7 @@ def cidr(value: object) -> str:
         interface = ipaddress.ip_interface(_text(value))
     except ValueError:
         raise InvalidValueError(
-            f"{describe(value)} is not a CIDR.", "Write it like 10.8.0.0/16."
+            f"{subject(value)} is not a CIDR.", "Write it like 10.8.0.0/16."
         ) from None
     if "/" not in str(value) or interface.ip != interface.network.network_address:
         raise InvalidValueError(
@@ -150,9 +164,7 @@ def cidr(value: object) -> str:
 
 def _not_boolean(value: object) -> object:
     if isinstance(value, bool):
-        raise InvalidValueError(
-            f"expected a number, but found {describe(value)}.", "Write a number."
-        )
+        raise InvalidValueError(f"{subject(value)} is not a number.", "Write a number.")
     return value
 
 
@@ -185,15 +197,17 @@ def _flag_value(value: object) -> str:
 
 def _tag_key(key: str) -> str:
     if key.lower().startswith(("aws:", "ray-", "pulumi-ray")):
-        raise InvalidValueError("is reserved for AWS, Ray or this library.", "Choose another key.")
+        raise InvalidValueError(
+            f"The key {key} is reserved for AWS, Ray or this library.", "Choose another key."
+        )
     if len(key) > 128:
-        raise InvalidValueError("is too long for a tag's key.", "Keep it to 128 characters.")
+        raise InvalidValueError("The key is too long for a tag.", "Keep it to 128 characters.")
     return key
 
 
 def _tag_value(value: object) -> str:
     if len(text := _scalar_text(value)) > 256:
-        raise InvalidValueError("is too long for a tag's value.", "Keep it to 256 characters.")
+        raise InvalidValueError("The value is too long for a tag.", "Keep it to 256 characters.")
     return text
 
 
@@ -201,7 +215,7 @@ Whole = Annotated[int, BeforeValidator(_not_boolean)]
 Count = Annotated[int, Field(ge=0, lt=2**31), BeforeValidator(_not_boolean)]
 Positive = Annotated[int, Field(ge=1, lt=2**31), BeforeValidator(_not_boolean)]
 
-Text = Annotated[str, parsed_by(_filled), INPUT]
+Text = Annotated[str, parsed_by(_non_empty_text), INPUT]
 OptionalText = Annotated[Text, OPTIONAL_INPUT] | None
 Value = Annotated[str, parsed_by(_scalar_text, str | int | bool), INPUT]
 Raw = dict[str, Annotated[Any, PlainValidator(_raw, json_schema_input_type=Any)]]

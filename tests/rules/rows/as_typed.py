@@ -1,9 +1,9 @@
 """Values that do not reach their reader as they were meant."""
 
 from pulumi_ray.core import yaml_reader
-from pulumi_ray.environment.load import spelling_problems
 from pulumi_ray.formats.dialects import dialect_of
 from pulumi_ray.formats.stack import environment_in
+from pulumi_ray.rules import run_rules
 from tests.rules.command import dumped
 from tests.rules.support import Row, cluster, env, error, group, launcher, silent, warning
 
@@ -14,10 +14,8 @@ def read(text):
 
 class StackRow(Row):
     def problems(self, ignore=()):
-        ignored = ", ".join(filter(None, ignore))
-        text = f"config:\n ray:environment:\n  ignore_rules: [{ignored}]\n  {self.documents[0]}"
-        environment = environment_in(read(text))
-        return spelling_problems(environment, environment.settings)
+        text = f"config:\n ray:environment:\n  {self.documents[0]}"
+        return run_rules([environment_in(read(text))], ignore)
 
 
 def changed(text, words):
@@ -46,7 +44,10 @@ ROWS = [
     changed("workers: {01: {}}", "reads the key 01 as 1."),
     changed("max: 010", 'as 8. Put it in quotes: "010". If it is a number, drop the leading zero.'),
     changed("user_config: {model_version: 1.10}", "reads 1.10 as 1.1."),
-    changed("args: [2024-1-2T03:04:05Z]", "as 2024-01-02 03:04:05 +0000 UTC."),
+    changed("args: [2024-1-2T03:04:05Z]", "reads 2024-1-2T03:04:05Z as a date"),
+    changed("tags: {3.10: a}", 'the key 3.10 as other text. Put it in quotes: "3.10"'),
+    changed("tags: {2024-01-01: a}", "reads the key 2024-01-01 as other text."),
+    as_meant("weights: {0.5: a, 1: b, 2024-13-01: c}"),
     changed("args: [123456789012345678901]", "as 123456789012345680000."),
     changed("start_params: {redis-password: 012345}", "does not read it as it is typed."),
     as_meant("env: {A: '08', B: 8, C: true, D: yes, E: null, F: !!str 08, G: 12:30}"),

@@ -21,4 +21,4 @@ def embedded_mapping(part: Located) -> Iterator[Problem]:
             yield error(part.path, "is not a YAML mapping.", "Write it as `key: value` lines.")
     except yaml_reader.YamlError as fault:
         report = warning if isinstance(fault, yaml_reader.DuplicateKeyError) else error
-        yield report(part.path, f"on line {fault.line} of this text, {fault.message}", fault.fix)
+        yield report(part.path, f"On line {fault.line} of this text: {fault.message}", fault.fix)

@@ -1,0 +1,117 @@
+"""Any warning can be switched off, wherever it comes from, and no mandatory rule can."""
+
+import re
+
+import pulumi
+import pytest
+
+from pulumi_ray import RayCluster, RayEnvironment
+from pulumi_ray.core.rules import error, warning
+from pulumi_ray.runtime.reporting import IGNORED_RULES, RefusedError, report
+from tests.mocks import declare
+from tests.support import changed, piped, problems
+from tools.rules import all_rules
+
+VERSION = {"ray_version": "2.61.0"}
+OLD_IMAGE = "rayproject/ray:2.60.0"
+# A rule, and the section and the settings of a cluster that breaks it.
+SOURCES = {
+    "Spec.problems": lambda: ("s3-bucket-unlisted", "ec2", {"iam": {"s3_write": ["s3://a-b/c"]}}),
+    "a validator": lambda: ("version-mismatch", "kubernetes", {"image": OLD_IMAGE}),
+    "an Output": lambda: (
+        "version-mismatch",
+        "kubernetes",
+        {"image": pulumi.Output.from_input(OLD_IMAGE)},
+    ),
+}
+
+
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize(
+    ("off_at", "on_at", "warned"),
+    [
+        (None, None, ["one", "two"]),
+        ("environment", None, []),
+        ("one", None, ["two"]),
+        ("environment", "two", ["two"]),
+    ],
+)
+def test_the_nearest_ignore_rules_decides(source, off_at, on_at, warned):
+    def program():
+        rule, section, cluster = SOURCES[source]()
+        rules.append(rule)
+        clusters = {"one": dict(cluster), "two": dict(cluster)}
+        settings = {**VERSION, section: {"clusters": clusters}}
+        levels = {"environment": settings, **clusters, None: {}}
+        levels[off_at]["ignore_rules"], levels[on_at]["ignore_rules"] = [rule], []
+        return RayEnvironment("ray", **settings).outputs
+
+    rules = []
+    warnings = [text for text in declare(program).warnings if f"[{rules[0]}]" in text]
+    subjects = " ".join(sorted(text.partition("\n")[0] for text in warnings))
+    assert re.findall(r"[.-](one|two)\b", subjects) == warned
+
+
+def test_a_components_ignore_rules_end_with_its_declaration():
+    def program():
+        RayCluster("one", **VERSION, ignore_rules=["version-mismatch"])
+        return list(IGNORED_RULES.get())
+
+    assert declare(program).returned == []
+
+
+def test_report_logs_warnings_and_raises_all_errors_together():
+    def program():
+        report(
+            "a", [error(("x",), "One.", "Fix."), warning((), "Two.", "Fix."), error((), "3.", "")]
+        )
+
+    with pytest.raises(RefusedError, match="a is refused, with 2 errors"):
+        declare(program)
+
+
+@pytest.mark.parametrize(
+    ("rule", "config"),
+    [
+        ("nat-missing", "ray:environment: {@, network: {nat: none}, ec2: {clusters: {c: {}}}}"),
+        ("value-unquoted", "ray:environment: {@, env: {UMASK: 022}}"),
+        ("config-key-repeated", "ray:config:environment: {}\n ray:environment: {@}"),
+        ("null-removes-nothing", "ray:environment: {@, extends: b.yaml, ec2: {clusters: {c: ~}}}"),
+    ],
+)
+def test_a_warning_about_a_stack_file_can_be_switched_off(rule, config, tmp_path, monkeypatch):
+    def check(ignored):
+        shared = f"ray_version: 2.61.0, ignore_rules: [{ignored}]"
+        return piped("check", f"config:\n {config.replace('@', shared)}")
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "b.yaml").write_text("tags: {}")
+    assert f"[{rule}]" in check("").out
+    assert check(rule)[:2] == (0, "")
+
+
+def test_every_mandatory_rules_name_is_refused():
+    names = ["setting", *sorted({rule.name for rule in all_rules() if rule.mandatory})]
+    errors = problems({**VERSION, "ignore_rules": names})
+    assert list(errors) == [f"ignore_rules[{index}]" for index in range(len(names))]
+    assert all("is not a rule that can be switched off" in text for text in errors.values())
+
+
+@pytest.mark.parametrize(
+    ("rule", "changes"),
+    [
+        ("port-public", {"allow.client": ["0.0.0.0/0"]}),
+        ("credential-in-setting", {"env.DB": "redis://:123456@redis:6379"}),
+        ("token-bypassed", {"ec2.clusters.c.setup_commands": ["export RAY_AUTH_MODE=disabled"]}),
+        ("token-unsupported", {"ec2.clusters.c.ray_version": "2.51.1"}),
+        ("secure-value", {"env.KEY": {"secure": "v1:abc"}}),
+        ("credential-in-folder", {"ec2.clusters.c.files": {"/opt/app": "."}}),
+    ],
+)
+def test_a_mandatory_rule_holds_even_if_it_is_named(rule, changes, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / ".env").write_text("A=1")
+    settings = changed({**VERSION, "ignore_rules": [rule]}, changes)
+    status, out, _ = piped("check", {"config": {"ray:environment": settings}})
+    assert status == 1
+    assert f"[{rule}]" in out
