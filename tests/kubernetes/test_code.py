@@ -129,7 +129,11 @@ VOLUME = {"data": {"mount_path": "/opt/app", "source": {"emptyDir": {}}}}
         ({"working_dir": "one.conf"}, "working_dir", "is a file"),
         ({"working_dir": "s3://a/b.zip"}, "working_dir", "runtime_env.working_dir"),
         ({"working_dir": "app", "runtime_env": {"working_dir": "."}}, "working_dir", "only one"),
-        ({"working_dir": "app", "manifest": BORROWS}, "working_dir", "own pods"),
+        (
+            {"working_dir": "app", "manifest": BORROWS},
+            "working_dir",
+            "needs pods to copy the files into",
+        ),
         (
             {"working_dir": "app", "runtime_env": {"excludes": ["a"]}},
             "runtime_env.excludes",

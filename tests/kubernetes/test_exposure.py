@@ -36,7 +36,7 @@ def test_a_public_load_balancer_needs_cidrs_or_allow_public():
 @pytest.mark.parametrize("sources", [[], ["sg-01"], ["pl-01", "namespace:web"]], ids=str)
 def test_a_load_balancer_with_no_cidr_in_allow_is_refused(expose, sources):
     settings = {"expose": expose, "allow.serve": sources, "allow_public": ["serve"]}
-    assert "x.allow.serve: has no CIDR" in refusals("services", settings)
+    assert "x.allow.serve: This list has no CIDR" in refusals("services", settings)
 
 
 def test_an_output_that_is_no_cidr_opens_no_load_balancer():

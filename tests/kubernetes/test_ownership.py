@@ -58,15 +58,15 @@ def test_two_environments_cannot_declare_one_workload():
     [
         (
             queue("q", managedFields=[{"manager": "kubectl-create"}]),
-            "the queue q belongs to whoever created it with kubectl-create",
+            "The queue q belongs to whoever created it with kubectl-create",
         ),
         (
             queue("q", annotations={"pulumi-ray/stack": "ml/platform"}),
-            "the queue q belongs to the stack ml/platform",
+            "The queue q belongs to the stack ml/platform",
         ),
         (
             live("networking.k8s.io/v1", "NetworkPolicy", "c-head", namespace="default"),
-            "the NetworkPolicy default/c-head belongs to someone else",
+            "The NetworkPolicy default/c-head belongs to someone else",
         ),
         (
             live(
@@ -203,7 +203,7 @@ def test_a_removed_queues_keeper_stays_so_that_the_queue_is_deleted():
 
 
 def test_a_queue_that_the_stack_only_read_is_not_its_own():
-    with pytest.raises(RefusedError, match="the queue q belongs to someone else"):
+    with pytest.raises(RefusedError, match="The queue q belongs to someone else"):
         environment(finding(queue("q"), ours=True), queues={"q": {}})
 
 

@@ -54,7 +54,7 @@ def test_the_queue_is_not_freed_while_a_pod_remains(monkeypatch):
 @pytest.mark.parametrize("preview", [True, False])
 def test_a_protected_cluster_is_not_suspended(preview):
     declared = Declared()
-    with pytest.raises(pulumi.RunError, match="the cluster is protected"):
+    with pytest.raises(pulumi.RunError, match="The cluster is protected"):
         suspend(RUNNING, GANG, declared=declared, preview=preview, protect=True)
     assert declared.all("RayCluster") == declared.all("PodGroupPatch") == []
 

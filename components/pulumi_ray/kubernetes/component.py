@@ -1,7 +1,7 @@
 """What the Kubernetes components share: their connection to a cluster, and declaring objects."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, NamedTuple
 
 import pulumi
@@ -36,6 +36,8 @@ class Provider(k8s.Provider):
 
 @dataclass(frozen=True)
 class Plan(Generic[S]):
+    """The validated arguments of a component."""
+
     spec: S
     platform: Platform  # as far as the component knows it
     object_name: str = ""
@@ -45,6 +47,8 @@ class Plan(Generic[S]):
 
 
 class Handle(NamedTuple):
+    """What a component tells the components that are given it as an argument."""
+
     platform: Platform
     object_name: str
     provider: pulumi.ProviderResource | None
@@ -59,8 +63,13 @@ class Linked:
 
 
 def cloud_among(needs: Sequence[object]) -> Cloud | None:
-    clouds = (handle_of(each).cloud for each in needs if isinstance(each, Linked))
+    clouds = (handle_of(need).cloud for need in needs if isinstance(need, Linked))
     return next(filter(None, clouds), None)
+
+
+def platform_on(cloud: Cloud, platform: Platform) -> Platform:
+    """Returns the platform with what follows from running on this cloud."""
+    return replace(platform, volcano=cloud.with_node_autoscaler(platform.volcano), is_eks=True)
 
 
 def connect(arguments: Arguments, context: object, kubeconfig: object, eks: object) -> Connection:
@@ -93,15 +102,17 @@ class KubernetesComponent(Component[Plan[S]], Linked):
     def __init__(
         self, kind: str, name: str, plan: Plan[S], opts: pulumi.ResourceOptions | None, **shown: str
     ) -> None:
-        first = [each for each in plan.needs if isinstance(each, Linked)]
-        self._cloud = cloud_among(first)
-        handles: list[Handle] = [handle_of(each) for each in first]
-        after: list[Any] = [*first, *(child for each in handles for child in each.late_children)]
-        after += self._cloud.ready if self._cloud else ()
+        linked = [need for need in plan.needs if isinstance(need, Linked)]
+        self._cloud = cloud_among(linked)
+        handles: list[Handle] = [handle_of(need) for need in linked]
+        after: list[Any] = [*linked]
+        after += (child for handle in handles for child in handle.late_children)
+        if self._cloud:
+            after += self._cloud.ready
         opts = pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(depends_on=after))
         super().__init__(kind, name, plan.spec, opts, settings_input(plan.spec) | shown)
         start_transform_server()
-        offered = [provider_for("kubernetes", opts), *(each.provider for each in handles)]
+        offered = [provider_for("kubernetes", opts), *(handle.provider for handle in handles)]
         self._cluster: pulumi.ProviderResource | None = next(filter(None, offered), None)
         if plan.connection.is_explicit:
             self._cluster = Provider(name, plan.connection, super()._child())
@@ -113,14 +124,14 @@ class KubernetesComponent(Component[Plan[S]], Linked):
         return super()._child(**{"provider": self._cluster, "deleted_by_edits": True, **options})
 
     def _never_kept(self, **options: Any) -> pulumi.ResourceOptions:
-        """For a child that goes even if the component is retained."""
+        """Returns the options of a child that is deleted even if the component is retained."""
         return self._child(deleted_by_edits=False, retain_on_delete=False, **options)
 
-    def _own(self, name: str, thing: ClaimTarget) -> Claim:
-        """Claim a thing. The children that are declared from here on wait for that."""
-        claim = Claim(name, thing, self._live, self._never_kept())
-        held = pulumi.ResourceOptions(depends_on=claim.granted, transforms=[claim.transform])
-        self._after = self._after.merge(held)
+    def _claim_ownership(self, name: str, target: ClaimTarget) -> Claim:
+        """Declares a claim, which every child that is declared afterwards waits for."""
+        claim = Claim(name, target, self._live, self._never_kept())
+        after_claim = pulumi.ResourceOptions(depends_on=claim.granted, transforms=[claim.transform])
+        self._after = self._after.merge(after_claim)
         return claim
 
     def _patch_options(self, **options: Any) -> pulumi.ResourceOptions:
@@ -142,8 +153,8 @@ class KubernetesComponent(Component[Plan[S]], Linked):
         if not any(unknowns([context, kubeconfig])):
             return cluster_flags(context, kubeconfig)
         # Only the credentials in a kubeconfig are secret, and the flags hold none of them.
-        given = pulumi.Output.all(with_outputs(context), _unsecret(kubeconfig))
-        flags = given.apply(lambda both: cluster_flags(*both))
+        resolved = pulumi.Output.all(with_outputs(context), _unsecret(kubeconfig))
+        flags = resolved.apply(lambda both: cluster_flags(*both))
         return [placeholder(Unknown("cluster", flags), DeferredItems)]
 
     def _declare(

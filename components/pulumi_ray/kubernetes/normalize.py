@@ -1,4 +1,4 @@
-"""Manifests in the spelling that controllers write them back in.
+"""Normalizes manifests to the spelling that controllers write them back in.
 
 KubeRay adds its finalizers by rewriting the whole object through Go's types. That respells
 quantities and drops fields whose value is empty. Pulumi compares with the live object, so any other
@@ -20,7 +20,7 @@ _TEXT_MAPS = {
     *("nodeSelector", "options", "volumeAttributes"),
 }
 # Every other boolean and number is optional to Go, so that false and 0 differ from leaving it out.
-_PLAIN = {
+_OMITTED_IF_ZERO = {
     *("chapAuthDiscovery", "chapAuthSession", "entrypointNumCpus", "entrypointNumGpus"),
     *("excludeHeadPodFromServeSvc", "failureThreshold", "healthCheckNodePort", "hostIPC"),
     *("hostNetwork", "hostPID", "hostPort", "initialDelaySeconds", "nodePort", "partition"),
@@ -33,33 +33,33 @@ _KEEP_EMPTY_TEXT = {"httpHeaders", "storageClassName", "sysctls", "volumeAttribu
 
 
 def like_kuberay(manifest: Json) -> Json:
-    given = manifest.get("spec")
-    spec = _spelt(given, ("spec",))
-    if dig(given, "enableInTreeAutoscaling") and dig(given, "workerGroupSpecs") == []:
+    original = manifest.get("spec")
+    spec = _normalized(original, ("spec",))
+    if dig(original, "enableInTreeAutoscaling") and dig(original, "workerGroupSpecs") == []:
         spec["workerGroupSpecs"] = []  # Ray's autoscaler crashes without the list
     return manifest | {"spec": spec}
 
 
-def _spelt(value: Any, path: KeyPath) -> Any:
-    """None for a field that is dropped."""
+def _normalized(value: Any, path: KeyPath) -> Any:
+    """Returns the value as KubeRay would write it, or None for a field that it would drop."""
     key = path[-1]
     if type(value) is DeferredText:
-        return DeferredText(value, lambda known: _spelt(known, path) or known, value)
+        return DeferredText(value, lambda known: _normalized(known, path) or known, value)
     if isinstance(value, list):
         items = [
-            _spelt(v, (*path, i)) if isinstance(v, dict | DeferredText) else v
-            for i, v in enumerate(value)
+            _normalized(item, (*path, index)) if isinstance(item, dict | DeferredText) else item
+            for index, item in enumerate(value)
         ]
         return items or None
     if not isinstance(value, dict):
         return _scalar(value, path)
     if key in _QUANTITY_MAPS:
-        return {name: _quantity(each) for name, each in value.items()} or None
+        return {name: _quantity(size) for name, size in value.items()} or None
     if _is_text_map(path):
         return value or None
     if key == "rayStartParams":
         return value
-    fields = {name: _spelt(item, (*path, name)) for name, item in value.items()}
+    fields = {name: _normalized(item, (*path, name)) for name, item in value.items()}
     return {name: item for name, item in fields.items() if item is not None}
 
 
@@ -77,12 +77,10 @@ def _scalar(value: Any, path: KeyPath) -> Any:
         return _quantity(value)
     if value == "":
         return value if _KEEP_EMPTY_TEXT.intersection(path) else None
-    return None if path[-1] in _PLAIN and not value else value
+    return None if path[-1] in _OMITTED_IF_ZERO and not value else value
 
 
 def _quantity(value: object) -> object:
-    return (
-        DeferredText(value, canonical, value)
-        if isinstance(value, DeferredText)
-        else canonical(value)
-    )
+    if isinstance(value, DeferredText):
+        return DeferredText(value, canonical, value)
+    return canonical(value)

@@ -1,4 +1,4 @@
-"""An environment's charts, queues, namespaces and workloads."""
+"""Declares an environment's charts, queues, namespaces and workloads."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -67,11 +67,11 @@ def declare_kubernetes(
         )
     namespaces, live = {}, LiveCluster(handle_of(operator).provider)
     in_background(refuse_removals_in_use(name, spec.queues, live))
-    for each in spec.workload_namespaces():
+    for namespace in spec.workload_namespaces():
         if spec.create_namespaces:
-            namespaces[each] = declare_namespace(name, each, live, opts, labels)
+            namespaces[namespace] = declare_namespace(name, namespace, live, opts, labels)
         else:
-            release_namespace(name, each, live, opts)
+            release_namespace(name, namespace, live, opts)
     workloads: dict[str, dict[str, Any]] = {kind.section: {} for kind in KINDS.values()}
     for section, key, workload in spec.workloads():
         # A workload that has moved from another section takes the place of what it was.

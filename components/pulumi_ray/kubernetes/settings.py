@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from pulumi_ray.core.problems import Problem
+from pulumi_ray.core.rules import error
 from pulumi_ray.kubernetes.operator.settings import OperatorSpec
 from pulumi_ray.kubernetes.platform import Connection, Platform
 from pulumi_ray.kubernetes.schedulers.volcano.settings import QueueSpec, VolcanoSpec
@@ -35,45 +36,43 @@ class KubernetesSection(Connection):
     @property
     def platform(self) -> Platform:
         operator = self.operator
-        is_open = operator.installs and operator.scheduled_jobs is None
-        can_schedule = is_open and versions.CRON_JOBS.holds(kuberay=operator.version)
+        is_unset = operator.installs and operator.scheduled_jobs is None
+        can_schedule = is_unset and versions.CRON_JOBS.holds(kuberay=operator.version)
         if can_schedule and any(job.schedule for job in self.jobs.values()):
             operator = operator.model_copy(update={"scheduled_jobs": True})
         return Platform(operator, self.volcano, self.queues, has_every_queue=True)
 
     def workloads(self) -> Iterator[tuple[str, str, WorkloadSpec]]:
-        """Each workload with its section and name."""
+        """Yields each workload with its section and name."""
         for section in SECTIONS:
-            yield from ((section, name, each) for name, each in getattr(self, section).items())
+            for name, workload in getattr(self, section).items():
+                yield section, name, workload
 
     def queues_parents_first(self) -> list[tuple[str, QueueSpec]]:
         def depth(name: str | None, below: tuple[str, ...] = ()) -> int:
-            if name is None or name not in self.queues or name in below:  # a rule names a circle
+            if name is None or name not in self.queues or name in below:  # a rule reports a cycle
                 return 0
             return 1 + depth(self.queues[name].parent, (*below, name))
 
         return sorted(self.queues.items(), key=lambda queue: depth(queue[0]))
 
     def workload_namespaces(self) -> list[str]:
-        """But for those that a chart's installation creates."""
+        """Returns the workloads' namespaces, but for those that a chart's installation creates."""
         used = dict.fromkeys(workload.namespace for _, _, workload in self.workloads())
-        return [
-            n
-            for n in used
-            if not (self.operator.creates_namespace(n) or self.volcano.creates_namespace(n))
-        ]
+        charts = (self.operator, self.volcano)
+        return [name for name in used if not any(chart.creates_namespace(name) for chart in charts)]
 
     def problems(self) -> Iterator[Problem]:
         served: dict[str, str] = {}
         for name, service in self.services.items():
             if service.domain and (first := served.setdefault(service.domain.name, name)) != name:
-                message = f"is the name of services.{first} too."
-                yield Problem(("services", name, "domain", "name"), message, "Give each its own.")
+                message = f"{service.domain.name} is the name of services.{first} too."
+                yield error(("services", name, "domain", "name"), message, "Give each its own.")
         seen: dict[tuple[str, str], str] = {}
         for section, name, workload in self.workloads():
             if (other := seen.setdefault((workload.namespace, name), section)) != section:
-                yield Problem(
+                yield error(
                     (section, name),
-                    f"has the same name as {other}.{name}, so the two would share a Service.",
+                    f"This has the same name as {other}.{name}, so the two would share a Service.",
                     "Rename one, or put it in another namespace.",
                 )

@@ -51,7 +51,7 @@ class ChartComponent(KubernetesComponent[C]):
 
     def _declare_prerequisites(self, name: str, creates_namespace: bool) -> None:
         """Declare the claim, the CRDs and the namespace. Later children wait for them."""
-        claim = self._own(name, self._installation(name).to_claim(self._is_kept))
+        claim = self._claim_ownership(name, self._installation(name).to_claim(self._is_kept))
         prerequisites = [as_output(self._apply_crds(name, claim.granted))]
         if creates_namespace:
             created = declare_namespace(name, self._spec.namespace, self._live, self._child())

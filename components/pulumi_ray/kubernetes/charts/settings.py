@@ -23,6 +23,7 @@ class Chart(Spec):
     namespace: DnsLabel
     values: Raw = {}
     """Helm values, merged over the generated ones."""
+    version: str
     ignore_rules: RuleNames = []
     """Rules to switch off, by name."""
 

@@ -1,4 +1,4 @@
-"""Whether someone else's KubeRay would run a workload as it is written, and so with its token."""
+"""Checks that someone else's KubeRay would run a workload as it is written, with its token."""
 
 import asyncio
 import re
@@ -8,10 +8,11 @@ from typing import NamedTuple
 import pulumi
 
 from pulumi_ray.core.data import Json, dig
-from pulumi_ray.core.problems import KeyPath, dotted, listed
+from pulumi_ray.core.problems import KeyPath, Problem, dotted, listed
+from pulumi_ray.core.rules import error, rule
 from pulumi_ray.kubernetes.client.reads import ApiError, LiveCluster
-from pulumi_ray.kubernetes.ownership.claims import refusal
 from pulumi_ray.runtime.per_run import once_per_run
+from pulumi_ray.runtime.reporting import report
 from pulumi_ray.upstream import kinds, versions
 
 _FIX = "Upgrade KubeRay, or set operator.version to the version that is installed."
@@ -24,33 +25,43 @@ class _Operator(NamedTuple):
 
 @once_per_run
 def _operator_of(provider: pulumi.ProviderResource | None) -> asyncio.Future[_Operator]:
-    return asyncio.ensure_future(_read(LiveCluster(provider)))
+    return asyncio.ensure_future(_read_operator(LiveCluster(provider)))
 
 
 async def refuse_if_too_old(name: str, manifest: Json, cluster: LiveCluster) -> None:
-    """The API server drops the fields that a CRD lacks, and an old operator ignores new ones."""
-    operator, kind = await _operator_of(cluster.provider), kinds.KINDS[manifest["kind"]]
-    spec = dig(operator.schemas, f"io.ray.v1.{kind.name}", "properties", "spec") or {}
-    if dropped := [*map(dotted, _unknown_fields(manifest["spec"], spec, ("spec",)))]:
-        message = f"the cluster's KubeRay does not know {listed(dropped[:3])}, so the workload "
-        raise refusal(name, message + "would run without that.", _FIX)
-    has_token = dig(manifest, *kind.cluster_path, "authOptions", "mode") == "token"
-    for version in operator.versions:
-        if has_token and not versions.TOKEN_AUTH.holds(kuberay=version):
-            message = f"the cluster's KubeRay is {version}, which would run it with no token."
-            raise refusal(name, message, _FIX)
+    report(name, _too_old(manifest, await _operator_of(cluster.provider)))
 
 
-async def _read(cluster: LiveCluster) -> _Operator:
+@rule("operator-too-old", mandatory=True)
+def _too_old(manifest: Json, operator: _Operator) -> Iterator[Problem]:
+    """An `existing` operator knows every field of a workload, and would give it its token."""
+    # The API server drops the fields that a CRD lacks, and an old operator ignores new ones.
+    kind = kinds.KINDS[manifest["kind"]]
+    schema = dig(operator.schemas, f"io.ray.v1.{kind.name}", "properties", "spec") or {}
+    if dropped := [*map(dotted, _unknown_fields(manifest["spec"], schema, ("spec",)))]:
+        message = (
+            f"The cluster's KubeRay does not know {listed(dropped[:3])}, so the workload would run "
+            "without that."
+        )
+        yield error((), message, _FIX)
+    elif dig(manifest, *kind.cluster_path, "authOptions", "mode") == "token":
+        for version in operator.versions:
+            if not versions.TOKEN_AUTH.holds(kuberay=version):
+                message = f"The cluster's KubeRay is {version}, which would run it with no token."
+                yield error((), message, _FIX)
+
+
+async def _read_operator(cluster: LiveCluster) -> _Operator:
     selector = "app.kubernetes.io/name in (kuberay, kuberay-operator)"
     try:
         deployments = await cluster.find("apps/v1", "Deployment", label_selector=selector)
-    except ApiError as error:
-        if not error.is_forbidden:  # a team may have rights only in its own namespace
+    except ApiError as failure:
+        if not failure.is_forbidden:  # a team may have rights only in its own namespace
             raise
         deployments = []
     images = (
-        dig(found, "spec", "template", "spec", "containers", 0, "image") for found in deployments
+        dig(deployment, "spec", "template", "spec", "containers", 0, "image")
+        for deployment in deployments
     )
     tags = (re.search(r"operator:v?(\d+\.\d+\.\d+)", image or "") for image in images)
     return _Operator(await cluster.schemas(kinds.API_VERSION), [tag[1] for tag in tags if tag])

@@ -29,32 +29,36 @@ def kubernetes_access(
     return {
         **urls,
         "dashboard_command": forward,
-        "token_command": _token(kubectl, spec.kind, name, spec.token_secret) if token else None,
+        "token_command": _token_command(kubectl, spec.kind, name, spec.token_secret)
+        if token
+        else None,
     }
 
 
 @accepts_placeholders
 def _forward_to_last_run(kubectl: list[str], name: str, port: int) -> str:
-    run = command_line(*kubectl, "get", *_runs(name), "-o", "jsonpath={.items[-1:].metadata.name}")
+    run = command_line(
+        *kubectl, "get", *_list_runs(name), "-o", "jsonpath={.items[-1:].metadata.name}"
+    )
     return f'{command_line(*kubectl, "port-forward")} "service/$({run})-head-svc" {port}'
 
 
-def _runs(name: str) -> list[str]:
-    """For `kubectl get`, the oldest first."""
+def _list_runs(name: str) -> list[str]:
+    """Returns the arguments with which `kubectl get` lists a schedule's runs, oldest first."""
     selector = f"--selector=ray.io/cronjob-name={name}"
     return [JOB.name.lower(), selector, "--sort-by=.metadata.creationTimestamp"]
 
 
 @accepts_placeholders
-def _token(kubectl: list[str], kind: Kind, name: str, secret: str | None) -> str:
+def _token_command(kubectl: list[str], kind: Kind, name: str, secret: str | None) -> str:
     # By label, because KubeRay shortens the Secret's name.
     selector = shlex.quote(f"--selector=ray.io/cluster={name}")
     if secret:
         selector = shlex.quote(f"--field-selector=metadata.name={secret}")
     elif kind.makes_cluster:
-        place = f"jsonpath={kind.current_cluster}"
-        maker = _runs(name) if kind.is_scheduled else [kind.name.lower(), name]
-        lookup = command_line(*kubectl, "get", *maker, "-o", place)
+        output = f"jsonpath={kind.current_cluster}"
+        owner = _list_runs(name) if kind.is_scheduled else [kind.name.lower(), name]
+        lookup = command_line(*kubectl, "get", *owner, "-o", output)
         selector = f'"--selector=ray.io/cluster=$({lookup})"'
     return " ".join(
         [command_line(*kubectl, "get", "secret"), selector, command_line("-o", _DECODE_TOKEN)]

@@ -27,39 +27,40 @@ _RENAME = "Give this workload another name or namespace."
 def workload_to_claim(
     name: str,
     manifest_for: Callable[[Json | None], Json],
-    beside: Sequence[Json],
+    extras: Sequence[Json],
     operator: OperatorSpec,
     cluster: LiveCluster,
 ) -> ClaimTarget:
-    """`manifest_for` takes the live object, and `beside` are the workload's other objects."""
+    """`manifest_for` takes the live object, and `extras` are the features' objects."""
     manifest = manifest_for(None)
     own_name, namespace = manifest["metadata"]["name"], manifest["metadata"]["namespace"]
 
-    async def others(obj: Json) -> tuple[Address, Json | None]:
-        place = await known(with_outputs([obj["metadata"]["name"], namespace]))
-        address = Address(obj["apiVersion"], obj["kind"], *place)
+    async def foreign_object(obj: Json) -> tuple[Address, Json | None]:
+        """Returns the address, and the live object there unless it is in this stack's state."""
+        location = await known(with_outputs([obj["metadata"]["name"], namespace]))
+        address = Address(obj["apiVersion"], obj["kind"], *location)
         live = await cluster.get(*address)
         return address, None if live and await is_in_state(address, live) else live
 
     async def inspect(_: bool) -> bool:
         if operator.existing:
             await refuse_if_too_old(name, manifest, cluster)
-        found = [await others(obj) for obj in (manifest, *beside)]
-        main_address, main = found[0]
-        for address, live in found:
+        foreign = [await foreign_object(obj) for obj in (manifest, *extras)]
+        main_address, main = foreign[0]
+        for address, live in foreign:
             if live and not (is_adoptable(live) or (main and is_adoptable(main))):
-                message = f"the {address} belongs to {describe_owner(live)}."
+                message = f"The {address} belongs to {describe_owner(live)}."
                 raise refusal(name, message, f"{_RENAME} {how_to_adopt(address)}")
         plain = main and await known(with_outputs(manifest_for(main)))
         if main and plain and (paths := updates.replacing_differences(plain, main)):
             raise refusal(
                 name,
-                f"the {main_address} can be taken over only as it runs, and these settings differ "
+                f"The {main_address} can be taken over only as it runs, and these settings differ "
                 f"from it in {listed(paths[:3])}.",
                 "Take it over with the settings that it has, and edit it in the next update. "
-                f"Or end it with {kubectl_command('delete', main_address)}.",
+                f"Or delete it with {kubectl_command('delete', main_address)}.",
             )
-        return any(live for _, live in found)
+        return any(live for _, live in foreign)
 
     # Workloads of all kinds share it, since two of one name would share a Service.
     claim = Address(*LEASE, f"pulumi-ray-workload-{own_name}", namespace)

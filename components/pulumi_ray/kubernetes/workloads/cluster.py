@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Iterator
 
 import pulumi
 import pulumi_kubernetes as k8s
@@ -9,6 +10,8 @@ from typing_extensions import Unpack
 
 from pulumi_ray.args import ClusterArgs
 from pulumi_ray.core.data import Json, dig, merge
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.core.rules import error, rule
 from pulumi_ray.kubernetes.client.annotations import FORCE, NO_WAIT, wait_for
 from pulumi_ray.kubernetes.workloads.component import Links, Workload
 from pulumi_ray.kubernetes.workloads.rollout import POLL_SECONDS
@@ -35,7 +38,7 @@ class RayCluster(Workload[ClusterSpec]):
     ) -> None:
         super().__init__(name, ClusterSpec, settings, opts)
 
-    def _run(self, name: str) -> Json:
+    def _declare_kind(self, name: str) -> Json:
         # After most edits KubeRay writes no status, so a wait on the cluster itself would hang.
         cluster = self._declare_workload(name, NO_WAIT)
         uid, own_name = self._uid(cluster), self._manifest["metadata"]["name"]
@@ -60,12 +63,8 @@ class RayCluster(Workload[ClusterSpec]):
         live = self._rollout.before
         if not (self._protect and live and not dig(live, "spec", "suspend")):
             return
-        if await known(with_outputs(dig(self._manifest, "spec", "suspend"))):
-            raise pulumi.RunError(
-                f"{self._rollout.name}: the cluster is protected, and suspending it would end its "
-                "pods and everything that runs on them.\n"
-                "  Remove `suspended`, or remove `protect` from the cluster and its parents."
-            )
+        suspends = await known(with_outputs(dig(self._manifest, "spec", "suspend")))
+        self._rollout.report(_suspends_protected(bool(suspends)))
 
     def _spec_for(self, live: Json | None) -> ClusterSpec:
         """A running cluster is not replaced for an autoscaler that it has no use for yet."""
@@ -83,12 +82,13 @@ class RayCluster(Workload[ClusterSpec]):
             suspended = merge(self._manifest, {"metadata": {"namespace": known_namespace}})
             with self._rollout.reading("whether the cluster holds room in a queue"):
                 patch = await self._scheduler.release_patch(self._live, suspended)
+        late_uid: pulumi.Output[str] = uid.apply(self._once_pods_are_deleted)
         # As KubeRay's own reference, so that the patched object is deleted with the cluster.
         owner = {
             "apiVersion": kinds.API_VERSION,
             "kind": kinds.CLUSTER.name,
             "name": own_name,
-            "uid": uid.apply(self._once_pods_are_deleted),
+            "uid": late_uid,
             "controller": True,
             "blockOwnerDeletion": True,
         }
@@ -129,6 +129,18 @@ class RayCluster(Workload[ClusterSpec]):
                         f"{rollout.name}: The cluster is not suspended yet, since {reason}\n"
                         "  Run `pulumi up` again once it is gone, to free the cluster's queue."
                     )
-                rollout.say(reason)
+                rollout.log_pending(reason)
                 await asyncio.sleep(POLL_SECONDS)
         return uid
+
+
+@rule("suspend-protected", mandatory=True)
+def _suspends_protected(suspends: bool) -> Iterator[Problem]:
+    """A running cluster that has `protect` is not suspended."""
+    if suspends:
+        yield error(
+            ("suspended",),
+            "The cluster is protected, and suspending it would terminate its pods and everything "
+            "that runs on them.",
+            "Remove `suspended`, or remove `protect` from the cluster and its parents.",
+        )

@@ -1,4 +1,4 @@
-"""What every workload on Kubernetes declares."""
+"""The base of RayCluster, RayJob and RayService."""
 
 import asyncio
 from collections.abc import Callable, Iterator, Mapping
@@ -17,7 +17,13 @@ from pulumi_ray.core.problems import Problem
 from pulumi_ray.kubernetes import labels
 from pulumi_ray.kubernetes.client.annotations import FORCE, NO_WAIT, OWNER_FIRST, wait_for
 from pulumi_ray.kubernetes.client.provider import context_flags
-from pulumi_ray.kubernetes.component import KubernetesComponent, Plan, cloud_among, connect
+from pulumi_ray.kubernetes.component import (
+    KubernetesComponent,
+    Plan,
+    cloud_among,
+    connect,
+    platform_on,
+)
 from pulumi_ray.kubernetes.features.registry import feature_objects
 from pulumi_ray.kubernetes.operator.component import KubeRayOperator
 from pulumi_ray.kubernetes.operator.settings import OperatorSpec
@@ -45,7 +51,7 @@ if TYPE_CHECKING:  # which would load AWS's SDK
     from pulumi_ray.eks.component import EksCluster
 
 W = TypeVar("W", bound=WorkloadSpec)
-# EKS takes some seconds to act on a new association, and a pod made before then has no role.
+# EKS takes some seconds to act on a new association, and a pod created earlier has no role.
 _ASSOCIATION_SECONDS = 10
 
 
@@ -76,10 +82,10 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         self,
         name: str,
         model: type[W],
-        given: Mapping[str, object],
+        keywords: Mapping[str, object],
         opts: pulumi.ResourceOptions | None,
     ) -> None:
-        arguments, settings = Arguments(name, opts), dict(given)
+        arguments, settings = Arguments(name, opts), dict(keywords)
         own_name = arguments.object_name(settings.pop("object_name", None))
         context, kubeconfig, eks = (
             settings.pop(key, None) for key in ("context", "kubeconfig", "eks")
@@ -96,9 +102,7 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
             platform = replace(platform, queues=handle_of(queue).platform.queues)
         needs = [eks, operator, queue]
         if cloud := cloud_among(needs):
-            platform = replace(
-                platform, volcano=cloud.with_node_autoscaler(platform.volcano), is_eks=True
-            )
+            platform = platform_on(cloud, platform)
         spec = arguments.accept(model, settings, partial(_problems, own_name, platform))
         if cloud:
             report(name, cloud.workload_problems(own_name, spec, platform))
@@ -109,34 +113,34 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         opts = retained_if(spec.retain_on_delete, opts)
         # Each file is an input, so that a preview names those that have changed.
         super().__init__(spec.kind.component, name, plan, opts, **spec.code.hashes)
-        platform = self._completed(name, platform)
+        platform = self._declare_prerequisites(name, platform)
         self._secrets = secrets = SecretOutputs(name, object_name, spec, self._child)
         self._spec = spec = secrets.spec
         render = partial(workload_manifest, object_name, platform=platform)
         validated = validate_when_resolved(
             name, spec, partial(_problems, object_name, platform), render
         )
-        self._render: Callable[[W], Json] = lambda given: secrets.with_references(render(given))
+        self._render: Callable[[W], Json] = lambda spec: secrets.with_references(render(spec))
         self._written = written = self._render(spec)
         extras = list(feature_objects(object_name, spec, platform))
 
         def as_claimed(live: Json | None) -> Json:  # before any Secret exists
             return secrets.with_references(render(self._spec_for(live)), versioned=False)
 
-        thing = workload_to_claim(name, as_claimed, extras, platform.operator, self._live)
-        self._claim = self._own(name, thing)
+        target = workload_to_claim(name, as_claimed, extras, platform.operator, self._live)
+        self._claim = self._claim_ownership(name, target)
         self._manifest = as_deployed(written)
         self._operator, self._scheduler = platform.operator, platform.scheduler
         self._rollout = Rollout(name, self, self._live, written, secrets.values)
-        grant = None
+        role = None
         if spec.iam and self._cloud:
-            grant = self._cloud.declare_role(name, object_name, spec, self._child)
+            role = self._cloud.declare_role(name, object_name, spec, self._child)
         needed_by_pods = [
             resource for obj in extras for resource in self._declare_extra(name, obj, validated)
         ]
         # Known in every preview, once the live object has been read.
         self._begun: pulumi.Output[Any] = pulumi.Output.from_input(self._begin(name, extras))
-        optional = [after for after in (validated, grant and grant.resources) if after is not None]
+        optional = [after for after in (validated, role and role.resources) if after is not None]
         lists = pulumi.Output.all(needed_by_pods, self._begun, secrets.resources, *optional)
         self._dependencies = lists.apply(lambda resources: [*chain(*resources)])
         self._timeout = spec.ready_timeout_minutes * 60
@@ -154,55 +158,47 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
             },
             "namespace": spec.namespace,
             "object_name": object_name,
-            "role_arn": grant and grant.role_arn,
+            "role_arn": role and role.role_arn,
         }
-        self._export(**outputs | self._run(name))
+        self._export(**outputs | self._declare_kind(name))
 
-    def _completed(self, name: str, platform: Platform) -> Platform:
-        """Declare what the manifest will refer to."""
+    def _declare_prerequisites(self, name: str, platform: Platform) -> Platform:
+        """Declares what the manifest will refer to, and returns the platform with it."""
         return platform
 
-    def _run(self, name: str) -> Json:
-        """Declare the workload itself, and return the outputs that only it can tell."""
+    def _declare_kind(self, name: str) -> Json:
+        """Declares the workload itself, and returns the outputs that only its kind has."""
         raise NotImplementedError
 
     def _declare_extra(
         self, name: str, obj: Json, after: Any, **options: Any
     ) -> list[pulumi.Resource]:
         """Declares an object that a feature adds. Returns it if pods must not start without it."""
-        metadata = with_outputs(obj["metadata"])
-        # A ConfigMap's has its digest, so that going back after a failed update finds the old one.
+        # Code's suffix has its digest, so that a revert after a failed update finds the old code.
         suffix = obj["metadata"]["name"].removeprefix(self._written["metadata"]["name"])
-        opts = self._child(depends_on=after, **options)
+        metadata = with_outputs(obj["metadata"])
+        common = {"metadata": metadata, "opts": self._child(depends_on=after, **options)}
         match obj["kind"]:
             case "ServiceAccount":
                 return [k8s.core.v1.ServiceAccount(name, metadata=metadata, opts=self._child())]
             case "ConfigMap":
                 # As a secret, a megabyte of base64 stays out of previews and logs.
                 data = pulumi.Output.secret(obj.get("binaryData"))
-                return [
-                    k8s.core.v1.ConfigMap(
-                        name + suffix, metadata=metadata, binary_data=data, opts=opts
-                    )
-                ]
+                return [k8s.core.v1.ConfigMap(name + suffix, binary_data=data, **common)]
             case "NetworkPolicy":
                 spec = with_outputs(obj["spec"])
-                return [
-                    k8s.networking.v1.NetworkPolicy(
-                        name + suffix, metadata=metadata, spec=spec, opts=opts
-                    )
-                ]
+                return [k8s.networking.v1.NetworkPolicy(name + suffix, spec=spec, **common)]
         self._declare(name + suffix, obj, {})
         return []
 
     async def _begin(self, name: str, extras: list[Json]) -> list[pulumi.Resource]:
-        """Read the cluster. Returns the earlier code and Secrets that stay, being still in use."""
+        """Reads the live workload, and returns the earlier code and Secrets that it still uses."""
         rollout, kind = self._rollout, self._spec.kind
         await self.urn.future()  # which comes after all that the component depends on
         await self._claim.granted.future()
         await rollout.begin()
         await self._before_applying()
-        # The pods of any other kind end before their code is deleted.
+        # The pods of any other kind terminate before their code is deleted.
         if not (rollout.before and (kind.serves or kind.is_scheduled)):
             return []
         with rollout.reading("which earlier code is still in use"):
@@ -217,14 +213,14 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         return kept
 
     async def _before_applying(self) -> None:
-        """The live object has been read, and the workload is previewed or applied after this."""
+        """Runs after the live object is read, and before the workload is previewed or applied."""
 
     def _spec_for(self, live: Json | None) -> W:
-        """The settings, as they apply to a live object."""
+        """Returns the settings as they apply to a live object."""
         return self._spec
 
     def _rendered_for_live(self) -> Json:
-        """The manifest as it is written, once the live object has been read."""
+        """Returns the manifest of the settings that apply, once the live object has been read."""
         spec = self._spec_for(self._rollout.before)
         return self._written if spec is self._spec else self._render(spec)
 
@@ -232,10 +228,10 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         annotations = FORCE | waits | ({} if self._cluster else AMBIENT)
         if self._retained:
             annotations |= ADOPTABLE
-        if self._must_go_first():
+        if self._needs_background_deletion():
             annotations |= OWNER_FIRST
-        # A workload of another kind that had this name is then deleted before this one is made.
-        others = [
+        # A workload of another kind that had this name is deleted before this one is created.
+        other_kinds = [
             f"kubernetes:{kinds.API_VERSION}:{kind}"
             for kind in KINDS.values()
             if kind is not self._spec.kind
@@ -245,17 +241,17 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
             self._manifest,
             annotations,
             depends_on=self._dependencies,
-            aliases=[pulumi.Alias(type_=each) for each in others],
+            aliases=[pulumi.Alias(type_=other) for other in other_kinds],
             delete_before_replace=True,
             transforms=[self._transform()],
             **{"replace_on_changes": replacing_paths(self._manifest), **options},
         )
 
-    def _must_go_first(self) -> bool:
+    def _needs_background_deletion(self) -> bool:
         """Whether KubeRay cannot cope with a workload that outlasts its dependants."""
-        mended = versions.SERVICE_DELETES_IN_FOREGROUND.holds(kuberay=self._operator.version)
+        is_fixed = versions.SERVICE_DELETES_IN_FOREGROUND.holds(kuberay=self._operator.version)
         # The version of someone else's operator is only what the user has said of it.
-        loops = self._spec.kind.serves and (self._operator.existing or not mended)
+        loops = self._spec.kind.serves and (self._operator.existing or not is_fixed)
         # The Job that cleans up Redis needs the token's Secret.
         return loops or bool(self._spec.redis)
 
@@ -266,11 +262,11 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
             if self._spec.iam and _head_account(self._manifest) != _head_account(rollout.before):
                 await asyncio.sleep(_ASSOCIATION_SECONDS)
             if self._awaited is not None and self._timeout:
-                rollout.narrate(self._awaited, self._timeout)
+                rollout.log_pending_until(self._awaited, self._timeout)
 
         return rollout.transform(self._connection.is_explicit, self._rendered_for_live, start)
 
-    def _if_waiting(self, *conditions: str) -> Json:
+    def _wait_annotations(self, *conditions: str) -> Json:
         return wait_for(*conditions) if self._timeout else NO_WAIT
 
     def _timeouts(self) -> pulumi.CustomTimeouts:
@@ -278,12 +274,12 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         return pulumi.CustomTimeouts(create=longest, update=longest)
 
     @staticmethod
-    def _uid(of: pulumi.CustomResource) -> pulumi.Output[str]:
-        uid: pulumi.Output[str] = pulumi.get(of, "metadata").apply(lambda m: dig(m, "uid") or "")
-        return uid
+    def _uid(resource: pulumi.CustomResource) -> pulumi.Output[str]:
+        metadata: pulumi.Output[object] = pulumi.get(resource, "metadata")
+        return metadata.apply(lambda known: str(dig(known, "uid") or ""))
 
     def _patch_metadata(self, uid: pulumi.Output[str], name: str, waits: Json) -> Any:
-        """The metadata of a patch that changes, and so waits, only for an object that is new."""
+        """Returns the metadata of a patch that changes, and so waits, only for a new object."""
         annotations = {**FORCE, **waits, "pulumi-ray/awaited": uid}
         return {
             "name": with_outputs(name),
@@ -299,6 +295,5 @@ def _head_account(manifest: Json | None) -> object:
 
 
 def _problems(name: str, platform: Platform, spec: WorkloadSpec) -> Iterator[Problem]:
-    return workload_problems(
-        name, spec, platform, platform.scheduler.cluster_context(platform.operator.version)
-    )
+    context = platform.scheduler.cluster_context(platform.operator.version)
+    return workload_problems(name, spec, platform, context)

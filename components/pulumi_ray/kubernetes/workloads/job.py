@@ -1,6 +1,7 @@
 """RayJob: a command that runs once, or on a schedule."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,8 @@ from typing_extensions import Unpack
 
 from pulumi_ray.args import JobArgs
 from pulumi_ray.core.data import Json, dig, json_object
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.core.rules import rule, warning
 from pulumi_ray.kubernetes import labels
 from pulumi_ray.kubernetes.client.annotations import NO_WAIT, wait_for
 from pulumi_ray.kubernetes.workloads import runs, updates
@@ -33,7 +36,7 @@ class RayJobArgs(JobArgs, Links): ...
 
 
 class RayJob(Workload[JobSpec]):
-    """A command on a Ray cluster of its own. An edit to what it runs makes it run again."""
+    """A command on a Ray cluster of its own. An edit to what it runs runs it again."""
 
     def __init__(
         self,
@@ -44,18 +47,18 @@ class RayJob(Workload[JobSpec]):
     ) -> None:
         super().__init__(name, JobSpec, settings, opts)
 
-    def _run(self, name: str) -> Json:
+    def _declare_kind(self, name: str) -> Json:
         if self._spec.kind.is_scheduled:
             self._declare_workload(name, NO_WAIT)  # it has no status until its first run
             return {}
         own_name = self._manifest["metadata"]["name"]
         metadata = labels.metadata(own_name, self._spec, "-run")
-        # It outlasts a RayJob that is tidied away. Whatever depends on the job waits for it, too.
+        # The record outlasts a RayJob that is deleted. Whatever depends on the job waits for it.
         run: pulumi.Output[Any] = pulumi.Output.from_input(
             self._declare_run(name, metadata["name"])
         )
         manifest = pulumi.Output.from_input(with_outputs(self._manifest))
-        digests = manifest.apply(lambda known: json.dumps(runs.digests(known)))
+        digests = manifest.apply(lambda plain: json.dumps(runs.digests(plain)))
         failure: pulumi.Output[str] = run.apply(lambda declared: declared.failure)
         record = k8s.core.v1.ConfigMap(
             f"{name}-run",
@@ -63,18 +66,18 @@ class RayJob(Workload[JobSpec]):
             opts=self._child(depends_on=run.apply(lambda declared: declared.jobs)),
         )
 
-        def succeeded(recorded: list[str]) -> str:
+        def raise_if_failed(recorded: list[str]) -> str:
             if (cause := recorded[1]) and not pulumi.runtime.is_dry_run():
                 raise pulumi.RunError(f"{name}: the job failed {cause}\n  {self._how_to_rerun()}")
             return str(own_name)
 
         if not self._spec.wait:
             return {}
-        return {"object_name": pulumi.Output.all(record.id, failure).apply(succeeded)}
+        return {"object_name": pulumi.Output.all(record.id, failure).apply(raise_if_failed)}
 
     def _how_to_rerun(self) -> str:
         name = self._manifest["metadata"]["name"]
-        if self._is_tidied_away:
+        if self._is_deleted_after_run:
             return (
                 f"To run it again, delete the ConfigMap {name}-run and run `pulumi up --refresh`."
             )
@@ -88,22 +91,22 @@ class RayJob(Workload[JobSpec]):
         with rollout.reading("whether the job has already run"):
             record = None if live else await rollout.get("v1", "ConfigMap", record_name)
         recorded = dig(record, "metadata", "annotations") or {}
-        ran = json_object(recorded.get(_RUN))
-        self._is_tidied_away = bool(plain and ran and runs.is_same_run(ran, runs.digests(plain)))
-        if self._is_tidied_away:
-            if not self._spec.wait:
-                unseen = "Its RayJob has been deleted, and no update saw whether the job ended."
-                rollout.warn(f"{unseen} It is not started again.\n  {self._how_to_rerun()}")
+        last_run = json_object(recorded.get(_RUN))
+        self._is_deleted_after_run = bool(
+            plain and last_run and runs.is_same_run(last_run, runs.digests(plain))
+        )
+        if self._is_deleted_after_run:
+            rollout.report(_outcome_unknown(self._spec, self._how_to_rerun()))
             return _Run([], recorded.get(_FAILURE, ""))
         if plain and live:
-            self._warn_if_too_late(updates.in_live_order(plain, live), live)
+            rollout.report(_edit_deferred(updates.in_live_order(plain, live), live))
         paths = updates.replacing_paths(plain or self._manifest, live)
-        if ran:  # the state may hold a RayJob that is gone, and cannot be updated
+        if last_run:  # the state may hold a RayJob that is gone, and cannot be updated
             paths = [*paths, "spec"]
         if not self._spec.wait:
-            waits, options = self._if_waiting("jsonpath={.status.dashboardURL}"), {}
+            waits, options = self._wait_annotations("jsonpath={.status.dashboardURL}"), {}
         else:
-            # For any end: the provider would wait on for a success after a failure.
+            # Wait for any outcome: after a failure, the provider would go on waiting for a success.
             waits = wait_for("jsonpath={.status.endTime}")
             options = {"transformations": [_with_status]}
             self._timeout = (1 + self._spec.retries) * ((self._spec.deadline_seconds or _DAY) + 60)
@@ -118,16 +121,31 @@ class RayJob(Workload[JobSpec]):
     def _failure(self, status: object) -> str:
         if dig(status, "jobStatus") == "SUCCEEDED":
             return ""
-        return self._rollout.shown(f"({dig(status, 'reason')}): {dig(status, 'message')}")
+        return self._rollout.redact(f"({dig(status, 'reason')}): {dig(status, 'message')}")
 
-    def _warn_if_too_late(self, job: Json, live: Json) -> None:
-        is_running = runs.has_started(live) and not runs.has_ended(live)
-        is_same = runs.is_same_run(runs.digests(live), runs.digests(job))
-        if is_running and is_same and updates.edits_cluster(job, live):
-            self._rollout.warn(
-                "The job is running, so this edit to its cluster applies only from its next try.\n"
-                "  To start it again now, run `pulumi up --replace` with the RayJob's URN."
-            )
+
+@rule("job-edit-deferred")
+def _edit_deferred(job: Json, live: Json) -> Iterator[Problem]:
+    """An edit to a job's cluster does not come while the job runs, when only a retry gets it."""
+    is_running = runs.has_started(live) and not runs.has_ended(live)
+    is_same = runs.is_same_run(runs.digests(live), runs.digests(job))
+    if is_running and is_same and updates.edits_cluster(job, live):
+        yield warning(
+            (),
+            "The job is running, so this edit to its cluster applies only from its next try.",
+            "To start it again now, run `pulumi up --replace` with the RayJob's URN.",
+        )
+
+
+@rule("job-outcome-unknown")
+def _outcome_unknown(spec: JobSpec, how_to_rerun: str) -> Iterator[Problem]:
+    """When a job's RayJob has been deleted, some update has seen whether the job finished."""
+    if not spec.wait:
+        message = (
+            "The job's RayJob has been deleted, and no update saw whether the job ended. It is not "
+            "started again."
+        )
+        yield warning((), message, how_to_rerun)
 
 
 def _with_status(args: pulumi.ResourceTransformationArgs) -> pulumi.ResourceTransformationResult:

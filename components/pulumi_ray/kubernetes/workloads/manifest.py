@@ -1,4 +1,4 @@
-"""RayCluster, RayJob and RayService manifests."""
+"""Generates RayCluster, RayJob, RayCronJob and RayService manifests."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -32,32 +32,32 @@ JOB_FIELDS = {
 
 
 def workload_manifest(name: str, spec: WorkloadSpec, platform: Platform) -> Json:
-    cluster = _cluster(name, spec, platform)
-    body = _BODIES[spec.kind](name, spec, platform, cluster)
+    cluster = _cluster_spec(name, spec, platform)
+    body = _SPEC_BUILDERS[spec.kind](name, spec, platform, cluster)
     metadata = labels.metadata(name, spec, more=platform.scheduler.workload_labels(spec))
-    whole = {
+    manifest = {
         "apiVersion": kinds.API_VERSION,
         "kind": spec.kind.name,
         "metadata": metadata,
         "spec": body,
     }
-    return updates.mark_unwatched(override(whole, spec.manifest))
+    return updates.mark_unwatched(override(manifest, spec.manifest))
 
 
 def _has_autoscaler(spec: WorkloadSpec, kuberay: str) -> bool:
-    """A lasting cluster gets one before it needs it, since adding it later replaces the head."""
+    """A RayCluster gets an autoscaler before it needs one, since adding it replaces the head."""
     if spec.autoscaling is not None or spec.kind.makes_cluster or spec.autoscales:
         return spec.autoscales
-    finds_gcs = spec.ports.gcs == Ports().gcs or _can_be_told_of_gcs(spec, kuberay)
+    finds_gcs = spec.ports.gcs == Ports().gcs or _autoscaler_takes_gcs_address(spec, kuberay)
     # With Redis, KubeRay rewrites the cluster and drops an empty list of groups.
     return finds_gcs and bool(spec.workers or not spec.redis)
 
 
-def _can_be_told_of_gcs(spec: WorkloadSpec, kuberay: str) -> bool:
+def _autoscaler_takes_gcs_address(spec: WorkloadSpec, kuberay: str) -> bool:
     return versions.AUTOSCALER_GCS_ADDRESS.holds(ray=spec.ray_version, kuberay=kuberay)
 
 
-def _cluster(name: str, spec: WorkloadSpec, platform: Platform) -> Json:
+def _cluster_spec(name: str, spec: WorkloadSpec, platform: Platform) -> Json:
     kuberay = platform.operator.version
     autoscales = _has_autoscaler(spec, kuberay)
     groups = [
@@ -68,7 +68,7 @@ def _cluster(name: str, spec: WorkloadSpec, platform: Platform) -> Json:
             "minReplicas": group.min,
             "maxReplicas": group.max,
             "numOfHosts": group.hosts,
-            **pods.group(name, spec, group, "workers", platform),
+            **pods.group_spec(name, spec, group, "workers", platform),
         }
         for key, group in spec.workers.items()
     ]
@@ -78,22 +78,22 @@ def _cluster(name: str, spec: WorkloadSpec, platform: Platform) -> Json:
             "rayVersion": spec.ray_version,
             "authOptions": auth if spec.uses_token(kuberay) else None,
             "enableInTreeAutoscaling": autoscales or None,
-            "autoscalerOptions": _autoscaler(spec, kuberay) if autoscales else None,
+            "autoscalerOptions": _autoscaler_options(spec, kuberay) if autoscales else None,
             "gcsFaultToleranceOptions": spec.redis and _fault_tolerance(spec.redis),
-            "headGroupSpec": pods.group(name, spec, spec.head, "head", platform),
+            "headGroupSpec": pods.group_spec(name, spec, spec.head, "head", platform),
             "workerGroupSpecs": groups,
         }
     )
 
 
-def _autoscaler(spec: WorkloadSpec, kuberay: str) -> Json:
+def _autoscaler_options(spec: WorkloadSpec, kuberay: str) -> Json:
     options = {
         "version": "v2",
         "idleTimeoutSeconds": spec.idle_timeout_minutes * 60,
-        "env": pods.env(pods.variables(spec, spec.ports, "head", kuberay)),
+        "env": pods.env_list(pods.ray_variables(spec, spec.ports, "head", kuberay)),
         **pods.privileges(spec.head),
     }
-    if spec.ports.gcs != Ports().gcs and _can_be_told_of_gcs(spec, kuberay):
+    if spec.ports.gcs != Ports().gcs and _autoscaler_takes_gcs_address(spec, kuberay):
         # One string for `bash -c`. Kubernetes fills in the two names.
         options["args"] = [
             "ray kuberay-autoscaler --cluster-name $(RAY_CLUSTER_NAME) "
@@ -113,25 +113,25 @@ def _fault_tolerance(redis: Redis) -> Json:
     )
 
 
-def _lasting_cluster(name: str, spec: ClusterSpec, platform: Platform, cluster: Json) -> Json:
+def _ray_cluster(name: str, spec: ClusterSpec, platform: Platform, cluster: Json) -> Json:
     if "autoscalerOptions" in cluster and not spec.workers and not spec.redis:
         cluster = cluster | {"workerGroupSpecs": []}  # the autoscaler crashes without the list
     return cluster | ({"suspend": True} if spec.suspended else {})
 
 
-def _job(name: str, spec: JobSpec, platform: Platform, cluster: Json) -> Json:
+def _ray_job(name: str, spec: JobSpec, platform: Platform, cluster: Json) -> Json:
     def overridden(job: Json) -> Any:
         own = drop_empty({"spec": dig(spec.manifest, *spec.kind.body_path)})
         return override({"spec": job}, own)["spec"]
 
-    reader = RAY if submitter.is_needed(overridden({"rayClusterSpec": cluster})) else KUBERNETES
+    dialect = RAY if submitter.is_needed(overridden({"rayClusterSpec": cluster})) else KUBERNETES
     runtime_env = spec.runtime_env
     if spec.working_dir:
         runtime_env = runtime_env | {"working_dir": code.WORKING_DIR_URI}
     job = drop_empty(
         {
             "entrypoint": spec.entrypoint,
-            "runtimeEnvYAML": to_yaml(runtime_env, reader) if runtime_env else None,
+            "runtimeEnvYAML": to_yaml(runtime_env, dialect) if runtime_env else None,
             **{field: getattr(spec, setting) for setting, field in JOB_FIELDS.items()},
             "rayClusterSpec": cluster,
         }
@@ -143,12 +143,12 @@ def _job(name: str, spec: JobSpec, platform: Platform, cluster: Json) -> Json:
     return job
 
 
-def _cron_job(name: str, spec: JobSpec, platform: Platform, cluster: Json) -> Json:
-    job = _job(name, spec, platform, cluster)
+def _ray_cron_job(name: str, spec: JobSpec, platform: Platform, cluster: Json) -> Json:
+    job = _ray_job(name, spec, platform, cluster)
     return drop_empty({"schedule": spec.schedule, "timeZone": spec.time_zone, "jobTemplate": job})
 
 
-def _service(name: str, spec: ServiceSpec, platform: Platform, cluster: Json) -> Json:
+def _ray_service(name: str, spec: ServiceSpec, platform: Platform, cluster: Json) -> Json:
     listening = {"http_options": {"host": "0.0.0.0", "port": spec.ports.serve}}
     config = merge(listening, spec.serve_config)
     return drop_empty(
@@ -165,7 +165,7 @@ def _serve_yaml(config: Json, has_working_dir: bool) -> str:
     return to_yaml(code.with_working_dir(config) if has_working_dir else config, KUBERNETES)
 
 
-# A manifest's `spec`, around that of its cluster.
-_BODIES: Mapping[Kind, Callable[[str, Any, Platform, Json], Json]] = for_each_kind(
-    {CLUSTER: _lasting_cluster, JOB: _job, SERVICE: _service, CRON_JOB: _cron_job}
+# Each returns a manifest's `spec`, given that of its cluster.
+_SPEC_BUILDERS: Mapping[Kind, Callable[[str, Any, Platform, Json], Json]] = for_each_kind(
+    {CLUSTER: _ray_cluster, JOB: _ray_job, SERVICE: _ray_service, CRON_JOB: _ray_cron_job}
 )

@@ -15,7 +15,7 @@ _STARTING = ("ContainerCreating", "PodInitializing")
 
 
 class Progress(str):
-    """A cause that passes by itself."""
+    """A reason that goes away by itself."""
 
 
 def is_ready(pod: Json) -> bool:
@@ -29,13 +29,13 @@ def minutes_unready(pod: Json) -> int:
 
 
 async def pending_reason(cluster: Reader, workload: Json) -> str | None:
-    async for cause in _causes(cluster, workload):
-        return cause
+    async for reason in _reasons(cluster, workload):
+        return reason
     return None
 
 
 def applications(service: Json) -> dict[str, Json]:
-    """Serve's applications, on the new cluster while there is one."""
+    """Returns Serve's applications, on the new cluster while there is one."""
     pending = dig(service, "status", "pendingServiceStatus")
     newest = pending if dig(pending, "rayClusterName") else None
     newest = newest or dig(service, "status", "activeServiceStatus")
@@ -43,45 +43,46 @@ def applications(service: Json) -> dict[str, Json]:
 
 
 def application_reports(service: Json, *statuses: str) -> Iterator[str]:
+    """Yields a sentence for container Serve application that has one of these statuses."""
     for name, application in applications(service).items():
         if application.get("status") in statuses:
-            parts = [application, *application.get("serveDeploymentStatuses", {}).values()]
-            details = " ".join(filter(None, (each.get("message") for each in parts)))
+            sources = [application, *application.get("serveDeploymentStatuses", {}).values()]
+            details = " ".join(filter(None, (source.get("message") for source in sources)))
             yield f"the Serve application {name} is {application['status']}. {details}".strip()
 
 
-async def _causes(cluster: Reader, workload: Json) -> AsyncIterator[str]:
-    """The most telling first. Each is looked up only if there is none before it."""
+async def _reasons(cluster: Reader, workload: Json) -> AsyncIterator[str]:
+    """Yields the most telling reason first. Each is looked up only if there is none before it."""
     metadata, status = workload["metadata"], workload.get("status", {})
     if status.get("jobDeploymentStatus") in ("Failed", "ValidationFailed"):
         yield f"the job has failed ({status.get('reason')}): {status.get('message')}"
-    for fault in application_reports(workload, *FAILING):
-        yield fault
+    for reason in application_reports(workload, *FAILING):
+        yield reason
     selector = f"{WORKLOAD}={dig(metadata, 'labels', WORKLOAD)}"
-    found = await cluster.find("v1", "Pod", metadata["namespace"], label_selector=selector)
-    pods = [pod for pod in found if not pod["metadata"].get("deletionTimestamp")]
+    pods = await cluster.find("v1", "Pod", metadata["namespace"], label_selector=selector)
+    pods = [pod for pod in pods if not pod["metadata"].get("deletionTimestamp")]
     for pod in pods:
-        for fault in _container_faults(pod):
-            yield fault
+        for reason in _container_errors(pod):
+            yield reason
     unscheduled = [pod for pod in pods if not pod["spec"].get("nodeName")]
     for scheduler in SCHEDULERS:
-        if reason := await scheduler.pending_reason(cluster, workload, unscheduled):
-            yield reason
-    for fault in application_reports(workload, "DEPLOYING", "NOT_STARTED"):
-        yield Progress(fault)
+        if waiting := await scheduler.pending_reason(cluster, workload, unscheduled):
+            yield waiting
+    for reason in application_reports(workload, "DEPLOYING", "NOT_STARTED"):
+        yield Progress(reason)
     # A head comes first, since workers wait for it.
     unready = [pod for pod in pods if not is_ready(pod)]
     unready = [pod for pod in unready if dig(pod, "status", "phase") != "Succeeded"]
     unready.sort(key=lambda pod: dig(pod, "metadata", "labels", "ray.io/node-type") != "head")
-    refusal = await last_event(cluster, workload, "Warning")
-    if refusal and ("serve applications" in refusal or not pods):
-        yield f"KubeRay reports: {refusal}"
-    for pod in unready[:1]:
-        warning = await last_event(cluster, pod, "Warning")
-        name = pod["metadata"]["name"]
+    event = await last_event(cluster, workload, "Warning")
+    if event and ("serve applications" in event or not pods):
+        yield f"KubeRay reports: {event}"
+    if unready:
+        warning = await last_event(cluster, unready[0], "Warning")
+        name = unready[0]["metadata"]["name"]
         yield f"pod {name} reports: {warning}" if warning else Progress(f"pod {name} starts.")
-    for place in (("rayClusterStatus",), ("pendingServiceStatus", "rayClusterStatus"), ()):
-        failure = condition({"status": dig(status, *place)}, "ReplicaFailure")
+    for path in (("rayClusterStatus",), ("pendingServiceStatus", "rayClusterStatus"), ()):
+        failure = condition({"status": dig(status, *path)}, "ReplicaFailure")
         if failure.get("status") == "True":
             yield f"KubeRay cannot create a pod: {failure.get('message')}"
     if not status:
@@ -90,13 +91,14 @@ async def _causes(cluster: Reader, workload: Json) -> AsyncIterator[str]:
         yield Progress("the job is running.")
 
 
-def _container_faults(pod: Json) -> Iterator[str]:
+def _container_errors(pod: Json) -> Iterator[str]:
     status, name = pod.get("status", {}), pod["metadata"]["name"]
-    for each in (*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])):
-        reason, message = (dig(each, "state", "waiting", key) for key in ("reason", "message"))
+    for container in status.get("initContainerStatuses", []) + status.get("containerStatuses", []):
+        reason, message = (dig(container, "state", "waiting", key) for key in ("reason", "message"))
+        subject = f"container {container['name']} of pod {name}"
         if reason in _CANNOT_PULL:
-            yield f"the image {each['image']} cannot be pulled: {message}"
+            yield f"the image {container['image']} cannot be pulled: {message}"
         elif reason and reason not in _STARTING:
-            yield f"container {each['name']} of pod {name} cannot start ({reason}): {message}"
-        elif code := dig(each, "state", "terminated", "exitCode"):
-            yield f"container {each['name']} of pod {name} ended with status {code}. See its log."
+            yield f"{subject} cannot start ({reason}): {message}"
+        elif code := dig(container, "state", "terminated", "exitCode"):
+            yield f"{subject} exited with status {code}. See its log."

@@ -27,10 +27,15 @@ def is_spot(pods: Pods) -> bool:
 
 
 def taints_for(pods: Pods) -> list[str]:
-    """The taints of the nodes that are meant for these pods. The heads' nodes have none."""
-    is_apart = isinstance(pods, WorkerPods) or pods.instance_types or pods.node_selector
-    kind = [GPU] if pods.gpu else [WORKERS_TAINT] if is_apart else []
-    return kind + [SPOT_TAINT] * is_spot(pods)
+    """Returns the taints of the nodes that are meant for these pods. Heads' nodes have none."""
+    taints = []
+    if pods.gpu:
+        taints.append(GPU)
+    elif isinstance(pods, WorkerPods) or pods.instance_types or pods.node_selector:
+        taints.append(WORKERS_TAINT)
+    if is_spot(pods):
+        taints.append(SPOT_TAINT)
+    return taints
 
 
 def as_submitter(head: Pods) -> Pods:
@@ -39,46 +44,53 @@ def as_submitter(head: Pods) -> Pods:
 
 
 def with_node_constraints(template: Json, pods: Pods, has_node_autoscaler: bool) -> Json:
-    """It comes after the overrides, whose lists would otherwise replace these and say nothing."""
+    """Adds node affinity and tolerations to a pod template.
+
+    Call it after the overrides, whose lists would otherwise replace these silently.
+    """
     states_spot = isinstance(pods, WorkerPods) and pods.spot is not None
     if not (has_node_autoscaler or pods.instance_types or states_spot):
         return template
     written, taints = json.dumps(as_preview(template), default=str), taints_for(pods)
-    wanted = []
+    requirements = []
     if states_spot or karpenter.CAPACITY_TYPE not in written:
-        wanted.append(node_requirement(karpenter.CAPACITY_TYPE, [karpenter.SPOT], is_spot(pods)))
+        requirements.append(
+            node_requirement(karpenter.CAPACITY_TYPE, [karpenter.SPOT], is_spot(pods))
+        )
     if pods.instance_types:
-        wanted.append(node_requirement(karpenter.INSTANCE_TYPE, sorted({*pods.instance_types})))
+        requirements.append(
+            node_requirement(karpenter.INSTANCE_TYPE, sorted({*pods.instance_types}))
+        )
     elif karpenter.ARCHITECTURE not in written:
-        wanted.append(
+        requirements.append(
             node_requirement(karpenter.ARCHITECTURE, ["amd64"])
         )  # Arm is cheaper, and would win
     if taints:
-        wanted.append(node_requirement(karpenter.NODE_POOL, [HEADS_POOL], is_among=False))
+        requirements.append(node_requirement(karpenter.NODE_POOL, [HEADS_POOL], is_among=False))
 
     def narrowed(terms: object) -> object:
         if not isinstance(terms, list | None):
             return terms
-        narrow = partial(_extended, wanted)
-        return [_edited(each, ("matchExpressions",), narrow) for each in terms or [{}]]
+        narrow = partial(_extended, requirements)
+        return [_edit_at(term, ("matchExpressions",), narrow) for term in terms or [{}]]
 
     tolerations = [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in taints]
-    result: Json = _edited(template, _TERMS, narrowed)
+    result: Json = _edit_at(template, _TERMS, narrowed)
     if tolerations:
-        result = _edited(result, ("spec", "tolerations"), partial(_extended, tolerations))
+        result = _edit_at(result, ("spec", "tolerations"), partial(_extended, tolerations))
     return result
 
 
 def allowed_label_values(pod: Located, label: str) -> tuple[str, ...]:
-    """The values that a pod's spec admits for a label of its node. Empty if it names none."""
+    """Returns the values that a pod's spec allows for a label of its node, if it names any."""
     if selected := pod.at("nodeSelector", label).text:
         return (selected,)
     named = (
         value.text
         for term in pod.at(*_TERMS[1:]).items
-        for each in term.at("matchExpressions").items
-        if (each.at("key").text, each.at("operator").text) == (label, "In")
-        for value in each.at("values").items
+        for expression in term.at("matchExpressions").items
+        if (expression.at("key").text, expression.at("operator").text) == (label, "In")
+        for value in expression.at("values").items
     )
     return tuple(dict.fromkeys(named))
 
@@ -90,16 +102,19 @@ def node_requirement(label: str, values: list[str], is_among: bool = True) -> Js
 def _extended(more: list[Json], items: object) -> object:
     if not isinstance(items, list | None):
         return items
-    return [*(items or []), *(each for each in more if each not in (items or []))]
+    return [*(items or []), *(item for item in more if item not in (items or []))]
 
 
-def _edited(value: Any, path: tuple[str, ...], edit: Callable[[Any], object]) -> Any:
-    """An override may hold an Output anywhere on the way, or a shape that the rules will refuse."""
+def _edit_at(value: Any, path: tuple[str, ...], edit: Callable[[Any], object]) -> Any:
+    """Returns `value` with `edit` applied at `path`.
+
+    An override may hold an Output anywhere on the way, or a shape that the rules will refuse.
+    """
     if isinstance(value, DeferredText):
-        return DeferredText(value, lambda known: _edited(known, path, edit), value)
+        return DeferredText(value, lambda known: _edit_at(known, path, edit), value)
     if not path:
         return edit(value)
     if not isinstance(value, dict | None):
         return value
     holder = value or {}
-    return holder | {path[0]: _edited(holder.get(path[0]), path[1:], edit)}
+    return holder | {path[0]: _edit_at(holder.get(path[0]), path[1:], edit)}

@@ -39,7 +39,7 @@ DO_NOT_EVICT = {
 
 @accepts_placeholders
 def escape_expansions(text: str) -> str:
-    """Escape a variable's value or an argument: Kubernetes expands $(NAME), and turns $$ into $."""
+    """Escapes a value or an argument, in which Kubernetes expands $(NAME) and turns $$ into $."""
     return re.sub(r"\$(?=[$(])", "$$", str(text))
 
 
@@ -49,8 +49,8 @@ def _shell_word(text: str) -> str:
     return escape_expansions(shlex.quote(str(text)))
 
 
-def env(variables: Mapping[str, str]) -> list[Json]:
-    """Sorted, like every list that is made from a mapping, so that reordering restarts nothing."""
+def env_list(variables: Mapping[str, str]) -> list[Json]:
+    """Sorted, like every list that comes from a mapping, so that reordering restarts nothing."""
     return [
         {"name": name, "value": escape_expansions(variables[name])} for name in sorted(variables)
     ]
@@ -66,32 +66,32 @@ def image(spec: WorkloadSpec, pods: Pods) -> str:
 
 
 def privileges(settings: PodSettings) -> Json:
-    """The part of a container that limits what it may do."""
+    """Returns the part of a container that limits what it may do."""
     return {"securityContext": RESTRICTED} if settings.restricted else {}
 
 
 def common_pod_fields(name: str, spec: WorkloadSpec, settings: PodSettings) -> Json:
-    """The part of a pod spec that says where and as whom it runs."""
+    """Returns the part of a pod spec that says where and as whom it runs."""
     return drop_empty(
         {
             "securityContext": RESTRICTED_POD if settings.restricted else None,
             "serviceAccountName": identity.account(name, spec, settings),
             "priorityClassName": settings.priority_class,
-            "imagePullSecrets": [{"name": each} for each in settings.pull_secrets],
+            "imagePullSecrets": [{"name": secret} for secret in settings.pull_secrets],
             "nodeSelector": settings.node_selector,
             "tolerations": settings.tolerations,
         }
     )
 
 
-def group(name: str, spec: WorkloadSpec, pods: Pods, role: Role, platform: Platform) -> Json:
-    """What `headGroupSpec` and an entry of `workerGroupSpecs` have in common."""
-    own = _template(name, spec, pods, role, platform)
-    template = override(own, pods.pod_template)
+def group_spec(name: str, spec: WorkloadSpec, pods: Pods, role: Role, platform: Platform) -> Json:
+    """Returns what `headGroupSpec` and an entry of `workerGroupSpecs` have in common."""
+    generated = _template(name, spec, pods, role, platform)
+    template = override(generated, pods.pod_template)
     if spec.code:
         final_image = dig(template, "spec", "containers", 0, "image")
         additions = code.pod_additions(name, spec, RAY_CONTAINER, final_image, privileges(pods))
-        template = override(merge(own, additions), pods.pod_template)
+        template = override(merge(generated, additions), pods.pod_template)
     template = placement.with_node_constraints(template, pods, platform.has_node_autoscaler)
     flags = ray_start.flags(spec.ports_of(pods), role)
     flags |= object_store(template)  # after the override, which may have changed the limit
@@ -103,13 +103,13 @@ def group(name: str, spec: WorkloadSpec, pods: Pods, role: Role, platform: Platf
 
 
 def object_store(template: object) -> dict[str, str]:
-    """The flag that fits the object store to a pod. KubeRay sizes /dev/shm by the memory limit."""
+    """Returns the flag that sizes the object store. KubeRay sizes /dev/shm by the memory limit."""
     limit = amount(dig(template, "spec", "containers", 0, "resources", "limits", "memory"))
     return {"object-store-memory": str(limit * OBJECT_STORE_PERCENT // 100)} if limit else {}
 
 
 def _template(name: str, spec: WorkloadSpec, pods: Pods, role: Role, platform: Platform) -> Json:
-    pinned = role == "head" or spec.kind.runs_once
+    is_pinned = role == "head" or spec.kind.runs_once
     host_network = {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"}
     pod = {
         **common_pod_fields(name, spec, pods),
@@ -117,7 +117,7 @@ def _template(name: str, spec: WorkloadSpec, pods: Pods, role: Role, platform: P
         "containers": [_container(spec, pods, role, platform.operator.version)],
         "volumes": [{"name": key, **volume.source} for key, volume in sorted(pods.volumes.items())],
     }
-    annotations = (DO_NOT_EVICT if pinned else {}) | platform.scheduler.pod_annotations()
+    annotations = (DO_NOT_EVICT if is_pinned else {}) | platform.scheduler.pod_annotations()
     metadata = {"labels": selector(name, spec), "annotations": annotations}
     return drop_empty({"metadata": drop_empty(metadata), "spec": drop_empty(pod)})
 
@@ -146,7 +146,7 @@ def _container(spec: WorkloadSpec, pods: Pods, role: Role, kuberay: str) -> Json
                 if LISTENERS[name].container_port and (name != "serve" or role == "head" or serves)
             ],
             "env": [
-                *env(variables(spec, ports, role, kuberay) | pods.env),
+                *env_list(ray_variables(spec, ports, role, kuberay) | pods.env),
                 *({"name": name, **from_secret(key)} for name, key in secrets),
             ],
             "resources": {"requests": size, "limits": size},
@@ -157,7 +157,7 @@ def _container(spec: WorkloadSpec, pods: Pods, role: Role, kuberay: str) -> Json
     )
 
 
-def variables(spec: WorkloadSpec, ports: Ports, role: Role, kuberay: str) -> dict[str, str]:
+def ray_variables(spec: WorkloadSpec, ports: Ports, role: Role, kuberay: str) -> dict[str, str]:
     open_metrics = OPEN_METRICS if monitor.metrics_lack_token(spec, kuberay) else {}
     return (
         without_token_mode(ray_start.variables(ports, role, spec.uses_token(kuberay)))
@@ -166,7 +166,7 @@ def variables(spec: WorkloadSpec, ports: Ports, role: Role, kuberay: str) -> dic
 
 
 def without_token_mode(variables: Mapping[str, str]) -> dict[str, str]:
-    """Leave token mode to KubeRay, which sets it together with the token."""
+    """Leaves token mode to KubeRay, which sets it together with the token."""
     return {
         name: value
         for name, value in variables.items()

@@ -1,27 +1,31 @@
-"""Accompanies one workload through a preview or an update."""
+"""Reads a workload's live object during a preview or an update, and reports its progress."""
 
 import asyncio
+import contextvars
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import pulumi
 
 from pulumi_ray.core.data import Json, dig
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.core.rules import rule, warning
 from pulumi_ray.kubernetes.client.provider import cli_predates_3_151
 from pulumi_ray.kubernetes.client.reads import ApiError, LiveCluster, stop_on_api_error
 from pulumi_ray.kubernetes.workloads import updates
 from pulumi_ray.kubernetes.workloads.pending_reasons import pending_reason
 from pulumi_ray.runtime.inputs import with_outputs
 from pulumi_ray.runtime.outputs import in_background, known
+from pulumi_ray.runtime.reporting import report
 
 # On a workload that the default provider manages.
 AMBIENT = {"pulumi-ray/provider": "default"}
 POLL_SECONDS = 3
-# How long before a timeout its cause goes into the update's summary. Afterwards is too late.
+# How long before a timeout the reason goes into the update's summary. Afterwards is too late.
 _NOTICE_SECONDS = 20
-_LONGEST_CAUSE = 1500
+_LONGEST_REASON = 1500
 
 
 class Rollout:
@@ -35,8 +39,9 @@ class Rollout:
     ) -> None:
         """`written` is the manifest before `updates.as_deployed`. No message quotes `secrets`."""
         self.name, self._owner, self.cluster, self._written = name, owner, cluster, written
-        self._said: tuple[str | None, bool] = (None, False)
-        self._noticed_from = float("inf")
+        self._last_logged: tuple[str | None, bool] = (None, False)
+        self._warn_from = float("inf")
+        self._context = contextvars.copy_context()
         self._find_secrets = secrets
         self._secrets: list[str] = []
         self.before: Json | None = None
@@ -56,14 +61,14 @@ class Rollout:
         return await self.get(written["apiVersion"], written["kind"], written["metadata"]["name"])
 
     async def get(self, api_version: str, kind: str, name: str) -> Json | None:
-        """An object in the workload's namespace. None too while a preview does not know where."""
-        place = await known(with_outputs([name, self._written["metadata"]["namespace"]]))
-        return await self.cluster.get(api_version, kind, *place) if place else None
+        """Reads an object in the workload's namespace. None too if a preview does not know it."""
+        address = await known(with_outputs([name, self._written["metadata"]["namespace"]]))
+        return await self.cluster.get(api_version, kind, *address) if address else None
 
     def transform(
         self, own_provider: bool, written: Callable[[], Json], start: Callable[[], Awaitable[None]]
     ) -> pulumi.ResourceTransform:
-        """Fits the workload to the live object, alike in a preview and an update.
+        """Returns a transform that adapts the workload to the live object, in a preview too.
 
         It runs once the workload's turn has come, which must be after `begin`. In an update, it
         then awaits `start`.
@@ -71,14 +76,11 @@ class Rollout:
         preview = pulumi.runtime.is_dry_run()
         may_switch = preview and own_provider and cli_predates_3_151()
 
-        async def fit(args: pulumi.ResourceTransformArgs) -> pulumi.ResourceTransformResult | None:
-            annotations = dig(self.before, "metadata", "annotations") or {}
-            if may_switch and AMBIENT.items() <= annotations.items():
-                self.warn(
-                    "This workload was deployed with no `context` or `kubeconfig`. Pulumi before "
-                    '3.151 then replaces everything, and fails with "already exists".\n'
-                    "  Upgrade Pulumi, or set kubernetes:context in the stack's configuration."
-                )
+        async def adapt(
+            args: pulumi.ResourceTransformArgs,
+        ) -> pulumi.ResourceTransformResult | None:
+            if may_switch:
+                self.report(_provider_switch(self.before))
             if not preview:
                 await start()
             if not self.before:
@@ -94,38 +96,60 @@ class Rollout:
             opts = args.opts.merge(pulumi.ResourceOptions(ignore_changes=ignored))
             return pulumi.ResourceTransformResult(props, opts)
 
-        return fit
+        return adapt
 
-    def narrate(self, until: pulumi.Output[Any], timeout: int) -> None:
-        """Say what holds the workload up, until the Output is known."""
-        self._noticed_from = time.monotonic() + timeout - _NOTICE_SECONDS
+    def log_pending_until(self, ready: pulumi.Output[Any], timeout: int) -> None:
+        """Logs why the workload is pending, until the Output is known."""
+        self._warn_from = time.monotonic() + timeout - _NOTICE_SECONDS
 
         async def follow() -> None:
-            done = asyncio.ensure_future(until.future())
+            done = asyncio.ensure_future(ready.future())
             while not (await asyncio.wait([done], timeout=POLL_SECONDS))[0]:
                 with suppress(ApiError):  # it only explains Pulumi's own wait
                     if (live := await self.live()) and not done.done():
-                        self.say(await pending_reason(self.cluster, live))
+                        self.log_pending(await pending_reason(self.cluster, live))
             done.exception()  # reported by whoever owns the Output
 
         in_background(follow())
 
-    def say(self, cause: str | None) -> None:
-        cause = cause and self.shown(cause)
-        is_late = time.monotonic() > self._noticed_from
-        if cause and (cause, is_late) != self._said:
+    def log_pending(self, reason: str | None) -> None:
+        reason = reason and self.redact(reason)
+        is_late = time.monotonic() > self._warn_from
+        if reason and (reason, is_late) != self._last_logged:
             if is_late:
-                self.warn(f"Still waiting: {cause}")
+                self.report(_timeout_near(reason))
             else:
-                pulumi.log.info(f"Waiting: {cause}", self._owner, ephemeral=True)
-        self._said = cause, is_late
+                pulumi.log.info(f"Waiting: {reason}", self._owner, ephemeral=True)
+        self._last_logged = reason, is_late
 
-    def shown(self, cause: str) -> str:
-        """Text from the cluster, which may quote a secret or hold a long traceback."""
+    def redact(self, reason: str) -> str:
+        """Masks the secrets in text from the cluster, and shortens a long traceback."""
         for secret in self._secrets:
-            cause = cause.replace(secret, "[secret]")
-        half = _LONGEST_CAUSE // 2
-        return cause if len(cause) <= _LONGEST_CAUSE else f"{cause[:half]} [...] {cause[-half:]}"
+            reason = reason.replace(secret, "[secret]")
+        half = _LONGEST_REASON // 2
+        return (
+            reason if len(reason) <= _LONGEST_REASON else f"{reason[:half]} [...] {reason[-half:]}"
+        )
 
-    def warn(self, message: str) -> None:
-        pulumi.log.warn(message, self._owner)
+    def report(self, problems: Iterable[Problem]) -> None:
+        """Applies the workload's `ignore_rules` even in a transform, which has another context."""
+        self._context.run(report, self.name, list(problems))
+
+
+@rule("provider-switch")
+def _provider_switch(live: Json | None) -> Iterator[Problem]:
+    """A deployed workload is given a `context` or a `kubeconfig` only on Pulumi 3.151 or later."""
+    if AMBIENT.items() <= (dig(live, "metadata", "annotations") or {}).items():
+        yield warning(
+            (),
+            "This workload was deployed with no `context` or `kubeconfig`. Pulumi before 3.151 "
+            'then replaces everything, and fails with "already exists".',
+            "Upgrade Pulumi, or set kubernetes:context in the stack's configuration.",
+        )
+
+
+@rule("timeout-near")
+def _timeout_near(reason: str) -> Iterator[Problem]:
+    """A workload is ready before its wait times out. Shortly before then, this gives the reason."""
+    fix = "Fix that reason, or give the workload more time."
+    yield warning((), f"Still waiting: {reason}", fix)

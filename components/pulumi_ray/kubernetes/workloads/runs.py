@@ -26,11 +26,12 @@ _CONTAINER = (
 
 
 def defining_paths(job: Json) -> list[str]:
-    """The properties of a RayJob that `digests` covers, for Pulumi."""
+    """Returns the Pulumi property paths of a RayJob that `digests` covers."""
     cluster = "spec.rayClusterSpec"
     groups = [f"{cluster}.headGroupSpec", f"{cluster}.workerGroupSpecs[*]"]
     templates = [f"{group}.template" for group in groups]
-    templates += ["spec.submitterPodTemplate"] if _own_submitter(job) else []
+    if _custom_submitter(job):
+        templates.append("spec.submitterPodTemplate")
     in_containers = [f"{name}[*].{key}" for name in _CONTAINER_LISTS for key in _CONTAINER]
     return [
         *(f"spec.{key}" for key in _JOB),
@@ -41,21 +42,21 @@ def defining_paths(job: Json) -> list[str]:
 
 
 def digests(job: Json) -> dict[str, str]:
-    """One for a RayJob with its head, and one for each worker group."""
+    """Returns one digest for a RayJob with its head, and one for each worker group."""
     spec = {"submissionMode": "K8sJobMode"} | like_kuberay(job)["spec"]
     cluster = spec.get("rayClusterSpec")
     head = _group(dig(cluster, "headGroupSpec"))
-    parts: Json = {
-        "job": [_pick(spec, _JOB), _pick(cluster, _CLUSTER), head, _pod(_own_submitter(job))]
+    by_name: Json = {
+        "job": [_pick(spec, _JOB), _pick(cluster, _CLUSTER), head, _pod(_custom_submitter(job))]
     }
     for group in dig(cluster, "workerGroupSpecs") or []:
-        parts[f"workers.{dig(group, 'groupName')}"] = _group(group)
-    return {name: _digest(part) for name, part in parts.items()}
+        by_name[f"workers.{dig(group, 'groupName')}"] = _group(group)
+    return {name: _digest(fields) for name, fields in by_name.items()}
 
 
-def _digest(part: object) -> str:
+def _digest(fields: object) -> str:
     # `vars` is for the provider's own types, such as `VolumeArgs`. An Output's 1 may come as 1.0.
-    plain = json.loads(json.dumps(part, default=vars), parse_int=float)
+    plain = json.loads(json.dumps(fields, default=vars), parse_int=float)
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]
 
 
@@ -73,8 +74,8 @@ def has_ended(live: Json) -> bool:
     return dig(live, "status", "jobDeploymentStatus") in ("Complete", "Failed", "ValidationFailed")
 
 
-def _own_submitter(job: Json) -> object:
-    """The user's, if any. Ours only passes the job on."""
+def _custom_submitter(job: Json) -> object:
+    """Returns the user's submitter, if any. Ours only passes the job on, so it does not count."""
     spec = job["spec"]
     return None if submitter.is_needed(spec) else dig(spec, "submitterPodTemplate")
 

@@ -40,24 +40,26 @@ _DATA = ["data", "stringData"]
 class _Variable:
     """An Output in `env`, and its Secret if it needs one."""
 
-    def __init__(self, given: Unknown, key: str, secret_name: str, declare: Callable[..., Any]):
-        self._given, self._source = given, pulumi.Output.from_input(given.source)
+    def __init__(self, output: Unknown, key: str, secret_name: str, declare: Callable[..., Any]):
+        self._output, self._source = output, pulumi.Output.from_input(output.source)
         self._reference = {"secretKeyRef": {"name": secret_name, "key": key}}
         self.secret = as_output(self._declare(key, declare))
         """The resource, or None."""
-        self.public = replace(given, source=self._if_secret("", self._source))
+        self.public = replace(output, source=self._if_secret("", self._source))
         """Stands for the Output everywhere else, and is empty if that is secret."""
-        self.reference = Unknown(given.label, self._if_secret(self._reference, None))
-        self.version = Unknown(given.label, as_output(self._version()))
+        self.reference = Unknown(output.label, self._if_secret(self._reference, None))
+        self.version = Unknown(output.label, as_output(self._version()))
 
     async def _declare(self, key: str, declare: Callable[..., Any]) -> Any:
         # A preview also shows it for an unknown value, which the update may find to be secret.
         if await self._source.is_secret() or not await self._source.is_known():
-            return declare({key: pulumi.Output.secret(parsed_output(self._given))})
+            return declare({key: pulumi.Output.secret(parsed_output(self._output))})
         return None
 
     async def secret_value(self) -> str | None:
-        return await parsed_output(self._given).future() if await self._source.is_secret() else None
+        return (
+            await parsed_output(self._output).future() if await self._source.is_secret() else None
+        )
 
     def _if_secret(self, then: object, otherwise: object) -> pulumi.Output[Any]:
         async def choose() -> object:
@@ -69,7 +71,7 @@ class _Variable:
         return as_output(choose())
 
     async def _version(self) -> object:
-        """The Secret's uid. Each new value replaces the Secret, and no digest gives it away."""
+        """Returns the Secret's uid, which changes with the value and, unlike a digest, hides it."""
         if not (secret := await self.secret.future()):
             return None
         if not await secret.id.is_known():  # a dry run's uid is not the one that it will get
@@ -81,7 +83,7 @@ class SecretOutputs(Generic[W]):
     def __init__(
         self, name: str, object_name: str, spec: W, child: Callable[..., pulumi.ResourceOptions]
     ) -> None:
-        self._name, self._object_name, self._given, self._child = name, object_name, spec, child
+        self._name, self._object_name, self._original, self._child = name, object_name, spec, child
         self._variables: dict[str, _Variable] = {}  # by the name of the Secret
         self.spec = spec.model_copy(
             update={
@@ -98,25 +100,27 @@ class SecretOutputs(Generic[W]):
         self.resources = secrets.apply(lambda declared: [*filter(None, declared)])
         """A list to depend on."""
 
-    def _public_group(self, place: str, group: Pods) -> Pods:
-        return group.model_copy(update={"env": self._public_env(place, group.env)})
+    def _public_group(self, group_path: str, group: Pods) -> Pods:
+        return group.model_copy(update={"env": self._public_env(group_path, group.env)})
 
-    def _public_env(self, place: str, env: dict[str, str]) -> dict[str, str]:
+    def _public_env(self, group_path: str, env: dict[str, str]) -> dict[str, str]:
         public = dict(env)
         for key, value in env.items():
-            for given in unknowns(value):
-                shared = unknowns(self._given.env.get(key))
-                is_inherited = any(other.source is given.source for other in shared)
-                secret_name = self._secret_name("" if is_inherited else place, key)
+            for output in unknowns(value):
+                shared = unknowns(self._original.env.get(key))
+                is_inherited = any(other.source is output.source for other in shared)
+                secret_name = self._secret_name("" if is_inherited else group_path, key)
                 if secret_name not in self._variables:
                     declare = partial(self._declare, secret_name)
-                    self._variables[secret_name] = _Variable(given, key, secret_name, declare)
+                    self._variables[secret_name] = _Variable(output, key, secret_name, declare)
                 public[key] = placeholder(self._variables[secret_name].public)
         return public
 
-    def _secret_name(self, place: str, key: str) -> str:
-        """One for each variable, so that a new variable or group disturbs no other."""
-        digest = hashlib.sha256(f"{self._given.kind.section} {place} {key}".encode()).hexdigest()
+    def _secret_name(self, group_path: str, key: str) -> str:
+        """Each variable has a Secret of its own, so that a new one disturbs no other."""
+        digest = hashlib.sha256(
+            f"{self._original.kind.section} {group_path} {key}".encode()
+        ).hexdigest()
         words = re.findall("[a-z0-9]+", key.lower()[:40])
         return "-".join([self._object_name, "env", *words, digest[:8]])
 
@@ -124,7 +128,7 @@ class SecretOutputs(Generic[W]):
         suffix = secret_name.removeprefix(self._object_name)
         return k8s.core.v1.Secret(
             self._name + suffix,
-            metadata=with_outputs(labels.metadata(self._object_name, self._given, suffix)),
+            metadata=with_outputs(labels.metadata(self._object_name, self._original, suffix)),
             string_data=data,
             opts=self._child(
                 replace_on_changes=_DATA,  # also with enableSecretMutable
@@ -134,7 +138,7 @@ class SecretOutputs(Generic[W]):
         )
 
     def with_references(self, manifest: Json, *, versioned: bool = True) -> Json:
-        """A manifest of `spec` in which each secret variable refers to its Secret.
+        """Returns a manifest of `spec` in which each secret variable refers to its Secret.
 
         If `versioned`, it is known only once the Secrets exist.
         """
@@ -147,38 +151,42 @@ class SecretOutputs(Generic[W]):
             for entry in _env(template):
                 for unknown in unknowns(dig(entry, "value")):
                     if variable := by_public.get(unknown):
-                        entry.update(_either(entry["value"], variable.reference))
+                        entry.update(_value_or_reference(entry["value"], variable.reference))
                         versions.append(variable.version)
             # A job that has run is not run again for a new credential.
-            if versioned and versions and not self._given.kind.runs_once:
+            if versioned and versions and not self._original.kind.runs_once:
                 template["metadata"] = _with_version(template.get("metadata"), versions)
         return manifest
 
     async def keep_in_use(self, users: list[Json]) -> list[pulumi.Resource]:
         """Declare the earlier Secrets without which a pod of these live objects could not start."""
-        selector, in_use = labels.selector(self._object_name, self._given), set()
+        selector, in_use = labels.selector(self._object_name, self._original), set()
         for user in users:
-            for place, template in _pod_templates(user).items():
+            for group_path, template in _pod_templates(user).items():
                 if selector.items() <= (dig(template, "metadata", "labels") or {}).items():
                     for entry in _env(template):
-                        ours = {self._secret_name(scope, entry["name"]) for scope in ("", place)}
+                        ours = {
+                            self._secret_name(scope, entry["name"]) for scope in ("", group_path)
+                        }
                         in_use |= ours & {dig(entry, "valueFrom", "secretKeyRef", "name")}
-        current = {name for name, it in self._variables.items() if await it.secret.future()}
+        current = {
+            name for name, variable in self._variables.items() if await variable.secret.future()
+        }
         earlier = sorted(in_use - current)
         return [self._declare(name, None, ignore_changes=_DATA) for name in earlier]
 
     async def values(self) -> list[str]:
-        """The secrets, to mask in what the cluster reports: a traceback may quote one."""
-        found = [await variable.secret_value() for variable in self._variables.values()]
-        return list(filter(None, found))
+        """Returns the secrets, to mask in what the cluster reports: a traceback may quote one."""
+        values = [await variable.secret_value() for variable in self._variables.values()]
+        return list(filter(None, values))
 
 
-def _either(value: str, reference: Unknown) -> Json:
+def _value_or_reference(value: str, reference: Unknown) -> Json:
     return {
         "value": DeferredEntry(
-            value, lambda text, found: ABSENT if found else text, value, reference
+            value, lambda text, source: ABSENT if source else text, value, reference
         ),
-        "valueFrom": DeferredEntry(value, lambda found: found or ABSENT, reference),
+        "valueFrom": DeferredEntry(value, lambda source: source or ABSENT, reference),
     }
 
 
@@ -193,13 +201,12 @@ def _with_version(metadata: object, versions: list[Unknown]) -> Any:
     shown = versions[0].text
     if isinstance(dig(metadata, "labels"), dict):
         return merge(metadata, {"labels": {VERSION_LABEL: DeferredEntry(shown, label, versions)}})
-    return DeferredText(
-        shown, labelled, metadata, versions
-    )  # an override has an Output or a null there
+    # An override has an Output or a null there.
+    return DeferredText(shown, labelled, metadata, versions)
 
 
 def _pod_templates(workload: Json) -> dict[str, Json]:
-    """By the place of their settings."""
+    """Returns the pod templates, by the dotted paths of their groups' settings."""
     cluster = dig(workload, *KINDS[workload["kind"]].cluster_path)
     workers = _items(dig(cluster, "workerGroupSpecs"))
     return {"head": dig(cluster, "headGroupSpec", "template")} | {

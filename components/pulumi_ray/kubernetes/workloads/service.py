@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 
 import pulumi
@@ -10,6 +11,8 @@ from typing_extensions import Unpack
 
 from pulumi_ray.args import ServiceArgs
 from pulumi_ray.core.data import Json, dig, drop_empty, merge, override
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.core.rules import rule, warning
 from pulumi_ray.kubernetes.client.annotations import wait_for
 from pulumi_ray.kubernetes.client.provider import supports_patches
 from pulumi_ray.kubernetes.features import domain
@@ -46,14 +49,14 @@ class RayService(Workload[ServiceSpec]):
     ) -> None:
         super().__init__(name, ServiceSpec, settings, opts)
 
-    def _completed(self, name: str, platform: Platform) -> Platform:
+    def _declare_prerequisites(self, name: str, platform: Platform) -> Platform:
         if not (self._spec.domain and self._cloud):
             return platform
         arn = self._cloud.declare_certificate(name, self._spec, self._child)
         return replace(platform, certificate=as_placeholder("certificate", arn))
 
-    def _run(self, name: str) -> Json:
-        waits = self._if_waiting("condition=Ready", "condition=UpgradeInProgress=False")
+    def _declare_kind(self, name: str) -> Json:
+        waits = self._wait_annotations("condition=Ready", "condition=UpgradeInProgress=False")
         service = self._declare_workload(name, waits, custom_timeouts=self._timeouts())
         uid = self._awaited = self._uid(service)
         outputs: Json = {}
@@ -61,7 +64,7 @@ class RayService(Workload[ServiceSpec]):
             uid = uid.apply(self._once_serving)
             outputs["object_name"] = uid.apply(lambda _: self._manifest["metadata"]["name"])
         if self._spec.expose != "cluster" and dig(self._manifest, "spec", "serveService"):
-            outputs["serve_url"] = self._load_balancer(name, uid)
+            outputs["serve_url"] = self._declare_load_balancer(name, uid)
         return outputs
 
     async def _before_applying(self) -> None:
@@ -71,8 +74,13 @@ class RayService(Workload[ServiceSpec]):
         # During an upgrade KubeRay adopts nothing, and compares an edit with the pending cluster.
         is_upgrading = dig(before, "status", "pendingServiceStatus", "rayClusterName")
         # The version of someone else's operator, or of another image, is not known for certain.
-        is_unsure = operator.existing or dig(operator.values, "image", "tag")
-        if not (before and cluster) or is_upgrading or is_unsure or pulumi.runtime.is_dry_run():
+        is_version_uncertain = operator.existing or dig(operator.values, "image", "tag")
+        if (
+            not (before and cluster)
+            or is_upgrading
+            or is_version_uncertain
+            or pulumi.runtime.is_dry_run()
+        ):
             return
         deadline = time.monotonic() + _TAKE_OVER_SECONDS
         with rollout.reading("whether KubeRay has adopted the service's cluster"):
@@ -90,38 +98,40 @@ class RayService(Workload[ServiceSpec]):
                         f"cluster {cluster}, so it would skip an edit to the pods.\n"
                         f"  Check the operator's logs in {operator.namespace}, and run this again."
                     )
-                rollout.say(f"KubeRay {operator.version} has yet to adopt the running cluster.")
+                rollout.log_pending(
+                    f"KubeRay {operator.version} has yet to adopt the running cluster."
+                )
                 await asyncio.sleep(1)
 
     async def _once_serving(self, uid: str) -> str:
-        """`Ready` only means that Serve's proxies answer, whatever became of the applications."""
-        deadline, place = time.monotonic() + self._timeout, ("spec", "serveConfigV2")
+        """Returns `uid` once the applications run. `Ready` only means that the proxies answer."""
+        deadline, path = time.monotonic() + self._timeout, ("spec", "serveConfigV2")
         rollout = self._rollout
         with rollout.reading("whether the service's applications are running"):
             live = await rollout.live() or {}
-            is_edited = dig(rollout.before, *place) not in (None, dig(live, *place))
+            is_edited = dig(rollout.before, *path) not in (None, dig(live, *path))
             if is_edited:
                 await asyncio.sleep(_STALE_SECONDS)
                 live = await rollout.live() or {}
-            while is_edited and (waiting := _unfinished(live)) and time.monotonic() < deadline:
-                rollout.say(waiting)
+            while (
+                is_edited
+                and (waiting := _unfinished_application(live))
+                and time.monotonic() < deadline
+            ):
+                rollout.log_pending(waiting)
                 await asyncio.sleep(POLL_SECONDS)
                 live = await rollout.live() or {}
-        if pending := dig(live, "status", "pendingServiceStatus", "rayClusterName"):
-            rollout.warn(
-                f"The upgrade to the cluster {pending} has not finished, so the old one serves.\n"
-                "  `pulumi-ray status` says what it waits for."
-            )
+        rollout.report(_upgrade_unfinished(live))
         failed = next(application_reports(live, "DEPLOY_FAILED"), None)
-        if fault := failed or (is_edited and _unfinished(live)):
+        if failure := failed or (is_edited and _unfinished_application(live)):
             raise pulumi.RunError(
-                f"{rollout.name}: {rollout.shown(fault)}\n"
+                f"{rollout.name}: {rollout.redact(failure)}\n"
                 "  Fix serve_config, or the code that it names."
             )
         return uid
 
-    def _load_balancer(self, name: str, uid: pulumi.Output[str]) -> pulumi.Output[str]:
-        """Returns its URL."""
+    def _declare_load_balancer(self, name: str, uid: pulumi.Output[str]) -> pulumi.Output[str]:
+        """Patches the Service that KubeRay creates, and returns the load balancer's URL."""
         own_name = self._manifest["metadata"]["name"]
         wanted = self._manifest["spec"]["serveService"]
         service = dig(wanted, "metadata", "name") or f"{own_name}-serve-svc"
@@ -130,9 +140,11 @@ class RayService(Workload[ServiceSpec]):
         # KubeRay moves the port at an upgrade. Applied, it would stand beside the old one.
         spec = override(wanted, {"spec": {"ports": None}}) if self._spec.domain else wanted
         # KubeRay creates the Service. It edits the spec only at an upgrade, and the metadata never.
-        given = drop_empty({key: dig(wanted, "metadata", key) for key in ("annotations", "labels")})
-        metadata = merge(with_outputs(given), metadata)
-        annotations = self._with_blanks(metadata["annotations"], service, wanted)
+        stated = drop_empty(
+            {key: dig(wanted, "metadata", key) for key in ("annotations", "labels")}
+        )
+        metadata = merge(with_outputs(stated), metadata)
+        annotations = self._with_cleared_annotations(metadata["annotations"], service, wanted)
         balancer = k8s.core.v1.ServicePatch(
             f"{name}-load-balancer",
             # Not as an Output, which one secret or unknown value would hide as a whole.
@@ -142,7 +154,7 @@ class RayService(Workload[ServiceSpec]):
         )
         # At an upgrade KubeRay overwrites that spec. If a webhook has added a class, as AWS's load
         # balancer controller does, the API server refuses the write unless it repeats the class.
-        chosen = balancer.spec.apply(lambda spec: dig(spec, "load_balancer_class"))
+        class_name = balancer.spec.apply(lambda spec: dig(spec, "load_balancer_class"))
 
         def repeat_class(patchable: bool) -> None:
             if patchable:
@@ -151,37 +163,47 @@ class RayService(Workload[ServiceSpec]):
                     api_version=self._manifest["apiVersion"],
                     kind=self._manifest["kind"],
                     metadata=self._patch_metadata(uid, own_name, {}),
-                    spec=pulumi.Output.unsecret(chosen).apply(_with_class),
+                    spec=pulumi.Output.unsecret(class_name).apply(_with_class),
                     opts=self._patch_options(custom_timeouts=self._timeouts()),
                 )
 
         supports_patches(self._cluster).apply(repeat_class)
 
-        host = balancer.status.apply(_address)
+        host = balancer.status.apply(_balancer_host)
         if not (self._spec.domain and self._cloud):
             return host.apply(lambda value: serve_url(value, self._spec.ports))
         record = self._cloud.declare_dns_record(name, self._spec.domain, host, self._child)
         return record.apply(lambda fqdn: domain.https_url(fqdn, self._spec, self._operator.version))
 
-    async def _with_blanks(self, annotations: Json, service: str, wanted: Json) -> Json:
+    async def _with_cleared_annotations(
+        self, annotations: Json, service: str, wanted: Json
+    ) -> Json:
         await self._begun.future()
         with self._rollout.reading("whether the load balancer has an old certificate"):
             live = await self._rollout.get("v1", "Service", service)
         return domain.cleared_annotations(wanted, live) | annotations
 
 
-def _address(status: object) -> str:
+@rule("upgrade-unfinished")
+def _upgrade_unfinished(service: Json) -> Iterator[Problem]:
+    """A service's upgrade to a new cluster has finished by the end of the update."""
+    if pending := dig(service, "status", "pendingServiceStatus", "rayClusterName"):
+        message = f"The upgrade to the cluster {pending} has not finished, so the old one serves."
+        yield warning((), message, "`pulumi-ray status` says what it waits for.")
+
+
+def _balancer_host(status: object) -> str:
     address = dig(status, "load_balancer", "ingress", 0)
     return str(dig(address, "hostname") or dig(address, "ip"))
 
 
-def _with_class(chosen: str | None) -> Json | None:
-    return {"serveService": {"spec": {"loadBalancerClass": chosen}}} if chosen else None
+def _with_class(class_name: str | None) -> Json | None:
+    return {"serveService": {"spec": {"loadBalancerClass": class_name}}} if class_name else None
 
 
-def _unfinished(service: Json) -> str | None:
-    """What Serve is still working on. Nothing once an application has failed."""
-    statuses = {each.get("status") for each in applications(service).values()}
+def _unfinished_application(service: Json) -> str | None:
+    """Says what Serve is still working on. Returns None once an application has failed."""
+    statuses = {application.get("status") for application in applications(service).values()}
     if "DEPLOY_FAILED" in statuses:
         return None
     return next(application_reports(service, *map(str, statuses - {"RUNNING"})), None)

@@ -212,7 +212,7 @@ class ServiceSpec(WorkloadSpec):
         elif sources is not None and not any(unknowns(sources)) and not cidrs_among(sources):
             yield error(
                 ("allow", "serve"),
-                "allow.serve has no CIDR, so nobody could use the load balancer of expose: "
+                "This list has no CIDR, so nobody could use the load balancer of expose: "
                 f"{self.expose}. A load balancer cannot allow a security group, a prefix list or a "
                 "namespace.",
                 "Add a CIDR, or set expose: cluster.",

@@ -37,24 +37,25 @@ _ARGUMENTS = {
 def is_needed(job: object) -> bool:
     """Whether a RayJob needs a submitter pod, and has brought none of its own."""
     mode = dig(job, "submissionMode") or "K8sJobMode"
-    own = by_name(dig(job, "submitterPodTemplate", "spec", "containers")) or [CONTAINER]
-    return mode == "K8sJobMode" and CONTAINER in own and bool(dig(job, "rayClusterSpec"))
+    containers = by_name(dig(job, "submitterPodTemplate", "spec", "containers")) or [CONTAINER]
+    return mode == "K8sJobMode" and CONTAINER in containers and bool(dig(job, "rayClusterSpec"))
 
 
 def template(name: str, spec: JobSpec, job: Json, platform: Platform) -> Json:
-    """The submitter for `job`, the finished spec of a RayJob."""
+    """Returns the submitter's pod template for `job`, the finished spec of a RayJob."""
     token = spec.uses_token(platform.operator.version)
     arguments = _arguments({key: job[key] for key in _ARGUMENTS if key in job})
-    head = dig(job, "rayClusterSpec", "headGroupSpec", "template", "spec", "containers", 0, "image")
+    head_pod = dig(job, "rayClusterSpec", "headGroupSpec", "template", "spec")
+    image = dig(head_pod, "containers", 0, "image")
     container = {
         "name": CONTAINER,
-        "image": head,
+        "image": image,
         "command": [
             "python",
             "-c",
             pods.escape_expansions(remote.read_source("submitter/submit.py")),
         ],
-        "env": pods.env(
+        "env": pods.env_list(
             pods.without_token_mode(ray_start.auth_variables(token)) | {"JOB": arguments}
         ),
         "resources": RESOURCES,
@@ -72,7 +73,7 @@ def template(name: str, spec: JobSpec, job: Json, platform: Platform) -> Json:
     }
     if spec.files:  # Ray opens the paths in a runtime environment here
         pod = merge(
-            pod, code.pod_additions(name, spec, CONTAINER, head, pods.privileges(spec.head))
+            pod, code.pod_additions(name, spec, CONTAINER, image, pods.privileges(spec.head))
         )
     return placement.with_node_constraints(
         pod, placement.as_submitter(spec.head), platform.has_node_autoscaler
@@ -81,7 +82,7 @@ def template(name: str, spec: JobSpec, job: Json, platform: Platform) -> Json:
 
 @accepts_placeholders
 def _arguments(fields: Json) -> str:
-    """The arguments of Ray's `submit_job`, as JSON."""
+    """Returns the arguments of Ray's `submit_job`, as JSON."""
     arguments = {_ARGUMENTS[key]: value for key, value in fields.items()}
     for name in ("runtime_env", "entrypoint_resources"):
         # Text that does not parse stays as it is, for `check` to report.

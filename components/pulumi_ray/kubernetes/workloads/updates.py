@@ -28,7 +28,7 @@ _KIND_OF_BALANCER = {
 
 
 def replacing_paths(manifest: Json, live: Json | None = None) -> list[str]:
-    """The properties whose change must replace a workload. Those of a job depend on `live`."""
+    """Returns the properties whose change must replace a workload. A job's depend on `live`."""
     kind = KINDS[manifest["kind"]]
     paths = _rerunning_paths(manifest, live) if kind is JOB else kind.replace_paths(manifest)
     # No cloud turns one kind of load balancer into another.
@@ -49,24 +49,27 @@ def _rerunning_paths(job: Json, live: Json | None) -> list[str]:
 
 
 def in_live_order(manifest: Json, live: Json | None) -> Json:
-    """New worker groups go last. Pulumi and KubeRay both know a group by its position."""
-    place = (*KINDS[manifest["kind"]].cluster_path, "workerGroupSpecs")
-    groups, running = (by_name(dig(side, *place)) for side in (manifest, live))
+    """Puts new worker groups last, since Pulumi and KubeRay both know a group by its position."""
+    field = (*KINDS[manifest["kind"]].cluster_path, "workerGroupSpecs")
+    groups, running = (by_name(dig(side, *field)) for side in (manifest, live))
     if not (groups and running):
         return manifest
-    ordered = _copy_along(manifest, place[:-1])
+    ordered = _copy_along(manifest, field[:-1])
     names = [name for name in running | groups if name in groups]
-    dig(ordered, *place[:-1])[place[-1]] = [groups[name] for name in names]
+    dig(ordered, *field[:-1])[field[-1]] = [groups[name] for name in names]
     return ordered
 
 
 def _copy_along(manifest: Json, path: KeyPath) -> Json:
-    """A copy in which the mapping at `path` can be edited."""
-    return {**manifest, **{str(key): _copy_along(manifest[str(key)], path[1:]) for key in path[:1]}}
+    """Returns a copy in which the mapping at `path` can be edited."""
+    if not path:
+        return dict(manifest)
+    key = str(path[0])
+    return manifest | {key: _copy_along(manifest[key], path[1:])}
 
 
 def adapt_to_live(manifest: Json, live: Json | None) -> Json:
-    """The result of `as_deployed`, with what KubeRay needs to get there from the live object."""
+    """Adds what KubeRay needs to get from the live object to this result of `as_deployed`."""
     kind, manifest = KINDS[manifest["kind"]], in_live_order(manifest, live)
     if live is None or not isinstance(manifest["spec"], dict):
         return manifest
@@ -83,13 +86,15 @@ def adapt_to_live(manifest: Json, live: Json | None) -> Json:
 
 
 def _has_been_suspended(cluster: Json) -> bool:
-    """Now or earlier, and not by a person or another controller."""
+    """Whether Pulumi, and not a person or another controller, has ever suspended the cluster."""
     for owner in dig(cluster, "metadata", "managedFields") or []:
         if dig(owner, "fieldsV1", "f:spec", "f:suspend") is not None:
             return str(owner["manager"]).startswith("pulumi")
     conditions = dig(cluster, "status", "conditions") or []
-    holding = {condition["type"] for condition in conditions if condition["status"] == "True"}
-    is_held = bool(holding & {"RayClusterSuspending", "RayClusterSuspended"})
+    true_conditions = {
+        condition["type"] for condition in conditions if condition["status"] == "True"
+    }
+    is_held = bool(true_conditions & {"RayClusterSuspending", "RayClusterSuspended"})
     return is_held or dig(cluster, "spec", "suspend") is not None
 
 
@@ -101,36 +106,36 @@ def _moved_serve_port(service: Json) -> str:
 
 def edits_cluster(manifest: Json, live: Json) -> bool:
     """Whether a manifest states anything of its cluster that the live object does not."""
-    place = KINDS[manifest["kind"]].cluster_path
-    old, new = (dig(like_kuberay(side), *place) for side in (live, manifest))
+    field = KINDS[manifest["kind"]].cluster_path
+    old, new = (dig(like_kuberay(side), *field) for side in (live, manifest))
     return any(dig(new, *path) is not None for path in differences(old, new))
 
 
 def as_deployed(manifest: Json) -> Json:
-    """A manifest as it is deployed, so that only an edit makes it differ from the live one."""
+    """Returns a manifest in the form in which only an edit makes it differ from the live one."""
     if _has_balancer(manifest):
         manifest = merge(manifest, _kind_of_balancer(manifest))
     return like_kuberay(manifest)
 
 
 def equivalent_paths(manifest: Json, live: Json) -> list[str]:
-    """The properties that `as_deployed` changes, and whose live values already mean the same.
+    """Returns the properties that `as_deployed` changes, whose live values already mean the same.
 
     Pulumi's state has one spelling or the other, and neither may count as an edit.
     """
-    wanted, found = as_deployed(manifest), as_deployed(live)
-    paths = [*_respelt(manifest, wanted), *([_MARK] if _has_balancer(manifest) else [])]
+    wanted, current = as_deployed(manifest), as_deployed(live)
+    paths = [*_normalized_paths(manifest, wanted), *([_MARK] if _has_balancer(manifest) else [])]
     return [
         _property_path(path)
         for path in dict.fromkeys(paths)
-        if dig(live, *path[:-1]) is not None and dig(found, *path) == dig(wanted, *path)
+        if dig(live, *path[:-1]) is not None and dig(current, *path) == dig(wanted, *path)
     ]
 
 
-def _respelt(before: object, after: object, path: KeyPath = ()) -> Iterator[KeyPath]:
+def _normalized_paths(before: object, after: object, path: KeyPath = ()) -> Iterator[KeyPath]:
     if isinstance(before, dict | list) and after is not None:
         for step in before if isinstance(before, dict) else range(len(before)):
-            yield from _respelt(dig(before, step), dig(after, step), (*path, step))
+            yield from _normalized_paths(dig(before, step), dig(after, step), (*path, step))
     elif before != after:
         yield path
 
@@ -147,16 +152,16 @@ def _has_balancer(manifest: Json) -> bool:
 
 
 def _kind_of_balancer(manifest: Json) -> Json:
-    """The mark of a service, with only what no cloud can change in a load balancer."""
+    """Returns a service's annotation, with only what no cloud can change in a load balancer."""
 
-    def fixed(metadata: object) -> object:
+    def immutable_fields(metadata: object) -> object:
         annotations = dig(metadata, "annotations") or {}
         if isinstance(metadata, DeferredText) or isinstance(annotations, DeferredText):
-            return DeferredText("<load balancer>", fixed, metadata)
+            return DeferredText("<load balancer>", immutable_fields, metadata)
         kept = {key: value for key, value in annotations.items() if key in _KIND_OF_BALANCER}
         return drop_empty({"name": dig(metadata, "name"), "annotations": kept})
 
-    kind = fixed(dig(manifest, "spec", "serveService", "metadata"))
+    kind = immutable_fields(dig(manifest, "spec", "serveService", "metadata"))
     return {"metadata": _annotation({"serveService": kind})}
 
 
@@ -166,11 +171,13 @@ def replaces_workload(old: Json, new: Json) -> bool:
 
 
 def replacing_differences(manifest: Json, live: Json) -> list[str]:
-    """Where applying a manifest over a live object would not take effect."""
+    """Returns the paths at which applying a manifest over a live object would not take effect."""
     new = adapt_to_live(as_deployed(manifest), live)
     # A key that only the live object has may be one of the API server's defaults.
     paths = _replacing_edits(like_kuberay(live), new)
-    return [dotted(p) for p in paths if isinstance(p[-1], int) or dig(new, *p) is not None]
+    return [
+        dotted(path) for path in paths if isinstance(path[-1], int) or dig(new, *path) is not None
+    ]
 
 
 def _replacing_edits(old: Json, new: Json) -> Iterator[KeyPath]:
@@ -183,31 +190,31 @@ def _replacing_edits(old: Json, new: Json) -> Iterator[KeyPath]:
 
 def upgrades_service(old: Json, new: Json) -> bool:
     """Whether KubeRay moves a service to a new cluster for this edit."""
-    place = SERVICE.cluster_path
-    before, after = (dig(each, *place) for each in _without_new_groups(old, new, *place))
+    field = SERVICE.cluster_path
+    before, after = (dig(side, *field) for side in _without_new_groups(old, new, *field))
     return bool(before != after)
 
 
-def _without_new_groups(old: Json, new: Json, *place: str | int) -> tuple[Json, Json]:
-    """Groups that are added at the end are started in place."""
+def _without_new_groups(old: Json, new: Json, *field: str | int) -> tuple[Json, Json]:
+    """Drops the groups that `new` adds at the end, since KubeRay starts those in place."""
     new = copy.deepcopy(new)
-    before, after = (dig(each, *place, "workerGroupSpecs") for each in (old, new))
+    before, after = (dig(side, *field, "workerGroupSpecs") for side in (old, new))
     if isinstance(before, list) and isinstance(after, list):
         del after[len(before) :]
     elif before is None and isinstance(after, list):
-        del dig(new, *place)["workerGroupSpecs"]
+        del dig(new, *field)["workerGroupSpecs"]
     return old, new
 
 
 def mark_unwatched(manifest: Json) -> Json:
-    """A RayService, with the fields that KubeRay does not watch repeated where it does."""
+    """Repeats the fields of a RayService that KubeRay ignores in annotations that it watches."""
     cluster = dig(manifest, *SERVICE.cluster_path)
     if not isinstance(cluster, dict):
         return manifest
     gang = {key: dig(manifest, "metadata", "labels", key) for key in labels.GANG}
-    groups: Json = {"headGroupSpec": _marked(cluster.get("headGroupSpec"), gang)}
+    groups: Json = {"headGroupSpec": _with_unwatched(cluster.get("headGroupSpec"), gang)}
     if isinstance(workers := cluster.get("workerGroupSpecs"), list):
-        groups["workerGroupSpecs"] = [_marked(group, {}) for group in workers]
+        groups["workerGroupSpecs"] = [_with_unwatched(group, {}) for group in workers]
     balancer = dig(manifest, "spec", "serveService", "metadata")
     marks = {
         "metadata": _annotation({"serveService": balancer}),
@@ -217,7 +224,7 @@ def mark_unwatched(manifest: Json) -> Json:
     return marked
 
 
-def _marked(group: object, more: Json) -> object:
+def _with_unwatched(group: object, more: Json) -> object:
     sizes = {key: dig(group, key) for key in ("replicas", "minReplicas", "maxReplicas")}
     fields = sizes | more | {"tolerations": dig(group, "template", "spec", "tolerations")}
     return merge(group, {"template": {"metadata": _annotation(fields)}})

@@ -166,7 +166,8 @@ def _traced_problems(
 
 
 def _variables(spec: WorkloadSpec) -> Iterator[Variable]:
-    for path, group in nodes_by_path(spec.head, spec.workers).items():
+    workers = ((("workers", name), group) for name, group in spec.workers.items())
+    for path, group in [(("head",), spec.head), *workers]:
         for name, value in group.env.items():
             if not isinstance(value, DeferredText):
                 yield Variable(name, value, (*path, "env", name))

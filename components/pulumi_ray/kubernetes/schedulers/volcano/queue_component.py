@@ -82,7 +82,7 @@ class VolcanoQueue(KubernetesComponent[QueueSpec]):
             in_background(release_queue(name, own_name, self._live, self._child()))
         else:
             manifest, is_kept = like_kuberay(queue_manifest(own_name, spec)), spec.keep_on_destroy
-            claim = self._own(name, queue_to_claim(name, manifest, is_kept, self._live))
+            claim = self._claim_ownership(name, queue_to_claim(name, manifest, is_kept, self._live))
             # An environment asks who uses a queue before it lets an edit delete it. Nothing can ask
             # at a destroy, or when this component leaves a program.
             keeper = plan.keeper if plan.keeper and not self._retained else self
