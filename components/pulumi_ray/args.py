@@ -227,8 +227,8 @@ class OperatorArgs(TypedDict, total=False):
     repository: Input[str]
     namespace: str
     values: Mapping[str, Any]
-    ignore_rules: Sequence[str]
     version: str
+    ignore_rules: Sequence[str]
     scheduled_jobs: bool
 
 
@@ -239,9 +239,9 @@ class VolcanoArgs(TypedDict, total=False):
     repository: Input[str]
     namespace: str
     values: Mapping[str, Any]
+    version: str
     ignore_rules: Sequence[str]
     enabled: bool
-    version: str
     policy: Literal["proportion", "capacity"]
     reclaim: bool
     node_autoscaler: bool

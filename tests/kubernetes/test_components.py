@@ -61,7 +61,7 @@ def test_a_workload_learns_its_cluster_its_operator_and_its_queue_from_component
     assert declared.returned.startswith("kubectl --context prod ")
 
 
-def test_a_gang_is_judged_by_the_ancestors_of_its_queue():
+def test_a_gang_is_validated_by_the_ancestors_of_its_queue():
     def program():
         top = pulumi_ray.VolcanoQueue("top", volcano={"policy": "capacity"}, capability={"cpu": 2})
         leaf = pulumi_ray.VolcanoQueue("leaf", parent=top)
@@ -71,7 +71,7 @@ def test_a_gang_is_judged_by_the_ancestors_of_its_queue():
         declare(program)
 
 
-def test_siblings_are_judged_together():
+def test_siblings_are_validated_together():
     def program():
         top = pulumi_ray.VolcanoQueue("top", volcano={"policy": "capacity"}, deserved={"cpu": 3})
         for name in "ab":

@@ -29,7 +29,7 @@ def record():
 
 @pytest.mark.parametrize("preview", [True, False])
 @pytest.mark.parametrize("edits", [{}, {"retries": 3, "pod_monitor": {}, "workers": {"cpu": {}}}])
-def test_a_job_that_has_been_tidied_away_does_not_run_again(edits, preview):
+def test_a_job_that_has_been_deleted_does_not_run_again(edits, preview):
     assert job(record(), preview=preview, **edits).all("RayJob") == []
 
 

@@ -49,7 +49,7 @@ PRIVATE = ["10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16"]
 OPERATOR = {"app.kubernetes.io/component": "kuberay-operator"}
 
 
-def test_a_job_admits_its_submitter_the_operator_and_nobody_else():
+def test_a_job_allows_its_submitter_the_operator_and_nobody_else():
     files = rendered("jobs")
     head, job = files["networkpolicy-x-head"], files["rayjob-x"]
     assert admits(head, 61265, "default", job["submitterPodTemplate"]["metadata"]["labels"])
@@ -61,7 +61,7 @@ def test_a_job_admits_its_submitter_the_operator_and_nobody_else():
     assert head["podSelector"]["matchLabels"] == pod | {"ray.io/node-type": "head"}
 
 
-def test_an_existing_operator_is_admitted_from_wherever_it_may_be():
+def test_an_existing_operator_is_allowed_from_wherever_it_may_be():
     anywhere = rendered("jobs", operator={"existing": True})["networkpolicy-x-head"]
     named = rendered("jobs", operator={"existing": True, "namespace": "k"})["networkpolicy-x-head"]
     assert admits(anywhere, 61265, "other", OPERATOR)

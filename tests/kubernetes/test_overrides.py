@@ -27,7 +27,7 @@ def stack(tmp_path):
 
 
 @pytest.mark.parametrize(("place", "value", "rule"), OVERRIDES)
-def test_an_override_is_judged_where_it_is_written(place, value, rule, stack):
+def test_an_override_is_validated_where_it_is_written(place, value, rule, stack):
     file = stack({place: value})
     (finding,) = check(file)[1]
     assert finding["rule"] == rule

@@ -50,7 +50,7 @@ def waiting(reason):
     )
 
 
-def cause(status, *pods):
+def reason_for(status, *pods):
     metadata = {**METADATA, "uid": "own", "labels": {"pulumi-ray/workload": "job.j"}}
     return asyncio.run(pending_reason(Cluster(pods), {"metadata": metadata, "status": status}))
 
@@ -64,8 +64,8 @@ def cause(status, *pods):
         (POD, "pod head reports: Startup probe failed"),
     ],
 )
-def test_a_pod_that_holds_it_up(pod, words):
-    assert words in cause({"state": "new"}, READY, pod)
+def test_a_pod_that_keeps_it_pending(pod, words):
+    assert words in reason_for({"state": "new"}, READY, pod)
 
 
 def test_the_new_clusters_application_comes_before_the_probe_that_it_fails():
@@ -73,13 +73,13 @@ def test_the_new_clusters_application_comes_before_the_probe_that_it_fails():
         "activeServiceStatus": {"applicationStatuses": {"app": {"status": "RUNNING"}}},
         "pendingServiceStatus": {"rayClusterName": "new", "applicationStatuses": {"app": FAILED}},
     }
-    assert cause(status, POD) == "the Serve application app is DEPLOY_FAILED. No module"
+    assert reason_for(status, POD) == "the Serve application app is DEPLOY_FAILED. No module"
 
 
 def test_with_no_status_the_operator_is_missing():
-    assert "no KubeRay operator" in cause({})
+    assert "no KubeRay operator" in reason_for({})
 
 
 def test_nothing_is_said_of_a_ready_workload_or_of_a_pod_that_is_going():
     going = changed(POD, {"metadata.deletionTimestamp": "now"})
-    assert cause({"state": "ready"}, READY, going) is None
+    assert reason_for({"state": "ready"}, READY, going) is None

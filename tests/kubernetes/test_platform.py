@@ -28,7 +28,7 @@ def test_the_certificate_job_follows_the_charts_values():
     assert certificate_pod(custom=both)["affinity"] == own
 
 
-def test_no_certificate_is_made_without_the_webhook():
+def test_no_certificate_is_created_without_the_webhook():
     assert chart.has_webhook(VolcanoSpec())
     assert not chart.has_webhook(VolcanoSpec(values={"custom": {"admission_enable": False}}))
 

@@ -41,7 +41,7 @@ def apply(live, name, spec):
 
 @settings(max_examples=200)
 @given(trees(), trees())
-def test_losses_and_then_growth_are_each_accepted(live, wanted):
+def test_lowering_and_then_growth_are_each_accepted(live, wanted):
     for name, patch in list(lowering_patches(live, wanted)):
         live = apply(live, name, override(live[name], patch))
     for name, spec in wanted.items():
