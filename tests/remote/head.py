@@ -8,7 +8,7 @@ import boto3
 import yaml
 
 from pulumi_ray.core.data import without_nulls
-from pulumi_ray.remote.head import cluster_yaml, rounds
+from pulumi_ray.remote.head import cluster_yaml, health
 from pulumi_ray.remote.head.agent import Agent
 from pulumi_ray.remote.head.host import Host
 from sandbox.web import QuietHandler
@@ -57,8 +57,8 @@ class Head:
 
     def publish(self, changes=(), checksum=None):
         own = {
-            f"metadata.health.{part}.port": self.ray.server_port
-            for part in RENDERED["metadata"]["health"]
+            f"metadata.health.{process}.port": self.ray.server_port
+            for process in RENDERED["metadata"]["health"]
         }
         own |= {
             "head_setup_commands": [],
@@ -70,7 +70,9 @@ class Head:
         self.s3.put_object(Bucket=CLUSTER, Key="cluster.yaml", Body=content, Metadata=metadata)
 
     def end_round(self, **outcome):
-        rounds.write(self.host, rounds.Rounds(time.time(), worked=True)._replace(**outcome))
+        health.write_last_round(
+            self.host, health.Round(time.time(), worked=True)._replace(**outcome)
+        )
         (self.host.home / "next-round").write_text(self.read(".ray/rounds.json"))
 
     @property

@@ -13,9 +13,9 @@ import yaml
 from pulumi_ray import remote
 from pulumi_ray.remote.head import cluster_yaml
 from pulumi_ray.remote.head.agent import Agent
-from pulumi_ray.remote.head.status import StepFailed
 from pulumi_ray.remote.shared import fleet
 from pulumi_ray.remote.shared.bucket import AGENT
+from pulumi_ray.remote.shared.errors import StepError
 from tests.remote.head import CLUSTER, RENDERED, TOKEN, VALIDATE
 from tests.support import DATA, written_files
 
@@ -31,22 +31,22 @@ def test_a_first_boot_starts_ray_with_a_key_and_a_token_and_says_so(ready):
     assert (ready.host.ray_home / "auth_token").stat().st_mode & 0o777 == 0o600
 
 
-def test_a_head_never_makes_a_token_of_its_own(head):
+def test_a_head_never_generates_a_token_of_its_own(head):
     head.host.client("ssm").delete_parameter(Name=RENDERED["metadata"]["token"]["parameter"])
-    with pytest.raises(StepFailed):
+    with pytest.raises(StepError):
         head.agent.set_up()
     assert "ParameterNotFound" in head.status["detail"]
     assert not head.systemctl
 
 
 def test_a_failed_command_is_reported_and_setup_goes_on_from_it(head):
-    commands = ["echo ran >>~/first", "echo no luck; test -e ~/mended"]
+    commands = ["echo ran >>~/first", "echo no luck; test -e ~/fixed"]
     head.publish({"head_setup_commands": commands})
-    with pytest.raises(StepFailed):
+    with pytest.raises(StepError):
         head.agent.set_up()
     assert (head.status["state"], head.status["detail"]) == ("failed", "no luck\nexit status 1")
     assert not head.systemctl
-    (head.host.home / "mended").touch()
+    (head.host.home / "fixed").touch()
     head.agent.set_up()
     assert (head.status["state"], head.read("first")) == ("ready", "ran\n")
 
@@ -77,10 +77,10 @@ def test_the_head_and_its_workers_are_spared_restarts_and_ageing(head):
 def alive(head, cluster=CLUSTER):
     """Whether each instance is outdated."""
     found = fleet.instances(head.host.client("ec2"), cluster)
-    return {each["InstanceId"]: fleet.is_outdated(each) for each in found}
+    return {node["InstanceId"]: fleet.is_outdated(node) for node in found}
 
 
-def test_only_a_first_boot_ends_the_previous_heads_workers(head, launch):
+def test_only_a_first_boot_terminates_the_previous_heads_workers(head, launch):
     launch(CLUSTER)
     strangers = launch("another")
     head.agent.set_up()
@@ -94,7 +94,7 @@ def test_an_edit_outdates_the_workers_that_cannot_stay(ready, launch):
     subnet = ready.host.client("ec2").describe_subnets()["Subnets"][0]["SubnetId"]
     kept, removed = (launch(CLUSTER, group=name, SubnetId=subnet) for name in ("cpu", "old"))
     ready.publish({"available_node_types.cpu.node_config.SubnetIds": [subnet]})
-    ready.agent.follow_edits()
+    ready.agent.apply_edits()
     assert alive(ready) == {kept: False, removed: True}
 
 
@@ -103,7 +103,7 @@ def test_a_new_agent_takes_over_before_the_edit_is_touched(ready, monkeypatch):
     ready.s3.put_object(Bucket=CLUSTER, Key=AGENT, Body=b"the next agent")
     ready.publish({"metadata.agent": "next"})
     with pytest.raises(SystemExit, match=AGENT):
-        ready.agent.follow_edits()
+        ready.agent.apply_edits()
     assert (ready.read(f"etc/ray/{AGENT}"), ready.systemctl[1:]) == ("the next agent", [])
 
 
@@ -138,15 +138,15 @@ def test_rounds_that_keep_failing_are_a_failure_until_one_works(ready):
 def test_an_autoscaler_that_answers_and_does_no_work_is_restarted(ready, outcome):
     ready.end_round(**outcome)
     ready.agent.check_health()
-    with pytest.raises(StepFailed):  # since it stays so
+    with pytest.raises(StepError):  # since it stays so
         ready.agent.check_health()
     assert ready.systemctl[1:] == ["restart ray-autoscaler.service"]
 
 
 def test_an_edit_restarts_the_autoscaler_alone_and_once(ready):
     ready.publish({"max_workers": 99})
-    ready.agent.follow_edits()
-    ready.agent.follow_edits()
+    ready.agent.apply_edits()
+    ready.agent.apply_edits()
     assert ready.systemctl[1:] == ["stop ray-autoscaler.service", "start ray-autoscaler.service"]
     assert "max_workers: 99" in ready.read("ray_bootstrap_config.yaml")
     assert (ready.status["state"], ready.status["sha256"]) == ("ready", ready.sha256)
@@ -159,7 +159,7 @@ def test_an_edit_restarts_the_autoscaler_alone_and_once(ready):
 )
 def test_a_yaml_that_is_not_this_heads_is_left_alone(ready, changes, checksum):
     ready.publish({"max_workers": 99, **changes}, checksum)
-    ready.agent.follow_edits()
+    ready.agent.apply_edits()
     assert ready.systemctl[1:] == []
     assert "max_workers: 99" not in ready.read("etc/ray/cluster.yaml")
 
@@ -167,9 +167,9 @@ def test_a_yaml_that_is_not_this_heads_is_left_alone(ready, changes, checksum):
 def test_an_edit_that_ray_refuses_is_reported_and_not_applied(ready, monkeypatch):
     monkeypatch.setattr(cluster_yaml, "validate", VALIDATE)
     ready.publish({"no_such_key": 1})
-    with pytest.raises(StepFailed):
-        ready.agent.follow_edits()
-    ready.agent.follow_edits()
+    with pytest.raises(StepError):
+        ready.agent.apply_edits()
+    ready.agent.apply_edits()
     ready.agent.report()  # the old settings still work
     assert (ready.status["state"], ready.systemctl[1:]) == ("failed", [])
     assert "no_such_key" in ready.status["detail"]
@@ -190,7 +190,7 @@ def test_what_hangs_is_restarted_at_the_threshold(ready, path, unit):
         ready.ray.statuses[path] = status
         ready.agent.check_health()
     assert ready.systemctl[1:] == []
-    with pytest.raises(StepFailed):  # since it stays down
+    with pytest.raises(StepError):  # since it stays down
         ready.agent.check_health()
     assert ready.systemctl[1:] == [f"restart {unit}.service"]
     assert ready.status["detail"] == f"{unit}.service does not come up:\nthe end of its log\n"
@@ -206,7 +206,7 @@ def test_metrics_that_want_the_token_are_alive(ready):
 def test_a_head_that_the_first_release_booted_can_run_the_archive(tmp_path):
     """At each boot it fetches the agent and runs it, by the scripts in its first user data."""
     state = json.loads((DATA / "state/0.1.0/state.json").read_text())
-    head = next(each for each in state if each["type"] == "aws:ec2/instance:Instance")
+    head = next(resource for resource in state if resource["type"] == "aws:ec2/instance:Instance")
     files = written_files(head["inputs"]["userData"])
     assert f'"$BOOT_BUCKET" {AGENT} /etc/ray/{AGENT}' in files["/etc/ray/boot.sh"]
     assert f'exec python3 /etc/ray/{AGENT} "$@"' in files["/etc/ray/boot.sh"]

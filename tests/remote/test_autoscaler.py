@@ -20,9 +20,9 @@ from ray.core.generated.autoscaler_pb2 import (
     NodeStatus,
 )
 
-from pulumi_ray.remote.head import launches, rounds, streak
+from pulumi_ray.remote.head import failures, health, node_provider
 from pulumi_ray.remote.head.autoscaler import Supervisor
-from pulumi_ray.remote.head.starts import Starts
+from pulumi_ray.remote.head.failures import GroupAttempts
 from pulumi_ray.remote.shared import bucket, fleet
 from tests.remote.head import CLUSTER, RENDERED
 from tests.support import changed
@@ -41,7 +41,7 @@ class Gcs:
 
     def get_cluster_resource_state(self):
         for node in self.nodes:  # GCS shows a drain a little after it has taken it
-            self.looks[node.instance_id] += any(node.instance_id in each for each in self.drained)
+            self.looks[node.instance_id] += any(node.instance_id in drain for drain in self.drained)
             if self.looks[node.instance_id] > 2:
                 node.status = "DRAINING"
         state = {"node_states": self.nodes}
@@ -60,20 +60,22 @@ def gcs():
 def clock(monkeypatch):
     """Twenty seconds pass from one look at it to the next."""
     ticks = iter(range(0, 10**6, 20))
-    monkeypatch.setattr(streak, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    monkeypatch.setattr(failures, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
 
 
 def test_ray_knows_each_group_that_has_had_a_worker_and_launches_none(head, gcs, launch):
     launch(CLUSTER, group="booting")
     gcs.join("i-dead", "dead", "DEAD")
     gcs.join("i-live")
-    types = Supervisor(head.host, RENDERED, gcs).for_ray()["available_node_types"]
+    types = Supervisor(head.host, RENDERED, gcs).config_for_ray()["available_node_types"]
     assert (types["booting"]["max_workers"], types["dead"]["max_workers"]) == (0, 0)
     assert types["cpu"] == RENDERED["available_node_types"]["cpu"]
 
 
 @pytest.mark.parametrize("seconds", [0, 60])
-def test_an_outdated_worker_is_drained_and_ends_when_its_time_is_up(head, gcs, launch, seconds):
+def test_an_outdated_worker_is_drained_and_terminated_when_its_time_is_up(
+    head, gcs, launch, seconds
+):
     ec2 = head.host.client("ec2")
     busy, _not_joined = launch(CLUSTER), launch(CLUSTER)
     fleet.mark_outdated(ec2, fleet.instances(ec2, CLUSTER))
@@ -83,19 +85,29 @@ def test_an_outdated_worker_is_drained_and_ends_when_its_time_is_up(head, gcs, l
     supervisor = Supervisor(head.host, changed(RENDERED, {"metadata.drain_seconds": seconds}), gcs)
     seen_by_ray = []
     for _ in range(2):
-        supervisor.round(lambda: seen_by_ray.append(gcs.nodes[0].status) or AutoscalingState())
+        supervisor.run_round(lambda: seen_by_ray.append(gcs.nodes[0].status) or AutoscalingState())
     assert seen_by_ray == [NodeStatus.DRAINING] * 2
     assert gcs.drained == [(busy, "DRAIN_NODE_REASON_PREEMPTION")]
-    left = {each["InstanceId"] for each in fleet.instances(ec2, CLUSTER)}
+    left = {node["InstanceId"] for node in fleet.instances(ec2, CLUSTER)}
     assert left == {kept, booting, *([busy] if seconds else [])}
-    assert rounds.read(head.host).groups["cpu"]["running"] == 1
+    assert health.read_last_round(head.host).groups["cpu"]["running"] == 1
+
+
+def test_it_runs_on_the_first_releases_file_which_has_no_time_to_drain(head, gcs, launch):
+    metadata = {key: value for key, value in RENDERED["metadata"].items() if key != "drain_seconds"}
+    ec2 = head.host.client("ec2")
+    gcs.join(launch(CLUSTER))
+    fleet.mark_outdated(ec2, fleet.instances(ec2, CLUSTER))
+    Supervisor(head.host, RENDERED | {"metadata": metadata}, gcs).run_round(AutoscalingState)
+    assert health.read_last_round(head.host).is_healthy
+    assert fleet.instances(ec2, CLUSTER) == []
 
 
 def test_a_restarted_autoscalers_reports_are_the_newer(head, gcs):
-    first = Supervisor(head.host, RENDERED, gcs).round(
+    first = Supervisor(head.host, RENDERED, gcs).run_round(
         lambda: AutoscalingState(autoscaler_state_version=9)
     )
-    second = Supervisor(head.host, RENDERED, gcs).round(AutoscalingState)
+    second = Supervisor(head.host, RENDERED, gcs).run_round(AutoscalingState)
     assert second.autoscaler_state_version > first.autoscaler_state_version
 
 
@@ -104,8 +116,8 @@ def test_only_rounds_that_keep_failing_count(head, gcs):
     logger = logging.Logger("ray")
     logger.addHandler(supervisor)
     for fails in (True, True, False, True, True, True, False):
-        supervisor.round((lambda: logger.error("no luck")) if fails else AutoscalingState)
-        errors.append(rounds.read(head.host).error)
+        supervisor.run_round((lambda: logger.error("no luck")) if fails else AutoscalingState)
+        errors.append(health.read_last_round(head.host).error)
     assert errors == [None] * 5 + ["no luck", None]
 
 
@@ -113,14 +125,16 @@ def test_only_rounds_that_keep_failing_count(head, gcs):
     ("code", "counts"),
     [("Client.InvalidKMSKey.InvalidState", True), ("Client.UserInitiatedShutdown", False)],
 )
-def test_a_launch_that_ec2_accepts_and_then_ends_has_its_reason(head, gcs, launch, code, counts):
+def test_a_launch_that_ec2_accepts_and_then_terminates_has_its_reason(
+    head, gcs, launch, code, counts
+):
     supervisor, worker = Supervisor(head.host, RENDERED, gcs), launch(CLUSTER)
-    supervisor.starts["cpu"].booting.add(worker)
+    supervisor.attempts["cpu"].booting.add(worker)
     head.host.client("ec2").terminate_instances(InstanceIds=[worker])
     reason = ec2_backends["123456789012"]["us-east-1"].get_instance(worker).state_reason
     reason.code, reason.message = code, "The key is disabled."
-    supervisor.round(AutoscalingState)
-    failure = rounds.read(head.host).groups["cpu"]["failure"]
+    supervisor.run_round(AutoscalingState)
+    failure = health.read_last_round(head.host).groups["cpu"]["failure"]
     assert (failure and failure["detail"]) == ("The key is disabled." if counts else None)
 
 
@@ -129,30 +143,34 @@ def test_launches_may_fail_while_the_groups_old_worker_drains(head, gcs, launch)
     gcs.join(launch(CLUSTER))
     fleet.mark_outdated(ec2, fleet.instances(ec2, CLUSTER))
     for _ in range(4):
-        supervisor.starts["cpu"].launch_failed("InvalidPlacementGroup.InUse", "In another zone.")
-        supervisor.round(AutoscalingState)
-        assert not rounds.read(head.host).groups["cpu"]["failure"]
+        supervisor.attempts["cpu"].record_failed_launch(
+            "InvalidPlacementGroup.InUse", "In another zone."
+        )
+        supervisor.run_round(AutoscalingState)
+        assert not health.read_last_round(head.host).groups["cpu"]["failure"]
 
 
-class TestStarts:
+class TestNodeProvider:
     @pytest.fixture(autouse=True)
     def _provider(self, head):
-        starts = collections.defaultdict(Starts)
+        attempts = collections.defaultdict(GroupAttempts)
         settings = {"region": "us-east-1", "cache_stopped_nodes": False, "use_internal_ips": True}
         self.fallbacks = {}
-        provider = launches.watched(AWSNodeProvider, head.host, starts, self.fallbacks, {})
+        provider = node_provider.extend_provider(
+            AWSNodeProvider, head.host, attempts, self.fallbacks, {}
+        )
         self.provider = provider(settings, CLUSTER)
         self.subnets = [
-            each["SubnetId"] for each in boto3.client("ec2").describe_subnets()["Subnets"]
+            subnet["SubnetId"] for subnet in boto3.client("ec2").describe_subnets()["Subnets"]
         ]
-        self.starts = starts["cpu"]
+        self.attempts = attempts["cpu"]
 
     def create(self, **more):
         config = {"ImageId": "ami-12c6146b", "SubnetIds": self.subnets, **more}
         (worker,) = self.provider.create_node(config, TAGS, 1).values()
         return worker
 
-    def test_a_closed_subnet_is_passed_over(self, head):
+    def test_a_closed_subnet_is_skipped(self, head):
         head.s3.put_object(Bucket=CLUSTER, Key=bucket.closed_subnet_key(self.subnets[0]))
         assert self.create().subnet_id == self.subnets[1]
 
@@ -170,17 +188,17 @@ class TestStarts:
 
         with patch.object(self.provider, "ec2_fail_fast", SimpleNamespace(create_instances=refuse)):
             for _ in range(1 if lacks_capacity else 3):
-                assert not self.starts.failure
+                assert not self.attempts.failure
                 with pytest.raises(NodeLaunchException):
                     self.create()
         step = "launch an instance"
-        assert self.starts.failure == {
+        assert self.attempts.failure == {
             "step": step,
             "detail": f"{code}: No.",
             "lacks_capacity": lacks_capacity,
         }
         self.create()
-        assert not self.starts.failure
+        assert not self.attempts.failure
 
     @pytest.mark.parametrize(
         ("codes", "outcome"),
@@ -196,7 +214,7 @@ class TestStarts:
     )
     def test_other_types_are_tried_in_order_and_then_on_demand(self, codes, outcome):
         types = ["c6i.large", "c5.large", "m5.large"]
-        order = [(each, is_spot) for is_spot in (True, False) for each in types]
+        order = [(name, is_spot) for is_spot in (True, False) for name in types]
         self.fallbacks["cpu"] = {"instance_types": types[1:], "on_demand": True}
         refused, tried, ec2 = dict(zip(order, codes, strict=False)), [], self.provider.ec2_fail_fast
 
@@ -211,10 +229,10 @@ class TestStarts:
             if outcome:
                 with pytest.raises(NodeLaunchException):
                     self.create(**first)
-                assert self.starts.launches.latest["detail"] == f"{outcome}: No."
+                assert self.attempts.launches.latest["detail"] == f"{outcome}: No."
             else:
                 assert self.create(**first).instance_type == order[len(codes)][0]
-                assert not self.starts.launches.latest
+                assert not self.attempts.launches.latest
         assert list(dict.fromkeys(tried)) == order[: len(codes) + (not outcome)]
 
     def test_what_a_launch_falls_short_by_comes_from_the_next_choice(self):
@@ -230,10 +248,10 @@ class TestStarts:
         config = {"ImageId": "ami-12c6146b", "SubnetIds": self.subnets, "InstanceType": "c6i.large"}
         with patch.object(self.provider, "ec2_fail_fast", SimpleNamespace(create_instances=run)):
             launched = self.provider.create_node(config, TAGS, 2)
-            assert [each.instance_type for each in launched.values()] == ["c6i.large", "c5.large"]
+            assert [node.instance_type for node in launched.values()] == ["c6i.large", "c5.large"]
             with pytest.raises(NodeLaunchException):
                 self.provider.create_node(config, TAGS, 2)
-        assert (len(self.starts.booting), self.starts.failure["lacks_capacity"]) == (3, True)
+        assert (len(self.attempts.booting), self.attempts.failure["lacks_capacity"]) == (3, True)
 
     def test_a_command_that_keeps_failing_has_its_output(self, head):
         ssh = head.host.home / "ssh"
@@ -243,12 +261,12 @@ class TestStarts:
         self.provider.non_terminated_nodes({})
         auth, make = {"ssh_user": "ubuntu"}, "export RAY_HEAD_IP=10.0.0.1; make"
         one, other = (
-            self.provider.get_command_runner("", each, auth, CLUSTER, subprocess, True)
-            for each in workers
+            self.provider.get_command_runner("", worker, auth, CLUSTER, subprocess, True)
+            for worker in workers
         )
         for runner, command in [(one, "uptime")] * 3 + [(other, make)] * 2 + [(one, make)] * 3:
-            assert not self.starts.failure
+            assert not self.attempts.failure
             with pytest.raises(Exception, match="SSH command failed"):
                 runner.run(command)
-        assert self.starts.failure["step"] == "run make"
-        assert self.starts.failure["detail"] == "no luck\nexit status 3"
+        assert self.attempts.failure["step"] == "run make"
+        assert self.attempts.failure["detail"] == "no luck\nexit status 3"

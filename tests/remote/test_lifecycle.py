@@ -12,8 +12,9 @@ import pytest
 from botocore.exceptions import ClientError
 
 from pulumi_ray import remote
-from pulumi_ray.remote.lifecycle import lifecycle, polling, waiting
+from pulumi_ray.remote import lifecycle
 from pulumi_ray.remote.shared import fleet
+from pulumi_ray.remote.shared.errors import NotReadyError
 
 SETUP = {"step": "run make", "detail": "no rule", "lacks_capacity": False}
 CAPACITY = {"step": "launch an instance", "detail": "none left", "lacks_capacity": True}
@@ -31,8 +32,8 @@ class Context:
 
 @pytest.fixture(autouse=True)
 def ec2(aws, monkeypatch):
-    monkeypatch.setattr(polling, "POLL_SECONDS", 0)
-    monkeypatch.setattr(waiting, "_POLLS_UNTIL_LISTED", 2)
+    monkeypatch.setattr(lifecycle, "POLL_SECONDS", 0)
+    monkeypatch.setattr(lifecycle, "_POLLS_UNTIL_LISTED", 2)
     boto3.client("s3").create_bucket(Bucket="ours")
     return boto3.client("ec2")
 
@@ -76,19 +77,19 @@ def test_ready(head, status):
         ({"state": "working"}, "at the step: run make"),
         ({"state": "failed", "detail": "no rule"}, "head failed at the step: run make\nno rule"),
         ({"time": 0}, "has stopped reporting"),
-        (cpu(1), "group cpu has 1 of 2 workers, the next is at the step: wait for SSH"),
+        (cpu(1), "group cpu has 1 of 2 workers, and the next is at the step: wait for SSH"),
         (cpu(1, SETUP), "group cpu keep failing at the step: run make\nno rule"),
     ],
 )
 def test_not_ready(head, status, words):
-    with pytest.raises(waiting.NotReady, match=words):
+    with pytest.raises(NotReadyError, match=words):
         wait(head, **status)
 
 
-def test_an_outdated_worker_holds_the_update_back_even_with_no_wait(ec2, head, launch):
+def test_an_outdated_worker_delays_the_update_even_with_no_wait(ec2, head, launch):
     worker = launch("ours")
     fleet.mark_outdated(ec2, fleet.instances(ec2, "ours", "worker"))
-    with pytest.raises(waiting.NotReady, match=f"still ending: {worker}"):
+    with pytest.raises(NotReadyError, match=f"not terminated yet: {worker}"):
         wait(head, with_workers=False)
 
 
@@ -101,7 +102,7 @@ def test_an_outdated_worker_holds_the_update_back_even_with_no_wait(ec2, head, l
 )
 def test_a_lost_head_is_not_ready_whatever_it_last_said(ec2, head, verb, words):
     getattr(ec2, f"{verb}_instances")(InstanceIds=[head])
-    with pytest.raises(waiting.NotReady, match=words):
+    with pytest.raises(NotReadyError, match=words):
         wait(head)
 
 
@@ -113,7 +114,7 @@ def test_a_head_that_ec2_does_not_list_at_first_is_waited_for(head, monkeypatch)
 
 def test_a_call_is_tried_again_while_a_new_policy_is_not_known():
     call = Mock(side_effect=[ClientError({}, "DeleteObject"), None, None])
-    polling.once_allowed(Context(), call)
+    lifecycle.retry_until_allowed(Context(), call)
     assert call.call_count == 2
 
 
@@ -123,11 +124,11 @@ def send(action, verb, context=None, **more):
 
 
 def alive(ec2, cluster="ours"):
-    return {each["InstanceId"]: fleet.is_outdated(each) for each in fleet.instances(ec2, cluster)}
+    return {node["InstanceId"]: fleet.is_outdated(node) for node in fleet.instances(ec2, cluster)}
 
 
 @pytest.mark.parametrize("verb", ["create", "update", "delete"])
-def test_only_deletion_ends_workers_and_only_this_clusters(ec2, launch, verb):
+def test_only_deletion_terminates_workers_and_only_this_clusters(ec2, launch, verb):
     running, stopped, strangers = launch("ours"), launch("ours"), launch("ours-2")
     ec2.stop_instances(InstanceIds=[stopped])
     send("workers", verb, token_parameter="/absent")
@@ -135,7 +136,7 @@ def test_only_deletion_ends_workers_and_only_this_clusters(ec2, launch, verb):
     assert set(alive(ec2, "ours-2")) == {strangers}
 
 
-def test_suspending_ends_the_head_and_its_workers_and_keeps_the_token(ec2, head, launch):
+def test_suspending_terminates_the_head_and_its_workers_and_keeps_the_token(ec2, head, launch):
     ssm = boto3.client("ssm")
     ssm.put_parameter(Name="/pulumi-ray/ours/token", Value="same", Type="SecureString")
     _worker, stranger = launch("ours"), launch("ours-2")
@@ -179,13 +180,17 @@ def test_a_generated_token_that_the_settings_name_outlives_destroy():
 class TestSubnet:
     @pytest.fixture(autouse=True)
     def _workers(self, ec2, launch):
-        self.subnet, other, *_ = (each["SubnetId"] for each in ec2.describe_subnets()["Subnets"])
-        self.inside, self.outside = (launch("ours", SubnetId=each) for each in (self.subnet, other))
+        self.subnet, other, *_ = (
+            subnet["SubnetId"] for subnet in ec2.describe_subnets()["Subnets"]
+        )
+        self.inside, self.outside = (
+            launch("ours", SubnetId=subnet) for subnet in (self.subnet, other)
+        )
 
     def closed(self):
         return [
-            each["Key"]
-            for each in boto3.client("s3").list_objects(Bucket="ours").get("Contents", [])
+            entry["Key"]
+            for entry in boto3.client("s3").list_objects(Bucket="ours").get("Contents", [])
         ]
 
     def test_a_head_is_left_to_drain_it(self, ec2, head):
@@ -207,7 +212,7 @@ class TestSubnet:
         send("subnet", "delete", Context(seconds=200), subnet=self.subnet)
         assert set(alive(ec2)) == {head, self.outside}
 
-    def test_with_no_head_its_workers_end_at_once(self, ec2):
+    def test_with_no_head_its_workers_are_terminated_at_once(self, ec2):
         send("subnet", "delete", subnet=self.subnet)
         assert set(alive(ec2)) == {self.outside}
 

@@ -12,10 +12,10 @@ import pytest
 import yaml
 
 from pulumi_ray.core.packing import pack
-from pulumi_ray.remote.head import file_sync, preparing
-from pulumi_ray.remote.head.status import StepFailed
-from pulumi_ray.remote.node import actions, container, files, runtime, secrets, volumes
-from pulumi_ray.remote.node.basics import Failure, save, saved
+from pulumi_ray.remote.head import file_sync, node_setup
+from pulumi_ray.remote.node import container, files, secrets, subcommands, volumes
+from pulumi_ray.remote.node.system import load_state, save_state
+from pulumi_ray.remote.shared.errors import NodeError, StepError
 from tests.remote.head import CLUSTER
 
 REGION = "us-east-1"
@@ -43,9 +43,9 @@ def place(head, tmp_path):
             head.s3.put_object(Bucket=CLUSTER, Key=name, Body=package.archive)
             told = {"key": name, "sha256": package.digest, "is_file": package.is_file}
             files[str(tmp_path / "node" / name)] = told
-        actions.place(json.dumps({"region": REGION, "bucket": CLUSTER, "files": files}))
-        found = (each for each in (tmp_path / "node").rglob("*") if each.is_file())
-        return {str(each.relative_to(tmp_path / "node")): each.read_text() for each in found}
+        subcommands.place(json.dumps({"region": REGION, "bucket": CLUSTER, "files": files}))
+        found = (path for path in (tmp_path / "node").rglob("*") if path.is_file())
+        return {str(path.relative_to(tmp_path / "node")): path.read_text() for path in found}
 
     return place
 
@@ -72,7 +72,7 @@ def test_files_follow_each_edit_and_what_a_job_wrote_stays(place, tmp_path):
 def test_a_file_never_takes_the_place_of_a_folder_that_has_something(place, tmp_path):
     (tmp_path / "node/one").mkdir(parents=True)
     (tmp_path / "node/one/data").write_text("theirs")
-    with pytest.raises(Failure):
+    with pytest.raises(NodeError):
         place(one=tmp_path / "sudo")
     assert place() == {"one/data": "theirs"}
 
@@ -95,7 +95,7 @@ def stored(head):
     ],
 )
 def test_a_secret_that_cannot_be_read_is_named_and_not_quoted(stored, secret, words):
-    with pytest.raises(Failure, match=words) as failure:
+    with pytest.raises(NodeError, match=words) as failure:
         secrets.read(secret, REGION)
     assert "s3cret" not in str(failure.value)
 
@@ -105,8 +105,8 @@ def test_a_command_gets_its_secrets_by_its_environment_alone(stored, more, monke
     monkeypatch.setattr(os, "environ", dict(os.environ))
     monkeypatch.setattr(os, "execvp", execvp := Mock())
     wanted = {"A": {"ssm": "/plain"}, "PORT": {"secrets_manager": "json", "key": "port"}}
-    save("node.json", {"region": REGION, "secret_env": wanted, **more})
-    actions.run("true")
+    save_state("node.json", {"region": REGION, "secret_env": wanted, **more})
+    subcommands.run("true")
     argv = execvp.call_args.args[1]
     assert (os.environ["A"], os.environ["PORT"]) == ("s3cret", "5432")
     assert ("--env=A" in argv) == bool(more)
@@ -118,25 +118,25 @@ def test_a_registrys_password_is_on_no_command_line(head, stored, programs, imag
     wanted = {"image": image, "pull_secret": {"secrets_manager": "json"}}
     node = {"region": REGION, "temp_dir": str(head.host.home), "has_gpus": False, "volumes": {}}
     container.start(node | {"container": wanted})
-    (login,) = (each for each in programs() if " login " in each)
+    (login,) = (call for call in programs() if " login " in call)
     assert login.endswith(f"login --username=me --password-stdin{server}")
     assert head.read("password") == "s3cret"
     assert programs()[-2].endswith(f"{image} infinity")
 
 
 def test_a_new_container_gets_the_files_again_and_a_folder_for_ray(head, programs):
-    save("placed.json", {"/opt/app": {}})
+    save_state("placed.json", {"/opt/app": {}})
     temp_dir = head.host.home / "ray"
     node = {"region": REGION, "temp_dir": str(temp_dir), "has_gpus": False, "volumes": {}}
     container.start(node | {"container": {"image": "a"}})
-    assert saved("placed.json") == {}
+    assert load_state("placed.json") == {}
     temp_dir.rmdir()  # as a reboot does
     container.resume(node)
     assert stat.S_IMODE(temp_dir.stat().st_mode) == 0o777
 
 
 def test_what_setup_adds_to_the_containers_env_stays_until_env_is_edited(head, tmp_path):
-    inside = runtime.of({})._replace(home=str(tmp_path / "container"))
+    inside = container.ray_user({})._replace(home=str(tmp_path / "container"))
     own, copy = head.host.ray_home / "env", tmp_path / "container/.ray/env"
     own.write_text("first")
     files.copy_env(inside)
@@ -154,11 +154,13 @@ def test_a_container_gets_the_devices_volumes_and_shared_memory(tmp_path):
     for name in ("infiniband/uverbs0", "nvidia0", "other"):
         (tmp_path / name).symlink_to(os.devnull)
     node = {"temp_dir": "/tmp/ray", "has_gpus": True, "volumes": {"a": {"mount_path": "/mnt/a"}}}
-    options = container.options(node, tmp_path)
+    options = container.create_options(node, tmp_path)
     assert {"--ipc=host", "--gpus=all", "--ulimit=memlock=-1", "--volume=/mnt/a:/mnt/a"} < {
         *options
     }
-    devices = [each.removeprefix(f"--device={tmp_path}/") for each in options if "--device" in each]
+    devices = [
+        option.removeprefix(f"--device={tmp_path}/") for option in options if "--device" in option
+    ]
     assert devices == ["infiniband/uverbs0", "nvidia0"]
 
 
@@ -172,8 +174,8 @@ def test_a_container_gets_the_devices_volumes_and_shared_memory(tmp_path):
     ],
 )
 def test_an_image_that_does_not_fit_is_refused_with_both_versions(found, words):
-    with pytest.raises(Failure, match=words):
-        runtime.refuse_misfit(
+    with pytest.raises(NodeError, match=words):
+        container.validate_image(
             {"image": "a", "ray_version": "2.61.0", "python_version": "3.12"}, *found
         )
 
@@ -190,11 +192,11 @@ def test_a_volume_is_mounted_by_its_name_in_the_region(head, programs, monkeypat
 
 
 @pytest.mark.parametrize(
-    ("error", "words"), [(socket.gaierror, "a mount target"), (TimeoutError, "must admit TCP 2049")]
+    ("error", "words"), [(socket.gaierror, "a mount target"), (TimeoutError, "must allow TCP 2049")]
 )
 def test_a_volume_out_of_reach_says_what_it_needs(head, error, words, monkeypatch):
     monkeypatch.setattr(socket, "create_connection", Mock(side_effect=error))
-    with pytest.raises(Failure, match=words):
+    with pytest.raises(NodeError, match=words):
         volumes.mount(volume(head), REGION)
 
 
@@ -204,13 +206,13 @@ def test_a_workers_commands_reach_the_wrapper_as_typed(ready):
     (ready.host.ray_home / "run").write_text('#!/bin/sh\nprintf %s "$1"')
     (ready.host.ray_home / "run").chmod(0o755)
     ready.publish({"metadata.surroundings": own, "worker_setup_commands": ["a", "b", typed]})
-    ready.agent.follow_edits()
+    ready.agent.apply_edits()
     for_ray = yaml.safe_load(ready.read("ray_bootstrap_config.yaml"))
     *first, prepare, wrapped = for_ray["available_node_types"]["cpu"]["worker_setup_commands"]
     assert first == ["a", "b"]
     assert json.loads(shlex.split(prepare)[-1])["secret_env"] == own["cpu"]["secret_env"]
     assert subprocess.check_output(["bash", "-c", f"({wrapped})"], text=True) == typed
-    assert preparing.as_typed(f"export RAY_HEAD_IP=10.0.0.1; {wrapped}") == typed
+    assert node_setup.original_command(f"export RAY_HEAD_IP=10.0.0.1; {wrapped}") == typed
     assert for_ray["worker_start_ray_commands"][0] == "~/.ray/run 'ray stop'"
 
 
@@ -226,13 +228,13 @@ def test_the_head_is_not_ready_until_each_working_node_has_the_files(
     monkeypatch.setattr(file_sync, "run_and_tail", Mock(side_effect=[(1, "disk full\n"), (0, "")]))
     subnets = {"available_node_types.cpu.node_config.SubnetIds": [subnet]}
     ready.publish({"metadata.files": {"/opt/app": {}}} | subnets)
-    ready.agent.follow_edits()
+    ready.agent.apply_edits()
     assert ready.status["state"] == "working"
     if status == "up-to-date":
-        with pytest.raises(StepFailed):
-            ready.agent.spread_files()
+        with pytest.raises(StepError):
+            ready.agent.sync_files()
         ready.agent.report()
         assert ready.status["detail"] == f"On the worker {worker}:\ndisk full\nexit status 1"
-    ready.agent.spread_files()
+    ready.agent.sync_files()
     ready.agent.report()
     assert ready.status["state"] == "ready"

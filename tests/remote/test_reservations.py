@@ -9,9 +9,9 @@ import pytest
 from botocore.validate import validate_parameters
 from ray.autoscaler._private.aws.node_provider import AWSNodeProvider
 
-from pulumi_ray.remote.head import launches
-from pulumi_ray.remote.head.reservations import Unusable
-from pulumi_ray.remote.head.starts import Starts
+from pulumi_ray.remote.head import node_provider
+from pulumi_ray.remote.head.failures import GroupAttempts
+from pulumi_ray.remote.shared.errors import LaunchError
 from tests.support import KNOWN, documents, example
 
 ID, TYPE = "cr-0123456789abcdef0", "p4d.24xlarge"
@@ -24,8 +24,8 @@ class Group:
     def __init__(self):
         self.ec2 = boto3.client("ec2")
         subnets = self.ec2.describe_subnets()["Subnets"]
-        self.subnets = {each["AvailabilityZone"][-1]: each for each in subnets}
-        self.starts, self.sent = Starts(), {}
+        self.subnets = {subnet["AvailabilityZone"][-1]: subnet for subnet in subnets}
+        self.attempts, self.sent = GroupAttempts(), {}
 
     def launch(self, efa=False, zone="b", **reservation):
         place = {key: self.subnets[zone][key] for key in ("AvailabilityZone", "AvailabilityZoneId")}
@@ -35,17 +35,17 @@ class Group:
             CapacityReservationIds[0]
         ]
         group = {"instance_type": TYPE, "efa": efa, "capacity_reservation": ID}
-        group["subnet_ids"] = [self.subnets[each]["SubnetId"] for each in "ab"]
+        group["subnet_ids"] = [self.subnets[zone]["SubnetId"] for zone in "ab"]
         settings = example({"kubernetes": None, "ec2.clusters.train.workers.gpu": group})
         config = documents(settings, KNOWN)["ec2/train/cluster.yaml"]
 
         clients = {"ec2": self.ec2, "s3": boto3.client("s3")}
         host = SimpleNamespace(client=clients.get, cluster="ours")
-        starts = collections.defaultdict(lambda: self.starts)
-        watched = launches.watched(
-            AWSNodeProvider, host, starts, {}, config["metadata"]["reservations"]
+        attempts = collections.defaultdict(lambda: self.attempts)
+        provider_class = node_provider.extend_provider(
+            AWSNodeProvider, host, attempts, {}, config["metadata"]["reservations"]
         )
-        provider = watched({"region": "us-east-1", "cache_stopped_nodes": False}, "ours")
+        provider = provider_class({"region": "us-east-1", "cache_stopped_nodes": False}, "ours")
         provider.ec2_fail_fast = SimpleNamespace(create_instances=self._run_instances)
         launch = config["available_node_types"]["gpu"]["node_config"]
         provider.create_node(launch, {"ray-user-node-type": "gpu"}, 1)
@@ -74,7 +74,7 @@ def test_a_block_has_its_market_and_no_placement_group_and_each_efa_is_in_its_zo
     sent = group.launch(efa=True, ReservationType="capacity-block")
     assert sent["InstanceMarketOptions"] == {"MarketType": "capacity-block"}
     assert "Placement" not in sent
-    subnets = [each["SubnetId"] for each in sent["NetworkInterfaces"]]
+    subnets = [nic["SubnetId"] for nic in sent["NetworkInterfaces"]]
     assert subnets == [group.subnets["b"]["SubnetId"]] * 4
 
 
@@ -105,8 +105,8 @@ def test_a_launch_has_the_reservations_placement_group_and_tenancy(group):
 def test_what_keeps_a_reservation_from_use_is_the_groups_failure(
     group, reservation, words, is_waited_for
 ):
-    with pytest.raises(Unusable):
+    with pytest.raises(LaunchError):
         group.launch(**reservation)
-    failure = group.starts.launches.latest
+    failure = group.attempts.launches.latest
     assert words in failure["detail"]
     assert (failure["lacks_capacity"], group.sent) == (is_waited_for, {})

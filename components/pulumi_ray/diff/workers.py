@@ -6,7 +6,7 @@ from pulumi_ray.core.data import Json, dig
 from pulumi_ray.diff.clusters import Ec2Change, parsed
 from pulumi_ray.diff.markdown import code, some_names
 from pulumi_ray.diff.preview import Preview
-from pulumi_ray.remote.head import edits
+from pulumi_ray.remote.head import outdated
 
 
 def ending(change: Ec2Change, preview: Preview) -> Iterator[str]:
@@ -26,15 +26,15 @@ def ending(change: Ec2Change, preview: Preview) -> Iterator[str]:
 
 
 def _phrase(old: Json, new: Json, group: str, lost_subnets: set[str]) -> str | None:
-    before, after = (edits.launch_of(each, group) for each in (old, new))
+    before, after = (outdated.node_config(each, group) for each in (old, new))
     workers = f"the workers of {code(group)}"
     if not after:
         return f"{workers}, since the group is removed"
     if dig(before, "Placement", "GroupName") not in (None, dig(after, "Placement", "GroupName")):
         return f"{workers}, since their placement group goes"
-    if dropped := edits.dropped(old, new, group):
+    if dropped := outdated.removed_attachments(old, new, group):
         return f"{workers}, since they lose {some_names(sorted(dropped))}"
-    if edits.has_new_ports(old, new, group):
+    if outdated.has_new_ports(old, new, group):
         return f"{workers}, since their ports change"
     subnets = lost_subnets | (set(before["SubnetIds"]) - set(after["SubnetIds"]))
     most, was = (each["available_node_types"][group]["max_workers"] for each in (new, old))

@@ -1,33 +1,35 @@
-"""Files that run elsewhere: on the head, in Lambda or in a pod. They import nothing from here."""
+"""Code that runs elsewhere: on EC2 nodes, in Lambda or in a pod.
+
+It imports nothing from the rest of the package, and its modules import each other by relative
+names, because an archive holds them under another package name.
+"""
 
 import functools
 from pathlib import Path
 
-
-def path(name: str) -> Path:
-    return Path(__file__).parent / name
+_FOLDER = Path(__file__).parent
 
 
 @functools.cache
 def read_source(name: str) -> str:
-    return path(name).read_text(encoding="utf-8")
+    """Return the text of a file in this folder."""
+    return (_FOLDER / name).read_text(encoding="utf-8")
 
 
 def agent_archive() -> dict[str, str]:
-    """The files of a zip archive that Python runs as the head's agent."""
+    """Return the files of the zip archive that Python runs as the agent."""
     main = "from remote.head.agent import main\n\nmain()\n"
-    return {"__main__.py": main, **_package("head"), **_package("node")}
+    return {"__main__.py": main, **_package("head/*.py", "node/*.py", "shared/*.py")}
 
 
 def lifecycle_archive() -> dict[str, str]:
-    handler = "from remote.lifecycle.lifecycle import handler\n"
-    return {"lifecycle.py": handler, **_package("lifecycle")}
+    """Return the files of the Lambda's zip archive."""
+    handler = "from remote.lifecycle import handler\n"
+    return {"lifecycle.py": handler, **_package("lifecycle.py", "shared/*.py")}
 
 
-def _package(name: str) -> dict[str, str]:
-    files = (
-        f"{folder}/{each.name}" for folder in (name, "shared") for each in path(folder).glob("*.py")
-    )
-    return {"remote/__init__.py": "# A package.\n"} | {
-        f"remote/{file}": read_source(file) for file in sorted(files)
-    }
+def _package(*patterns: str) -> dict[str, str]:
+    paths = (path for pattern in patterns for path in _FOLDER.glob(pattern))
+    names = sorted(path.relative_to(_FOLDER).as_posix() for path in paths)
+    sources = {f"remote/{name}": read_source(name) for name in names}
+    return {"remote/__init__.py": "# A package.\n", **sources}

@@ -1,4 +1,4 @@
-"""The live cluster YAML: fetching it, and handing it to Ray."""
+"""Downloads the cluster YAML, validates it, and installs it for Ray."""
 
 import hashlib
 import sys
@@ -7,14 +7,14 @@ import yaml
 from botocore.exceptions import BotoCoreError, ClientError
 
 from ..shared.bucket import CLUSTER_YAML
+from ..shared.errors import StepError
 from .commands import run
 from .host import Host, write_privately
 from .metadata import ClusterConfig, metadata_of
-from .preparing import for_workers
-from .status import StepFailed, log
-from .workers import with_key_and_watchdog
+from .node_setup import with_worker_setup
+from .reporter import log
 
-VALIDATE = """
+_VALIDATE = """
 import sys, yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
 try:
@@ -34,7 +34,7 @@ class LiveCopy:
         self._accepted = b""
 
     def download(self) -> bytes | None:
-        """None if it is out of reach, or meant for this head's successor."""
+        """Return the file in S3, or None if it is unreachable or meant for the next head."""
         host = self._host
         try:
             live = self._s3.get_object(Bucket=host.cluster, Key=CLUSTER_YAML)
@@ -45,7 +45,7 @@ class LiveCopy:
             log(f"cannot read the live cluster YAML: {error}")
             return None
         if sha256(content) not in (host.first_sha256, live["Metadata"].get("sha256")):
-            raise StepFailed("The cluster YAML in S3 does not match its checksum.")
+            raise StepError("The cluster YAML in S3 does not match its checksum.")
         if content != self._accepted:  # parsing is slow, and this is polled
             if metadata_of(yaml.safe_load(content))["boot_settings"] != host.boot_settings:
                 return None
@@ -54,8 +54,8 @@ class LiveCopy:
 
 
 def validate(content: bytes) -> None:
-    """A bad file would end an autoscaler that works."""
-    run(sys.executable, "-c", VALIDATE, stdin=content)
+    """Run Ray's own validation, since an invalid file would crash a working autoscaler."""
+    run(sys.executable, "-c", _VALIDATE, stdin=content)
 
 
 def installed(host: Host) -> ClusterConfig:
@@ -63,7 +63,6 @@ def installed(host: Host) -> ClusterConfig:
 
 
 def install(host: Host, content: bytes) -> None:
-    config = yaml.safe_load(content)
-    for_ray = with_key_and_watchdog(host, config | for_workers(host, config))
+    for_ray = with_worker_setup(host, yaml.safe_load(content))
     write_privately(host.bootstrap_config, yaml.safe_dump(for_ray, sort_keys=False).encode())
     write_privately(host.cluster_yaml, content)

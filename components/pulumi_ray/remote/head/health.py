@@ -1,44 +1,79 @@
-"""Whether Ray's processes answer, and the autoscaler does its work."""
+"""Health checks: whether Ray's processes answer, and whether the autoscaler's rounds succeed."""
 
 import http.client
+import json
 import time
 import urllib.error
 import urllib.request
+from typing import NamedTuple
 
-from . import rounds, systemd
-from .host import Host
+from ..shared.errors import StepError
+from ..shared.report import Group
+from . import system
+from .host import Host, write_privately
 from .metadata import Metadata
-from .status import StepFailed
 
-UNIT_OF = {"gcs": systemd.NODE, "raylet": systemd.NODE, "autoscaler": systemd.AUTOSCALER}
+UNIT_OF = {
+    "gcs": system.NODE_UNIT,
+    "raylet": system.NODE_UNIT,
+    "autoscaler": system.AUTOSCALER_UNIT,
+}
+_ROUND_FILE = "rounds.json"
+# A round takes seconds, unless EC2 is throttling.
+_MAX_ROUND_SECONDS = 180
 
 
-def is_healthy(host: Host, metadata: Metadata, part: str) -> bool:
-    return (part != "autoscaler" or rounds.read(host).are_working) and _answers(
-        host, metadata, part
-    )
+class Round(NamedTuple):
+    """What the autoscaler writes after each round, for the agent.
+
+    After an upgrade the writer is older than the reader, so the fields must keep their names.
+    """
+
+    ended: float = 0  # the time
+    worked: bool = False  # whether any round has succeeded
+    error: str | None = None  # only a persistent one
+    groups: dict[str, Group] = {}
+
+    @property
+    def is_healthy(self) -> bool:
+        return self.worked and not self.error and time.time() - self.ended < _MAX_ROUND_SECONDS
 
 
-def _answers(host: Host, metadata: Metadata, part: str) -> bool:
-    endpoint = metadata["health"][part]
+def write_last_round(host: Host, outcome: Round) -> None:
+    write_privately(host.ray_home / _ROUND_FILE, json.dumps(outcome._asdict()).encode())
+
+
+def read_last_round(host: Host) -> Round:
+    file = host.ray_home / _ROUND_FILE
+    return Round(**json.loads(file.read_bytes())) if file.exists() else Round()
+
+
+def clear_last_round(host: Host) -> None:
+    (host.ray_home / _ROUND_FILE).unlink(missing_ok=True)
+
+
+def is_healthy(host: Host, metadata: Metadata, process: str) -> bool:
+    if process == "autoscaler" and not read_last_round(host).is_healthy:
+        return False
+    endpoint = metadata["health"][process]
     url = f"http://{host.address}:{endpoint['port']}{endpoint['path']}"
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
-        direct.open(url, timeout=metadata["checks"]["timeout_seconds"]).close()
+        without_proxy.open(url, timeout=metadata["checks"]["timeout_seconds"]).close()
     except urllib.error.HTTPError as error:
-        return error.code == 401  # metrics want the token, and only a live process says so
+        return error.code == 401  # metrics need the token, and only a live process says so
     except (OSError, http.client.HTTPException):
         return False
     return True
 
 
-def wait_for(host: Host, metadata: Metadata, part: str, deadline: float) -> None:
-    """Fails early if the unit keeps dying, or the autoscaler's rounds keep failing."""
-    unit = UNIT_OF[part]
-    allowed = systemd.restarts(unit) + 2
-    while not is_healthy(host, metadata, part):
-        if part == "autoscaler" and (error := rounds.read(host).error):
-            raise StepFailed(error)
-        if time.monotonic() > deadline or systemd.restarts(unit) > allowed:
-            raise StepFailed(f"{unit} does not come up:\n{systemd.last_lines(unit)}")
+def wait_until_healthy(host: Host, metadata: Metadata, process: str, deadline: float) -> None:
+    """Wait for a process. Fail early if its unit keeps dying, or the rounds keep failing."""
+    unit = UNIT_OF[process]
+    max_restarts = system.restart_count(unit) + 2
+    while not is_healthy(host, metadata, process):
+        if process == "autoscaler" and (error := read_last_round(host).error):
+            raise StepError(error)
+        if time.monotonic() > deadline or system.restart_count(unit) > max_restarts:
+            raise StepError(f"{unit} does not come up:\n{system.journal_tail(unit)}")
         time.sleep(0.5)

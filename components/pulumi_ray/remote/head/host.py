@@ -23,8 +23,8 @@ class Host:
     etc: Path = Path("/etc")
 
     @classmethod
-    def this_one(cls) -> "Host":
-        """A head keeps the user data that it was launched with, so these names cannot change."""
+    def current(cls) -> "Host":
+        """Read the `BOOT_` variables. A head keeps its first user data, so never rename them."""
         return cls(
             instance=Path("/var/lib/cloud/data/instance-id").read_text().strip(),
             cluster=os.environ["BOOT_BUCKET"],
@@ -49,16 +49,16 @@ class Host:
 
     @property
     def bootstrap_config(self) -> Path:
-        """The cluster YAML with what the head adds for its workers."""
+        """The path of the cluster YAML that includes the head's additions for its workers."""
         return self.home / "ray_bootstrap_config.yaml"
 
     def client(self, service: str) -> Any:
-        patience = Config(connect_timeout=5, read_timeout=15, retries={"mode": "standard"})
-        return boto3.client(service, self.region, config=patience)
+        config = Config(connect_timeout=5, read_timeout=15, retries={"mode": "standard"})
+        return boto3.client(service, self.region, config=config)
 
 
 def write_privately(path: Path, content: bytes) -> None:
-    """Readers see the old file or the new one, and only this user can read either."""
+    """Replace a file atomically, with one that only this user can read."""
     draft = path.with_suffix(".draft")
     draft.touch(mode=0o600)
     draft.write_bytes(content)

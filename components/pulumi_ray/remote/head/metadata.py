@@ -32,14 +32,14 @@ class Fallback(TypedDict):
 class Logs(TypedDict):
     group: str  # its name in CloudWatch
     retention_days: int
-    proxy: dict[str, str]  # those of the cluster's variables that name one
+    proxy: dict[str, str]  # the cluster's proxy variables
 
 
 class OptionalMetadata(TypedDict, total=False):
     token: Token
-    surroundings: dict[str, NodeRuntime]  # by group, of those that have any
+    surroundings: dict[str, NodeRuntime]  # by group, for the groups that have one
     volumes: dict[str, Volume]
-    files: dict[str, Files]  # by place
+    files: dict[str, Files]  # by their path on the node
     fallbacks: dict[str, Fallback]  # by group
     reservations: dict[str, str]  # their ids, by group
     suspended: bool
@@ -51,8 +51,8 @@ class Metadata(OptionalMetadata):
     agent: str  # changes with the agent, so that a head looks for the new one
     gcs_port: int
     worker_ports: dict[str, str]  # a fingerprint for each group
-    # The agent of 0.1.0 never looks for a new one. It reads these under `probes`, and exits for
-    # want of that key. systemd then starts it again, which fetches this agent.
+    # The agent of 0.1.0 never looks for a new one. It reads these under `probes`, and exits when
+    # that key is missing. systemd then starts it again, which fetches this agent.
     checks: Probes
     health: dict[str, Endpoint]  # of gcs, raylet and autoscaler
     orphan_timeout_minutes: int
@@ -60,8 +60,11 @@ class Metadata(OptionalMetadata):
 
 
 def metadata_of(config: ClusterConfig) -> Metadata:
-    """Also of a file from 0.1.0, which a head meets if it reboots in the midst of an upgrade."""
-    given = config["metadata"]
-    lacking = {"checks": given.get("probes"), "drain_seconds": 0}
-    metadata: Metadata = lacking | given
+    """Return `metadata`, with defaults for the keys that a cluster YAML from 0.1.0 lacks.
+
+    An upgrade uploads the agent before the cluster YAML, so a head that restarts between the two
+    runs this agent on the old file. If the update stops there, it does so until the next one.
+    """
+    written = config["metadata"]
+    metadata: Metadata = {"checks": written.get("probes"), "drain_seconds": 0} | written
     return metadata

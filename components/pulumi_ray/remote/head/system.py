@@ -1,11 +1,13 @@
-"""Keeps a node's operating system from undoing Ray."""
+"""Controls systemd's units, and keeps a node's operating system from disturbing Ray."""
 
 import re
 
 from ..node import container
-from .commands import run
+from .commands import output_of, run
 from .host import Host
 from .metadata import ClusterConfig, metadata_of
+
+NODE_UNIT, AUTOSCALER_UNIT = "ray-node.service", "ray-autoscaler.service"
 
 # Ubuntu's unattended upgrades restart every service that has an upgraded library loaded.
 _NO_RESTARTS = "$nrconf{override_rc}{qr(^(ray-|watchdog-ray))} = 0;\n"
@@ -17,26 +19,52 @@ _STOP_IN_CONTAINER = (
 )
 
 
+def systemctl(verb: str, *arguments: str) -> None:
+    run("sudo", "systemctl", verb, *arguments)
+
+
+def is_active(unit: str) -> bool:
+    return output_of("systemctl", "is-active", unit).strip() == "active"
+
+
+def restart_count(unit: str) -> int:
+    return int(output_of("systemctl", "show", "--value", "-p", "NRestarts", unit).strip() or 0)
+
+
+def journal_tail(unit: str) -> str:
+    return output_of("sudo", "journalctl", "-u", unit, "-n", "30", "-o", "cat")[-3000:]
+
+
+def install_in_etc(host: Host, files: dict[str, str]) -> None:
+    """Write files as root, by their paths under /etc, and reload systemd."""
+    for name, text in files.items():
+        run("sudo", "install", "-Dm644", "/dev/stdin", str(host.etc / name), stdin=text.encode())
+    systemctl("daemon-reload")
+
+
 def temp_dir(config: ClusterConfig) -> str:
-    """Where Ray keeps its sockets, logs and runtime environments, on the head and on workers."""
-    found = re.search(r"--temp-dir=([^\s']+)", config["head_start_ray_commands"][0])
-    return found[1] if found else "/tmp/ray"
+    """Return where Ray keeps its sockets, logs and runtime environments, on every node."""
+    flag = re.search(r"--temp-dir=([^\s']+)", config["head_start_ray_commands"][0])
+    return flag[1] if flag else "/tmp/ray"
 
 
 def files_in_etc(config: ClusterConfig) -> dict[str, str]:
+    """Return the files that every node needs, by their paths under /etc."""
     return {
         "needrestart/conf.d/ray.conf": _NO_RESTARTS,
-        "tmpfiles.d/ray.conf": f"x {temp_dir(config)}\n",  # or what is old there is deleted
+        "tmpfiles.d/ray.conf": f"x {temp_dir(config)}\n",  # or old files there are deleted
     }
 
 
-def protect_head(host: Host, config: ClusterConfig) -> None:
-    """Not in the user data, which a running head never reads again."""
+def configure_head(host: Host, config: ClusterConfig) -> None:
+    """Update the head's files in /etc. A running head never reads its user data again."""
     files = files_in_etc(config) | {"systemd/system/ray-head.service.d/kill.conf": _KEEP_PROCESSES}
     if "container" in metadata_of(config).get("surroundings", {}).get(config["head_node_type"], {}):
         files["systemd/system/ray-node.service.d/container.conf"] = _STOP_IN_CONTAINER
-    paths = {host.etc / name: text for name, text in files.items()}
-    if stale := [path for path in paths if not path.exists() or path.read_text() != paths[path]]:
-        for path in stale:
-            run("sudo", "install", "-Dm644", "/dev/stdin", str(path), stdin=paths[path].encode())
-        run("sudo", "systemctl", "daemon-reload")
+    stale = {
+        name: text
+        for name, text in files.items()
+        if not (host.etc / name).exists() or (host.etc / name).read_text() != text
+    }
+    if stale:
+        install_in_etc(host, stale)

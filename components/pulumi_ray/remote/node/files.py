@@ -1,4 +1,4 @@
-"""Keeps the user's files in their places. It removes only what it has put there itself."""
+"""Keeps the user's files up to date on a node. It removes only files that it has written."""
 
 import hashlib
 import io
@@ -8,65 +8,68 @@ import zipfile
 from importlib import resources
 from pathlib import Path
 
-from .basics import COPIED_ENV, PLACED, Failure, client, in_ray_home, save, saved
-from .runtime import Runtime
+from ..shared.errors import NodeError
+from .container import RayUser
 from .settings import Files, Node
+from .system import COPIED_ENV, PLACED, aws_client, in_ray_home, load_state, save_state
 
 
-def place(node: Node, runtime: Runtime) -> None:
-    old, new, archives = saved(PLACED), {}, {}
-    for where, files in node["files"].items():
-        if old.get(where, {}).get("sha256") == files["sha256"]:
-            new[where] = old[where]
+def sync(node: Node, user: RayUser) -> None:
+    """Download and write each entry of `files` that has changed, and remove what has gone."""
+    old, new, archives = load_state(PLACED), {}, {}
+    for target, files in node["files"].items():
+        if old.get(target, {}).get("sha256") == files["sha256"]:
+            new[target] = old[target]
             continue
-        found = client("s3", node["region"]).get_object(Bucket=node["bucket"], Key=files["key"])
-        archives[where] = archive = found["Body"].read()
-        # An update that is under way may have put a newer one there.
+        s3 = aws_client("s3", node["region"])
+        archive = s3.get_object(Bucket=node["bucket"], Key=files["key"])["Body"].read()
+        archives[target] = archive
+        # An update that is in progress may have uploaded a newer archive than `files` names.
         sha256 = hashlib.sha256(archive).hexdigest()
-        new[where] = {"sha256": sha256, "paths": _paths(archive, where, files)}
-    kept = {path for each in new.values() for path in each["paths"].values()}
-    gone = {
-        path: where
-        for where, each in old.items()
-        for path in each["paths"].values()
+        new[target] = {"sha256": sha256, "paths": _destinations(archive, target, files)}
+    kept = {path for record in new.values() for path in record["paths"].values()}
+    stale = {
+        path: target
+        for target, record in old.items()
+        for path in record["paths"].values()
         if path not in kept
     }
-    if gone:
-        _order(runtime, _zipped({}), remove=gone)
-    for where, archive in sorted(archives.items()):
-        _order(runtime, archive, write=new[where]["paths"])
-    save(PLACED, new)
+    if stale:
+        _run_file_writer(user, _zip({}), remove=stale)
+    for target, archive in sorted(archives.items()):
+        _run_file_writer(user, archive, write=new[target]["paths"])
+    save_state(PLACED, new)
 
 
-def copy_env(runtime: Runtime) -> None:
-    """Only when it is new, since a setup command may add to the container's."""
+def copy_env(user: RayUser) -> None:
+    """Copy `env` to the container only if it has changed, since setup may add to the copy."""
     file = in_ray_home("env")
-    if saved(COPIED_ENV) != (text := file.read_text()):
-        copy_home(runtime, file)
-        save(COPIED_ENV, text)
+    if load_state(COPIED_ENV) != (text := file.read_text()):
+        copy_to_container(user, file)
+        save_state(COPIED_ENV, text)
 
 
-def copy_home(runtime: Runtime, file: Path) -> None:
-    """From the home directory on the host to that in the container."""
-    path = Path(runtime.home, file.relative_to(Path.home()))
-    _order(runtime, _zipped({"file": file.read_bytes()}), write={"file": str(path)})
+def copy_to_container(user: RayUser, file: Path) -> None:
+    """Copy a file from the home directory on the host to the one in the container."""
+    path = Path(user.home, file.relative_to(Path.home()))
+    _run_file_writer(user, _zip({"file": file.read_bytes()}), write={"file": str(path)})
 
 
-def _paths(archive: bytes, where: str, files: Files) -> dict[str, str]:
+def _destinations(archive: bytes, target: str, files: Files) -> dict[str, str]:
     names = zipfile.ZipFile(io.BytesIO(archive)).namelist()
-    return {name: where if files["is_file"] else f"{where}/{name}" for name in names}
+    return {name: target if files["is_file"] else f"{target}/{name}" for name in names}
 
 
-def _zipped(files: dict[str, bytes]) -> bytes:
+def _zip(files: dict[str, bytes]) -> bytes:
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name, content in files.items():
             archive.writestr(name, content)
     return buffer.getvalue()
 
 
-def _order(runtime: Runtime, archive: bytes, **work: dict[str, str]) -> None:
-    order = {"owner": [runtime.user, runtime.group], "remove": {}, "write": {}} | work
-    script = resources.files(__package__).joinpath("placing.py").read_text()
-    given = b"\n".join([json.dumps(order).encode(), archive])
-    if subprocess.run([*runtime.as_root, "-I", "-c", script], input=given).returncode:
-        raise Failure("Cannot put the files in their place.")
+def _run_file_writer(user: RayUser, archive: bytes, **changes: dict[str, str]) -> None:
+    request = {"owner": [user.uid, user.gid], "remove": {}, "write": {}} | changes
+    script = resources.files(__package__).joinpath("file_writer.py").read_text()
+    stdin = b"\n".join([json.dumps(request).encode(), archive])
+    if subprocess.run([*user.root_python, "-I", "-c", script], input=stdin).returncode:
+        raise NodeError("The files cannot be written on this node. The cause is above.")

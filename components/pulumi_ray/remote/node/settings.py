@@ -1,4 +1,4 @@
-"""What a node is told about itself. None of it is secret."""
+"""The settings that the head gives a node. None of them is secret."""
 
 from typing import TypedDict
 
@@ -31,7 +31,7 @@ class Files(TypedDict):
 
 
 class NodeRuntime(TypedDict, total=False):
-    """What a group's commands run in."""
+    """The container and the secrets that a group's commands run with."""
 
     container: Container
     secret_env: dict[str, Secret]
@@ -43,4 +43,4 @@ class Node(NodeRuntime, total=False):
     temp_dir: str
     has_gpus: bool
     volumes: dict[str, Volume]
-    files: dict[str, Files]  # by their place on the node
+    files: dict[str, Files]  # by their path on the node

@@ -1,4 +1,4 @@
-"""A cluster's instances, as EC2 describes them."""
+"""Lists, tags and terminates a cluster's EC2 instances."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,30 +6,31 @@ from typing import Any
 Instance = dict[str, Any]
 
 CLUSTER_TAG, GROUP_TAG = "ray-cluster-name", "ray-user-node-type"
-# The mark of a worker that must end. Ray writes this tag at launch and its autoscaler v2 never
+# Marks a worker that must be terminated. Ray writes this tag at launch and its autoscaler v2 never
 # reads it. A tag of our own would take one of the user's 50.
 OUTDATED = {"Key": "ray-launch-config", "Value": "outdated"}
-# In any of these states an instance holds on to its subnet and its groups.
+# In any of these states an instance still uses its subnet and its security groups.
 ALIVE = ("pending", "running", "shutting-down", "stopping", "stopped")
-_BATCH, _MOST_FILTER_VALUES = 500, 190
+_BATCH_SIZE, _MAX_FILTER_VALUES = 500, 190
 
 
 def instances(ec2: Any, cluster: str, kind: str = "*") -> list[Instance]:
-    """Those that are alive. `kind` is `head` or `worker`."""
+    """Return the cluster's instances that are not terminated. `kind` is `head` or `worker`."""
     filters = [
         {"Name": f"tag:{CLUSTER_TAG}", "Values": [cluster]},
         {"Name": "instance-state-name", "Values": ALIVE},
     ]
-    return [each for each in _matching(ec2, filters) if kind in ("*", _tag(each, "ray-node-type"))]
+    alive = _describe(ec2, filters)
+    return [instance for instance in alive if kind in ("*", _tag(instance, "ray-node-type"))]
 
 
 def terminated(ec2: Any, ids: list[str]) -> list[Instance]:
-    """Those among these that are terminated, or on their way there."""
+    """Return the instances among `ids` that are terminated or shutting down."""
     filters = [
-        {"Name": "instance-id", "Values": ids[:_MOST_FILTER_VALUES]},
+        {"Name": "instance-id", "Values": ids[:_MAX_FILTER_VALUES]},
         {"Name": "instance-state-name", "Values": ["shutting-down", "terminated"]},
     ]
-    return _matching(ec2, filters) if ids else []
+    return _describe(ec2, filters) if ids else []
 
 
 def group_of(worker: Instance) -> str:
@@ -49,25 +50,25 @@ def is_set_up(worker: Instance) -> bool:
 
 
 def mark_outdated(ec2: Any, workers: list[Instance]) -> None:
-    """The autoscaler then drains and ends them, and `pulumi up` waits until they are gone."""
-    for ids in _batches([each for each in workers if not is_outdated(each)]):
+    """Tag workers for the autoscaler to drain and terminate. `pulumi up` waits for that."""
+    for ids in _id_batches([worker for worker in workers if not is_outdated(worker)]):
         ec2.create_tags(Resources=ids, Tags=[OUTDATED])
 
 
-def terminate(ec2: Any, doomed: list[Instance]) -> None:
-    for ids in _batches([each for each in doomed if state_of(each) != "shutting-down"]):
+def terminate(ec2: Any, nodes: list[Instance]) -> None:
+    for ids in _id_batches([node for node in nodes if state_of(node) != "shutting-down"]):
         ec2.terminate_instances(InstanceIds=ids)
 
 
-def _matching(ec2: Any, filters: list[Any]) -> list[Instance]:
+def _describe(ec2: Any, filters: list[Any]) -> list[Instance]:
     pages = ec2.get_paginator("describe_instances").paginate(Filters=filters)
     return list(pages.search("Reservations[].Instances[]"))
 
 
 def _tag(instance: Instance, key: str) -> str:
-    return next((each["Value"] for each in instance["Tags"] if each["Key"] == key), "")
+    return next((tag["Value"] for tag in instance["Tags"] if tag["Key"] == key), "")
 
 
-def _batches(some: list[Instance]) -> Iterator[list[str]]:
-    for start in range(0, len(some), _BATCH):
-        yield [each["InstanceId"] for each in some[start : start + _BATCH]]
+def _id_batches(nodes: list[Instance]) -> Iterator[list[str]]:
+    for start in range(0, len(nodes), _BATCH_SIZE):
+        yield [node["InstanceId"] for node in nodes[start : start + _BATCH_SIZE]]

@@ -1,4 +1,4 @@
-"""Where an image is kept, by its name."""
+"""Finds an image's registry from the image's name."""
 
 import re
 from typing import NamedTuple
@@ -13,11 +13,11 @@ class EcrRepository(NamedTuple):
 
 
 def ecr_repository(image: str) -> EcrRepository | None:
-    found = _ECR.match(image)
-    return EcrRepository(*found.groups()) if found else None
+    match = _ECR.match(image)
+    return EcrRepository(*match.groups()) if match else None
 
 
 def registry_of(image: str) -> str | None:
-    """None for Docker's default."""
+    """Return the registry's host, or None for Docker Hub."""
     first, slash, _ = image.partition("/")
     return first if slash and (first == "localhost" or re.search("[.:]", first)) else None

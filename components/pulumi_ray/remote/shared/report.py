@@ -1,4 +1,4 @@
-"""What a head says of itself in its bucket, and what that means for `pulumi up`."""
+"""The report that a head keeps in its bucket, and what it means for `pulumi up`."""
 
 import time
 from typing import Literal, TypedDict
@@ -6,8 +6,8 @@ from typing import Literal, TypedDict
 State = Literal["working", "ready", "failed"]
 
 HEARTBEAT_SECONDS = 60
-AUTOSCALE = "autoscale"  # the step that a head stays at
-SILENT_HEAD = "The head has stopped reporting. Reboot it if that lasts."
+AUTOSCALE = "autoscale"  # the last step, at which a head stays
+SILENT_HEAD = "The head has stopped reporting. If that continues, reboot it."
 
 
 class Failure(TypedDict):
@@ -19,8 +19,8 @@ class Failure(TypedDict):
 class Group(TypedDict):
     min: int
     running: int
-    step: str  # of the worker that last began one
-    failure: Failure | None  # only one that keeps coming back
+    step: str  # the step that one of its workers began last
+    failure: Failure | None  # only a persistent one
 
 
 class Report(TypedDict):
@@ -28,37 +28,41 @@ class Report(TypedDict):
     sha256: str | None  # of the cluster YAML that was tried last
     time: float
     state: State
-    steps: list[str]  # since that file came. The state is that of the last one
+    steps: list[str]  # since that file arrived. `state` is that of the last step
     detail: str
     groups: dict[str, Group]
 
 
 def is_about(report: Report, head: str, sha256: str) -> bool:
-    """The agent of 0.1.0 lists no steps. It makes way for this one once it meets the file."""
+    """Return whether the report is from this head, and about this cluster YAML.
+
+    The agent of 0.1.0 lists no steps. The current agent replaces it once it reads the new file.
+    """
     return "steps" in report and report["instance"] == head and report["sha256"] in (sha256, None)
 
 
 def is_silent(report: Report) -> bool:
-    """A head that is busy with a step has no heartbeat."""
+    """Return whether a ready head has missed its heartbeats. A head sends none during a step."""
     return report["state"] == "ready" and time.time() - report["time"] > 5 * HEARTBEAT_SECONDS
 
 
 def fatal_failure(report: Report, with_workers: bool) -> str | None:
-    """What fails an update."""
+    """Describe the failure that must fail an update, if there is one."""
     if report["state"] == "failed":
         return describe_head_failure(report["steps"][-1], report["detail"])
-    short = groups_below_min(report) if with_workers else {}
-    return next(iter(_failures(short)), None)
+    awaited = groups_below_min(report) if with_workers else {}
+    return next(iter(_describe_failures(awaited)), None)
 
 
 def tolerated_failures(report: Report, with_workers: bool) -> list[str]:
-    """The failures that are no `fault`."""
-    short = groups_below_min(report) if with_workers else {}
-    return _failures({name: each for name, each in report["groups"].items() if name not in short})
+    """Describe the failures in the groups that an update does not wait for."""
+    awaited = groups_below_min(report) if with_workers else {}
+    others = {name: group for name, group in report["groups"].items() if name not in awaited}
+    return _describe_failures(others)
 
 
 def groups_below_min(report: Report) -> dict[str, Group]:
-    """The groups below their `min`, but for those that AWS has no capacity for."""
+    """Return the groups below their `min`, except those for which AWS has no capacity."""
     return {
         name: group
         for name, group in report["groups"].items()
@@ -68,7 +72,7 @@ def groups_below_min(report: Report) -> dict[str, Group]:
 
 
 def describe_progress(name: str, group: Group) -> str:
-    step = f", the next is at the step: {group['step']}" if group["step"] else ""
+    step = f", and the next is at the step: {group['step']}" if group["step"] else ""
     return f"group {name} has {group['running']} of {group['min']} workers{step}"
 
 
@@ -77,7 +81,7 @@ def describe_head_failure(step: str, detail: str) -> str:
 
 
 def describe_lost_head(head: str, state: str, region: str) -> str | None:
-    """What to do about a head in this state of EC2's, unless it is up."""
+    """Say how to get back a head that is in this EC2 state. Return None if the head is up."""
     if state in ("stopping", "stopped"):
         start = f"aws ec2 start-instances --region {region} --instance-ids {head}"
         return f"The head {head} is stopped. To start it: {start}"
@@ -86,7 +90,7 @@ def describe_lost_head(head: str, state: str, region: str) -> str | None:
     return None
 
 
-def _failures(groups: dict[str, Group]) -> list[str]:
+def _describe_failures(groups: dict[str, Group]) -> list[str]:
     return [
         f"Workers of group {name} keep failing at the step: {failure['step']}\n{failure['detail']}"
         for name, group in groups.items()

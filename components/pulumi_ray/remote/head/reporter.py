@@ -8,21 +8,18 @@ from collections.abc import Iterator
 from botocore.exceptions import BotoCoreError, ClientError
 
 from ..shared.bucket import STATUS
+from ..shared.errors import StepError
 from ..shared.report import HEARTBEAT_SECONDS, Group, Report, State
 from .host import Host
 
-_MOST_STEPS = 100
-
-
-class StepFailed(Exception):
-    pass
+_MAX_STEPS = 100
 
 
 def log(message: str) -> None:
     print(f"pulumi-ray: {message}".strip(), flush=True)
 
 
-class Status:
+class Reporter:
     def __init__(self, host: Host) -> None:
         self._host, self._s3 = host, host.client("s3")
         self._sent: Report | None = None
@@ -37,21 +34,22 @@ class Status:
         )
 
     def begin(self, sha256: str) -> None:
-        """From now on the report is about this cluster YAML."""
+        """Start a report about the cluster YAML with this checksum."""
         if sha256 != self._report["sha256"]:
             self._report |= {"sha256": sha256, "state": "working", "steps": [], "groups": {}}
 
     @contextlib.contextmanager
     def step(self, name: str) -> Iterator[None]:
+        """Report a step. Any error in it is reported as its failure, and raised as a StepError."""
         log(name)
-        # A failure stands until it is overcome, or whoever polls would see only the next attempt.
+        # A failure stays until it is fixed, or whoever polls would see only the next attempt.
         if self._report["state"] != "failed":
             self._set("working", name)
         try:
             yield
         except Exception as error:
             self.fail(name, str(error))
-            raise StepFailed from error
+            raise StepError from error
 
     def fail(self, step: str, detail: str) -> None:
         if (self._report["state"], self._report["detail"]) != ("failed", detail):
@@ -65,17 +63,17 @@ class Status:
     def _set(self, state: State, step: str | None = None, detail: str = "") -> None:
         steps = self._report["steps"]
         if step and [step] != steps[-1:]:
-            steps = [*steps, step][-_MOST_STEPS:]
+            steps = [*steps, step][-_MAX_STEPS:]
         self._report |= {"state": state, "steps": steps, "detail": detail}
         self.send()
 
     def send(self) -> None:
-        """Only what is new, or a heartbeat. What is lost is sent the next time."""
+        """Upload the report if it has changed or a heartbeat is due. The next call retries."""
         if time.time() - self._report["time"] > HEARTBEAT_SECONDS:
             self._report["time"] = time.time()
         if self._report != self._sent and self._report["steps"]:
             with contextlib.suppress(BotoCoreError, ClientError):
-                # With no type, the AWS provider would not hand the text to the program.
+                # With no content type, the AWS provider would not hand the text to the program.
                 body = json.dumps(self._report)
                 self._s3.put_object(
                     Bucket=self._host.cluster, Key=STATUS, Body=body, ContentType="application/json"

@@ -1,9 +1,9 @@
-"""Which workers an edit ends."""
+"""Which workers an edit makes outdated."""
 
 import pytest
 
 from pulumi_ray.core.data import without_nulls
-from pulumi_ray.remote.head.edits import must_end
+from pulumi_ray.remote.head.outdated import must_terminate
 from tests.support import changed
 
 LAUNCH = "available_node_types.cpu.node_config"
@@ -22,13 +22,13 @@ WORKER = {
     "Placement": {"GroupName": "near", "GroupId": "pg-1"},
     "IamInstanceProfile": {"Arn": "arn:aws:iam::123456789012:instance-profile/a/workers"},
     "NetworkInterfaces": [
-        {"Groups": [{"GroupId": each} for each in ("sg-ours", "sg-extra", "sg-by-hand")]}
+        {"Groups": [{"GroupId": name} for name in ("sg-ours", "sg-extra", "sg-by-hand")]}
     ],
 }
 
 
 @pytest.mark.parametrize(
-    ("changes", "ends"),
+    ("changes", "is_outdated"),
     [
         ({}, False),
         ({"available_node_types.cpu": None}, True),
@@ -46,18 +46,18 @@ WORKER = {
     ],
     ids=str,
 )
-def test_each_edit(changes, ends):
-    assert must_end(WORKER, OLD, without_nulls(changed(OLD, changes))) is ends
+def test_each_edit(changes, is_outdated):
+    assert must_terminate(WORKER, OLD, without_nulls(changed(OLD, changes))) is is_outdated
 
 
 def test_the_first_releases_file_says_nothing_of_ports():
     new = changed(OLD, {"metadata.worker_ports.cpu": "own"})
-    assert not must_end(WORKER, OLD | {"metadata": {}}, new)
+    assert not must_terminate(WORKER, OLD | {"metadata": {}}, new)
 
 
-def test_a_reservations_placement_group_ends_no_worker_and_ours_does():
+def test_a_reservations_placement_group_outdates_no_worker_and_ours_does():
     reserved = without_nulls(
         changed(OLD, {"metadata.reservations.cpu": "cr-1", f"{LAUNCH}.Placement": None})
     )
-    assert must_end(WORKER, OLD, reserved)
-    assert not must_end(WORKER, reserved, reserved)
+    assert must_terminate(WORKER, OLD, reserved)
+    assert not must_terminate(WORKER, reserved, reserved)

@@ -1,5 +1,8 @@
-"""Writes and removes files, as root. Its text is run by the container's Python too, so it uses
-the standard library alone. Its input is a line of JSON, and then a zip archive."""
+"""A script that writes and removes files, as root.
+
+The container's Python runs it too, so it uses only the standard library. Its input is a line of
+JSON, and then a zip archive.
+"""
 
 import contextlib
 import io
@@ -11,17 +14,18 @@ import zipfile
 from pathlib import Path
 
 
-def remove(file: Path, place: Path) -> None:
-    """A folder goes only once it is empty, so what a job has written there stays."""
+def remove(file: Path, target: Path) -> None:
+    """Remove a file, and its empty folders up to `target`. What a job has written there stays."""
     with contextlib.suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
         file.unlink()
     with contextlib.suppress(OSError):
-        for folder in (each for each in file.parents if each.is_relative_to(place)):
-            folder.rmdir()
+        for folder in file.parents:
+            if folder.is_relative_to(target):
+                folder.rmdir()
 
 
 def write(file: Path, content: bytes, mode: int, owner: tuple[int, int]) -> None:
-    """A reader sees the old file or the new one."""
+    """Replace a file atomically."""
     for folder in reversed(file.parents):
         if not folder.is_dir():
             folder.mkdir()
@@ -35,13 +39,13 @@ def write(file: Path, content: bytes, mode: int, owner: tuple[int, int]) -> None
 
 
 def main() -> None:
-    order = json.loads(sys.stdin.buffer.readline())
-    for file, place in order["remove"].items():
-        remove(Path(file), Path(place))
+    request = json.loads(sys.stdin.buffer.readline())
+    for file, target in request["remove"].items():
+        remove(Path(file), Path(target))
     with zipfile.ZipFile(io.BytesIO(sys.stdin.buffer.read())) as archive:
-        for name, file in order["write"].items():
+        for name, file in request["write"].items():
             mode = 0o755 if archive.getinfo(name).external_attr >> 16 & 0o100 else 0o644
-            write(Path(file), archive.read(name), mode, order["owner"])
+            write(Path(file), archive.read(name), mode, request["owner"])
 
 
 if __name__ == "__main__":

@@ -7,8 +7,8 @@ from pathlib import PurePath
 import pytest
 import yaml
 
-from pulumi_ray.remote.head import cloudwatch, logs
-from pulumi_ray.remote.head.status import StepFailed
+from pulumi_ray.remote.head import cloudwatch
+from pulumi_ray.remote.shared.errors import StepError
 from tests.remote.head import RENDERED
 from tests.support import changed, written_files
 
@@ -28,7 +28,7 @@ def home(head, monkeypatch):
     monkeypatch.setattr(cloudwatch, "HOME", str(home / "cloudwatch"))
     monkeypatch.setattr(cloudwatch, "LOG", str(home / "cloudwatch.log"))
     monkeypatch.setattr(cloudwatch, "APPENDED", str(home / "appended"))
-    monkeypatch.setattr(logs, "WAIT_SECONDS", 0)
+    monkeypatch.setattr(cloudwatch, "WAIT_SECONDS", 0)
     program(home / CONTROL, 'echo "$@" >>~/control.log; touch ~/appended')
     program(home / "sleep", "")
     (home / "ray-state").write_text("active")  # of any unit
@@ -45,14 +45,14 @@ def test_an_edit_starts_it_once_and_another_stops_it(ready, home):
     arrives(ready)
     for changes in (LOGS, LOGS | {"max_workers": 9}):
         ready.publish(changes)
-        ready.agent.follow_edits()
+        ready.agent.apply_edits()
         assert (ready.status["state"], ready.status["sha256"]) == ("ready", ready.sha256)
     settings = ready.host.etc / cloudwatch.SETTINGS
     assert ready.read("control.log") == f"-a append-config -m ec2 -c file:{settings} -s\n"
     assert not ready.read("curl.log")
 
     ready.publish()
-    ready.agent.follow_edits()
+    ready.agent.apply_edits()
     assert not (home / "appended").exists()
     assert "disable --now journal-ray.service" in ready.systemctl
 
@@ -76,7 +76,7 @@ def test_a_download_that_fails_fails_the_boot_before_any_setup(head, home):
         LOGS
         | {"head_setup_commands": ["touch ~/ran"], "metadata.logs.proxy": {"HTTPS_PROXY": proxy}}
     )
-    with pytest.raises(StepFailed):
+    with pytest.raises(StepError):
         head.agent.set_up()
     assert head.status["steps"][-1] == "start the CloudWatch agent"
     assert "No route." in head.status["detail"]
@@ -93,7 +93,7 @@ def test_an_agent_that_exits_at_once_fails_the_step_with_its_log(head, home):
     (home / "ray-state").unlink()
     program(home / "cloudwatch/logs/amazon-cloudwatch-agent.log", "E! No region")
     head.publish(LOGS)
-    with pytest.raises(StepFailed):
+    with pytest.raises(StepError):
         head.agent.set_up()
     assert head.status["detail"].endswith("E! No region\nexit status 1")
 
@@ -102,12 +102,15 @@ def test_an_agent_that_sends_nothing_fails_the_edit_with_its_log_until_it_does(r
     arrives(ready, "i-12")
     (home / "cloudwatch.log").write_text("E! AccessDenied\n")
     ready.publish(LOGS)
-    with pytest.raises(StepFailed):
-        ready.agent.follow_edits()
-    assert ready.status["detail"] == "Nothing from this head has reached ours.\nE! AccessDenied\n"
+    with pytest.raises(StepError):
+        ready.agent.apply_edits()
+    assert (
+        ready.status["detail"]
+        == "No log of this head has reached the log group ours.\nE! AccessDenied\n"
+    )
     assert "stop ray-autoscaler.service" not in ready.systemctl
     arrives(ready)
-    ready.agent.follow_edits()
+    ready.agent.apply_edits()
     assert ready.status["state"] == "ready"
 
 
@@ -125,4 +128,4 @@ def test_each_of_rays_logs_is_sent_once_from_its_temp_dir(name, times):
     config = changed(RENDERED, LOGS | {"head_start_ray_commands": ["ray start --temp-dir=/own"]})
     settings = json.loads(cloudwatch.files_in_etc(config)[cloudwatch.SETTINGS])
     listed = settings["logs"]["logs_collected"]["files"]["collect_list"]
-    assert sum(PurePath("/own", name).match(each["file_path"]) for each in listed) == times
+    assert sum(PurePath("/own", name).match(entry["file_path"]) for entry in listed) == times

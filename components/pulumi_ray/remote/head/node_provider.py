@@ -1,0 +1,235 @@
+"""Extends Ray's AWS node provider with fallbacks, reservations and a record of failures.
+
+Ray itself only logs a launch or a setup that fails.
+"""
+
+import collections
+import functools
+import re
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from botocore.exceptions import BotoCoreError, ClientError
+
+from ..shared import bucket
+from ..shared.errors import LaunchError
+from ..shared.fleet import GROUP_TAG
+from ..shared.report import Failure
+from .commands import run_and_tail, step_name
+from .failures import LAUNCH_STEP, RESERVATION_NOT_ACTIVE, GroupAttempts, lacks_capacity
+from .host import Host
+from .metadata import Fallback
+from .node_setup import PREPARE_STEP, original_command
+from .reporter import log
+
+NodeConfig = dict[str, Any]  # the parameters of RunInstances, with Ray's `SubnetIds`
+Reservation = dict[str, Any]
+
+_WAIT_FOR_SSH = "wait for SSH"
+# Ray gives up after 900. A metal instance may need most of them to boot.
+_SSH_SECONDS = 840
+_MARKET = "InstanceMarketOptions"
+# The zones were chosen for the first instance type, so one of them may lack a fallback type.
+_NOT_IN_THE_ZONE = "Unsupported"
+_NOT_ACTIVE_YET = ("assessing", "delayed", "payment-pending", "pending", "scheduled")
+
+
+def extend_provider(
+    provider: type,
+    host: Host,
+    attempts: collections.defaultdict[str, GroupAttempts],
+    fallbacks: dict[str, Fallback],
+    reservations: dict[str, str],
+) -> type:
+    """Return a subclass of Ray's provider that also avoids closed subnets and fills `attempts`."""
+    s3, ec2 = host.client("s3"), host.client("ec2")
+
+    def is_open(subnet: str) -> bool:
+        try:
+            s3.head_object(Bucket=host.cluster, Key=bucket.closed_subnet_key(subnet))
+        except (BotoCoreError, ClientError):
+            return True
+        return False
+
+    class ExtendedProvider(provider):  # type: ignore[misc]
+        def create_node(self, node_config: NodeConfig, tags: dict[str, str], count: int) -> Any:
+            name = tags[GROUP_TAG]
+            group = attempts[name]
+            group.step = LAUNCH_STEP
+            launched: dict[str, Any] = {}
+            try:
+                if not (subnets := list(filter(is_open, node_config["SubnetIds"]))):
+                    message = "Every subnet of this group is about to be deleted."
+                    raise LaunchError("SubnetsClosed", message)
+                node_config = node_config | {"SubnetIds": subnets}
+                if reservation := reservations.get(name):
+                    node_config = _for_reservation(ec2, node_config, reservation)
+                # EC2 may give fewer than were asked for. Ray would wait ten minutes for the rest.
+                for _ in range(count):
+                    if missing := count - len(launched):
+                        create = functools.partial(super().create_node, tags=tags, count=missing)
+                        launched |= _launch_with_fallback(create, node_config, fallbacks.get(name))
+            except Exception as error:
+                message = getattr(error, "description", str(error))
+                group.record_failed_launch(_error_code(error), message)
+                raise
+            finally:
+                group.booting.update(launched)
+            group.launches.reset()
+            return launched
+
+        def get_command_runner(
+            self,
+            log_prefix: str,
+            node_id: str,
+            auth: Any,
+            cluster: str,
+            _: Any,
+            *args: Any,
+            **kwargs: Any,
+        ) -> Any:
+            group = attempts[self.node_tags(node_id)[GROUP_TAG]]
+            group.booting.discard(node_id)
+            group.boots.reset()
+            setup = _SetupAttempt(group, node_id)
+            runner = super().get_command_runner(
+                log_prefix, node_id, auth, cluster, setup, *args, **kwargs
+            )
+            runner.run = setup.track_steps(runner.run)
+            return runner
+
+        def set_node_tags(self, node_id: str, tags: dict[str, str]) -> None:
+            super().set_node_tags(node_id, tags)
+            if tags.get("ray-node-status") == "up-to-date":
+                group = attempts[self.node_tags(node_id)[GROUP_TAG]]
+                group.step = ""
+                group.setups.clear()
+
+    return ExtendedProvider
+
+
+class _SetupAttempt:
+    """One attempt to set a worker up. Ray runs `ssh` and `rsync` through it, as `subprocess`."""
+
+    DEVNULL, check_output = subprocess.DEVNULL, staticmethod(subprocess.check_output)
+
+    def __init__(self, group: GroupAttempts, worker: str) -> None:
+        self._group, self._worker = group, worker
+        self._step, self._began = _WAIT_FOR_SSH, time.monotonic()
+
+    def track_steps(self, run: Any) -> Any:
+        """Wrap a command runner's `run`, so that each command becomes the current step."""
+
+        def tracked_run(cmd: str, *args: Any, **kwargs: Any) -> Any:
+            command = original_command(cmd)
+            step = PREPARE_STEP if command is None else step_name(command)
+            self._step = _WAIT_FOR_SSH if cmd == "uptime" else step
+            return run(cmd, *args, **kwargs)
+
+        return tracked_run
+
+    def check_call(self, argv: list[str], **_: Any) -> int:
+        self._group.step = step = "copy files" if argv[0] == "rsync" else self._step
+        status, tail = run_and_tail(argv)
+        if not status:
+            return 0
+        if step != _WAIT_FOR_SSH or time.monotonic() - self._began > _SSH_SECONDS:
+            output = re.sub(r"(?m)^(Shared c|C)onnection to \S+ closed\.\n", "", tail)
+            detail = f"{output}exit status {status}"
+            failure = Failure(step=step, detail=detail, lacks_capacity=False)
+            self._group.setups[self._worker].add(failure)
+        raise subprocess.CalledProcessError(status, argv)
+
+
+def _error_code(error: Exception) -> str:
+    """Return EC2's code, from an error that Ray's node provider has raised."""
+    return getattr(error, "category", type(error).__name__)
+
+
+def _launch_with_fallback(
+    launch: Callable[[NodeConfig], Any], first: NodeConfig, fallback: Fallback | None
+) -> Any:
+    """Launch the first choice, or the others in turn while AWS has no capacity.
+
+    Raise the first choice's error, unless another choice has one that waiting will not fix.
+    """
+    try:
+        return launch(first)
+    except Exception as error:
+        if not (fallback and lacks_capacity(_error_code(error))):
+            raise
+        for choice in _fallback_choices(first, fallback):
+            market = "Spot" if _MARKET in choice else "on-demand"
+            log(f"fall back to {choice['InstanceType']}, {market}")
+            try:
+                return launch(choice)
+            except Exception as fallback_error:
+                code = _error_code(fallback_error)
+                if not (lacks_capacity(code) or code == _NOT_IN_THE_ZONE):
+                    raise
+        raise
+
+
+def _fallback_choices(first: NodeConfig, fallback: Fallback) -> Iterator[NodeConfig]:
+    others = [first | {"InstanceType": name} for name in fallback["instance_types"]]
+    yield from others
+    if fallback["on_demand"]:
+        for choice in (first, *others):
+            yield {key: value for key, value in choice.items() if key != _MARKET}
+
+
+def _for_reservation(ec2: Any, launch: NodeConfig, reservation_id: str) -> NodeConfig:
+    """Adapt a launch to a capacity reservation's zone, market and placement."""
+    response = ec2.describe_capacity_reservations(CapacityReservationIds=[reservation_id])
+    (reservation,) = response["CapacityReservations"]
+    if (reserved_type := reservation["InstanceType"]) != launch["InstanceType"]:
+        raise LaunchError(
+            "ReservationMismatch",
+            f"{reservation_id} is for {reserved_type}, and this group launches "
+            f"{launch['InstanceType']}. Set instance_type: {reserved_type}, or name another "
+            "reservation.",
+        )
+    subnets = _subnets_in_zone(ec2, reservation, launch["SubnetIds"])
+    _require_active(reservation)
+
+    launch = launch | {"SubnetIds": subnets}
+    if interfaces := launch.get("NetworkInterfaces"):
+        launch["NetworkInterfaces"] = [nic | {"SubnetId": subnets[0]} for nic in interfaces]
+    if reservation.get("ReservationType") == "capacity-block":
+        launch[_MARKET] = {"MarketType": "capacity-block"}
+    elif reservation.get("Interruptible"):
+        launch[_MARKET] = {"MarketType": "interruptible-capacity-reservation"}
+    if arn := reservation.get("PlacementGroupArn"):
+        group_name = arn.partition(":placement-group/")[2]
+        launch["Placement"] = launch.get("Placement", {}) | {"GroupName": group_name}
+    if reservation.get("Tenancy") == "dedicated":
+        launch["Placement"] = launch.get("Placement", {}) | {"Tenancy": "dedicated"}
+    return launch
+
+
+def _subnets_in_zone(ec2: Any, reservation: Reservation, subnet_ids: list[str]) -> list[str]:
+    # A shared reservation's zone may have another name in its owner's account.
+    key = "AvailabilityZoneId" if reservation.get("AvailabilityZoneId") else "AvailabilityZone"
+    subnets = ec2.describe_subnets(SubnetIds=subnet_ids)["Subnets"]
+    if inside := {subnet["SubnetId"] for subnet in subnets if subnet[key] == reservation[key]}:
+        return [subnet_id for subnet_id in subnet_ids if subnet_id in inside]
+    zones = ", ".join(sorted({subnet["AvailabilityZone"] for subnet in subnets}))
+    raise LaunchError(
+        "ReservationMismatch",
+        f"{reservation['CapacityReservationId']} is in {reservation['AvailabilityZone']}, and this "
+        f"group's subnets are in {zones}. Add that zone to the network's zones, or name a subnet "
+        "there under the group's subnet_ids.",
+    )
+
+
+def _require_active(reservation: Reservation) -> None:
+    name, state = reservation["CapacityReservationId"], reservation["State"]
+    if state in _NOT_ACTIVE_YET:
+        start = reservation.get("StartDate")
+        when = f" It starts at {start:%Y-%m-%d %H:%M %Z}." if start else ""
+        raise LaunchError(RESERVATION_NOT_ACTIVE, f"{name} is {state}.{when}")
+    if state != "active":
+        fix = "Name another reservation, or remove capacity_reservation."
+        raise LaunchError("ReservationEnded", f"{name} is {state}. {fix}")

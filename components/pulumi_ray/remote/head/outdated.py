@@ -1,0 +1,56 @@
+"""Decides which running workers an edit of the cluster YAML makes outdated."""
+
+from typing import Any
+
+from ..shared.fleet import Instance, group_of
+from .metadata import ClusterConfig
+
+
+def must_terminate(worker: Instance, old: ClusterConfig, new: ClusterConfig) -> bool:
+    group = group_of(worker)
+    if not (launch := node_config(new, group)):
+        return True
+    placement, wanted = worker.get("Placement", {}), launch.get("Placement", {})
+    # A reservation's placement group is not the stack's, so no edit deletes it.
+    is_placed = group in old["metadata"].get("reservations", {}) or any(
+        placement.get(key) == wanted[key] for key in ("GroupName", "GroupId") if key in wanted
+    )
+    return (
+        worker.get("SubnetId") not in launch["SubnetIds"]
+        or bool(placement.get("GroupName") and not is_placed)
+        # Only what the settings had given it: other tools add security groups and swap profiles.
+        or bool(_attached_to(worker) & removed_attachments(old, new, group))
+        or has_new_ports(old, new, group)
+    )
+
+
+def node_config(config: ClusterConfig, group: str) -> dict[str, Any]:
+    """Return a group's parameters of RunInstances, which are empty if there is no such group."""
+    return dict(config["available_node_types"].get(group, {}).get("node_config", {}))
+
+
+def removed_attachments(old: ClusterConfig, new: ClusterConfig, group: str) -> set[str]:
+    """Return the security groups and the instance profile that a group no longer has."""
+    return _attachments(node_config(old, group)) - _attachments(node_config(new, group))
+
+
+def has_new_ports(old: ClusterConfig, new: ClusterConfig, group: str) -> bool:
+    """Return whether a group's ports change. The rules for its old ports are then deleted."""
+    before, after = (config["metadata"].get("worker_ports") for config in (old, new))
+    return None not in (before, after) and before.get(group) != after.get(group)
+
+
+def _attachments(launch: dict[str, Any]) -> set[str]:
+    interfaces = launch.get("NetworkInterfaces", [])
+    return {
+        *launch.get("SecurityGroupIds", []),
+        *(group for interface in interfaces for group in interface["Groups"]),
+        *launch.get("IamInstanceProfile", {}).values(),
+    }
+
+
+def _attached_to(worker: Instance) -> set[str]:
+    groups = [group for interface in worker["NetworkInterfaces"] for group in interface["Groups"]]
+    groups += worker.get("SecurityGroups", [])
+    profile = worker.get("IamInstanceProfile", {}).get("Arn", "").rpartition("/")[2]
+    return {profile, *(group["GroupId"] for group in groups)}

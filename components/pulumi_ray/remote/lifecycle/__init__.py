@@ -1,1 +1,0 @@
-"""The Lambda of an EC2 cluster."""
