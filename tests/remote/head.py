@@ -64,7 +64,8 @@ class Head:
             "head_setup_commands": [],
             "metadata.checks": {"failure_threshold": 2, "startup_seconds": 0},
         }
-        content = yaml.safe_dump(without_nulls(changed(RENDERED, own | dict(changes)))).encode()
+        config = without_nulls(changed(RENDERED, own | dict(changes)))
+        content = yaml.dump(config, Dumper=yaml.CSafeDumper).encode()
         self.sha256 = hashlib.sha256(content).hexdigest()
         metadata = {"sha256": checksum or self.sha256}
         self.s3.put_object(Bucket=CLUSTER, Key="cluster.yaml", Body=content, Metadata=metadata)

@@ -1,6 +1,7 @@
 """Launches into a capacity reservation, through Ray's own node provider."""
 
 import collections
+import copy
 from datetime import datetime, timezone
 from types import SimpleNamespace
 
@@ -22,7 +23,7 @@ class Group:
     """It has subnets in the zones a and b, and a reservation in b. moto has no reservations."""
 
     def __init__(self):
-        self.ec2 = boto3.client("ec2")
+        self.ec2 = copy.copy(boto3.client("ec2"))  # `launch` patches it
         subnets = self.ec2.describe_subnets()["Subnets"]
         self.subnets = {subnet["AvailabilityZone"][-1]: subnet for subnet in subnets}
         self.attempts, self.sent = GroupAttempts(), {}
