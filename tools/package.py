@@ -15,7 +15,7 @@ import pulumi_ray
 from pulumi_ray.core.data import Json, drop_empty
 from pulumi_ray.core.preview_keys import TYPE_PREFIX
 from pulumi_ray.ports.addresses import addresses
-from pulumi_ray.provider.keys import camel
+from pulumi_ray.provider.keys import to_camel_case
 from pulumi_ray.settings.base import Spec
 from pulumi_ray.settings.ports import Ports
 from tools import components
@@ -67,9 +67,11 @@ class _Package:
             "description": _prose(component.description),
             "isComponent": True,
             "inputProperties": self._properties(arguments, meanings),
-            "requiredInputs": [camel(key) for key, field in fields.items() if field.is_required()],
+            "requiredInputs": [
+                to_camel_case(key) for key, field in fields.items() if field.is_required()
+            ],
             "properties": self._properties(outputs, component.output_meanings, are_inputs=False),
-            "required": [camel(key) for key in outputs if key not in optional],
+            "required": [to_camel_case(key) for key in outputs if key not in optional],
         }
 
     def _properties(self, hints: Json, meanings: Json, are_inputs: bool = True) -> Json:
@@ -78,7 +80,9 @@ class _Package:
             # The keys that such a meaning names are Ray's or Kubernetes', and keep their spelling.
             is_free_form = hint == Mapping[str, Any]
             meaning = meanings[key] if is_free_form else _prose(meanings[key])
-            properties[camel(key)] = self._type(hint, key, are_inputs) | {"description": meaning}
+            properties[to_camel_case(key)] = self._type(hint, key, are_inputs) | {
+                "description": meaning
+            }
         return properties
 
     def _type(self, hint: object, key: str, is_input: bool) -> Json:
@@ -104,7 +108,7 @@ class _Package:
             return {"type": "array", "items": self._type(arguments[0], key, is_input)}
         if origin is Literal:
             values = {"type": "string", "enum": [{"value": each} for each in arguments]}
-            return self._named(camel(f"_{key}"), values)
+            return self._named(to_camel_case(f"_{key}"), values)
         if is_typeddict(hint):
             model = _MODELS[hint.__name__]
             return self._named(f"{title(model)}Spec", self._object(model))
@@ -119,7 +123,7 @@ class _Package:
                 "description": _prose(inspect.getdoc(model) or ""),
                 "type": "object",
                 "properties": self._properties(hints, descriptions(model)),
-                "required": list(map(camel, required)),
+                "required": list(map(to_camel_case, required)),
             }
         )
 
@@ -140,4 +144,6 @@ def _choices(hint: object) -> list[object]:
 
 def _prose(text: str) -> str:
     """With the keys that it names in the other languages' spelling."""
-    return re.sub(r"(?<=[`.])\w+(?=[`.:])", lambda m: camel(m[0]) if m[0] in _KEYS else m[0], text)
+    return re.sub(
+        r"(?<=[`.])\w+(?=[`.:])", lambda m: to_camel_case(m[0]) if m[0] in _KEYS else m[0], text
+    )

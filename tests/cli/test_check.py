@@ -82,7 +82,7 @@ def test_standard_input(monkeypatch):
     assert (status, finding["file"], finding["rule"]) == (1, "-", "port-collision")
 
 
-def test_a_folder_is_judged_as_a_whole(tmp_path):
+def test_a_folder_is_checked_as_a_whole(tmp_path):
     saved(tmp_path / "queues/team.yml", SMALL)
     wanted = saved(tmp_path / "apps/deep/ray.yaml", QUEUED)
     for skipped in (".git/ray.yaml", "ray.txt"):
@@ -185,7 +185,7 @@ def test_files_as_people_save_them(kind, way, file):
         ("manifest", "true", {"field-invalid"}),
     ],
 )
-def test_quotes_are_a_fault_only_where_the_files_consumer_refuses_them(
+def test_quotes_are_an_error_only_where_the_files_consumer_refuses_them(
     kind, value, rules_added, file
 ):
     file.write_text(FAULTY[kind])
@@ -209,7 +209,7 @@ spec:
   workerGroupSpecs:
   - {<<: *group, groupName: same, minReplicas: 1, maxReplicas: 1}
   - <<: *group
-    groupName: mended
+    groupName: fixed
     minReplicas: 1
     maxReplicas: 1
     rayStartParams: {<<: *params, node-manager-port: "9000"}

@@ -11,7 +11,7 @@ import yaml
 
 from pulumi_ray import RayEnvironment, project
 from pulumi_ray.cli import files, main, stack_file
-from pulumi_ray.live.outputs import Outputs
+from pulumi_ray.live.stack import StackOutputs
 from tests.core.test_packing import git, tree
 from tests.mocks import declare
 from tests.rules.command import check
@@ -55,7 +55,7 @@ def test_each_stack_declares_its_cluster(empty, flags, stack):
     assert main(["init", ".", *flags]) == 0
     settings = yaml.safe_load((empty / f"Pulumi.{stack}.yaml").read_bytes())["config"]
     declared = declare(lambda: RayEnvironment.from_config().outputs, settings)
-    assert Outputs(declared.returned).find("train").endswith(".clusters.train")
+    assert StackOutputs(declared.returned).find("train").endswith(".clusters.train")
 
 
 def test_on_a_shared_cluster_only_the_platform_owns_what_both_stacks_need(empty, capsys):
@@ -108,7 +108,7 @@ def test_it_overwrites_nothing(empty, capsys):
         (["--eks", "--api-access", "office"], "--api-access: "),
         (["--api-access", "10.0.0.0/8"], "Add --eks"),
         (["--region", "eu-west-1a"], "eu-west-1a is not a region"),
-        (["--context", ""], "names no context"),
+        (["--context", ""], "not the name of a context"),
         (["--context", "a", "--region", "eu-west-1"], "--region has no effect"),
     ],
 )

@@ -22,9 +22,17 @@ def run(*arguments, redirection):
 @pytest.mark.parametrize(
     ("arguments", "redirection", "words"),
     [
-        (["check", FAULTY], ">/dev/full", "standard output: error: cannot be written: No space"),
-        (["check", FAULTY], ">&-", "standard output: error: cannot be written: it is closed"),
-        (["check", "-"], "<&-", "standard input is closed"),
+        (
+            ["check", FAULTY],
+            ">/dev/full",
+            "standard output: error: The output cannot be written: No space",
+        ),
+        (
+            ["check", FAULTY],
+            ">&-",
+            "standard output: error: The output cannot be written: it is closed",
+        ),
+        (["check", "-"], "<&-", "Standard input is closed"),
         (["diff", "/dev/null"], ">/dev/full", "No space left"),
         (["check", "missing.yaml"], "2>/dev/full", ""),
     ],
@@ -54,5 +62,5 @@ def test_a_full_disk_leaves_the_rendered_file_that_was_there(tmp_path):
     command = [sys.executable, "-B", "-m", "pulumi_ray.cli", "render", EXAMPLE, "--out", tmp_path]
     result = subprocess.run(command, capture_output=True, text=True, preexec_fn=fill_the_disk)
     assert result.returncode == 2
-    assert "cluster.yaml: error: cannot be written: File too large" in result.stderr
+    assert "cluster.yaml: error: The file cannot be written: File too large" in result.stderr
     assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before

@@ -10,7 +10,10 @@ from pulumi_ray.cli import main
 from tests.support import piped
 
 FAULTY = "config:\n  ray:environment:\n    ray_version: 2.61.0\n    ports: {gcs: 50%}\n"
-TABLE = "from pulumi_ray.cli.terminal import table; table(('job', 'n'), [('[red]a\\x1b[2J', 1)])"
+TABLE = (
+    "from pulumi_ray.cli.terminal import print_table\n"
+    "print_table(('job', 'n'), [('[red]a\\x1b[2J', 1)])"
+)
 
 
 def on_a_terminal(*arguments, **env):

@@ -134,4 +134,4 @@ def test_the_readmes_last_line_terminates_every_instance_and_status_says_so(proj
     assert {instance["State"]["Name"] for instance in instances} == {"terminated"}
     result = project.run("pulumi-ray", "status")
     assert result.returncode == 2
-    assert result.stderr.startswith("error: the stack is not up. Run `pulumi up`.")
+    assert result.stderr.startswith("error: The stack is not up. Run `pulumi up`.")

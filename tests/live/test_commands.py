@@ -55,7 +55,7 @@ def said(capsys):
 
 def test_names(install, said):
     assert (
-        said("shell", "trian") == "error: the stack has no cluster named trian. Did you mean train?"
+        said("shell", "trian") == "error: The stack has no cluster named trian. Did you mean train?"
     )
     assert said("shell", "both").endswith("Use ec2.clusters.both or kubernetes.clusters.both.")
     assert "kubectl is not on PATH" in said("shell", "kubernetes.clusters.both")
@@ -131,10 +131,10 @@ def test_a_connection_has_the_providers_profile_and_context():
     ]
 
 
-def test_a_tunnel_that_ends_gives_its_last_words():
+def test_a_tunnel_that_exits_gives_its_last_line():
     ending = Command([sys.executable, "-c", "exit('first\\nTargetNotConnected')"])
     with (
         pytest.raises(CommandError, match="failed: TargetNotConnected"),
-        tunnel.opened(lambda _: ending),
+        tunnel.open_tunnel(lambda _: ending),
     ):
         pass

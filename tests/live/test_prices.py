@@ -19,14 +19,14 @@ from tests.price_list import OFFERS, answering, instance
 )
 def test_a_price_is_the_one_that_the_pages_list(fake_aws, product, dollars):
     fake_aws.answer = answering([*OFFERS, instance("free", "0.00"), instance("c6i.large", "0.3")])
-    assert prices.Prices().of(product, "eu-west-1") == dollars
+    assert prices.Prices().look_up(product, "eu-west-1") == dollars
 
 
 def test_it_is_kept_for_a_day(fake_aws, monkeypatch):
     def price(dollars):
         fake_aws.answer = answering([instance("a", dollars)])
-        return prices.Prices().of(prices.instance("a"), "eu-west-1")
+        return prices.Prices().look_up(prices.instance("a"), "eu-west-1")
 
     assert (price("1"), price("2")) == (1, 1)
-    monkeypatch.setattr(prices, "KEPT_SECONDS", 0)
+    monkeypatch.setattr(prices, "CACHE_SECONDS", 0)
     assert price("3") == 3

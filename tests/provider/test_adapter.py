@@ -83,12 +83,14 @@ def test_a_null_in_an_override_removes_the_field():
 def test_each_misspelt_key_is_refused_with_what_it_means():
     found = reasons({"hostNetwrk": True, "workers": {"cpu": {"node_selector": {}}}})
     assert found == {
-        "hostNetwrk": "is not a known setting. Did you mean hostNetwork?",
-        "workers.cpu.node_selector": "is not a known setting. Did you mean nodeSelector?",
+        "hostNetwrk": "hostNetwrk is not a known setting. [setting] Did you mean hostNetwork?",
+        "workers.cpu.node_selector": (
+            "node_selector is not a known setting. [setting] Did you mean nodeSelector?"
+        ),
     }
 
 
-def test_a_fault_has_the_path_that_the_program_wrote():
+def test_an_error_has_the_path_that_the_program_wrote():
     workers = {"my_gpu": {"instanceType": "c6i.large", "diskGib": -1}}
     assert [*reasons({"workers": workers}, "Ec2RayCluster")] == ["workers.my_gpu.diskGib"]
     assert [*reasons({"files": {"/opt/a.b": "./nowhere"}})] == ['files["/opt/a.b"]']

@@ -8,7 +8,7 @@ import pytest
 from pulumi.provider.experimental.host import components_from_module
 
 import pulumi_ray
-from pulumi_ray.provider.keys import camel, snake
+from pulumi_ray.provider.keys import to_camel_case, to_snake_case
 from pulumi_ray.provider.schema import SCHEMA
 from tests.mocks import declare
 from tests.support import ROOT
@@ -30,8 +30,8 @@ def test_each_component_is_there_under_the_token_that_python_uses():
 
 def test_each_key_of_the_models_is_there_and_can_be_spelt_back():
     keys = {key for model in models() for key in model.model_fields}
-    assert keys <= {snake(key) for properties in OBJECTS.values() for key in properties}
-    assert [key for key in keys if snake(camel(key)) != key] == []
+    assert keys <= {to_snake_case(key) for properties in OBJECTS.values() for key in properties}
+    assert [key for key in keys if to_snake_case(to_camel_case(key)) != key] == []
 
 
 def test_each_reference_leads_somewhere():
@@ -76,7 +76,7 @@ def test_an_output_that_a_scheduled_job_lacks_is_optional():
 
     def program():
         made = pulumi_ray.RayJob("a", ray_version="2.61.0", entrypoint="true", schedule="@daily")
-        return {key: getattr(made, snake(key)) for key in job["properties"]}
+        return {key: getattr(made, to_snake_case(key)) for key in job["properties"]}
 
     lacking = {key for key, value in declare(program).returned.items() if value is None}
     assert "dashboardUrl" in lacking

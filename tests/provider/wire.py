@@ -5,8 +5,8 @@ from google.protobuf import json_format
 from google.protobuf.struct_pb2 import Struct
 
 from pulumi_ray.provider import adapter, schema
-from pulumi_ray.provider.keys import camel
-from pulumi_ray.provider.values import decoded
+from pulumi_ray.provider.keys import to_camel_case
+from pulumi_ray.provider.values import decode
 
 SIGNATURE = "4dabf18193072939515e22adb298388d"
 
@@ -23,7 +23,7 @@ def reference(urn):
 
 def received(inputs):
     """Every number is a float on the way, and keys lose their order."""
-    return decoded(json_format.ParseDict(inputs, Struct()))
+    return decode(json_format.ParseDict(inputs, Struct()))
 
 
 def construct(kind, name, inputs, earlier=()):
@@ -39,4 +39,6 @@ def respelt(value, shape):
         return value
     if (keys := schema.keys_of(shape)) is None:
         return {key: respelt(item, schema.items_of(shape)) for key, item in value.items()}
-    return {camel(key): respelt(item, keys[camel(key)]) for key, item in value.items()}
+    return {
+        to_camel_case(key): respelt(item, keys[to_camel_case(key)]) for key, item in value.items()
+    }

@@ -1,7 +1,6 @@
 """Launches into a capacity reservation, through Ray's own node provider."""
 
 import collections
-import copy
 from datetime import datetime, timezone
 from types import SimpleNamespace
 
@@ -23,7 +22,7 @@ class Group:
     """It has subnets in the zones a and b, and a reservation in b. moto has no reservations."""
 
     def __init__(self):
-        self.ec2 = copy.copy(boto3.client("ec2"))  # `launch` patches it
+        self.ec2 = boto3.client("ec2")
         subnets = self.ec2.describe_subnets()["Subnets"]
         self.subnets = {subnet["AvailabilityZone"][-1]: subnet for subnet in subnets}
         self.attempts, self.sent = GroupAttempts(), {}
@@ -61,7 +60,9 @@ class Group:
 
 @pytest.fixture
 def group(aws):
-    return Group()
+    group = Group()
+    yield group
+    del group.ec2.describe_capacity_reservations  # other tests share the client
 
 
 def test_a_launch_names_the_reservation_and_the_subnet_in_its_zone(group):

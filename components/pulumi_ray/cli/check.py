@@ -1,4 +1,4 @@
-"""`pulumi-ray check`: what would break in stack files, launcher YAML and manifests."""
+"""`pulumi-ray check`: finds what would break in stack files, launcher YAML and manifests."""
 
 import argparse
 import json
@@ -7,13 +7,14 @@ import sys
 from collections import ChainMap
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from pulumi_ray import rules
 from pulumi_ray.cli import files
 from pulumi_ray.cli.files import FileError, Finding
-from pulumi_ray.cli.terminal import say
+from pulumi_ray.cli.terminal import print_line
 from pulumi_ray.core.data import dig
 from pulumi_ray.core.errors import InvalidValueError
 from pulumi_ray.core.problems import counted
@@ -30,62 +31,24 @@ def run(arguments: argparse.Namespace) -> int:
         ignored = set(map(optional_rule, arguments.ignore))
     except InvalidValueError as error:
         raise FileError("--ignore", error.message, error.fix) from None
-    unusable, documents = [], {}
-    for given in arguments.files:
-        is_folder = given != files.STDIN and Path(given).is_dir()
-        named = list(_files_in(Path(given))) if is_folder else [given]
-        if not named:
-            unusable.append(FileError(given, "holds no YAML file.", "Check the path.").finding)
-        for file in named:
-            try:
-                files.project_of(file)  # one that cannot be read must not end the whole run
-                documents[file] = files.read_objects(file) if is_folder else _usable_objects(file)
-            except FileError as error:
-                unusable.append(error.finding)
-    bases = [each for each in dict.fromkeys(arguments.files) if _is_base(documents.get(each, []))]
-    if bases and not any(_extends(file, objects) for file, objects in documents.items()):
-        for file in bases:
-            del documents[file]
-            message = "holds settings with no stack file around them, as a base does."
-            fix = "Check the stack files that extend it, or put them under config, ray:environment."
-            unusable.append(FileError(file, message, fix).finding)
+    documents, unusable = _read_all(arguments.files)
 
     # A workload may well be in one file and its queue in another.
-    everything = (each for objects in documents.values() for each in objects)
-    surroundings = context_of_manifests(everything, arguments.kuberay)
-    findings, shared = [*unusable], dict(surroundings.queues)
+    context = context_of_manifests(chain.from_iterable(documents.values()), arguments.kuberay)
+    findings, all_queues = [*unusable], dict(context.queues)
     for file, objects in documents.items():
         # Files for several clusters may each have a queue of the same name.
-        own = dict(context_of_manifests(objects, arguments.kuberay).queues)
-        near = replace(surroundings, queues=ChainMap(own, shared))
-        findings += (f for f in check_file(file, objects, near) if f.rule not in ignored)
+        own_queues = dict(context_of_manifests(objects, arguments.kuberay).queues)
+        in_file = check_file(
+            file, objects, replace(context, queues=ChainMap(own_queues, all_queues))
+        )
+        findings += (finding for finding in in_file if finding.rule not in ignored)
     findings = list(dict.fromkeys(findings))  # several stacks may share their project's settings
-    if arguments.format == "json":
-        print(json.dumps([finding._asdict() for finding in findings], indent=2))
-    else:
-        for finding in findings:
-            if arguments.format == "github":
-                print(_annotation(finding))
-            else:
-                say(*finding.spans)
-        errors = sum(each.severity == "error" for each in findings)
-        found = f"{counted(errors, 'error')} and {counted(len(findings) - errors, 'warning')}"
-        print(f"{found} in {counted(len(documents) + len(unusable), 'file')}.", file=sys.stderr)
+    _print_findings(findings, arguments.format, len(documents) + len(unusable))
     return files.UNUSABLE if unusable else files.exit_status(findings)
 
 
-def _annotation(finding: Finding) -> str:
-    """A workflow command, which GitHub shows at the line."""
-
-    def escaped(text: object, also: str = "") -> str:
-        return re.sub(f"[%\r\n{also}]", lambda found: f"%{ord(found[0]):02X}", str(text))
-
-    place = {"file": finding.file, "line": finding.line, "title": finding.rule}
-    given = ",".join(f"{key}={escaped(value, ':,')}" for key, value in place.items() if value)
-    return f"::{finding.severity} {given}::{escaped(finding.message)}%0A{escaped(finding.fix)}"
-
-
-def check_file(file: str, objects: list[Any], surroundings: ClusterContext) -> list[Finding]:
+def check_file(file: str, objects: list[Any], context: ClusterContext) -> list[Finding]:
     findings = []
     for document in objects:
         if environment := files.environment_of(file, document):
@@ -93,19 +56,42 @@ def check_file(file: str, objects: list[Any], surroundings: ClusterContext) -> l
 
             findings += stack_file.load_stack(environment)[1]
         else:
-            problems = rules.check_document(document, surroundings)
+            problems = rules.check_document(document, context)
             findings += [files.finding_in(file, document, problem) for problem in problems]
     return sorted(findings, key=Finding.order)
 
 
+def _read_all(paths: list[str]) -> tuple[dict[str, list[Any]], list[Finding]]:
+    """Return the objects in each file, and a finding for each file that cannot be used."""
+    documents, unusable = {}, []
+    for path in paths:
+        is_folder = path != files.STDIN and Path(path).is_dir()
+        names = list(_files_in(Path(path))) if is_folder else [path]
+        if not names:
+            unusable.append(
+                FileError(path, "The folder has no YAML file.", "Check the path.").finding
+            )
+        for file in names:
+            try:
+                files.project_of(file)  # an unreadable project must not stop the whole run later
+                documents[file] = files.read_objects(file) if is_folder else _read_named_file(file)
+            except FileError as error:
+                unusable.append(error.finding)
+    bases = [path for path in dict.fromkeys(paths) if _is_base(documents.get(path, []))]
+    if bases and not any(_has_base(file, objects) for file, objects in documents.items()):
+        for file in bases:
+            del documents[file]
+            message = "The file has only settings, as a base does, so it cannot be checked alone."
+            fix = "Check the stack files that extend it, or put them under config, ray:environment."
+            unusable.append(FileError(file, message, fix).finding)
+    return documents, unusable
+
+
 def _files_in(folder: Path) -> Iterator[str]:
     for path in sorted(folder.rglob("*")):
-        hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
-        if (
-            (path.suffix in _SUFFIXES or path.match("Pulumi*.json"))
-            and path.is_file()
-            and not hidden
-        ):
+        is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        is_config = path.suffix in _SUFFIXES or path.match("Pulumi*.json")
+        if is_config and path.is_file() and not is_hidden:
             yield str(path)
 
 
@@ -113,21 +99,46 @@ def _is_base(objects: list[Any]) -> bool:
     return len(objects) == 1 and "kind" not in objects[0] and bool(_BASE_KEYS & objects[0].keys())
 
 
-def _extends(file: str, objects: list[Any]) -> bool:
+def _has_base(file: str, objects: list[Any]) -> bool:
     environment = files.environment_of(file, dig(objects, 0))
     return bool(environment and dig(environment.value.settings, "extends"))
 
 
-def _usable_objects(file: str) -> list[Any]:
-    """A file that is named must be of a kind that is known, or a typo would pass for a success."""
+def _read_named_file(file: str) -> list[Any]:
+    """Read a file, and raise if it is of no known kind. Otherwise a wrong path would pass."""
     objects = files.read_objects(file)
-    is_stack = files.environment_of(file, dig(objects, 0))
-    is_known = is_stack or _is_base(objects)
-    if not is_known and not any(is_launcher(each) or "kind" in each for each in objects):
-        cause = "is no" if objects else "is empty or has no keys, so it is no"
+    is_settings = files.environment_of(file, dig(objects, 0)) or _is_base(objects)
+    if not is_settings and not any(is_launcher(obj) or "kind" in obj for obj in objects):
+        subject = "The file" if objects else "The file is empty or has no keys, so it"
         raise FileError(
             file,
-            f"{cause} stack file with ray:environment, launcher YAML or Kubernetes manifest.",
+            f"{subject} is not a stack file with ray:environment, a launcher YAML or a Kubernetes "
+            "manifest.",
             "Check that this is the file you meant.",
         )
     return objects or [{}]  # an empty stack file has its project's settings
+
+
+def _print_findings(findings: list[Finding], output_format: str, file_count: int) -> None:
+    if output_format == "json":
+        print(json.dumps([finding._asdict() for finding in findings], indent=2))
+        return
+    for finding in findings:
+        if output_format == "github":
+            print(_github_annotation(finding))
+        else:
+            print_line(*finding.spans)
+    errors = sum(finding.severity == "error" for finding in findings)
+    totals = f"{counted(errors, 'error')} and {counted(len(findings) - errors, 'warning')}"
+    print(f"{totals} in {counted(file_count, 'file')}.", file=sys.stderr)
+
+
+def _github_annotation(finding: Finding) -> str:
+    """Return the workflow command that makes GitHub show a finding at its line."""
+
+    def escape(text: object, also: str = "") -> str:
+        return re.sub(f"[%\r\n{also}]", lambda match: f"%{ord(match[0]):02X}", str(text))
+
+    fields = {"file": finding.file, "line": finding.line, "title": finding.rule}
+    location = ",".join(f"{key}={escape(value, ':,')}" for key, value in fields.items() if value)
+    return f"::{finding.severity} {location}::{escape(finding.message)}%0A{escape(finding.fix)}"

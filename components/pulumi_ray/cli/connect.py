@@ -6,44 +6,45 @@ import shlex
 import sys
 import sysconfig
 
-from pulumi_ray.cli.terminal import say
+from pulumi_ray.cli.terminal import print_line
 from pulumi_ray.core.data import drop_empty
 from pulumi_ray.live import tunnel
-from pulumi_ray.live.outputs import Outputs
 from pulumi_ray.live.programs import Command, run_interactive
-from pulumi_ray.live.stack import cluster_at
+from pulumi_ray.live.stack import StackOutputs
 
 
 def run(arguments: argparse.Namespace) -> int:
-    outputs = Outputs.of_stack(arguments.stack, arguments.cwd)
+    outputs = StackOutputs.read(arguments.stack, arguments.cwd)
     with (
-        cluster_at(outputs.find(arguments.name), outputs) as cluster,
-        tunnel.opened(cluster.forwarding) as dashboard,
+        outputs.cluster(outputs.find(arguments.name)) as cluster,
+        tunnel.open_tunnel(cluster.forward_command) as dashboard,
     ):
         token = cluster.token()
         if arguments.command:
-            return run_interactive(Command(arguments.command, _environment(dashboard.url, token)))
+            return run_interactive(Command(arguments.command, _command_env(dashboard.url, token)))
         print(dashboard.url, flush=True)
         if token:
-            asking = f"pulumi-ray {shlex.join(arguments.words)} -- printenv RAY_AUTH_TOKEN"
-            say("It asks for a token, which this prints: ", (asking, "bold"), file=sys.stderr)
-        say("Ctrl-C closes the tunnel.", file=sys.stderr)
-        raise dashboard.wait()
+            command = f"pulumi-ray {shlex.join(arguments.words)} -- printenv RAY_AUTH_TOKEN"
+            print_line(
+                "The dashboard asks for a token. To print it: ", (command, "bold"), file=sys.stderr
+            )
+        print_line("Ctrl-C closes the tunnel.", file=sys.stderr)
+        raise dashboard.exit_error()
 
 
-def _environment(url: str, token: str | None) -> dict[str, str]:
+def _command_env(url: str, token: str | None) -> dict[str, str]:
     # A proxy would be sent the token, and could not reach the tunnel.
-    direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-    direct = direct if direct == "*" else ",".join(filter(None, (direct, tunnel.HOST)))
-    ours = {
+    no_proxy = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+    no_proxy = no_proxy if no_proxy == "*" else ",".join(filter(None, (no_proxy, tunnel.HOST)))
+    added = {
         "RAY_ADDRESS": url,
-        "RAY_API_SERVER_ADDRESS": url,  # it would win
+        "RAY_API_SERVER_ADDRESS": url,  # it takes precedence over RAY_ADDRESS
         "RAY_DASHBOARD_ADDRESS": url,  # for `serve`
         "RAY_AUTH_MODE": "token" if token else "disabled",
         "RAY_AUTH_TOKEN": token,
-        "no_proxy": direct,
-        "NO_PROXY": direct,
+        "no_proxy": no_proxy,
+        "NO_PROXY": no_proxy,
         # So that `ray` is found in a virtualenv that is not activated.
         "PATH": os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")]),
     }
-    return drop_empty({**os.environ, **ours})
+    return drop_empty({**os.environ, **added})

@@ -8,8 +8,8 @@ from pulumi_ray.diff.preview import Preview
 from pulumi_ray.diff.report import blocked_by, report
 from pulumi_ray.formats.located import NOTHING, Located
 
-_MOST_BYTES = 256 * 2**20
-_FIX = "Give it all that `pulumi preview --json` prints on standard output."
+_MAX_BYTES = 256 * 2**20
+_FIX = "Pass the whole standard output of `pulumi preview --json`."
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -22,7 +22,9 @@ def run(arguments: argparse.Namespace) -> int:
         print(report(Preview(NOTHING)), end="")
         if isinstance(error, files.FileError):
             raise
-        raise files.FileError(arguments.preview_json, "is nested too deeply.", _FIX) from None
+        raise files.FileError(
+            arguments.preview_json, "The JSON is nested too deeply.", _FIX
+        ) from None
     return files.ERRORS if preview.failed or blocked_by(preview, arguments.fail_on) else files.FINE
 
 
@@ -34,14 +36,16 @@ def _cost(preview: Preview) -> str:
 
 
 def _read(file: str) -> Preview:
-    content = files.read(file, _MOST_BYTES)
-    if len(content) > _MOST_BYTES:
-        raise files.FileError(file, f"is larger than {_MOST_BYTES >> 20} MiB.", "Split the stack.")
+    content = files.read(file, _MAX_BYTES)
+    if len(content) > _MAX_BYTES:
+        raise files.FileError(
+            file, f"The file is larger than {_MAX_BYTES >> 20} MiB.", "Split the stack."
+        )
     try:
         root = Located(json.loads(content))
     except ValueError as error:
-        cause = "is empty." if not content.strip() else f"is not JSON: {error}."
-        raise files.FileError(file, cause, _FIX, getattr(error, "lineno", None)) from None
+        message = f"The file is not JSON: {error}." if content.strip() else "The file is empty."
+        raise files.FileError(file, message, _FIX, getattr(error, "lineno", None)) from None
     if not root.entries.keys() & {"steps", "diagnostics", "changeSummary"}:
-        raise files.FileError(file, "is not a preview.", _FIX)
+        raise files.FileError(file, "The JSON is not a Pulumi preview.", _FIX)
     return Preview(root)

@@ -1,4 +1,4 @@
-"""Reading the files that a command is given, and saying where in them something is wrong."""
+"""Reads a command's input files, and gives each problem its file and line."""
 
 import os
 import sys
@@ -34,7 +34,7 @@ class Finding(NamedTuple):
 
     @property
     def spans(self) -> list[tuple[str, str]]:
-        """Its text, with a style for each part."""
+        """The pieces of its text, each with its style."""
         return [
             (f"{stack.Place(self.file, self.line)}: ", "bold"),
             (f"{self.severity}: ", "bold red" if self.severity == "error" else "yellow"),
@@ -48,6 +48,8 @@ class Finding(NamedTuple):
 
 
 class FileError(InputError):
+    """A file cannot be used at all."""
+
     def __init__(self, file: object, message: str, fix: str, line: int | None = None) -> None:
         self.finding = Finding(str(file), line, "error", "unreadable", message, fix)
         super().__init__(message, fix)
@@ -57,6 +59,7 @@ class FileError(InputError):
 
 
 def finding_in(file: str, document: object, problem: Problem) -> Finding:
+    """Return a problem as a finding at its line in a document."""
     return finding_at(stack.Place(file, yaml_reader.line_of(document, problem.path)), problem)
 
 
@@ -66,20 +69,21 @@ def finding_at(place: stack.Place, problem: Problem) -> Finding:
 
 
 def exit_status(findings: Iterable[Finding]) -> int:
-    return ERRORS if any(each.severity == "error" for each in findings) else FINE
+    return ERRORS if any(finding.severity == "error" for finding in findings) else FINE
 
 
-def read(file: str, most_bytes: int = yaml_reader.MOST_BYTES) -> bytes:
-    """Up to one byte more than the limit, so that an endless input ends."""
+def read(file: str, max_bytes: int = yaml_reader.MOST_BYTES) -> bytes:
+    """Read at most one byte more than the limit, so that an endless input cannot hang us."""
     try:
         if file == STDIN:
             if not sys.stdin:
-                raise FileError(file, "cannot be read: standard input is closed.", "Name a file.")
-            return sys.stdin.buffer.read(most_bytes + 1)
+                raise FileError(file, "Standard input is closed.", "Name a file.")
+            return sys.stdin.buffer.read(max_bytes + 1)
         with Path(file).open("rb") as stream:
-            return stream.read(most_bytes + 1)
+            return stream.read(max_bytes + 1)
     except OSError as error:
-        raise FileError(file, f"cannot be read: {error.strerror}.", "Check the path.") from None
+        message = f"The file cannot be read: {error.strerror}."
+        raise FileError(file, message, "Check the path.") from None
 
 
 def read_documents(file: str) -> list[Any]:
@@ -90,27 +94,27 @@ def read_documents(file: str) -> list[Any]:
 
 
 def read_objects(file: str) -> list[Any]:
-    """The mappings in a file, with the items of a Kubernetes List in its place."""
-    found = []
+    """Return the mappings in a file, with each Kubernetes List replaced by its items."""
+    values = []
     for document in read_documents(file):
         is_list = str(dig(document, "kind")).endswith("List")
         items = dig(document, "items") if is_list else document
-        found += items if isinstance(items, list) else [document]
-    mappings = [each for each in found if isinstance(each, dict)]
-    for each in filter(_is_judged, mappings):
-        for path, placeholder in templates.unfilled(each):
-            fault = placeholder.refusal(yaml_reader.line_of(each, path))
-            raise FileError(file, f"{dotted(path)}: {fault.message}", fault.fix, fault.line)
+        values += items if isinstance(items, list) else [document]
+    mappings = [value for value in values if isinstance(value, dict)]
+    for mapping in filter(_has_rules, mappings):
+        for path, placeholder in templates.unfilled(mapping):
+            error = placeholder.refusal(yaml_reader.line_of(mapping, path))
+            raise FileError(file, f"{dotted(path)}: {error.message}", error.fix, error.line)
     return mappings
 
 
-def _is_judged(document: Json) -> bool:
+def _has_rules(document: Json) -> bool:
     group = str(document.get("apiVersion")).partition("/")[0]
     return is_launcher(document) or group in (kinds.GROUP, volcano.GROUP)
 
 
 def environment_of(file: str, document: object) -> stack.Environment | None:
-    """A stack that has no environment of its own gets its project's."""
+    """Return a stack's environment, or its project's if it has none of its own."""
     project_file, project = project_of(file)
     if own := stack.environment_in(document, dig(project, "name")):
         return stack.Environment(file, document, own)
@@ -119,9 +123,9 @@ def environment_of(file: str, document: object) -> stack.Environment | None:
 
 
 def project_of(file: str) -> tuple[str, object]:
-    """The path and the content of a stack file's Pulumi.yaml, where it has one."""
-    found = stack.is_stack_file(Path(file)) and stack.project_file(Path(file).parent)
-    if not found:
+    """Return the path and the content of a stack file's Pulumi.yaml, if it has one."""
+    project = stack.is_stack_file(Path(file)) and stack.project_file(Path(file).parent)
+    if not project:
         return file, None
-    name = str(found) if Path(file).is_absolute() else os.path.relpath(found)
+    name = str(project) if Path(file).is_absolute() else os.path.relpath(project)
     return name, dig(read_documents(name), 0)

@@ -1,4 +1,4 @@
-"""`pulumi-ray init`: a project that deploys as it is."""
+"""`pulumi-ray init`: writes a new project that is ready to deploy."""
 
 import argparse
 import os
@@ -13,7 +13,7 @@ from botocore.exceptions import BotoCoreError
 
 from pulumi_ray import project
 from pulumi_ray.cli import files
-from pulumi_ray.cli.terminal import say
+from pulumi_ray.cli.terminal import print_line
 from pulumi_ray.core.errors import CommandError
 from pulumi_ray.core.problems import errors, listed
 from pulumi_ray.core.public_ip import public_address
@@ -21,14 +21,14 @@ from pulumi_ray.eks.settings import EksSpec
 from pulumi_ray.settings.parse import parse
 from pulumi_ray.upstream.aws import REGION
 
-# A user's own version of these is kept. Each comes with what it must name.
+# A user's own version of these is kept. The values are the patterns that it must have.
 _IGNORE_FILES = {".gitignore": ".venv/ and .env", "app/.rayignore": ".env"}
 
 
 def run(arguments: argparse.Namespace) -> int:
     folder, choices = arguments.folder, _choices(arguments)
     try:
-        written = _write(folder, project.files_of(choices))
+        written = _write(folder, project.render_files(choices))
     except OSError as error:
         cause = f"{error.filename} cannot be written: {error.strerror}"
         raise CommandError(cause, "Name another folder.") from None
@@ -37,15 +37,17 @@ def run(arguments: argparse.Namespace) -> int:
         "eks": f"EKS in {choices.region}, with its API open to {', '.join(choices.api_access)}",
         "kubernetes": f"the cluster of the context {choices.context}",
     }
-    say(f"{folder} holds a project for {place[choices.platform]}. Its settings are in base.yaml.")
+    print_line(
+        f"{folder} now has a project for {place[choices.platform]}. Its settings are in base.yaml."
+    )
     for name, patterns in _IGNORE_FILES.items():
         if name not in written:
-            say(f"Your {name} is as it was. See that it has {patterns}.")
+            print_line(f"Your {name} was kept. Make sure that it has {patterns}.")
     if " file:" in project.requirement():
-        say("requirements.txt names a path on this machine. Give CI a git URL there.")
-    say("\nNext:")
+        print_line("requirements.txt names a path on this machine. For CI, change it to a git URL.")
+    print_line("\nNext:")
     for command in _next_commands(folder, choices):
-        say("  ", (command, "bold"))
+        print_line("  ", (command, "bold"))
     return files.FINE
 
 
@@ -57,48 +59,51 @@ def _choices(arguments: argparse.Namespace) -> project.Choices:
         if arguments.region:
             raise CommandError("--region has no effect with --context", "Remove it.")
         if not context.strip() or not context.isprintable():
-            raise CommandError("--context names no context", "See `kubectl config get-contexts`.")
+            raise CommandError(
+                "--context is not the name of a context", "See `kubectl config get-contexts`."
+            )
         return project.Choices(name, "kubernetes", context=context)
-    region = arguments.region or _usual_region()
+    region = arguments.region or _default_region()
     if not re.fullmatch(REGION, region):
         raise CommandError(f"{region} is not a region", "Give one such as --region eu-west-1.")
     if arguments.eks:
-        return project.Choices(name, "eks", region, api_access=_ranges(arguments.api_access))
+        return project.Choices(name, "eks", region, api_access=_api_access(arguments.api_access))
     return project.Choices(name, "ec2", region)
 
 
-def _usual_region() -> str:
+def _default_region() -> str:
     region = os.environ.get("AWS_REGION")
     with suppress(BotoCoreError):
         region = region or botocore.session.Session().get_config_variable("region")
     return region or "us-east-1"
 
 
-def _ranges(given: list[str] | None) -> tuple[str, ...]:
-    if not given and (address := public_address()):
-        return (f"{address}/32",)
-    if not given:
-        fix = "Say who reaches the cluster's API, as in --api-access 203.0.113.0/24."
-        raise CommandError("this machine's public address cannot be told", fix)
-    for fault in errors(parse(EksSpec, {"version": project.EKS_VERSION, "api_access": given})[1]):
-        raise CommandError(f"--api-access: {fault.message}", fault.fix)
-    return tuple(given)
+def _api_access(ranges: list[str] | None) -> tuple[str, ...]:
+    if not ranges:
+        if address := public_address():
+            return (f"{address}/32",)
+        fix = "Say who may reach the cluster's API, as in --api-access 203.0.113.0/24."
+        raise CommandError("This machine's public address cannot be determined", fix)
+    _, problems = parse(EksSpec, {"version": project.EKS_VERSION, "api_access": ranges})
+    if invalid := errors(problems):
+        raise CommandError(f"--api-access: {invalid[0].message}", invalid[0].fix)
+    return tuple(ranges)
 
 
 def _write(folder: Path, wanted: dict[str, str]) -> list[str]:
-    """Nothing, unless each file is missing or is already as it should be."""
-    there = [name for name in wanted if os.path.lexists(folder / name)]
-    if others := [
+    """Write the missing files and return their names. Write none if another file differs."""
+    existing = [name for name in wanted if os.path.lexists(folder / name)]
+    if conflicts := [
         name
-        for name in there
+        for name in existing
         if name not in _IGNORE_FILES
         and not (
             (folder / name).is_file() and (folder / name).read_bytes() == wanted[name].encode()
         )
     ]:
-        cause = f"{folder} already has {listed(others)}, so nothing was written"
+        cause = f"{folder} already has {listed(conflicts)}, so nothing was written"
         raise CommandError(cause, "Name another folder, and copy from there what you want.")
-    missing = [name for name in wanted if name not in there]
+    missing = [name for name in wanted if name not in existing]
     for name in missing:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
     for name in missing:

@@ -1,4 +1,4 @@
-"""The folder that `render` writes. A list in it says which files are ours, and as we left them."""
+"""The folder that `render` writes. A record in it has the checksum of each file that we wrote."""
 
 import hashlib
 import os
@@ -19,13 +19,15 @@ _ENTRY = re.compile(r"[\da-f]{64}  [^\0]+")
 def update(folder: Path, texts: Mapping[str, str]) -> None:
     """Write these files, and remove the ones that an earlier call wrote and this one does not."""
     record = folder / RECORD
-    with _writing(folder):
+    with _reporting_write_errors(folder):
         earlier = _recorded(folder)
-        found = {name: _entry_of(folder, name) for name in texts if os.path.lexists(folder / name)}
+        on_disk = {
+            name: _entry_of(folder, name) for name in texts if os.path.lexists(folder / name)
+        }
     wanted = {name: _entry(name, text.encode()) for name, text in texts.items()}
-    foreign = {name for name, entry in found.items() if entry not in earlier}
-    if in_the_way := sorted(name for name in foreign if found[name] != wanted[name]):
-        raise _refusal(folder, in_the_way)
+    foreign = {name for name, entry in on_disk.items() if entry not in earlier}
+    if conflicts := sorted(name for name in foreign if on_disk[name] != wanted[name]):
+        raise _conflict_error(folder, conflicts)
     # A file of the user's that has the right content stays theirs, so it is never removed.
     ours = {name: entry for name, entry in wanted.items() if name not in foreign}
     # Both at first, so that no file is forgotten if the disk fills up halfway.
@@ -35,7 +37,7 @@ def update(folder: Path, texts: Mapping[str, str]) -> None:
             _write(folder / name, text)
         print(folder / name)
     for name in sorted({entry.partition("  ")[2] for entry in earlier} - texts.keys()):
-        with _writing(folder / name):
+        with _reporting_write_errors(folder / name):
             _remove(folder, name, earlier)
     _write(record, "".join(f"{entry}\n" for entry in ours.values()))
 
@@ -48,14 +50,14 @@ def _recorded(folder: Path) -> list[str]:
         entries = record.read_text("utf-8", "replace").splitlines()
         if all(map(_ENTRY.fullmatch, entries)):
             return entries
-    raise _refusal(folder, [RECORD])
+    raise _conflict_error(folder, [RECORD])
 
 
-def _refusal(folder: Path, names: list[str]) -> FileError:
+def _conflict_error(folder: Path, names: list[str]) -> FileError:
     return FileError(
         folder,
-        f"has {listed(names)}, which `render` did not write or which was edited since, so nothing "
-        "was written.",
+        f"The folder has {listed(names)}, which `render` did not write or which was edited since, "
+        "so nothing was written.",
         "Move or delete what is in the way, or choose another --out.",
     )
 
@@ -88,7 +90,7 @@ def _remove(folder: Path, name: str, earlier: list[str]) -> None:
 
 
 def _write(path: Path, text: str) -> None:
-    with _writing(path):
+    with _reporting_write_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".draft-", dir=path.parent) as drafts:
             draft = Path(drafts, path.name)  # a full disk leaves the old file whole
@@ -97,9 +99,9 @@ def _write(path: Path, text: str) -> None:
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def _reporting_write_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        message = f"cannot be written: {error.strerror}."
-        raise FileError(path, message, "Make room, or choose another --out.") from None
+        message = f"The file cannot be written: {error.strerror}."
+        raise FileError(path, message, "Free some disk space, or choose another --out.") from None

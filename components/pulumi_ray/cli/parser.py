@@ -14,7 +14,7 @@ From an empty folder to a running job:
   pulumi-ray connect train -- ray job submit --working-dir app -- python train.py
   pulumi-ray status
 
-Exit status: 0 fine (warnings allowed), 1 errors or faults found, 2 unusable input."""
+Exit status: 0 fine (warnings allowed), 1 errors or an unhealthy cluster, 2 unusable input."""
 
 
 class _Version(argparse.Action):
@@ -26,54 +26,54 @@ class _Version(argparse.Action):
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:
-    """What follows `--` after `connect` is another program's, with any `--` of its own."""
+    """Parse a command line. After `connect`, all that follows the first `--` is another program."""
     words = list(words)
     end = words.index("--") if words[:1] == ["connect"] and "--" in words else len(words)
-    given = argparse.Namespace(words=words[:end], command=words[end + 1 :])
-    return _parser().parse_args(words[:end], given)
+    namespace = argparse.Namespace(words=words[:end], command=words[end + 1 :])
+    return _parser().parse_args(words[:end], namespace)
 
 
 def _parser() -> argparse.ArgumentParser:
-    as_written = argparse.RawDescriptionHelpFormatter
-    parser = argparse.ArgumentParser("pulumi-ray", epilog=_START, formatter_class=as_written)
+    unwrapped = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser("pulumi-ray", epilog=_START, formatter_class=unwrapped)
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, *examples: str) -> argparse.ArgumentParser:
-        lines = "".join(f"\n  pulumi-ray {name} {each}".rstrip() for each in examples)
-        added = commands.add_parser(
+        lines = "".join(f"\n  pulumi-ray {name} {example}".rstrip() for example in examples)
+        subparser = commands.add_parser(
             name, help=summary, description=summary, epilog=f"examples:{lines}"
         )
-        added.formatter_class = as_written
-        added.set_defaults(module="importer" if name == "import" else name)
-        return added
+        subparser.formatter_class = unwrapped
+        subparser.set_defaults(module="importer" if name == "import" else name)
+        return subparser
 
-    _init(
+    _add_init_arguments(
         command(
             "init",
-            "Write a project that deploys as it is.",
+            "Create a project that is ready to deploy.",
             *("my-ray", "my-ray --eks --region eu-west-1", "my-ray --context my-cluster"),
         )
     )
-    _check(
+    _add_check_arguments(
         command(
             "check",
-            "Judge stack files, launcher YAML and manifests.",
+            "Validate stack files, launcher YAML and manifests.",
             *(".", "raycluster.yaml --kuberay 1.6.0", ". --format github"),
         )
     )
     convert = command(
         "import",
-        "Print the stack file for a launcher YAML or manifests.",
+        "Convert a launcher YAML or manifests to a stack file.",
         "cluster.yaml > Pulumi.dev.yaml",
     )
     convert.add_argument("file", metavar="FILE", help="a file, or - for stdin")
     render = command(
         "render", "Write the files that a stack file deploys.", "Pulumi.dev.yaml --out rendered"
     )
-    render.add_argument("stack_file", metavar="STACK_FILE")
-    render.add_argument("--out", required=True, type=Path, metavar="DIR")
-    _diff(
+    render.add_argument("stack_file", metavar="STACK_FILE", help="such as Pulumi.dev.yaml")
+    render.add_argument("--out", required=True, type=Path, metavar="DIR", help="the output folder")
+    _add_diff_arguments(
         command(
             "diff",
             "Turn `pulumi preview --json` into Markdown for a pull request.",
@@ -81,56 +81,61 @@ def _parser() -> argparse.ArgumentParser:
         )
     )
     status = command(
-        "status", "Show what runs, and what is wrong.", "", "train --stack prod --format json"
+        "status",
+        "Show the health, workers and jobs of running clusters.",
+        "",
+        "train --stack prod --format json",
     )
-    _live(status, nargs="?")
+    _add_cluster_arguments(status, nargs="?")
     status.add_argument("--format", choices=["text", "json"], default="text")
     connect = command(
         "connect",
         "Open a tunnel to the dashboard, for a browser or for a command.",
         *("train", "train -- ray job submit --working-dir app -- python train.py"),
     )
-    _live(connect)
+    _add_cluster_arguments(connect)
     connect.usage = "%(prog)s [-h] [-s STACK] [-C DIR] NAME [-- COMMAND ...]"
-    _live(command("shell", "Open a shell on the head, with Ray's environment.", "train"))
+    _add_cluster_arguments(
+        command("shell", "Open a shell on the head, with Ray's environment.", "train")
+    )
     return parser
 
 
-def _init(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="FOLDER", type=Path)
+def _add_init_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="FOLDER", type=Path, help="the project's folder")
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--ec2", action="store_true", help="run Ray on EC2 instances (the default)")
     where.add_argument("--eks", action="store_true", help="run Ray on a new EKS cluster")
     where.add_argument("--context", help="run Ray on the Kubernetes cluster of this context")
-    parser.add_argument("--region", help="of AWS (default: your AWS CLI's, or us-east-1)")
+    parser.add_argument("--region", help="the AWS region (default: your AWS CLI's, or us-east-1)")
     parser.add_argument(
         "--api-access",
         action="append",
         metavar="CIDR",
-        help="with --eks, who reaches its API (default: this machine's public address)",
+        help="with --eks, who may reach its API (default: this machine's public address)",
     )
 
 
-def _check(parser: argparse.ArgumentParser) -> None:
+def _add_check_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="a file, a folder, or - for stdin")
     parser.add_argument("--format", choices=["text", "json", "github"], default="text")
     parser.add_argument(
         "--kuberay",
-        type=_version,
+        type=_parse_version,
         default=DEFAULT_KUBERAY,
         metavar="VERSION",
-        help="the operator that manifests are meant for (default: %(default)s)",
+        help="the version of KubeRay that the manifests are for (default: %(default)s)",
     )
     parser.add_argument(
         "--ignore", action="append", default=[], metavar="RULE", help="switch a rule off"
     )
 
 
-def _diff(parser: argparse.ArgumentParser) -> None:
+def _add_diff_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("preview_json", metavar="PREVIEW_JSON", help="a file, or - for stdin")
     parser.add_argument(
         "--fail-on",
-        type=_gates,
+        type=_parse_gates,
         action="extend",
         default=[],
         metavar="OPS",
@@ -141,22 +146,22 @@ def _diff(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _live(parser: argparse.ArgumentParser, **name: Any) -> None:
+def _add_cluster_arguments(parser: argparse.ArgumentParser, **name: Any) -> None:
     parser.add_argument("name", metavar="NAME", help="a cluster, job or service", **name)
-    parser.add_argument("-s", "--stack", help="default: the selected one")
+    parser.add_argument("-s", "--stack", help="the Pulumi stack (default: the selected one)")
     parser.add_argument("-C", "--cwd", metavar="DIR", help="the Pulumi project's folder")
 
 
-def _version(text: str) -> str:
+def _parse_version(text: str) -> str:
     if not re.fullmatch(r"v?\d{1,4}(\.\d{1,4}){1,2}", text, re.ASCII):
         raise argparse.ArgumentTypeError(f"write it like {DEFAULT_KUBERAY}")
     return text.removeprefix("v")
 
 
-def _gates(text: str) -> list[str]:
+def _parse_gates(text: str) -> list[str]:
     from pulumi_ray.diff.report import GATES
 
-    given = [each.strip() for each in text.split(",") if each.strip()]
-    if not set(given) <= set(GATES):
+    gates = [gate.strip() for gate in text.split(",") if gate.strip()]
+    if not set(gates) <= set(GATES):
         raise argparse.ArgumentTypeError(f"use {', '.join(GATES)}, with commas between them")
-    return given
+    return gates

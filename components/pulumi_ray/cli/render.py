@@ -26,8 +26,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _deployed(file: str, document: object) -> Deployed:
-    for each in (document, files.project_of(file)[1]):
-        region = stack.config_value(each, "aws", "region", dig(each, "name"))
+    for source in (document, files.project_of(file)[1]):
+        region = stack.config_value(source, "aws", "region", dig(source, "name"))
         if region and isinstance(region.raw, str):
             return Deployed(region=region.raw)
     return Deployed()

@@ -1,4 +1,4 @@
-"""Stack files, read as Pulumi would hand them to the program."""
+"""Loads a stack file as Pulumi would pass it to the program."""
 
 from pathlib import Path
 
@@ -12,10 +12,10 @@ from pulumi_ray.settings.files import paths_relative_to
 
 
 def load_stack(environment: Environment) -> tuple[EnvironmentSpec | None, list[Finding]]:
-    whole = environment.place_of(())
+    top = environment.place_of(())
     if (settings := environment.value.settings) is None:
-        return None, [finding_at(whole, NO_ENVIRONMENT)]
+        return None, [finding_at(top, NO_ENVIRONMENT)]
     with paths_relative_to(Path(environment.file).parent):
         spec, placed = load.load_environment(Layer(settings, environment), environment_problems)
-    findings = (finding_at(place or whole, problem) for problem, place in placed)
+    findings = (finding_at(place or top, problem) for problem, place in placed)
     return spec, sorted(findings, key=Finding.order)

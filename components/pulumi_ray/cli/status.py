@@ -1,69 +1,60 @@
-"""`pulumi-ray status`: what runs on a stack's clusters, and what is wrong."""
+"""`pulumi-ray status`: shows the health, workers and jobs of a stack's clusters."""
 
 import argparse
 import json
-import sys
-from dataclasses import asdict
 from textwrap import indent
 
 from pulumi_ray.cli import files
-from pulumi_ray.cli.terminal import say, table
-from pulumi_ray.core.errors import CommandError
+from pulumi_ray.cli.terminal import print_error, print_line, print_table
+from pulumi_ray.core.errors import PulumiRayError
 from pulumi_ray.live.cluster import Status
-from pulumi_ray.live.dashboard import whole_status
-from pulumi_ray.live.outputs import Outputs
-from pulumi_ray.live.stack import cluster_at
+from pulumi_ray.live.dashboard import full_status
+from pulumi_ray.live.stack import StackOutputs
 
 
 def run(arguments: argparse.Namespace) -> int:
-    outputs = Outputs.of_stack(arguments.stack, arguments.cwd)
-    found: dict[str, Status] = {}
+    outputs = StackOutputs.read(arguments.stack, arguments.cwd)
+    statuses: dict[str, Status] = {}
     failures: dict[str, list[str]] = {}
     for path in [outputs.find(arguments.name)] if arguments.name else outputs.connections:
         try:
-            with cluster_at(path, outputs) as cluster:
-                found[path] = whole_status(cluster)
-        except CommandError as error:  # the other platform may still answer
+            with outputs.cluster(path) as cluster:
+                statuses[path] = full_status(cluster)
+        except PulumiRayError as error:  # the other platform may still answer
             failures.setdefault(str(error), []).append(outputs.short_name(path))
         else:
             if arguments.format == "text":
-                _show(outputs.short_name(path), found[path])
+                _print_status(outputs.short_name(path), statuses[path])
     if arguments.format == "json":
-        data = {path: {"healthy": not it.faults, **asdict(it)} for path, it in found.items()}
-        print(json.dumps(data, indent=2))
+        print(json.dumps({path: status.as_json() for path, status in statuses.items()}, indent=2))
     for message, names in failures.items():
-        say(("error: ", "bold red"), f"{', '.join(names)}: {message}", file=sys.stderr)
+        print_error(f"{', '.join(names)}: {message}")
     if failures:
         return files.UNUSABLE
-    return files.ERRORS if any(each.faults for each in found.values()) else files.FINE
+    return files.ERRORS if any(status.faults for status in statuses.values()) else files.FINE
 
 
-def _show(name: str, status: Status) -> None:
-    verdict = ("unhealthy", "bold red") if status.faults else ("healthy", "green")
-    say((name, "bold"), ": ", verdict, f" (head {status.head}, autoscaler {status.autoscaler})")
-    counts = [
-        (
-            group,
-            it["running"],
-            it["starting"],
-            it["min"],
-            "none" if it["max"] is None else it["max"],
-        )
-        for group, it in status.groups.items()
-    ]
-    table(("group", "running", "starting", "min", "max"), counts)
-    jobs = [(each["id"], each["status"], each["entrypoint"][:200]) for each in status.jobs]
-    table(("job", "status", "command"), jobs)
-    table(("service", "status"), [(each["name"], each["status"]) for each in status.services])
-    failed = (
-        f"The job {it['id']} has failed. {it['message']}" for it in status.jobs if it["message"]
-    )
-    for note in filter(None, (*status.notes, next(failed, None))):
-        _paragraph(note, "yellow")
+def _print_status(name: str, status: Status) -> None:
+    health = ("unhealthy", "bold red") if status.faults else ("healthy", "green")
+    details = f" (head {status.head}, autoscaler {status.autoscaler})"
+    print_line((name, "bold"), ": ", health, details)
+    groups = []
+    for group, count in status.groups.items():
+        limit = "none" if count["max"] is None else count["max"]
+        groups.append((group, count["running"], count["starting"], count["min"], limit))
+    print_table(("group", "running", "starting", "min", "max"), groups)
+    jobs = [(job["id"], job["status"], job["entrypoint"][:200]) for job in status.jobs]
+    print_table(("job", "status", "command"), jobs)
+    services = [(service["name"], service["status"]) for service in status.services]
+    print_table(("service", "status"), services)
+    for note in status.notes:
+        _print_paragraph(note, "yellow")
+    if failed := next((job for job in status.jobs if job["message"]), None):
+        _print_paragraph(f"The job {failed['id']} has failed. {failed['message']}", "yellow")
     for fault in status.faults:
-        _paragraph(fault, "red")
+        _print_paragraph(fault, "red")
 
 
-def _paragraph(text: str, style: str) -> None:
+def _print_paragraph(text: str, style: str) -> None:
     first, newline, output = text.rstrip().partition("\n")
-    say("  ", (first, style), newline, indent(output, "    "))
+    print_line("  ", (first, style), newline, indent(output, "    "))

@@ -27,7 +27,7 @@ _ASSUMED = (
 
 def cost_of(preview: Preview, price_list: Prices) -> str:
     """In Markdown."""
-    whole, price = preview.with_unchanged, functools.cache(price_list.of)
+    whole, price = preview.with_unchanged, functools.cache(price_list.look_up)
     counted = list(fleets(whole))
     try:
         old, new = (_Bill(whole, counted, price, is_after) for is_after in (False, True))

@@ -1,4 +1,4 @@
-"""AWS's own Python client, with each of its failures as one line."""
+"""Turns each failure of botocore into a one-line error with a fix."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from botocore.config import Config
 from pulumi_ray.core.errors import CommandError
 from pulumi_ray.live.programs import LOG_IN
 
-PROMPTLY = Config(connect_timeout=5, retries={"mode": "standard"})
+CLIENT_CONFIG = Config(connect_timeout=5, retries={"mode": "standard"})
 _BAD_CREDENTIALS = (
     *("ExpiredToken", "ExpiredTokenException", "RequestExpired", "AuthFailure", "InvalidToken"),
     *("InvalidClientTokenId", "InvalidAccessKeyId", "UnrecognizedClientException"),
@@ -17,7 +17,7 @@ _BAD_CREDENTIALS = (
 
 
 @contextmanager
-def asking_aws() -> Iterator[None]:
+def explain_aws_errors() -> Iterator[None]:
     try:
         yield
     except exceptions.ClientError as error:

@@ -1,8 +1,9 @@
 """What the commands need of a cluster, on either platform."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Literal, Protocol, TypedDict
 
+from pulumi_ray.core.data import Json
 from pulumi_ray.live.programs import Command
 
 Autoscaler = Literal["working", "failing", "off", "unknown"]
@@ -37,16 +38,22 @@ class Status:
     services: list[Service] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)  # each makes it unhealthy
     notes: list[str] = field(default_factory=list)
+    # The name and the status of the Serve application that `faults` already describes.
+    reported_service: tuple[str, str] | None = None
+
+    def as_json(self) -> Json:
+        fields = {key: value for key, value in asdict(self).items() if key != "reported_service"}
+        return {"healthy": not self.faults, **fields}
 
 
 class Cluster(Protocol):
-    """Each method raises `Failure`."""
+    """Each method may raise a `PulumiRayError`."""
 
     def status(self) -> Status:
-        """All that can be told without the dashboard."""
+        """Return as much of the status as is known without the dashboard."""
 
     def token(self) -> str | None: ...
 
-    def forwarding(self, local_port: int) -> Command: ...
+    def forward_command(self, local_port: int) -> Command: ...
 
-    def shell(self) -> Command: ...
+    def shell_command(self) -> Command: ...

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import botocore.session
 
 from pulumi_ray.core.data import Json
-from pulumi_ray.live.aws import PROMPTLY, asking_aws
+from pulumi_ray.live.aws import CLIENT_CONFIG, explain_aws_errors
 
-KEPT_SECONDS = 24 * 3600
+CACHE_SECONDS = 24 * 3600
 _API_REGION = "us-east-1"  # it has the prices of every commercial region
 
 
@@ -63,20 +63,20 @@ class Prices:
         home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
         self._folder = Path(home, "pulumi-ray", "prices")
 
-    def of(self, product: Product, region: str) -> Decimal | None:
-        """None unless AWS lists exactly one price. Raises `Failure` if it cannot be asked."""
+    def look_up(self, product: Product, region: str) -> Decimal | None:
+        """Return the price, or None unless AWS lists exactly one. Raise if the API fails."""
         file = self._folder / hashlib.sha256(repr((product, region)).encode()).hexdigest()[:32]
         with suppress(OSError, InvalidOperation, UnicodeError):
-            if time.time() - file.stat().st_mtime < KEPT_SECONDS:
+            if time.time() - file.stat().st_mtime < CACHE_SECONDS:
                 return Decimal(file.read_text(encoding="ascii"))
-        if (price := self._ask(product, region)) is not None:
+        if (price := self._fetch(product, region)) is not None:
             with suppress(OSError):  # a cache is only a convenience
                 self._folder.mkdir(parents=True, exist_ok=True)
                 file.write_text(str(price), encoding="ascii")
         return price
 
-    @asking_aws()
-    def _ask(self, product: Product, region: str) -> Decimal | None:
+    @explain_aws_errors()
+    def _fetch(self, product: Product, region: str) -> Decimal | None:
         filters = [
             {"Type": "TERM_MATCH", "Field": field, "Value": value}
             for field, value in (("regionCode", region), *product.filters)
@@ -84,7 +84,7 @@ class Prices:
         pages = self._client.get_paginator("get_products").paginate(
             ServiceCode=product.service, Filters=filters, FormatVersion="aws_v1"
         )
-        found = {
+        rates = {
             Decimal(rate["pricePerUnit"]["USD"])
             for offer in map(json.loads, pages.search("PriceList[]"))
             if offer and _is_offer_of(product, offer["product"]["attributes"])
@@ -92,15 +92,17 @@ class Prices:
             for rate in term["priceDimensions"].values()
             if "USD" in rate["pricePerUnit"]
         } - {0}
-        return found.pop() if len(found) == 1 else None
+        return rates.pop() if len(rates) == 1 else None
 
     @cached_property
     def _client(self) -> Any:
-        return botocore.session.Session().create_client("pricing", _API_REGION, config=PROMPTLY)
+        return botocore.session.Session().create_client(
+            "pricing", _API_REGION, config=CLIENT_CONFIG
+        )
 
 
 def _is_offer_of(product: Product, attributes: Json) -> bool:
-    """Outposts have prices of their own under the same region."""
+    """Return whether an offer is the product. Outposts have offers in the same region."""
     is_regional = attributes.get("locationType", "AWS Region") == "AWS Region"
     usage = f"-{attributes.get('usagetype')}"
     return is_regional and (not product.usage or usage.endswith(f"-{product.usage}"))

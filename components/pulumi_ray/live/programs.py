@@ -1,4 +1,4 @@
-"""The programs that do the talking: Pulumi, the AWS CLI and kubectl."""
+"""Runs Pulumi, the AWS CLI and kubectl, and explains their failures."""
 
 import re
 import shutil
@@ -27,36 +27,36 @@ class Command(NamedTuple):
     env: Mapping[str, str] | None = None
 
 
-def require(*programs: str) -> None:
-    for each in programs:
-        if not shutil.which(each):
-            raise CommandError(f"{each} is not on PATH", _HOW_TO_GET[each])
+def require_programs(*programs: str) -> None:
+    for program in programs:
+        if not shutil.which(program):
+            raise CommandError(f"{program} is not on PATH", _HOW_TO_GET[program])
 
 
-def output(argv: Sequence[str], fix: str) -> str:
-    require(argv[0])
-    done = subprocess.run(
+def read_output(argv: Sequence[str], fix: str) -> str:
+    require_programs(argv[0])
+    result = subprocess.run(
         argv, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", errors="replace"
     )
-    if done.returncode:
-        raise failure_of(argv[0], done.stderr, fix)
-    return done.stdout
+    if result.returncode:
+        raise program_error(argv[0], result.stderr, fix)
+    return result.stdout
 
 
-def is_refusal(printed: str) -> bool:
-    return bool(_NOT_LOGGED_IN.search(printed) or re.search("(?i)forbidden|AccessDenied", printed))
+def is_access_denied(output: str) -> bool:
+    return bool(_NOT_LOGGED_IN.search(output) or re.search("(?i)forbidden|AccessDenied", output))
 
 
-def failure_of(
-    program: str, printed: str, fix: str, kind: type[CommandError] = CommandError
+def program_error(
+    program: str, output: str, fix: str, kind: type[CommandError] = CommandError
 ) -> CommandError:
-    """A program's last line is its verdict."""
-    last = printed.strip().rpartition("\n")[2].removeprefix("error: ") or "it printed nothing"
-    return kind(f"{program} failed: {last}", LOG_IN if _NOT_LOGGED_IN.search(printed) else fix)
+    """Return an error that quotes the last line of a failed program's output."""
+    last = output.strip().rpartition("\n")[2].removeprefix("error: ") or "it printed nothing"
+    return kind(f"{program} failed: {last}", LOG_IN if _NOT_LOGGED_IN.search(output) else fix)
 
 
 def run_interactive(command: Command) -> int:
-    """Run it on our terminal, and return its exit status as a shell would."""
+    """Run a command on our terminal, and return its exit status as a shell would."""
     try:
         process = subprocess.Popen(command.argv, env=command.env)
     except OSError as error:
@@ -65,13 +65,13 @@ def run_interactive(command: Command) -> int:
         raise CommandError(
             cause, "Install ray[default]." if is_ray else "Check its name."
         ) from None
-    # The terminal sends Ctrl-C to it as well, and it may need the tunnel in order to stop.
-    before = {signal.SIGINT: signal.signal(signal.SIGINT, lambda *_: None)}
-    for each in (signal.SIGTERM, signal.SIGHUP):
-        before[each] = signal.signal(each, lambda number, _: process.send_signal(number))
+    # The terminal sends Ctrl-C to the command too, which may need the tunnel in order to stop.
+    handlers = {signal.SIGINT: signal.signal(signal.SIGINT, lambda *_: None)}
+    for signum in (signal.SIGTERM, signal.SIGHUP):
+        handlers[signum] = signal.signal(signum, lambda number, _: process.send_signal(number))
     try:
         status = process.wait()
     finally:
-        for each, handler in before.items():
-            signal.signal(each, handler)
+        for signum, handler in handlers.items():
+            signal.signal(signum, handler)
     return status if status >= 0 else 128 - status

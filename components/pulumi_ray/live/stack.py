@@ -1,29 +1,99 @@
-"""The clusters of a stack, each with its platform's own way in."""
+"""Finds clusters in a stack's outputs, wherever its program has put their `connection`."""
 
+import json
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
+from pathlib import Path
 
+from pulumi_ray.core.data import Json, dig, json_object
+from pulumi_ray.core.errors import CommandError
+from pulumi_ray.core.problems import KeyPath, dotted, listed, suggestion
+from pulumi_ray.core.yaml_reader import YamlError
+from pulumi_ray.formats.stack import program_folder
 from pulumi_ray.live.cluster import Cluster
 from pulumi_ray.live.ec2 import Ec2Cluster
 from pulumi_ray.live.kubernetes import KubernetesCluster
-from pulumi_ray.live.outputs import Outputs
+from pulumi_ray.live.programs import read_output
+
+_EXPORT = "Run `pulumi up`. A program of your own must export each cluster's `connection`."
 
 
-@contextmanager
-def cluster_at(path: str, outputs: Outputs) -> Iterator[Cluster]:
-    connection = outputs.connections[path]
-    if connection["platform"] == "ec2":
-        yield Ec2Cluster(connection)
-        return
-    flags = list(connection["kubectl_flags"])
-    if "--kubeconfig" in flags:
-        path_at = flags.index("--kubeconfig") + 1
-        flags[path_at] = outputs.local_path(flags[path_at])
-    if not (kubeconfig := outputs.kubeconfig(dict(pairwise(flags)).get("--context"))):
-        yield KubernetesCluster(connection, flags)
-        return
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="kubeconfig-") as file:
-        print(kubeconfig, file=file, flush=True)
-        yield KubernetesCluster(connection, [*flags, "--kubeconfig", file.name])
+class StackOutputs:
+    def __init__(self, outputs: Json, folder: str | None = None) -> None:
+        self._folder = Path(folder or "")
+        self._mappings = dict(_mappings(outputs, ()))
+        self.connections = {
+            dotted(path).removesuffix(".connection"): value
+            for path, value in self._mappings.items()
+            if value.get("platform") in ("ec2", "kubernetes") and "dashboard_port" in value
+        }
+        if not self.connections:
+            raise CommandError(
+                f"The stack {'has no Ray cluster' if outputs else 'is not up'}", _EXPORT
+            )
+
+    @classmethod
+    def read(cls, stack: str | None, folder: str | None) -> "StackOutputs":
+        flags = [f"--{key}={value}" for key, value in (("stack", stack), ("cwd", folder)) if value]
+        argv = ["pulumi", "stack", "output", "--json", "--non-interactive", *flags]
+        fix = "Run this where `pulumi stack output` works, or give --cwd and --stack."
+        return cls(json.loads(read_output(argv, fix)), folder)
+
+    def find(self, name: str) -> str:
+        """Return a cluster's path in the outputs, given that path or the end of it."""
+        paths = [name] if name in self.connections else self._ending_in(name)
+        if len(paths) > 1:
+            raise CommandError(f"Several clusters are named {name}", f"Use {listed(paths, 'or')}.")
+        if not paths:
+            names = [self.short_name(path) for path in self.connections]
+            fix = suggestion(name, names, f"Use {listed(names, 'or')}.")
+            raise CommandError(f"The stack has no cluster named {name}", fix)
+        return paths[0]
+
+    def short_name(self, path: str) -> str:
+        last = path.rpartition(".")[2]
+        return last if self._ending_in(last) == [path] else path
+
+    def _ending_in(self, name: str) -> list[str]:
+        return [path for path in self.connections if f".{path}".endswith(f".{name}")]
+
+    @contextmanager
+    def cluster(self, path: str) -> Iterator[Cluster]:
+        """Yield the cluster at a path in the outputs. It may use a temporary kubeconfig."""
+        connection = self.connections[path]
+        if connection["platform"] == "ec2":
+            yield Ec2Cluster(connection)
+            return
+        flags = list(connection["kubectl_flags"])
+        if "--kubeconfig" in flags:
+            index = flags.index("--kubeconfig") + 1
+            flags[index] = self._local_path(flags[index])
+        if not (kubeconfig := self._kubeconfig(dict(pairwise(flags)).get("--context"))):
+            yield KubernetesCluster(connection, flags)
+            return
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="kubeconfig-") as file:
+            print(kubeconfig, file=file, flush=True)
+            yield KubernetesCluster(connection, [*flags, "--kubeconfig", file.name])
+
+    def _local_path(self, path: str) -> str:
+        """Resolve a path from the outputs, which is relative to the program's folder."""
+        try:
+            return str(program_folder(self._folder) / path)
+        except YamlError as error:
+            raise CommandError(f"Pulumi.yaml:{error.line}: {error.message}", error.fix) from None
+
+    def _kubeconfig(self, context: str | None) -> str | None:
+        """Return a kubeconfig that the stack exports, as for EKS, so kubectl needs no setup."""
+        for text in (str(mapping.get("kubeconfig")) for mapping in self._mappings.values()):
+            if context and dig(json_object(text), "current-context") == context:
+                return text
+        return None
+
+
+def _mappings(value: object, path: KeyPath) -> Iterator[tuple[KeyPath, Json]]:
+    if isinstance(value, dict):
+        yield path, value
+        for key, item in value.items():
+            yield from _mappings(item, (*path, key))

@@ -13,12 +13,12 @@ from contextlib import closing, contextmanager, suppress
 from typing import IO, Any
 
 from pulumi_ray.core.errors import CommandError
-from pulumi_ray.live.programs import Command, failure_of, is_refusal
+from pulumi_ray.live.programs import Command, is_access_denied, program_error
 
 HOST = "127.0.0.1"
-PATIENCE_SECONDS = 45
+TIMEOUT_SECONDS = 45
 # Our end of its input closes even if we are killed. On SIGINT, Session Manager ends its session.
-_WATCHED = """
+_EXIT_WITH_PARENT = """
 exec 3<&0 </dev/null
 (read -r _ <&3; kill -INT 0; sleep 3; kill -KILL 0) &
 exec "$@" 3<&-
@@ -28,7 +28,7 @@ _NO_ANSWER = (OSError, http.client.HTTPException)
 
 
 class DashboardError(CommandError):
-    """It is the cluster that fails, and not this machine or its user's rights."""
+    """The cluster is failing, and not this machine or its user's rights."""
 
 
 class Tunnel:
@@ -39,45 +39,47 @@ class Tunnel:
         self._program, self._port, self._process, self._log = program, port, process, log
 
     def get(self, path: str, token: str | None) -> Any:
-        """The dashboard's answer, or None if this Ray has no such page."""
+        """Return the dashboard's JSON, or None if this Ray has no such page."""
         try:
-            status, body = self._ask(path, {"Authorization": f"Bearer {token}"} if token else {})
+            status, body = self._request(
+                path, {"Authorization": f"Bearer {token}"} if token else {}
+            )
         except _NO_ANSWER as error:
             raise DashboardError(
-                f"the dashboard does not answer: {error}", "See its log."
+                f"The dashboard does not answer: {error}", "See its log."
             ) from None
         if status in (401, 403):
             fix = "A head reads its token only when it starts, so restart it."
-            raise DashboardError("the dashboard refuses the token", fix)
+            raise DashboardError("The dashboard rejects the token", fix)
         if status not in (200, *_NO_SUCH_PAGE):
-            said = body.decode(errors="replace").strip().rpartition("\n")[2][:300]
+            reason = body.decode(errors="replace").strip().rpartition("\n")[2][:300]
             raise DashboardError(
-                f"the dashboard answers {path} with {status}: {said}", "See its log."
+                f"The dashboard answers {path} with {status}: {reason}", "See its log."
             )
         return json.loads(body) if status == 200 else None
 
-    def wait(self) -> CommandError:
-        """Returns why the tunnel has ended by itself."""
+    def exit_error(self) -> CommandError:
+        """Wait until the tunnel exits by itself, and return the error that explains why."""
         self._process.wait()
         self._log.seek(0)
-        printed = self._log.read()
-        if is_refusal(printed):
-            return failure_of(self._program, printed, "See the rights in docs/permissions.md.")
-        return failure_of(self._program, printed, "Check that the head is up.", DashboardError)
+        output = self._log.read()
+        if is_access_denied(output):
+            return program_error(self._program, output, "See the rights in docs/permissions.md.")
+        return program_error(self._program, output, "Check that the head is up.", DashboardError)
 
-    def until_open(self) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+    def wait_until_open(self) -> None:
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while time.monotonic() < deadline:
             with suppress(*_NO_ANSWER):
-                self._ask("/api/version", {})
+                self._request("/api/version", {})
                 return
             if self._process.poll() is not None:
-                raise self.wait()
+                raise self.exit_error()
             time.sleep(0.2)
-        cause = f"the dashboard gave no answer in {PATIENCE_SECONDS} seconds"
-        raise DashboardError(cause, "See whether Ray runs, with `pulumi-ray shell`.")
+        cause = f"The dashboard gave no answer in {TIMEOUT_SECONDS} seconds"
+        raise DashboardError(cause, "Check that Ray runs, with `pulumi-ray shell`.")
 
-    def _ask(self, path: str, headers: dict[str, str]) -> tuple[int, bytes]:
+    def _request(self, path: str, headers: dict[str, str]) -> tuple[int, bytes]:
         with closing(http.client.HTTPConnection(HOST, self._port, timeout=15)) as connection:
             connection.request("GET", path, headers=headers)
             response = connection.getresponse()
@@ -85,14 +87,14 @@ class Tunnel:
 
 
 @contextmanager
-def opened(forwarding: Callable[[int], Command]) -> Iterator[Tunnel]:
-    """`forwarding` gives the command for a local port."""
+def open_tunnel(forward_command: Callable[[int], Command]) -> Iterator[Tunnel]:
+    """Forward a free local port, with the command that `forward_command` returns for it."""
     with socket.create_server((HOST, 0)) as probe:
         port = probe.getsockname()[1]
-    argv, env = forwarding(port)
+    argv, env = forward_command(port)
     with tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace") as log:
         process = subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHED, "sh", *argv],
+            ["/bin/sh", "-c", _EXIT_WITH_PARENT, "sh", *argv],
             env=env,
             stdin=subprocess.PIPE,
             stdout=log,
@@ -101,7 +103,7 @@ def opened(forwarding: Callable[[int], Command]) -> Iterator[Tunnel]:
         )
         try:
             tunnel = Tunnel(argv[0], port, process, log)
-            tunnel.until_open()
+            tunnel.wait_until_open()
             yield tunnel
         finally:
             process.communicate()  # closes its input, and waits

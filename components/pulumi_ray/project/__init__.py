@@ -22,8 +22,8 @@ class Choices(NamedTuple):
     api_access: tuple[str, ...] = ()
 
 
-def files_of(choices: Choices) -> dict[str, str]:
-    """By their paths in the project."""
+def render_files(choices: Choices) -> dict[str, str]:
+    """Return the text of each file, by its path in the project."""
     quoted = {
         "name": re.sub(r"[^\w.-]+", "-", choices.name, flags=re.ASCII).strip("-.")[:100] or "ray",
         "region": choices.region,
@@ -45,29 +45,32 @@ def files_of(choices: Choices) -> dict[str, str]:
         "app/.rayignore": "common/rayignore.txt",
         ".gitignore": "common/gitignore.txt",
     }
-    workflow = _text("preview.yml")
+    workflow = _read_template("preview.yml")
     if choices.platform == "kubernetes":  # elsewhere dev and prod share nothing, not even a cluster
         templates["Pulumi.platform.yaml"] = "kubernetes/platform.yaml"
         workflow = workflow.replace("stack: [dev, prod]", "stack: [platform, dev, prod]")
     return {
-        **{path: Template(_text(each)).safe_substitute(values) for path, each in templates.items()},
-        "stack.schema.json": _text("stack.schema.json"),
+        **{
+            path: Template(_read_template(name)).safe_substitute(values)
+            for path, name in templates.items()
+        },
+        "stack.schema.json": _read_template("stack.schema.json"),
         ".github/workflows/preview.yml": workflow,
     }
 
 
-def _text(name: str) -> str:
+def _read_template(name: str) -> str:
     return resources.files(__name__).joinpath(name).read_text(encoding="utf-8")
 
 
 def requirement() -> str:
-    """This library, from where it was installed. pip and uv both record that, as PEP 610 asks."""
+    """Return the requirement for this library, from the origin that PEP 610 records."""
     installed = metadata.distribution(PACKAGE)
     if not (origin := json_object(installed.read_text("direct_url.json"))):
         return f"{PACKAGE}=={installed.version}"
     url = origin["url"]
     if vcs := origin.get("vcs_info"):
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
-    if inside := origin.get("subdirectory"):
-        url += f"#subdirectory={inside}"
+    if subdirectory := origin.get("subdirectory"):
+        url += f"#subdirectory={subdirectory}"
     return f"-e {url}" if dig(origin, "dir_info", "editable") else f"{PACKAGE} @ {url}"

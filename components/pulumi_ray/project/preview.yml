@@ -5,8 +5,8 @@
 # 2. Create a read-only IAM role that trusts only that environment's OIDC subject, which ends in
 #    :environment:preview-STACK.
 # 3. In that environment, set the variables PREVIEW_ROLE_ARN, AWS_REGION and PULUMI_BACKEND_URL, and
-#    any of the secrets that the step Preview names. Never make those repository secrets, which
-#    every branch can read.
+#    any of the secrets that the step Preview names. Never store them as repository secrets,
+#    which every branch can read.
 #
 # docs/ci.md in pulumi-ray has the commands.
 name: Ray preview
@@ -81,7 +81,7 @@ jobs:
         with:
           role-to-assume: ${{ vars.PREVIEW_ROLE_ARN }}
           aws-region: ${{ vars.AWS_REGION }}
-      # For a Kubernetes cluster that the stack did not make, add a step that writes a kubeconfig.
+      # For a Kubernetes cluster that the stack did not create, add a step that writes a kubeconfig.
 
       - name: Preview
         env:

@@ -3,9 +3,9 @@
 import re
 
 
-def camel(key: str) -> str:
-    return re.sub("_(.)", lambda found: found[1].upper(), key)
+def to_camel_case(key: str) -> str:
+    return re.sub("_(.)", lambda match: match[1].upper(), key)
 
 
-def snake(key: str) -> str:
-    return re.sub("[A-Z]", lambda found: f"_{found[0].lower()}", key)
+def to_snake_case(key: str) -> str:
+    return re.sub("[A-Z]", lambda match: f"_{match[0].lower()}", key)

@@ -25,10 +25,10 @@ from pulumi.runtime.stack import wait_for_rpcs
 from pulumi_ray.provider import adapter
 from pulumi_ray.provider.errors import with_property_paths
 from pulumi_ray.provider.schema import SCHEMA
-from pulumi_ray.provider.values import decoded
+from pulumi_ray.provider.values import decode
 from pulumi_ray.runtime.reporting import RefusedError
 
-_MOST_THREADS = 1024  # started only as needed. The engine applies --parallel
+_MAX_THREADS = 1024  # started only as needed. The engine applies --parallel
 
 
 class _Run:
@@ -66,8 +66,10 @@ class _Components(Provider):
 
 class Servicer(ProviderServicer):
     def __init__(self, engine: str) -> None:
-        own = version("pulumi-ray")
-        super().__init__(_Components(own, json.dumps(SCHEMA | {"version": own})), [], engine)
+        release = version("pulumi-ray")
+        super().__init__(
+            _Components(release, json.dumps(SCHEMA | {"version": release})), [], engine
+        )
         self._runs: dict[str, _Run] = {}
 
     async def _construct(
@@ -78,7 +80,7 @@ class Servicer(ProviderServicer):
         _CALL.set(call := _Call(self._runs[request.monitorEndpoint]))
         try:
             response = await super()._construct(request, context)
-            # The SDK leaves work in the background unfinished: late refusals, and hand-overs.
+            # The SDK leaves work in the background unfinished: late validation, and hand-overs.
             await wait_for_rpcs(await_all_outstanding_tasks=True)
         except RefusedError as refused:
             raise with_property_paths(refused, request.type, request.name, call.inputs) from None
@@ -89,21 +91,21 @@ class Servicer(ProviderServicer):
 
     @staticmethod
     async def _construct_inputs(inputs: Any, input_dependencies: object) -> Any:
-        return decoded(inputs)  # each Output in them has its own dependencies
+        return decode(inputs)  # each Output in them has its own dependencies
 
     @staticmethod
     def _construct_options(request: proto.ConstructRequest) -> pulumi.ResourceOptions:
-        """With one object for a provider, since look-ups and queue trees are kept by it."""
+        """Use one object for each provider, since look-ups and queue trees are keyed by it."""
         opts: Any = ProviderServicer._construct_options(request)
         for package, reference in request.providers.items():
-            made = opts.providers[package]
-            opts.providers[package] = _CALL.get().run.providers.setdefault(reference, made)
+            provider = opts.providers[package]
+            opts.providers[package] = _CALL.get().run.providers.setdefault(reference, provider)
         return opts  # type: ignore[no-any-return]
 
 
 async def _serve(engine: str) -> None:
     # Each resource holds a thread until it is ready, and Python's default is a handful.
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_MOST_THREADS))
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_MAX_THREADS))
     server = grpc.aio.server(options=_GRPC_CHANNEL_OPTIONS)
     add_ResourceProviderServicer_to_server(Servicer(engine), server)
     port = server.add_insecure_port("127.0.0.1:0")

@@ -23,30 +23,30 @@ class Reference:
     urn: str
 
 
-def decoded(value: Any) -> Any:
-    """The value as a Python program would have passed it."""
+def decode(value: Any) -> Any:
+    """Return the value as a Python program would have passed it."""
     if isinstance(value, float):
         return int(value) if value.is_integer() and abs(value) < _LARGEST_EXACT else value
     if isinstance(value, ListValue):
-        return [decoded(item) for item in value.items()]
+        return [decode(item) for item in value.items()]
     if value == rpc.UNKNOWN:
         return pulumi.Output.from_input(pulumi.UNKNOWN)
     if not isinstance(value, Struct):
         return value
     if _SIGNATURE not in value:
         # They arrive in any order, and another order could replace a head.
-        return {key: decoded(value[key]) for key in sorted(value)}
+        return {key: decode(value[key]) for key in sorted(value)}
     if value[_SIGNATURE] == _RESOURCE:
         return Reference(str(value["urn"]))
-    if "value" in value and isinstance(held := decoded(value["value"]), Reference):
-        return held
+    if "value" in value and isinstance(inner := decode(value["value"]), Reference):
+        return inner
     special = rpc.deserialize_property(value)
     if rpc.is_rpc_secret(special):
         special = pulumi.Output.secret(rpc.unwrap_rpc_secret(special))
-    return special.apply(_in_order) if isinstance(special, pulumi.Output) else special
+    return special.apply(_sort_keys) if isinstance(special, pulumi.Output) else special
 
 
-def _in_order(value: object) -> object:
+def _sort_keys(value: object) -> object:
     if isinstance(value, dict):
-        return {key: _in_order(value[key]) for key in sorted(value)}
-    return [_in_order(item) for item in value] if isinstance(value, list) else value
+        return {key: _sort_keys(value[key]) for key in sorted(value)}
+    return [_sort_keys(item) for item in value] if isinstance(value, list) else value

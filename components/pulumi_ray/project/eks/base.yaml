@@ -1,10 +1,10 @@
 # yaml-language-server: $schema=stack.schema.json
-# What dev and prod share. Their own settings are laid over these, and a null there removes one.
+# What dev and prod share. Their own settings are merged over these, and a null there removes one.
 ray_version: $ray_version
 kubernetes:
   eks:
     version: $eks_version
-    # Who reaches the cluster's API: all who deploy, preview or connect.
+    # Who may reach the cluster's API. Include everyone who deploys, previews or connects.
     api_access: $api_access
   namespace: ray
   clusters:

@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=stack.schema.json
-# What dev and prod share. Their own settings are laid over these, and a null there removes one.
+# What dev and prod share. Their own settings are merged over these, and a null there removes one.
 ray_version: $ray_version
 kubernetes:
   context: $context

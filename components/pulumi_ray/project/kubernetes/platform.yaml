@@ -5,7 +5,7 @@ config:
     ray_version: $ray_version
     kubernetes:
       context: $context
-      # A cluster takes one of each. If yours has it already, add `existing: true`.
+      # A cluster can have only one of each. If yours already has one, add `existing: true`.
       operator: {}
       volcano: {}
       # When both are busy, they share the cluster in proportion to these weights.
