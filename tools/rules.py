@@ -84,7 +84,13 @@ _SUBJECTS: dict[type, str] = {
 
 
 # For a rule with no subject, by the package that it is in.
-_PACKAGES = {"aws": "AWS", "ec2": "EC2", "eks": "EKS", "kubernetes": "Kubernetes"}
+_PACKAGES = {
+    "importer": "`import`",
+    "aws": "AWS",
+    "ec2": "EC2",
+    "eks": "EKS",
+    "kubernetes": "Kubernetes",
+}
 
 
 def all_rules() -> list[Rule]:

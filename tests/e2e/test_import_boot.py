@@ -10,7 +10,7 @@ from tests.support import imported
 
 pytestmark = [pytest.mark.boots, pytest.mark.slow]
 
-# As they stand, the third setup command fails, and the first start command ends the head's Ray.
+# As it stands, the first start command stops the head's Ray.
 LAUNCHER = """
 cluster_name: train
 max_workers: 1
@@ -26,9 +26,9 @@ available_node_types:
     node_config: {InstanceType: c6i.large, SubnetIds: *subnets}
 initialization_commands: [echo first > ~/proof]
 setup_commands:
-- python3 -m pip install --user --no-index "ray[default]==2.61.0" boto3
+- python3 -m pip install --no-index "ray[default]==2.61.0" boto3
 - echo "$USER" '$USER' >> ~/proof
-- conda activate work && echo third >> ~/proof
+- echo third >> ~/proof
 worker_setup_commands: [echo worker >> ~/proof]
 head_start_ray_commands:
 - nohup sh -c 'sleep 15; ray stop' > stop.log 2>&1 &

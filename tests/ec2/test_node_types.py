@@ -6,7 +6,7 @@ from moto.utilities.utils import load_resource
 from pulumi_ray.aws.machine import Machine
 from pulumi_ray.ec2.cluster.deployed import Deployed
 from pulumi_ray.ec2.cluster.node_types import node_type
-from tests.importer.test_round_trip import comes_back
+from tests.importer.test_rendered_files import assert_passes_check
 from tests.support import DATA, changed, documents, example, render, settings_of, spec_of
 
 SETTINGS = settings_of(DATA / "inputs/stack-second-disk.yaml")
@@ -47,9 +47,8 @@ def test_a_data_disk_and_a_tag_join_the_derived_ones():
     ],
     ids=["added", "taken out", "emptied", "no cluster tags", "tags", "EFA"],
 )
-def test_import_gives_back_the_same_lists(changes):
-    files = render(changed(SETTINGS, changes))
-    comes_back({name.replace("/a/", "/main/"): text for name, text in files.items()})
+def test_the_merged_lists_pass_check(changes):
+    assert_passes_check(render(changed(SETTINGS, changes)))
 
 
 def test_each_interface_is_of_a_kind_that_its_card_takes():

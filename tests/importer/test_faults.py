@@ -1,6 +1,7 @@
-"""Faulty files: each fault is mended and listed, or reported."""
+"""Faulty files: each error is gone from the stack file, or is reported."""
 
 import copy
+import re
 
 import pytest
 import yaml
@@ -9,12 +10,12 @@ from hypothesis import strategies as st
 
 from pulumi_ray.core.data import dig
 from tests.importer.test_launcher import LAUNCHER
-from tests.importer.test_manifests import cluster, job, pods, started
-from tests.support import COMPLETE, DATA, documents, imported, piped, settings_of
+from tests.importer.test_manifests import cluster, job, pods
+from tests.support import DATA, imported, piped
 
 CASES = sorted(path.parent for path in DATA.glob("cases/*/bad.yaml"))
 # Where only the user can say what was meant.
-UNMENDED = {
+STILL_ERRORS = {
     "autoscaled-group-without-cpu",
     "gcs-port-in-worker-range",
     "node-selector-misplaced",
@@ -32,61 +33,49 @@ KEPT_WITH_WARNING = {
     "command-blocks-ray-start",
     "head-memory-too-small",
     "job-working-dir-only-on-head",
+    "launcher-activate-in-own-command",
+    "launcher-flag-repeated",
     "serve-replica-exceeds-every-pod",
     "service-fixed-storage-namespace",
 }
-# Where a value is discarded, which is no mend.
-TOLD = {
-    "launcher-activate-in-own-command": "warning: head_start_ray_commands[0]: Ray does not run",
-    "launcher-flag-repeated": "warning: head_start_ray_commands[1] --dashboard-host: is given",
+DROPPED = {
     "launcher-obsolete-keys": "dropped: initial_workers",
     "launcher-zone-outside-region": "dropped: provider.availability_zone",
 }
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda path: path.name)
-def test_a_fault_is_mended_and_listed_or_else_reported_as_check_does(case):
+def test_an_error_is_gone_or_else_reported_under_the_same_rule(case):
     assert imported((case / "good.yaml").read_text()).status == 0
     text = (case / "bad.yaml").read_text()
-    result, finding = imported(text), piped("check", text).out.splitlines()[0]
-    assert result.status == piped("check", result.out).status == (case.name in UNMENDED)
-    if case.name in UNMENDED | KEPT_WITH_WARNING:
-        assert finding in result.err
-    elif case.name in TOLD:
-        assert TOLD[case.name] in result.err
-        assert "mended" not in result.err
-    else:
-        assert f"mended: {finding.split(': ', 2)[2]}" in result.err
+    result = imported(text)
+    assert result.status == piped("check", result.out).status == (case.name in STILL_ERRORS)
+    is_reported = not rules_in(result.err).isdisjoint(rules_in(piped("check", text).out))
+    assert is_reported == (case.name in STILL_ERRORS | KEPT_WITH_WARNING)
+    assert DROPPED.get(case.name, "") in result.err
 
 
-def test_findings_of_one_rule_are_mended_or_left_each_on_its_own():
+def rules_in(output):
+    return set(re.findall(r"(?:error|warning): .* \[([\w-]+)\]$", output, re.MULTILINE))
+
+
+def test_versions_that_differ_between_images_stay_an_error():
     result = imported(cluster(rayVersion="2.54.0", worker=pods(image="rayproject/ray:2.53.0")))
-    assert "mended: spec.rayVersion: rayVersion is 2.54.0" in result.err
-    assert "error: spec.workerGroupSpecs[0].template.spec.containers[0].image" in result.err
+    assert "changed: spec.rayVersion: rayVersion is now 2.55.1" in result.err
+    assert (result.status, "version-mismatch" in rules_in(result.err)) == (1, True)
 
 
-def test_nothing_is_mended_by_leaving_its_workload_out():
-    broken = cluster(pods(livenessProbe={"exec": {"command": ["true"]}}), {"template": {}})
-    result = imported(broken, job())
-    assert "[probe-exec]" in result.err
-    assert "mended" not in result.err
-
-
-def test_one_fault_does_not_make_another_look_mended():
-    no_cpu = pods(resources={})
-    result = imported(cluster(started(port="16400"), no_cpu, enableInTreeAutoscaling=True))
-    alone = piped("check", cluster(worker=no_cpu, enableInTreeAutoscaling=True))
-    assert alone.status == 1
-    assert all(
-        f"mended: {line.split(': ', 2)[-1]}" not in result.err for line in alone.out.splitlines()
-    )
+def test_a_workload_that_is_left_out_is_an_error():
+    result = imported(cluster(worker={"template": {}}), job())
+    assert (result.status, piped("check", result.out).status) == (1, 1)
+    assert "RayCluster a is left out" in result.err
 
 
 @pytest.mark.parametrize("flag", ['--resources={"a":1}', "--object-store-memory=1000"])
-def test_a_flag_whose_value_is_lost_or_still_wrong_is_not_mended(flag):
+def test_a_flag_whose_value_is_lost_or_still_wrong_is_an_error(flag):
     start = f"ray start --address=$RAY_HEAD_IP:6379 {flag}"
     result = imported(LAUNCHER | {"worker_start_ray_commands": [start]})
-    (line,) = (each for each in result.err.splitlines() if "[start-flag-value]" in each)
+    line = next(line for line in result.err.splitlines() if "[start-flag-value]" in line)
     assert result.status == 1
     assert ": error: " in line
 
@@ -94,7 +83,7 @@ def test_a_flag_whose_value_is_lost_or_still_wrong_is_not_mended(flag):
 def test_a_number_that_no_stack_file_can_hold():
     result = imported(LAUNCHER | {"upscaling_speed": float("inf")})
     assert result.status == 2
-    assert "upscaling_speed: is .inf" in result.err
+    assert "upscaling_speed: The value is .inf" in result.err
 
 
 def test_what_only_a_running_cluster_has_is_dropped():
@@ -106,7 +95,7 @@ def test_what_only_a_running_cluster_has_is_dropped():
     }
     beside = imported({"kind": "List", "items": [job(), made]})
     assert beside.out == imported(job()).out
-    assert "dropped: this cluster is made by the RayJob a." in beside.err
+    assert "dropped: This cluster is created by the RayJob a." in beside.err
     alone = imported(made)
     assert alone.out == imported(cluster() | {"metadata": {"name": "a-xyz"}}).out
     assert "dropped: spec.workerGroupSpecs[0].scaleStrategy" in alone.err
@@ -130,11 +119,8 @@ def places(value, path=()):
 FILES = [
     [LAUNCHER],
     *(list(yaml.safe_load_all((case / "good.yaml").read_text())) for case in CASES),
-    *(
-        [each]
-        for name, each in documents(settings_of(COMPLETE)).items()
-        if "user-data" not in name and "policy" not in name
-    ),
+    *([yaml.safe_load(file.read_text())] for file in sorted(DATA.glob("launchers/*.yaml"))),
+    *([manifest] for manifest in yaml.safe_load_all((DATA / "valid/manifests.yaml").read_text())),
 ]
 ODD = [
     None,
@@ -157,11 +143,15 @@ ODD = [
 ]
 
 
-@settings(max_examples=150)
-@given(st.data())
-def test_no_shape_of_input_ends_in_a_traceback(data):
-    file = copy.deepcopy(data.draw(st.sampled_from(FILES)))
-    *path, key = data.draw(st.sampled_from(places(file)))
-    dig(file, *path)[key] = data.draw(st.sampled_from(ODD))
-    result = imported(*file)
-    assert result.status == 2 or result.settings["ray_version"]
+@pytest.mark.parametrize("examples", [40, pytest.param(150, marks=pytest.mark.slow)])
+def test_no_shape_of_input_ends_in_a_traceback(examples):
+    @settings(max_examples=examples)
+    @given(st.data())
+    def check(data):
+        file = copy.deepcopy(data.draw(st.sampled_from(FILES)))
+        *path, key = data.draw(st.sampled_from(places(file)))
+        dig(file, *path)[key] = data.draw(st.sampled_from(ODD))
+        result = imported(*file)
+        assert result.status == 2 or result.settings["ray_version"]
+
+    check()

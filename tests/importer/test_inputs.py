@@ -25,11 +25,10 @@ def working(name):
     return result
 
 
-def test_a_name_that_is_no_text_is_not_called_mended():
+def test_a_name_that_is_no_text_is_an_error():
     manifest = cluster()
     manifest["metadata"]["name"] = {"first": "pipit"}
-    result = imported(dumped(manifest))
-    assert (result.status, "mended" in result.err) == (1, False)
+    assert imported(dumped(manifest)).status == 1
 
 
 def test_a_service_leaves_its_heads_service_unnamed():
@@ -49,29 +48,29 @@ def test_ray_stop_is_not_kept():
 def test_misplaced_values_are_errors():
     result = result_of("mended-loses-values")
     assert result.status == 1
-    assert "mended" not in result.err
     assert "# It is not ready" in result.out
+    assert piped("check", result.out).status == 1
     for key in ("InstanceType", "ImageId"):
         assert any(f"control.{key}: " in each for each in errors(result))
 
 
-def test_a_repeated_flag_gets_the_value_that_can_work():
-    result = working("repeated-flag")
+def test_a_repeated_flag_and_a_user_install_are_reported():
+    result = result_of("repeated-flag")
     assert ec2(result)["head"] == {
         "instance_type": "m6i.xlarge",
-        "setup_commands": ['pip install "ray[default]==2.51.1" pandas'],
+        "setup_commands": ['pip install --user "ray[default]==2.51.1" pandas'],
     }
-    assert "mended" not in result.err
-    assert "as 0.0.0.0 and 80, and the last that can work is taken" in result.err
+    assert result.status == 1
+    assert "[start-flag-repeated]" in result.err
+    assert "error: setup_commands[0]: pip refuses --user" in result.err
 
 
-def test_commands_are_linked_to_what_was_dropped():
+def test_commands_that_need_what_was_dropped_are_errors():
     result = result_of("setup-needs-dropped-files")
     upload, conda = errors(result)
-    assert result.status == 1
-    assert "setup_commands[0]: needs /home/ray/app, which only the dropped file_mounts" in upload
-    assert "`conda` command, which needs the dropped Docker image rayproject/ray:2.51.1" in conda
-    assert "conda" not in result.out
+    assert (result.status, piped("check", result.out).status) == (1, 1)
+    assert "setup_commands[0]: This command needs /home/ray/app, which came from the" in upload
+    assert "`conda`, which came with the dropped Docker image rayproject/ray:2.51.1" in conda
 
 
 def test_yes_and_no_are_booleans_to_ray():

@@ -4,8 +4,7 @@ import pytest
 import yaml
 
 from pulumi_ray.core.data import without_nulls
-from pulumi_ray.core.yaml_writer import to_yaml
-from tests.support import changed, documents, imported
+from tests.support import changed, documents, imported, piped
 
 LAUNCHER = yaml.safe_load("""
 cluster_name: Train_1
@@ -115,12 +114,15 @@ def test_everything_becomes_a_field_or_an_override():
         ("initialization_commands", ["true"], "changed: initialization_commands[0]"),
         ("setup_commands", ["pip install ray[tune]==2.9.0 a"], "now installs Ray 2.51.1"),
         ("worker_start_ray_commands", ["cd /a && ray start --address=$RAY_HEAD_IP:7000"], "`cd "),
-        ("worker_start_ray_commands", ["ray start --address=:7000"], "mended: "),
         ("worker_start_ray_commands", ["ray start --address=$RAY_HEAD_IP:7000", "a"], "dropped: "),
-        ("worker_start_ray_commands", ["ray start --node-name=$(id)"], "--node-name: its value"),
-        ("worker_start_ray_commands", [f"{START} $MORE"], "the flags that the shell supplies"),
-        ("worker_start_ray_commands", [f"{START} --num-gpus=1", START], "[0]: a node has one"),
-        ("worker_start_ray_commands", [f"{START} --num-gpus=1 || {START}"], "a node has one"),
+        (
+            "worker_start_ray_commands",
+            ["ray start --node-name=$(id)"],
+            "--node-name: The shell expands",
+        ),
+        ("worker_start_ray_commands", [f"{START} $MORE"], "The flags that the shell supplies"),
+        ("worker_start_ray_commands", [f"{START} --num-gpus=1", START], "[0]: A node has one"),
+        ("worker_start_ray_commands", [f"{START} --num-gpus=1 || {START}"], "A node has one"),
         ("worker_start_ray_commands", [f"ulimit -n 999999; {START}"], "`ulimit -n 65536`"),
         ("worker_start_ray_commands", [f"[ -f /a ] && {START}"], "`[ ...`"),
         ("worker_start_ray_commands", [f"~/envs/a/bin/{START}"], "no longer runs from this path"),
@@ -129,7 +131,7 @@ def test_everything_becomes_a_field_or_an_override():
         ("worker_start_ray_commands", ["/opt/start.sh hunter2"], "may start Ray"),
         ("head_start_ray_commands", ["ray start --head --port=7000 --no-monitor"], "always runs"),
         ("head_start_ray_commands", ["ray start --head --port=7000"], "beyond localhost"),
-        ("setup_commands", ["conda activate a && pip install b"], "will not see its packages"),
+        ("setup_commands", ["conda activate a && pip install b"], "will not see the packages"),
         ("provider.cache_stopped_nodes", None, "no longer stopped"),
         (f"{GPU}.node_config.ImageId", "latest_dlami", "gpu.node_config: image is our default"),
         (f"{GPU}.node_config.BlockDeviceMappings", None, "gpu.node_config: disk_gib is 128"),
@@ -157,6 +159,8 @@ def test_nothing_is_lost_silently(path, value, said):
         ("auth.ssh_usr", "admin", "auth.ssh_usr"),
         ("setup_command", ["a"], "setup_command"),
         ("setup_commands", [{"echo a": "b"}], "setup_commands[0]"),
+        ("max_workers", "10", "max_workers"),
+        ("setup_commands", "a", "setup_commands"),
         ("head_node", {"InstanceType": "m5.large"}, "head_node"),
         (f"{GPU}.node_config.InstanceType", None, "has no InstanceType"),
         (
@@ -173,19 +177,19 @@ def test_a_fault_that_stays_is_an_error_and_the_stack_file_is_still_printed(path
         said in each and ": error: " in each for each in result.err.replace("\n  ", " ").split("\n")
     )
     assert result.settings["ec2"]
-    assert f"mended: {path}" not in result.err
+    assert piped("check", result.out).status == 1
 
 
 def test_the_cloudwatch_agent_becomes_logs_and_a_dashboard_does_not():
     dashboard = {"provider.cloudwatch.dashboard": {"name": "ray", "config": "board.json"}}
     result = imported(changed(LAUNCHER, dashboard))
     assert "logs" not in result.settings["ec2"]["clusters"]["train-1"]
-    assert "dropped: provider.cloudwatch.dashboard: declare dashboards" in result.err
+    assert "dropped: provider.cloudwatch.dashboard: Declare dashboards" in result.err
 
     result = imported(changed(LAUNCHER, {"provider.cloudwatch.agent.config": "agent.json"}))
     assert result.settings["ec2"]["clusters"]["train-1"]["logs"] == {"retention_days": 30}
     assert (result.status, " dropped: " in result.err) == (0, False)
-    assert "changed: provider.cloudwatch.agent: is now logs" in result.err
+    assert "changed: provider.cloudwatch.agent: This is now logs" in result.err
 
 
 def test_rays_default_role_is_answered_with_what_to_write():
@@ -200,18 +204,7 @@ def test_security_groups_cannot_move_to_a_new_vpc():
     launches = {f"{node}.node_config.SubnetIds": None for node in (HEAD, GPU)}
     result = imported(without_nulls(changed(LAUNCHER, launches)))
     assert result.status == 1
-    assert "error: provider: the security groups belong to a VPC" in result.err
-
-
-def test_a_value_of_the_wrong_type_is_mended_as_it_was_typed():
-    text = to_yaml(
-        changed(LAUNCHER, {f"{GPU}.labels": {"python": "PYTHON"}, "setup_commands": "a"})
-    )
-    result = imported(text.replace("PYTHON", "3.10"))
-    cluster = result.settings["ec2"]["clusters"]["train-1"]
-    assert (result.status, result.err.count("[launcher-key]")) == (0, 2)
-    assert cluster["setup_commands"] == ["a"]
-    assert cluster["workers"]["gpu"]["labels"]["python"] == "3.10"
+    assert "error: provider: The security groups belong to a VPC" in result.err
 
 
 @pytest.mark.parametrize(
@@ -220,10 +213,12 @@ def test_a_value_of_the_wrong_type_is_mended_as_it_was_typed():
         ('pip install "ray[tune]>=2.9, <2.20" a', ['pip install "ray[tune]==2.55.1" a']),
         ("pip install 'ray[tune] == 2.9.0'", ["pip install 'ray[tune]==2.55.1'"]),
         ('pip install "ray @ git+https://a.test/b" c', ['pip install "ray==2.55.1" c']),
+        ('pip install "ray[default]"==1.3.0 a', ['pip install "ray[default]==2.55.1" a']),
+        ("pip install ray<2.9 a", ["pip install ray==2.55.1 a"]),
         ("pip install ray raydp x-ray > log", ["pip install ray==2.55.1 raydp x-ray > log"]),
         ("pip uninstall -y ray || true", []),
         ("pip3 uninstall ray a -y; b", ["pip3 uninstall a -y; b"]),
-        ("python -m pip uninstall -y ray && b", ["true && b"]),
+        ("python -m pip uninstall -y ray && b", ["b"]),
         ("pip uninstall -y raydp", ["pip uninstall -y raydp"]),
     ],
 )
@@ -254,33 +249,16 @@ def test_a_file_without_nodes_gets_those_of_rays_defaults():
     assert nodes(minimal) == nodes(minimal | types)
 
 
-def test_a_file_from_before_node_types():
+def test_a_file_from_before_node_types_is_an_error():
     old = {key: LAUNCHER[key] for key in ("cluster_name", "provider", "max_workers")}
-    nodes = {"head_node": {"InstanceType": "m5.xlarge"}, "worker_nodes": {}, "min_workers": 3}
-    cluster = imported(old | nodes).settings["ec2"]["clusters"]["train-1"]
-    assert cluster == {
-        "head": {"instance_type": "m5.xlarge"},
-        "workers": {"workers": {"instance_type": "m5.large", "min": 3, "max": 10}},
-    }
+    result = imported(old | {"head_node": {"InstanceType": "m5.xlarge"}})
+    assert result.status == 1
+    assert "Ray no longer reads head_node" in result.err
 
 
-def test_a_value_is_retyped_inside_the_overrides_too():
-    changes = {"upscaling_speed": "1.5", f"{GPU}.node_config.EbsOptimized": "true"}
-    changes[f"{GPU}.node_config.InstanceMarketOptions.SpotOptions.MaxPrice"] = 2.5
-    result = imported(changed(LAUNCHER, changes))
-    cluster = result.settings["ec2"]["clusters"]["train-1"]
-    assert (result.status, cluster["cluster_config"]["upscaling_speed"]) == (0, 1.5)
-    assert cluster["workers"]["gpu"]["node_config"] == {
-        "InstanceMarketOptions": {"SpotOptions": {"MaxPrice": "2.5"}},
-        "EbsOptimized": True,
-    }
-
-
-def test_quoted_numbers_and_booleans_change_nothing():
-    quoted = {"max_workers": "10", f"{GPU}.min_workers": "1", f"{GPU}.resources.fast": "1"}
-    result = imported(changed(LAUNCHER, quoted | {"provider.use_internal_ips": "true"}))
-    assert (result.status, result.out) == (0, imported(LAUNCHER).out)
-    assert "mended: max_workers" in result.err
+def test_the_python_version_comes_from_the_tag_of_any_image():
+    docker = {"image": "example/own:1.4-py311", "container_name": "r"}
+    assert imported(LAUNCHER | {"docker": docker}).settings["python_version"] == "3.11"
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def started(**parameters):
     return pods() | {"rayStartParams": {k.replace("_", "-"): v for k, v in parameters.items()}}
 
 
-def again(manifest):
+def imported_and_rendered(manifest):
     """The manifest as it is rendered after an import that succeeds."""
     result = imported(manifest)
     assert result.status == 0, result.err
@@ -107,7 +107,7 @@ def test_a_pinned_port_keeps_clear_of_the_ports_that_are_in_use():
     head = started(dashboard_port="8077")
     sidecar = {"name": "logs", "image": "example/logs", "ports": [{"containerPort": 8078}]}
     head["template"]["spec"]["containers"].append(sidecar)
-    flags = again(cluster(head))["spec"]["headGroupSpec"]["rayStartParams"]
+    flags = imported_and_rendered(cluster(head))["spec"]["headGroupSpec"]["rayStartParams"]
     ports = [value for flag, value in flags.items() if flag.endswith("port")]
     assert flags["dashboard-port"] == "8077"
     assert len({*ports, "8078"}) == len(ports) + 1
@@ -121,7 +121,7 @@ def test_what_has_no_field_arrives_through_the_overrides():
     ]
     head = pods(env=env, ports=[{"containerPort": 9999}], workingDir="/app")
     head["rayStartParams"] = {"node-ip-address": "$POD_IP"}
-    now = again(cluster(head, headServiceAnnotations={"a": "b"}))["spec"]
+    now = imported_and_rendered(cluster(head, headServiceAnnotations={"a": "b"}))["spec"]
     ray = container(now["headGroupSpec"])
     assert [each for each in ray["env"] if each in env] == env
     assert {"containerPort": 9999, "name": "9999-port"} in ray["ports"]
@@ -133,14 +133,32 @@ def test_what_has_no_field_arrives_through_the_overrides():
 
 @pytest.mark.parametrize("written", ['{"a": 1}', '''"{\\"a\\": 1}"''', """'{"a":1}'"""])
 def test_custom_resources_arrive_however_they_were_quoted(written):
-    flags = again(cluster(started(resources=written)))["spec"]["headGroupSpec"]["rayStartParams"]
+    flags = imported_and_rendered(cluster(started(resources=written)))["spec"]["headGroupSpec"][
+        "rayStartParams"
+    ]
     assert shlex.split(flags["resources"]) == ['{"a": 1}']
+
+
+def test_the_object_store_fits_the_pods_own_shared_memory():
+    head = pods(volumeMounts=[{"name": "shm", "mountPath": "/dev/shm"}])
+    volume = {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": "500M"}}
+    head["template"]["spec"]["volumes"] = [volume]
+    flags = imported_and_rendered(cluster(head))["spec"]["headGroupSpec"]["rayStartParams"]
+    assert flags["object-store-memory"] == "475000000"
+
+
+def test_helm_values_get_a_hint():
+    result = imported({"head": {"enableInTreeAutoscaling": True}, "worker": {"replicas": 1}})
+    assert result.status == 2
+    assert "`helm template`" in result.err
 
 
 def test_a_probe_of_ones_own_stays_unless_it_is_faulty():
     tcp, script = {"tcpSocket": {"port": 52365}}, {"exec": {"command": ["true"]}}
     ray = container(
-        again(cluster(pods(livenessProbe=tcp, readinessProbe=script)))["spec"]["headGroupSpec"]
+        imported_and_rendered(cluster(pods(livenessProbe=tcp, readinessProbe=script)))["spec"][
+            "headGroupSpec"
+        ]
     )
     assert ray["livenessProbe"].keys() & {"tcpSocket", "httpGet"} == {"tcpSocket"}
     assert ray["readinessProbe"].keys() & {"exec", "httpGet"} == {"httpGet"}
@@ -150,15 +168,19 @@ def test_references_follow_the_ray_container_to_its_new_name():
     source = {"containerName": "ray-node", "resource": "limits.cpu"}
     size = {"name": "N", "valueFrom": {"resourceFieldRef": source}}
     marked = {"template": {"metadata": {"annotations": {"example.com/x.ray-node": "1"}}}}
-    head = again(cluster(merge(pods(env=[size]), marked)))["spec"]["headGroupSpec"]
+    head = imported_and_rendered(cluster(merge(pods(env=[size]), marked)))["spec"]["headGroupSpec"]
     assert head["template"]["metadata"]["annotations"]["example.com/x.ray"] == "1"
     assert container(head)["env"][-1]["valueFrom"]["resourceFieldRef"]["containerName"] == "ray"
 
 
 def test_a_job_keeps_its_own_submitter_and_the_cluster_that_it_selects():
     own = {"spec": {"containers": [{"name": "mine", "image": IMAGE}], "restartPolicy": "Never"}}
-    assert again(job(submitterPodTemplate=own))["spec"]["submitterPodTemplate"] == own
-    selecting = again(job(rayClusterSpec=None, clusterSelector={"ray.io/cluster": "b"}))["spec"]
+    assert (
+        imported_and_rendered(job(submitterPodTemplate=own))["spec"]["submitterPodTemplate"] == own
+    )
+    selecting = imported_and_rendered(
+        job(rayClusterSpec=None, clusterSelector={"ray.io/cluster": "b"})
+    )["spec"]
     assert not selecting.keys() & {"rayClusterSpec", "submitterPodTemplate"}
     assert selecting["clusterSelector"] == {"ray.io/cluster": "b"}
 
@@ -176,14 +198,15 @@ def test_queues_imply_volcanos_policy():
     assert "dropped: spec.weight" in result.err
 
 
-def test_quoted_numbers_and_booleans_change_nothing():
+def test_quoted_numbers_and_booleans_are_read_and_reported():
     def scaling(true, one, three):
         worker = pods() | {"replicas": one, "minReplicas": one, "maxReplicas": three}
         return imported(cluster(worker=worker, enableInTreeAutoscaling=true))
 
     quoted = scaling("true", "1", "3")
-    assert (quoted.status, quoted.out) == (0, scaling(True, 1, 3).out)
-    assert "mended: spec.workerGroupSpecs[0].minReplicas" in quoted.err
+    assert quoted.status == 1
+    assert quoted.settings["kubernetes"] == scaling(True, 1, 3).settings["kubernetes"]
+    assert "error: spec.workerGroupSpecs[0].minReplicas" in quoted.err
 
 
 @pytest.mark.parametrize(
@@ -201,7 +224,7 @@ def test_nothing_is_lost_silently(change, said):
     result = imported(merge(cluster(), change), {"kind": "Secret", "data": {"key": "hunter2"}})
     assert result.status == 0
     assert said in result.err
-    assert "dropped: Secret is no Ray workload" in result.err
+    assert "dropped: Secret is not a Ray workload" in result.err
     assert "hunter2" not in result.out + result.err
     assert "manifest" not in dig(result.settings, "kubernetes", "clusters", "a") or "spec" in change
 
@@ -219,17 +242,17 @@ def test_a_service_keeps_the_rest_of_its_heads_service():
         "serveConfigV2": "applications: [{name: a, import_path: 'a:b'}]",
         "rayClusterConfig": cluster(pods() | named, upgradeStrategy={"type": "Recreate"})["spec"],
     }
-    now = cluster_spec(again(cluster() | {"kind": "RayService", "spec": body}))
+    now = cluster_spec(imported_and_rendered(cluster() | {"kind": "RayService", "spec": body}))
     assert now["headGroupSpec"]["headService"] == {"metadata": {"labels": {"c": "d"}}}
     assert "upgradeStrategy" not in now
-    own = again(cluster(pods() | named))["spec"]["headGroupSpec"]["headService"]
+    own = imported_and_rendered(cluster(pods() | named))["spec"]["headGroupSpec"]["headService"]
     assert own == named["headService"]
 
 
 def test_a_restart_policy_becomes_the_one_that_kuberay_takes():
     restarting = merge(pods(), {"template": {"spec": {"restartPolicy": "Always"}}})
     sidecar = job(submissionMode="SidecarMode", rayClusterSpec=cluster(restarting)["spec"])
-    head = cluster_spec(again(sidecar))["headGroupSpec"]
+    head = cluster_spec(imported_and_rendered(sidecar))["headGroupSpec"]
     assert head["template"]["spec"]["restartPolicy"] == "Never"
 
 
@@ -237,5 +260,5 @@ def test_a_workload_is_linked_to_the_dropped_objects_that_it_needs():
     maps = [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}} for name in "ab"]
     result = imported(cluster(pods(envFrom=[{"configMapRef": {"name": "b"}}])), *maps)
     assert result.status == 0
-    assert "configMapRef.name: needs ConfigMap b" in result.err
+    assert "configMapRef.name: The pod needs ConfigMap b" in result.err
     assert "needs ConfigMap a" not in result.err

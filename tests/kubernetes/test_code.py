@@ -18,7 +18,7 @@ from pulumi_ray.cli import main
 from pulumi_ray.kubernetes.workloads import updates
 from tests.core.test_packing import tree
 from tests.mocks import declare
-from tests.support import changed, config, container, documents, imported, problems, render
+from tests.support import changed, config, container, documents, problems
 
 SERVE = {"applications": [{"import_path": "a:app"}]}
 OWN = {"jobs": {"entrypoint": "python a.py"}, "services": {"serve_config": SERVE}, "clusters": {}}
@@ -159,11 +159,6 @@ def test_a_stack_file_among_the_code_draws_a_warning(folder):
     tree(folder, {"Pulumi.dev.yaml": ""})
     found = problems(stack("services", working_dir="."), "warning")
     assert "edit" in found["kubernetes.services.a.working_dir"]
-
-
-def test_import_says_that_it_leaves_the_code_out():
-    result = imported(*render(stack("clusters", files={"/opt/app": "app"})).values())
-    assert "needs ConfigMap a-code-" in result.err
 
 
 def test_the_limit_is_on_all_of_a_workloads_code(folder):

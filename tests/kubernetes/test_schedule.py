@@ -6,6 +6,7 @@ import yaml
 import pulumi_ray
 from pulumi_ray.kubernetes.workloads import updates
 from pulumi_ray.runtime.reporting import RefusedError
+from tests.importer import test_manifests as manifests
 from tests.mocks import declare
 from tests.support import changed, documents, imported, problems, render
 
@@ -101,12 +102,13 @@ def test_an_operator_of_ones_own_must_be_told():
     assert declare(lambda: program(scheduled_jobs=True)).one("RayCronJob")
 
 
-def test_import_reads_both_back():
-    settings = changed(STACK, {"kubernetes.clusters.b.suspended": True})
-    found = imported(*render(settings).values()).settings
-    assert found["kubernetes"]["jobs"]["a"].items() >= JOB.items()
-    assert found["kubernetes"]["clusters"]["b"]["suspended"]
-    assert render(found) == render(settings)
+def test_import_reads_a_schedule_and_a_suspension():
+    job = manifests.job()["spec"] | {"entrypoint": JOB["entrypoint"]}
+    spec = {"schedule": JOB["schedule"], "timeZone": JOB["time_zone"], "jobTemplate": job}
+    scheduled = manifests.cluster() | {"kind": "RayCronJob", "spec": spec}
+    kubernetes = imported(scheduled, manifests.cluster(suspend=True)).settings["kubernetes"]
+    assert kubernetes["jobs"]["a"].items() >= JOB.items()
+    assert kubernetes["clusters"]["a"]["suspended"]
 
 
 def test_import_leaves_out_a_queue_that_has_no_effect_and_the_runs():

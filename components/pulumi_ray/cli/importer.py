@@ -1,126 +1,123 @@
-"""`pulumi-ray import`: the stack file for a launcher YAML or for manifests."""
+"""`pulumi-ray import`: prints the stack file for a launcher YAML or for manifests."""
 
 import argparse
 import math
 import re
 import sys
 from collections.abc import Iterator
-from functools import partial
-from pathlib import Path
 
 from pulumi_ray.cli import files
 from pulumi_ray.cli.check import check_file
 from pulumi_ray.cli.files import FileError, Finding
 from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.data import Json
-from pulumi_ray.core.problems import SETTING, dotted
+from pulumi_ray.core.problems import dotted
 from pulumi_ray.core.yaml_reader import as_written
 from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.formats.dialects import dialect_of
 from pulumi_ray.formats.launcher import Launcher, is_launcher
 from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.manifest import ClusterContext, context_of_manifests, workload_or_queue
-from pulumi_ray.importer.kubernetes.environment import manifests_environment
-from pulumi_ray.importer.launcher.environment import launcher_environment
-from pulumi_ray.importer.notes import Notes
-from pulumi_ray.importer.outcomes import Outcome, misshapen, outcome
-from pulumi_ray.importer.retyping import retype
-from pulumi_ray.rules import check_document
+from pulumi_ray.importer.kubernetes.environment import convert_manifests
+from pulumi_ray.importer.launcher.environment import convert_launcher
+from pulumi_ray.importer.notes import Notes, conversion_errors
+from pulumi_ray.importer.unreadable import unreadable_values
+from pulumi_ray.kubernetes import labels
 from pulumi_ray.settings import CONFIG_KEY
 from pulumi_ray.upstream import versions
 from pulumi_ray.upstream.aws import REGION
 
-_HEADER = "# This deploys a new environment: what is running now is not adopted.\n"
-_INSTALLS = (
+_NOT_ADOPTED = "# This deploys a new environment: what is running now is not adopted.\n"
+_INSTALLS_KUBERAY = (
     "# It installs KubeRay. If the cluster has it, add kubernetes.operator.existing: true.\n"
 )
-_UNFINISHED = "# It is not ready: first see to the errors that `pulumi-ray import` reported.\n"
+_NOT_READY = "# It is not ready: first fix the errors that `pulumi-ray import` reported.\n"
+# No setting has this name, so `check` and `pulumi up` refuse the file until the user has acted.
+_BLOCKER = {"not_ready": "Delete this line once you have fixed what import could not convert."}
 
 
 def run(arguments: argparse.Namespace) -> int:
     file = arguments.file
     objects = files.read_objects(file)
-    _refuse_infinity(file, objects)
-    documents = [Notes(each) for each in objects]
-    surroundings = context_of_manifests(objects, versions.DEFAULT_KUBERAY)
-    found = [check_document(each, surroundings) for each in objects]
-    for each in objects:
-        retype(each, partial(misshapen, each, surroundings))
-    config = _config(file, documents, surroundings)
-    header = _HEADER + (_INSTALLS if "kubernetes" in config[CONFIG_KEY] else "")
-    stack = to_yaml({"config": config})
-    printed = yaml_reader.load(stack.encode(), dialect_of)
-    reviewed = [each._replace(file=file) for each in check_file(files.STDIN, printed, surroundings)]
+    context = context_of_manifests(objects, versions.DEFAULT_KUBERAY)
+    for document in objects:
+        _refuse_rendered(file, document)
+        _refuse_infinity(file, document)
+    documents = [Notes(document) for document in objects]
+    config = _convert(file, documents, context)
 
-    outcomes: dict[Finding, Outcome] = {}
-    for notes, problems in zip(documents, found, strict=True):
-        locate = partial(files.finding_in, file, notes.document)
-        unread = misshapen(notes.document, surroundings)
-        outcomes |= {locate(each): outcome(each, notes, unread) for each in problems}
-        outcomes |= {locate(each): "left" for each in notes.problems}
-    untold = [finding for finding, end in outcomes.items() if end != "told"]
-    for finding in _still_wrong(reviewed, untold):
-        outcomes[finding] = "left"
-    mended, left = ([f for f in outcomes if outcomes[f] == end] for end in ("gone", "left"))
+    in_original = sorted(dict.fromkeys(_lost_values(file, documents, context)), key=Finding.order)
+    stack_file = yaml_reader.load(to_yaml({"config": config}).encode(), dialect_of)
+    in_result = [
+        finding._replace(file="the stack file", line=None)
+        for finding in check_file(files.STDIN, stack_file, context)
+    ]
+    status = files.exit_status([*in_original, *in_result])
 
-    status = files.exit_status(left)
-    print(header + (_UNFINISHED if status else "") + stack, end="")
-    for line, text in sorted(
-        dict.fromkeys(_notes_by_line(documents, mended)), key=lambda pair: pair[0]
-    ):
+    header = _NOT_ADOPTED
+    if "kubernetes" in config[CONFIG_KEY]:
+        header += _INSTALLS_KUBERAY
+    if status:
+        header += _NOT_READY
+    if files.exit_status(in_original):
+        config[CONFIG_KEY] = _BLOCKER | config[CONFIG_KEY]
+    print(header + to_yaml({"config": config}), end="")
+    for line, text in sorted(dict.fromkeys(_note_lines(documents)), key=lambda note: note[0]):
         print(f"{file}:{line}: {text}", file=sys.stderr)
-    for finding in sorted(left, key=lambda each: each.line or 0):
+    for finding in (*in_original, *in_result):
         print(finding, file=sys.stderr)
     return status
 
 
-def _refuse_infinity(file: str, objects: list[Json]) -> None:
-    for path, source, value in (each for document in objects for each in as_written(document)):
+def _refuse_rendered(file: str, document: Json) -> None:
+    root = Located(document)
+    if Launcher(root).is_rendered_by_us or root.at("metadata", "labels", labels.WORKLOAD):
+        message = "This was rendered from a stack file, and does not hold all of its settings."
+        raise FileError(file, message, "Copy that stack file instead of importing its output.")
+
+
+def _refuse_infinity(file: str, document: Json) -> None:
+    for path, source, value in as_written(document):
         if isinstance(value, float) and not math.isfinite(value):
-            message = f"{dotted(path)}: is {source.value.text}, which Pulumi cannot read."
+            message = f"{dotted(path)}: The value is {source.value.text}, which Pulumi cannot read."
             raise FileError(file, message, "Write a plain number.", source.value.line)
 
 
-def _config(file: str, documents: list[Notes], surroundings: ClusterContext) -> Json:
-    if not any(is_launcher(each.document) for each in documents):
-        if not any(workload_or_queue(each.document, surroundings) for each in documents):
-            message = "holds no launcher YAML, Ray workload or Volcano queue."
-            raise FileError(file, message, "Check the path.")
-        return {CONFIG_KEY: manifests_environment(documents, surroundings)}
-    if documents[1:]:
-        raise FileError(file, "holds other documents beside a launcher's.", "Import each alone.")
-    launcher = Launcher(Located(documents[0].document))
+def _convert(file: str, documents: list[Notes], context: ClusterContext) -> Json:
+    """Returns the stack file's `config`."""
+    if not any(is_launcher(notes.document) for notes in documents):
+        if not any(workload_or_queue(notes.document, context) for notes in documents):
+            message = "The file holds no launcher YAML, Ray workload or Volcano queue."
+            fix = "Check the path. For a Helm chart's values, import the output of `helm template`."
+            raise FileError(file, message, fix)
+        return {CONFIG_KEY: convert_manifests(documents, context)}
+    notes, *others = documents
+    if others:
+        message = "The file holds other documents beside a launcher YAML."
+        raise FileError(file, message, "Import each from a file of its own.")
+    launcher = Launcher(Located(notes.document))
     if not launcher.on_aws:
-        line = yaml_reader.line_of(launcher.root.value, ("provider", "type"))
-        raise FileError(
-            file, "provider.type is not aws.", "Only AWS clusters can be imported.", line
-        )
-    region = launcher.root.at("provider", "region").text
-    config = {"aws:region": region} if re.fullmatch(REGION, region) else {}
-    if not config:
-        documents[0].left_out.append(("provider", "region"))
-    # `render` writes ec2/NAME/cluster.yaml.
-    return config | {CONFIG_KEY: launcher_environment(documents[0], Path(file).parent.name)}
+        line = yaml_reader.line_of(notes.document, ("provider", "type"))
+        fix = "Only AWS clusters can be imported."
+        raise FileError(file, "provider.type is not aws.", fix, line)
+    region = launcher.root.at("provider", "region")
+    config = {CONFIG_KEY: convert_launcher(notes)}
+    if re.fullmatch(REGION, region.text):
+        return {"aws:region": region.text} | config
+    message = f"{region.text!r} is not a region, so the stack file has none."
+    notes.error(region.path, message, "Set aws:region in the stack file, such as eu-west-1.")
+    return config
 
 
-def _notes_by_line(documents: list[Notes], mended: list[Finding]) -> Iterator[tuple[int, str]]:
-    """Each line that is not carried over as it was, and what became of it."""
-    yield from ((each.line or 1, f"mended: {each.message} [{each.rule}]") for each in mended)
-    for each in documents:
-        for verb, path, text in each.notes:
-            line, place = yaml_reader.line_of(each.document, path), dotted(path)
-            yield line, f"{verb}: {place}: {text}" if place else f"{verb}: {text}"
+def _lost_values(file: str, documents: list[Notes], context: ClusterContext) -> Iterator[Finding]:
+    for notes in documents:
+        for problem in (*unreadable_values(notes.document, context), *conversion_errors(notes)):
+            yield files.finding_in(file, notes.document, problem)
 
 
-def _still_wrong(reviewed: list[Finding], before: list[Finding]) -> Iterator[Finding]:
-    """The stack file's findings, in the original's words and lines wherever it has them too."""
-    if any((each.rule, each.severity) == (SETTING, "error") for each in reviewed):
-        yield from before  # a refused setting is not rendered, so nothing shows what is mended
-    for finding in reviewed:
-        reported = [each for each in before if each.rule == finding.rule != SETTING]
-        words = finding.message.rpartition(": ")[2]
-        # Where the words differ, any finding of the rule may be the one that stays.
-        reported = [each for each in reported if each.message.endswith(words)] or reported
-        yield from reported
-        if not any(each.severity in (finding.severity, "error") for each in reported):
-            yield finding._replace(line=None, message=f"in the stack file, {finding.message}")
+def _note_lines(documents: list[Notes]) -> Iterator[tuple[int, str]]:
+    """Yields each note as text, with its line in the original."""
+    for notes in documents:
+        for verb, path, text in notes.notes:
+            place = f"{dotted(path)}: " if path else ""
+            yield yaml_reader.line_of(notes.document, path), f"{verb}: {place}{text}"

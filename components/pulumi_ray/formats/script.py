@@ -1,6 +1,8 @@
-"""The commands in a node's script, and what `check` and `import` both ask of them."""
+"""Finds the commands that a node's script runs, also inside `bash -c`."""
 
+import bisect
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -8,27 +10,25 @@ from typing import NamedTuple
 from pulumi_ray.formats import shell
 from pulumi_ray.formats.shell import Word
 
-_SHELL = r"(.*/)?((ba|da|z)?sh|su|sg|runuser|flock|script)|\$\{?SHELL\}?"
+_SHELL = re.compile(r"(.*/)?((ba|da|z)?sh|su|sg|runuser|flock|script)|\$\{?SHELL\}?")
 _KEYWORD = re.compile(r"if|then|elif|else|fi|while|until|do|done|[!{}]")
 _WRAPPER = re.compile(
     r"sudo|env|exec|nohup|time|timeout|nice|xargs|-[\w-]+|\d+[smh]?|\w+=.*", re.DOTALL
 )
-_HERE_DOCUMENT = re.compile(
-    r"""(?P<shell>(?<![\w.])(?:ba)?sh(?: +-\w+)* *)?(?<!<)<<-? *["'\\]?(?P<end>\w+)\b[^\n]*\n"""
-    r"(?P<body>.*?^\t*(?P=end)$)",
-    re.DOTALL | re.MULTILINE,
+_HEREDOC_START = re.compile(
+    r"""(?P<shell>(?<![\w.])(?:ba)?sh(?: +-\w+)* *)?(?<!<)<<-? *["'\\]?(?P<delimiter>\w+)[^\n]*\n"""
 )
-# Quotes nest in these in ways that `shell` does not follow.
-_OWN_QUOTING = re.compile(r"""<<|\$'|"[^"]*\$\(""")
-_GUARD = re.compile(r"\|\||(?<![\w/.-])(if|which|command -v|test|\[\[?) ")
+_HEREDOC_END = re.compile(r"^\t*(\w+)$", re.MULTILINE)
+# An open quote may be text in a here-document, or come from a substitution that does not parse.
+_UNCERTAIN_QUOTING = re.compile(r"""<<|\$'|"[^"]*\$\(""")
 _PROMPTING = re.compile(
     r"(?:python[\d.]* -m )?(?P<command>(?:apt|apt-get|yum|dnf)(?: -\S+)* "
     r"(?:install|(?:dist-|full-)?upgrade|remove)"
     r"|(?:conda|mamba) (?:install|create|update|remove)|pip3? uninstall)\b"
 )
-_AGREEING = re.compile(r" -[a-z]*(y|qq)|\byes\b|_yes\b|--assumeyes|-q=2", re.IGNORECASE)
+_ASSUMES_YES = re.compile(r" -[a-z]*(y|qq)|\byes\b|_yes\b|--assumeyes|-q=2", re.IGNORECASE)
 _PIP_INSTALL = re.compile(r"(python[\d.]* -m |uv )?pip[\d.]*( -\S+)* install\b")
-_BOUND = re.compile(r"[<>]=?\d[\w.*]*(,[<>=!]+[\w.*]+)*(?![\w/-])")
+_VERSION_BOUND = re.compile(r"[<>]=?\d[\w.*]*(,[<>=!]+[\w.*]+)*(?![\w/-])")
 _LOG_FILE = re.compile(r">\d+\.[a-z]{3}")
 
 
@@ -36,7 +36,6 @@ class Command(NamedTuple):
     """A simple command, without the keyword that may stand before it."""
 
     words: list[Word]
-    is_guarded: bool  # whether its line may pass it over, or outlive its failure
 
     @property
     def call(self) -> list[Word]:
@@ -57,57 +56,51 @@ class Command(NamedTuple):
         return " ".join([self.program, *(word.text for word in self.call[1:])])
 
     @property
-    def sudo(self) -> list[Word]:
-        """`sudo` and its options, if the program is run through it."""
-        before = self.words[: -len(self.call)]
-        found = [
-            word
-            for index, word in enumerate(before)
-            if word.text == "sudo" or word.text.startswith("-") or before[index - 1].text == "-u"
-        ]
-        return found if found and found[0].text == "sudo" else []
-
-    @property
     def installs_with_pip(self) -> bool:
         return bool(_PIP_INSTALL.match(self.text))
 
     @property
     def prompting(self) -> str | None:
-        """Its program and verb, if it may ask before it goes on."""
-        found, whole = _PROMPTING.match(self.text), shell.text_of(self.words)
-        return found["command"] if found and not _AGREEING.search(whole) else None
+        """The program and its verb, if the command may ask for confirmation."""
+        match = _PROMPTING.match(self.text)
+        if match and not _ASSUMES_YES.search(shell.text_of(self.words)):
+            return match["command"]
+        return None
 
     def unquoted_bounds(self, script: str) -> Iterator[tuple[Word, str]]:
-        """Each requirement like numpy<2, which to the shell is a word and a redirection."""
-        for word in self.call if self.installs_with_pip else ():
-            bound = _BOUND.match(script.replace("\\\n", ""), word.start + len(word.raw))
+        """Yields each requirement like numpy<2, which to the shell is a word and a redirection."""
+        if not self.installs_with_pip:
+            return
+        for word in self.call:
+            bound = _VERSION_BOUND.match(shell.join_continuations(script), word.end)
             if bound and not _LOG_FILE.fullmatch(bound[0]):
                 yield word, bound[0]
 
 
 def commands_in(script: str) -> Iterator[Command]:
-    """With each word's place in the script, so also in `bash -c` unless its quotes hold escapes."""
-    script = script.replace("\\\n", "")
-    return _commands(script, 0, len(script))
+    """Yields the commands with each word's offset in the script.
+
+    So it looks inside a `bash -c` only if that has no escapes, which would shift the offsets.
+    """
+    return _commands_at(shell.join_continuations(script), 0)
 
 
-def _commands(script: str, start: int, end: int) -> Iterator[Command]:
+def _commands_at(script: str, offset: int) -> Iterator[Command]:
     with suppress(shell.ShellSyntaxError):
-        for found in shell.commands(without_heredoc_data(script[start:end])):
-            words = [word._replace(start=start + word.start) for word in found]
+        for command in shell.commands(without_heredoc_data(script)):
+            words = [Word(word.raw, offset + word.start) for word in command]
             while words and _KEYWORD.fullmatch(words[0].raw):
                 del words[0]
-            if _runs_inline_script(words) and (last := words[-1]).raw[1:-1] == last.text:
-                yield from _commands(script, last.start + 1, last.start + len(last.raw) - 1)
+            if _runs_inline_script(words) and (inline := words[-1]).raw[1:-1] == inline.text:
+                yield from _commands_at(inline.text, inline.start + 1)
             elif words:
-                line = script.split("\n")[script.count("\n", 0, words[0].start)]
-                yield Command(words, bool(_GUARD.search(line)))
+                yield Command(words)
 
 
 def simple_commands(script: str) -> Iterator[list[Word]]:
-    """As the last shell sees them, inside every `bash -c`. What follows an open quote is lost."""
+    """Yields the commands as the innermost shell sees them, up to the first open quote."""
     with suppress(shell.ShellSyntaxError):
-        for words in shell.commands(_HERE_DOCUMENT.sub(_blanked, script)):
+        for words in shell.commands(_blank_heredocs(script, keep_scripts=False)):
             if _runs_inline_script(words):
                 yield from simple_commands(words[-1].text)
             else:
@@ -123,23 +116,39 @@ def words_of(script: str) -> list[Word]:
 
 
 def _runs_inline_script(words: list[Word]) -> bool:
-    has_shell = any(re.fullmatch(_SHELL, word.text) for word in words[:-2])
-    return has_shell and bool(re.fullmatch("-[a-z]*c", words[-2].raw))
+    if len(words) < 3 or not re.fullmatch("-[a-z]*c", words[-2].raw):
+        return False
+    return any(_SHELL.fullmatch(word.text) for word in words[:-2])
 
 
 def without_heredoc_data(script: str) -> str:
-    """With spaces in place of each here-document that is only data."""
-    return _HERE_DOCUMENT.sub(lambda each: each[0] if each["shell"] else _blanked(each), script)
+    """Returns the script with spaces in place of each here-document that no shell runs."""
+    return _blank_heredocs(script, keep_scripts=True)
 
 
-def _blanked(here_document: re.Match[str]) -> str:
-    return here_document[0][: -len(here_document["body"])].ljust(len(here_document[0]))
+def _blank_heredocs(script: str, keep_scripts: bool) -> str:
+    if "<<" not in script:
+        return script
+    ends = defaultdict(list)
+    for line in _HEREDOC_END.finditer(script):
+        ends[line[1]].append(line.end())
+    characters, position = list(script), 0
+    while start := _HEREDOC_START.search(script, position):
+        candidates = ends[start["delimiter"]]
+        index = bisect.bisect_right(candidates, start.end())
+        if index == len(candidates):
+            position = start.end("delimiter")
+            continue
+        position = candidates[index]
+        if not (keep_scripts and start["shell"]):
+            characters[start.end() : position] = " " * (position - start.end())
+    return "".join(characters)
 
 
 def has_open_quote(script: str) -> bool:
-    """Only where that is certain."""
+    """Whether a quote is certainly never closed."""
     try:
         list(shell.commands(script))
     except shell.ShellSyntaxError:
-        return not _OWN_QUOTING.search(script)
+        return not _UNCERTAIN_QUOTING.search(script)
     return False

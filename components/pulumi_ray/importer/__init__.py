@@ -1,5 +1,5 @@
-"""Turns launcher YAML and manifests into the settings that render them.
+"""Converts launcher YAML and manifests to the settings that render them.
 
-What has a field of its own is read into that field. The result is rendered, and whatever the
-original says besides goes into the overrides, so a field that is unknown here is not lost.
+A value that has a setting of its own is read into that setting. The result is rendered, and
+whatever else the original says goes into the overrides, so an unknown field is not lost.
 """

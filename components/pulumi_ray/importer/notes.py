@@ -1,12 +1,13 @@
-"""The record of what a conversion did not carry over as it was."""
+"""The record of what a conversion dropped, changed or assumed, and of what it could not do."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from pulumi_ray.core.data import Json
-from pulumi_ray.core.problems import SETTING, KeyPath, Problem
+from pulumi_ray.core.problems import KeyPath, Problem
+from pulumi_ray.core.rules import error, rule
 from pulumi_ray.upstream import versions
 
 
@@ -18,46 +19,54 @@ class Note(NamedTuple):
 
 @dataclass
 class Notes:
-    """About one document. A note never quotes a value that could be a secret."""
+    """The notes on one document. A note never quotes a value that could be a secret."""
 
     document: Json
     notes: list[Note] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
-    # Places that the stack file lacks, which is no mend of what `check` finds there.
-    left_out: list[KeyPath] = field(default_factory=list)
+    errors: list[Problem] = field(default_factory=list)
 
-    def dropped(self, path: KeyPath, why: str) -> None:
-        self.notes.append(Note("dropped", path, why))
+    def dropped(self, path: KeyPath, text: str) -> None:
+        self.notes.append(Note("dropped", path, text))
 
-    def changed(self, path: KeyPath, how: str) -> None:
-        self.notes.append(Note("changed", path, how))
+    def changed(self, path: KeyPath, text: str) -> None:
+        self.notes.append(Note("changed", path, text))
 
-    def assumed(self, path: KeyPath, what: str) -> None:
-        self.notes.append(Note("assumed", path, what))
+    def assumed(self, path: KeyPath, text: str) -> None:
+        self.notes.append(Note("assumed", path, text))
 
-    def fault(self, path: KeyPath, message: str, fix: str, rule: str = SETTING) -> None:
-        self.problems.append(Problem(path, message, fix, rule=rule))
+    def error(self, path: KeyPath, message: str, fix: str) -> None:
+        self.errors.append(error(path, message, fix))
 
-    def warning(self, path: KeyPath, message: str, fix: str, rule: str = SETTING) -> None:
-        self.problems.append(Problem(path, message, fix, "warning", rule))
 
-    def ray_version(self, path: KeyPath, found: str | None, unknown: str) -> str:
-        """The version that was found if it is supported, or else one that is."""
-        if found and found in versions.RAY:
-            return found
-        chosen = versions.OLDEST_RAY if found else unknown
-        why = f"Ray {found} is not supported" if found else "nothing tells the version of Ray"
-        self.assumed(path, f"{why}, so ray_version is {chosen}.")
-        return chosen
+@rule("import-incomplete", mandatory=True)
+def conversion_errors(notes: Notes) -> Iterator[Problem]:
+    """The stack file has everything that the original needs in order to work, such as the files
+    and the programs that its setup commands use."""
+    yield from notes.errors
 
-    def name(self, path: KeyPath, given: str, pattern: str, taken: Collection[str] = ()) -> str:
-        """The name if it fits the pattern and is free, or else the nearest one that is."""
-        name = given
-        if not re.fullmatch(pattern, name, re.ASCII):
-            words = re.sub("[^a-z0-9]+", "-", name.lower()).lstrip("-0123456789")
-            name = words[:40].rstrip("-") or "main"
-        choices = (name, *(f"{name}-{count + 2}" for count in range(len(taken))))
-        name = next(each for each in choices if each not in taken)
-        if name != given:
-            self.changed(path, f"is now {name}, since {given!r} is taken or cannot be a name.")
-        return name
+
+def supported_ray_version(version: str | None, default: str, path: KeyPath, notes: Notes) -> str:
+    """Returns the version if it is supported, else the oldest supported one, or `default`."""
+    if not version:
+        notes.assumed(path, f"The file names no version of Ray, so ray_version is {default}.")
+        return default
+    if version not in versions.RAY:
+        oldest = versions.OLDEST_RAY
+        notes.assumed(path, f"Ray {version} is not supported, so ray_version is {oldest}.")
+        return oldest
+    return version
+
+
+def valid_name(
+    original: str, pattern: str, path: KeyPath, notes: Notes, taken: Collection[str] = ()
+) -> str:
+    """Returns the name if it matches the pattern and is free, or else the closest one that is."""
+    name = original
+    if not re.fullmatch(pattern, name, re.ASCII):
+        words = re.sub("[^a-z0-9]+", "-", name.lower()).lstrip("-0123456789")
+        name = words[:40].rstrip("-") or "main"
+    candidates = (name, *(f"{name}-{count + 2}" for count in range(len(taken))))
+    name = next(candidate for candidate in candidates if candidate not in taken)
+    if name != original:
+        notes.changed(path, f"The name is now {name}, since {original!r} is taken or not valid.")
+    return name

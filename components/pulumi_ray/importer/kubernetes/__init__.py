@@ -1,1 +1,1 @@
-"""From manifests."""
+"""Converts KubeRay and Volcano manifests."""

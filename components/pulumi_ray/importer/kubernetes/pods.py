@@ -1,34 +1,34 @@
-"""The settings of a head or a worker group, from its part of a manifest."""
+"""Converts the head or a worker group of a manifest to settings."""
 
 from pulumi_ray.core.data import Json, drop_empty, json_object
+from pulumi_ray.core.quantity import amount
 from pulumi_ray.formats.located import NOTHING, Located
 from pulumi_ray.formats.manifest import Group, unescape_dollars
-from pulumi_ray.importer.kubernetes.tidy import remove
-from pulumi_ray.importer.settings import drop_invalid, non_default
-from pulumi_ray.importer.starts import is_derived
+from pulumi_ray.importer.kubernetes.normalize import remove
+from pulumi_ray.importer.minimize import drop_invalid, non_default
+from pulumi_ray.importer.ports import is_generated_flag
 from pulumi_ray.kubernetes.workloads import pods
 from pulumi_ray.kubernetes.workloads.pod_settings import Pods, WorkerPods
-from pulumi_ray.kubernetes.workloads.probes import read_probes
-from pulumi_ray.settings.shared import Probes
 from pulumi_ray.upstream.names import GPU
 
+_OBJECT_STORE = "object-store-memory"
+_USABLE_SHM_PERCENT = 95  # the most that Ray gives an object store whose size it chooses
 
-def group_settings(group: Group, ours: bool) -> Json:
-    """A value that its field does not take is left for the overrides."""
+
+def convert_group(group: Group) -> Json:
+    """A value that its setting rejects is left in the manifest, for the overrides."""
     pod, model = group.pod, Pods if group.is_head else WorkerPods
-    sizes: Json = (
-        {"min": group.min_replicas, "max": group.max_replicas} if not group.is_head else {}
-    )
-    settings = sizes | non_default(
+    settings: Json = {} if group.is_head else {"min": group.min_replicas, "max": group.max_replicas}
+    settings |= non_default(
         model,
         hosts=None if group.is_head else group.hosts,
         image=group.image.value,
         cpu=group.amount("cpu").typed,
         memory=group.amount("memory").value,
         gpu=group.amount(GPU).integer,
-        **_start(group),
+        **_start_settings(group),
         labels=group.spec.at("labels").value,
-        **_variables(group),
+        **_env_settings(group),
         volumes=_volumes(group),
         node_selector=pod.at("nodeSelector").value,
         tolerations=pod.at("tolerations").value,
@@ -36,60 +36,69 @@ def group_settings(group: Group, ours: bool) -> Json:
         priority_class=pod.at("priorityClassName").value,
         pull_secrets=list(pod.at("imagePullSecrets").by_name),
         host_network=pod.at("hostNetwork").is_true,
-        restricted=ours and bool(group.container.at("securityContext")),
-        probes=(ours and non_default(Probes, **read_probes(group.container))) or None,
+        restricted=False,
     )
     drop_invalid(model, settings)
     parameters = group.spec.at("rayStartParams")
-    for flag, part in {} if ours else parameters.entries.items():
-        read = flag in settings.get("start_params", ()) or flag == "resources" in settings
-        if read or is_derived(flag, part.text):
-            remove(part, parameters)
+    for name, parameter in parameters.entries.items():
+        is_converted = name in settings.get("start_params", ()) or name == "resources" in settings
+        if is_converted or is_generated_flag(name, parameter.text):
+            remove(parameter, parameters)
     return settings
 
 
-def _start(group: Group) -> Json:
-    """What the shell would expand or split is not read."""
+def _start_settings(group: Group) -> Json:
+    """A parameter that the shell would expand or split is not converted."""
     parameters: Json = {}
     resources = None
-    automatic = pods.object_store(group.spec.at("template").value)
-    for name, part in group.spec.at("rayStartParams").entries.items():
-        flags = [flag for flag in group.start.flags if flag.path == part.path]
-        readable = len(flags) <= 1 and all(flag.name and flag.known for flag in flags)
-        value = next((flag.value for flag in flags if flag.value is not None), part.text)
+    generated = pods.object_store(group.spec.at("template").value)
+    for name, parameter in group.spec.at("rayStartParams").entries.items():
+        flags = [flag for flag in group.start.flags if flag.path == parameter.path]
+        is_literal = len(flags) <= 1 and all(flag.name and flag.known for flag in flags)
+        value = next((flag.value for flag in flags if flag.value is not None), parameter.text)
         if name == "resources":
             # Bare JSON does not survive the shell, but what was meant is clear.
-            resources = json_object(part.text) or json_object(value if readable else None)
-        elif readable and not is_derived(name, value) and automatic.get(name) != value:
+            resources = json_object(parameter.text) or json_object(value if is_literal else None)
+        elif is_literal and not is_generated_flag(name, value) and generated.get(name) != value:
             parameters[name] = Located(value).typed
-    whole = resources and all(type(amount) is int for amount in resources.values())
-    return {"start_params": parameters, "resources": resources if whole else None}
+    usable_shm = _usable_shm(group)
+    if not group.parameter(_OBJECT_STORE) and 0 < usable_shm < int(generated.get(_OBJECT_STORE, 0)):
+        parameters[_OBJECT_STORE] = usable_shm
+    are_integers = resources and all(type(count) is int for count in resources.values())
+    return {"start_params": parameters, "resources": resources if are_integers else None}
 
 
-def secret_key(holder: Located) -> Json | None:
-    reference = holder.at("valueFrom", "secretKeyRef")
+def _usable_shm(group: Group) -> int:
+    """Returns the bytes of the pod's own /dev/shm that Ray would use, or 0 if it has no limit."""
+    for volume in _volumes(group).values():
+        if volume.get("mount_path") == "/dev/shm":
+            limit = amount(Located(volume).at("source", "emptyDir", "sizeLimit").text)
+            return (limit or 0) * _USABLE_SHM_PERCENT // 100
+    return 0
+
+
+def secret_reference(variable: Located) -> Json | None:
+    reference = variable.at("valueFrom", "secretKeyRef")
     name, key = reference.at("name").text, reference.at("key").text
     return {"secret": name, "key": key} if name and key else None
 
 
-def _variables(group: Group) -> Json:
-    """A value that refers to another variable is not read: `env` is never expanded."""
-    values = {name: each.at("value").text for name, each in group.env.items() if each.at("value")}
-    return {
-        "env": {
-            name: unescape_dollars(value)
-            for name, value in values.items()
-            if pods.escape_expansions(unescape_dollars(value)) == value
-            and name not in pods.OPEN_METRICS
-        },
-        "secret_env": drop_empty({name: secret_key(each) for name, each in group.env.items()}),
-    }
+def _env_settings(group: Group) -> Json:
+    """A value that refers to another variable is not converted, since `env` is literal."""
+    env = {}
+    for name, variable in group.env.items():
+        value = variable.at("value")
+        text = unescape_dollars(value.text)
+        if value and pods.escape_expansions(text) == value.text and name not in pods.OPEN_METRICS:
+            env[name] = text
+    secrets = {name: secret_reference(variable) for name, variable in group.env.items()}
+    return {"env": env, "secret_env": drop_empty(secrets)}
 
 
 def _volumes(group: Group) -> Json:
     volumes, sources = {}, group.pod.at("volumes").by_name
     for name, mount in group.container.at("volumeMounts").by_name.items():
-        source = {key: each.value for key, each in sources.get(name, NOTHING).entries.items()}
+        source = {key: entry.value for key, entry in sources.get(name, NOTHING).entries.items()}
         if source.pop("name", None) and source:
             volumes[name] = drop_empty(
                 {

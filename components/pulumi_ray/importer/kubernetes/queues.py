@@ -1,53 +1,49 @@
-"""The settings of Volcano and its queues."""
+"""Converts Volcano's queues to settings."""
 
 from collections.abc import Mapping
 
 from pulumi_ray.core.data import Json, drop_empty
 from pulumi_ray.formats.located import Located
-from pulumi_ray.importer.kubernetes import tidy
+from pulumi_ray.importer.kubernetes.normalize import remove
+from pulumi_ray.importer.minimize import differing_from, non_default, override_between
 from pulumi_ray.importer.notes import Notes
-from pulumi_ray.importer.settings import differing_from, non_default, override_between
 from pulumi_ray.kubernetes.schedulers.volcano.queues import queue_manifest
 from pulumi_ray.kubernetes.schedulers.volcano.settings import QueueSpec, VolcanoSpec
 from pulumi_ray.settings.parse import parse
 from pulumi_ray.upstream.names import GPU
 from pulumi_ray.upstream.volcano import DEFAULT_QUEUE, ROOT_QUEUE
 
-_FIELDS = {"cpu": "cpu", "memory": "memory", GPU: "gpu"}
+_RESOURCE_SETTINGS = {"cpu": "cpu", "memory": "memory", GPU: "gpu"}
 
 
-def queue_settings(queues: Mapping[str, tuple[Json, Notes]]) -> tuple[Json, Json]:
-    """Volcano's settings, which the queues imply, and the queues' own by name."""
-    read = {name: _read(Located(manifest).at("spec")) for name, (manifest, _) in queues.items()}
-
-    def any_has(key: str) -> bool:
-        return any(key in each for each in read.values())
-
-    nested = any(each.get("parent", ROOT_QUEUE) != ROOT_QUEUE for each in read.values())
-    by_capacity = nested or any_has("deserved") or (any_has("parent") and not any_has("weight"))
+def convert_queues(manifests: Mapping[str, tuple[Json, Notes]]) -> tuple[Json, Json]:
+    """Returns Volcano's settings, which the queues imply, and the queues' settings by name."""
+    queues = {name: _queue_settings(manifest) for name, (manifest, _) in manifests.items()}
+    used = {key for settings in queues.values() for key in settings}
+    is_nested = any(queue.get("parent", ROOT_QUEUE) != ROOT_QUEUE for queue in queues.values())
+    by_capacity = is_nested or "deserved" in used or ("parent" in used and "weight" not in used)
     policy, ignored = ("capacity", "weight") if by_capacity else ("proportion", "parent")
-    for name, (manifest, notes) in queues.items():
-        settings, spec = read[name], Located(manifest).at("spec")
+    for name, (manifest, notes) in manifests.items():
+        settings, spec = queues[name], Located(manifest).at("spec")
         if settings.pop(ignored, None) is not None:
-            notes.dropped(("spec", ignored), f"is ignored by the {policy} policy that is implied.")
-            tidy.remove(spec.at(ignored), spec)
+            text = f"The queues imply the {policy} policy, which ignores {ignored}."
+            notes.dropped(("spec", ignored), text)
+            remove(spec.at(ignored), spec)
         if "reclaimable" in settings:
-            notes.assumed(
-                ("spec", "reclaimable"), "volcano.reclaim is on, or this would be ignored."
-            )
+            text = "volcano.reclaim is on, since reclaimable has no effect without it."
+            notes.assumed(("spec", "reclaimable"), text)
         if name in (DEFAULT_QUEUE, ROOT_QUEUE):
-            how = (
-                f"Volcano creates the queue {name} itself, so it is marked existing and not edited."
-            )
-            notes.changed((), how)
+            text = f"Volcano creates the queue {name}, so it is marked existing and not edited."
+            notes.changed((), text)
             settings["existing"] = True
-            continue
-        rendered = queue_manifest(name, parse(QueueSpec, settings)[0])
-        settings |= drop_empty({"manifest": override_between(rendered, manifest, lambda _: False)})
-    return non_default(VolcanoSpec, policy=policy, reclaim=any_has("reclaimable")), read
+        else:
+            rendered = queue_manifest(name, parse(QueueSpec, settings)[0])
+            settings |= drop_empty({"manifest": override_between(rendered, manifest)})
+    return non_default(VolcanoSpec, policy=policy, reclaim="reclaimable" in used), queues
 
 
-def _read(spec: Located) -> Json:
+def _queue_settings(manifest: Json) -> Json:
+    spec = Located(manifest).at("spec")
     guarantee = spec.at("guarantee", "resource").texts
     return non_default(
         QueueSpec,
@@ -55,13 +51,13 @@ def _read(spec: Located) -> Json:
         weight=spec.at("weight").value,
         priority=spec.at("priority").value,
         reclaimable=spec.at("reclaimable").value,
-        capability=_amounts(spec.at("capability").texts),
-        deserved=_amounts(differing_from(spec.at("deserved").texts, guarantee)),
-        guarantee=_amounts(guarantee),
+        capability=_resource_settings(spec.at("capability").texts),
+        deserved=_resource_settings(differing_from(spec.at("deserved").texts, guarantee)),
+        guarantee=_resource_settings(guarantee),
     )
 
 
-def _amounts(resources: Json) -> Json | None:
+def _resource_settings(resources: Json) -> Json | None:
     values = {name: Located(text).typed for name, text in resources.items()}
-    named = {field: values.pop(name) for name, field in _FIELDS.items() if name in values}
+    named = {key: values.pop(name) for name, key in _RESOURCE_SETTINGS.items() if name in values}
     return drop_empty({**named, "other": values}) or None

@@ -1,1 +1,1 @@
-"""From a cluster launcher's YAML."""
+"""Converts the cluster YAML of `ray up`."""

@@ -1,63 +1,86 @@
-"""`container`, from a launcher's `docker`."""
+"""Converts a launcher's `docker` to the `container` setting."""
 
 import re
 
+from pulumi_ray.core.data import Json
 from pulumi_ray.formats.launcher import Launcher
 from pulumi_ray.formats.located import NOTHING, Located
 from pulumi_ray.importer.notes import Notes
 from pulumi_ray.remote.shared.registries import ecr_repository
 from pulumi_ray.upstream import images, versions
 
-_PREPARES_DOCKER = re.compile(r"\bdocker\b")
+_MOUNT_OPTION = re.compile(r"(^|\s)(-v|--volume|--mount)\b")
 
 
-def image_of(launcher: Launcher, node: Located, is_head: bool) -> Located:
-    who = "the head" if is_head else f"the node type {node.path[-1]}"
-    return launcher.images.get(who, launcher.images["the head"])
+def original_image(launcher: Launcher, node: Located, is_head: bool) -> Located:
+    node_name = "the head" if is_head else f"the node type {node.path[-1]}"
+    return launcher.images.get(node_name, launcher.images["the head"])
 
 
 def kept_image(launcher: Launcher, node: Located, is_head: bool) -> Located:
-    """One of Ray's own is kept only if its tag shows that it fits. The host can do without it."""
-    image = image_of(launcher, node, is_head)
+    """Returns the node's image, unless it is Ray's own and its tag lacks supported versions."""
+    image = original_image(launcher, node, is_head)
     ray, python = images.ray_version(image.text), images.python_version(image.text)
     is_supported = bool(ray and python and ray in versions.RAY and python in versions.PYTHON)
-    fits = is_supported and ray == launcher.ray_version
-    return image if image.text and (fits or not images.is_ray(image.text)) else NOTHING
+    is_usable = is_supported and ray == launcher.ray_version
+    return image if image.text and (is_usable or not images.is_ray(image.text)) else NOTHING
 
 
-def note_image(launcher: Launcher, node: Located, is_head: bool, notes: Notes) -> None:
-    image = image_of(launcher, node, is_head)
+def python_version(launcher: Launcher) -> str | None:
+    """Returns the version in the tag of the head's image, whoever built that image."""
+    tag = launcher.images["the head"].text.rpartition("/")[2].partition(":")[2]
+    match = re.search(r"(?<![a-z])py(?:thon)?3\.?(\d\d?)(?!\d)", tag, re.ASCII)
+    return f"3.{match[1]}" if match else None
+
+
+def container_settings(launcher: Launcher, node: Located, is_head: bool, notes: Notes) -> Json:
+    image = original_image(launcher, node, is_head)
+    if not image.text:
+        return {}
+    _note_run_options(launcher, notes)
     if not kept_image(launcher, node, is_head):
-        _note_dropped(image, notes)
-        return
-    notes.changed(image.path, "is now container.image.")
+        _note_dropped_image(image, notes)
+        return {}
+    notes.changed(image.path, "The image is now container.image.")
     if not images.is_ray(image.text):
-        message = f"nothing tells which Ray and Python {image.text} has."
-        fix = "Set ray_version and python_version to them, or the nodes fail at boot."
-        notes.warning(image.path, message, fix)
-    if not (images.is_ray(image.text) or ecr_repository(image.text)):
-        notes.assumed(image.path, "anyone may pull it. If not, set container.pull_secret.")
-    for options in (each for each in launcher.run_options if each.items):
-        why = "the container gets GPUs and shared memory by itself. Use env, files and volumes."
-        notes.dropped(options.path, why)
-
-
-def note_host_command(command: Located, notes: Notes) -> None:
-    """For one that ran beside a container. Every setup command runs inside it."""
-    if _PREPARES_DOCKER.search(command.text):
-        notes.dropped(command.path, "the node installs Docker and pulls the image by itself.")
-    else:
-        message = "is left out: it ran on the host, and setup commands run in the container."
-        notes.warning(command.path, message, "Put its work in an AMI, or use volumes for EFS.")
-
-
-def _note_dropped(image: Located, notes: Notes) -> None:
-    if image.text:
-        notes.dropped(
+        notes.assumed(
             image.path,
-            "Ray is installed on the host. For a container, set container.image to a tag that "
-            f"names both versions, such as {versions.NEWEST_RAY}-py312.",
+            f"{image.text} has the stack file's versions of Ray and Python. If not, the nodes "
+            "fail at boot. Set ray_version and python_version to the image's.",
         )
+        if not ecr_repository(image.text):
+            notes.assumed(
+                image.path, "Anyone may pull the image. If not, set container.pull_secret."
+            )
+    return {"container": {"image": image.text}}
+
+
+def drop_host_command(command: Located, notes: Notes) -> None:
+    """Reports a command that ran beside a container. Every setup command runs inside it."""
+    if re.search(r"\bdocker\b", command.text):
+        notes.dropped(command.path, "The node installs Docker and pulls the image by itself.")
+    else:
+        message = "This command ran on the host, and is lost: setup commands run in the container."
+        notes.error(command.path, message, "Put its work in an AMI, or use volumes for EFS.")
+
+
+def _note_run_options(launcher: Launcher, notes: Notes) -> None:
+    for options in launcher.run_options:
+        if options.items:
+            text = "A container gets GPUs and shared memory by itself. Use env, files and volumes."
+            notes.dropped(options.path, text)
+        for option in options.items:
+            if _MOUNT_OPTION.search(option.text):
+                message = "This mount is lost, so its path would be missing or on the root disk."
+                notes.error(option.path, message, "Use volumes for EFS, or files.")
+
+
+def _note_dropped_image(image: Located, notes: Notes) -> None:
+    notes.dropped(
+        image.path,
+        "Ray is installed on the host. For a container, set container.image to a tag that "
+        f"names both versions, such as {versions.NEWEST_RAY}-py312.",
+    )
     if re.search(r"/ray-(ml|llm)\b", image.text):
-        message = f"the nodes get Ray alone, without the other packages of {image.text}."
-        notes.warning(image.path, message, "Name those that tasks need under pip.")
+        text = f"The nodes lack the other packages of {image.text}. List those you need under pip."
+        notes.dropped(image.path, text)

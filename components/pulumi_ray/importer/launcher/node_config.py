@@ -1,18 +1,15 @@
-"""The settings of an EC2 node, from its RunInstances parameters."""
+"""Converts a node type's RunInstances parameters to the settings of an EC2 node."""
 
-from pulumi_ray.core.data import Json, by_name, drop_empty
-from pulumi_ray.core.placeholders import is_pending
-from pulumi_ray.ec2.cluster.node_types import read_extra_groups
+from pulumi_ray.core.data import Json, drop_empty
 from pulumi_ray.ec2.cluster.settings import DERIVED_NODE_CONFIG, HEAD_NODE_CONFIG, Ec2Node
 from pulumi_ray.formats.located import NOTHING, Located
+from pulumi_ray.importer.minimize import override_between
 from pulumi_ray.importer.notes import Notes
-from pulumi_ray.importer.settings import common_entries, override_between
-from pulumi_ray.upstream.aws import LAUNCH_KEYS
 
 _DISKS = "BlockDeviceMappings"
 _ROOT_DEVICES = ("/dev/sda1", "/dev/xvda")
-_DISK_GIB = Ec2Node.model_fields["disk_gib"].default
-_READ = (
+_DEFAULT_DISK_GIB = Ec2Node.model_fields["disk_gib"].default
+_CONVERTED_KEYS = (
     "InstanceType",
     "ImageId",
     "IamInstanceProfile",
@@ -22,117 +19,90 @@ _READ = (
 )
 
 
-def _ids(part: Located) -> list[str]:
-    return [each.text for each in part.items or [part] if each.text]
-
-
 def subnets(config: Located) -> list[str]:
     interface = config.at("NetworkInterfaces", 0, "SubnetId")
     return _ids(config.at("SubnetIds") or config.at("SubnetId") or interface)
 
 
 def image(config: Located) -> str | None:
-    named = config.at("ImageId").text
-    # Ray takes latest_dlami for its own default.
-    return None if is_pending(named) or named.lower() in ("", "latest_dlami") else named
+    ami = config.at("ImageId").text
+    return None if ami.lower() in ("", "latest_dlami") else ami  # both mean Ray's default
 
 
 def profile(config: Located) -> str | None:
-    given = config.at("IamInstanceProfile")
-    name = given.at("Name").text or given.at("Arn").text.rpartition("/")[2]
-    return name if name and not is_pending(name) else None
+    reference = config.at("IamInstanceProfile")
+    return reference.at("Name").text or reference.at("Arn").text.rpartition("/")[2] or None
 
 
-def tags(config: Located, ours: bool = False) -> Json:
-    """Those that `tags` can have given. In our own file, that has put them on volumes too."""
-    kinds = ("instance", "volume") if ours else ("instance",)
-    return common_entries([_tags_on(kind, config) for kind in kinds])
-
-
-def _tags_on(kind: str, config: Located) -> Json:
+def instance_tags(config: Located) -> Json:
     return {
         tag.at("Key").text: tag.at("Value").text
-        for each in config.at("TagSpecifications").items
-        if each.at("ResourceType").text == kind
-        for tag in each.at("Tags").items
+        for specification in config.at("TagSpecifications").items
+        if specification.at("ResourceType").text == "instance"
+        for tag in specification.at("Tags").items
     }
 
 
-def _root_disk(config: Located) -> Located:
-    mappings = config.at(_DISKS).items
-    return next(
-        (m.at("Ebs") for m in mappings if m.at("DeviceName").text in _ROOT_DEVICES), NOTHING
-    )
-
-
-def _has_efa(config: Located) -> bool:
-    interfaces = config.at("NetworkInterfaces").items
-    return any(each.at("InterfaceType").text in ("efa", "efa-only") for each in interfaces)
-
-
-def _disk_overrides(rendered: Json, wanted: Json) -> list[Json]:
-    """What differs in each disk, with a null for each key that was taken out of it."""
-    have, want = (by_name(e.get(_DISKS), LAUNCH_KEYS) or {} for e in (rendered, wanted))
-    found = override_between(have, want, lambda path: len(path) > 1)
-    return [{"DeviceName": name} | disk for name, disk in found.items()]
-
-
-def launch_settings(config: Located, is_head: bool, ours: bool) -> Json:
+def launch_settings(config: Located, is_head: bool) -> Json:
     groups = _ids(config.at("SecurityGroupIds") or config.at("NetworkInterfaces", 0, "Groups"))
-    if ours and not is_head:
-        groups = read_extra_groups(groups, _has_efa(config))
-    spot = config.at("InstanceMarketOptions", "MarketType").text == "spot"
-    return {
-        **({} if is_head else {"spot": spot, "efa": _has_efa(config)}),
+    settings = {
         "image": image(config),
         "disk_gib": _root_disk(config).at("VolumeSize").integer,
         "security_group_ids": groups,
     }
+    if is_head:
+        return settings
+    spot = config.at("InstanceMarketOptions", "MarketType").text == "spot"
+    types = {nic.at("InterfaceType").text for nic in config.at("NetworkInterfaces").items}
+    return {"spot": spot, "efa": bool(types & {"efa", "efa-only"})} | settings
 
 
 def note_defaults(config: Located, notes: Notes) -> None:
-    """Where a launcher says nothing, Ray's choice and ours differ."""
-    if not config.at("InstanceType") and not config.at("LaunchTemplate"):
-        notes.left_out.append(config.path)
-    elif not config.at("InstanceType"):
-        message = "the instance type is in the LaunchTemplate, which is dropped."
-        notes.fault(config.path, message, "Set instance_type, and the rest of the template's.")
+    """Notes where the launcher says nothing, and Ray's default differs from ours."""
+    if not config.at("InstanceType"):
+        message = "The node type has no InstanceType, and a LaunchTemplate is not imported."
+        notes.error(config.path, message, "Set instance_type, and any settings of the template.")
     if config.at("SubnetId") and not config.at("SubnetIds"):
-        notes.changed((*config.path, "SubnetId"), "is now the node's subnet. Ray overwrote it.")
+        text = "This is now the node's subnet. Ray used to overwrite it."
+        notes.changed((*config.path, "SubnetId"), text)
     if not image(config):
         notes.assumed(config.path, "image is our default, and not the AMI that Ray picks.")
     if not _root_disk(config).at("VolumeSize"):
-        notes.assumed(config.path, f"disk_gib is {_DISK_GIB}, and not the AMI's size.")
+        notes.assumed(config.path, f"disk_gib is {_DEFAULT_DISK_GIB}, and not the AMI's size.")
 
 
 def overrides(
-    config: Located, rendered: Json, cluster_tags: Json, is_head: bool, ours: bool, notes: Notes
+    config: Located, rendered: Json, cluster_tags: Json, is_head: bool, notes: Notes
 ) -> Json:
-    """What the node's `node_config` must say besides its fields."""
-    wanted = {key: each.value for key, each in config.entries.items() if each}
-    if not ours:
-        usual = rendered[_DISKS][0]["Ebs"]
-        disk = _root_disk(config).entries
-        as_usual = all(each.text == Located(usual.get(key)).text for key, each in disk.items())
-        if disk and as_usual and len(config.at(_DISKS).items) == 1:
-            del wanted[_DISKS]
-        tagged = {each.at("ResourceType").text for each in config.at("TagSpecifications").items}
-        if tags(config) == cluster_tags and tagged <= {"instance"}:
-            wanted.pop("TagSpecifications", None)
-    found = override_between(
-        rendered, wanted, lambda path: ours and path[0] not in DERIVED_NODE_CONFIG
-    )
-    if ours and (disks := _disk_overrides(rendered, wanted)):
-        found[_DISKS] = disks
-    for key in list(found):
+    """Returns the `node_config` setting, with whatever the node's other settings do not cover."""
+    wanted = {key: entry.value for key, entry in config.entries.items() if entry}
+    rendered_disk, disk = Located(rendered[_DISKS][0]["Ebs"]), _root_disk(config).entries
+    is_same_disk = all(entry.text == rendered_disk.at(key).text for key, entry in disk.items())
+    if disk and is_same_disk and len(config.at(_DISKS).items) == 1:
+        del wanted[_DISKS]
+    tagged = {tags.at("ResourceType").text for tags in config.at("TagSpecifications").items}
+    if instance_tags(config) == cluster_tags and tagged <= {"instance"}:
+        wanted.pop("TagSpecifications", None)
+    override = {}
+    for key, value in override_between(rendered, wanted).items():
         path = (*config.path, key)
+        if key in _CONVERTED_KEYS:
+            continue
         if key in DERIVED_NODE_CONFIG:
-            if key not in _READ and not ours:
-                notes.dropped(path, f"is derived here. Use {DERIVED_NODE_CONFIG[key]} instead.")
-            del found[key]
+            notes.dropped(path, f"The stack generates {key}. Use {DERIVED_NODE_CONFIG[key]}.")
         elif is_head and key not in HEAD_NODE_CONFIG:
-            notes.dropped(
-                path, "Pulumi launches the head, and takes only what has a field from this."
-            )
-            del found[key]
-    return drop_empty({"node_config": found})
+            notes.dropped(path, f"Pulumi launches the head, and cannot give it {key}.")
+        else:
+            override[key] = value
+    return drop_empty({"node_config": override})
+
+
+def _ids(one_or_many: Located) -> list[str]:
+    return [item.text for item in one_or_many.items or [one_or_many] if item.text]
+
+
+def _root_disk(config: Located) -> Located:
+    for mapping in config.at(_DISKS).items:
+        if mapping.at("DeviceName").text in _ROOT_DEVICES:
+            return mapping.at("Ebs")
+    return NOTHING

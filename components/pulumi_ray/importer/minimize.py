@@ -1,4 +1,4 @@
-"""Makes settings short: only what is valid, what differs, and each thing once."""
+"""Keeps settings short: only valid values, only what differs, and each value once."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import takewhile
@@ -12,45 +12,46 @@ from pulumi_ray.settings.parse import parse
 _SAME = object()
 
 
-def override_between(rendered: Json, wanted: Json, deletes: Callable[[KeyPath], bool]) -> Json:
-    """The override that makes `rendered` say all that `wanted` does.
+def override_between(
+    rendered: Json, wanted: Json, should_delete: Callable[[KeyPath], bool] = lambda _: False
+) -> Json:
+    """Returns the override that makes `rendered` say everything that `wanted` does.
 
-    What only `rendered` says stays, but for the keys that `deletes` picks.
+    A key that only `rendered` has stays, unless `should_delete` is true of its path.
     """
 
-    def differing(have: Any, want: Any, path: KeyPath) -> Any:
+    def difference(have: Any, want: Any, path: KeyPath) -> Any:
         if isinstance(have, dict) and isinstance(want, dict):
-            found = {key: differing(have.get(key), want[key], (*path, key)) for key in want}
-            gone = {key: None for key in have if key not in want and deletes((*path, key))}
-            return {key: item for key, item in found.items() if item is not _SAME} | gone or _SAME
-        if (under := by_name(have)) and (above := by_name(want)):
-            found = {key: differing(under.get(key), above[key], (*path, key)) for key in above}
+            changes = {key: difference(have.get(key), want[key], (*path, key)) for key in want}
+            changes |= {k: None for k in have if k not in want and should_delete((*path, k))}
+            return {key: change for key, change in changes.items() if change is not _SAME} or _SAME
+        if (old := by_name(have)) and (new := by_name(want)):
+            changes = {name: difference(old.get(name), new[name], (*path, name)) for name in new}
             return [
-                {key: above[name][key] for key in NAME_KEYS if key in above[name]} | item
-                for name, item in found.items()
-                if item is not _SAME
+                {key: new[name][key] for key in NAME_KEYS if key in new[name]} | change
+                for name, change in changes.items()
+                if change is not _SAME
             ] or _SAME
         return _SAME if have == want else want
 
-    override = differing(rendered, wanted, ())
+    override = difference(rendered, wanted, ())
     return {} if override is _SAME else dict(override)
 
 
-def differing_from(settings: Mapping[str, object], usual: Mapping[str, object]) -> Json:
-    return {key: item for key, item in settings.items() if item != usual.get(key)}
+def differing_from(settings: Mapping[str, object], defaults: Mapping[str, object]) -> Json:
+    return {key: value for key, value in settings.items() if value != defaults.get(key)}
 
 
 def non_default(model: type[Spec], /, **settings: object) -> Json:
-    """The settings that are neither missing nor the model's defaults."""
+    """Returns the settings that are neither None nor the model's defaults."""
     defaults = {key: field.default for key, field in model.model_fields.items()}
-    return {
-        key: item for key, item in differing_from(settings, defaults).items() if item is not None
-    }
+    differing = differing_from(settings, defaults)
+    return {key: value for key, value in differing.items() if value is not None}
 
 
 def drop_invalid(model: type[Spec], settings: Json) -> list[Problem]:
-    """Remove each value that its field does not take, and say why."""
-    removed = []
+    """Removes each value that the model rejects, and returns the reasons."""
+    reasons = []
     for problem in errors(parse(model, settings)[1]):
         key, *rest = map(str, problem.path)
         if problem.rule == SETTING and key in settings:
@@ -59,17 +60,21 @@ def drop_invalid(model: type[Spec], settings: Json) -> list[Problem]:
                 entries.pop(rest[0], None)
             if not (rest and isinstance(entries, dict) and entries):
                 del settings[key]
-            removed.append(problem)
-    return removed
+            reasons.append(problem)
+    return reasons
 
 
 def common_entries(mappings: Sequence[Json]) -> Json:
     first, *others = mappings or [{}]
-    return {key: item for key, item in first.items() if all(dig(o, key) == item for o in others)}
+    return {
+        key: value
+        for key, value in first.items()
+        if all(dig(other, key) == value for other in others)
+    }
 
 
 def hoist_common(children: Sequence[Json], keys: Iterable[str]) -> Json:
-    """Take out of the children what they all say, for their parent to hand down."""
+    """Removes what all the children say, and returns it for their parent to pass down."""
     shared = {}
     for key in keys:
         if not (children and all(key in child for child in children)):
@@ -85,14 +90,15 @@ def hoist_common(children: Sequence[Json], keys: Iterable[str]) -> Json:
     return shared
 
 
-def hoist_beginnings(children: Sequence[Json], keys: Iterable[str]) -> Json:
-    """The same for lists to which a child adds its own."""
+def hoist_common_prefixes(children: Sequence[Json], keys: Iterable[str]) -> Json:
+    """Like `hoist_common`, for lists that a child appends to its parent's."""
     shared = {}
     for key in keys:
         columns = zip(*(child.get(key, ()) for child in children), strict=False)
-        if common := [each[0] for each in takewhile(lambda each: len(set(each)) == 1, columns)]:
-            shared[key] = common
-            _replace(children, key, [child[key][len(common) :] for child in children])
+        prefix = [column[0] for column in takewhile(lambda items: len(set(items)) == 1, columns)]
+        if prefix:
+            shared[key] = prefix
+            _replace(children, key, [child[key][len(prefix) :] for child in children])
     return shared
 
 
