@@ -28,7 +28,7 @@ LINKS = {
 
 
 @dataclass(frozen=True)
-class Public:
+class PublicComponent:
     name: str
     description: str
     model: type[Spec]
@@ -37,32 +37,32 @@ class Public:
     output_meanings: dict[str, str]
 
 
-def public() -> list[Public]:
-    return [_read(name, component) for name, component in _COMPONENTS.items()]
+def public_components() -> list[PublicComponent]:
+    return [_inspect(name, component) for name, component in _COMPONENTS.items()]
 
 
-def settings_of(model: type[Spec]) -> Json:
-    """The type of each key. One that args.py leaves to a component is a name here."""
+def setting_types(model: type[Spec]) -> Json:
+    """Returns the type of each key. A key that args.py leaves to a component takes a name."""
     hints = _hints(getattr(args, f"{title(model)}Args"))
     return {key: hints.get(key, str | pulumi.Output[str]) for key in model.model_fields}
 
 
 def _hints(annotated: object) -> Json:
-    """`pulumi.Input` and some links are written as text, with names that their modules lack."""
+    """Resolves type hints. `pulumi.Input` and some links use names that their modules lack."""
     return get_type_hints(annotated, localns=_COMPONENTS | {"Output": pulumi.Output, "T": object})
 
 
-def _read(name: str, component: Any) -> Public:
+def _inspect(name: str, component: Any) -> PublicComponent:
     parameters = _hints(component.__init__)
     (settings,) = typing.get_args(parameters["settings"])
     wanted = (settings.__name__, settings.__name__.removeprefix("Ray"))
-    model = next(each for each in models() if f"{title(each)}Args" in wanted)
+    model = next(model for model in models() if f"{title(model)}Args" in wanted)
     own = getattr(args, f"{title(model)}Args").__annotations__
     declared = parameters | _hints(settings)
     ours = [
-        each for each in reversed(component.__mro__) if each.__module__.startswith("pulumi_ray")
+        base for base in reversed(component.__mro__) if base.__module__.startswith("pulumi_ray")
     ]
-    return Public(
+    return PublicComponent(
         name,
         inspect.getdoc(component) or "",
         model,

@@ -1,4 +1,4 @@
-"""Makes the Pulumi schema, from which each other language gets its SDK and its adapters."""
+"""Generates the Pulumi schema, from which member other language gets its SDK and its adapters."""
 
 import inspect
 import json
@@ -28,18 +28,21 @@ _KEYS = {key for model in _MODELS.values() for key in model.model_fields}
 
 def text() -> str:
     package = _Package()
-    resources = {TYPE_PREFIX + each.name: package.resource(each) for each in components.public()}
-    respectful = {"respectSchemaVersion": True}
+    resources = {
+        TYPE_PREFIX + component.name: package.resource(component)
+        for component in components.public_components()
+    }
+    versioned = {"respectSchemaVersion": True}
     schema = {
         "name": TYPE_PREFIX.partition(":")[0],
         "displayName": "Ray",
         "description": "Ray on AWS EC2 and on Kubernetes. What cannot work is refused at preview.",
         "license": "Apache-2.0",
         "language": {
-            "csharp": respectful,
-            "go": respectful,
+            "csharp": versioned,
+            "go": versioned,
             # By default the name would depend on the URL or folder that it is added from.
-            "nodejs": respectful | {"packageName": "pulumi-ray"},
+            "nodejs": versioned | {"packageName": "pulumi-ray"},
         },
         "resources": resources,
         "types": dict(sorted(package.types.items())),
@@ -51,11 +54,11 @@ class _Package:
     def __init__(self) -> None:
         self.types: Json = {}
 
-    def resource(self, component: components.Public) -> Json:
+    def resource(self, component: components.PublicComponent) -> Json:
         fields, outputs = component.model.model_fields, component.outputs
-        arguments = components.settings_of(component.model) | {
+        arguments = components.setting_types(component.model) | {
             # Pulumi's TypeScript for a link to a component's own type does not compile.
-            key: Any if getattr(pulumi_ray, component.name) in _choices(hint) else hint
+            key: Any if getattr(pulumi_ray, component.name) in _union_members(hint) else hint
             for key, hint in component.links.items()
         }
         links = {key: components.LINKS[key] for key in component.links}
@@ -64,7 +67,7 @@ class _Package:
         if "schedule" in fields:  # each run then has addresses of its own
             optional += addresses("head", Ports())
         return {
-            "description": _prose(component.description),
+            "description": _with_camel_keys(component.description),
             "isComponent": True,
             "inputProperties": self._properties(arguments, meanings),
             "requiredInputs": [
@@ -79,7 +82,7 @@ class _Package:
         for key, hint in hints.items():
             # The keys that such a meaning names are Ray's or Kubernetes', and keep their spelling.
             is_free_form = hint == Mapping[str, Any]
-            meaning = meanings[key] if is_free_form else _prose(meanings[key])
+            meaning = meanings[key] if is_free_form else _with_camel_keys(meanings[key])
             properties[to_camel_case(key)] = self._type(hint, key, are_inputs) | {
                 "description": meaning
             }
@@ -87,12 +90,14 @@ class _Package:
 
     def _type(self, hint: object, key: str, is_input: bool) -> Json:
         """An input is `plain` unless Python takes an Output for it."""
-        choices = _choices(hint)
-        plain = [each for each in choices if get_origin(each) not in (pulumi.Output, Awaitable)]
+        members = _union_members(hint)
+        plain = [
+            member for member in members if get_origin(member) not in (pulumi.Output, Awaitable)
+        ]
         if not plain:
             return self._type(get_args(hint)[0], key, is_input)
-        mark = {"plain": True} if is_input and plain == choices and hint is not Any else {}
-        shapes = [self._shape(each, key, is_input) | mark for each in plain]
+        mark = {"plain": True} if is_input and plain == members and hint is not Any else {}
+        shapes = [self._shape(member, key, is_input) | mark for member in plain]
         return {"oneOf": shapes} | mark if shapes[1:] else shapes[0]
 
     def _shape(self, hint: Any, key: str, is_input: bool) -> Json:
@@ -107,7 +112,7 @@ class _Package:
         if origin in (Sequence, list):
             return {"type": "array", "items": self._type(arguments[0], key, is_input)}
         if origin is Literal:
-            values = {"type": "string", "enum": [{"value": each} for each in arguments]}
+            values = {"type": "string", "enum": [{"value": value} for value in arguments]}
             return self._named(to_camel_case(f"_{key}"), values)
         if is_typeddict(hint):
             model = _MODELS[hint.__name__]
@@ -115,12 +120,12 @@ class _Package:
         return {"$ref": f"#/resources/{TYPE_PREFIX}{hint.__name__}"}
 
     def _object(self, model: type[Spec]) -> Json:
-        hints = components.settings_of(model)
+        hints = components.setting_types(model)
         fields = model.model_fields.items()
         required = [k for k, field in fields if field.is_required() and k not in model.inherits]
         return drop_empty(
             {
-                "description": _prose(inspect.getdoc(model) or ""),
+                "description": _with_camel_keys(inspect.getdoc(model) or ""),
                 "type": "object",
                 "properties": self._properties(hints, descriptions(model)),
                 "required": list(map(to_camel_case, required)),
@@ -137,13 +142,13 @@ def _may_be_none(hint: object) -> bool:
     return hint is type(None) or any(map(_may_be_none, get_args(hint)))
 
 
-def _choices(hint: object) -> list[object]:
+def _union_members(hint: object) -> list[object]:
     is_union = get_origin(hint) in (typing.Union, types.UnionType)
-    return [each for each in get_args(hint) if each is not type(None)] if is_union else [hint]
+    return [member for member in get_args(hint) if member is not type(None)] if is_union else [hint]
 
 
-def _prose(text: str) -> str:
-    """With the keys that it names in the other languages' spelling."""
+def _with_camel_keys(text: str) -> str:
+    """Respells the keys that a description names as the other languages have them."""
     return re.sub(
         r"(?<=[`.])\w+(?=[`.:])", lambda m: to_camel_case(m[0]) if m[0] in _KEYS else m[0], text
     )

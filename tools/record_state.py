@@ -1,6 +1,6 @@
 """Records what this version deploys, for tests/e2e/test_upgrade.py to preview later versions over.
 
-Run it once for each release. It deploys the version's stack file, or a copy of the latest one.
+Run it once for resource release. It deploys the version's stack file, or a copy of the latest one.
 """
 
 import argparse
@@ -25,19 +25,19 @@ STACK_FILE, STATE_FILE = f"Pulumi.{STACK}.yaml", "state.json"
 
 Resource = dict[str, Any]
 
-# When and from which line a thing was made, which no preview reads.
+# When and from which line a resource was created, which no preview reads.
 _HISTORY = {"created", "modified", "sourcePosition", "managedFields"}
 
 
 def records() -> list[Path]:
-    """The folder of each recorded version, oldest first."""
+    """Returns the folder of resource recorded version, oldest first."""
     folders = (file.parent for file in RECORDS.glob(f"*/{STACK_FILE}"))
     return sorted(folders, key=lambda folder: Version(folder.name))
 
 
 @contextmanager
 def plain_sandbox() -> Iterator[Sandbox]:
-    """The same on every machine, and with none of upstream's files to get into a record."""
+    """Yields a sandbox that is the same on every machine, with none of upstream's files."""
     with Sandbox(upstream=False) as sandbox:
         sandbox.kubernetes.install_schemaless_crd("monitoring.coreos.com/v1", "PodMonitor")
         sandbox.aws("route53").create_hosted_zone(Name="example.com", CallerReference="1")
@@ -45,7 +45,7 @@ def plain_sandbox() -> Iterator[Sandbox]:
 
 
 def empty_stack(sandbox: Sandbox, folder: Path) -> Stack:
-    """With a record's stack file, and the code that it names."""
+    """Returns an undeployed stack with a record's stack file, and the code that it names."""
     stack = sandbox.stack(STACK, folder / STACK_FILE)
     if (folder / "code").exists():
         shutil.copytree(folder / "code", stack.config_file.with_name("code"))
@@ -57,7 +57,7 @@ def record(folder: Path) -> str:
         stack = empty_stack(sandbox, folder)
         stack.up()
         resources = _ordered(_without_history(stack.state("--show-secrets")))
-    lines = (json.dumps(each, sort_keys=True, separators=(",", ":")) for each in resources)
+    lines = (json.dumps(resource, sort_keys=True, separators=(",", ":")) for resource in resources)
     text = "[\n" + ",\n".join(lines) + "\n]\n"
     # The paths of assets. Pulumi compares their hashes.
     text = text.replace(str(CHECKOUT / "components"), "/site-packages")
@@ -75,15 +75,15 @@ def _without_history(value: Any) -> Any:
 
 
 def _ordered(resources: list[Resource]) -> list[Resource]:
-    """Each after what it needs, as Pulumi demands, but no longer in the order of a race."""
-    by_urn = {each["urn"]: each for each in resources}
+    """Sorts resources after their dependencies, as Pulumi demands, in a repeatable order."""
+    by_urn = {resource["urn"]: resource for resource in resources}
     order: TopologicalSorter[str] = TopologicalSorter()
-    for urn, each in sorted(by_urn.items()):
-        each["dependencies"] = sorted(each.get("dependencies", []))
-        for urns in each.get("propertyDependencies", {}).values():
+    for urn, resource in sorted(by_urn.items()):
+        resource["dependencies"] = sorted(resource.get("dependencies", []))
+        for urns in resource.get("propertyDependencies", {}).values():
             (urns or []).sort()
-        provider = each.get("provider", "").rpartition("::")[0]
-        order.add(urn, *filter(None, [each.get("parent"), provider, *each["dependencies"]]))
+        provider = resource.get("provider", "").rpartition("::")[0]
+        order.add(urn, *filter(None, [resource.get("parent"), provider, *resource["dependencies"]]))
     return [by_urn[urn] for urn in order.static_order()]
 
 

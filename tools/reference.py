@@ -1,4 +1,4 @@
-"""Makes docs/reference.md, and the table of ports, from the models and the components."""
+"""Generates docs/reference.md, and the table of ports, from the models and the components."""
 
 import inspect
 import json
@@ -32,7 +32,7 @@ These arguments link a component to others, and choose its Kubernetes cluster. W
 `context` or `kubeconfig`, it goes to the cluster of its provider, or of one that it is linked to.
 """
 # Groups of keys that several models have, and that are listed once.
-_PARTS: list[type[Spec]] = [Shared, PodSettings, WorkloadSpec, Pods, Ec2Node]
+_SHARED_BASES: list[type[Spec]] = [Shared, PodSettings, WorkloadSpec, Pods, Ec2Node]
 
 
 def _table(heading: str, rows: Iterable[Iterable[str]]) -> str:
@@ -61,29 +61,29 @@ def _row(model: type[Spec], key: str) -> list[str]:
 
 
 def _section(model: type[Spec]) -> str:
-    bases = [part for part in _PARTS if part is not model and issubclass(model, part)]
+    bases = [base for base in _SHARED_BASES if base is not model and issubclass(model, base)]
     own = [key for key in model.model_fields if not any(key in b.model_fields for b in bases)]
     also = f" It also has the keys of {', '.join(map(_link, bases))}." if bases else ""
     table = _table("Key, Type, Default, Meaning", (_row(model, key) for key in own)) if own else ""
     return f"### {title(model)}\n\n{inspect.getdoc(model)}{also}\n\n{table}".rstrip() + "\n"
 
 
-def _component(component: components.Public) -> list[str]:
+def _component(component: components.PublicComponent) -> list[str]:
     takes = [_link(component.model), *(f"`{key}`" for key in component.links)]
     return [f"`{component.name}`", component.description, ", ".join(takes)]
 
 
-def _outputs(public: list[components.Public]) -> Iterator[list[str]]:
+def _outputs(public: list[components.PublicComponent]) -> Iterator[list[str]]:
     owners: dict[tuple[str, str], list[str]] = {}
-    for each in public:
-        for key in each.outputs:
-            owners.setdefault((key, each.output_meanings[key]), []).append(each.name)
+    for component in public:
+        for key in component.outputs:
+            owners.setdefault((key, component.output_meanings[key]), []).append(component.name)
     for (key, meaning), names in sorted(owners.items()):
         yield [f"`{key}`", ", ".join(names), meaning]
 
 
 def page() -> str:
-    public = components.public()
+    public = components.public_components()
     links = ([f"`{key}`", meaning] for key, meaning in components.LINKS.items())
     return "\n".join(
         [
@@ -95,27 +95,32 @@ def page() -> str:
             "## Outputs\n",
             _table("Output, Of, Meaning", _outputs(public)),
             "## Settings\n",
-            *map(_section, dict.fromkeys(sorted(models() + _PARTS, key=title))),
+            *map(_section, dict.fromkeys(sorted(models() + _SHARED_BASES, key=title))),
         ]
     )
+
+
+def _port_set_by(name: str) -> str:
+    listener = LISTENERS[name]
+    if name == "worker_range":
+        return ", ".join(f"`--{flag}`" for flag in WORKER_RANGE_FLAGS)
+    if listener.flag:
+        return f"`--{listener.flag}`"
+    if listener.variable:
+        return f"`{listener.variable}`"
+    return "The Serve config" if name == "serve" else ""
 
 
 def ports_table() -> str:
     def row(name: str) -> list[str]:
         listener = LISTENERS[name]
-        flags = (
-            WORKER_RANGE_FLAGS if name == "worker_range" else [listener.flag] * bool(listener.flag)
-        )
-        set_by = ", ".join(f"`--{flag}`" for flag in flags) or (
-            listener.variable and f"`{listener.variable}`"
-        )
         return [
             f"`{name}`",
             str(getattr(Ports(), name) or ""),
             descriptions(Ports)[name],
             "head" if listener.head_only else "all",
             ", ".join(listener.callers),
-            set_by or ("The Serve config" if name == "serve" else ""),
+            _port_set_by(name),
             f"`{listener.container_port}`" if listener.container_port else "",
         ]
 

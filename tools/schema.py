@@ -1,4 +1,4 @@
-"""Makes the JSON Schema of a stack file from the models."""
+"""Generates the JSON Schema of a stack file from the models."""
 
 import json
 
@@ -11,7 +11,9 @@ from tools.models import descriptions, models
 def text() -> str:
     environment = EnvironmentSpec.model_json_schema()
     definitions: Json = environment.pop("$defs") | {EnvironmentSpec.__name__: environment}
-    for model in (each for each in models() if each.__name__ in definitions):
+    for model in models():
+        if model.__name__ not in definitions:
+            continue
         definition = definitions[model.__name__]
         definition["type"] = ["object", "null"]  # `head:` with nothing under it
         definition.pop("required", None)  # a base may have it
@@ -25,7 +27,7 @@ def text() -> str:
     whole = {"$ref": f"#/$defs/{EnvironmentSpec.__name__}"}
     schema = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "$comment": "Written by `make generate`. `pulumi-ray check` judges more than this can.",
+        "$comment": "Written by `make generate`. `pulumi-ray check` validates more than this can.",
         "title": "A pulumi-ray stack file, or a base that stack files extend",
         "type": "object",
         "properties": {"config": {"type": "object", "properties": {CONFIG_KEY: whole}}},
@@ -37,7 +39,7 @@ def text() -> str:
 
 
 def _allow_null(field: Json) -> None:
-    """It removes what a base has."""
+    """Allows null for a field, since a null removes a base's value."""
     if isinstance(field.get("additionalProperties"), dict):
         _allow_null(field["additionalProperties"])
     if "enum" in field:

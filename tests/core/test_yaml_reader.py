@@ -39,7 +39,7 @@ def refusal(content):
         ("apiVersion: v1\na: '{{ .Labels.job }}'", {"apiVersion": "v1", "a": "{{ .Labels.job }}"}),
         ("apiVersion: v1\na: |-\n {{ .Values.a }}", {"apiVersion": "v1", "a": "{{ .Values.a }}"}),
     ],
-    ids=lambda each: str(each)[:30],
+    ids=lambda value: str(value)[:30],
 )
 def test_values(text, value):
     assert load(text.encode()) == [value]

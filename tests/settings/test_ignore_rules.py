@@ -1,33 +1,21 @@
 """Any warning can be switched off, wherever it comes from, and no mandatory rule can."""
 
-import re
-
 import pulumi
 import pytest
 
 from pulumi_ray import RayCluster, RayEnvironment
 from pulumi_ray.core.rules import error, warning
+from pulumi_ray.environment.settings import EnvironmentSpec
+from pulumi_ray.environment.validate import environment_problems
 from pulumi_ray.runtime.reporting import IGNORED_RULES, RefusedError, report
+from pulumi_ray.settings.load import load
 from tests.mocks import declare
 from tests.support import changed, piped, problems
 from tools.rules import all_rules
 
 VERSION = {"ray_version": "2.61.0"}
 OLD_IMAGE = "rayproject/ray:2.60.0"
-# A rule, and the section and the settings of a cluster that breaks it.
-SOURCES = {
-    "Spec.problems": lambda: ("s3-bucket-unlisted", "ec2", {"iam": {"s3_write": ["s3://a-b/c"]}}),
-    "a validator": lambda: ("version-mismatch", "kubernetes", {"image": OLD_IMAGE}),
-    "an Output": lambda: (
-        "version-mismatch",
-        "kubernetes",
-        {"image": pulumi.Output.from_input(OLD_IMAGE)},
-    ),
-}
-
-
-@pytest.mark.parametrize("source", SOURCES)
-@pytest.mark.parametrize(
+SCOPES = pytest.mark.parametrize(
     ("off_at", "on_at", "warned"),
     [
         (None, None, ["one", "two"]),
@@ -36,20 +24,40 @@ SOURCES = {
         ("environment", "two", ["two"]),
     ],
 )
-def test_the_nearest_ignore_rules_decides(source, off_at, on_at, warned):
+
+
+def two_clusters(section, cluster, rule, off_at, on_at):
+    clusters = {"one": dict(cluster), "two": dict(cluster)}
+    settings = {**VERSION, section: {"clusters": clusters}}
+    levels = {"environment": settings, **clusters, None: {}}
+    levels[off_at]["ignore_rules"], levels[on_at]["ignore_rules"] = [rule], []
+    return settings
+
+
+@SCOPES
+@pytest.mark.parametrize(
+    ("section", "cluster", "rule"),
+    [
+        ("ec2", {"iam": {"s3_write": ["s3://a-b/c"]}}, "s3-bucket-unlisted"),
+        ("kubernetes", {"image": OLD_IMAGE}, "version-mismatch"),
+    ],
+    ids=["from Spec.problems", "from a validator"],
+)
+def test_the_nearest_ignore_rules_decides(section, cluster, rule, off_at, on_at, warned):
+    settings = two_clusters(section, cluster, rule, off_at, on_at)
+    _, findings = load(EnvironmentSpec, settings, environment_problems)
+    assert [finding.path[2] for finding in findings if finding.rule == rule] == warned
+
+
+@SCOPES
+def test_it_also_decides_for_a_warning_about_an_output(off_at, on_at, warned):
     def program():
-        rule, section, cluster = SOURCES[source]()
-        rules.append(rule)
-        clusters = {"one": dict(cluster), "two": dict(cluster)}
-        settings = {**VERSION, section: {"clusters": clusters}}
-        levels = {"environment": settings, **clusters, None: {}}
-        levels[off_at]["ignore_rules"], levels[on_at]["ignore_rules"] = [rule], []
+        cluster = {"image": pulumi.Output.from_input(OLD_IMAGE)}
+        settings = two_clusters("kubernetes", cluster, "version-mismatch", off_at, on_at)
         return RayEnvironment("ray", **settings).outputs
 
-    rules = []
-    warnings = [text for text in declare(program).warnings if f"[{rules[0]}]" in text]
-    subjects = " ".join(sorted(text.partition("\n")[0] for text in warnings))
-    assert re.findall(r"[.-](one|two)\b", subjects) == warned
+    warnings = [text for text in declare(program).warnings if "[version-mismatch]" in text]
+    assert sorted(text.partition(":")[0] for text in warnings) == [f"ray-{n}" for n in warned]
 
 
 def test_a_components_ignore_rules_end_with_its_declaration():

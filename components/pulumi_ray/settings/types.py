@@ -69,6 +69,8 @@ def describe(value: object) -> str:
     """Returns a value as a message quotes it."""
     if isinstance(value, Mapping | list | tuple):
         return "a mapping" if isinstance(value, Mapping) else "a list"
+    if value is None:
+        return "null"
     text = repr(value) if isinstance(value, str) else str(value).lower()
     return text if len(text) <= 80 else f"{text[:77]}..."
 
