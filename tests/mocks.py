@@ -176,6 +176,8 @@ class _Cloud(pulumi.runtime.Mocks):
                 return {"attachedPolicies": [{"policyArn": arn} for arn in catalogue.attached]}
             case "getAvailabilityZones":
                 return {"names": [region + zone for zone in "abc"]}
+            case "getRegion":
+                return {"region": region}
             case "getAmi":
                 return catalogue.image(wanted, asked.get("owners"))
             case "getPartition":

@@ -166,14 +166,15 @@ class Ec2ClusterArgs(TypedDict, total=False):
     disk_gib: int
     container: Ec2ContainerArgs
     secret_env: Mapping[str, Ec2SecretArgs]
-    files: Mapping[str, str]
     volumes: Mapping[str, Ec2VolumeArgs]
+    files: Mapping[str, str]
     ssh_user: str
     pip: Sequence[Input[str]]
     setup_commands: Sequence[Input[str]]
     start_params: Mapping[str, Input[str | float | bool]]
     security_group_ids: Input[Sequence[Input[str]]]
     iam: IamArgs
+    logs: LogsArgs
     token_parameter: Input[str]
     idle_timeout_minutes: int
     orphan_timeout_minutes: int
@@ -181,7 +182,6 @@ class Ec2ClusterArgs(TypedDict, total=False):
     wait_for_workers: bool
     cluster_config: Mapping[str, Any]
     suspended: bool
-    logs: LogsArgs
 
 
 class Ec2Args(TypedDict, total=False):

@@ -47,8 +47,8 @@ def test_a_preview_warns_of_a_terminated_head_and_of_a_rule_added_by_hand(cluste
     )
     ec2.terminate_instances(InstanceIds=[cluster.head])
     warnings = cluster.stack.preview().partition("Diagnostics")[2]
-    assert warnings.count(" admits ") == 1
-    assert f"{group} admits tcp 22 from 0.0.0.0/0" in warnings
+    assert warnings.count("[foreign-ingress]") == 1
+    assert f"{group} allows tcp 22 from 0.0.0.0/0" in warnings
 
     command = re.search("is terminated. To launch a new one: pulumi (.*)", warnings)[1]
     cluster.stack.run(*shlex.split(command), "--yes", "--skip-preview")

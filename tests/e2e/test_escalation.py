@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from pulumi_ray.aws.policies import document
 from pulumi_ray.ec2.cluster import policies
-from pulumi_ray.ec2.features.logs_metadata import logs_policy
+from pulumi_ray.ec2.features.logs import write_statements
 from pulumi_ray.ec2.network.component import flow_logs_policy
 from sandbox.iam import Call, denials, launch
 from tests.e2e.deployer import BOUNDARY, BOUNDARY_ARN, MANAGED, READ, WRITE
@@ -126,7 +127,7 @@ def test_the_boundary_has_each_action_that_the_stack_gives_its_roles_for_itself(
         policies.lifecycle(KNOWN, f"{IAM}:role/{LIFECYCLE}"),
         policies.session_manager(),
         flow_logs_policy(group),
-        logs_policy(group, is_head=True),
+        document(*write_statements(group, "head")),
     ]
     granted = [*map(json.loads, texts), *rendered()[0]]
     granted += worker({"spot": True})[0] + worker({"capacity_reservation": "cr-01"})[0]

@@ -97,8 +97,8 @@ def test_the_advice_for_env_gives_the_effect_where_ray_starts(tmp_path):
     settings = settings_of(DATA / "inputs/stack-path-in-env.yaml")
     found = problems(settings) | problems(settings, "warning")
     advised = [each.partition("setup_commands: ")[2] for each in found.values()]
-    mended = spec_of(cluster(setup_commands=advised)).ec2.clusters["a"]
-    write_env, _install, *rest = commands.setup(mended, mended.head, "head")
+    fixed = spec_of(cluster(setup_commands=advised)).ec2.clusters["a"]
+    write_env, _install, *rest = commands.setup_commands(fixed, fixed.head, "head")
     home = {"HOME": str(tmp_path), "PATH": "/usr/bin:/bin"}
     for command in (write_env, *rest, f"{commands.START_PREFIX} printenv PATH HF_HOME"):
         ran = subprocess.run(["bash", "-c", command], env=home, capture_output=True, check=True)

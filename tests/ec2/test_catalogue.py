@@ -1,11 +1,14 @@
 """Clusters against what AWS offers: zones, instance types and images."""
 
+import re
+
 import pulumi
+import pulumi_aws as aws
 import pytest
 import yaml
 
 import pulumi_ray
-from pulumi_ray.ec2.network.zone_choice import next_zone
+from pulumi_ray.ec2.network.layout import next_zone
 from pulumi_ray.runtime.reporting import RefusedError
 from tests.mocks import Catalogue, Declared, declare, unknown
 
@@ -80,7 +83,7 @@ def test_the_first_preview_of_named_zones_gives_the_list_to_write():
 @pytest.mark.parametrize("zones", [4, ["eu-west-1a", "eu-west-1d"]])
 def test_zones_that_the_region_lacks_are_refused(zones: int | list[str]) -> None:
     message = refusal({"network": {"zones": zones}})
-    assert "the region has only these zones: eu-west-1a, eu-west-1b, eu-west-1c." in message
+    assert "The region has only these zones: eu-west-1a, eu-west-1b, eu-west-1c." in message
 
 
 @pytest.mark.parametrize(
@@ -170,7 +173,7 @@ def test_a_group_offers_what_each_of_its_types_has():
     [
         (falling_back(CPU, "m6i.large", "m7g.large"), "instance_types[1]: m7g.large is arm64"),
         (falling_back("g5.xlarge", "c6i.xlarge"), "c6i.xlarge has no whole GPU"),
-        (falling_back(CPU, "z9.large"), "instance_types[0]: this region has no instance type"),
+        (falling_back(CPU, "z9.large"), "instance_types[0]: This region has no instance type"),
         (falling_back(GPU, "g5.12xlarge", efa=True), "cannot go with efa"),
         (falling_back(CPU, fallback={"on_demand": True}), "is on-demand anyway"),
     ],
@@ -210,4 +213,48 @@ def test_what_cannot_go_with_a_reservation_is_refused_before_its_id_is_known(cha
     def settings():
         return {"workers": {"cpu": WORKERS["cpu"] | changes | {"capacity_reservation": unknown()}}}
 
-    assert f"{place}: cannot go with" in refusal(settings, preview=True)
+    assert re.search(rf"{place}: \w+ cannot go with", refusal(settings, preview=True))
+
+
+def in_network_of(region, shares_provider=False):
+    def program():
+        opts = pulumi.ResourceOptions(provider=aws.Provider("other", region=region))
+        network = pulumi_ray.RayNetwork("n", zones=1, opts=opts)
+        return pulumi_ray.Ec2RayCluster(
+            "c", ray_version="2.61.0", network=network, opts=opts if shares_provider else None
+        ).urn
+
+    return declare(program, preview=True)
+
+
+def test_a_network_in_another_region_is_refused_for_that_cause_alone():
+    with pytest.raises(RefusedError) as refused:
+        in_network_of("us-east-2")
+    (problem,) = refused.value.problems
+    assert (problem.path, problem.rule) == (("network",), "network-region")
+    assert "is in us-east-2, but this cluster's AWS provider is for eu-west-1" in problem.message
+    assert "the network's provider" in problem.fix
+
+
+def test_the_networks_provider_or_another_for_its_region_is_accepted():
+    assert in_network_of("us-east-2", shares_provider=True).all("Instance")
+    assert in_network_of("eu-west-1").all("Instance")
+
+
+@pytest.mark.parametrize(
+    ("rule", "settings", "catalogue"),
+    [
+        ("gpu-slice", {"head": {"instance_type": "g6f.large"}}, {}),
+        ("fallback-size", falling_back(CPU, "c6i.xlarge"), {}),
+        ("type-not-offered", {}, {"offered": {HEAD: ""}}),
+        ("lookup-failed", {}, {"denied": ("getSubnet",)}),
+        ("python-wheel", {"python_version": "3.10"}, {}),
+        ("container-version", {"container": {"image": "rayproject/ray:2.60.0-py312"}}, {}),
+        ("installer-secret", {"secret_env": {"PIP_INDEX_URL": {"ssm": "index"}}}, {}),
+        ("policy-size", {"iam": {"s3_read": [f"s3://data/run-{n:03}" for n in range(92)]}}, {}),
+    ],
+)
+def test_a_warning_can_be_switched_off(rule, settings, catalogue):
+    (warning,) = cluster(settings, **catalogue).warnings
+    assert f"[{rule}]" in warning
+    assert cluster(settings | {"ignore_rules": [rule]}, **catalogue).warnings == []

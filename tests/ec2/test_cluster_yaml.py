@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pulumi_ray.ec2.network.settings import MOST_ZONES
-from pulumi_ray.ec2.network.subnets import zone_cidrs
+from pulumi_ray.ec2.network.layout import zone_cidrs
+from pulumi_ray.ec2.network.settings import MAX_ZONES
 from tests.support import EXAMPLE, KNOWN, documents, example, render, written_files
 
 TRAIN = "ec2.clusters.train"
@@ -139,7 +139,7 @@ def test_output_is_the_same_in_any_process(tmp_path):
 @given(address=st.integers(0, 2**32 - 1), prefix=st.integers(16, 22))
 def test_subnets_lie_in_the_vpc_and_never_overlap(address, prefix):
     vpc = ipaddress.IPv4Network((address, prefix), strict=False)
-    subnets = [ipaddress.IPv4Network(c) for i in range(MOST_ZONES) for c in zone_cidrs(str(vpc), i)]
+    subnets = [ipaddress.IPv4Network(c) for i in range(MAX_ZONES) for c in zone_cidrs(str(vpc), i)]
     assert all(subnet.subnet_of(vpc) and subnet.prefixlen <= 28 for subnet in subnets)
     assert not any(a.overlaps(b) for a, b in itertools.combinations(subnets, 2))
 

@@ -66,10 +66,10 @@ def test_the_head_gets_the_live_yaml_in_its_user_data(declared):
     assert workers["gpu"]["resources"]["GPU"] == 8
 
 
-def test_each_flavour_of_machine_has_its_image_pinned_once(declared):
+def test_each_kind_of_machine_has_its_image_pinned_once(declared):
     pins = declared.all("Parameter")
     assert {each.name for each in pins} == {
-        f"ray-train-image-{flavour}" for flavour in ("x86_64", "arm64", "x86_64-gpu")
+        f"ray-train-image-{variant}" for variant in ("x86_64", "arm64", "x86_64-gpu")
     }
     assert all(each.options["ignoreChanges"] == ["insecureValue"] for each in pins)
 
@@ -107,11 +107,11 @@ def test_clusters_and_groups_whose_names_run_together_do_not_clash():
 
 
 def test_what_only_aws_knows_is_refused_for_all_clusters_at_once():
-    faults = {f"{TRAIN}.workers.arm.efa": True, "ec2.clusters.b.head.instance_type": "m6i.huge"}
+    mistakes = {f"{TRAIN}.workers.arm.efa": True, "ec2.clusters.b.head.instance_type": "m6i.huge"}
     with pytest.raises(RefusedError) as refusal:
-        environment(faults)
+        environment(mistakes)
     assert "train.workers.arm.efa: m7g.large has no Elastic Fabric Adapter" in str(refusal.value)
-    assert "b.head.instance_type: this region has no instance type" in str(refusal.value)
+    assert "b.head.instance_type: This region has no instance type" in str(refusal.value)
 
 
 def test_clusters_share_a_network_that_they_are_given():

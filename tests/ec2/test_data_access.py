@@ -1,4 +1,4 @@
-"""What `iam.s3_read` and `iam.s3_write` let a node do, judged as AWS would."""
+"""What `iam.s3_read` and `iam.s3_write` let a node do, evaluated as AWS would."""
 
 import json
 

@@ -7,7 +7,8 @@ import pytest
 import yaml
 
 import pulumi_ray
-from pulumi_ray.ec2.features.logs_metadata import logs_policy
+from pulumi_ray.aws.policies import document
+from pulumi_ray.ec2.features.logs import write_statements
 from sandbox.iam import Call, denials
 from tests.mocks import declare
 from tests.support import example, problems
@@ -32,9 +33,9 @@ def test_the_group_is_kept_and_named_by_pulumi_and_replaces_no_head():
     assert declared.one("Instance").inputs["tags"] == without.one("Instance").inputs["tags"]
 
     live = declared.one("BucketObjectv2", "c-cluster-yaml")
-    told = yaml.safe_load(live.inputs["content"])["metadata"]["logs"]
-    assert told["group"] == declared.returned == "c-logs"
-    assert told["proxy"] == {"https_proxy": "http://proxy:3128"}
+    settings = yaml.safe_load(live.inputs["content"])["metadata"]["logs"]
+    assert settings["group"] == declared.returned == "c-logs"
+    assert settings["proxy"] == {"https_proxy": "http://proxy:3128"}
     for role in ("head", "workers"):
         policy = declared.one("RolePolicy", f"c-{role}-logs")
         assert policy.inputs["role"] == f"c-{role}"
@@ -50,8 +51,8 @@ def test_a_retention_that_cloudwatch_lacks_is_refused_with_the_nearest(days, fix
 @pytest.mark.parametrize(
     ("operation", "group", "allowed"),
     [
-        ("CreateLogStream", "ours", ["head", "worker"]),
-        ("PutLogEvents", "ours", ["head", "worker"]),
+        ("CreateLogStream", "ours", ["head", "workers"]),
+        ("PutLogEvents", "ours", ["head", "workers"]),
         ("DescribeLogStreams", "ours", ["head"]),
         ("PutLogEvents", "ours-2", []),
         ("GetLogEvents", "ours", []),
@@ -63,5 +64,7 @@ def test_nodes_may_only_add_lines_and_only_to_their_group(operation, group, allo
     arn = "arn:aws:logs:eu-west-1:123456789012:log-group:ours"
     stream = {"logStreamName": "i-1_boot"} if operation.endswith(("Stream", "Events")) else {}
     call = Call(f"logs:{operation}", {"logGroupName": group, **stream})
-    policies = {role: json.loads(logs_policy(arn, role == "head")) for role in ("head", "worker")}
-    assert [role for role, each in policies.items() if not denials([each], call)] == allowed
+    policies = {
+        role: json.loads(document(*write_statements(arn, role))) for role in ("head", "workers")
+    }
+    assert [role for role, policy in policies.items() if not denials([policy], call)] == allowed

@@ -24,7 +24,7 @@ def tagging(kind, **tags):
     return {"ResourceType": kind, "Tags": [{"Key": k, "Value": v} for k, v in tags.items()]}
 
 
-def test_a_data_disk_and_a_tag_join_the_derived_ones():
+def test_a_data_disk_and_a_tag_join_the_generated_ones():
     launch = node_types()["w"]["node_config"]
     root, data = launch["BlockDeviceMappings"]
     assert (root["Ebs"]["VolumeSize"], root["Ebs"]["Encrypted"]) == (300, True)

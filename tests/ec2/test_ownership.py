@@ -106,9 +106,12 @@ def test_a_state_that_cannot_be_read_stops_the_update():
     [
         (
             {"c": {"iam": {"worker_profile": "ray-c-workers"}}},
-            "worker_profile: needs the .* ray-c-workers",
+            "worker_profile: This setting needs the .* ray-c-workers",
         ),
-        ({"d": {"iam": {"head_profile": "ray-c-head"}}}, "head_profile: needs the .* ray-c-head"),
+        (
+            {"d": {"iam": {"head_profile": "ray-c-head"}}},
+            "head_profile: This setting needs the .* ray-c-head",
+        ),
         ({"d": {"security_group_ids": [aws_id("sg", "ray-c-head")]}}, "the security group"),
         ({"d": {"token_parameter": "/pulumi-ray/ray-c/token"}}, "the EC2 cluster ray-c"),
     ],
@@ -250,7 +253,7 @@ def test_losing_a_subnet_terminates_no_worker_of_a_protected_cluster():
 def test_suspending_terminates_no_cluster_that_has(option):
     safeguarded = cluster(options={option: True})
     for options in ({option: True}, {}):  # the head in the state has the option either way
-        with pytest.raises(RefusedError, match="suspended: would terminate the head"):
+        with pytest.raises(RefusedError, match="suspended: Suspending would terminate the head"):
             cluster(safeguarded, options, suspended=True)
     suspended = cluster(cluster(safeguarded), suspended=True)
     assert "suspend" in actions(suspended)

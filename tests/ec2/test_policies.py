@@ -1,4 +1,4 @@
-"""What the head and the Lambda may do, judged as AWS would."""
+"""What the head and the Lambda may do, evaluated as AWS would."""
 
 import copy
 import json
@@ -224,7 +224,7 @@ def test_the_users_token_is_only_read(name):
     assert denials(allowed, Call("ssm:GetParameter", {"Name": OWN_TOKEN}))
 
 
-def test_the_lambda_watches_and_ends_only_its_own_cluster():
+def test_the_lambda_watches_and_terminates_only_its_own_cluster():
     allowed = [json.loads(policies.lifecycle(KNOWN, "arn:aws:iam::123456789012:role/lifecycle"))]
 
     def needs(tags):

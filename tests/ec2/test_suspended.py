@@ -43,14 +43,14 @@ def test_only_the_head_and_its_wait_go(running, suspended):
     assert suspended.warnings == []
 
 
-def test_the_lambda_ends_the_instances_at_each_edit(suspended):
-    ending = suspended.one("Invocation", "ray-c-suspend")
-    assert json.loads(ending.inputs["input"]) == {"action": "suspend", "cluster": "ray-c"}
+def test_the_lambda_terminates_the_instances_at_each_edit(suspended):
+    suspend = suspended.one("Invocation", "ray-c-suspend")
+    assert json.loads(suspend.inputs["input"]) == {"action": "suspend", "cluster": "ray-c"}
     edit = suspended.one("Invocation", "ray-c-edit")
-    assert edit.urn in ending.options["propertyDependencies"]["triggers"]["urns"]
+    assert edit.urn in suspend.options["propertyDependencies"]["triggers"]["urns"]
 
 
-def test_the_outputs_stay_but_for_those_of_the_instance(running, suspended):
+def test_the_outputs_stay_except_those_of_the_instance(running, suspended):
     before, after = running.returned, suspended.returned
     differing = {key for key in before if before[key] != after[key]}
     assert differing == {"head_instance_id", "dashboard_command", "connection"}

@@ -19,10 +19,12 @@ RULE = {
 }
 
 
-def deploy(preview=True, **account):
+def deploy(preview=True, ignore_rules=(), **account):
     def program():
         settings = {"ray_version": "2.61.0", "network": {"zones": 2}}
-        return pulumi_ray.Ec2RayCluster("c", **settings).head_instance_id
+        return pulumi_ray.Ec2RayCluster(
+            "c", ignore_rules=list(ignore_rules), **settings
+        ).head_instance_id
 
     return declare(program, preview=preview, declared=Declared(account=Account(**account)))
 
@@ -99,7 +101,7 @@ def test_only_ingress_that_is_not_ours_draws_a_warning():
         "sgr-3": RULE | {"description": "Ray dashboard on head from 10.0.0.0/8"},
     }
     (warning,) = deploy(rules=rules).warnings
-    assert "sg-1 admits tcp 22 from 0.0.0.0/0" in warning
+    assert "sg-1 allows tcp 22 from 0.0.0.0/0" in warning
     assert warning.endswith("--group-id sg-1 --security-group-rule-ids sgr-1")
 
 
@@ -109,3 +111,15 @@ def test_each_subnet_is_emptied_before_it_is_replaced(healthy):
         subnet = healthy.one("Subnet", f"c-private-{position}")
         assert guard.options["propertyDependencies"]["triggers"]["urns"] == [subnet.urn]
         assert guard.inputs["lifecycleScope"] == "CRUD"
+
+
+def test_each_warning_about_the_running_cluster_can_be_switched_off(report):
+    failing = report | {"groups": {"cpu": {"min": 0, "running": 0, "failure": SETUP}}}
+    for rule, account in {
+        "cluster-unhealthy": {"head_state": "stopped"},
+        "workers-failing": {"status": failing},
+        "foreign-ingress": {"rules": {"sgr-1": RULE | {"cidrIpv4": "0.0.0.0/0"}}},
+    }.items():
+        (warning,) = deploy(**account).warnings
+        assert f"[{rule}]" in warning
+        assert deploy(ignore_rules=[rule], **account).warnings == []

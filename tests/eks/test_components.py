@@ -107,7 +107,7 @@ def test_the_kubeconfig_logs_in_as_the_provider_does(config, flags, warned, monk
         ({f"{GPU}.cpu": 16}, {}, "g5.4xlarge has cpu 16, memory 64Gi and gpu 1"),
         ({f"{GPU}.memory": "64Gi"}, {}, "has no type that fits"),
         ({f"{GPU}.gpu": 2}, {}, "has no type that fits"),
-        ({f"{GPU}.instance_types": ["g9.large"]}, {}, "this region has no instance type g9.large"),
+        ({f"{GPU}.instance_types": ["g9.large"]}, {}, "This region has no instance type g9.large"),
         ({f"{GPU}.cpu": "15950m"}, {}, "has no type that fits"),
         (
             {f"{GPU}.gpu": 0, f"{GPU}.instance_types": ["m6i.large", "g5.4xlarge"]},

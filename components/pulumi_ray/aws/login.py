@@ -1,4 +1,4 @@
-"""Who the AWS provider is, for the programs that must be the same."""
+"""Reads the AWS provider's profile and roles, so that other programs can log in the same way."""
 
 import json
 from typing import Any
@@ -17,12 +17,13 @@ async def provider_login(opts: pulumi.ResourceOptions | None) -> Any:
     if settings is None:
         return pulumi.UNKNOWN
     roles = [
-        drop_empty({"arn": each.get("roleArn"), "external_id": each.get("externalId")})
-        for each in roles_in(settings)
+        drop_empty({"arn": role.get("roleArn"), "external_id": role.get("externalId")})
+        for role in roles_in(settings)
     ]
     return drop_empty({"profile": settings["profile"], "roles": roles})
 
 
 def roles_in(settings: Json) -> list[Json]:
-    given = settings["assumeRoles"]
-    return (json.loads(given) if isinstance(given, str) else given) or []
+    """Returns the roles that a provider with these settings assumes, in order."""
+    roles = settings["assumeRoles"]
+    return (json.loads(roles) if isinstance(roles, str) else roles) or []

@@ -69,7 +69,7 @@ def add_machine(
     except InvokeError as error:
         if not error.is_unknown_instance_type:
             raise
-        message = f"AWS says that this region has no instance type {instance_type}."
+        message = f"This region has no instance type {instance_type}."
         return [Problem(path, message, "Choose one that `aws ec2 describe-instance-types` lists.")]
     return []
 

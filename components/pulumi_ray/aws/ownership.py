@@ -7,15 +7,16 @@ import pulumi
 
 from pulumi_ray.core.preview_keys import TYPE_PREFIX
 from pulumi_ray.core.problems import KeyPath, Problem
+from pulumi_ray.core.rules import error, rule
 from pulumi_ray.runtime.component import declared_so_far
 from pulumi_ray.runtime.inputs import with_outputs
 from pulumi_ray.runtime.outputs import known
 from pulumi_ray.runtime.reporting import report
 from pulumi_ray.runtime.state import RecordedResource, recorded_resources
 
-# Marks in the state. They stand for nothing in AWS.
+# Markers in the state, which stand for nothing in AWS.
 _OWNED, _RETAINED = f"{TYPE_PREFIX}Owned", f"{TYPE_PREFIX}Retained"
-# What the components make and a setting can name. Each has an id that no other resource has.
+# What the components create and a setting can name. Each has an id that no other resource has.
 _NOUNS = {
     "aws:acm/certificate:Certificate": "certificate",
     "aws:ec2/placementGroup:PlacementGroup": "placement group",
@@ -44,28 +45,39 @@ class Ownership(pulumi.ComponentResource):
         self._is_retained = is_retained
 
     def record(self, resources: pulumi.Input[Sequence[pulumi.Resource]]) -> None:
-        def ids_of(found: Sequence[pulumi.Resource]) -> pulumi.Output[list[str]]:
-            custom = (item for item in found if isinstance(item, pulumi.CustomResource))
+        """Writes the ids of these resources to the state, if they are retained."""
+
+        def ids_of(members: Sequence[pulumi.Resource]) -> pulumi.Output[list[str]]:
+            custom = (member for member in members if isinstance(member, pulumi.CustomResource))
             return pulumi.Output.all(*(resource.id for resource in custom)).apply(sorted)
 
-        listed: pulumi.Output[Any] = pulumi.Output.from_input(resources)
-        self.register_outputs({"ids": listed.apply(ids_of)} if self._is_retained else {})
+        output: pulumi.Output[Any] = pulumi.Output.from_input(resources)
+        self.register_outputs({"ids": output.apply(ids_of)} if self._is_retained else {})
 
 
 async def deletion_problems(settings: Mapping[KeyPath, object], fix: str) -> list[Problem]:
-    """The first of these settings that names a resource which this update would delete."""
+    """Returns an error for the first setting that names a resource which this update deletes."""
     for path, setting in settings.items():
         for leaf in _leaves(setting):
-            values = [str(it) for it in _leaves(await known(with_outputs(leaf))) if it]
-            texts = {*values, *(part for value in values for part in value.split("/"))}
-            for resource in await _to_be_deleted() if texts else ():
-                if (identifier := resource.output("id")) in texts:
-                    message = (
-                        f"needs the {_NOUNS[resource.type]} {identifier}, which this stack made "
-                        "and no longer declares. This update would delete it."
-                    )
-                    return [Problem(path, message, fix)]
+            values = [str(value) for value in _leaves(await known(with_outputs(leaf))) if value]
+            if not values:
+                continue
+            ids = {*values, *(segment for value in values for segment in value.split("/"))}
+            for resource in await _to_be_deleted():
+                if resource.output("id") in ids:
+                    return list(_deletes_what_is_used(path, resource, fix))
     return []
+
+
+@rule("still-in-use", mandatory=True)
+def _deletes_what_is_used(path: KeyPath, resource: RecordedResource, fix: str) -> Iterator[Problem]:
+    """An update deletes no VPC, subnet, role or other resource that a setting still names."""
+    yield error(
+        path,
+        f"This setting needs the {_NOUNS[resource.type]} {resource.output('id')}, which this stack "
+        "created and no longer declares. This update would delete it.",
+        fix,
+    )
 
 
 async def refuse_deletion(name: str, settings: Mapping[KeyPath, object], fix: str) -> None:
@@ -77,11 +89,14 @@ async def _to_be_deleted() -> list[RecordedResource]:
     urns = {resource.urn for resource in state}
     retained = {
         identifier
-        for mark in state
-        if mark.type == _RETAINED and mark.urn.replace(_RETAINED, _OWNED) not in urns
-        for identifier in mark.output("ids") or ()
+        for marker in state
+        if marker.type == _RETAINED and marker.urn.replace(_RETAINED, _OWNED) not in urns
+        for identifier in marker.output("ids") or ()
     }
-    declared = {(it.pulumi_resource_type, it.pulumi_resource_name) for it in declared_so_far()}
+    declared = {
+        (resource.pulumi_resource_type, resource.pulumi_resource_name)
+        for resource in declared_so_far()
+    }
     return [
         resource
         for resource in state

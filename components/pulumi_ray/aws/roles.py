@@ -60,11 +60,10 @@ def grant_workload_access(
     role_name: pulumi.Output[str],
     role_arn: pulumi.Output[str],
     child: Child,
-    owns_role: bool = True,
 ) -> list[pulumi.Resource]:
     """Gives a role the S3 access and the managed policies that `iam` names."""
     policies: list[pulumi.Resource] = []
     if iam.s3_read or iam.s3_write:
         policy = s3_policy(iam.s3_read, iam.s3_write, as_placeholder("role", role_arn))
         policies.append(inline_policy(f"{name}-s3", role_name, policy, child))
-    return [*policies, *attach_managed_policies(name, iam.policy_arns, role_name, child, owns_role)]
+    return [*policies, *attach_managed_policies(name, iam.policy_arns, role_name, child)]

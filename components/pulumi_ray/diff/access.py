@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pulumi_ray.core.preview_keys import TYPE_PREFIX
 from pulumi_ray.diff import clusters
+from pulumi_ray.diff.features import with_feature_rights
 from pulumi_ray.diff.guards import guards_turned_off
 from pulumi_ray.diff.markdown import code, some_names
 from pulumi_ray.diff.preview import Preview, Step
@@ -70,34 +71,23 @@ def _rights(settings: Located) -> Rights:
     def inside(key: str, *holders: str) -> set[str]:
         return {each.at(key).text for each in settings.find_all(*holders)}
 
-    secrets = texts("ssm", "secrets_manager", "token_parameter", "token_secret", "secretName")
+    secrets = texts("token_secret", "secretName")
     secrets |= inside("name", "secretRef", "secretKeyRef")
     secrets |= {
         each.at("secret").text
         for env in settings.find_all("secret_env")
         for each in env.entries.values()
     }
-    volumes = settings.at("volumes").entries.values()
-    return {
+    rights = {
         "the role of the instance profile": texts("head_profile", "worker_profile")
         | inside("Name", "IamInstanceProfile")
         | inside("Arn", "IamInstanceProfile"),
         "the service account": texts("service_account", "serviceAccountName"),
         "the security group": texts("security_group_ids", "SecurityGroupIds"),
-        "the right to write to": _places(settings.at("iam", "s3_write")),
-        "the right to read": _places(settings.at("iam", "s3_read")),
         "the right to read the secret": secrets,
-        "the right to mount": {
-            each.at("efs").text + " (read only)" * each.at("read_only").is_true
-            for each in volumes
-            if each.at("efs")
-        },
         "the node's folder": inside("path", "hostPath"),
     }
-
-
-def _places(listed: Located) -> set[str]:
-    return {each.text.removesuffix("/") for each in listed.items}
+    return with_feature_rights(rights, settings)
 
 
 def _of_others(preview: Preview) -> Iterator[str]:

@@ -37,7 +37,6 @@ def capacity_changes(preview: Preview) -> Iterator[str]:
             yield f"NodePool {name}: limits {_value(before)} → {_value(after)}."
     for each in clusters.ec2_changes(preview):
         yield from _resized(each.title, _ec2_size(each.old_yaml), _ec2_size(each.new_yaml))
-        yield from _reservations(each)
     for step in clusters.workload_steps(preview):
         title = clusters.object_title(step)
         if clusters.hides_size(step.old) or clusters.hides_size(step.new):
@@ -50,15 +49,6 @@ def _value(part: Located) -> str:
     if isinstance(part.value, dict | list):
         return code(json.dumps(part.value, ensure_ascii=False))
     return code(part.text) if part else "unset"
-
-
-def _reservations(cluster: clusters.Ec2Change) -> Iterator[str]:
-    old, new = (clusters.parsed(each) for each in (cluster.old_yaml, cluster.new_yaml))
-    for group in new.at("available_node_types").entries:
-        before, after = (each.at("metadata", "reservations", group) for each in (old, new))
-        if before.text != after.text:
-            change = f"{_value(before)} → {_value(after)}"
-            yield f"{cluster.title}: the reservation for new workers of {code(group)}, {change}."
 
 
 def _resized(title: str, old: Size, new: Size) -> Iterator[str]:

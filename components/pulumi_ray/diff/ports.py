@@ -7,7 +7,7 @@ from pulumi_ray.core.preview_keys import SETTINGS
 from pulumi_ray.diff import clusters
 from pulumi_ray.diff.markdown import code, some_of
 from pulumi_ray.diff.preview import SECRET, UNKNOWN, Preview, Step, name_in
-from pulumi_ray.ec2.network.firewall import read_description
+from pulumi_ray.ec2.network.firewall import parse_rule_description
 from pulumi_ray.formats.located import Located
 from pulumi_ray.kubernetes import labels
 from pulumi_ray.kubernetes.features.network_policy import (
@@ -98,7 +98,7 @@ def _network(source: str) -> str:
 
 
 def _of_rule(rule: Located, title: str) -> Iterator[Access]:
-    if found := read_description(rule.at("description").text):
+    if found := parse_rule_description(rule.at("description").text):
         name, target, source = found
         given = (rule.at(key).text for key in _SOURCE_KEYS)
         whom = _ROLES.get(source) or _network(

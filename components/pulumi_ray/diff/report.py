@@ -12,7 +12,7 @@ from pulumi_ray.diff.access import access_changes
 from pulumi_ray.diff.always_on import always_on_changes
 from pulumi_ray.diff.capacity import capacity_changes
 from pulumi_ray.diff.disruptions import disruptions
-from pulumi_ray.diff.logs import log_changes
+from pulumi_ray.diff.features import feature_changes
 from pulumi_ray.diff.markdown import MOST_BYTES, code, size
 from pulumi_ray.diff.ports import port_changes
 from pulumi_ray.diff.preview import OPS, Preview
@@ -54,8 +54,9 @@ def report(preview: Preview, fail_on: Collection[str] = (), cost: str = "") -> s
         "Access": access_changes(preview),
         "Ports": port_changes(preview),
         "Capacity": [*always_on_changes(preview), *capacity_changes(preview)],
-        "Logs": list(log_changes(preview)),
     }
+    for title, line in feature_changes(preview):
+        sections.setdefault(title, []).append(line)
     for title, items in sections.items():
         if items:
             lines = [f"- {item}" for item in items]

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from pulumi_ray.aws.machine import Machine
 from pulumi_ray.core.problems import Problem
-from pulumi_ray.ec2.cluster import lookups
 from pulumi_ray.ec2.cluster.component import Ec2Plan, Ec2RayCluster
+from pulumi_ray.ec2.cluster.instance_types import look_up_machines
 from pulumi_ray.ec2.cluster.placement import instance_types_to_place
 from pulumi_ray.ec2.network.component import NetworkPlan, RayNetwork
+from pulumi_ray.ec2.network.layout import InstanceTypesToPlace
 from pulumi_ray.ec2.network.settings import NetworkSpec
-from pulumi_ray.ec2.network.zones import InstanceTypesToPlace
 from pulumi_ray.environment.settings import EnvironmentSpec
 from pulumi_ray.runtime.component import Child, from_plan
 from pulumi_ray.runtime.reporting import report
@@ -24,7 +24,7 @@ def declare_aws(
     machines: dict[str, dict[str, Machine]] = {}
     problems: list[Problem] = []
     for key, cluster in clusters.items():
-        machines[key], cluster_problems = lookups.machines(cluster, child())
+        machines[key], cluster_problems = look_up_machines(cluster, child())
         problems += (problem.under("ec2", "clusters", key) for problem in cluster_problems)
     report(name, without_ignored(problems, spec))
 

@@ -13,10 +13,10 @@ _NO_HEAD = "echo 'This cluster is suspended. Remove `suspended` and run pulumi u
 def ec2_access(
     ports: Ports, address: str, instance: str | None, region: str, token: str | None
 ) -> Access:
-    """A suspended cluster has no `instance`."""
+    """Returns a cluster's addresses and commands. A suspended cluster has no `instance`."""
     return {
         **addresses(address, ports),
-        "dashboard_command": _forwarding(ports.dashboard, instance, region)
+        "dashboard_command": _port_forward_command(ports.dashboard, instance, region)
         if instance
         else _NO_HEAD,
         "token_command": token
@@ -28,12 +28,13 @@ def ec2_access(
 
 
 def start_session(instance: str, region: str, document: str, parameters: Json) -> list[str]:
+    """Returns the AWS CLI's command for an SSM session with this document."""
     return [
         *("aws", "ssm", "start-session", "--region", region, "--target", instance),
         *("--document-name", document, "--parameters", json.dumps(parameters)),
     ]
 
 
-def _forwarding(port: int, instance: str, region: str) -> str:
+def _port_forward_command(port: int, instance: str, region: str) -> str:
     ports = {"portNumber": [str(port)], "localPortNumber": [str(port)]}
     return command_line(*start_session(instance, region, "AWS-StartPortForwardingSession", ports))

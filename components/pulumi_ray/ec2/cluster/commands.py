@@ -1,15 +1,11 @@
 """The shell commands that set up an EC2 node and start Ray on it."""
 
-import re
 import shlex
 from collections.abc import Mapping
-from contextlib import suppress
 
-from pulumi_ray.core.data import Json
 from pulumi_ray.core.placeholders import accepts_placeholders, concat
 from pulumi_ray.core.quoting import command_line
 from pulumi_ray.ec2.cluster.settings import Ec2ClusterSpec, Ec2Node
-from pulumi_ray.formats.located import Located
 from pulumi_ray.ports import ray_start
 from pulumi_ray.upstream.flags import RESOURCE_FLAGS
 from pulumi_ray.upstream.listeners import Role
@@ -28,31 +24,33 @@ _DIRECT = ("169.254.169.254", "fd00:ec2::254", "localhost", "127.0.0.1")
 
 @accepts_placeholders
 def exports(variables: Mapping[str, str]) -> str:
-    """Sorted, as flags are, so that reordering settings does not replace the head."""
+    """Returns `export` lines, sorted so that reordering settings does not replace the head."""
     return "".join(
         f"export {name}={shlex.quote(str(variables[name]))}\n" for name in sorted(variables)
     )
 
 
-def bypassing_proxy(variables: Mapping[str, str]) -> dict[str, str]:
-    """With a proxy, `no_proxy` gets the address at which a node asks for its credentials."""
-    given = [variables[name] for name in _NO_PROXY if name in variables]
+def with_no_proxy(variables: Mapping[str, str]) -> dict[str, str]:
+    """If a proxy is set, adds to `no_proxy` the address at which a node gets its credentials."""
+    exceptions = [variables[name] for name in _NO_PROXY if name in variables]
     has_proxy = any(value for name, value in variables.items() if name.lower() in _PROXIES)
-    if not has_proxy or given[:1] == ["*"]:
+    if not has_proxy or exceptions[:1] == ["*"]:
         return dict(variables)
-    hosts = [host.strip() for each in given for host in each.split(",") if host.strip()]
+    hosts = [host.strip() for text in exceptions for host in text.split(",") if host.strip()]
     return {**variables, **dict.fromkeys(_NO_PROXY, ",".join(dict.fromkeys([*hosts, *_DIRECT])))}
 
 
 @accepts_placeholders
 def _write_env(variables: Mapping[str, str], as_given: bool) -> str:
-    text, end = exports(variables if as_given else bypassing_proxy(variables)), "END"
-    while end in text.split("\n"):
-        end += "_"
-    return f"mkdir -p ~/.ray && cat > {ENV_FILE} <<'{end}'\n{text}{end}\n"
+    text, delimiter = exports(variables if as_given else with_no_proxy(variables)), "END"
+    while delimiter in text.split("\n"):
+        delimiter += "_"
+    return f"mkdir -p ~/.ray && cat > {ENV_FILE} <<'{delimiter}'\n{text}{delimiter}\n"
 
 
-def setup(spec: Ec2ClusterSpec, node: Ec2Node, role: Role, env_as_given: bool = False) -> list[str]:
+def setup_commands(
+    spec: Ec2ClusterSpec, node: Ec2Node, role: Role, env_as_given: bool = False
+) -> list[str]:
     versions = command_line(spec.python_version, spec.ray_version)
     commands = [
         _write_env(
@@ -66,48 +64,24 @@ def setup(spec: Ec2ClusterSpec, node: Ec2Node, role: Role, env_as_given: bool = 
     return [*commands, *spec.setup_commands, *node.setup_commands]
 
 
-def read_setup(commands: list[Located]) -> Json:
-    """The settings behind `setup`."""
-    texts = [each.text for each in commands]
-    settings: Json = {"setup_commands": texts}
-    with suppress(ValueError):  # edited since
-        written, installer, *rest = texts
-        exported = shlex.split("\n".join(written.split("\n")[1:-2]))[1::2]
-        python, ray = re.findall(r" (\d{1,4}(?:\.\d{1,4})+)", installer, re.ASCII)
-        env = {name: value for name, _, value in (each.partition("=") for each in exported)}
-        settings = {
-            "env": env,
-            "python_version": python,
-            "ray_version": ray,
-            "setup_commands": rest,
-        }
-        pip = command_line(*PIP_INSTALL, f"ray=={ray}")
-        packages = (
-            shlex.split(rest[0].removeprefix(pip)) if rest and rest[0].startswith(pip) else []
-        )
-        if packages and rest[0] == f"{pip} {command_line(*packages)}":
-            settings |= {"pip": packages, "setup_commands": rest[1:]}
-    return settings
-
-
 @accepts_placeholders
-def _ray_start(how: str, flags: Mapping[str, str]) -> str:
-    ours = {flag: flags[flag] for flag in sorted(flags) if flag not in RESOURCE_FLAGS}
-    return " ".join(["ray start", how, *ray_start.shell_flags(ours)])
+def _ray_start(mode: str, flags: Mapping[str, str]) -> str:
+    passed = {flag: flags[flag] for flag in sorted(flags) if flag not in RESOURCE_FLAGS}
+    return " ".join(["ray start", mode, *ray_start.shell_flags(passed)])
 
 
-def head_start(spec: Ec2ClusterSpec) -> list[str]:
+def head_start_commands(spec: Ec2ClusterSpec) -> list[str]:
     # The autoscaler is a service of its own, so that edits can restart it and nothing else.
-    how = f"--head --block --no-monitor --autoscaling-config={BOOTSTRAP_CONFIG}"
+    mode = f"--head --block --no-monitor --autoscaling-config={BOOTSTRAP_CONFIG}"
     flags = ray_start.flags(spec.head.ports, "head") | spec.head.start_params
-    return [concat(START_PREFIX, "exec ", _ray_start(how, flags))]
+    return [concat(START_PREFIX, "exec ", _ray_start(mode, flags))]
 
 
-def worker_start(spec: Ec2ClusterSpec) -> list[str]:
+def worker_start_commands(spec: Ec2ClusterSpec) -> list[str]:
     # Ray's autoscaler exports both variables. Nothing between here and there may expand them.
-    how = f"--address=$RAY_HEAD_IP:{spec.ports.gcs}"
+    mode = f"--address=$RAY_HEAD_IP:{spec.ports.gcs}"
     commands = {
-        name: _ray_start(how, ray_start.flags(group.ports, "workers") | group.start_params)
+        name: _ray_start(mode, ray_start.flags(group.ports, "workers") | group.start_params)
         for name, group in spec.workers.items()
     }
     if len(set(commands.values())) == 1:
@@ -120,15 +94,3 @@ def worker_start(spec: Ec2ClusterSpec) -> list[str]:
             for name, command in commands.items()
         ),
     ]
-
-
-def read_node_type(command: str) -> str | None:
-    """The one node type that a command of `worker_start` is for, if it is not for all."""
-    found = re.search(r'\[ "\$RAY_NODE_TYPE_NAME" != (\S+) \] \|\|', command)
-    return found[1] if found else None
-
-
-def is_preamble(words: str) -> bool:
-    """Whether a simple command, without its quotes, is one that is put before `ray start`."""
-    shapes = rf"ray stop\b.*|ulimit -n \d+|source {ENV_FILE}|\[ \$RAY_NODE_TYPE_NAME != .*"
-    return bool(re.fullmatch(shapes, words))

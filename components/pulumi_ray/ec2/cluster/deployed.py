@@ -1,4 +1,4 @@
-"""What only AWS knows about an EC2 cluster. Whatever is not given is a marked placeholder."""
+"""The values of a cluster that only AWS knows. Each defaults to a placeholder such as <region>."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from pulumi_ray.aws.machine import Machine
 from pulumi_ray.core.placeholders import DeferredItems, Unknown, concat, placeholder
-from pulumi_ray.ec2.cluster.settings import Ec2ClusterSpec, Ec2Node
+from pulumi_ray.upstream.listeners import ROLES, Role
 
 DEFAULT_ROOT_DEVICE = "/dev/sda1"
 
 
-def marked(label: str) -> str:
+def _unknown(label: str) -> str:
     return placeholder(Unknown(label))
 
 
@@ -23,45 +23,51 @@ class Image(NamedTuple):
 @dataclass(frozen=True)
 class Deployed:
     machines: Mapping[str, Machine] = field(default_factory=dict)  # by instance type
-    images: Mapping[str, Image] = field(default_factory=dict)  # by group
+    images: Mapping[str, Image] = field(default_factory=dict)  # by node type
     placement_groups: Mapping[str, str] = field(default_factory=dict)  # by group
     group_subnets: Mapping[str, list[str]] = field(default_factory=dict)  # where each can launch
     subnet_ids: list[str] = field(
         default_factory=lambda: [placeholder(Unknown("private subnets"), DeferredItems)]
     )
+    role_arns: Mapping[Role, str] = field(
+        default_factory=lambda: dict.fromkeys(ROLES, _unknown("role"))
+    )
     # Also the name of its bucket, which makes it unique across stacks.
-    cluster_name: str = marked("cluster name")
-    region: str = marked("region")
-    head_address: str = marked("head address")
-    worker_security_group: str = marked("worker security group")
-    efa_security_group: str = marked("EFA security group")
-    worker_profile: str = marked("worker instance profile")
-    agent: str = marked("agent version")
-    log_group: str = marked("log group")
+    cluster_name: str = _unknown("cluster name")
+    region: str = _unknown("region")
+    vpc_id: str = _unknown("VPC")
+    head_address: str = _unknown("head address")
+    head_security_group: str = _unknown("head security group")
+    worker_security_group: str = _unknown("worker security group")
+    efa_security_group: str = _unknown("EFA security group")
+    worker_profile: str = _unknown("worker instance profile")
+    agent: str = _unknown("agent version")
+    log_group: str = _unknown("log group")
+    log_group_arn: str = _unknown("log group ARN")
 
-    def image(self, name: str, group: Ec2Node) -> Image:
-        return self.images.get(name) or Image(group.image or marked(f"default image for {name}"))
-
-    def least_of(self, instance_types: list[str]) -> Machine | None:
-        """What a node has, whichever of these types it turns out to be."""
-        known = [self.machines[each] for each in instance_types if each in self.machines]
-        if not known:
-            return None
-        is_one_model = len({each.gpu_model for each in known}) == 1
-        return known[0]._replace(
-            cpus=min(each.cpus for each in known),
-            memory_mib=min(each.memory_mib for each in known),
-            gpus=min(each.gpus for each in known),
-            gpu_model=known[0].gpu_model if is_one_model else None,
+    def image(self, node_type: str, ami: str | None) -> Image:
+        """`ami` is the node type's own setting."""
+        return self.images.get(node_type) or Image(
+            ami or _unknown(f"default image for {node_type}")
         )
 
-    def placement_group(self, name: str) -> str:
-        return self.placement_groups.get(name) or marked(f"placement group for {name}")
+    def placement_group(self, group: str) -> str:
+        return self.placement_groups.get(group) or _unknown(f"placement group for {group}")
+
+    def guaranteed_hardware(self, instance_types: list[str]) -> Machine | None:
+        """Returns what a node has at least, whichever of these types it turns out to be."""
+        machines = [self.machines[name] for name in instance_types if name in self.machines]
+        if not machines:
+            return None
+        is_one_model = len({machine.gpu_model for machine in machines}) == 1
+        return machines[0]._replace(
+            cpus=min(machine.cpus for machine in machines),
+            memory_mib=min(machine.memory_mib for machine in machines),
+            gpus=min(machine.gpus for machine in machines),
+            gpu_model=machines[0].gpu_model if is_one_model else None,
+        )
 
     @property
-    def own_token_parameter(self) -> str:
-        """Where the Lambda puts the token that it generates."""
+    def generated_token_parameter(self) -> str:
+        """The SSM parameter in which the Lambda puts the token that it generates."""
         return concat("/pulumi-ray/", self.cluster_name, "/token")
-
-    def token_parameter(self, spec: Ec2ClusterSpec) -> str | None:
-        return (spec.token_parameter or self.own_token_parameter) if spec.uses_token() else None

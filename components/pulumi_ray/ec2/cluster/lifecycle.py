@@ -1,4 +1,4 @@
-"""Invocations of the Lambda that generates the token, waits for a head and ends its workers."""
+"""Declares the Lambda that generates the token, waits for a head and terminates its workers."""
 
 from typing import Any
 
@@ -28,7 +28,7 @@ class Lifecycle:
         # Each edit and each wait generates a token that is missing, so an update also repairs one.
         self._token: Json = {}
         if spec.uses_token() and not spec.token_parameter:
-            self._token = {"generate_token": deployed.own_token_parameter}
+            self._token = {"generate_token": deployed.generated_token_parameter}
         name, tags = f"{name}-lifecycle", with_outputs(spec.tags)
         role = new_role(name, trust("lambda"), spec.roles, tags, child)
         document = policies.lifecycle(deployed, as_placeholder("lifecycle role", role.arn))
@@ -76,19 +76,23 @@ class Lifecycle:
             opts=self._child(depends_on=[permission]),
         )
 
-    def workers(self, using: list[pulumi.Resource], owns_subnets: bool) -> pulumi.Resource:
-        """Stands for the instances that the autoscaler launches: deleting it ends them.
+    def terminate_workers_on_delete(
+        self, using: list[pulumi.Resource], owns_subnets: bool
+    ) -> pulumi.Resource:
+        """Returns a resource that stands for the instances which the autoscaler launches.
 
-        Whatever they use is deleted after it. The head must depend on it, so that the head is gone
+        What they are `using` is deleted later. The head must depend on it, so that the head is gone
         first and launches no more.
         """
-        token = self._deployed.own_token_parameter
+        token = self._deployed.generated_token_parameter
         event = {"action": "workers", "token_parameter": token, "owns_subnets": owns_subnets}
         event |= drop_empty({"named_token": self._named_token})  # which may be the generated one
         return self._invoke("workers", event, self._child(depends_on=using), lifecycle_scope="CRUD")
 
-    def workers_in(self, position: int, subnet: str, is_safeguarded: bool) -> pulumi.Resource:
-        """Deleting it empties the subnet, and Pulumi does so before it deletes or replaces that.
+    def empty_subnet_on_delete(
+        self, position: int, subnet: str, is_safeguarded: bool
+    ) -> pulumi.Resource:
+        """Returns a resource that Pulumi deletes before it deletes or replaces the subnet.
 
         For a safeguarded cluster it is only forgotten, and AWS refuses to delete a subnet in use.
         """
@@ -101,7 +105,7 @@ class Lifecycle:
             f"{SUBNET}.{position}", event, opts, lifecycle_scope="CRUD", triggers=triggers
         )
 
-    def edit(self, sha256: str, workers: pulumi.Resource) -> aws.lambda_.Invocation:
+    def record_edit(self, sha256: str, workers: pulumi.Resource) -> aws.lambda_.Invocation:
         """Returns a new value at every edit, so that a revert waits again too.
 
         It generates the token only once `workers` is there to delete it again.
@@ -110,29 +114,27 @@ class Lifecycle:
         opts = self._child(depends_on=[workers], protect=False)
         return self._invoke(EDIT, event | self._token, opts, triggers=with_outputs(event))
 
-    def ready(
+    def wait_until_ready(
         self,
         head: str,
         sha256: str,
         with_workers: bool,
-        reasons: Json,
+        triggers: Json,
         after: list[pulumi.Resource],
     ) -> aws.lambda_.Invocation:
         """Fails with the cause, unless this head comes to run this cluster YAML.
 
-        It also runs whenever one of the `reasons` changes.
+        It also runs whenever one of the `triggers` changes.
         """
         event = {"action": READY, "head": head, "sha256": sha256, "with_workers": with_workers}
-        triggers = pulumi.Output.from_input({"head": with_outputs(head), **reasons}).apply(
-            drop_empty
-        )
+        values = pulumi.Output.from_input({"head": with_outputs(head), **triggers})
         # Every edit replaces it, which `protect` would forbid. Unlike a failed update, a failed
         # replacement is tried again.
         opts = self._child(depends_on=after, protect=False)
-        return self._invoke(READY, event | self._token, opts, triggers=triggers)
+        return self._invoke(READY, event | self._token, opts, triggers=values.apply(drop_empty))
 
     def suspend(self, edit: aws.lambda_.Invocation) -> aws.lambda_.Invocation:
-        """Ends every instance. Pulumi deletes the head last of all, and it would launch more.
+        """Terminates every instance. Pulumi deletes the head last, and it would launch more.
 
         It runs at each edit, since an update that fails to resume leaves this in the state.
         """
@@ -140,7 +142,7 @@ class Lifecycle:
         return self._invoke(SUSPEND, {"action": SUSPEND}, opts, triggers={"edit": edit.result})
 
     def _invoke(
-        self, name: str, event: Json, opts: pulumi.ResourceOptions, **more: Any
+        self, name: str, event: Json, opts: pulumi.ResourceOptions, **arguments: Any
     ) -> aws.lambda_.Invocation:
         event = {"action": event["action"], "cluster": self._deployed.cluster_name, **event}
         return aws.lambda_.Invocation(
@@ -148,5 +150,5 @@ class Lifecycle:
             function_name=self._function.name,
             input=pulumi.Output.json_dumps(with_outputs(event)),
             opts=opts,
-            **more,
+            **arguments,
         )

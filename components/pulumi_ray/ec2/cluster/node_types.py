@@ -1,4 +1,4 @@
-"""One node type of a cluster YAML: what Ray offers on it, and how it is launched."""
+"""Renders one node type of a cluster YAML: what Ray offers on it, and how it is launched."""
 
 from pulumi_ray.aws.machine import Machine
 from pulumi_ray.core.data import Json, by_name, dig, drop_empty, merge, override, without_nulls
@@ -16,7 +16,7 @@ _TASK_SHARE_PERCENT = 70
 def node_type(
     name: str, node: Ec2Head | Ec2Workers, spec: Ec2ClusterSpec, deployed: Deployed
 ) -> Json:
-    image = deployed.image(name, node)
+    image = deployed.image(name, node.image)
     disk = {"VolumeSize": node.disk_gib, "VolumeType": "gp3", "Encrypted": True}
     launch: Json = {
         "InstanceType": node.instance_type,
@@ -36,22 +36,24 @@ def node_type(
         **limits,
         "resources": _resources(node, deployed),
         **drop_empty({"labels": node.labels}),
-        "node_config": _overridden(launch, node.node_config),
+        "node_config": _with_override(launch, node.node_config),
     }
 
 
-def _overridden(launch: Json, raw: Json) -> Json:
-    result = override(launch, raw)
+def _with_override(launch: Json, overrides: Json) -> Json:
+    result = override(launch, overrides)
     for key in ("BlockDeviceMappings", "TagSpecifications"):
-        ours, theirs = launch.get(key), raw.get(key)
+        ours, theirs = launch.get(key), overrides.get(key)
         if ours and theirs and isinstance(theirs, list):
-            # Which items are the same shows only once their keys, such as the root device, do.
-            late = DeferredItems(f"<merged {key}>", _merged, ours, theirs)
-            result[key] = [late] if _has_late_key([ours, theirs]) else _merged(ours, theirs)
+            # Items can be matched only once their keys, such as the root device, are known.
+            deferred = DeferredItems(f"<merged {key}>", _merge_items, ours, theirs)
+            result[key] = (
+                [deferred] if _has_unknown_key([ours, theirs]) else _merge_items(ours, theirs)
+            )
     return result
 
 
-def _merged(ours: list[Json], theirs: list[Json]) -> list[Json]:
+def _merge_items(ours: list[Json], theirs: list[Json]) -> list[Json]:
     items: list[Json] = without_nulls(merge(ours, theirs, LAUNCH_KEYS))
     for item in items:
         # Sorted, so that a tag gives the same file whichever setting it comes from.
@@ -60,44 +62,42 @@ def _merged(ours: list[Json], theirs: list[Json]) -> list[Json]:
     return items
 
 
-def _has_late_key(value: object) -> bool:
+def _has_unknown_key(value: object) -> bool:
     if isinstance(value, dict):
         keys = [value.get(key) for key in LAUNCH_KEYS]
-        return any(unknowns(keys)) or _has_late_key(value.get("Tags"))
-    return isinstance(value, list) and any(map(_has_late_key, value))
+        return any(unknowns(keys)) or _has_unknown_key(value.get("Tags"))
+    return isinstance(value, list) and any(map(_has_unknown_key, value))
 
 
 def _resources(node: Ec2Head | Ec2Workers, deployed: Deployed) -> dict[str, int]:
     """Ray detects nothing on a head that it did not launch: what is written here is what counts."""
-    found = {}
-    if machine := deployed.least_of(node.instance_types()):
+    resources = {}
+    if machine := deployed.guaranteed_hardware(node.instance_types()):
         memory = machine.memory_mib * 2**20 * _TASK_SHARE_PERCENT // 100
-        found = {"CPU": machine.cpus, "memory": memory}
+        resources = {"CPU": machine.cpus, "memory": memory}
         if gpus := offered_gpus(node, machine):
             model = {f"accelerator_type:{machine.gpu_model}": 1} if machine.gpu_model else {}
-            found |= {"GPU": gpus, **model}
-    flagged = {
+            resources |= {"GPU": gpus, **model}
+    from_flags = {
         resource: int(value)
         for flag, resource in RESOURCE_FLAGS.items()
         if (value := node.start_params.get(flag, "")).isdecimal()
         and not isinstance(value, DeferredText)
     }
-    return found | flagged | node.resources
+    return resources | from_flags | node.resources
 
 
 def offered_gpus(node: Ec2Head | Ec2Workers, machine: Machine) -> int:
-    """No default image has the driver for a slice of a GPU, and new resources replace a head."""
+    """Counts a slice of a GPU as one only on workers with their own image.
+
+    No default image has its driver, and a change to the head's resources would replace the head.
+    """
     uses_slice = machine.has_gpu_slice and node.image and isinstance(node, Ec2Workers)
     return 1 if uses_slice else machine.gpus
 
 
-def read_extra_groups(groups: list[str], efa: bool) -> list[str]:
-    """A worker's `security_group_ids`: the cluster's own group is the first, and EFA's the last."""
-    return groups[1 : -1 if efa else None]
-
-
-def _efa_cards(instance_type: str, machine: Machine | None) -> list[Json]:
-    """Only the first has an address: with more, Ray may advertise the wrong one."""
+def _efa_interfaces(instance_type: str, machine: Machine | None) -> list[Json]:
+    """Only the first interface has an address. With more, Ray may advertise the wrong one."""
     start, count = first_efa_card(instance_type), max(machine.efa_interfaces if machine else 1, 1)
     primary = {"DeviceIndex": 0, "InterfaceType": "interface" if start else "efa"}
     other = {"DeviceIndex": 0 if start else 1, "InterfaceType": "efa-only"}
@@ -114,7 +114,7 @@ def _worker_launch(
     network: Json = {"SubnetIds": subnets, "SecurityGroupIds": groups}
     if group.efa:
         shared = {"SubnetId": first(subnets), "Groups": [*groups, deployed.efa_security_group]}
-        cards = _efa_cards(group.instance_type, deployed.machines.get(group.instance_type))
+        cards = _efa_interfaces(group.instance_type, deployed.machines.get(group.instance_type))
         placement = {"GroupName": deployed.placement_group(name)}
         is_placed = group.has_placement_group() and not group.uses_capacity_block()
         network = {

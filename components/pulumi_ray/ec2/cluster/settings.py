@@ -1,4 +1,4 @@
-"""A Ray cluster on EC2."""
+"""The settings of a Ray cluster on EC2."""
 
 import re
 from collections.abc import Iterator
@@ -8,20 +8,22 @@ from pydantic import Field
 
 from pulumi_ray.core.data import dig
 from pulumi_ray.core.problems import Problem, listed
-from pulumi_ray.ec2.features.logs import Logs
-from pulumi_ray.ec2.features.node_runtime_settings import (
-    Ec2Container,
-    Ec2Secret,
-    Ec2Volume,
-    volume_problems,
-)
+from pulumi_ray.core.rules import error, rule, warning
+from pulumi_ray.ec2.cluster.deployed import Deployed
+from pulumi_ray.ec2.features.base import Contribution, combined, features_of
+from pulumi_ray.ec2.features.capacity import CAPACITY, Fallback, InstanceType, Reservation
+from pulumi_ray.ec2.features.container import CONTAINER, Ec2Container
+from pulumi_ray.ec2.features.data import DATA, Iam
+from pulumi_ray.ec2.features.files import FILES
+from pulumi_ray.ec2.features.logs import LOGS, Logs
+from pulumi_ray.ec2.features.secrets import SECRETS, SecretEnv
+from pulumi_ray.ec2.features.token import TOKEN, ParameterName
+from pulumi_ray.ec2.features.volumes import VOLUMES, Ec2Volume
 from pulumi_ray.ec2.network.settings import SubnetIds, aws_id
 from pulumi_ray.settings.base import Spec
-from pulumi_ray.settings.files import Files, files_problems
-from pulumi_ray.settings.iam import WorkloadIam
+from pulumi_ray.settings.files import Files
 from pulumi_ray.settings.shared import (
     SHARED,
-    FreeVariable,
     Node,
     Scaled,
     Shared,
@@ -40,41 +42,22 @@ from pulumi_ray.settings.types import (
 )
 from pulumi_ray.upstream import versions
 from pulumi_ray.upstream.flags import RESOURCE_FLAGS
+from pulumi_ray.upstream.listeners import Role
 
 HEAD = "head"
 GROUP_NAME = r"[A-Za-z0-9][\w.-]{0,62}"  # Ray pastes it into shell commands without quotes
 
-InstanceType = Annotated[
-    str,
-    matches_pattern(
-        r"[a-z][a-z0-9-]*\.[a-z0-9-]+", "an instance type", "Write it like m6i.xlarge."
-    ),
-]
-Image = Annotated[str, aws_id("ami", "an AMI"), INPUT]
-Reservation = Annotated[str, aws_id("cr", "a capacity reservation"), INPUT]
+Ami = Annotated[str, aws_id("ami", "an AMI"), INPUT]
 Disk = Annotated[Whole, Field(ge=8, le=65536)]
 SecurityGroupIds = Annotated[
     list[Annotated[str, aws_id("sg", "a security group"), INPUT]], INPUT_LIST
 ]
-ProfileName = Annotated[
-    str,
-    matches_pattern(
-        r"[\w+=,.@-]{1,128}", "the name of an instance profile", "Give its name, not its ARN."
-    ),
-    INPUT,
-]
-ParameterName = Annotated[
-    str,
-    matches_pattern(r"[\w./-]+", "the name of an SSM parameter", "Write it like /ray/token."),
-    INPUT,
-]
-SecretEnv = dict[FreeVariable, Ec2Secret]
 UserName = Annotated[
     str, matches_pattern("[a-z_][a-z0-9_-]{0,31}", "a user name", "Write it like ubuntu.")
 ]
 
-# Overrides that would bypass what is derived, and the setting to use for each.
-DERIVED_NODE_CONFIG = {
+# Overrides that would bypass what is generated, and the setting to use instead of each.
+GENERATED_NODE_CONFIG = {
     "ImageId": "image",
     "InstanceType": "instance_type",
     "IamInstanceProfile": "iam",
@@ -85,7 +68,7 @@ DERIVED_NODE_CONFIG = {
     **dict.fromkeys(["SubnetId", "SubnetIds", "PrivateIpAddress"], "subnet_ids"),
     **dict.fromkeys(["SecurityGroupIds", "SecurityGroups"], "security_group_ids"),
 }
-DERIVED_CLUSTER_CONFIG = {
+GENERATED_CLUSTER_CONFIG = {
     "cluster_name": "the cluster's own name",
     "provider": "network, or the AWS provider's region",
     "auth": "ssh_user",
@@ -107,22 +90,16 @@ HEAD_NODE_CONFIG = (
     "EbsOptimized",
     "KeyName",
 )
-_SET_BY_A_RESERVATION = (
-    ("CapacityReservationSpecification",),
-    ("InstanceMarketOptions",),
-    ("Placement", "GroupName"),
-    ("Placement", "GroupId"),
-)
 
 
-def _bypasses(key: str, raw: Raw, derived: dict[str, str]) -> Iterator[Problem]:
-    for name in raw:
-        if name in derived:
-            yield Problem(
+def _forbidden_overrides(key: str, override: Raw, settings: dict[str, str]) -> Iterator[Problem]:
+    for name in override:
+        if name in settings:
+            yield error(
                 (key, name),
-                "would bypass what is derived for this cluster, which its roles, security groups "
-                "and boot rely on.",
-                f"Use {derived[name]} instead.",
+                f"{name} would bypass the generated configuration, which this cluster's roles, "
+                "security groups and boot rely on.",
+                f"Use {settings[name]} instead.",
             )
 
 
@@ -131,7 +108,7 @@ class Ec2Node(Node):
 
     inherits = ("ports", "env", "start_params", "image", "disk_gib", "container", "secret_env")
 
-    image: Image | None = None
+    image: Ami | None = None
     """The AMI. Defaults to Ubuntu 24.04, with NVIDIA's driver on GPU types."""
     disk_gib: Disk = 128
     """The size of the encrypted root disk."""
@@ -148,25 +125,22 @@ class Ec2Node(Node):
     subnet_ids: SubnetIds = []
     """Subnets to use instead of the network's."""
     node_config: Raw = {}
-    """Parameters of EC2's RunInstances, merged over the derived ones."""
+    """Parameters of EC2's RunInstances, merged over the generated ones."""
 
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
-        yield from _bypasses("node_config", self.node_config, DERIVED_NODE_CONFIG)
-        for name in self.env:
-            if name in self.secret_env:
-                yield Problem(("env", name), "is in secret_env too.", "Keep one of the two.")
+        yield from _forbidden_overrides("node_config", self.node_config, GENERATED_NODE_CONFIG)
         for flag in RESOURCE_FLAGS:
             if not re.fullmatch(r"\d{1,18}", self.start_params.get(flag, "0"), re.ASCII):
-                yield Problem(
+                yield error(
                     ("start_params", flag),
-                    "must be a whole number, since the autoscaler plans with it.",
+                    f"{flag} must be a whole number, since the autoscaler plans with it.",
                     "Write a plain whole number; memory is in bytes.",
                 )
 
 
 class Ec2Head(Ec2Node):
-    """The head instance. Changing any of this, but for its security groups, replaces it."""
+    """The head instance. Changing any of this, except its security groups, replaces it."""
 
     instance_type: InstanceType = "m6i.xlarge"
     """The EC2 instance type."""
@@ -177,25 +151,16 @@ class Ec2Head(Ec2Node):
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
         for key in self.node_config:
-            if key not in (*HEAD_NODE_CONFIG, *DERIVED_NODE_CONFIG):
-                yield Problem(
+            if key not in (*HEAD_NODE_CONFIG, *GENERATED_NODE_CONFIG):
+                yield error(
                     ("node_config", key),
-                    "cannot be set on the head, which Pulumi launches, not Ray.",
+                    f"{key} cannot be set on the head, which Pulumi launches, not Ray.",
                     f"Use {listed(HEAD_NODE_CONFIG, 'or')} here, and a Pulumi transform for more.",
                 )
 
 
-class Fallback(Spec):
-    """What a group launches when AWS has no capacity for its first choice."""
-
-    instance_types: list[InstanceType] = []
-    """Other types, in the order to try them."""
-    on_demand: bool = False
-    """Once every type has failed as Spot, try them all as on-demand."""
-
-
 class Ec2Workers(Ec2Node, Scaled):
-    """A group of like workers: one of Ray's node types."""
+    """A group of identical workers: one of Ray's node types."""
 
     instance_type: InstanceType = Field(examples=["c6i.2xlarge"])
     """The EC2 instance type, which gives Ray its CPUs, GPUs and memory."""
@@ -203,7 +168,7 @@ class Ec2Workers(Ec2Node, Scaled):
     """Use Spot instances."""
     efa: bool = False
     """Attach Elastic Fabric Adapters, in a placement group in the first zone with the type."""
-    fallback: Fallback = Fallback()
+    fallback: Annotated[Fallback, CAPACITY] = Fallback()
     """Other choices, which share the group's `min` and `max`."""
     capacity_reservation: Reservation | None = None
     """An On-Demand Capacity Reservation or a Capacity Block that every worker launches into."""
@@ -216,55 +181,8 @@ class Ec2Workers(Ec2Node, Scaled):
         return bool(market == "capacity-block")
 
     def has_placement_group(self) -> bool:
-        """A reservation holds capacity only in the placement group that it was made in."""
+        """A reservation holds capacity only in the placement group that it was created in."""
         return self.efa and not self.capacity_reservation
-
-    def _reservation_problems(self) -> Iterator[Problem]:
-        if self.spot:
-            message = "cannot go with capacity_reservation, which holds no Spot instances."
-            yield Problem(("spot",), message, "Give the Spot workers a group of their own.")
-        for path in _SET_BY_A_RESERVATION:
-            if dig(self.node_config, *path):
-                message = "cannot go with capacity_reservation, from which it is derived."
-                yield Problem(("node_config", *path), message, "Remove one of the two.")
-
-    def _fallback_problems(self) -> Iterator[Problem]:
-        if self.fallback.on_demand and not (
-            self.spot or "InstanceMarketOptions" in self.node_config
-        ):
-            message = "has no effect, since this group is on-demand anyway."
-            yield Problem(("fallback", "on_demand"), message, "Set spot: true, or remove it.")
-        if self.fallback.instance_types and self.efa:
-            message = "cannot go with efa, whose interfaces are those of one instance type."
-            yield Problem(("fallback", "instance_types"), message, "Give each type a group.")
-        is_reserved = self.capacity_reservation or dig(
-            self.node_config, "CapacityReservationSpecification", "CapacityReservationTarget"
-        )
-        if is_reserved and self.fallback != Fallback():
-            message = "cannot go with a capacity reservation, which is for one kind of instance."
-            yield Problem(("fallback",), message, "Give the other choices a group of their own.")
-
-    def problems(self) -> Iterator[Problem]:
-        yield from super().problems()
-        yield from self._fallback_problems()
-        if self.capacity_reservation:
-            yield from self._reservation_problems()
-        for key in ("GroupName", "GroupId"):
-            if self.uses_capacity_block() and dig(self.node_config, "Placement", key):
-                yield Problem(
-                    ("node_config", "Placement", key),
-                    "names a placement group, and a Capacity Block takes none.",
-                    "Remove it. A block's instances are close together already.",
-                )
-
-
-class Iam(WorkloadIam):
-    """What the instances may do in AWS."""
-
-    head_profile: ProfileName | None = None
-    """An existing instance profile for the head. Its role gets the autoscaler's policy."""
-    worker_profile: ProfileName | None = None
-    """An existing instance profile for the workers."""
 
 
 class Ec2ClusterSpec(Shared):
@@ -276,18 +194,18 @@ class Ec2ClusterSpec(Shared):
     """The head instance."""
     workers: dict[str, Ec2Workers] = {}
     """Worker groups, by name."""
-    image: Image | None = None
+    image: Ami | None = None
     """The AMI of every node that names none."""
     disk_gib: Disk = 128
     """The root disk of every node that names none."""
-    container: Ec2Container | None = None
+    container: Annotated[Ec2Container | None, CONTAINER] = None
     """A Docker container on every node, for Ray to run in."""
-    secret_env: SecretEnv = {}
+    secret_env: Annotated[SecretEnv, SECRETS] = {}
     """Environment variables from SSM or Secrets Manager, which each node reads for itself."""
-    files: Files = {}
-    """A place on every node, to the local file or folder that goes there."""
-    volumes: dict[str, Ec2Volume] = {}
+    volumes: Annotated[dict[str, Ec2Volume], VOLUMES] = {}
     """File systems to mount on every node, by name."""
+    files: Annotated[Files, FILES] = {}
+    """Maps a path on every node to the local file or folder that is copied there."""
     ssh_user: UserName = "ubuntu"
     """The user that runs Ray. It is created where the image lacks it."""
     pip: list[Text] = []
@@ -298,50 +216,76 @@ class Ec2ClusterSpec(Shared):
     """Extra `ray start` flags on every node."""
     security_group_ids: SecurityGroupIds = []
     """More security groups for every node."""
-    iam: Iam = Iam()
+    iam: Annotated[Iam, DATA] = Iam()
     """Policies and instance profiles."""
-    token_parameter: ParameterName | None = None
+    logs: Annotated[Logs | None, LOGS] = None
+    """Send every node's logs to CloudWatch Logs."""
+    token_parameter: Annotated[ParameterName | None, TOKEN] = None
     """An SSM parameter that holds the token. By default the stack generates one."""
     idle_timeout_minutes: Count = 5
-    """An idle worker above its group's `min` is ended after this long."""
+    """An idle worker above its group's `min` is terminated after this long."""
     orphan_timeout_minutes: Positive = 20
-    """A worker that cannot reach its head for this long ends itself."""
+    """A worker that cannot reach its head for this long terminates itself."""
     drain_seconds: Annotated[Count, Field(le=600)] = 120
-    """How long a worker that an edit ends may take to finish its tasks."""
+    """How long a worker that an edit terminates may take to finish its tasks."""
     wait_for_workers: bool = True
     """Whether `pulumi up` waits for each group's `min` workers."""
     cluster_config: Raw = {}
-    """Keys of Ray's cluster YAML, such as `max_workers`, merged over the derived ones."""
+    """Keys of Ray's cluster YAML, such as `max_workers`, merged over the generated ones."""
     suspended: bool = False
-    """End the head and all workers. The address and the token stay for when this is removed."""
-    logs: Logs | None = None
-    """Send every node's logs to CloudWatch Logs."""
+    """Terminate the head and all workers. The address and the token stay for the next head."""
 
     def nodes(self) -> dict[tuple[str, ...], Ec2Head | Ec2Workers]:
-        """The head and each worker group, by path. A path ends in the name of the node type."""
-        return {(HEAD,): self.head, **{("workers", n): each for n, each in self.workers.items()}}
+        """Returns the head and each worker group, by the path of its settings."""
+        return {
+            (HEAD,): self.head,
+            **{("workers", name): group for name, group in self.workers.items()},
+        }
+
+    def node_types(self) -> dict[str, Ec2Head | Ec2Workers]:
+        """Returns the head and each worker group, by its name in the cluster YAML."""
+        return {HEAD: self.head, **self.workers}
+
+    def nodes_with_role(self, role: Role) -> list[Ec2Node]:
+        return [self.head] if role == "head" else [*self.workers.values()]
+
+    def token_location(self, deployed: Deployed) -> str | None:
+        """Returns the SSM parameter that holds the token, or None without token authentication."""
+        if not self.uses_token():
+            return None
+        return self.token_parameter or deployed.generated_token_parameter
+
+    def contribution(self, deployed: Deployed) -> Contribution:
+        """Returns what all the features add to this cluster."""
+        return combined(feature.contribute(self, deployed) for feature in FEATURES)
 
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
         yield from self.auth_problems()
-        if not versions.has_wheel(self.ray_version, self.python_version):
-            yield Problem(
-                ("python_version",),
-                f"Ray {self.ray_version} has no wheel for Python {self.python_version}, so a node "
-                "boots only if its image already has both.",
-                f"Use Python {versions.DEFAULT_PYTHON}.",
-                severity="warning",
-            )
+        yield from _missing_wheel(self.ray_version, self.python_version)
         yield from group_port_problems(self.ports, self.head, self.workers)
-        yield from _bypasses("cluster_config", self.cluster_config, DERIVED_CLUSTER_CONFIG)
-        yield from files_problems(self.files)
-        yield from volume_problems(self.volumes, self.files)
-        if self.token_parameter and not self.uses_token():
-            yield Problem(
-                ("token_parameter",),
-                "has no effect, since this cluster has no token authentication.",
-                "Remove it, or set auth: token.",
-            )
+        yield from _forbidden_overrides(
+            "cluster_config", self.cluster_config, GENERATED_CLUSTER_CONFIG
+        )
+        for feature in FEATURES:
+            for check in feature.rules:
+                yield from check(self)
+
+
+# The order of the fields is the order of the agent's settings and of a policy's statements.
+FEATURES = features_of(Ec2ClusterSpec, Ec2Workers)
+
+
+@rule("python-wheel")
+def _missing_wheel(ray: str, python: str) -> Iterator[Problem]:
+    """PyPI has a wheel of `ray_version` for `python_version`, so that a node can install it."""
+    if not versions.has_wheel(ray, python):
+        yield warning(
+            ("python_version",),
+            f"Ray {ray} has no wheel for Python {python}, so a node boots only if its image "
+            "already has both.",
+            f"Use Python {versions.DEFAULT_PYTHON}.",
+        )
 
 
 class Ec2Spec(Spec):

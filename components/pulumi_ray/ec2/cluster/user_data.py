@@ -21,7 +21,7 @@ from pulumi_ray.upstream.aws import MOST_USER_DATA_BYTES
 
 _UNITS = ("ray-head.service", "ray-node.service", "ray-autoscaler.service")
 # What the installer needs before the agent can read the cluster YAML.
-_FOR_THE_INSTALLER = re.compile(r"(PIP|UV)_\w+|(?i:(https?|no|all)_proxy)")
+_INSTALLER_VARIABLE = re.compile(r"(PIP|UV)_\w+|(?i:(https?|no|all)_proxy)")
 
 
 @accepts_placeholders
@@ -41,7 +41,7 @@ def user_data(spec: Ec2ClusterSpec, deployed: Deployed, config: Json, cluster_ya
         **{
             name: value
             for name, value in spec.head.env.items()
-            if _FOR_THE_INSTALLER.fullmatch(name)
+            if _INSTALLER_VARIABLE.fullmatch(name)
         },
     }
     return _cloud_config(spec.ssh_user, boot, cluster_yaml)
@@ -62,7 +62,7 @@ def _cloud_config(user: str, boot: Mapping[str, str], cluster_yaml: str) -> str:
         )
 
     files = {
-        "/etc/ray/boot.env": commands.exports(commands.bypassing_proxy(boot)),
+        "/etc/ray/boot.env": commands.exports(commands.with_no_proxy(boot)),
         **{
             f"/etc/ray/{name}": remote.read_source(f"head/{name}")
             for name in ("boot.sh", "install.sh")
@@ -71,6 +71,6 @@ def _cloud_config(user: str, boot: Mapping[str, str], cluster_yaml: str) -> str:
         # A drop-in for every unit whose name starts with "ray-".
         "/etc/systemd/system/ray-.service.d/user.conf": f"[Service]\nUser={user}\n",
     }
-    whole = with_files({f"/etc/ray/{CLUSTER_YAML}": cluster_yaml, **files})
+    with_yaml = with_files({f"/etc/ray/{CLUSTER_YAML}": cluster_yaml, **files})
     # Without the YAML, boot.env still says where it is and what its checksum must be.
-    return whole if len(whole.encode()) <= MOST_USER_DATA_BYTES else with_files(files)
+    return with_yaml if len(with_yaml.encode()) <= MOST_USER_DATA_BYTES else with_files(files)

@@ -1,51 +1,59 @@
-"""Accompanies a head through a preview or an update. Pulumi sees only what it has recorded."""
+"""Watches a head during a preview or an update, since Pulumi sees only what it has recorded."""
 
 import asyncio
 import json
 import time
+from collections.abc import Iterator
 
 import pulumi
 import pulumi_aws as aws
 
 from pulumi_ray.aws.invoke import InvokeError, filters, or_warn, uncached
+from pulumi_ray.core.problems import Problem
+from pulumi_ray.core.rules import rule, warning
 from pulumi_ray.remote.shared import report
 from pulumi_ray.remote.shared.bucket import STATUS
 from pulumi_ray.remote.shared.report import Report
+from pulumi_ray.runtime import reporting
 from pulumi_ray.runtime.outputs import in_background, known
 
 POLL_SECONDS = 2
 
 
-class Watch:
+class HeadWatcher:
     def __init__(
         self,
+        name: str,
         bucket: aws.s3.Bucket,
         head: aws.ec2.Instance,
         sha256: pulumi.Output[str],
         with_workers: bool,
         opts: pulumi.ResourceOptions,
     ) -> None:
-        self._bucket, self._head, self._sha256 = bucket, head, sha256
+        self._name, self._bucket, self._head, self._sha256 = name, bucket, head, sha256
         self._with_workers, self._opts = with_workers, opts
-        self._said: set[str] = set()
+        self._printed: set[str] = set()
 
-    def trouble(self) -> pulumi.Output[str | None]:
-        """The time, if something is wrong before the wait begins. A preview warns of it."""
+    def recheck_trigger(self) -> pulumi.Output[str | None]:
+        """Returns the time if the cluster is unhealthy, so that the wait runs again with no edit.
 
-        async def find() -> str | None:
-            lost, status = await asyncio.gather(self._lost(), self._report())
-            found = lost or (status and _trouble_in(status, self._with_workers))
+        A preview also warns of the cause.
+        """
+
+        async def check() -> str | None:
+            lost, status = await asyncio.gather(self._describe_lost_head(), self._read_status())
+            failure = lost or (status and _fatal_failure(status, self._with_workers))
             if pulumi.runtime.is_dry_run():
-                if found:
-                    self._warn(f"{found}\n  While this lasts, `pulumi up` fails.")
+                if failure:
+                    reporting.report(self._name, _cluster_unhealthy(failure))
                 elif status:
-                    self._warn(*report.tolerated_failures(status, self._with_workers))
-            return str(time.time()) if found else None
+                    reporting.report(self._name, _workers_failing(status, self._with_workers))
+            return str(time.time()) if failure else None
 
-        return pulumi.Output.from_input(find())
+        return pulumi.Output.from_input(check())
 
-    def narrate(self, until: aws.lambda_.Invocation) -> None:
-        """Show each step while `pulumi up` waits, and then what is wrong and did not fail it."""
+    def show_progress(self, until: aws.lambda_.Invocation) -> None:
+        """Prints each step while `pulumi up` waits, and then warns of failures that it allowed."""
 
         async def follow() -> None:
             await known(self._head.id)
@@ -53,56 +61,74 @@ class Watch:
             has_waited = False
             while not (await asyncio.wait([done], timeout=POLL_SECONDS))[0]:
                 has_waited = True
-                self._show(await self._report())
-            if not done.exception() and (status := await self._report()):
+                self._print_new_steps(await self._read_status())
+            if not done.exception() and (status := await self._read_status()):
                 if has_waited:
-                    self._show(status)
-                self._warn(*report.tolerated_failures(status, self._with_workers))
+                    self._print_new_steps(status)
+                reporting.report(self._name, _workers_failing(status, self._with_workers))
 
         if not pulumi.runtime.is_dry_run():
             in_background(follow())
 
-    async def _lost(self) -> str | None:
-        async def is_in(*states: str) -> bool:
-            asked = {"filters": filters({"instance-id": head}), "instanceStateNames": [*states]}
-            unchecked = "A lost head is not noticed.", "For that, allow ec2:DescribeInstances."
-            found = await or_warn("ec2/getInstances", asked, self._opts, *unchecked)
-            return found.get("ids") != []  # no answer is no verdict
+    async def _describe_lost_head(self) -> str | None:
+        """Returns what to do about a stopped or terminated head, or None if it may be running."""
 
-        if not (head := await known(self._head.id)) or await is_in("pending", "running"):
+        async def may_be_in(*states: str) -> bool:
+            answer = await or_warn(
+                "ec2/getInstances",
+                {"filters": filters({"instance-id": head}), "instanceStateNames": [*states]},
+                self._opts,
+                "A stopped or terminated head is not noticed.",
+                "To notice it, allow ec2:DescribeInstances.",
+            )
+            return answer.get("ids") != []  # without an answer, it may be
+
+        if not (head := await known(self._head.id)) or await may_be_in("pending", "running"):
             return None
-        state = "stopped" if await is_in("stopping", "stopped") else "terminated"
+        state = "stopped" if await may_be_in("stopping", "stopped") else "terminated"
         return report.describe_lost_head(head, state, await known(self._bucket.region))
 
-    async def _report(self) -> Report | None:
-        """Only this head's, and on this cluster YAML."""
-        if not (wanted := await known([self._bucket.bucket, self._head.id, self._sha256])):
+    async def _read_status(self) -> Report | None:
+        """Returns None unless the report is this head's, and is about this cluster YAML."""
+        if not (values := await known([self._bucket.bucket, self._head.id, self._sha256])):
             return None
-        bucket, head, sha256 = wanted
+        bucket, head, sha256 = values
         try:
-            found = await uncached("s3/getObject", {"bucket": bucket, "key": STATUS}, self._opts)
+            answer = await uncached("s3/getObject", {"bucket": bucket, "key": STATUS}, self._opts)
         except InvokeError:  # there is none at first
             return None
-        status: Report = json.loads(found.get("body") or "{}")
+        status: Report = json.loads(answer.get("body") or "{}")
         return status if report.is_about(status, head, sha256) else None
 
-    def _show(self, status: Report | None) -> None:
+    def _print_new_steps(self, status: Report | None) -> None:
         lines = ["the head is booting, installing Ray or picking the settings up"]
         if status:
-            short = report.groups_below_min(status) if self._with_workers else {}
             lines = [f"the head is at the step: {step}" for step in status["steps"]]
-            lines += (report.describe_progress(*each) for each in short.items())
+            if self._with_workers:
+                groups = report.groups_below_min(status)
+                lines += (report.describe_progress(name, group) for name, group in groups.items())
         for line in lines:
-            if line not in self._said:
-                self._said.add(line)
+            if line not in self._printed:
+                self._printed.add(line)
                 pulumi.log.info(f"Waiting: {line}", self._opts.parent, ephemeral=True)
 
-    def _warn(self, *messages: str) -> None:
-        for message in messages:
-            pulumi.log.warn(message, self._opts.parent)
 
-
-def _trouble_in(status: Report, with_workers: bool) -> str | None:
+def _fatal_failure(status: Report, with_workers: bool) -> str | None:
     if report.is_silent(status):
         return report.SILENT_HEAD
     return report.fatal_failure(status, with_workers)
+
+
+@rule("cluster-unhealthy")
+def _cluster_unhealthy(failure: str) -> Iterator[Problem]:
+    """At preview, the head runs and reports, and no group is below its `min` for a failure that
+    keeps coming back. Switching this off does not keep `pulumi up` from failing."""
+    yield warning((), failure, "While this lasts, `pulumi up` fails.")
+
+
+@rule("workers-failing")
+def _workers_failing(status: Report, with_workers: bool) -> Iterator[Problem]:
+    """No workers keep failing to launch or to set up, in a group that `pulumi up` does not wait
+    for or for which AWS has no capacity."""
+    for failure in report.tolerated_failures(status, with_workers):
+        yield warning((), failure, "The autoscaler keeps trying, and `pulumi up` does not wait.")

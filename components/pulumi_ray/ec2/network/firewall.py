@@ -15,24 +15,22 @@ COLLECTIVES = (32768, 60999)
 def ec2_openings(
     ports: Ports, head: Ports, workers: Mapping[str, Ports], allow: Allow
 ) -> list[Opening]:
-    wanted = [
-        *(each for each in openings(ports, head, workers, allow) if not names_namespace(each)),
+    """Returns the port model's openings without namespaces, plus SSH and the collectives."""
+    rules = [
+        *openings(ports, head, workers, allow),
         Opening("workers", "ssh", SSH, "head"),
         Opening("workers", "collectives", COLLECTIVES, "workers"),
     ]
     # AWS refuses a rule that differs from another only in its description.
-    return list({(each.target, each.span, each.source): each for each in wanted}.values())
+    unique = {(rule.target, rule.span, rule.source): rule for rule in rules}
+    return [rule for rule in unique.values() if not rule.source.startswith(NAMESPACE)]
 
 
-def names_namespace(opening: Opening) -> bool:
-    return opening.source.startswith(NAMESPACE)
-
-
-def description(opening: Opening, source: str) -> str:
+def describe_rule(opening: Opening, source: str) -> str:
     return f"Ray {opening.port} on {opening.target} from {source}"
 
 
-def read_description(text: str) -> tuple[str, ...] | None:
-    """The port's name, the target and the source of a rule of ours."""
-    found = re.fullmatch(r"Ray (\S+) on (head|workers) from (\S+)", text)
-    return found.groups() if found else None
+def parse_rule_description(text: str) -> tuple[str, ...] | None:
+    """Returns the port's name, the target and the source, or None if the rule is not ours."""
+    match = re.fullmatch(r"Ray (\S+) on (head|workers) from (\S+)", text)
+    return match.groups() if match else None

@@ -1,4 +1,4 @@
-"""The VPC, and the security groups in it."""
+"""The settings of a VPC, and of the security groups in it."""
 
 import ipaddress
 import re
@@ -23,10 +23,11 @@ from pulumi_ray.settings.types import (
     parsed_by,
 )
 
-MOST_ZONES = 6
+MAX_ZONES = 6
 
 
 def aws_id(prefix: str, what: str) -> PlainValidator:
+    """Returns a validator for ids with this prefix, such as vpc."""
     example = f"{prefix}-0123456789abcdef0"
     return matches_pattern(f"{prefix}-[0-9a-f]+", f"the id of {what}", f"Write it like {example}.")
 
@@ -37,7 +38,7 @@ SubnetIds = Annotated[
 ]
 
 
-def _vpc_cidr(value: object) -> str:
+def _parse_vpc_cidr(value: object) -> str:
     network = ipaddress.ip_network(cidr(value))
     if network.version != 4 or not 16 <= network.prefixlen <= 22:
         raise InvalidValueError(
@@ -48,16 +49,16 @@ def _vpc_cidr(value: object) -> str:
     return str(network)
 
 
-def _zones(value: object) -> int | list[str]:
-    if re.fullmatch(f"[1-{MOST_ZONES}]", str(value)):
+def _parse_zones(value: object) -> int | list[str]:
+    if re.fullmatch(f"[1-{MAX_ZONES}]", str(value)):
         return int(str(value))
-    if isinstance(value, list) and 1 <= len(value) <= MOST_ZONES:
-        names = [each for each in map(str, value) if re.fullmatch(r"[a-z-]+-\d+[a-z]", each)]
+    if isinstance(value, list) and 1 <= len(value) <= MAX_ZONES:
+        names = [name for name in map(str, value) if re.fullmatch(r"[a-z-]+-\d+[a-z]", name)]
         if len(set(names)) == len(value):
             return names
     raise InvalidValueError(
         f"{describe(value)} is neither a number of zones nor a list of different zones.",
-        f"Write a number from 1 to {MOST_ZONES}, or names such as [eu-west-1a, eu-west-1b].",
+        f"Write a number from 1 to {MAX_ZONES}, or names such as [eu-west-1a, eu-west-1b].",
     )
 
 
@@ -67,11 +68,13 @@ class ExistingNetwork(Spec):
     vpc_id: VpcId | None = None
     """The VPC. Defaults to that of the first subnet."""
     subnet_ids: SubnetIds = Field(examples=[["subnet-0123456789abcdef0"]])
-    """Private subnets with a way out. Heads use the first, and workers try them in order."""
+    """Private subnets with outbound access. Heads use the first, and workers try them in order."""
 
     def problems(self) -> Iterator[Problem]:
         if not self.subnet_ids:
-            yield Problem(("subnet_ids",), "names no subnet.", "Name at least one.")
+            yield Problem(
+                ("subnet_ids",), "subnet_ids names no subnet for the nodes.", "Name at least one."
+            )
 
 
 class NetworkSpec(Spec):
@@ -79,9 +82,9 @@ class NetworkSpec(Spec):
 
     inherits = ("tags", "roles")
 
-    cidr: Annotated[str, parsed_by(_vpc_cidr)] = "10.0.0.0/16"
+    cidr: Annotated[str, parsed_by(_parse_vpc_cidr)] = "10.0.0.0/16"
     """The VPC's address range, from /16 to /22."""
-    zones: Annotated[int | list[str], parsed_by(_zones, int | list[str])] = 2
+    zones: Annotated[int | list[str], parsed_by(_parse_zones, int | list[str])] = 2
     """How many zones, or their names. Add new ones at the end, and no subnet moves."""
     nat: Literal["none", "single", "per_zone"] = "single"
     """NAT gateways for the private subnets."""
@@ -99,7 +102,7 @@ class NetworkSpec(Spec):
     """Rules to switch off, by name."""
 
     def within(self, tags: Tags, roles: Roles) -> "NetworkSpec":
-        """A cluster's own network, whose settings merge by key over the cluster's."""
+        """Returns this network with its tags and roles merged by key over its cluster's."""
         own = {key: getattr(self.roles, key) for key in self.roles.model_fields_set}
         merged = {"tags": tags | self.tags, "roles": roles.model_copy(update=own)}
         return self.model_copy(update=merged)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pulumi_ray.core.data import Json, drop_empty
 from pulumi_ray.ec2.cluster.cluster_yaml import cluster_config
 from pulumi_ray.ec2.cluster.deployed import Deployed
-from pulumi_ray.ec2.cluster.settings import DERIVED_CLUSTER_CONFIG, HEAD, Ec2ClusterSpec, Ec2Node
+from pulumi_ray.ec2.cluster.settings import GENERATED_CLUSTER_CONFIG, HEAD, Ec2ClusterSpec, Ec2Node
 from pulumi_ray.formats.launcher import Launcher
 from pulumi_ray.formats.located import NOTHING, Located
 from pulumi_ray.importer.launcher import docker, file_mounts, node_config, provider
@@ -120,6 +120,6 @@ def _cluster_config_override(launcher: Launcher, rendered: Json, notes: Notes) -
             notes.error(entry.path, message, "Move them to available_node_types, and import again.")
         elif key not in LAUNCHER.fields or key == "metadata":
             notes.dropped(entry.path, "Ray has no use for this key.")
-        elif key not in DERIVED_CLUSTER_CONFIG and key != "file_mounts":
+        elif key not in GENERATED_CLUSTER_CONFIG and key != "file_mounts":
             wanted[key] = entry.value
     return override_between(rendered, wanted)

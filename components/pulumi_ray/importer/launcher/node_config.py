@@ -1,7 +1,7 @@
 """Converts a node type's RunInstances parameters to the settings of an EC2 node."""
 
 from pulumi_ray.core.data import Json, drop_empty
-from pulumi_ray.ec2.cluster.settings import DERIVED_NODE_CONFIG, HEAD_NODE_CONFIG, Ec2Node
+from pulumi_ray.ec2.cluster.settings import GENERATED_NODE_CONFIG, HEAD_NODE_CONFIG, Ec2Node
 from pulumi_ray.formats.located import NOTHING, Located
 from pulumi_ray.importer.minimize import override_between
 from pulumi_ray.importer.notes import Notes
@@ -88,8 +88,8 @@ def overrides(
         path = (*config.path, key)
         if key in _CONVERTED_KEYS:
             continue
-        if key in DERIVED_NODE_CONFIG:
-            notes.dropped(path, f"The stack generates {key}. Use {DERIVED_NODE_CONFIG[key]}.")
+        if key in GENERATED_NODE_CONFIG:
+            notes.dropped(path, f"The stack generates {key}. Use {GENERATED_NODE_CONFIG[key]}.")
         elif is_head and key not in HEAD_NODE_CONFIG:
             notes.dropped(path, f"Pulumi launches the head, and cannot give it {key}.")
         else:

@@ -1,12 +1,11 @@
 """Containers, secrets, volumes and files on EC2: what is refused, allowed and replaced."""
 
 import json
+from dataclasses import replace
 
 import pytest
 import yaml
 
-from pulumi_ray.ec2.features.node_access import node_policy
-from pulumi_ray.ec2.features.node_runtime import for_the_agent
 from sandbox.iam import Call, denials
 from tests.support import KNOWN, example, problems, render, spec_of
 
@@ -56,11 +55,13 @@ def test_a_node_has_its_own_secrets_image_and_files_and_no_neighbour(action, par
         head={"secret_env": {"SHARED": {"secrets_manager": ELSEWHERE}}},
         workers={"cpu": {"secret_env": {"OWN": {"ssm": "plain"}}}},
     )
-    told = for_the_agent(spec_of(settings).ec2.clusters["train"])
+    deployed = replace(KNOWN, role_arns={"head": ROLE, "workers": ROLE})
+    contribution = spec_of(settings).ec2.clusters["train"].contribution(deployed)
     policies = {
-        each: json.loads(node_policy(told, [each], KNOWN, ROLE)) for each in ("head", "cpu")
+        node: json.loads(contribution.policies(role)["node"])
+        for node, role in (("head", "head"), ("cpu", "workers"))
     }
-    found = [each for each in policies if not denials([policies[each]], Call(action, params))]
+    found = [node for node in policies if not denials([policies[node]], Call(action, params))]
     assert found == allowed.split()
 
 
@@ -125,14 +126,14 @@ def test_a_tag_that_names_another_version_draws_a_warning(tag, words):
 
 
 def test_a_groups_container_and_secrets_take_nothing_from_the_clusters():
-    told = metadata(
+    per_node = metadata(
         container={"image": "a", "pull_secret": {"ssm": "hub"}},
         secret_env={"A": {"secrets_manager": "a", "key": "k"}, "B": {"ssm": "b"}},
         workers={"cpu": {"container": {"image": "b"}, "secret_env": {"A": {"ssm": "own"}}}},
     )["surroundings"]
-    assert "pull_secret" in told["head"]["container"]
-    assert "pull_secret" not in told["cpu"]["container"]
-    assert told["cpu"]["secret_env"] == {"A": {"ssm": "own"}, "B": {"ssm": "b"}}
+    assert "pull_secret" in per_node["head"]["container"]
+    assert "pull_secret" not in per_node["cpu"]["container"]
+    assert per_node["cpu"]["secret_env"] == {"A": {"ssm": "own"}, "B": {"ssm": "b"}}
 
 
 @pytest.mark.parametrize(("read", "warns"), [([], True), (["s3://runs"], False)])
