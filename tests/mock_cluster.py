@@ -52,7 +52,7 @@ class Cluster:
         if " in " in selector:  # the program selects only KubeRay's Deployment in this way
             selector = selector.partition(" ")[0]
         wanted = [term.partition("=") for term in selector.split(",") if term]
-        for obj in [found for found in self.objects.values() if "kind" in found]:
+        for obj in [stored for stored in self.objects.values() if "kind" in stored]:
             labels = obj["metadata"].get("labels", {})
             scopes = None, obj["metadata"].get("namespace")
             lists = [path_of(obj["apiVersion"], obj["kind"], None, scope) for scope in scopes]

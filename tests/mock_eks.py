@@ -65,9 +65,11 @@ class Eks:
             case "getSessionContext":
                 return {"issuerArn": self.caller}
             case "getClusterVersions":
-                each = self.versions.items()
+                offers = self.versions.items()
                 return {
-                    "clusterVersions": [{"clusterVersion": v, "versionStatus": s} for v, s in each]
+                    "clusterVersions": [
+                        {"clusterVersion": v, "versionStatus": s} for v, s in offers
+                    ]
                 }
             case "getCluster" if asked["name"] == self.existing[0]:
                 return {

@@ -118,16 +118,24 @@ class Declared:
     state: dict[str, dict] = field(default_factory=dict)  # what this one leaves, by URN
 
     def all(self, kind):
-        return [each for each in self.resources if each.kind == kind and each.options.get("custom")]
+        return [
+            resource
+            for resource in self.resources
+            if resource.kind == kind and resource.options.get("custom")
+        ]
 
     def one(self, kind, name=None):
-        (found,) = (each for each in self.all(kind) if name in (None, each.name))
-        return found
+        (match,) = (resource for resource in self.all(kind) if name in (None, resource.name))
+        return match
 
     @property
     def custom(self):
         """The inputs of all that a provider would be asked for, by URN."""
-        return {each.urn: each.inputs for each in self.resources if each.type[:4] != "ray:"}
+        return {
+            resource.urn: resource.inputs
+            for resource in self.resources
+            if resource.type[:4] != "ray:"
+        }
 
 
 class _Cloud(pulumi.runtime.Mocks):
@@ -165,7 +173,10 @@ class _Cloud(pulumi.runtime.Mocks):
         function, asked = args.token.rpartition(":")[2], args.args
         self.declared.lookups.append((function, args.provider))
         catalogue, region = self.declared.catalogue, self._region(args.provider)
-        wanted = {each["name"]: each["values"][0] for each in asked.get("filters", ())}
+        wanted = {
+            requirement["name"]: requirement["values"][0]
+            for requirement in asked.get("filters", ())
+        }
         if function in catalogue.denied:
             return {}, [("", "UnauthorizedOperation")]
         match function:

@@ -168,7 +168,9 @@ def test_an_admin_or_a_range_is_still_revoked_on_a_retained_cluster(retained_eks
 
 def test_an_access_entry_that_was_made_by_hand_is_refused(retained_eks):
     account = Eks(entries=(f"{IAM}:role/platform",))
-    with pytest.raises(RefusedError, match=r"access entry on ray-\w+ that this stack did not make"):
+    with pytest.raises(
+        RefusedError, match=r"access entry on ray-\w+ that this stack did not create"
+    ):
         update(EKS, eks=account)
     assert update(EKS, retained_eks, eks=account).all("AccessEntry")
 

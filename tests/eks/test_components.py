@@ -17,7 +17,8 @@ from tests.mocks import Catalogue, Declared, declare, unknown
 from tests.support import ROOT, changed, settings_of
 
 STACK = settings_of(ROOT / "stacks/Pulumi.eks.yaml")
-EKS, GPU = "kubernetes.eks", "kubernetes.clusters.notebooks.workers.gpu"
+EKS, NOTEBOOKS = "kubernetes.eks", "kubernetes.clusters.notebooks"
+GPU = f"{NOTEBOOKS}.workers.gpu"
 NEW = {"version": "1.34", "api_access": ["203.0.113.0/24"]}
 OWN_VPC = {"network.existing.subnet_ids": ["subnet-0a", "subnet-0b", "subnet-0c"]}
 ZONES = {"subnet-0b": "b", "subnet-0c": "c"}
@@ -33,16 +34,16 @@ def environment(changes=(), config=(), **account):
 
 
 def admins(declared):
-    found = (each.inputs for each in declared.all("AccessEntry"))
-    return sorted(each["principalArn"] for each in found if each["type"] == "STANDARD")
+    entries = (resource.inputs for resource in declared.all("AccessEntry"))
+    return sorted(entry["principalArn"] for entry in entries if entry["type"] == "STANDARD")
 
 
 def test_private_ranges_reach_the_private_endpoint_and_leave_the_public_one_off():
     declared = environment({f"{EKS}.api_access": ["10.8.0.0/16", "10.0.0.0/16"]})
     vpc = declared.one("Cluster").inputs["vpcConfig"]
     assert (vpc["endpointPrivateAccess"], vpc["endpointPublicAccess"]) == (True, False)
-    rules = [each.inputs for each in declared.all("SecurityGroupIngressRule")]
-    assert sorted((each["cidrIpv4"], each["toPort"]) for each in rules) == [
+    rules = [resource.inputs for resource in declared.all("SecurityGroupIngressRule")]
+    assert sorted((rule["cidrIpv4"], rule["toPort"]) for rule in rules) == [
         ("10.0.0.0/16", 443),
         ("10.8.0.0/16", 443),
     ]
@@ -53,25 +54,27 @@ def test_in_an_existing_vpc_the_control_plane_takes_two_subnets_and_the_nodes_al
     assert not declared.all("Vpc")
     assert declared.one("Cluster").inputs["vpcConfig"]["subnetIds"] == ["subnet-0a", "subnet-0b"]
     terms = declared.one("NodeClass").inputs["spec"]["subnetSelectorTerms"]
-    assert [each["id"] for each in terms] == OWN_VPC["network.existing.subnet_ids"]
+    assert [term["id"] for term in terms] == OWN_VPC["network.existing.subnet_ids"]
     assert declared.one("SecurityGroupIngressRule").inputs["cidrIpv4"] == "172.31.0.0/16"
 
 
 def test_a_new_vpc_takes_a_zone_that_has_the_gpus():
     declared = environment(catalogue=Catalogue(offered={"g5.4xlarge": "c"}))
-    assert "eu-west-1c" in {each.inputs["availabilityZone"] for each in declared.all("Subnet")}
+    assert "eu-west-1c" in {
+        resource.inputs["availabilityZone"] for resource in declared.all("Subnet")
+    }
 
 
 def test_a_deployer_who_is_an_admin_too_has_one_entry():
     assert admins(environment(eks=Eks(caller=f"{IAM}:role/platform"))) == [f"{IAM}:role/platform"]
 
 
-def test_the_creator_stays_an_admin_and_a_stranger_is_told():
+def test_the_creator_stays_an_admin_and_anyone_else_is_warned():
     kept = {"ray-deployer": {"principalArn": f"{IAM}:role/creator"}}
     declared = environment(catalogue=Catalogue(kept=kept))
     assert declared.one("AccessEntry", "ray-deployer").options["ignoreChanges"] == ["principalArn"]
     (warning,) = declared.warnings
-    assert f"you are {IAM}:role/deploy, who neither created" in warning
+    assert f"You are {IAM}:role/deploy, who neither created" in warning
 
 
 @pytest.mark.parametrize(
@@ -93,7 +96,7 @@ def test_the_kubeconfig_logs_in_as_the_provider_does(config, flags, warned, monk
     assert user["user"]["exec"]["args"][6:] == ["--region", "eu-west-1", *flags]
     asking = ["--assume-role-arn", "R"] * ("R" in flags)
     assert outputs["kubeconfig_command"].split()[7:] == ["--region", "eu-west-1", *flags, *asking]
-    assert [warned in each for each in declared.warnings] == [True] * bool(warned)
+    assert [warned in warning for warning in declared.warnings] == [True] * bool(warned)
 
 
 @pytest.mark.parametrize(
@@ -102,7 +105,7 @@ def test_the_kubeconfig_logs_in_as_the_provider_does(config, flags, warned, monk
         (
             {f"{EKS}.version": "1.33"},
             {},
-            "EKS does not offer Kubernetes 1.33. [setting]\n  Use 1.34 or 1.35.",
+            r"EKS does not offer Kubernetes 1.33. \[eks-version\]\n  Use 1.34 or 1.35.",
         ),
         ({f"{GPU}.cpu": 16}, {}, "g5.4xlarge has cpu 16, memory 64Gi and gpu 1"),
         ({f"{GPU}.memory": "64Gi"}, {}, "has no type that fits"),
@@ -142,7 +145,7 @@ def test_the_kubeconfig_logs_in_as_the_provider_does(config, flags, warned, monk
         ),
     ],
 )
-def test_what_aws_speaks_against_is_refused(changes, account, words):
+def test_what_the_account_cannot_do_is_refused(changes, account, words):
     declared = Declared(**account)
     with pytest.raises(RefusedError, match=words):
         declare(
@@ -178,13 +181,13 @@ def test_naming_an_existing_cluster_adds_the_role_and_touches_no_other_workload(
     named = declared(on_existing(context="mine"))
     association = named.one("PodIdentityAssociation").inputs
     assert (association["clusterName"], association["serviceAccount"]) == ("prod", "etl-iam")
-    assert not {"Vpc", "Cluster", "NodePool"} & {each.kind for each in named.resources}
+    assert not {"Vpc", "Cluster", "NodePool"} & {resource.kind for resource in named.resources}
     before = declared(on_existing(context="mine", eks=None, jobs={})).one("RayCluster")
     after = named.one("RayCluster")
     assert (after.inputs, after.options["provider"]) == (before.inputs, before.options["provider"])
 
 
-def test_an_existing_cluster_without_the_agent_is_told():
+def test_an_existing_cluster_without_the_agent_is_warned():
     def program():
         pulumi_ray.RayEnvironment("ray", **on_existing())
 
@@ -192,7 +195,7 @@ def test_an_existing_cluster_without_the_agent_is_told():
     assert "create-addon --cluster-name prod --addon-name eks-pod-identity-agent" in warning
 
 
-def test_a_stack_on_auto_mode_that_says_nothing_of_it_is_told():
+def test_a_stack_on_auto_mode_that_says_nothing_of_it_is_warned():
     def warnings(**volcano):
         settings, account = on_existing(volcano=volcano), Declared(eks=Eks(is_auto=True))
         return declare(
@@ -220,7 +223,8 @@ def test_the_root_queue_has_gpus_and_whatever_a_queue_names():
         pulumi_ray.VolcanoQueue("q", volcano=volcano, capability={"other": {"a.io/fpga": 2}})
 
     lifted = {
-        each.name: each.inputs["spec"]["capability"] for each in declare(program).all("QueuePatch")
+        resource.name: resource.inputs["spec"]["capability"]
+        for resource in declare(program).all("QueuePatch")
     }
     assert {"cpu", "memory", "nvidia.com/gpu"} < lifted["v-root"].keys()
     assert list(lifted["q-root"]) == ["a.io/fpga"]
@@ -234,12 +238,14 @@ def test_components_follow_the_cluster_to_its_account_and_its_api():
         pulumi_ray.RayCluster("a", ray_version="2.61.0", operator=operator, iam={})
 
     declared = declare(program)
-    assert {each.provider for each in declared.resources if each.type[:4] == "aws:"} == {"ml"}
+    assert {
+        resource.provider for resource in declared.resources if resource.type[:4] == "aws:"
+    } == {"ml"}
     cluster = declared.one("RayCluster")
     assert "EksCluster$pulumi:providers:kubernetes" in cluster.options["provider"]
     assert declared.one("NodePool", "ml-heads").urn in cluster.options["dependencies"]
     assert "affinity" in cluster.inputs["spec"]["headGroupSpec"]["template"]["spec"]
-    assert all("limits" not in each.inputs["spec"] for each in declared.all("NodePool"))
+    assert all("limits" not in resource.inputs["spec"] for resource in declared.all("NodePool"))
 
 
 @pytest.mark.parametrize(
@@ -272,25 +278,75 @@ def at_198_51_100_7(fake_aws, monkeypatch):
 
 
 @pytest.mark.parametrize(("ranges", "count"), [(["203.0.113.0/24"], 1), (["198.51.100.0/24"], 0)])
-def test_a_deployer_outside_api_access_is_told_at_the_first_preview(at_198_51_100_7, ranges, count):
+def test_a_deployer_outside_api_access_is_warned_at_the_first_preview(
+    at_198_51_100_7, ranges, count
+):
     def program():
-        return api_reachability.warn_if_outside("ray", EksSpec(api_access=ranges), unknown())
+        return api_reachability.warn_if_excluded("ray", EksSpec(api_access=ranges), unknown())
 
     warnings = declare(program, preview=True, declared=Declared(eks=at_198_51_100_7)).warnings
-    assert ["Add 198.51.100.7/32" in each for each in warnings] == [True] * count
+    assert ["Add 198.51.100.7/32" in warning for warning in warnings] == [True] * count
 
 
 @pytest.mark.parametrize(("status", "words"), [(None, "Add 198.51.100.7/32"), (401, "its admins")])
-def test_an_api_that_stays_shut_names_the_cause(at_198_51_100_7, monkeypatch, status, words):
-    monkeypatch.setattr(api_reachability, "PATIENCE_SECONDS", 0)
+def test_an_api_that_stays_unreachable_names_the_cause(at_198_51_100_7, monkeypatch, status, words):
+    monkeypatch.setattr(api_reachability, "TIMEOUT_SECONDS", 0)
     account = Declared(eks=at_198_51_100_7, cluster=Cluster(failing={"nodepools": status}))
     with pytest.raises(pulumi.RunError, match=words):
         declare(lambda: pulumi_ray.EksCluster("ml", **NEW).kubeconfig, declared=account)
     assert not account.all("NodePool")
 
 
+@pytest.mark.parametrize(
+    ("rule", "place", "changes", "arguments"),
+    [
+        ("eks-extended-support", EKS, {f"{EKS}.version": "1.32"}, {}),
+        ("eks-api-public", EKS, {f"{EKS}.api_access": ["0.0.0.0/0"]}, {}),
+        ("eks-api-private", EKS, {f"{EKS}.api_access": ["10.8.0.0/16"]}, {}),
+        ("eks-no-nat", "network", {"network.nat": "none"}, {}),
+        ("node-pool-unused", EKS, {"kubernetes.queues.audio": {}}, {}),
+        ("node-memory", NOTEBOOKS, {f"{GPU}.memory": "62Gi"}, {}),
+        (
+            "instance-type-missing",
+            NOTEBOOKS,
+            {f"{GPU}.instance_types": ["g9.large", "g5.4xlarge"]},
+            {},
+        ),
+        ("eks-login", EKS, {}, {"config": {"aws:accessKey": "AKIA0"}}),
+        (
+            "eks-not-admin",
+            EKS,
+            {},
+            {"catalogue": Catalogue(kept={"ray-deployer": {"principalArn": f"{IAM}:role/a"}})},
+        ),
+    ],
+)
+def test_a_warning_is_switched_off_by_its_name(rule, place, changes, arguments):
+    """Other tests show that each of these warns."""
+    assert environment(changes | {f"{place}.ignore_rules": [rule]}, **arguments).warnings == []
+
+
+def test_the_warnings_about_an_existing_cluster_are_switched_off_by_the_environment():
+    def program():
+        rules = ["eks-node-autoscaler", "eks-pod-identity"]
+        pulumi_ray.RayEnvironment("ray", **on_existing(), ignore_rules=rules)
+
+    for cluster in Eks(has_agent=False), Eks(is_auto=True):
+        assert declare(program, declared=Declared(eks=cluster)).warnings == []
+
+
+@pytest.mark.parametrize(("ignored", "count"), [([], 1), (["eks-api-unreachable"], 0)])
+def test_a_preview_only_warns_of_an_unreachable_api(ignored, count):
+    def program():
+        pulumi_ray.EksCluster("ml", **NEW, ignore_rules=ignored)
+
+    declared = Declared(cluster=Cluster(failing={"nodepools": 401}))
+    warnings = declare(program, preview=True, declared=declared).warnings
+    assert ["its admins" in warning for warning in warnings] == [True] * count
+
+
 def test_a_missing_aws_cli_is_refused():
-    with pytest.raises(RefusedError, match="the AWS CLI is not on PATH"):
+    with pytest.raises(RefusedError, match="The AWS CLI is not on PATH"):
         environment(eks=Eks(has_cli=False))
 
 

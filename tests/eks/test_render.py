@@ -1,4 +1,4 @@
-"""Node pools, the pods that are meant for them, and what is refused with no word from AWS."""
+"""Node pools, the pods that are meant for them, and what is refused without asking AWS."""
 
 import pytest
 import yaml
@@ -11,7 +11,7 @@ from tests.support import ROOT, changed, documents, problems, settings_of, spec_
 
 STACK = settings_of(ROOT / "stacks/Pulumi.eks.yaml")
 EKS, NOTEBOOKS, RANKER = (
-    f"kubernetes.{each}" for each in ("eks", "clusters.notebooks", "services.ranker")
+    f"kubernetes.{key}" for key in ("eks", "clusters.notebooks", "services.ranker")
 )
 GPU = f"{NOTEBOOKS}.workers.gpu"
 MACHINES = {
@@ -54,7 +54,7 @@ AMD64 = {"key": "kubernetes.io/arch", "operator": "In", "values": ["amd64"]}
     ],
 )
 def test_limits_follow_the_groups_and_their_queues(changes, pool, limit):
-    assert sizing.limits(spec_of(changed(STACK, changes)).kubernetes, MACHINES)[pool] == limit
+    assert sizing.pool_sizes(spec_of(changed(STACK, changes)).kubernetes, MACHINES)[pool] == limit
 
 
 def test_stated_limits_win_and_render_marks_what_only_aws_knows():
@@ -76,13 +76,13 @@ def pod_of(settings, group="workers"):
 
 def terms(pod):
     required = pod["spec"]["affinity"]["nodeAffinity"]
-    found = required["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
-    return [each["matchExpressions"] for each in found]
+    selector_terms = required["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
+    return [term["matchExpressions"] for term in selector_terms]
 
 
 def open_pools(pod):
     """By Kubernetes' own logic of taints and of a node's labels."""
-    tolerated = {each["key"] for each in pod["spec"].get("tolerations", ())}
+    tolerated = {toleration["key"] for toleration in pod["spec"].get("tolerations", ())}
     (wanted,) = terms(pod)
     wanted += [SPOT] * (SPOT["key"] in pod["spec"].get("nodeSelector", {}))
     for key, pool in node_pools.node_pools(spec_of(STACK).kubernetes.eks, None).items():
@@ -91,11 +91,13 @@ def open_pools(pod):
             SPOT["key"]: node["requirements"][0]["values"][0],
             APART["key"]: pool["metadata"]["name"],
         }
-        asked = (each for each in wanted if each["key"] in labels)
+        asked = (requirement for requirement in wanted if requirement["key"] in labels)
         matches = all(
-            (labels[each["key"]] in each["values"]) == (each["operator"] == "In") for each in asked
+            (labels[requirement["key"]] in requirement["values"])
+            == (requirement["operator"] == "In")
+            for requirement in asked
         )
-        if matches and {each["key"] for each in node.get("taints", ())} <= tolerated:
+        if matches and {taint["key"] for taint in node.get("taints", ())} <= tolerated:
             yield key
 
 
@@ -127,15 +129,15 @@ def test_a_groups_types_need_no_eks_and_leave_the_other_pods_as_they_were():
 
 
 def test_an_override_keeps_the_constraints_in_each_of_its_terms():
-    zones = [[{"key": "zone", "operator": "In", "values": [each]}] for each in "ab"]
-    own = {"nodeSelectorTerms": [{"matchExpressions": each} for each in zones]}
+    zones = [[{"key": "zone", "operator": "In", "values": [zone]}] for zone in "ab"]
+    own = {"nodeSelectorTerms": [{"matchExpressions": zone} for zone in zones]}
     affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": own}}
     template = {
         "spec": {"affinity": affinity, "tolerations": [{"key": "mine", "operator": "Exists"}]}
     }
     group = {"spot": True, "pod_template": template}
     pod = pod_of(changed(ANYWHERE, {"kubernetes.clusters.c.workers.w": group}))
-    assert terms(pod) == [[*each, SPOT, AMD64, APART] for each in zones]
+    assert terms(pod) == [[*zone, SPOT, AMD64, APART] for zone in zones]
     assert len(pod["spec"]["tolerations"]) == 3
 
 
@@ -151,14 +153,14 @@ def test_a_pod_that_names_its_architecture_is_not_held_to_x86():
     [({}, True), ({"version": "1.14.0"}, False), ({"policy": "proportion"}, False)],
 )
 def test_volcano_hides_held_pods_where_it_can_and_warns_elsewhere(volcano, is_gated):
-    plain = {f"kubernetes.queues.{each}.deserved": None for each in ("vision", "search")}
+    plain = {f"kubernetes.queues.{queue}.deserved": None for queue in ("vision", "search")}
     settings = changed(STACK, {"kubernetes.volcano": volcano, **plain})
     custom = volcano_values(spec_of(settings).kubernetes.platform.volcano)["custom"]
     assert ("/pods/mutate" in custom.get("enabled_admissions", "")) == is_gated
     warning = problems(settings, "warning").get("kubernetes.queues.vision.capability", "")
     assert ("still buys nodes" in warning) != is_gated
     scheduler = yaml.safe_load(custom["scheduler_config_override"])
-    plugins = {each["name"]: each for tier in scheduler["tiers"] for each in tier["plugins"]}
+    plugins = {plugin["name"]: plugin for tier in scheduler["tiers"] for plugin in tier["plugins"]}
     assert scheduler["actions"].endswith("preempt")
     assert "overcommit" not in plugins
     for name in ("priority", "gang", "conformance", "drf"):  # all that could name a victim
@@ -171,7 +173,7 @@ def test_an_account_of_the_users_gets_the_role_and_a_long_name_stays_whole():
     ]
     assert identity.accounts("notebooks", spec) == ["notebooks-iam", "mine"]
     names = {identity.accounts("n" * 52 + last, spec)[0] for last in "ab"}
-    assert [len(each) for each in names] == [50, 50]
+    assert [len(name) for name in names] == [50, 50]
 
 
 @pytest.mark.parametrize(("kuberay", "url", "port"), [("1.7.0", "", 443), ("1.5.1", ":8000", 8000)])
@@ -183,7 +185,7 @@ def test_the_url_has_the_port_that_kuberay_lets_the_balancer_have(kuberay, url, 
         == f"https://a.b{url}"
     )
     balancer = documents(settings)["kubernetes/rayservice-ranker.yaml"]["spec"]["serveService"]
-    assert [each["port"] for each in balancer["spec"]["ports"]] == [port]
+    assert [port["port"] for port in balancer["spec"]["ports"]] == [port]
 
 
 def test_a_domain_as_people_type_it():
@@ -207,7 +209,7 @@ REFUSED = [
     ({f"{EKS}.api_access": ["::/0"]}, f"{EKS}.api_access[0]", "IPv4"),
     ({f"{EKS}.admins": ["arn:aws:sts::123456789012:assumed-role/a/b"]}, f"{EKS}.admins[0]", "role"),
     ({f"{EKS}.existing": "prod"}, f"{EKS}.version", "no effect on an existing cluster"),
-    ({f"{EKS}.tags": {"a": "b;c"}}, f"{EKS}.tags.a", "refuse in a tag"),
+    ({f"{EKS}.tags": {"a": "b;c"}}, f"{EKS}.tags.a", "other services refuse"),
     ({f"{EKS}.node_pools.gpu.manifest.spec": None}, f"{EKS}.node_pools.gpu.manifest", "a spec"),
     (NO_EKS, f"{NOTEBOOKS}.iam", "{existing: NAME}"),
     (NO_EKS, f"{RANKER}.domain", "no AWS account to create a certificate"),
@@ -239,7 +241,8 @@ REFUSED = [
         "Set service_account",
     ),
     (
-        {f"{each}.service_account": "ml" for each in (NOTEBOOKS, RANKER)} | {f"{RANKER}.iam": {}},
+        {f"{workload}.service_account": "ml" for workload in (NOTEBOOKS, RANKER)}
+        | {f"{RANKER}.iam": {}},
         f"{RANKER}.iam",
         "a second role",
     ),
@@ -263,7 +266,7 @@ def test_refused_with_the_fix(changes, place, words):
         (
             {"kubernetes.queues.audio": {}},
             f"{EKS}.node_pools",
-            "cpu, cpu_spot and gpu a limit of zero",
+            "No nodes will be launched in cpu, cpu_spot and gpu,",
         ),
         (
             {

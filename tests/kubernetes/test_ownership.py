@@ -1,4 +1,4 @@
-"""What a stack on Kubernetes refuses, keeps and writes, for each thing that it finds there."""
+"""What a stack on Kubernetes refuses, keeps and writes, given what it finds there."""
 
 from contextlib import nullcontext
 
@@ -37,7 +37,7 @@ def queue(name, spec=None, **metadata):
     return live("scheduling.volcano.sh/v1beta1", "Queue", name, spec, **metadata)
 
 
-def finding(*objects, ours=False):
+def cluster_with(*objects, ours=False):
     declared = Declared()
     for obj in objects:
         declared.cluster.add(obj, ours)
@@ -54,7 +54,7 @@ def test_two_environments_cannot_declare_one_workload():
 
 
 @pytest.mark.parametrize(
-    ("found", "words"),
+    ("existing", "words"),
     [
         (
             queue("q", managedFields=[{"manager": "kubectl-create"}]),
@@ -78,9 +78,9 @@ def test_two_environments_cannot_declare_one_workload():
         ),
     ],
 )
-def test_what_has_no_claim_may_still_be_someone_elses(found, words):
+def test_what_has_no_claim_may_still_be_someone_elses(existing, words):
     with pytest.raises(RefusedError, match=words):
-        environment(finding(found), preview=True, queues={"q": {}}, clusters={"c": {}})
+        environment(cluster_with(existing), preview=True, queues={"q": {}}, clusters={"c": {}})
 
 
 @pytest.mark.parametrize(("manager", "is_ours"), [("1a2b", True), ("3c4d", False)])
@@ -90,7 +90,7 @@ def test_an_object_with_a_new_uid_is_ours_only_with_our_field_manager(manager, i
         metadata = {"namespace": "default", "uid": uid, "managedFields": fields}
         return live("networking.k8s.io/v1", "NetworkPolicy", "c-head", **metadata)
 
-    declared = finding(policy("old", "1a2b"), ours=True)
+    declared = cluster_with(policy("old", "1a2b"), ours=True)
     declared.cluster.add(policy("new", manager), ours=False)
     with (
         nullcontext() if is_ours else pytest.raises(RefusedError, match="c-head belongs to whoever")
@@ -118,7 +118,7 @@ def test_a_team_reads_nothing_outside_its_namespace_that_it_must_be_allowed_to()
 
 
 def test_a_queue_that_is_handed_over_is_read_whatever_its_marks_say():
-    declared = finding(queue("q", annotations={"pulumi-ray/stack": "ml/former"}), ours=True)
+    declared = cluster_with(queue("q", annotations={"pulumi-ray/stack": "ml/former"}), ours=True)
     declared.cluster.failing["queues/q"] = 403
     with pytest.raises(pulumi.RunError, match="whether this update would delete the Queue q"):
         environment(declared, **EXISTING, queues={"q": {"existing": True}})
@@ -127,13 +127,13 @@ def test_a_queue_that_is_handed_over_is_read_whatever_its_marks_say():
 def test_an_installation_of_an_earlier_release_is_not_handed_over_in_the_upgrade_itself():
     crd = ("apiextensions.k8s.io/v1", "CustomResourceDefinition", "rayclusters.ray.io")
     with pytest.raises(RefusedError, match=r"operator\.existing would uninstall KubeRay"):
-        environment(finding(live(*crd), ours=True), **EXISTING)
+        environment(cluster_with(live(*crd), ours=True), **EXISTING)
 
 
 def test_a_preview_shows_the_lowering_of_a_queue_and_writes_nothing():
     spec = {"deserved": {"cpu": "4"}}
     tree = queue("top", spec, **BY_PULUMI), queue("a", spec | {"parent": "top"}, **BY_PULUMI)
-    declared = environment(finding(*tree, ours=True), preview=True, **EXISTING | TREE)
+    declared = environment(cluster_with(*tree, ours=True), preview=True, **EXISTING | TREE)
     marks = declared.one("ConfigMap", "ray-top-lowering").inputs["metadata"]["annotations"]
     assert '{"a": {"deserved": {"cpu": "2"}}}' in marks["pulumi-ray/write"]
     assert declared.cluster.requests
@@ -178,7 +178,7 @@ def test_an_existing_operator_whose_crd_would_drop_the_token_is_refused():
 def test_an_existing_operator_that_would_ignore_the_token_is_refused():
     pod = {"template": {"spec": {"containers": [{"image": "kuberay/operator:v1.5.0"}]}}}
     labels = {"app.kubernetes.io/name": "kuberay-operator"}
-    declared = finding(live("apps/v1", "Deployment", "kuberay", pod, labels=labels))
+    declared = cluster_with(live("apps/v1", "Deployment", "kuberay", pod, labels=labels))
     with pytest.raises(RefusedError, match=r"KubeRay is 1\.5\.0, which would run it with no token"):
         environment(declared, preview=True, **EXISTING, clusters={"c": {}})
 
@@ -204,13 +204,15 @@ def test_a_removed_queues_keeper_stays_so_that_the_queue_is_deleted():
 
 def test_a_queue_that_the_stack_only_read_is_not_its_own():
     with pytest.raises(RefusedError, match="The queue q belongs to someone else"):
-        environment(finding(queue("q"), ours=True), queues={"q": {}})
+        environment(cluster_with(queue("q"), ours=True), queues={"q": {}})
 
 
 def test_a_queue_is_not_taken_over_with_a_limit_that_would_stay():
-    found = queue("q", {"capability": {"cpu": "4"}}, annotations={"pulumi-ray/adoptable": "true"})
+    existing = queue(
+        "q", {"capability": {"cpu": "4"}}, annotations={"pulumi-ray/adoptable": "true"}
+    )
     with pytest.raises(RefusedError, match=r"has capability\.cpu, which taking it over would not"):
-        environment(finding(found), queues={"q": {}})
+        environment(cluster_with(existing), queues={"q": {}})
 
 
 def test_existing_in_another_component_does_not_delete_the_environments_queue():
@@ -223,8 +225,10 @@ def test_existing_in_another_component_does_not_delete_the_environments_queue():
 def test_a_helm_release_of_another_name_is_never_taken_over(had_claim):
     marks = {"meta.helm.sh/release-name": "batch", "pulumi-ray/adoptable": "true"}
     pod = {"template": {"metadata": {"labels": {"app": "volcano-scheduler"}}}}
-    found = live("apps/v1", "Deployment", "x", pod, namespace="volcano-system", annotations=marks)
-    declared = finding(found)
+    existing = live(
+        "apps/v1", "Deployment", "x", pod, namespace="volcano-system", annotations=marks
+    )
+    declared = cluster_with(existing)
     declared.earlier = environment() if had_claim else None
     with pytest.raises(RefusedError, match=r"(?s)Helm release batch.*uninstall it first"):
         environment(declared)
@@ -233,6 +237,6 @@ def test_a_helm_release_of_another_name_is_never_taken_over(had_claim):
 def test_a_workload_does_not_get_the_provider_of_a_queue_of_its_name_that_was_taken_over():
     settings = {"queues": {"q": {}}, "clusters": {"q": {}}}
     left = queue("q", annotations={"pulumi-ray/adoptable": "true"})
-    later = environment(Declared(earlier=environment(finding(left), **settings)), **settings)
+    later = environment(Declared(earlier=environment(cluster_with(left), **settings)), **settings)
     (adopter,) = (resource for resource in later.resources if resource.name == "ray-q-adopter")
     assert "VolcanoQueue$" in adopter.urn

@@ -145,7 +145,7 @@ GROUPS = {"vpc_id": "vpc-01"}
 
 def origin(model, key):
     """A field, by the model that declares it."""
-    owner = next(each for each in model.__mro__ if key in inspect.get_annotations(each))
+    owner = next(base for base in model.__mro__ if key in inspect.get_annotations(base))
     return f"{owner.__name__}.{key}"
 
 
@@ -154,8 +154,8 @@ def inputs_in(model, settings, path=()):
     for key, value in settings.items():
         child, several = nested(model).get(key, (None, False))
         if several:
-            for name, each in value.items():
-                yield from inputs_in(child, each, (*path, key, name))
+            for name, item in value.items():
+                yield from inputs_in(child, item, (*path, key, name))
         elif child:
             yield from inputs_in(child, value, (*path, key))
         elif takes_input(kind := python_type(model.model_fields[key])):
@@ -203,18 +203,18 @@ def with_outputs(whole, wrap=from_another_stack):
 def deployed(settings):
     """What the providers are asked for. An Output cannot be part of a rule's name."""
     declared = declare(lambda: pulumi_ray.RayEnvironment("ray", **settings()).outputs)
-    assert not [each for each in declared.warnings if "Output" in each]
-    found = {}
-    for each in declared.resources:
+    assert not [warning for warning in declared.warnings if "Output" in warning]
+    by_name = {}
+    for resource in declared.resources:
         # An account that is an Output may turn out to be none, so a spare one is made.
-        if not each.type.startswith("ray:") and (each.kind, each.name) != SPARE:
-            inputs = without_nulls(each.inputs)
-            name = each.name
-            if each.kind in NAMED_BY_VALUE:
+        if not resource.type.startswith("ray:") and (resource.kind, resource.name) != SPARE:
+            inputs = without_nulls(resource.inputs)
+            name = resource.name
+            if resource.kind in NAMED_BY_VALUE:
                 inputs.pop("description", None)
                 name = json.dumps(inputs, sort_keys=True)
-            found[each.kind, name] = inputs
-    return found, declared.returned
+            by_name[resource.kind, name] = inputs
+    return by_name, declared.returned
 
 
 def test_these_tests_have_every_field_that_takes_an_input():
@@ -244,8 +244,8 @@ def test_outputs_deploy_what_plain_values_do(plain, whole):
 def test_numbers_switches_and_tags_are_spelt_as_typed(plain):
     cluster = plain[0]["RayCluster", "ray-shared"]
     env = {
-        each["name"]: each.get("value")
-        for each in container(cluster["spec"]["headGroupSpec"])["env"]
+        variable["name"]: variable.get("value")
+        for variable in container(cluster["spec"]["headGroupSpec"])["env"]
     }
     assert (env["NUMBER"], env["SWITCH"]) == ("5432", "true")
     assert cluster["metadata"]["labels"]["centre"] == "4711"
@@ -282,7 +282,7 @@ def test_a_first_preview_needs_none_of_the_outputs():
     assert "<" not in json.dumps(declared.one("RayCluster").inputs)
 
 
-@pytest.mark.parametrize(("path", "kind"), [each[1:] for each in FIELDS], ids=str)
+@pytest.mark.parametrize(("path", "kind"), [field[1:] for field in FIELDS], ids=str)
 def test_a_bad_value_is_refused_both_ways(path, kind):
     def parsed(wrap):
         value = wrapped(dig(EVERYTHING, *path), kind, True, wrap)
@@ -293,8 +293,8 @@ def test_a_bad_value_is_refused_both_ways(path, kind):
     assert parsed(lambda _: "\0")[1]
     spec, problems = parsed(lambda _: Unknown("it"))
     assert not problems
-    found = list(unknowns_in(spec))
-    assert found
-    for each in found:
+    placeholders = list(unknowns_in(spec))
+    assert placeholders
+    for placeholder in placeholders:
         with pytest.raises(ValueError):  # noqa: PT011
-            each.parse("\0")
+            placeholder.parse("\0")

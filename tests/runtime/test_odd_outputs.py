@@ -136,8 +136,8 @@ def test_outputs_that_a_provider_takes_as_they_are_still_pass():
 
     def program():
         settings = {"kubeconfig": kubeconfig, "service_account": None, "env.RATE": 0.001}
-        made = cluster(**changed({}, {k: from_another_stack(v) for k, v in settings.items()}))
-        return made.dashboard_command
+        component = cluster(**changed({}, {k: from_another_stack(v) for k, v in settings.items()}))
+        return component.dashboard_command
 
     declared = declare(program)
     assert declared.returned.startswith("kubectl --context eks ")

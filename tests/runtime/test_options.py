@@ -83,20 +83,24 @@ def declared():
 @pytest.fixture(scope="module")
 def children(declared):
     marks = ("Owned", "Safeguarded")  # which exist only in the state
-    found = [it for it in declared.resources if "ray:index:" in it.urn and it.kind not in marks]
-    assert {"Instance", "FlowLog", "Chart", "Queue"} <= {each.kind for each in found}
-    return found
+    ours = [
+        resource
+        for resource in declared.resources
+        if "ray:index:" in resource.urn and resource.kind not in marks
+    ]
+    assert {"Instance", "FlowLog", "Chart", "Queue"} <= {resource.kind for resource in ours}
+    return ours
 
 
 def of(package, resources):
-    return [each for each in resources if each.type.startswith(package)]
+    return [resource for resource in resources if resource.type.startswith(package)]
 
 
 def test_every_child_has_the_provider_that_was_given(children):
-    for each in of("aws:", children):
-        assert each.provider == place(each), each.urn
-    for each in of("kubernetes:", children):
-        assert each.provider == ("us" if place(each) == "us" else "cluster"), each.urn
+    for resource in of("aws:", children):
+        assert resource.provider == place(resource), resource.urn
+    for resource in of("kubernetes:", children):
+        assert resource.provider == ("us" if place(resource) == "us" else "cluster"), resource.urn
 
 
 def test_no_look_up_falls_back_on_the_default_provider(declared):
@@ -112,37 +116,43 @@ def test_each_cluster_launches_tagged_workers_in_its_own_region(declared, owner)
     assert cluster["provider"]["region"] == REGIONS[owner]
     launched = cluster["available_node_types"]["gpu"]["node_config"]["TagSpecifications"]
     tag = {"Key": "owner", "Value": owner}
-    tagged = {each["ResourceType"] for each in launched if tag in each["Tags"]}
+    tagged = {
+        specification["ResourceType"] for specification in launched if tag in specification["Tags"]
+    }
     assert tagged == {"instance", "volume"}
     subnet = declared.one("Subnet", f"{owner}-private-0")
     assert subnet.inputs["availabilityZone"] == f"{REGIONS[owner]}a"
 
 
 def test_no_two_children_are_the_same_object(children):
-    objects = [each for each in of("kubernetes:", children) if each.kind != "Chart"]
+    objects = [resource for resource in of("kubernetes:", children) if resource.kind != "Chart"]
     identities = [
-        (each.type, each.inputs["metadata"].get("namespace"), each.inputs["metadata"]["name"])
-        for each in objects
+        (
+            resource.type,
+            resource.inputs["metadata"].get("namespace"),
+            resource.inputs["metadata"]["name"],
+        )
+        for resource in objects
     ]
     assert len(set(identities)) == len(identities)
 
 
 def test_tags_reach_all_that_can_have_them(children):
-    for each in of("aws:", children):
-        if each.kind not in UNTAGGED:
-            assert each.inputs["tags"]["owner"] == place(each), each.urn
+    for resource in of("aws:", children):
+        if resource.kind not in UNTAGGED:
+            assert resource.inputs["tags"]["owner"] == place(resource), resource.urn
     labelled = {
-        (place(each), each.kind)
-        for each in of("kubernetes:", children)
-        if dig(each.inputs, "metadata", "labels", "owner") == place(each)
+        (place(resource), resource.kind)
+        for resource in of("kubernetes:", children)
+        if dig(resource.inputs, "metadata", "labels", "owner") == place(resource)
     }
     kinds = ("RayCluster", "RayJob", "RayService", "NetworkPolicy", "PodMonitor", "NamespacePatch")
-    assert labelled >= {(owner, each) for owner in REGIONS for each in kinds}
+    assert labelled >= {(owner, kind) for owner in REGIONS for kind in kinds}
     assert ("eu", "Queue") in labelled
 
 
 def test_protect_reaches_all_but_what_an_edit_must_replace(children):
-    unprotected = {each.name for each in children if not each.options.get("protect")}
+    unprotected = {resource.name for resource in children if not resource.options.get("protect")}
     waits = {"eu-a-ready", "us-a-ready", "us-alone-ready", "eu-a-subnet.0", "us-a-subnet.0"}
     waits |= {"eu-a-edit", "us-a-edit", "us-alone-edit"}
     assert unprotected == {*waits, "eu-volcano-certificate"}

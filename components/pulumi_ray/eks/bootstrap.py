@@ -4,9 +4,8 @@ import pulumi
 import pulumi_aws as aws
 import pulumi_kubernetes as k8s
 
-from pulumi_ray.eks import access
-from pulumi_ray.eks import node_pools as nodes
-from pulumi_ray.eks.control_plane import node_role
+from pulumi_ray.eks import access, node_pools
+from pulumi_ray.eks.control_plane import declare_node_role
 from pulumi_ray.eks.settings import EksSpec
 from pulumi_ray.kubernetes.client.annotations import FORCE, wait_for
 from pulumi_ray.kubernetes.component import custom_resource
@@ -20,38 +19,40 @@ _READY = FORCE | wait_for("condition=Ready")
 _TIMEOUTS = pulumi.CustomTimeouts(delete="30m")
 
 
-def node_pools(
+def declare_node_pools(
     name: str,
     spec: EksSpec,
-    sizes: nodes.Sizes,
+    sizes: node_pools.Sizes,
     cluster: aws.eks.Cluster,
     subnets: list[str],
     child: Child,
-    inside: Child,
+    in_cluster: Child,
 ) -> list[pulumi.Resource]:
-    role, policies = node_role(name, spec, child)
-    joining = access.entry(f"{name}-nodes", cluster, role.arn, eks.NODE_ACCESS, spec, child)
-    # AWS's policy lets the load balancers open only this group, which EKS has made.
+    """Declares the pools and what their nodes need. `in_cluster` is for Kubernetes objects."""
+    role, policies = declare_node_role(name, spec, child)
+    entry = access.declare_access_entry(
+        f"{name}-nodes", cluster, role.arn, eks.NODE_ACCESS, spec, child
+    )
+    # AWS's policy lets the load balancers open only this group, which EKS has created.
     group = as_placeholder("security group", cluster.vpc_config.cluster_security_group_id)
-    manifest = nodes.node_class(spec, as_placeholder("role", role.name), group, subnets)
-    enforcing = k8s.core.v1.ConfigMapPatch(
+    manifest = node_pools.node_class(spec, as_placeholder("role", role.name), group, subnets)
+    network_policies = k8s.core.v1.ConfigMapPatch(
         f"{name}-network-policies",
         metadata={"name": "amazon-vpc-cni", "namespace": "kube-system", "annotations": FORCE},
         data={"enable-network-policy-controller": "true"},
-        opts=inside(retain_on_delete=True),
+        opts=in_cluster(retain_on_delete=True),
     )
-    first = inside(depends_on=[*policies, joining, enforcing], custom_timeouts=_TIMEOUTS)
-    then = inside(
-        depends_on=[custom_resource(name, manifest, _READY, first)], custom_timeouts=_TIMEOUTS
-    )
+    opts = in_cluster(depends_on=[*policies, entry, network_policies], custom_timeouts=_TIMEOUTS)
+    node_class = custom_resource(name, manifest, _READY, opts)
+    opts = in_cluster(depends_on=[node_class], custom_timeouts=_TIMEOUTS)
     return [
-        custom_resource(f"{name}-{key}", like_kuberay(pool), _READY, then)
-        for key, pool in nodes.node_pools(spec, sizes).items()
+        custom_resource(f"{name}-{key}", like_kuberay(pool), _READY, opts)
+        for key, pool in node_pools.node_pools(spec, sizes).items()
     ]
 
 
-def storage_class(name: str, inside: Child) -> pulumi.Resource:
-    """Auto Mode brings none, so a claim that names no class would stay pending."""
+def declare_storage_class(name: str, in_cluster: Child) -> pulumi.Resource:
+    """Auto Mode has no default class, so a volume claim that names none would stay pending."""
     default = {"storageclass.kubernetes.io/is-default-class": "true"}
     return k8s.storage.v1.StorageClass(
         name,
@@ -60,5 +61,5 @@ def storage_class(name: str, inside: Child) -> pulumi.Resource:
         parameters={"type": "gp3", "encrypted": "true"},
         volume_binding_mode="WaitForFirstConsumer",
         allow_volume_expansion=True,
-        opts=inside(),
+        opts=in_cluster(),
     )

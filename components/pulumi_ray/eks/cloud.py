@@ -1,4 +1,4 @@
-"""What AWS does for one workload on an EKS cluster: its role, and its certificate and name."""
+"""What AWS does for one workload on an EKS cluster: its role, and its certificate and DNS name."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,8 +12,7 @@ from pulumi_ray.aws.invoke import invoke_options
 from pulumi_ray.aws.roles import grant_workload_access, new_role
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.ec2.network.component import RayNetwork
-from pulumi_ray.eks import domains, policies, preflight, sizing
-from pulumi_ray.eks import validate as review
+from pulumi_ray.eks import ownership, policies, preflight, sizing, validate
 from pulumi_ray.eks.node_pool_rules import pool_problems
 from pulumi_ray.eks.node_pools import Sizes
 from pulumi_ray.eks.settings import EksSpec
@@ -25,14 +24,15 @@ from pulumi_ray.kubernetes.schedulers.volcano.settings import VolcanoSpec
 from pulumi_ray.kubernetes.workloads.settings import ServiceSpec, WorkloadSpec
 from pulumi_ray.runtime.component import Child
 from pulumi_ray.runtime.inputs import as_placeholder, name_suffixes, with_outputs
-from pulumi_ray.runtime.outputs import known
-from pulumi_ray.runtime.reporting import report, report_later
+from pulumi_ray.runtime.outputs import as_output, known
+from pulumi_ray.runtime.reporting import ignoring_rules_of, report, report_later
+from pulumi_ray.settings.parse import without_ignored
 
-_LONGEST_ROLE_PREFIX = 38
+_MAX_ROLE_PREFIX = 38
 
 
 @dataclass(frozen=True)
-class Eks:
+class EksCloud:
     """The `Cloud` of an EksCluster. A workload's resources go to the cluster's own account."""
 
     spec: EksSpec
@@ -55,20 +55,22 @@ class Eks:
         return self.spec.with_node_autoscaler(volcano)
 
     def volcano_problems(self, volcano: VolcanoSpec) -> list[Problem]:
-        return list(review.volcano_problems(self.spec, volcano))
+        return list(validate.volcano_problems(self.spec, volcano))
 
     def workload_problems(self, name: str, spec: WorkloadSpec, platform: Platform) -> list[Problem]:
-        demands = list(sizing.demands_of(name, spec, platform))
-        machines, problems = preflight.machines(demands, self._opts)
-        problems += review.role_problems(spec)
+        demands = list(sizing.workload_demands(name, spec, platform))
+        machines, problems = preflight.look_up_machines(demands, self._opts)
+        problems += validate.role_problems(spec)
         problems += pool_problems(self.spec, demands, machines, self.sizes)
         if self.network:
-            choices = preflight.choices(self.spec, demands, machines)
-            report_later(name, preflight.offer_problems(choices, self.network, self._opts))
-        if isinstance(spec, ServiceSpec) and spec.domain:
-            problems += preflight.zone_problems(spec.domain, self._opts)
-        report_later(name, domains.certificate_problems(spec))
-        return problems
+            groups = preflight.types_by_group(self.spec, demands, machines)
+            with ignoring_rules_of(spec):  # the workload's component does not exist yet
+                report_later(name, preflight.offering_problems(groups, self.network, self._opts))
+        if isinstance(spec, ServiceSpec):
+            if spec.domain:
+                problems += preflight.hosted_zone_problems(spec.domain, self._opts)
+            report_later(name, ownership.certificate_problems(spec))
+        return without_ignored(problems, spec)
 
     def declare_role(
         self, name: str, workload: str, spec: WorkloadSpec, parent: Child
@@ -77,20 +79,20 @@ class Eks:
         child, tags = partial(parent, provider=self.provider), with_outputs(spec.tags)
         accounts = identity.accounts(workload, spec)
         trust = policies.pod_trust(as_placeholder("cluster", self.arn), spec.namespace, accounts)
-        prefix = f"{workload[: _LONGEST_ROLE_PREFIX - 1]}-"
+        prefix = f"{workload[: _MAX_ROLE_PREFIX - 1]}-"
         role = new_role(name, trust, spec.roles, tags, child, prefix)
         attached = grant_workload_access(name, spec.iam, role.name, role.arn, child)
 
         async def associate() -> list[pulumi.Resource]:
             """Two Outputs may name one account. A preview shows each that it does not know."""
-            labels = name_suffixes(accounts)
+            suffixes = name_suffixes(accounts)
             distinct = {
-                await known(account) or label: (account, label)
-                for account, label in zip(map(with_outputs, accounts), labels, strict=True)
+                await known(account) or suffix: (account, suffix)
+                for account, suffix in zip(map(with_outputs, accounts), suffixes, strict=True)
             }
             return attached + [
                 aws.eks.PodIdentityAssociation(
-                    f"{name}-{label}",
+                    f"{name}-{suffix}",
                     cluster_name=self.name,
                     namespace=with_outputs(spec.namespace),
                     service_account=account,
@@ -98,12 +100,12 @@ class Eks:
                     tags=tags,
                     opts=child(deleted_by_edits=True),
                 )
-                for account, label in distinct.values()
+                for account, suffix in distinct.values()
             ]
 
-        resources: pulumi.Output[Any] = pulumi.Output.from_input(associate())
+        resources = as_output(associate())
         if self.spec.existing:
-            report_later(name, preflight.agent_problems(self.name, self._opts))
+            report_later(name, preflight.pod_identity_problems(self.name, self._opts))
         return WorkloadRole(role.arn, resources)
 
     def declare_certificate(
@@ -111,20 +113,18 @@ class Eks:
     ) -> pulumi.Output[str]:
         """Each resource is named by the domain, so that a new one comes before the old one goes."""
         assert spec.domain
-        zone = self._zone(spec.domain)
-        is_free: pulumi.Output[Any] = pulumi.Output.from_input(
-            self._refuse_if_taken(name, spec.domain, zone)
-        )
+        zone = self._zone_id(spec.domain)
+        name_is_free: pulumi.Output[Any] = as_output(self._refuse_if_taken(name, spec.domain, zone))
         name, child = f"{name}-{spec.domain.name}", partial(parent, provider=self.provider)
         certificate = aws.acm.Certificate(
             name,
             domain_name=spec.domain.name,
             validation_method="DNS",
             tags=with_outputs(spec.tags),
-            opts=child(depends_on=is_free),
+            opts=child(depends_on=name_is_free),
         )
         challenge = certificate.domain_validation_options[0]
-        proof = aws.route53.Record(
+        validation = aws.route53.Record(
             f"{name}-validation",
             zone_id=zone,
             name=challenge.resource_record_name,
@@ -136,7 +136,7 @@ class Eks:
             opts=child(retain_on_delete=True),
         )
         return aws.acm.CertificateValidation(
-            name, certificate_arn=certificate.arn, opts=child(depends_on=[proof])
+            name, certificate_arn=certificate.arn, opts=child(depends_on=[validation])
         ).certificate_arn
 
     def declare_dns_record(
@@ -147,7 +147,7 @@ class Eks:
         )
         return aws.route53.Record(
             f"{name}-{domain.name}",
-            zone_id=self._zone(domain),
+            zone_id=self._zone_id(domain),
             name=domain.name,
             type="A",
             aliases=[{"name": balancer, "zone_id": balancers.id, "evaluate_target_health": False}],
@@ -157,11 +157,11 @@ class Eks:
     async def _refuse_if_taken(
         self, name: str, domain: Domain, zone: pulumi.Output[str]
     ) -> list[pulumi.Resource]:
-        """Returns `[]`, for use in `depends_on`."""
-        report(name, await domains.record_problems(domain, zone, self._opts))
+        """Raises if the domain has someone else's record. Returns `[]`, for use in `depends_on`."""
+        report(name, await ownership.record_problems(domain, zone, self._opts))
         return []
 
-    def _zone(self, domain: Domain) -> pulumi.Output[str]:
+    def _zone_id(self, domain: Domain) -> pulumi.Output[str]:
         return aws.route53.get_zone_output(
             name=domain.zone, private_zone=False, opts=invoke_options(self._opts)
         ).zone_id

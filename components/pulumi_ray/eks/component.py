@@ -1,8 +1,9 @@
 """EksCluster: Kubernetes on AWS, with nodes that follow the workloads."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import pulumi
@@ -21,13 +22,13 @@ from pulumi_ray.eks import (
     api_reachability,
     bootstrap,
     control_plane,
-    existing,
     kubeconfig,
     preflight,
+    validate,
 )
-from pulumi_ray.eks import validate as review
-from pulumi_ray.eks.cloud import Eks
+from pulumi_ray.eks.cloud import EksCloud
 from pulumi_ray.eks.node_pools import Sizes
+from pulumi_ray.eks.ownership import refuse_deleting_existing
 from pulumi_ray.eks.settings import EksSpec
 from pulumi_ray.kubernetes.component import Handle, Linked, Provider
 from pulumi_ray.kubernetes.platform import Connection, Platform
@@ -41,15 +42,16 @@ from pulumi_ray.runtime.component import (
     retained_if,
 )
 from pulumi_ray.runtime.inputs import as_placeholder, with_outputs
-from pulumi_ray.runtime.outputs import in_background, known
+from pulumi_ray.runtime.outputs import as_output, in_background, known
 from pulumi_ray.runtime.reporting import report
+from pulumi_ray.settings.parse import without_ignored
 
 
 class EksPlan(NamedTuple):
     spec: EksSpec
     network: RayNetwork | NetworkSpec | None  # an existing cluster needs none
     sizes: Sizes = None
-    choices: Mapping[KeyPath, list[str]] = {}  # of instance types, by group
+    instance_types: Mapping[KeyPath, list[str]] = {}  # by group
 
 
 class EksCluster(Component[EksPlan], Linked):
@@ -75,74 +77,75 @@ class EksCluster(Component[EksPlan], Linked):
         """`network` is a RayNetwork to share, or the settings of one for this cluster alone."""
         arguments = Arguments(name, opts)
         shared, own = shared_or_own(arguments, network)
-        place = handle_of(shared).spec if shared else own
-        spec = arguments.accept(EksSpec, settings, partial(_problems, arguments.name, place))
+        network_spec = handle_of(shared).spec if shared else own
+        spec = arguments.accept(EksSpec, settings, partial(_problems, arguments.name, network_spec))
         own = own.within(spec.tags, spec.roles)
         if not spec.existing:
-            problems = [each.under("network") for each in network_problems(own)]
-            report(name, [*problems, *api_reachability.program_problems()])
+            problems = [problem.under("network") for problem in network_problems(own)]
+            report(name, [*problems, *api_reachability.aws_cli_problems()])
         self._declare_plan(name, EksPlan(spec, shared or own), opts)
 
     def _declare_plan(self, name: str, plan: EksPlan, opts: pulumi.ResourceOptions | None) -> None:
-        spec, network = plan.spec, plan.network
+        spec = plan.spec
         super().__init__("EksCluster", name, spec, retained_if(spec.retain_on_delete, opts))
-        account = provider_for("aws", opts)
-        if spec.existing:
-            options = invoke_options(opts)
-            found = aws.eks.get_cluster_output(name=with_outputs(spec.existing), opts=options)
-            shared = network if isinstance(network, RayNetwork) else None
-            found = pulumi.Output.all(found, existing.refuse_deletion(name, found, shared))[0]
-            provider = self._connect(name, spec, found, found.certificate_authorities[0].data)
-            cloud = Eks(spec, found.name, found.arn, account)
-        else:
-            self._owner = ownership = Ownership(name, self._retained, self)
-            if not isinstance(network, RayNetwork):
-                own = NetworkPlan(network or NetworkSpec(), holds_eks=True)
-                network = from_plan(RayNetwork, name, own, self._child())
-            group, rules = control_plane.api_group(name, spec, network, self._child)
-            cluster = self._create(name, plan, network, group)
-            admins = access.administrators(name, cluster, spec, self._child)
-            provider = self._connect(
-                name, spec, cluster, cluster.certificate_authority.data, admins
-            )
-            inside = partial(self._child, provider=provider)
-            subnets = handle_of(network).private_subnets
-            pools = bootstrap.node_pools(
-                name, spec, plan.sizes, cluster, subnets, self._child, inside
-            )
-            ready = [*pools, bootstrap.storage_class(name, inside)]
-            cloud = Eks(spec, cluster.name, cluster.arn, account, ready, plan.sizes, network)
-            ownership.record(pulumi.Output.all(admins, rules).apply(lambda _: [*descendants(self)]))
+        declare = self._look_up_existing if spec.existing else self._declare_new
+        provider, cloud = declare(name, plan, opts)
         self._handle = Handle(Platform(), "", provider, [], cloud)
 
-    def _create(
-        self, name: str, plan: EksPlan, network: RayNetwork, group: aws.ec2.SecurityGroup
-    ) -> aws.eks.Cluster:
-        own_name = control_plane.cluster_name(name, group)
-        judged: pulumi.Output[Any] = pulumi.Output.from_input(
-            self._judge(name, plan, network, own_name)
+    def _look_up_existing(
+        self, name: str, plan: EksPlan, opts: pulumi.ResourceOptions | None
+    ) -> tuple[Provider, EksCloud]:
+        spec = plan.spec
+        network = plan.network if isinstance(plan.network, RayNetwork) else None
+        lookup = aws.eks.get_cluster_output(
+            name=with_outputs(spec.existing), opts=invoke_options(opts)
         )
-        cluster = control_plane.control_plane(
-            name, plan.spec, own_name, group, network, self._child, judged
-        )
-        in_background(api_reachability.warn_if_outside(name, plan.spec, cluster.endpoint))
-        return cluster
+        cluster = pulumi.Output.all(lookup, refuse_deleting_existing(name, lookup, network))[0]
+        provider = self._connect(name, spec, cluster, cluster.certificate_authorities[0].data)
+        return provider, EksCloud(spec, cluster.name, cluster.arn, provider_for("aws", opts))
 
-    async def _judge(
-        self, name: str, plan: EksPlan, network: RayNetwork, own_name: pulumi.Output[str]
-    ) -> list[pulumi.Resource]:
-        """Nothing to depend on, unless AWS has something against the settings."""
-        version, opts, handle = plan.spec.version or "", self._child(), handle_of(network)
-        subnets = [] if handle.owns_subnets else with_outputs(handle.private_subnets)
-        found = await asyncio.gather(
-            preflight.version_problems(version, opts),
-            preflight.edit_problems(
-                own_name, version, control_plane.control_subnets(network), opts
-            ),
-            preflight.subnet_problems(subnets, opts),
-            preflight.offer_problems(plan.choices, network, opts),
+    def _declare_new(
+        self, name: str, plan: EksPlan, opts: pulumi.ResourceOptions | None
+    ) -> tuple[Provider, EksCloud]:
+        spec, network, child = plan.spec, plan.network, self._child
+        self._owner = ownership = Ownership(name, self._retained, self)
+        if not isinstance(network, RayNetwork):
+            network_plan = NetworkPlan(network or NetworkSpec(), holds_eks=True)
+            network = from_plan(RayNetwork, name, network_plan, child())
+        group, ingress = control_plane.declare_api_security_group(name, spec, network, child)
+        eks_name = control_plane.cluster_name(name, group)
+        checked = as_output(self._preflight(name, plan, network, eks_name))
+        cluster = control_plane.declare_cluster(
+            name, spec, eks_name, group, network, child, checked
         )
-        report(name, [problem for each in found for problem in each])
+        in_background(api_reachability.warn_if_excluded(name, spec, cluster.endpoint))
+        admins = access.declare_admins(name, cluster, spec, child)
+        provider = self._connect(name, spec, cluster, cluster.certificate_authority.data, admins)
+        in_cluster = partial(child, provider=provider)
+        subnets = handle_of(network).private_subnets
+        pools = bootstrap.declare_node_pools(
+            name, spec, plan.sizes, cluster, subnets, child, in_cluster
+        )
+        ready = [*pools, bootstrap.declare_storage_class(name, in_cluster)]
+        ownership.record(pulumi.Output.all(admins, ingress).apply(lambda _: [*descendants(self)]))
+        account = provider_for("aws", opts)
+        cloud = EksCloud(spec, cluster.name, cluster.arn, account, ready, plan.sizes, network)
+        return provider, cloud
+
+    async def _preflight(
+        self, name: str, plan: EksPlan, network: RayNetwork, eks_name: pulumi.Output[str]
+    ) -> list[pulumi.Resource]:
+        """Raises if AWS's checks fail. Returns `[]`, for use in `depends_on`."""
+        version, opts, handle = plan.spec.version or "", self._child(), handle_of(network)
+        existing_subnets = [] if handle.owns_subnets else with_outputs(handle.private_subnets)
+        control_subnets = control_plane.control_plane_subnets(network)
+        results = await asyncio.gather(
+            preflight.version_problems(version, opts),
+            preflight.edit_problems(eks_name, version, control_subnets, opts),
+            preflight.subnet_problems(existing_subnets, opts),
+            preflight.offering_problems(plan.instance_types, network, opts),
+        )
+        report(name, chain.from_iterable(results))
         return []
 
     def _connect(
@@ -153,27 +156,27 @@ class EksCluster(Component[EksPlan], Linked):
         authority: pulumi.Output[str],
         admins: pulumi.Output[list[pulumi.Resource]] | None = None,
     ) -> Provider:
-        """Export the way in, and make the provider that takes it."""
-        login = pulumi.Output.from_input(access.login_of(name, self._child()))
+        """Sets the component's outputs, and declares a Kubernetes provider with its kubeconfig."""
+        login = as_output(kubeconfig.provider_login(name, self._child()))
 
-        async def once_usable(parts: list[Any]) -> str:
-            text = kubeconfig.kubeconfig(*parts)
+        async def once_usable(values: list[Any]) -> str:
+            text = kubeconfig.kubeconfig(*values)
             # Awaited, and not an input: a preview that adds an admin must still know the text.
-            for each in await known(admins) or ():
-                await each.urn.future()
+            for entry in await known(admins) or ():
+                await entry.urn.future()
             if not spec.existing:
-                await api_reachability.until_reachable(name, spec, text)
+                await api_reachability.wait_until_reachable(name, spec, text)
             return text
 
-        parts = cluster.name, cluster.region, cluster.endpoint, authority, login
-        text: pulumi.Output[Any] = pulumi.Output.all(*parts).apply(once_usable)
+        inputs = cluster.name, cluster.region, cluster.endpoint, authority, login
+        text: pulumi.Output[Any] = pulumi.Output.all(*inputs).apply(once_usable)
         connection = Connection.model_construct(kubeconfig=as_placeholder("kubeconfig", text))
         command = pulumi.Output.all(cluster.name, cluster.region, login)
         self._export(
             cluster_name=cluster.name,
             endpoint=cluster.endpoint,
             kubeconfig=text,
-            kubeconfig_command=command.apply(lambda each: kubeconfig.setup_command(*each)),
+            kubeconfig_command=command.apply(lambda values: kubeconfig.setup_command(*values)),
         )
         # Otherwise a new certificate authority would count as another cluster, and replace all.
         return Provider(
@@ -181,10 +184,7 @@ class EksCluster(Component[EksPlan], Linked):
         )
 
 
-def _problems(name: str, network: NetworkSpec, spec: EksSpec) -> list[Problem]:
-    of_network = (each.under("network") for each in review.network_problems(spec, network))
-    return [
-        *review.cluster_problems(name, spec),
-        *review.reach_problems(spec, network),
-        *of_network,
-    ]
+def _problems(name: str, network: NetworkSpec, spec: EksSpec) -> Iterator[Problem]:
+    yield from validate.cluster_problems(name, spec, network)
+    for problem in without_ignored(validate.network_problems(spec, network), network):
+        yield problem.under("network")

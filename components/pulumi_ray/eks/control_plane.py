@@ -1,4 +1,4 @@
-"""An EKS cluster itself, with its roles, its logs and the way in to its API."""
+"""An EKS cluster itself, with its roles, its logs and its API's security group."""
 
 import hashlib
 from typing import Any, NamedTuple
@@ -25,36 +25,38 @@ class Role(NamedTuple):
     policies: list[pulumi.Resource]
 
 
-def role(name: str, trusted: str, managed: tuple[str, ...], spec: EksSpec, child: Child) -> Role:
-    made = new_role(name, trusted, spec.roles, with_outputs(spec.tags), child)
-    prefix = made.arn.apply(lambda arn: f"arn:{partition_of(arn)}:iam::aws:policy/")
-    attached: list[pulumi.Resource] = [
+def _declare_role(
+    name: str, trust_policy: str, managed: tuple[str, ...], spec: EksSpec, child: Child
+) -> Role:
+    role = new_role(name, trust_policy, spec.roles, with_outputs(spec.tags), child)
+    prefix = role.arn.apply(lambda arn: f"arn:{partition_of(arn)}:iam::aws:policy/")
+    attachments: list[pulumi.Resource] = [
         aws.iam.RolePolicyAttachment(
-            f"{name}-{each}",
-            role=made.name,
-            policy_arn=pulumi.Output.concat(prefix, each),
+            f"{name}-{policy}",
+            role=role.name,
+            policy_arn=pulumi.Output.concat(prefix, policy),
             opts=child(),
         )
-        for each in managed
+        for policy in managed
     ]
-    return Role(made, attached)
+    return Role(role, attachments)
 
 
-def node_role(name: str, spec: EksSpec, child: Child) -> Role:
-    return role(f"{name}-nodes", trust("ec2"), eks.NODE_POLICIES, spec, child)
+def declare_node_role(name: str, spec: EksSpec, child: Child) -> Role:
+    return _declare_role(f"{name}-nodes", trust("ec2"), eks.NODE_POLICIES, spec, child)
 
 
-def _cluster_role(name: str, spec: EksSpec, child: Child) -> Role:
+def _declare_cluster_role(name: str, spec: EksSpec, child: Child) -> Role:
     name = f"{name}-cluster"
-    made = role(name, policies.cluster_trust(), eks.CLUSTER_POLICIES, spec, child)
+    role, managed = _declare_role(name, policies.cluster_trust(), eks.CLUSTER_POLICIES, spec, child)
     # Even with no tags now: nodes may be launched with tags that an update is taking away.
     tagging = aws.iam.RolePolicy(
-        f"{name}-tags", role=made.role.name, policy=policies.tag_nodes(), opts=child()
+        f"{name}-tags", role=role.name, policy=policies.node_tagging(), opts=child()
     )
-    return Role(made.role, [*made.policies, tagging])
+    return Role(role, [*managed, tagging])
 
 
-def api_group(
+def declare_api_security_group(
     name: str, spec: EksSpec, network: RayNetwork, child: Child
 ) -> tuple[aws.ec2.SecurityGroup, pulumi.Output[list[pulumi.Resource]]]:
     """Lets the VPC, and the private ranges of `api_access`, reach the private endpoint.
@@ -69,11 +71,10 @@ def api_group(
         tags={"Name": name, **tags},
         opts=child(),
     )
-    own = handle_of(network).spec
-    inside: pulumi.Input[str] = own.cidr
-    if own.existing:
+    vpc_cidr: pulumi.Input[str] = handle_of(network).spec.cidr
+    if handle_of(network).spec.existing:
         options = invoke_options(child())
-        inside = aws.ec2.get_vpc_output(id=network.vpc_id, opts=options).cidr_block
+        vpc_cidr = aws.ec2.get_vpc_output(id=network.vpc_id, opts=options).cidr_block
 
     def allow(label: str, source: pulumi.Input[str], **options: Any) -> pulumi.Resource:
         return aws.vpc.SecurityGroupIngressRule(
@@ -89,53 +90,53 @@ def api_group(
 
     async def allow_ranges() -> list[pulumi.Resource]:
         """AWS refuses a duplicate rule. A preview that does not know the VPC shows every range."""
-        vpc = await known(inside)
+        vpc = await known(vpc_cidr)
         return [allow(source, source) for source in spec.private_ranges if source != vpc]
 
     # 0.2.0 named this rule by the range, which a preview may not know.
-    alias = pulumi.Output.from_input(inside).apply(lambda vpc: pulumi.Alias(name=f"{name}-{vpc}"))
-    allow("vpc", inside, aliases=[alias])
+    alias = pulumi.Output.from_input(vpc_cidr).apply(lambda vpc: pulumi.Alias(name=f"{name}-{vpc}"))
+    allow("vpc", vpc_cidr, aliases=[alias])
     return group, pulumi.Output.from_input(allow_ranges())
 
 
-def control_subnets(network: RayNetwork) -> pulumi.Output[list[str]]:
-    """Two, since EKS takes no zone that it was not created in. Nodes use all of the subnets."""
+def control_plane_subnets(network: RayNetwork) -> pulumi.Output[list[str]]:
+    """Returns only two, since EKS can never change its zones. Nodes use all of the subnets."""
     first = handle_of(network).private_subnets[:CONTROL_ZONES]
-    given = pulumi.Output.from_input(with_outputs(first))
-    return given.apply(lambda ids: ids[:CONTROL_ZONES])  # one placeholder may be a whole list
+    subnets = pulumi.Output.from_input(with_outputs(first))
+    return subnets.apply(lambda ids: ids[:CONTROL_ZONES])  # one placeholder may be a whole list
 
 
 def cluster_name(name: str, group: aws.ec2.SecurityGroup) -> pulumi.Output[str]:
-    """The group is replaced with its VPC. No cluster can move, and a new name replaces it."""
+    """Returns a name that changes with the group's VPC, so that a new VPC replaces the cluster."""
     return group.id.apply(lambda id_: f"{name}-{hashlib.sha256(id_.encode()).hexdigest()[:7]}")
 
 
-def control_plane(
+def declare_cluster(
     name: str,
     spec: EksSpec,
-    own_name: pulumi.Output[str],
+    eks_name: pulumi.Output[str],
     group: aws.ec2.SecurityGroup,
     network: RayNetwork,
     child: Child,
     after: pulumi.Output[list[pulumi.Resource]],
 ) -> aws.eks.Cluster:
-    tags, identity = with_outputs(spec.tags), _cluster_role(name, spec, child)
+    tags, (role, role_policies) = with_outputs(spec.tags), _declare_cluster_role(name, spec, child)
     logs = aws.cloudwatch.LogGroup(  # EKS's own would keep every line for ever
         name,
-        name=pulumi.Output.concat("/aws/eks/", own_name, "/cluster"),
+        name=pulumi.Output.concat("/aws/eks/", eks_name, "/cluster"),
         retention_in_days=30,
         tags=tags,
         opts=child(delete_before_replace=False),
     )
-    # It uses its policies, and its nodes the network's routes, until it has cleaned up.
-    needs = after.apply(lambda more: [*identity.policies, logs, network, *more])
+    # The cluster uses its policies, and its nodes the network's routes, until it has cleaned up.
+    needs = after.apply(lambda more: [*role_policies, logs, network, *more])
     return aws.eks.Cluster(
         name,
-        name=own_name,
+        name=eks_name,
         version=spec.version,
-        role_arn=identity.role.arn,
+        role_arn=role.arn,
         vpc_config=aws.eks.ClusterVpcConfigArgs(
-            subnet_ids=control_subnets(network),
+            subnet_ids=control_plane_subnets(network),
             security_group_ids=[group.id],
             endpoint_private_access=True,
             endpoint_public_access=bool(spec.public_ranges),

@@ -1,4 +1,4 @@
-"""The objects that tell Auto Mode which nodes to buy, and how to set them up."""
+"""The objects that tell Auto Mode which nodes to launch, and how to set them up."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -43,28 +43,26 @@ POOLS = {
 
 
 def node_pools(spec: EksSpec, sizes: Sizes) -> dict[str, Json]:
-    """By their keys in the settings."""
+    """Returns the NodePool manifests, by their keys in the settings."""
     return {key: _node_pool(key, getattr(spec.node_pools, key), sizes) for key in POOLS}
 
 
-def limits(key: str, stated: NodePool, sizes: Sizes) -> dict[str, str]:
-    if (given := resource_list(stated.limits)) or sizes is None:
-        return given
-    size = sizes.get(key, 0)
-    return {
-        POOLS[key].unit: placeholder(Unknown("from the instance types"))
-        if size is None
-        else str(size)
-    }
+def limits(key: str, pool: NodePool, sizes: Sizes) -> dict[str, str]:
+    """Returns the limits that are set, or else the size that the stack's workloads need."""
+    if (explicit := resource_list(pool.limits)) or sizes is None:
+        return explicit
+    if (size := sizes.get(key, 0)) is None:
+        return {POOLS[key].unit: placeholder(Unknown("from the instance types"))}
+    return {POOLS[key].unit: str(size)}
 
 
-def _node_pool(key: str, stated: NodePool, sizes: Sizes) -> Json:
+def _node_pool(key: str, settings: NodePool, sizes: Sizes) -> Json:
     _, taints, requirements = POOLS[key]
     market = karpenter.SPOT if SPOT_TAINT in taints else karpenter.ON_DEMAND
     node = {
         "nodeClassRef": {"group": eks.NODE_CLASS_GROUP, "kind": "NodeClass", "name": NODE_CLASS},
         "requirements": [node_requirement(karpenter.CAPACITY_TYPE, [market]), *requirements],
-        "taints": [{"key": each, "effect": "NoSchedule"} for each in taints],
+        "taints": [{"key": taint, "effect": "NoSchedule"} for taint in taints],
         "expireAfter": eks.EXPIRE_AFTER,
         "terminationGracePeriod": eks.DRAIN_FOR,
     }
@@ -77,22 +75,22 @@ def _node_pool(key: str, stated: NodePool, sizes: Sizes) -> Json:
     pool = {
         "template": {"spec": drop_empty(node)},
         "disruption": disruption,
-        "limits": limits(key, stated, sizes),
+        "limits": limits(key, settings, sizes),
     }
-    derived = {
+    manifest = {
         "apiVersion": karpenter.API_VERSION,
         "kind": "NodePool",
         "metadata": {"name": f"ray-{key.replace('_', '-')}"},
         "spec": drop_empty(pool),
     }
-    return override(derived, stated.manifest)
+    return override(manifest, settings.manifest)
 
 
 def node_class(spec: EksSpec, role: str, security_group: str, subnets: list[str]) -> Json:
     settings = {
         "role": role,
-        "subnetSelectorTerms": [term for each in subnets for term in _by_id(each)],
-        "securityGroupSelectorTerms": _by_id(security_group),
+        "subnetSelectorTerms": [term for subnet in subnets for term in _select_by_id(subnet)],
+        "securityGroupSelectorTerms": _select_by_id(security_group),
         "networkPolicy": "DefaultAllow",
         "ephemeralStorage": {"size": f"{spec.disk_gib}Gi"},
         "tags": spec.tags,
@@ -105,7 +103,8 @@ def node_class(spec: EksSpec, role: str, security_group: str, subnets: list[str]
     }
 
 
-def _by_id(given: str) -> list[object]:
-    if isinstance(given, DeferredItems):
-        return [DeferredItems(given, lambda ids: [{"id": each} for each in ids], [given])]
-    return [{"id": given}]
+def _select_by_id(resource_id: str) -> list[object]:
+    if isinstance(resource_id, DeferredItems):
+        terms = DeferredItems(resource_id, lambda ids: [{"id": id_} for id_ in ids], [resource_id])
+        return [terms]
+    return [{"id": resource_id}]

@@ -8,7 +8,7 @@ _CLUSTER_TAG = "eks:eks-cluster-name"
 
 
 def _trust(service: str, conditions: Json | None = None) -> str:
-    """EKS tags each session with its cluster, and for a pod with its account."""
+    """Allows TagSession too: EKS tags each session with its cluster, and a pod's account."""
     statement = {
         "Effect": "Allow",
         "Action": ["sts:AssumeRole", "sts:TagSession"],
@@ -32,8 +32,8 @@ def pod_trust(cluster_arn: str, namespace: str, accounts: list[str]) -> str:
     return _trust("pods.eks", {"StringEquals": {f"aws:RequestTag/{k}": v for k, v in tags.items()}})
 
 
-def tag_nodes() -> str:
-    """AWS's managed policies let Auto Mode launch nodes only with tags of its own."""
+def node_tagging() -> str:
+    """Lets Auto Mode launch nodes with the stack's tags. AWS's policies allow only its own."""
     actions = ["CreateFleet", "CreateLaunchTemplate", "CreateNetworkInterface", "RunInstances"]
-    own = {f"aws:RequestTag/{_CLUSTER_TAG}": f"${{aws:PrincipalTag/{_CLUSTER_TAG}}}"}
-    return document(allow([f"ec2:{each}" for each in actions], ["*"], StringEquals=own))
+    of_cluster = {f"aws:RequestTag/{_CLUSTER_TAG}": f"${{aws:PrincipalTag/{_CLUSTER_TAG}}}"}
+    return document(allow([f"ec2:{action}" for action in actions], ["*"], StringEquals=of_cluster))

@@ -1,8 +1,7 @@
-"""What AWS says against an EKS cluster's settings, or a workload's, before anything is made."""
+"""Validates an EKS cluster's settings, and its workloads', against what the AWS account has."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import pulumi
 import pulumi_aws as aws
@@ -20,6 +19,7 @@ from pulumi_ray.aws.invoke import (
 from pulumi_ray.aws.machine import Machine
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.problems import KeyPath, Problem, listed
+from pulumi_ray.core.rules import error, rule, warning
 from pulumi_ray.ec2.network.component import CONTROL_ZONES, RayNetwork
 from pulumi_ray.eks.node_pool_rules import usable_types
 from pulumi_ray.eks.settings import EksSpec
@@ -31,20 +31,34 @@ from pulumi_ray.runtime.outputs import known, known_unless_secret
 from pulumi_ray.upstream import versions
 
 _AGENT = "eks-pod-identity-agent"
+_STANDARD, _EXTENDED = "STANDARD_SUPPORT", "EXTENDED_SUPPORT"
 
 
-def machines(demands: Iterable[Demand], opts: Options) -> tuple[dict[str, Machine], list[Problem]]:
-    found: dict[str, Machine] = {}
+def look_up_machines(
+    demands: Iterable[Demand], opts: Options
+) -> tuple[dict[str, Machine], list[Problem]]:
+    """Returns the size of each instance type, and a finding for each that the region lacks."""
+    machines: dict[str, Machine] = {}
     problems: list[Problem] = []
     for demand in demands:
-        types, lacking = demand.pods.instance_types, []
-        for position, name in enumerate(types):
-            lacking += lookups.add_machine(
-                name, found, (*demand.path, "instance_types", position), opts
-            )
-        has_others = len(lacking) < len(types)
-        problems += (replace(each, severity="warning") if has_others else each for each in lacking)
-    return found, list(dict.fromkeys(problems))
+        types, missing = demand.pods.instance_types, []
+        for index, name in enumerate(types):
+            path = (*demand.path, "instance_types", index)
+            missing += lookups.add_machine(name, machines, path, opts)
+        problems += _some_missing(missing) if len(missing) < len(types) else _all_missing(missing)
+    return machines, list(dict.fromkeys(problems))
+
+
+@rule("instance-type", mandatory=True)
+def _all_missing(missing: list[Problem]) -> list[Problem]:
+    """The region has at least one of a group's `instance_types`."""
+    return missing
+
+
+@rule("instance-type-missing")
+def _some_missing(missing: list[Problem]) -> list[Problem]:
+    """The region has all of a group's `instance_types`. Otherwise the group uses the others."""
+    return [warning(problem.path, problem.message, problem.fix) for problem in missing]
 
 
 async def version_problems(version: str, opts: Options) -> list[Problem]:
@@ -52,131 +66,188 @@ async def version_problems(version: str, opts: Options) -> list[Problem]:
     fix = "Allow eks:DescribeClusterVersions."
     answer = await or_warn("eks/getClusterVersions", {}, opts, unchecked, fix)
     statuses = {
-        each["clusterVersion"]: each.get("versionStatus")
-        for each in answer.get("clusterVersions") or ()
+        offer["clusterVersion"]: offer.get("versionStatus")
+        for offer in answer.get("clusterVersions") or ()
     }
-    usable = sorted(each for each in statuses if each in versions.KUBERNETES)
-    standard = [each for each in usable if statuses[each] == "STANDARD_SUPPORT"] or usable
-    fix = f"Use {listed(standard, 'or')}." if standard else "Upgrade pulumi-ray."
-    if statuses and statuses.get(version) not in ("STANDARD_SUPPORT", "EXTENDED_SUPPORT"):
-        return [Problem(("version",), f"EKS does not offer Kubernetes {version}.", fix)]
-    if statuses.get(version) == "EXTENDED_SUPPORT":
+    return [*_version_not_offered(version, statuses), *_extended_support(version, statuses)]
+
+
+@rule("eks-version", mandatory=True)
+def _version_not_offered(version: str, statuses: Json) -> Iterator[Problem]:
+    """EKS offers the `version`."""
+    if statuses and statuses.get(version) not in (_STANDARD, _EXTENDED):
+        message = f"EKS does not offer Kubernetes {version}."
+        yield error(("version",), message, _suggest_versions(statuses))
+
+
+@rule("eks-extended-support")
+def _extended_support(version: str, statuses: Json) -> Iterator[Problem]:
+    """The `version` is in standard support, which costs a sixth of extended support."""
+    if statuses.get(version) == _EXTENDED:
         message = f"{version} is in extended support, for which EKS charges six times its fee."
-        return [Problem(("version",), message, fix, severity="warning")]
-    return []
+        yield warning(("version",), message, _suggest_versions(statuses))
+
+
+def _suggest_versions(statuses: Json) -> str:
+    usable = sorted(version for version in statuses if version in versions.KUBERNETES)
+    best = [version for version in usable if statuses[version] == _STANDARD] or usable
+    return f"Use {listed(best, 'or')}." if best else "Upgrade pulumi-ray."
 
 
 async def edit_problems(
     name: pulumi.Output[str], version: str, subnets: pulumi.Output[list[str]], opts: Options
 ) -> list[Problem]:
-    """What EKS cannot do to a cluster that runs."""
-    if not (running := await _described(name, opts)):  # it does not exist yet
+    """Reports the edits that EKS cannot make to a running cluster."""
+    if not (cluster := await _describe_cluster(name, opts)):  # it does not exist yet
         return []
-    problems, minor = [], int(running["version"][2:])
-    if int(version[2:]) > minor + 1:
-        message = f"the cluster runs 1.{minor}, and EKS upgrades by one version at a time."
-        problems.append(Problem(("version",), message, f"Deploy 1.{minor + 1} first."))
-    before, after = running["vpcConfig"]["subnetIds"], await known(subnets)
-    if not after or (
-        {*before} != {*after} and await _zones(before, opts) != await _zones(after, opts)
-    ):
-        message = "would move the control plane out of its two zones, which EKS cannot do."
-        fix = "Keep the first two as they were, and add others after them. Or destroy it first."
-        problems.append(Problem(("network",), message, fix))
-    return problems
+    before, after = cluster["vpcConfig"]["subnetIds"], await known(subnets)
+    moves = not after or (
+        {*before} != {*after} and await _zones_of(before, opts) != await _zones_of(after, opts)
+    )
+    return list(_impossible_edits(cluster["version"], version, moves))
 
 
-async def _zones(subnets: Iterable[str], opts: Options) -> set[str | None]:
-    return {*await asyncio.gather(*(lookups.zone_of(each, opts) for each in subnets))}
+@rule("eks-edit", mandatory=True)
+def _impossible_edits(running: str, version: str, changes_zones: bool) -> Iterator[Problem]:
+    """An edit raises `version` by at most one, and leaves the control plane in its two zones."""
+    next_minor = int(running[2:]) + 1
+    if int(version[2:]) > next_minor:
+        message = f"The cluster runs {running}, and EKS upgrades by one version at a time."
+        yield error(("version",), message, f"Deploy 1.{next_minor} first.")
+    if changes_zones:
+        yield error(
+            ("network",),
+            "This edit would move the control plane out of its two zones, which EKS cannot do.",
+            "Keep the first two as they were, and add others after them. Or destroy it first.",
+        )
+
+
+async def _zones_of(subnets: Iterable[str], opts: Options) -> set[str | None]:
+    return {*await asyncio.gather(*(lookups.zone_of(subnet, opts) for subnet in subnets))}
 
 
 async def subnet_problems(subnets: pulumi.Input[list[str]], opts: Options) -> list[Problem]:
     if not (ids := await known_unless_secret(subnets)):
         return []
-    zones = await _zones(ids[:CONTROL_ZONES], opts)
-    if None in zones or len(zones) == CONTROL_ZONES:
-        return []
-    message = (
-        f"starts with subnets in {zones.pop()} alone, and the first two hold EKS's control plane."
-    )
-    path = ("network", "existing", "subnet_ids")
-    return [Problem(path, message, "Put subnets of two different zones first.")]
+    return list(_one_control_zone(await _zones_of(ids[:CONTROL_ZONES], opts)))
 
 
-def choices(
+@rule("eks-subnets", mandatory=True)
+def _one_control_zone(zones: set[str | None]) -> Iterator[Problem]:
+    """The first two subnets of an existing VPC, which hold the control plane, are in two zones."""
+    if None not in zones and len(zones) < CONTROL_ZONES:
+        yield error(
+            ("network", "existing", "subnet_ids"),
+            f"The list starts with subnets in {listed(zones)} alone, and EKS needs the first two "
+            "in different zones for its control plane.",
+            "Put subnets of two different zones first.",
+        )
+
+
+def types_by_group(
     cluster: EksSpec, demands: Iterable[Demand], machines: Mapping[str, Machine]
 ) -> dict[KeyPath, list[str]]:
-    """The instance types that each group can really have, by its place in the settings."""
-    usable = {each.path: usable_types(cluster, each, machines) for each in demands}
+    """Returns the instance types that each group can really get, by its path in the settings."""
+    usable = {demand.path: usable_types(cluster, demand, machines) for demand in demands}
     return {path: types for path, types in usable.items() if types}
 
 
-async def offer_problems(
-    choices: Mapping[KeyPath, list[str]], network: RayNetwork, opts: Options
+async def offering_problems(
+    groups: Mapping[KeyPath, list[str]], network: RayNetwork, opts: Options
 ) -> list[Problem]:
-    if not choices:
+    """Reports each group whose instance types are offered in none of the network's zones."""
+    if not groups:
         return []
     handle = handle_of(network)
     if handle.owns_subnets:
-        ours = {await known_unless_secret(each) for each in handle.zones}
+        zones = {await known_unless_secret(zone) for zone in handle.zones}
     else:
-        ours = await _zones(
-            await known_unless_secret(with_outputs(handle.private_subnets)) or (), opts
-        )
-    problems = []
-    for path, types in choices.items() if ours and all(ours) else ():
-        offers = [await lookups.zones_offering(each, opts) for each in types]
-        offered = {zone for each in offers for zone in each or ()}
-        if None not in offers and not ours & offered:
-            fix = "Name others."
-            if offered:
-                fix = f"Add {listed(sorted(offered), 'or')} to the network."
-            message = f"has no type that is offered in {listed(sorted(map(str, ours)), 'or')}."
-            problems.append(Problem((*path, "instance_types"), message, fix))
+        subnets = await known_unless_secret(with_outputs(handle.private_subnets))
+        zones = await _zones_of(subnets or (), opts)
+    if not (zones and all(zones)):
+        return []
+    problems: list[Problem] = []
+    for path, types in groups.items():
+        offerings = [await lookups.zones_offering(name, opts) for name in types]
+        if None not in offerings:
+            offered = {zone for offering in offerings for zone in offering or ()}
+            problems += _not_offered(path, zones, offered)
     return problems
 
 
-async def _described(cluster: pulumi.Input[str], opts: Options) -> Json:
+@rule("zone-unavailable", mandatory=True)
+def _not_offered(path: KeyPath, zones: Collection[str], offered: set[str]) -> Iterator[Problem]:
+    """One of the network's zones offers one of a group's `instance_types`."""
+    if offered.isdisjoint(zones):
+        message = f"None of these types is offered in {listed(sorted(zones), 'or')}."
+        fix = f"Add {listed(sorted(offered), 'or')} to the network." if offered else "Name others."
+        yield error((*path, "instance_types"), message, fix)
+
+
+async def _describe_cluster(cluster: pulumi.Input[str], opts: Options) -> Json:
     if not (name := await known_unless_secret(cluster)):
         return {}
     return await or_stop("eks/getCluster", {"name": name}, opts, f"how {name} is set up")
 
 
-def _is_auto(cluster: Json) -> bool:
+def _is_auto_mode(cluster: Json) -> bool:
     return bool(dig(cluster, "computeConfigs", 0, "enabled"))
 
 
 async def autoscaler_problems(cluster: pulumi.Input[str], opts: Options) -> list[Problem]:
-    """For a Volcano that does not say whether it has one."""
-    if not _is_auto(await _described(cluster, opts)):
-        return []
-    message = "is not set, but this cluster's nodes come from Auto Mode. Gangs may wait for ever."
-    fix = "Set it as the stack that installs Volcano does. `true` changes every workload's pods."
-    return [Problem(("kubernetes", "volcano", "node_autoscaler"), message, fix, "warning")]
+    """Call this only if `volcano.node_autoscaler` is not set."""
+    return list(_autoscaler_unset(await _describe_cluster(cluster, opts)))
 
 
-async def agent_problems(cluster: pulumi.Input[str], opts: Options) -> list[Problem]:
-    """Without the agent, a pod with a role silently gets its node's credentials, or none."""
-    found = await _described(cluster, opts)
-    name = found.get("name")
+@rule("eks-node-autoscaler")
+def _autoscaler_unset(cluster: Json) -> Iterator[Problem]:
+    """On an `existing` cluster in Auto Mode, `volcano.node_autoscaler` is set."""
+    if _is_auto_mode(cluster):
+        yield warning(
+            ("kubernetes", "volcano", "node_autoscaler"),
+            "node_autoscaler is not set, but this cluster's nodes come from Auto Mode, so gangs "
+            "may wait for ever.",
+            "Set it as the stack that installs Volcano does. `true` changes every workload's pods.",
+        )
+
+
+async def pod_identity_problems(name: pulumi.Input[str], opts: Options) -> list[Problem]:
+    cluster = await _describe_cluster(name, opts)
     try:
-        if found and not _is_auto(found):
-            await cached("eks/getAddon", {"clusterName": name, "addonName": _AGENT}, opts)
+        if cluster and not _is_auto_mode(cluster):
+            query = {"clusterName": cluster["name"], "addonName": _AGENT}
+            await cached("eks/getAddon", query, opts)
     except InvokeError:
-        message = f"gives pods no credentials without the add-on {_AGENT}, which was not found."
-        fix = f"Run `aws eks create-addon --cluster-name {name} --addon-name {_AGENT}`."
-        return [Problem(("iam",), message, fix, severity="warning")]
+        return list(_agent_missing(cluster["name"]))
     return []
 
 
-def zone_problems(domain: Domain, opts: Options) -> Iterator[Problem]:
+@rule("eks-pod-identity")
+def _agent_missing(cluster: str) -> Iterator[Problem]:
+    """An `existing` cluster without Auto Mode has the add-on that `iam` needs."""
+    yield warning(
+        ("iam",),
+        f"The add-on {_AGENT} was not found, so pods get their node's credentials, or none.",
+        f"Run `aws eks create-addon --cluster-name {cluster} --addon-name {_AGENT}`.",
+    )
+
+
+def hosted_zone_problems(domain: Domain, opts: Options) -> list[Problem]:
     try:
-        options = invoke_options(opts)
         with typed_errors():
-            aws.route53.get_zone(name=domain.zone, private_zone=False, opts=options)
-    except InvokeError as error:
-        if not error.has_no_match:
+            aws.route53.get_zone(name=domain.zone, private_zone=False, opts=invoke_options(opts))
+    except InvokeError as failure:
+        if not failure.has_no_match:
             raise
-        message = f"this account has no public hosted zone {domain.zone}."
-        fix = "Name one that `aws route53 list-hosted-zones` lists. ACM cannot see a private one."
-        yield Problem(("domain", "zone"), message, fix)
+        return list(_hosted_zone_missing(domain))
+    return []
+
+
+@rule("hosted-zone", mandatory=True)
+def _hosted_zone_missing(domain: Domain) -> Iterator[Problem]:
+    """The account has a public hosted zone for a service's `domain`."""
+    yield error(
+        ("domain", "zone"),
+        f"This account has no public hosted zone {domain.zone}.",
+        "Name one that `aws route53 list-hosted-zones` lists. ACM cannot see a private one.",
+    )

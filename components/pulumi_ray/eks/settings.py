@@ -1,4 +1,4 @@
-"""An EKS cluster in Auto Mode."""
+"""The settings of an EKS cluster, and of the `kubernetes` section that may name one."""
 
 import ipaddress
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from pydantic import Field
 
 from pulumi_ray.core.errors import InvalidValueError
 from pulumi_ray.core.problems import Problem
+from pulumi_ray.core.rules import error, rule, warning
 from pulumi_ray.kubernetes.platform import Connection, Platform
 from pulumi_ray.kubernetes.schedulers.volcano.settings import VolcanoSpec
 from pulumi_ray.kubernetes.settings import KubernetesSection
@@ -19,6 +20,7 @@ from pulumi_ray.settings.iam import Roles
 from pulumi_ray.settings.types import (
     INPUT,
     Raw,
+    RuleNames,
     Tags,
     Whole,
     cidr,
@@ -62,7 +64,7 @@ class NodePool(Spec):
     limits: Amounts | None = None
     """The most that its nodes may have together. Defaults to what the stack's workloads need."""
     manifest: Raw = {}
-    """Merged over the derived manifest."""
+    """Merged over the generated manifest."""
 
 
 class NodePools(Spec):
@@ -103,29 +105,43 @@ class EksSpec(Spec):
     """Settings of the IAM roles of the cluster and its nodes."""
     tags: Tags = {}
     """AWS tags, which the nodes get too."""
+    ignore_rules: RuleNames = []
+    """Rules to switch off, by name."""
 
     @property
     def public_ranges(self) -> list[str]:
-        return sorted({each for each in self.api_access or () if not eks.is_private(each)})
+        return sorted({net for net in self.api_access or () if not eks.is_private(net)})
 
     @property
     def private_ranges(self) -> list[str]:
-        return sorted({each for each in self.api_access or () if eks.is_private(each)})
+        return sorted({net for net in self.api_access or () if eks.is_private(net)})
 
     def with_node_autoscaler(self, volcano: VolcanoSpec) -> VolcanoSpec:
-        """Every node of a new cluster comes from an autoscaler."""
+        """Turns `node_autoscaler` on for a new cluster, all of whose nodes come from one."""
         return volcano if self.existing else volcano.model_copy(update={"node_autoscaler": True})
 
     def problems(self) -> Iterator[Problem]:
         if self.existing:
             keys = ("version", "api_access", "admins", "node_pools", "disk_gib")
             yield from ignored_with_existing(self, "cluster", *keys)
-        if len(self.public_ranges) > eks.MOST_PUBLIC_RANGES:
-            message = f"has more public ranges than the {eks.MOST_PUBLIC_RANGES} that EKS takes."
-            yield Problem(("api_access",), message, "Join some.")
-        if whole := whole_internet(self.public_ranges):
-            message = f"{whole} lets everyone reach the API, so only IAM guards it."
-            yield Problem(("api_access",), message, "Name your own networks.", severity="warning")
+        yield from _too_many_ranges(self.public_ranges)
+        yield from _open_to_everyone(self.public_ranges)
+
+
+@rule("eks-api-ranges", mandatory=True)
+def _too_many_ranges(ranges: list[str]) -> Iterator[Problem]:
+    """`api_access` has no more public ranges than EKS allows."""
+    if len(ranges) > (limit := eks.MOST_PUBLIC_RANGES):
+        message = f"api_access has {len(ranges)} public ranges, and EKS allows {limit}."
+        yield error(("api_access",), message, "Join some.")
+
+
+@rule("eks-api-public")
+def _open_to_everyone(ranges: list[str]) -> Iterator[Problem]:
+    """`api_access` does not add up to the whole internet."""
+    if everyone := whole_internet(ranges):
+        message = f"{everyone} lets everyone reach the API, so only IAM guards it."
+        yield warning(("api_access",), message, "Name your own networks.")
 
 
 # A base of its own, so that the reference lists `eks` beside `context` and `kubeconfig`.

@@ -13,13 +13,11 @@ from typing import NamedTuple
 from pulumi_ray.aws.machine import Machine
 from pulumi_ray.core.placeholders import as_preview
 from pulumi_ray.core.problems import KeyPath
-from pulumi_ray.core.quantity import amount
 from pulumi_ray.eks.settings import KubernetesSpec
 from pulumi_ray.formats import gang_resources
 from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.manifest import UNLIMITED, ClusterContext, Workload
 from pulumi_ray.kubernetes.platform import Platform
-from pulumi_ray.kubernetes.types import resource_list
 from pulumi_ray.kubernetes.workloads import placement
 from pulumi_ray.kubernetes.workloads.manifest import workload_manifest
 from pulumi_ray.kubernetes.workloads.pod_settings import Pods, WorkerPods
@@ -28,33 +26,33 @@ from pulumi_ray.upstream.names import GPU
 from pulumi_ray.upstream.volcano import DEFAULT_QUEUE
 
 HEADS = "heads"
-# In the heads' pool: for KubeRay, Volcano and whatever else people run.
+# These are added to the heads' pool, for KubeRay, Volcano and whatever else people run.
 SPARE_CPUS = 32
 
 _GIB = 2**30
-# Of the largest node that Karpenter may choose.
-MOST_GPUS, _MOST_CPUS = 8, 192
+# The size of the largest node that Karpenter may choose.
+MAX_GPUS, _MAX_CPUS = 8, 192
 
 
 class Demand(NamedTuple):
-    """Like pods of one workload."""
+    """What one group of identical pods, in one workload, needs from a node pool."""
 
     group: KeyPath
     pods: Pods
-    each: gang_resources.Resources
-    fewest: int
-    most: int
+    requests: gang_resources.Resources  # of one pod
+    min_pods: int
+    max_pods: int
     queue: str
-    owner: KeyPath = ()  # the workload
+    workload: KeyPath = ()
 
     @property
     def path(self) -> KeyPath:
-        return (*self.owner, *self.group)
+        return (*self.workload, *self.group)
 
     @property
     def unit(self) -> str:
-        """What their pool is limited by."""
-        return GPU if self.each.get(GPU) else "cpu"
+        """The resource by which their pool is limited."""
+        return GPU if self.requests.get(GPU) else "cpu"
 
     @property
     def pool(self) -> str:
@@ -62,90 +60,84 @@ class Demand(NamedTuple):
         return f"{kind}_spot" if placement.is_spot(self.pods) else kind
 
 
-def demands_of(name: str, spec: WorkloadSpec, platform: Platform) -> Iterator[Demand]:
-    """Sizes are read from the manifest, so that overrides and sidecars count."""
+def workload_demands(name: str, spec: WorkloadSpec, platform: Platform) -> Iterator[Demand]:
+    """Reads the sizes from the rendered manifest, so that overrides and sidecars count."""
     manifest = as_preview(workload_manifest(name, spec, platform)) | {"kind": spec.kind.name}
-    made = Workload(Located(manifest), ClusterContext(platform.operator.version, {}))
+    workload = Workload(Located(manifest), ClusterContext(platform.operator.version, {}))
     # An upgrade runs two clusters at once, and so does a scheduled run that is late.
     clusters = 2 if spec.kind.serves or spec.kind.is_scheduled else 1
     queue = as_preview(spec.queue or DEFAULT_QUEUE)
     head = gang_resources.add_resources(
-        gang_resources.pod_requests(made.head.pod), gang_resources.autoscaler_requests(made)
+        gang_resources.pod_requests(workload.head.pod), gang_resources.autoscaler_requests(workload)
     )
     yield Demand(("head",), spec.head, head, 1, clusters, queue)
-    if submitter := gang_resources.submitter_requests(made):
+    if submitter := gang_resources.submitter_requests(workload):
         yield Demand(("head",), placement.as_submitter(spec.head), submitter, 1, clusters, queue)
-    for group in made.workers:
+    for group in workload.workers:
         key = group.spec.at("groupName").text
-        pods, each = spec.workers.get(key) or WorkerPods(), gang_resources.pod_requests(group.pod)
-        fixed = max(group.spec.at("replicas").number(0), group.min_replicas)
-        most = group.max_replicas if made.autoscales and group.max_replicas < UNLIMITED else fixed
+        if workload.autoscales and group.max_replicas < UNLIMITED:
+            replicas = group.max_replicas
+        else:
+            replicas = max(group.spec.at("replicas").number(0), group.min_replicas)
         yield Demand(
             ("workers", key),
-            pods,
-            each,
-            group.min_replicas * group.hosts,
-            most * group.hosts * clusters,
-            queue,
+            spec.workers.get(key) or WorkerPods(),
+            gang_resources.pod_requests(group.pod),
+            min_pods=group.min_replicas * group.hosts,
+            max_pods=replicas * group.hosts * clusters,
+            queue=queue,
         )
 
 
-def demands(spec: KubernetesSpec) -> Iterator[Demand]:
+def section_demands(spec: KubernetesSpec) -> Iterator[Demand]:
     platform = spec.platform
-    for section, name, each in spec.workloads():
-        for demand in demands_of(name, each, platform):
-            yield demand._replace(owner=(section, name))
+    for section, name, workload in spec.workloads():
+        for demand in workload_demands(name, workload, platform):
+            yield demand._replace(workload=(section, name))
 
 
-def limits(spec: KubernetesSpec, machines: Mapping[str, Machine]) -> dict[str, int | None]:
-    """CPUs or GPUs, by pool. None where no type of some group is among the machines."""
-    shares: dict[tuple[str, str], list[Demand]] = defaultdict(list)
-    for demand in demands(spec):
-        shares[demand.pool, demand.queue].append(demand)
-    found: dict[str, int | None] = defaultdict(int, {HEADS: SPARE_CPUS})
-    for (pool, queue), some in shares.items():
-        named = (each.pods.instance_types for each in some)
-        is_known = all(machines.keys() & types for types in named if types)
-        if (so_far := found[pool]) is None or not is_known:
-            found[pool] = None
+def pool_sizes(spec: KubernetesSpec, machines: Mapping[str, Machine]) -> dict[str, int | None]:
+    """Returns the CPUs or GPUs of each pool, or None where `machines` lacks all of a group's."""
+    by_queue: dict[tuple[str, str], list[Demand]] = defaultdict(list)
+    for demand in section_demands(spec):
+        by_queue[demand.pool, demand.queue].append(demand)
+    scheduler = spec.platform.scheduler
+    sizes: dict[str, int | None] = defaultdict(int, {HEADS: SPARE_CPUS})
+    for (pool, queue), demands in by_queue.items():
+        named_types = (demand.pods.instance_types for demand in demands)
+        is_known = all(machines.keys() & types for types in named_types if types)
+        if (size := sizes[pool]) is None or not is_known:
+            sizes[pool] = None
         else:
-            found[pool] = so_far + _share(some, _capability(spec, queue, some[0].unit), machines)
-    return found
+            capability = scheduler.queue_capability(queue, demands[0].unit)
+            sizes[pool] = size + _queue_share(demands, capability, machines)
+    return sizes
 
 
-def _share(some: list[Demand], capability: Fraction | None, machines: Mapping[str, Machine]) -> int:
-    nodes = [(each, _node(each, machines)) for each in some]
-    wanted = sum(each.most * size for each, size in nodes)
-    if capability is None or not all(each.each.get(each.unit) for each in some):
-        return wanted
-    # The queue may be filled with whichever pods take the most node for what they ask.
-    return min(wanted, math.ceil(max(capability * size / e.each[e.unit] for e, size in nodes)))
+def _queue_share(
+    demands: list[Demand], capability: Fraction | None, machines: Mapping[str, Machine]
+) -> int:
+    """Returns the most CPUs or GPUs of nodes that one queue's pods can need in one pool."""
+    nodes = [(demand, _largest_node(demand, machines)) for demand in demands]
+    total = sum(demand.max_pods * size for demand, size in nodes)
+    if capability is None or not all(demand.requests.get(demand.unit) for demand in demands):
+        return total
+    # The queue may fill up with whichever pods need the most node for what they request.
+    worst = max(size / demand.requests[demand.unit] for demand, size in nodes)
+    return min(total, math.ceil(capability * worst))
 
 
-def _capability(spec: KubernetesSpec, name: str, unit: str) -> Fraction | None:
-    """The least of a queue's own and its ancestors'."""
-    line: list[str] = []
-    while name in spec.queues and name not in line:  # a rule names a circle
-        line.append(name)
-        name = spec.queues[name].parent or ""
-    stated = (amount(resource_list(spec.queues[each].capability).get(unit)) for each in line)
-    return min(filter(None, stated), default=None)
-
-
-def _node(demand: Demand, machines: Mapping[str, Machine]) -> int:
-    """The CPUs or GPUs of the largest node that one pod may need."""
-    if named := [machines[each] for each in demand.pods.instance_types if each in machines]:
-        return max(each.gpus if demand.unit == GPU else each.cpus for each in named)
+def _largest_node(demand: Demand, machines: Mapping[str, Machine]) -> int:
+    """Returns the CPUs or GPUs of the largest node that one pod may need."""
+    if named := [machines[name] for name in demand.pods.instance_types if name in machines]:
+        return max(machine.gpus if demand.unit == GPU else machine.cpus for machine in named)
     if demand.unit == GPU:
         # Karpenter packs pods onto a larger node, whose CPUs may run out before its GPUs do.
-        return MOST_GPUS
-    cpus, gib = demand.each.get("cpu", 0), demand.each.get("memory", 0) / _GIB
-    # A selector may ask for a kind of node that comes in one size only.
-    is_selective = bool(demand.pods.node_selector or "affinity" in _override(demand.pods))
+        return MAX_GPUS
+    cpus, gib = demand.requests.get("cpu", 0), demand.requests.get("memory", 0) / _GIB
     # The node keeps some of each for itself, and the leanest types have 2 GiB for a CPU.
-    least = max(cpus + 1, (gib * 1.1 + 1) / 2)
-    return max(1 << math.ceil(math.log2(least)), _MOST_CPUS * is_selective)
-
-
-def _override(pods: Pods) -> Mapping[str, Located]:
-    return Located(as_preview(pods.pod_template)).at("spec").entries
+    needed = max(cpus + 1, (gib * 1.1 + 1) / 2)
+    size: int = 1 << math.ceil(math.log2(needed))
+    # A selector may ask for a kind of node that comes in one size only.
+    override = Located(as_preview(demand.pods.pod_template)).at("spec").entries
+    return max(size, _MAX_CPUS) if demand.pods.node_selector or "affinity" in override else size

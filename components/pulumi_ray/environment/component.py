@@ -77,7 +77,7 @@ class RayEnvironment(Component[EnvironmentSpec]):
         if spec.network or spec.ec2.clusters or (eks and not eks.spec.existing):
             from pulumi_ray.environment.aws_section import declare_aws
 
-            types = chain.from_iterable(eks.choices.values()) if eks else ()
+            types = chain.from_iterable(eks.instance_types.values()) if eks else ()
             self.network, self.ec2_clusters = declare_aws(name, spec, types, self._child)
         if eks:
             from pulumi_ray.eks.section import declare_eks

@@ -35,7 +35,7 @@ def rendered_files(spec: EnvironmentSpec, deployed: Deployed) -> dict[str, str]:
 def manifests(spec: KubernetesSpec) -> Iterator[Json]:
     if cluster := spec.new_eks:
         yield from map(
-            like_kuberay, node_pools.node_pools(cluster, sizing.limits(spec, {})).values()
+            like_kuberay, node_pools.node_pools(cluster, sizing.pool_sizes(spec, {})).values()
         )
     platform = spec.platform
     yield from map(like_kuberay, platform.scheduler.queue_manifests())

@@ -1,6 +1,7 @@
 """How a component reports its warnings and errors."""
 
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 import pulumi
@@ -8,6 +9,7 @@ import pulumi
 from pulumi_ray.core.errors import InputError
 from pulumi_ray.core.problems import Problem, counted, errors
 from pulumi_ray.runtime.outputs import in_background
+from pulumi_ray.settings.base import Spec, ignored_rules
 
 # The `ignore_rules` of the component that is being declared. Its tasks and its `apply` calls each
 # start with a copy of the context, so they see it too.
@@ -21,6 +23,17 @@ class RefusedError(InputError, pulumi.RunError):
         count = counted(len(problems), "error")
         super().__init__("\n\n".join([f"{name} is refused, with {count}:", *map(str, problems)]))
         self.name, self.problems = name, problems
+
+
+@contextmanager
+def ignoring_rules_of(spec: Spec) -> Iterator[None]:
+    """Applies a spec's `ignore_rules`, if it has any, to the block and the tasks that it starts."""
+    names = ignored_rules(spec)
+    token = IGNORED_RULES.set(IGNORED_RULES.get() if names is None else names)
+    try:
+        yield
+    finally:
+        IGNORED_RULES.reset(token)
 
 
 def report(name: str, problems: Iterable[Problem]) -> None:
