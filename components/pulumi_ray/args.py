@@ -218,6 +218,7 @@ class EksArgs(TypedDict, total=False):
     retain_on_delete: bool
     roles: RolesArgs
     tags: Mapping[str, Input[str | int | bool]]
+    ignore_rules: Sequence[str]
 
 
 class OperatorArgs(TypedDict, total=False):

@@ -8,9 +8,13 @@ from unittest.mock import patch
 import grpc
 import pulumi
 import pytest
+from pulumi.runtime.proto.callback_pb2 import CallbackInvokeRequest
+from pulumi.runtime.proto.callback_pb2_grpc import CallbacksStub
+from pulumi.runtime.proto.resource_pb2 import TransformRequest
 
 import pulumi_ray
-from tests.mocks import declare
+from pulumi_ray.runtime.engine import in_thread
+from tests.mocks import Declared, declare
 
 
 def cluster():
@@ -28,6 +32,23 @@ def test_no_resource_starts_a_transform_server_of_its_own():
         declared = declare(program)
     assert sum("transforms" in resource.options for resource in declared.resources) > 1
     assert server.call_count == 1
+
+
+def test_the_engine_reaches_a_transform_on_that_server():
+    declared = Declared()
+
+    async def program():
+        cluster()
+        while not declared.all("RayCluster"):
+            await asyncio.sleep(0.01)
+        callback = declared.one("RayCluster").options["transforms"][0]
+        component = TransformRequest(type="ray:index:Any", name="b").SerializeToString()
+        request = CallbackInvokeRequest(token=callback["token"], request=component)
+        with grpc.insecure_channel(callback["target"], [("grpc.enable_http_proxy", 0)]) as channel:
+            await in_thread(lambda: CallbacksStub(channel).Invoke(request, timeout=30))
+        return "answered"
+
+    assert declare(program, declared=declared).returned == "answered"
 
 
 @pytest.mark.parametrize("turns", range(4))

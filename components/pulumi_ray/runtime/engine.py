@@ -69,5 +69,6 @@ def start_transform_server() -> None:
     it is starting, and the user never sees the error. This one starts before anything is awaited.
     """
     if monitor := get_monitor():
-        SETTINGS.callbacks = server = _CallbackServicer(monitor)
+        server: Any = _CallbackServicer(monitor)
+        SETTINGS.callbacks = server
         in_background(asyncio.ensure_future(server.serve()))  # a task at once, to be the first
