@@ -1,1 +1,1 @@
-"""Readers of launcher YAML, manifests and `ray start` lines. They take data of any shape."""
+"""Read-only views of launcher YAML, manifests and shell commands, which accept any shape."""

@@ -1,4 +1,4 @@
-"""Commands that are known never to return."""
+"""Finds commands that are known never to return."""
 
 import re
 from contextlib import suppress
@@ -7,7 +7,7 @@ from pulumi_ray.formats import shell
 
 # What may stand before a program's name.
 _PREFIX = r"((sudo|exec|nohup|then|do|\{|\w+=\S*|(\S*/)?(ba)?sh -\w*c( --)?) )*(\S*/)?"
-_FOR_EVER = (
+_NEVER_RETURNS = (
     r"sleep (inf|infinity|\d{5,}s?|\d+[hd])",
     r"tail (-\w*[fF]|--follow)",
     r"sshd( \S+)* -D",
@@ -17,18 +17,18 @@ _FOR_EVER = (
     r"(vllm serve|mlflow (server|ui)|streamlit run|uvicorn(?= [\w.]+:))(?!.* --help)",
     r"serve run(?!.* --(non-blocking|help))",
 )
-_COMMAND = re.compile(rf"{_PREFIX}(?P<command>{'|'.join(_FOR_EVER)})(?![\w.])")
+_COMMAND = re.compile(rf"{_PREFIX}(?P<command>{'|'.join(_NEVER_RETURNS)})(?![\w.])")
 _LOOP = re.compile(rf"{_PREFIX}(?P<command>while (true|:))$")
 
 
 def blocking_command(script: str) -> str | None:
-    """The start of the first such command that a script waits for."""
+    """Returns the start of the first command that the script would wait on for ever."""
     with suppress(shell.ShellSyntaxError):
         loop = None
         for words in shell.commands(script):
             text = shell.text_of(words)
             loop = None if re.search(r"\b(break|exit)\b", text) else loop or _LOOP.match(text)
-            found = loop if text == "done" else _COMMAND.match(text)
-            if found and not shell.in_background(words[0], script):
-                return found["command"]
+            match = loop if text == "done" else _COMMAND.match(text)
+            if match and not shell.in_background(words[0], script):
+                return match["command"]
     return None

@@ -1,4 +1,4 @@
-"""What the pods of each group offer to Ray's scheduler."""
+"""Computes the Ray resources that the pods of each group offer to Ray's scheduler."""
 
 import math
 from collections.abc import Mapping
@@ -15,9 +15,9 @@ from pulumi_ray.upstream.serve import WHOLE_ACCELERATORS, as_number
 Demand = Mapping[str, float]
 
 _FLAGS = {"CPU": "num-cpus", "GPU": "num-gpus", "memory": "memory"}
-# Names that Ray gives by itself: to every node, and to one on which it finds an accelerator.
-_OF_EVERY_NODE = ("node:", "object_store_memory", "bundle")
-_OF_ACCELERATORS = ("accelerator_type:", "NPU", "MLU", *WHOLE_ACCELERATORS)
+# Resources that Ray adds by itself: to every node, and to one on which it finds an accelerator.
+_NODE_RESOURCES = ("node:", "object_store_memory", "bundle")
+_ACCELERATOR_RESOURCES = ("accelerator_type:", "NPU", "MLU", *WHOLE_ACCELERATORS)
 _ROUNDING = 1e-9
 
 
@@ -29,17 +29,17 @@ class GroupCapacity:
     pods: int
 
     def amount(self, resource: str) -> float:
-        """What one pod has."""
+        """Returns how much of a resource one pod has."""
         group = self.group
         if not group.start.complete or "RAY_OVERRIDE_RESOURCES" in group.env:
             return math.inf
-        for name, stated in group.spec.at("resources").entries.items():
+        for name, quantity in group.spec.at("resources").entries.items():
             if _ray_name(str(name)) == resource:
-                return _quantity(stated.text, whole=resource in _FLAGS)
+                return _quantity(quantity.text, round_up=resource in _FLAGS)
         flag = group.start.flag(_FLAGS.get(resource, "resources"))
         if resource not in _FLAGS:
             custom = (json_object(flag.value) if flag.known else None) if flag else {}
-            return math.inf if custom is None else self._custom(resource, custom)
+            return math.inf if custom is None else self._custom_amount(resource, custom)
         if flag:
             return math.inf if flag.integer is None else flag.integer
         if resource == "GPU":
@@ -49,25 +49,25 @@ class GroupCapacity:
         return _quantity((group.amount("cpu") if resource == "CPU" else limit).text) or math.inf
 
     def times_fitting(self, demand: Demand) -> float:
-        """How many times one pod can meet a demand."""
+        """Returns how many times a demand fits into one pod."""
         times = min((self.amount(name) / n for name, n in demand.items() if n), default=math.inf)
         return math.floor(times + _ROUNDING) if math.isfinite(times) else math.inf
 
-    def _custom(self, resource: str, stated: Mapping[str, object]) -> float:
-        if resource in stated:
-            return math.inf if (read := as_number(stated[resource])) is None else read
+    def _custom_amount(self, resource: str, declared: Mapping[str, object]) -> float:
+        if resource in declared:
+            return math.inf if (number := as_number(declared[resource])) is None else number
         has_devices = self._devices or self._has_claims or self.amount("GPU")
-        found_by_ray = resource.startswith(_OF_EVERY_NODE) or (
-            has_devices and resource.startswith(_OF_ACCELERATORS)
+        is_detected = resource.startswith(_NODE_RESOURCES) or (
+            has_devices and resource.startswith(_ACCELERATOR_RESOURCES)
         )
         # A TPU slice is also offered under its own name, which only its node knows.
-        return math.inf if found_by_ray or "google.com/tpu" in self._devices else 0
+        return math.inf if is_detected or "google.com/tpu" in self._devices else 0
 
     @cached_property
     def _devices(self) -> dict[str, float]:
         resources = self.group.container.at("resources")
         names = [*container_requests(resources), *resources.at("limits").entries]
-        counts = {each: _quantity(self.group.amount(each).text) for each in names if "/" in each}
+        counts = {name: _quantity(self.group.amount(name).text) for name in names if "/" in name}
         return {name: count for name, count in counts.items() if count}
 
     @property
@@ -76,42 +76,42 @@ class GroupCapacity:
 
 
 def _ray_name(name: str) -> str:
-    """What KubeRay makes of a key in a group's `resources`."""
+    """Returns the Ray resource that KubeRay maps a key of a group's `resources` to."""
     known = {"cpu": "CPU", "memory": "memory"}.get(name.lower(), name)
     return "GPU" if name.lower().endswith("gpu") or "/mig-" in name else known
 
 
-def _quantity(text: str, whole: bool = True) -> float:
+def _quantity(text: str, round_up: bool = True) -> float:
     if (exact := amount(text)) is None:
         return math.inf
-    return float(math.ceil(exact) if whole else exact)
+    return float(math.ceil(exact) if round_up else exact)
 
 
 def group_capacities(workload: Workload) -> list[GroupCapacity]:
-    """Each group, with the most pods that it can have. Empty if some are not known."""
+    """Returns each group at its maximum size, or nothing if any size is unknown."""
     specs = workload.cluster.at("workerGroupSpecs")
     groups = (workload.head, *workload.workers)
     if specs.text or not all(map(_is_known, groups)):
         return []
     return [
-        GroupCapacity(group, _most_pods(group, workload.autoscales)) for group in workload.groups
+        GroupCapacity(group, _max_pods(group, workload.autoscales)) for group in workload.groups
     ]
 
 
 def _is_known(group: Group) -> bool:
     sizes = [group.spec.at(key) for key in ("resources", "numOfHosts", "minReplicas")]
     sizes.append(group.container.at("resources"))
-    is_laid_out = group.container.entries and not group.spec.at("rayStartParams").text
-    return bool(is_laid_out) and not any(holds_pending(each.value) for each in sizes)
+    has_structure = group.container.entries and not group.spec.at("rayStartParams").text
+    return bool(has_structure) and not any(holds_pending(size.value) for size in sizes)
 
 
-def _most_pods(group: Group, autoscales: bool) -> int:
+def _max_pods(group: Group, autoscales: bool) -> int:
     if group.is_head:
         return 1
     if group.spec.at("suspend").is_true:
         return 0
-    stated = group.spec.at("replicas")
-    fixed = max(stated.number(group.max_replicas if stated else 0), group.min_replicas)
-    return max(group.max_replicas if autoscales else min(fixed, group.max_replicas), 0) * max(
-        group.hosts, 1
-    )
+    count = group.max_replicas
+    if not autoscales:
+        replicas = group.spec.at("replicas")
+        count = min(count, max(replicas.number(count if replicas else 0), group.min_replicas))
+    return max(count, 0) * max(group.hosts, 1)

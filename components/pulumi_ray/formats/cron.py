@@ -1,4 +1,4 @@
-"""A RayCronJob, and the RayJob that it makes."""
+"""A RayCronJob, and the RayJob that it creates."""
 
 from dataclasses import dataclass, replace
 
@@ -15,7 +15,7 @@ class CronJob:
 
     @property
     def job(self) -> Json:
-        """It inherits no label or annotation, and its name is made up."""
+        """The RayJob, which inherits no label or annotation, and gets a generated name."""
         return {
             "apiVersion": kinds.API_VERSION,
             "kind": kinds.JOB.name,
@@ -25,6 +25,6 @@ class CronJob:
 
 
 def under_job_template(problem: Problem) -> Problem:
-    """A problem of the job, at its place in the RayCronJob."""
+    """Moves a problem of the RayJob to its path in the RayCronJob."""
     inner = problem.path[1:] if problem.path[:1] == ("spec",) else ()
     return replace(problem, path=("spec", "jobTemplate", *inner))

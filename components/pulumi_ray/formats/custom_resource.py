@@ -1,4 +1,4 @@
-"""One of KubeRay's or Volcano's objects, seen through the shape of its CRD."""
+"""A view of a KubeRay or Volcano object, together with the schema of its CRD."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,17 +16,17 @@ from pulumi_ray.upstream.kubernetes_types import Type
 TypedMapping = tuple[Type, Located]
 
 
-def _instances(part: Located, shape: Shape) -> Iterator[TypedMapping]:
-    match loaded(shape), part.value:
+def _instances(located: Located, shape: Shape) -> Iterator[TypedMapping]:
+    match loaded(shape), located.value:
         case ListOf(item), list():
-            for each in part.items:
-                yield from _instances(each, item)
+            for element in located.items:
+                yield from _instances(element, item)
         case Record(fields) as record, dict(entries):
             if isinstance(record, Type):
-                yield record, part
+                yield record, located
             for key, value in entries.items():
                 if isinstance(value, dict | list) and key in fields:
-                    yield from _instances(part.at(key), fields[key])
+                    yield from _instances(located.at(key), fields[key])
 
 
 @dataclass(frozen=True)
@@ -41,25 +41,26 @@ class CustomResource:
 
     @cached_property
     def instances(self) -> list[TypedMapping]:
-        """Each mapping in it that is of a named type."""
+        """Each mapping in the object that has a named Kubernetes type."""
         return list(_instances(self.root, self.shape))
 
-    def instances_in(self, part: Located) -> list[TypedMapping]:
-        return [each for each in self.instances if is_within(each[1].path, part.path)]
+    def instances_in(self, parent: Located) -> list[TypedMapping]:
+        return [pair for pair in self.instances if is_within(pair[1].path, parent.path)]
 
     @cached_property
     def paths_emptied_by_typos(self) -> list[KeyPath]:
         """The empty places whose contents seem to be under a misspelt or misplaced key."""
-        unknown = [each.path for each in self.misfits if each.kind == "unknown"]
-        places = []
-        for *holder, key in unknown:
-            for record, part in self.instances:
-                distance = abs(len(part.path) - len(holder))
-                if part.path == tuple(holder):
-                    places.append(part.at(closest_match(key, record.fields) or key))
-                elif distance <= 2 and all(a == b for a, b in zip(part.path, holder, strict=False)):
-                    places += [part.at(key)] if key in record.fields else []
-        return [each.path for each in places if not each]
+        unknown = [misfit.path for misfit in self.misfits if misfit.kind == "unknown"]
+        intended = []
+        for *parent, key in unknown:
+            for record, mapping in self.instances:
+                is_in_line = all(a == b for a, b in zip(mapping.path, parent, strict=False))
+                is_near = is_in_line and abs(len(mapping.path) - len(parent)) <= 2
+                if mapping.path == tuple(parent):
+                    intended.append(mapping.at(closest_match(key, record.fields) or key))
+                elif is_near and key in record.fields:
+                    intended.append(mapping.at(key))
+        return [field.path for field in intended if not field]
 
     @property
     def is_alpha(self) -> bool:

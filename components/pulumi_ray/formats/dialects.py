@@ -1,4 +1,4 @@
-"""Which program reads a document, and so what its unquoted values mean."""
+"""Tells which program reads a document, and so what its unquoted values mean."""
 
 from collections.abc import Collection
 
@@ -15,5 +15,5 @@ def dialect_of(keys: Collection[str]) -> Dialect:
 
 
 def is_project(keys: Collection[str]) -> bool:
-    """Whether it is a Pulumi.yaml."""
+    """Whether a document with these keys is a Pulumi.yaml."""
     return "name" in keys and "runtime" in keys

@@ -1,4 +1,4 @@
-"""The size of a workload's gang, by KubeRay's own arithmetic."""
+"""Computes the resources of a workload's gang, as KubeRay does for its PodGroup."""
 
 from collections.abc import Callable
 from fractions import Fraction
@@ -16,32 +16,34 @@ DEFAULT_AUTOSCALER: Resources = {"cpu": Fraction(1, 2), "memory": Fraction(512 *
 
 
 class PodSet(NamedTuple):
-    """Some pods of one kind."""
+    """A number of identical pods."""
 
     name: str
     pods: int
     per_pod: Resources
 
 
-def parse_quantities(part: Located) -> Resources:
-    found = {name: amount(each.text) for name, each in part.entries.items()}
-    return {name: value for name, value in found.items() if value is not None}
+def parse_quantities(mapping: Located) -> Resources:
+    parsed = {name: amount(quantity.text) for name, quantity in mapping.entries.items()}
+    return {name: value for name, value in parsed.items() if value is not None}
 
 
-def add_resources(*parts: Resources) -> Resources:
-    names = dict.fromkeys(name for part in parts for name in part)
-    return {name: sum((part.get(name, Fraction()) for part in parts), Fraction()) for name in names}
+def add_resources(*summands: Resources) -> Resources:
+    total: Resources = {}
+    for resources in summands:
+        for name, value in resources.items():
+            total[name] = total.get(name, Fraction()) + value
+    return total
 
 
 def container_requests(resources: Located) -> Resources:
-    """A container's requests, and its limits where it has none."""
+    """Returns a container's requests, and its limits where it has none."""
     return parse_quantities(resources.at("limits")) | parse_quantities(resources.at("requests"))
 
 
 def pod_requests(pod: Located) -> Resources:
-    return add_resources(
-        *(container_requests(each.at("resources")) for each in pod.at("containers").items)
-    )
+    containers = pod.at("containers").items
+    return add_resources(*(container_requests(c.at("resources")) for c in containers))
 
 
 def submitter_requests(workload: Workload) -> Resources:
@@ -53,7 +55,7 @@ def submitter_requests(workload: Workload) -> Resources:
     return DEFAULT_SUBMITTER if mode in ("K8sJobMode", "SidecarMode") else {}
 
 
-def _terms(workload: Workload, replicas: Callable[[Group], int]) -> list[PodSet]:
+def _pod_sets(workload: Workload, replicas: Callable[[Group], int]) -> list[PodSet]:
     groups = [
         PodSet(group.name, replicas(group) * group.hosts, pod_requests(group.pod))
         for group in workload.workers
@@ -64,34 +66,35 @@ def _terms(workload: Workload, replicas: Callable[[Group], int]) -> list[PodSet]
 
 
 def min_gang(workload: Workload) -> list[PodSet]:
-    """What must fit at once. Init containers and the autoscaler are not in it."""
+    """Returns the pods that must fit at once, without init containers and the autoscaler."""
     if workload.autoscales:
-        return _terms(workload, lambda group: group.min_replicas)
+        return _pod_sets(workload, lambda group: group.min_replicas)
     # The PodGroup's resources follow `replicas` as it stands, and its members at least the minimum.
-    return _terms(
+    return _pod_sets(
         workload, lambda group: max(group.spec.at("replicas").number(0), group.min_replicas)
     )
 
 
 def min_gang_with_autoscaler(workload: Workload) -> list[PodSet]:
-    """What Volcano counts against the queue once the smallest gang runs."""
+    """Returns the pods that Volcano counts against the queue once the minimum gang runs."""
     return [*min_gang(workload), PodSet("the autoscaler", 1, autoscaler_requests(workload))]
 
 
 def max_gang(workload: Workload) -> list[PodSet]:
-    """With every group at its most. A group with no stated limit stays at its fewest."""
+    """Returns the pods with every group at its maximum, or at its minimum if it has none."""
     if not workload.autoscales:
         return min_gang(workload)
-    terms = _terms(
-        workload,
-        lambda each: each.max_replicas if each.max_replicas < UNLIMITED else each.min_replicas,
-    )
-    return [*terms, PodSet("the autoscaler", 1, autoscaler_requests(workload))]
+
+    def replicas(group: Group) -> int:
+        return group.max_replicas if group.max_replicas < UNLIMITED else group.min_replicas
+
+    autoscaler = PodSet("the autoscaler", 1, autoscaler_requests(workload))
+    return [*_pod_sets(workload, replicas), autoscaler]
 
 
-def total_resources(terms: list[PodSet]) -> Resources:
+def total_resources(pod_sets: list[PodSet]) -> Resources:
     return add_resources(
-        *({name: value * t.pods for name, value in t.per_pod.items()} for t in terms)
+        *({name: value * pods for name, value in per_pod.items()} for _, pods, per_pod in pod_sets)
     )
 
 

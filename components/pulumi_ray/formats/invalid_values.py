@@ -1,4 +1,4 @@
-"""The values of a Kubernetes type that have the right type, and that the API server refuses."""
+"""Finds the values in Kubernetes objects that have the right type, but that the server rejects."""
 
 from collections.abc import Iterable, Iterator
 
@@ -18,46 +18,51 @@ from pulumi_ray.upstream.kubernetes_values import (
 _NEVER_EMPTY = set(NEVER_EMPTY.split())
 
 
-def is_set(part: Located) -> bool:
+def is_set(field: Located) -> bool:
     """To Go, empty text and an empty list are fields that were left out."""
-    return part.value not in (None, "", [])
+    return field.value not in (None, "", [])
 
 
 def invalid_values(instances: Iterable[TypedMapping]) -> Iterator[Misfit]:
-    for record, part in instances:
-        filled = NEEDED.get(record.name, "").split()
+    for record, mapping in instances:
+        required = NEEDED.get(record.name, "").split()
         for field, shape in VALUES.get(record.name, {}).items():
-            value = part.at(*field.split("."))
+            value = mapping.at(*field.split("."))
             counts_empty = field in record.required or field in _NEVER_EMPTY
-            if is_set(value) or (value and counts_empty and field not in filled):
+            if is_set(value) or (value and counts_empty and field not in required):
                 yield from misfits(value.value, shape, value.path)
         for field, key in KEYS.get(record.name, {}).items():
-            yield from invalid_keys(part.at(field), key)
-        for field in filled:
-            if not is_set(value := part.at(*field.split("."))):
+            yield from invalid_keys(mapping.at(field), key)
+        for field in required:
+            if not is_set(value := mapping.at(*field.split("."))):
                 yield Misfit(value.path, "missing", f"{field} is required", "Give it a value.")
-        if needed := EXACTLY_ONE.get(record.name, "").split():
-            yield from _not_one_of(part, needed, least=1)
+        if choices := EXACTLY_ONE.get(record.name, "").split():
+            yield from _exclusive_fields(mapping, choices, minimum=1)
         elif record.name == "Volume":
-            yield from _not_one_of(part, [each for each in record.fields if each != "name"])
+            yield from _exclusive_fields(mapping, [key for key in record.fields if key != "name"])
         else:
-            yield from _not_one_of(part, AT_MOST_ONE.get(record.name, "").split())
+            yield from _exclusive_fields(mapping, AT_MOST_ONE.get(record.name, "").split())
 
 
 def invalid_keys(mapping: Located, wanted: Leaf) -> Iterator[Misfit]:
     for key, entry in mapping.entries.items():
         if entry and not wanted.accepts(str(key)):
-            with_domain = [each for each in wanted.choices if each.endswith(f"/{key}")]
+            with_domain = [choice for choice in wanted.choices if choice.endswith(f"/{key}")]
             fix = suggestion(next(iter(with_domain), key), wanted.choices, "Rename it.")
             message = f"the key {key!r} must be {wanted.in_words}"
             yield Misfit(entry.path, "unknown", message, fix)
 
 
-def _not_one_of(part: Located, fields: list[str], least: int = 0) -> Iterator[Misfit]:
-    given = [field for field in fields if field in part.value and is_set(part.at(field))]
-    if len(given) > 1:
-        owner = part.at("name").text or "it"
+def _exclusive_fields(mapping: Located, fields: list[str], minimum: int = 0) -> Iterator[Misfit]:
+    present = [field for field in fields if field in mapping.value and is_set(mapping.at(field))]
+    if len(present) > 1:
+        owner = mapping.at("name").text or "this mapping"
         fix = "Keep one of them. In an override, set the other to null."
-        yield Misfit(part.path, "mistyped", f"{owner} has {listed(given)}", fix)
-    elif len(given) < least:
-        yield Misfit(part.path, "missing", f"it has no {listed(fields, 'or')}", "Add one of them.")
+        yield Misfit(mapping.path, "mistyped", f"{owner} has {listed(present)}", fix)
+    elif len(present) < minimum:
+        yield Misfit(
+            mapping.path,
+            "missing",
+            f"this mapping has no {listed(fields, 'or')}",
+            "Add one of them.",
+        )

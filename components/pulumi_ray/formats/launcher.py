@@ -21,15 +21,15 @@ INITIALIZATION = "initialization_commands"
 DEFAULT_MAX_WORKERS = 2
 _DEFAULT_HEAD = {"aws": "ray.head.default", "azure": "ray.head.default", "gcp": "ray_head_default"}
 _RAY_PIN = re.compile(r"(?<![\w-])ray(?:\[[\w, -]*\])?==(2\.\d{1,4}\.\d{1,4})", re.ASCII)
-# The labels of what only AWS knows, in the places that `check` or `import` reads.
-_OF_A_CLUSTER = (
+# The labels of what only AWS knows, in the places that `check` reads.
+_CLUSTER_PLACEHOLDERS = (
     "cluster name",
     "private subnets",
     "worker security group",
     "EFA security group",
     "worker instance profile",
 )
-_OF_A_NODE_TYPE = ("default image for", "placement group for")
+_NODE_TYPE_PLACEHOLDERS = ("default image for", "placement group for")
 
 
 def is_launcher(document: object) -> bool:
@@ -70,18 +70,22 @@ class Launcher:
         """Each `node_config` that Ray passes to EC2's RunInstances."""
         nodes = self.workers if self.is_rendered_by_us else self.node_types
         configs = {name: node.at("node_config") for name, node in nodes.items() if self.on_aws}
-        return {name: each for name, each in configs.items() if isinstance(each.value, dict)}
+        return {name: config for name, config in configs.items() if isinstance(config.value, dict)}
 
     @property
     def detects_resources(self) -> bool:
-        """Whether `ray up` asks EC2 for them before it validates: for every node type or none."""
-        return self.on_aws and all(each.at("InstanceType") for each in self.node_configs.values())
+        """Whether `ray up` fills in resources from EC2, which it does for all types or none."""
+        return self.on_aws and all(
+            config.at("InstanceType") for config in self.node_configs.values()
+        )
 
     @property
     def without_security_groups(self) -> list[str]:
-        """The node types that get the group which Ray makes."""
+        """The node types that get the security group which Ray creates."""
         keys = {"SecurityGroupIds", "NetworkInterfaces"}
-        return [name for name, each in self.node_configs.items() if not keys & each.value.keys()]
+        return [
+            name for name, config in self.node_configs.items() if not keys & config.value.keys()
+        ]
 
     @property
     def creates_security_group(self) -> bool:
@@ -89,7 +93,7 @@ class Launcher:
 
     @property
     def home(self) -> str:
-        """The SSH user's."""
+        """The SSH user's home directory."""
         return f"/home/{self.root.at('auth', 'ssh_user').text or 'ubuntu'}"
 
     @property
@@ -107,7 +111,7 @@ class Launcher:
 
     @cached_property
     def workers(self) -> dict[str, Located]:
-        return {name: each for name, each in self.node_types.items() if each.path != self.head.path}
+        return {name: node for name, node in self.node_types.items() if node.path != self.head.path}
 
     @property
     def max_workers(self) -> int:
@@ -115,9 +119,9 @@ class Launcher:
 
     @property
     def worker_limit(self) -> int | None:
-        """`max_workers`, unless it is an Output or no count."""
-        stated = self.root.at("max_workers")
-        return None if stated and stated.number(-1) < 0 else self.max_workers
+        """`max_workers`, unless it is an Output or not a count."""
+        limit = self.root.at("max_workers")
+        return None if limit and limit.number(-1) < 0 else self.max_workers
 
     @cached_property
     def images(self) -> dict[str, Located]:
@@ -130,38 +134,36 @@ class Launcher:
 
         workers = self.workers or {"workers": NOTHING}
         return {"the head": image(self.head, "head_image")} | {
-            f"the node type {name}": image(each, "worker_image") for name, each in workers.items()
+            f"the node type {name}": image(node, "worker_image") for name, node in workers.items()
         }
 
     @property
     def mounts(self) -> dict[str, Located]:
-        """Where each of `file_mounts` comes from, by its path on the nodes."""
-        return {str(key): each for key, each in self.root.at("file_mounts").entries.items()}
+        """The sources of `file_mounts`, by their paths on the nodes."""
+        return {str(key): source for key, source in self.root.at("file_mounts").entries.items()}
 
     @property
     def run_options(self) -> list[Located]:
         """Each list of options for `docker run`."""
         docker = self.root.at("docker")
         shared = [docker.at(f"{role}run_options") for role in ("", "head_", "worker_")]
-        return shared + [each.at("docker", "worker_run_options") for each in self.workers.values()]
+        return shared + [node.at("docker", "worker_run_options") for node in self.workers.values()]
 
     @cached_property
     def commands_by_node(self) -> list[list[Located]]:
         """The commands that the head runs, in order, and then those of each kind of worker."""
-        workers = list(self.workers.values()) or [NOTHING]
-        own = [(node.at(INITIALIZATION), node, WORKER_START) for node in workers]
-        return [
-            [
-                *(first or self.root.at(INITIALIZATION)).items,
-                *self.setup_commands(node),
-                *self.root.at(start).items,
-            ]
-            for first, node, start in [(NOTHING, self.head, HEAD_START), *own]
-        ]
+        initialization = self.root.at(INITIALIZATION)
+        head = [*initialization.items, *self.setup_commands(self.head)]
+        sequences = [head + self.root.at(HEAD_START).items]
+        for node in self.workers.values() or [NOTHING]:
+            setup = [*(node.at(INITIALIZATION) or initialization).items, *self.setup_commands(node)]
+            sequences.append(setup + self.root.at(WORKER_START).items)
+        return sequences
 
     @cached_property
     def commands(self) -> list[Located]:
-        return list({each.path: each for run in self.commands_by_node for each in run}.values())
+        by_path = {command.path: command for node in self.commands_by_node for command in node}
+        return list(by_path.values())
 
     def setup_commands(self, node: Located) -> list[Located]:
         role = "head" if node.path == self.head.path else "worker"
@@ -173,10 +175,10 @@ class Launcher:
         ]
 
     def pinned_ray(self, node: Located) -> tuple[str, Located] | None:
-        """The version that a node's setup installs last, and the command that does."""
+        """Returns the version that a node's setup installs last, and the command that does."""
         commands = self.setup_commands(node)
-        found = [(version, each) for each in commands for version in _RAY_PIN.findall(each.text)]
-        return found[-1] if found else None
+        pins = [(pin, command) for command in commands for pin in _RAY_PIN.findall(command.text)]
+        return pins[-1] if pins else None
 
     @cached_property
     def ray_version(self) -> str | None:
@@ -209,15 +211,17 @@ class Launcher:
                     )
 
 
-def zones_in(part: Located) -> list[str]:
-    return [zone.strip() for zone in part.text.split(",") if zone.strip()]
+def zones_in(setting: Located) -> list[str]:
+    return [zone.strip() for zone in setting.text.split(",") if zone.strip()]
 
 
 def restore_placeholders(document: Json) -> Json:
-    """In a file of ours, what `render` has left open is pending again. All other text is text."""
+    """Turns the placeholders that `render` wrote to a file back into unknown values."""
     launcher = Launcher(Located(document))
     if not launcher.is_rendered_by_us:
         return document
-    labels = [f"{label} {name}" for label in _OF_A_NODE_TYPE for name in launcher.node_types]
-    texts = [Unknown(label).text for label in (*_OF_A_CLUSTER, *labels)]
+    labels = [
+        f"{label} {name}" for label in _NODE_TYPE_PLACEHOLDERS for name in launcher.node_types
+    ]
+    texts = [Unknown(label).text for label in (*_CLUSTER_PLACEHOLDERS, *labels)]
     return dict(with_placeholders(document, texts))

@@ -1,4 +1,4 @@
-"""A way to read documents of any shape, and to say where in them something is."""
+"""Reads documents of any shape, and keeps the path of each value for findings."""
 
 import re
 from collections.abc import Iterator
@@ -45,35 +45,38 @@ class Located:
 
     @property
     def integer(self) -> int | None:
-        """A whole number, quoted or not."""
-        found = re.fullmatch(r"""\s*["']?(-?\d{1,20})(?:\.0)?["']?\s*""", self.text, re.ASCII)
-        return int(found[1]) if found else None
+        """The value as an integer, whether it is quoted or not."""
+        match = re.fullmatch(r"""\s*["']?(-?\d{1,20})(?:\.0)?["']?\s*""", self.text, re.ASCII)
+        return int(match[1]) if match else None
 
     @property
     def typed(self) -> Any:
-        """The value, with a whole number that was quoted as a number."""
+        """The value, with a quoted integer converted to a number."""
         return self.integer if str(self.integer) == self.text else self.value
 
     @property
     def texts(self) -> dict[str, str]:
-        """A mapping of text, such as labels."""
-        return {key: each.text for key, each in self.entries.items()}
+        """The value as a mapping of strings, such as labels."""
+        return {key: entry.text for key, entry in self.entries.items()}
 
     def number(self, default: int) -> int:
         return default if self.integer is None else self.integer
 
     @property
     def by_name(self) -> dict[str, "Located"]:
-        """A list of named things, such as variables or ports."""
-        return {each.at("name").text: each for each in self.items}
+        """The items of a list, such as variables or ports, by their `name`."""
+        return {item.at("name").text: item for item in self.items}
 
     def find_all(self, *keys: str) -> Iterator["Located"]:
-        """The values of these keys, at any depth."""
-        for each in (*self.items, *self.entries.values()):
-            yield from [each] if each.path[-1] in keys else each.find_all(*keys)
+        """Yields the values of these keys, at any depth."""
+        for child in (*self.items, *self.entries.values()):
+            if child.path[-1] in keys:
+                yield child
+            else:
+                yield from child.find_all(*keys)
 
     def parsed(self, dialect: Dialect = KUBERNETES) -> "Located":
-        """YAML that is held as text. Raises `yaml_reader.Unreadable`."""
+        """Parses the value as YAML text. Raises `YamlError`."""
         data = yaml_reader.load_text(self.text, dialect)
         return Located(with_placeholders(data, placeholders_in(self.value)), self.path)
 

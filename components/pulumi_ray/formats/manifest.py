@@ -34,7 +34,7 @@ class ClusterContext:
 
     @property
     def from_files(self) -> bool:
-        """Whether these are someone's files, which may be only a part of what the cluster has."""
+        """Whether the manifests come from files, which may hold only part of the cluster."""
         return self.volcano is None
 
 
@@ -72,12 +72,12 @@ class Group:
 
     @property
     def sidecar_ports(self) -> list[Located]:
-        ports = (port for each in self.sidecars for port in each.at("ports").items)
+        ports = (port for sidecar in self.sidecars for port in sidecar.at("ports").items)
         return [port.at("containerPort") for port in ports]
 
     @property
     def sets_auth(self) -> bool:
-        """Whether its own variables tell Ray how to authenticate."""
+        """Whether the group's own variables tell Ray how to authenticate."""
         return any(name.startswith("RAY_AUTH_") for name in self.env)
 
     def parameter(self, flag: str) -> Located:
@@ -89,7 +89,7 @@ class Group:
 
     @property
     def ray_version(self) -> str | None:
-        """The version that runs: the image's if its tag tells, else the one that is stated."""
+        """The version that runs: the image's if its tag tells, else `rayVersion`."""
         return images.ray_version(self.image.text) or self.stated_version
 
     @cached_property
@@ -100,18 +100,18 @@ class Group:
     def declared_ports(self) -> dict[str, Located]:
         """The numbers of the Ray container's ports, by name."""
         ports = self.container.at("ports").by_name
-        return {name: each.at("containerPort") for name, each in ports.items()}
+        return {name: port.at("containerPort") for name, port in ports.items()}
 
     def amount(self, resource: str) -> Located:
-        """The limit, or else the request, which is the order in which KubeRay looks."""
+        """Returns the limit, or else the request, in the order in which KubeRay looks."""
         resources = self.container.at("resources")
         return resources.at("limits", resource) or resources.at("requests", resource)
 
     @cached_property
     def start(self) -> Start:
         parameters = self.spec.at("rayStartParams")
-        flags = [flag for name, part in parameters.entries.items() for flag in _flags(name, part)]
-        values = {name: each.at("value") for name, each in self.env.items()}
+        flags = [flag for entry in parameters.entries.items() for flag in _flags(*entry)]
+        values = {name: variable.at("value") for name, variable in self.env.items()}
         # KubeRay leaves a command alone that starts Ray itself.
         words = (word.text for key in ("command", "args") for word in self.container.at(key).items)
         generated = "ray start" not in " ".join(words)
@@ -144,7 +144,7 @@ def _flags(name: str, value: Located) -> list[Flag]:
 
 
 def unescape_dollars(text: str) -> str:
-    """What Kubernetes makes of its own escape in a variable's value or an argument."""
+    """Replaces `$$` with `$`, as Kubernetes does in a variable's value or an argument."""
     return text.replace("$$", "$")
 
 
@@ -165,7 +165,7 @@ class Workload:
 
     @property
     def own_name(self) -> Name | None:
-        """None if the API server makes it up."""
+        """The name to validate, or None if the API server generates it."""
         if self.root.at("metadata", "generateName"):
             return None
         kind = self.kind
@@ -173,7 +173,7 @@ class Workload:
 
     @property
     def body(self) -> Located:
-        """Its `spec`, or the template of its runs."""
+        """The workload's `spec`, or the job template of a RayCronJob."""
         return self.root.at(*self.kind.body_path)
 
     @cached_property
@@ -217,9 +217,9 @@ class Workload:
 
     @cached_property
     def stated_version(self) -> str | None:
-        stated = self.cluster.at("rayVersion")
-        found = re.match(r"v?(\d{1,4}\.\d{1,4}(\.\d{1,4})?)", stated.text, re.ASCII)
-        return found[1] if found and isinstance(stated.value, str) else None
+        field = self.cluster.at("rayVersion")
+        match = re.match(r"v?(\d{1,4}\.\d{1,4}(\.\d{1,4})?)", field.text, re.ASCII)
+        return match[1] if match and isinstance(field.value, str) else None
 
     @property
     def ray_version(self) -> str | None:
@@ -235,7 +235,7 @@ class Workload:
 
     @property
     def serve_port(self) -> int | None:
-        """Where a service's proxies listen."""
+        """The port on which a service's proxies listen."""
         port = self.serve_config.at("http_options", "port").number(DEFAULT_PORTS["serve"])
         return port if self.kind.serves and self.serve_config else None
 
@@ -285,21 +285,21 @@ def workload_or_queue(document: Json, context: ClusterContext) -> Workload | Que
 
 
 def queue_ancestry(name: str, queues: Mapping[str, Located]) -> dict[str, Located]:
-    """A queue and its ancestors, nearest first, as far as they are known."""
-    line: dict[str, Located] = {}
-    while name and name in queues and name not in line:
-        line[name] = queues[name]
+    """Returns a queue and its ancestors, nearest first, as far as they are known."""
+    ancestry: dict[str, Located] = {}
+    while name and name in queues and name not in ancestry:
+        ancestry[name] = queues[name]
         name = queues[name].at("spec", "parent").text
-    return line
+    return ancestry
 
 
 def child_queues(name: str, queues: Mapping[str, Located]) -> dict[str, Located]:
-    parents = {key: each.at("spec", "parent").text for key, each in queues.items()}
+    parents = {key: queue.at("spec", "parent").text for key, queue in queues.items()}
     return {key: queues[key] for key, parent in parents.items() if name and parent == name}
 
 
 def misplaced_ray_container(group: Group) -> Located | None:
-    """The container that looks like Ray's, if the first does not."""
+    """Returns the container that looks most like Ray's, unless that is the first."""
 
     def likeness(container: Located) -> tuple[bool, bool]:
         named = container.at("name").text in ("ray", "ray-head", "ray-worker")
@@ -312,14 +312,13 @@ def misplaced_ray_container(group: Group) -> Located | None:
 def context_of_manifests(
     documents: Iterable[Json], kuberay: str, gangs: bool | None = None
 ) -> ClusterContext:
-    found = (Located(document) for document in documents if is_queue(document))
-    return ClusterContext(
-        kuberay, {each.at("metadata", "name").text: each for each in found}, gangs
-    )
+    queues = (Located(document) for document in documents if is_queue(document))
+    by_name = {queue.at("metadata", "name").text: queue for queue in queues}
+    return ClusterContext(kuberay, by_name, gangs)
 
 
 def parse_embedded_yaml(spec: Located, key: str) -> Located:
-    """As the program that hands it to Ray reads it. Raises `yaml_reader.Unreadable`."""
+    """Parses a field's YAML text as the job's submitter does. Raises `YamlError`."""
     submitter = spec.at("submitterPodTemplate", "spec", "containers").by_name.get("submitter")
     is_ours = submitter is not None and "JOB" in submitter.at("env").by_name
     return spec.at(key).parsed(RAY if is_ours else KUBERNETES)

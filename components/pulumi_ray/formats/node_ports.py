@@ -1,4 +1,4 @@
-"""The ports that one node claims, whether flags or settings have stated them."""
+"""The ports that one node claims, whether they come from flags or from settings."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -14,7 +14,7 @@ class PortClaim(NamedTuple):
     number: int
     path: KeyPath | None  # None for a default
     label: str
-    short_label: str = ""  # shorter, where a finding's path already names it
+    short_label: str = ""  # for a finding whose path already names the setting
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,8 @@ def ports_claimed_by(start: Start) -> NodePorts:
 
     def claim(name: str, number: int, path: KeyPath | None) -> PortClaim:
         setting = LISTENERS[name].variable or f"--{LISTENERS[name].flag}"
-        return PortClaim(
-            number, path, f"{number} ({setting if path else f'the default of {setting}'})"
-        )
+        origin = setting if path else f"the default of {setting}"
+        return PortClaim(number, path, f"{number} ({origin})")
 
     listed = start.flag("worker-port-list")
     range_flags = [*map(start.flag, WORKER_RANGE_FLAGS), listed]
@@ -48,12 +47,12 @@ def ports_claimed_by(start: Start) -> NodePorts:
         next((flag.path for flag in range_flags if flag), start.path),
         f"--{WORKER_RANGE_FLAGS[0]}",
         start.node_name,
-        [int(each) for each in re.findall(r"\d{1,9}", (listed and listed.value) or "")],
+        [int(port) for port in re.findall(r"\d{1,9}", (listed and listed.value) or "")],
     )
 
 
 def _reserved_range(start: Start) -> Span | None:
-    """What `ray start` keeps for workers. It counts from a min of 0, but not to a max of 0."""
+    """Returns the ports that `ray start` reserves. A min of 0 counts, and a max of 0 does not."""
     first, last = (flag.integer if (flag := start.flag(n)) else None for n in WORKER_RANGE_FLAGS)
     if last == 0:
         return None
@@ -63,5 +62,5 @@ def _reserved_range(start: Start) -> Span | None:
 
 
 def start_subjects(starts: Iterable[Start | None]) -> list[object]:
-    """Each `ray start`, and the ports that it claims."""
+    """Returns each `ray start` and its claimed ports, for the rules to run on."""
     return [subject for start in starts if start for subject in (start, ports_claimed_by(start))]

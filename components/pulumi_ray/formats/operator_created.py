@@ -1,4 +1,4 @@
-"""The parts of a workload from which KubeRay makes pods and Services."""
+"""Views of the pods and Services that KubeRay creates from a workload."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _SERVED_BY_DEFAULT = ("client", "gcs", "dashboard", "metrics", "serve")
 
 @dataclass(frozen=True)
 class OperatorCreated:
-    """The API server sees this only once the operator has made an object of it."""
+    """A template that the API server validates only once the operator creates its object."""
 
     template: Located
     workload: Workload
@@ -31,29 +31,27 @@ class OperatorCreated:
         return self.resource.instances_in(self.template)
 
     def of_type(self, *names: str) -> list[Located]:
-        return [part for record, part in self.instances if record.name in names]
+        return [mapping for record, mapping in self.instances if record.name in names]
 
     @cached_property
     def misfits(self) -> list[Misfit]:
-        """Without those that follow from what the CRD already refuses."""
-        found = invalid_values(self.instances)
-        return [each for each in found if not _touches(each.path, self._unreadable)]
+        """The invalid values, without those that follow from what the CRD already rejects."""
+        invalid = invalid_values(self.instances)
+        return [misfit for misfit in invalid if not _overlaps(misfit.path, self._unreadable)]
 
     @cached_property
     def _unreadable(self) -> list[KeyPath]:
-        return [
-            *(each.path for each in self.resource.misfits),
-            *self.resource.paths_emptied_by_typos,
-        ]
+        rejected = [misfit.path for misfit in self.resource.misfits]
+        return rejected + self.resource.paths_emptied_by_typos
 
-    def is_valid(self, *parts: Located) -> bool:
-        """Whether these are free of faults of their own, and so worth comparing."""
-        faults = [*self._unreadable, *(each.path for each in self.misfits)]
-        return not any(_touches(part.path, faults) for part in parts)
+    def is_valid(self, *fields: Located) -> bool:
+        """Whether these fields have no errors of their own, and so are worth comparing."""
+        invalid = [*self._unreadable, *(misfit.path for misfit in self.misfits)]
+        return not any(_overlaps(field.path, invalid) for field in fields)
 
 
-def _touches(path: KeyPath, faults: list[KeyPath]) -> bool:
-    return any(is_within(path, each) or is_within(each, path) for each in faults)
+def _overlaps(path: KeyPath, others: list[KeyPath]) -> bool:
+    return any(is_within(path, other) or is_within(other, path) for other in others)
 
 
 @dataclass(frozen=True)
@@ -74,25 +72,27 @@ class Pod(OperatorCreated):
 
     @cached_property
     def instances(self) -> list[TypedMapping]:
-        """With those of the containers that KubeRay adds."""
-        cluster, parts = self.workload.cluster, [self.template]
-        parts += [cluster.at("autoscalerOptions")] if self.has_autoscaler else []
-        parts += [cluster.at("historyServerOptions")] if self.has_collector else []
-        return [each for part in parts for each in self.resource.instances_in(part)]
+        """The template's typed mappings, and those of the containers that KubeRay adds."""
+        sources = [self.template]
+        if self.has_autoscaler:
+            sources.append(self.workload.cluster.at("autoscalerOptions"))
+        if self.has_collector:
+            sources.append(self.workload.cluster.at("historyServerOptions"))
+        return [instance for source in sources for instance in self.resource.instances_in(source)]
 
 
 @dataclass(frozen=True)
 class Service(OperatorCreated):
-    """The head's, or the one in front of Serve. Its template may be absent."""
+    """The head's Service, or the one in front of Serve. Its template may be absent."""
 
     is_for_head: bool
 
     @cached_property
     def instances(self) -> list[TypedMapping]:
-        """Without the ports that KubeRay drops."""
-        dropped = [each.path for each in self.dropped_ports]
-        found = self.resource.instances_in(self.template)
-        return [each for each in found if each[1].path not in dropped]
+        """The template's typed mappings, without the ports that KubeRay drops."""
+        dropped = [port.path for port in self.dropped_ports]
+        instances = self.resource.instances_in(self.template)
+        return [(record, mapping) for record, mapping in instances if mapping.path not in dropped]
 
     @property
     def type(self) -> Located:
@@ -101,13 +101,13 @@ class Service(OperatorCreated):
 
     @cached_property
     def head_ports(self) -> dict[str, Located]:
-        """The numbers that KubeRay puts on it for the head's container, by name."""
+        """The head's port numbers that KubeRay puts on the Service, by name."""
         declared = {}
         for port in self.workload.head.container.at("ports").items:
             number = port.at("containerPort")
             declared[port.at("name").text or f"{number.text}-port"] = number
         added = (LISTENERS[name] for name in (("metrics",) if declared else _SERVED_BY_DEFAULT))
-        ports = {str(each.container_port): Located(each.default) for each in added} | declared
+        ports = {str(port.container_port): Located(port.default) for port in added} | declared
         if self.is_for_head:
             return ports
         return {name: port for name, port in ports.items() if name.partition("-")[0] == "serve"}
@@ -129,8 +129,9 @@ def operator_created_objects(
     if workload.head.container and not spec.at("clusterSelector").value:
         yield Pod(workload.head.spec.at("template"), workload, resource, "head")
         yield Service(workload.head.spec.at("headService"), workload, resource, is_for_head=True)
-        for group in (each for each in workload.workers if each.container):
-            yield Pod(group.spec.at("template"), workload, resource, "worker")
+        for group in workload.workers:
+            if group.container:
+                yield Pod(group.spec.at("template"), workload, resource, "worker")
     if spec.at("submitterPodTemplate") and workload.submission_mode == "K8sJobMode":
         yield Pod(spec.at("submitterPodTemplate"), workload, resource, "submitter")
     if spec.at("serveService") and not workload.upgrades_incrementally:

@@ -1,4 +1,4 @@
-"""The `pip install` commands of a script."""
+"""Finds the `pip install` commands of a script."""
 
 import re
 from collections.abc import Iterator
@@ -22,13 +22,11 @@ class Install(NamedTuple):
     @property
     def ray_extras(self) -> set[str]:
         matches = filter(None, (_RAY.fullmatch(word.text) for word in self.arguments))
-        return {
-            extra for found in matches for extra in re.findall(r"[\w-]+", found["extras"] or "")
-        }
+        return {extra for ray in matches for extra in re.findall(r"[\w-]+", ray["extras"] or "")}
 
     @property
     def files(self) -> list[str]:
-        """The lists of requirements, projects and wheels that it reads from the disk."""
+        """The lists of requirements, projects and wheels that pip reads from the disk."""
         texts = [word.text for word in self.arguments]
         named = [
             text
@@ -41,7 +39,7 @@ class Install(NamedTuple):
 
     @property
     def reads_files(self) -> bool:
-        """If so, it may install anything."""
+        """Whether pip reads a file, and so may install anything."""
         return bool(self.files) or any(word.text in _FILE_OPTIONS for word in self.arguments)
 
 
@@ -49,9 +47,10 @@ def installs_in(script: str) -> Iterator[Install]:
     for words in simple_commands(script):
         texts = [word.text for word in words]
         for index, text in enumerate(texts[:-1]):
-            verb = next((each for each in texts[index + 1 :] if not each.startswith("-")), "")
-            is_pip = re.fullmatch(r"(.*/)?pip[\d.]*", text) and verb == "install"
-            if is_pip and texts[0] != "echo":
+            if texts[0] == "echo" or not re.fullmatch(r"(.*/)?pip[\d.]*", text):
+                continue
+            verb = next((later for later in texts[index + 1 :] if not later.startswith("-")), "")
+            if verb == "install":
                 by_python = index > 1 and texts[index - 1] == "-m"
                 arguments = words[texts.index(verb, index) + 1 :]
                 yield Install(texts[index - 2] if by_python else text, arguments)

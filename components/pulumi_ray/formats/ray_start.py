@@ -31,14 +31,14 @@ class PortInUse(NamedTuple):
 
 
 def flags_in(words: Iterable[Word], source: Located) -> list[Flag]:
-    """What `ray start` makes of words from `source`. One that is of no flag gets an empty name."""
+    """Parses words from `source` as `ray start` does. A stray word gets an empty name."""
     flags: list[Flag] = []
     path, pending = source.path, placeholders_in(source.value)
     for word in words:
         text, last = word.text, flags[-1] if flags else None
         known = not word.expands and not any(placeholder in text for placeholder in pending)
-        wanted = last and last.value is None and FLAGS.get(last.name) != "switch"
-        if last and wanted and not text.startswith("--"):
+        needs_value = last and last.value is None and FLAGS.get(last.name) != "switch"
+        if last and needs_value and not text.startswith("--"):
             flags[-1] = last._replace(value=text, known=known)
         elif text.startswith("--"):
             name, has_value, value = text[2:].partition("=")
@@ -50,7 +50,7 @@ def flags_in(words: Iterable[Word], source: Located) -> list[Flag]:
 
 def has_dynamic_flags(words: Sequence[Word]) -> bool:
     """Whether a variable stands where a flag could, as in `ray start $FLAGS`."""
-    for before, word in zip(["", *(each.text for each in words)], words, strict=False):
+    for before, word in zip(["", *(word.text for word in words)], words, strict=False):
         is_value = FLAGS.get(before.removeprefix("--"), "switch") != "switch"
         if word.expands and not word.text.startswith("--") and not is_value:
             return True
@@ -69,37 +69,39 @@ class Start:
     complete: bool = True  # not if there may be more flags, so that no default can be relied on
 
     def flag(self, name: str) -> Flag | None:
-        """The last one, which is the one that counts."""
-        return next((each for each in reversed(self.flags) if each.name == name), None)
+        """Returns the last flag of this name, which is the one that counts."""
+        return next((flag for flag in reversed(self.flags) if flag.name == name), None)
 
     @cached_property
     def ports(self) -> dict[str, PortInUse]:
         """The ports that this node listens on, as far as their numbers are known."""
-        found = {}
+        ports = {}
         for name in SINGLE_PORTS:
             listener = LISTENERS[name]
             if name == "serve" or (listener.head_only and not self.is_head):
                 continue
-            given = self.flag(listener.flag or "-") or self.variables.get(listener.variable or "-")
-            if given is not None:
-                if given.integer:
-                    found[name] = PortInUse(given.integer, given.path)
+            explicit = self.flag(listener.flag or "-") or self.variables.get(
+                listener.variable or "-"
+            )
+            if explicit is not None:
+                if explicit.integer:
+                    ports[name] = PortInUse(explicit.integer, explicit.path)
             elif not (self.complete and listener.default):
                 continue
             elif not listener.random or (name == "metrics" and self.under_kuberay):
-                found[name] = PortInUse(listener.default, None)
-        return found
+                ports[name] = PortInUse(listener.default, None)
+        return ports
 
     def port(self, name: str) -> int | None:
         return self.ports[name].number if name in self.ports else None
 
     @cached_property
     def worker_range(self) -> Span | None:
-        """None where the ports are listed, left to chance or not known."""
+        """The range of worker ports, or None if they are listed, random or not known."""
         if not (self.complete or all(map(self.flag, WORKER_RANGE_FLAGS))):
             return None
         ends = zip(WORKER_RANGE_FLAGS, (Span.first, Span.last), strict=True)
-        first, last = (given.integer if (given := self.flag(flag)) else end for flag, end in ends)
+        first, last = (bound.integer if (bound := self.flag(flag)) else end for flag, end in ends)
         if not first or last is None or self.flag("worker-port-list"):
             return None
         return Span(first=first, last=last or 65535)

@@ -30,55 +30,55 @@ class RuntimeEnv:
     workload: Workload
     misfits: list[Misfit]
     reader: Reader | None  # None if it is handed to nobody
-    inherited: Located = NOTHING  # the application's, which a deployment's is laid over
+    inherited: Located = NOTHING  # the application's, which a deployment's is merged over
 
-    def is_known(self, part: Located) -> bool:
-        """Whether this is text that its reader gets as it stands."""
-        expands = self.reader and self.reader.through_shell and set(part.text) & set("$`")
-        return isinstance(part.value, str) and not (expands or is_pending(part.value))
+    def is_known(self, field: Located) -> bool:
+        """Whether the field is text that reaches the reader unchanged."""
+        expands = self.reader and self.reader.through_shell and set(field.text) & set("$`")
+        return isinstance(field.value, str) and not (expands or is_pending(field.value))
 
     def packages(self) -> Iterator[tuple[str, Located]]:
-        """Each folder or archive of code that is known, with its field."""
-        modules = (("py_modules", each) for each in self.root.at("py_modules").items)
+        """Yields each known folder or archive of code, with the name of its field."""
+        modules = (("py_modules", module) for module in self.root.at("py_modules").items)
         named = [("working_dir", self.root.at("working_dir")), *modules]
-        return ((field, each) for field, each in named if self.is_known(each))
+        return ((field, code) for field, code in named if self.is_known(code))
 
 
 def runtime_envs_of(workload: Workload, serve: ServeConfig | None) -> list[RuntimeEnv]:
-    found = _of_serve(serve) if serve else _of_job(workload)
-    return [each for each in found if each.root or each.misfits]
+    envs = _serve_envs(serve) if serve else _job_envs(workload)
+    return [env for env in envs if env.root or env.misfits]
 
 
-def _of_serve(config: ServeConfig) -> Iterator[RuntimeEnv]:
+def _serve_envs(config: ServeConfig) -> Iterator[RuntimeEnv]:
     reader = Reader("Serve's controller", config.workload.head.container)
 
-    def of(holder: Located, inherited: Located = NOTHING) -> RuntimeEnv:
-        root = holder.at("runtime_env")
-        own = [each for each in config.misfits if is_within(each.path, root.path)]
+    def env_of(parent: Located, inherited: Located = NOTHING) -> RuntimeEnv:
+        root = parent.at("runtime_env")
+        own = [misfit for misfit in config.misfits if is_within(misfit.path, root.path)]
         return RuntimeEnv(root, config.workload, own, reader, inherited)
 
-    yield of(config.root.at("controller_options"))
+    yield env_of(config.root.at("controller_options"))
     for application in config.applications:
-        yield of(application)
+        yield env_of(application)
         for deployment in application.at("deployments").items:
-            yield of(deployment.at("ray_actor_options"), application.at("runtime_env"))
+            yield env_of(deployment.at("ray_actor_options"), application.at("runtime_env"))
 
 
-def _of_job(job: Workload) -> Iterator[RuntimeEnv]:
+def _job_envs(job: Workload) -> Iterator[RuntimeEnv]:
     try:
         root = parse_embedded_yaml(job.root.at("spec"), "runtimeEnvYAML")
     except yaml_reader.YamlError:
         return
     submitter = ("submitterPodTemplate", "spec", "containers", 0, "command")
     deciding = [("submissionMode",), *(submitter[:end] for end in range(1, len(submitter) + 1))]
-    is_open = any(is_pending(job.root.at("spec", *path).value) for path in deciding)
-    if job.kind.runs_once and root.entries and not is_open:
-        reader, shape = _reader(job), shape_in(job.ray_version, RUNTIME_ENV)
-        found = list(misfits(root.value, shape, root.path)) if reader else []
-        yield RuntimeEnv(root, job, found, reader)
+    is_undecided = any(is_pending(job.root.at("spec", *path).value) for path in deciding)
+    if job.kind.runs_once and root.entries and not is_undecided:
+        reader, shape = _job_env_reader(job), shape_in(job.ray_version, RUNTIME_ENV)
+        invalid = list(misfits(root.value, shape, root.path)) if reader else []
+        yield RuntimeEnv(root, job, invalid, reader)
 
 
-def _reader(job: Workload) -> Reader | None:
+def _job_env_reader(job: Workload) -> Reader | None:
     own = job.submitter
     # KubeRay's own submitter has the head's image, and none of its mounts.
     default = Located({"image": job.head.image.value})
@@ -95,6 +95,6 @@ def _reader(job: Workload) -> Reader | None:
 
 
 def scheme_of(location: str) -> str:
-    """Empty for a path."""
-    found = re.match(r"([a-zA-Z][a-zA-Z0-9+.-]*):", location)
-    return found[1].lower() if found else ""
+    """Returns the scheme of a URL, or "" for a path."""
+    match = re.match(r"([a-zA-Z][a-zA-Z0-9+.-]*):", location)
+    return match[1].lower() if match else ""

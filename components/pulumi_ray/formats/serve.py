@@ -11,8 +11,8 @@ from pulumi_ray.upstream.older_ray import shape_in
 from pulumi_ray.upstream.serve import SERVE_CONFIG, as_number
 
 
-def number_or(part: Located, default: float) -> float:
-    return default if (read := as_number(part.value)) is None else read
+def number_or(field: Located, default: float) -> float:
+    return default if (number := as_number(field.value)) is None else number
 
 
 @dataclass(frozen=True)
@@ -21,21 +21,21 @@ class ServeConfig:
 
     @cached_property
     def misfits(self) -> list[Misfit]:
-        """Those of Outputs and of runtime environments too."""
-        written, ray = self.workload.serve_config, self.workload.ray_version
-        return list(misfits(written.value, shape_in(ray, SERVE_CONFIG), written.path))
+        """All schema errors, with those under `runtime_env` and those of Outputs."""
+        config, ray = self.workload.serve_config, self.workload.ray_version
+        return list(misfits(config.value, shape_in(ray, SERVE_CONFIG), config.path))
 
     @cached_property
     def misfits_outside_runtime_env(self) -> list[Misfit]:
         start = len(self.workload.serve_config.path)
-        return [each for each in self.misfits if not _is_in_runtime_env(each.path[start:])]
+        return [misfit for misfit in self.misfits if not _is_in_runtime_env(misfit.path[start:])]
 
     @cached_property
     def root(self) -> Located:
-        """What Serve reads: the config without the fields that it passes over."""
-        written = self.workload.serve_config
-        ignored = {each.path for each in self.misfits_outside_runtime_env if each.kind == "ignored"}
-        return Located(_without(written, ignored), written.path)
+        """The config without the fields that Serve ignores."""
+        config = self.workload.serve_config
+        ignored = {m.path for m in self.misfits_outside_runtime_env if m.kind == "ignored"}
+        return Located(_without(config, ignored), config.path)
 
     @property
     def applications(self) -> list[Located]:
@@ -43,12 +43,14 @@ class ServeConfig:
 
     @property
     def deployments(self) -> list[Located]:
-        return [each for app in self.applications for each in app.at("deployments").items]
+        return [item for app in self.applications for item in app.at("deployments").items]
 
-    def is_valid(self, part: Located) -> bool:
-        """Whether each value in it is known and valid by itself, so that they can be compared."""
-        faults = (each.path for each in self.misfits_outside_runtime_env if each.kind != "ignored")
-        return not any(is_within(each, part.path) for each in faults)
+    def is_valid(self, field: Located) -> bool:
+        """Whether each value in a field is known and valid, so that the values can be compared."""
+        return not any(
+            misfit.kind != "ignored" and is_within(misfit.path, field.path)
+            for misfit in self.misfits_outside_runtime_env
+        )
 
 
 def _is_in_runtime_env(path: KeyPath) -> bool:
@@ -60,12 +62,11 @@ def _is_in_runtime_env(path: KeyPath) -> bool:
     return False
 
 
-def _without(part: Located, paths: set[KeyPath]) -> object:
-    if isinstance(part.value, dict):
-        return {
-            k: _without(each, paths) for k, each in part.entries.items() if each.path not in paths
-        }
-    return [_without(each, paths) for each in part.items] if part.items else part.value
+def _without(parent: Located, paths: set[KeyPath]) -> object:
+    if isinstance(parent.value, dict):
+        kept = {key: entry for key, entry in parent.entries.items() if entry.path not in paths}
+        return {key: _without(entry, paths) for key, entry in kept.items()}
+    return [_without(item, paths) for item in parent.items] if parent.items else parent.value
 
 
 def serve_config_of(workload: Workload) -> ServeConfig | None:
@@ -74,13 +75,13 @@ def serve_config_of(workload: Workload) -> ServeConfig | None:
 
 
 def actor_demand(deployment: Located) -> dict[str, float]:
-    """What a replica's actor reserves. Without options here it is the code that says so."""
+    """Returns what a replica's actor reserves, or nothing if only the code says so."""
     options = deployment.at("ray_actor_options")
     if not options:
         return {}
     accelerator = options.at("accelerator_type").text
     return {
-        **{name: number_or(each, 0) for name, each in options.at("resources").entries.items()},
+        **{name: number_or(n, 0) for name, n in options.at("resources").entries.items()},
         "CPU": number_or(options.at("num_cpus"), 1),
         "GPU": number_or(options.at("num_gpus"), 0),
         "memory": number_or(options.at("memory"), 0),

@@ -12,7 +12,7 @@ from pulumi_ray.core.yaml_reader import line_of
 from pulumi_ray.formats.dialects import dialect_of, is_project
 
 _NAMESPACE = "ray"
-_DESCRIBING = {"type", "description", "secret", "items"}
+_SCHEMA_KEYS = {"type", "description", "secret", "items"}
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
@@ -26,7 +26,7 @@ class ConfigValue:
 
     @property
     def settings(self) -> Json | None:
-        """Pulumi sorts the keys of a mapping. Text that holds JSON reaches the program as it is."""
+        """The mapping that the program gets. Pulumi sorts its keys, unless it is JSON text."""
         if isinstance(self.raw, str):
             return json_object(self.raw)
         return _sorted(self.raw) if isinstance(self.raw, dict) else None
@@ -60,7 +60,7 @@ def _sorted(value: Any) -> Any:
 def config_value(
     document: object, namespace: str, name: str, project: object
 ) -> ConfigValue | None:
-    """A key may leave out the name of its project. Of several spellings, this takes the last."""
+    """Returns a key's value under its last spelling. A key may leave out its project's name."""
     spellings = {f"{namespace}:{name}", f"{namespace}:config:{name}"}
     if project == namespace:
         spellings.add(name)
@@ -68,26 +68,26 @@ def config_value(
     keys = [key for key in config if key in spellings] if isinstance(config, dict) else []
     if not keys:
         return None
-    found = ConfigValue(dig(config, keys[-1]), ("config", keys[-1]), tuple(keys[:-1]))
-    return _declared(found) if isinstance(document, dict) and is_project(document) else found
+    value = ConfigValue(dig(config, keys[-1]), ("config", keys[-1]), tuple(keys[:-1]))
+    return _project_value(value) if isinstance(document, dict) and is_project(document) else value
 
 
-def _declared(key: ConfigValue) -> ConfigValue | None:
+def _project_value(key: ConfigValue) -> ConfigValue | None:
     """In a project file, a mapping describes the key, and may hold a value for it."""
     if not isinstance(key.raw, dict):
         return key
     for field in ("default", "value"):
         if field in key.raw:
             return ConfigValue(key.raw[field], (*key.path, field), key.duplicate_keys)
-    return None if key.raw.keys() <= _DESCRIBING else ConfigValue(None, key.path)
+    return None if key.raw.keys() <= _SCHEMA_KEYS else ConfigValue(None, key.path)
 
 
 def environment_in(document: object, project: object = None) -> ConfigValue | None:
-    """`project` is the project's name, where it is known."""
+    """Returns `ray:environment`. `project` is the project's name, where that is known."""
     project = dig(document, "name") or project
-    if found := config_value(document, _NAMESPACE, "environment", project):
-        return found
-    # Many a project has a key `environment` of its own, which is seldom a mapping.
+    if value := config_value(document, _NAMESPACE, "environment", project):
+        return value
+    # Many projects have a key `environment` of their own, which is seldom a mapping.
     guess = None if project else config_value(document, _NAMESPACE, "environment", _NAMESPACE)
     return guess if guess and guess.settings is not None else None
 
@@ -97,9 +97,10 @@ def is_stack_file(file: Path) -> bool:
 
 
 def project_file(folder: Path) -> Path | None:
-    """The nearest one, in this folder or above it."""
+    """Returns the nearest Pulumi.yaml, in this folder or above it."""
     folder = folder.absolute()
-    files = (each / f"Pulumi{suffix}" for each in (folder, *folder.parents) for suffix in _SUFFIXES)
+    parents = (folder, *folder.parents)
+    files = (parent / f"Pulumi{suffix}" for parent in parents for suffix in _SUFFIXES)
     return next(filter(Path.is_file, files), None)
 
 
@@ -108,7 +109,7 @@ def first_document(file: Path) -> object:
 
 
 def program_folder(within: Path) -> Path:
-    """Where Pulumi runs the program and its providers, for the project that holds this folder."""
+    """Returns where Pulumi runs the program and its providers, for a folder in a project."""
     if not (project := project_file(within)):
         return within
     main = project.parent / str(dig(first_document(project), "main") or "")
