@@ -73,7 +73,7 @@ def test_lines_inside_a_list_and_of_what_is_missing(file):
     without_cpu = cluster(worker=group(name="bare", resources=None), spec=AUTOSCALED)
     findings = check(saved(file, {"kind": "List", "items": [without_cpu, COLLIDING]}))[1]
     lines = [line_with(file, "name: bare"), line_with(file, "node-manager-port")]
-    assert [each["line"] for each in findings] == lines
+    assert [finding["line"] for finding in findings] == lines
 
 
 def test_standard_input(monkeypatch):
@@ -106,7 +106,7 @@ def test_what_is_unusable_does_not_hide_the_rest(file, tmp_path):
 
 def test_the_operators_version(file):
     saved(file, cluster(spec={"authOptions.mode": "token"}))
-    assert [check(file, "--kuberay", each)[0] for each in ("v1.5.1", "1.5")] == [0, 1]
+    assert [check(file, "--kuberay", version)[0] for version in ("v1.5.1", "1.5")] == [0, 1]
 
 
 @pytest.mark.parametrize("arguments", [[], ["-", "--kuberay", "new"], ["-", "--format", "xml"]])
@@ -191,9 +191,9 @@ def test_quotes_are_an_error_only_where_the_files_consumer_refuses_them(
     file.write_text(FAULTY[kind])
     clean = check(file)[1]
     file.write_text(re.sub(rf"(?m): ({value})$", r': "\1"', FAULTY[kind]))
-    added = [each for each in check(file)[1] if each not in clean]
+    added = [finding for finding in check(file)[1] if finding not in clean]
     assert set(rules(added)) == rules_added
-    assert all("is the text" in each["message"] for each in added)
+    assert all("is the text" in finding["message"] for finding in added)
 
 
 def test_anchors_and_merge_keys(file):
@@ -235,5 +235,5 @@ def test_bad_input_is_named_with_its_line(kind, old, new, status, words, file):
     file.write_text(FAULTY[kind].replace(old, new))
     result, findings = check(file)
     assert result == status
-    (line,) = (each["line"] for each in findings if words in each["message"])
+    (line,) = (finding["line"] for finding in findings if words in finding["message"])
     assert line == line_with(file, new.splitlines()[0])

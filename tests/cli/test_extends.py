@@ -54,7 +54,7 @@ def stack(project, settings, name="dev"):
 
 def rendered(project, settings):
     assert main(["render", stack(project, settings), "--out", "out"]) == 0
-    return {each: each.read_text() for each in (project / "out").rglob("*") if each.is_file()}
+    return {path: path.read_text() for path in (project / "out").rglob("*") if path.is_file()}
 
 
 def previewed(project, settings):
@@ -66,7 +66,7 @@ def previewed(project, settings):
 
 
 def places(findings):
-    return [(each["file"], each["line"]) for each in findings]
+    return [(finding["file"], finding["line"]) for finding in findings]
 
 
 def test_it_is_the_same_as_one_file_with_the_result(project):
@@ -128,14 +128,14 @@ def test_a_null_never_makes_a_cluster_but_still_reaches_an_override(project):
     over = {"extends": "base.yaml", "kubernetes": {"clusters": clusters}}
     assert rendered(project, over) == rendered(project, flat)
     said = "kubernetes.clusters.other: other is null, but the base has none to remove."
-    assert said in [each["message"] for each in check(stack(project, over))[1]]
+    assert said in [finding["message"] for finding in check(stack(project, over))[1]]
 
 
 def test_a_misspelt_removal_draws_a_warning(project):
     _, findings = check(
         stack(project, {"extends": "base.yaml", "ec2": {"clusters": {"trian": None}}})
     )
-    assert "Did you mean train?" in [each["fix"] for each in findings]
+    assert "Did you mean train?" in [finding["fix"] for finding in findings]
 
 
 @pytest.mark.parametrize(

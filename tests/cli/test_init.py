@@ -31,7 +31,7 @@ def empty(tmp_path, monkeypatch):
 
 
 def contents(folder):
-    return {each: each.read_bytes() for each in folder.rglob("*") if each.is_file()}
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize("flags", PLATFORMS, ids=["ec2", "eks", "kubernetes"])
@@ -40,7 +40,7 @@ def test_the_stacks_have_no_finding_and_fit_the_schema(empty, flags):
     folder = empty / "my ray: 1"
     assert check(folder) == (0, [])
     schema = json.loads((folder / "stack.schema.json").read_text())
-    read = {each.name: yaml.safe_load(each.read_bytes()) for each in folder.glob("*.yaml")}
+    read = {path.name: yaml.safe_load(path.read_bytes()) for path in folder.glob("*.yaml")}
     for document in read.values():
         jsonschema.validate(document, schema)
     assert read["Pulumi.yaml"]["name"] == "my-ray-1"

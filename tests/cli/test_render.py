@@ -78,8 +78,8 @@ def test_no_file_of_the_users_is_removed(tmp_path):
     render_clusters(out, ["old"], ["edited"])
     edited, copied = out / "kubernetes/raycluster-edited.yaml", out / "kubernetes/raycluster-b.yaml"
     notes, outside = out / "ec2/old/notes.txt", tmp_path / "outside.yaml"
-    for each in (copied, notes, outside):
-        each.write_bytes(edited.read_bytes())
+    for path in (copied, notes, outside):
+        path.write_bytes(edited.read_bytes())
     edited.write_text("mine now")
     record = (out / RECORD).read_text()
     (out / RECORD).write_text(

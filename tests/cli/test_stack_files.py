@@ -27,9 +27,9 @@ def test_what_pulumi_changes_is_named_and_rendered_as_changed(tmp_path):
     stack = INPUTS / "stack-scalars.yaml"
     status, findings = check(stack)
     assert (status, set(rules(findings))) == (0, {"value-unquoted"})
-    assert [each["line"] for each in findings] == [7, 8, 9, 10, 11, 12, 17]
+    assert [finding["line"] for finding in findings] == [7, 8, 9, 10, 11, 12, 17]
     head = rendered(stack, "rayjob-etl.yaml", tmp_path)["rayClusterSpec"]["headGroupSpec"]
-    assert {each["name"]: each.get("value") for each in container(head)["env"]}.items() >= {
+    assert {variable["name"]: variable.get("value") for variable in container(head)["env"]}.items() >= {
         ("START_DATE", "2024-01-01"),
         *{"ACCOUNT": "12345678901", "MONTH": "8", "UMASK": "18", "STEPS": "1000"}.items(),
     }
@@ -37,7 +37,7 @@ def test_what_pulumi_changes_is_named_and_rendered_as_changed(tmp_path):
 
 def test_groups_are_sorted(tmp_path):
     spec = rendered(INPUTS / "stack-group-order.yaml", "raycluster-c.yaml", tmp_path)
-    assert [each["groupName"] for each in spec["workerGroupSpecs"]] == ["gpu", "small"]
+    assert [group["groupName"] for group in spec["workerGroupSpecs"]] == ["gpu", "small"]
 
 
 def test_yaml_inside_a_string_is_under_the_limits():
@@ -91,7 +91,7 @@ def test_a_project_that_cannot_be_read_is_named_once(tmp_path):
     (tmp_path / "Pulumi.yaml").write_text("name: [")
     (tmp_path / "Pulumi.dev.yaml").write_text("config: {}")
     status, findings = check(tmp_path)
-    assert (status, [each["file"] for each in findings]) == (2, [str(tmp_path / "Pulumi.yaml")])
+    assert (status, [finding["file"] for finding in findings]) == (2, [str(tmp_path / "Pulumi.yaml")])
 
 
 def test_a_stack_file_in_json(tmp_path):

@@ -26,7 +26,7 @@ MANIFEST, LAUNCHER = dumped(cluster()), dumped(launcher())
         (LAUNCHER, "m6i.large", "'{{instance_type}}'", "Jinja"),
         (LAUNCHER, "max_workers: 4", "{# how many #}", "Jinja"),
     ],
-    ids=lambda each: each[:24],
+    ids=lambda text: text[:24],
 )
 def test_a_template(command, text, old, new, name):
     text = text.replace(old, new, 1)

@@ -39,11 +39,11 @@ def live_file(settings, deployed=KNOWN):
 
 def comment(before, after, op, flags=()):
     """`op` is what Pulumi does to the workload."""
-    steps, old = [], {each.urn: each.inputs for each in before}
-    for each in (each for each in after if old.get(each.urn, each.inputs) != each.inputs):
-        states = {"oldState": old[each.urn], "newState": each.inputs}
-        parent = each.options.get("parent", "")
+    steps, old = [], {item.urn: item.inputs for item in before}
+    for item in (item for item in after if old.get(item.urn, item.inputs) != item.inputs):
+        states = {"oldState": old[item.urn], "newState": item.inputs}
+        parent = item.options.get("parent", "")
         step = {key: {"inputs": inputs, "parent": parent} for key, inputs in states.items()}
-        own = "update" if each.type[:4] == "ray:" else "replace" if each.kind == "ConfigMap" else op
-        steps.append(step | {"op": own, "urn": each.urn})
+        own = "update" if item.type[:4] == "ray:" else "replace" if item.kind == "ConfigMap" else op
+        steps.append(step | {"op": own, "urn": item.urn})
     return diff(*steps, flags=flags)

@@ -31,7 +31,7 @@ def test_it_names_the_changed_files(tmp_path, monkeypatch, kind, settings, op, w
     before = declared(kind, settings)
     tree(tmp_path, {"app/a.py": "2", "app/new.py": ""})
     result = comment(before, declared(kind, settings), op, ["--fail-on", "replace"])
-    (line,) = (each for each in result.out.splitlines() if each.startswith("- **"))
+    (line,) = (line for line in result.out.splitlines() if line.startswith("- **"))
     assert words in line
     assert line.endswith("Changed files: `working_dir/a.py`, `working_dir/new.py`.")
     assert result.status == (op == "replace")  # the ConfigMap alone blocks nothing
@@ -39,15 +39,15 @@ def test_it_names_the_changed_files(tmp_path, monkeypatch, kind, settings, op, w
 
 def test_a_new_schedule_is_a_replacement_and_no_run():
     before, after = (
-        declared("RayJob", {"entrypoint": "true", "schedule": each})
-        for each in ("@daily", "@hourly")
+        declared("RayJob", {"entrypoint": "true", "schedule": schedule})
+        for schedule in ("@daily", "@hourly")
     )
     said = "**Replaced:** RayCronJob `default/a`. Its runs are deleted, and one in progress ends."
     assert f"{said} Cause: `schedule`" in comment(before, after, "replace").out
 
 
 def test_suspending_and_resuming():
-    running, suspended = (declared("RayCluster", {"suspended": each}) for each in (False, True))
+    running, suspended = (declared("RayCluster", {"suspended": flag}) for flag in (False, True))
     there, back = comment(running, suspended, "update"), comment(suspended, running, "update")
     assert "**Suspended:** RayCluster `default/a`" in there.out
     assert "1.5 → 0 CPUs" in there.out
@@ -63,7 +63,7 @@ def test_an_edit_of_files_on_ec2_is_named_and_ends_nothing(tmp_path, monkeypatch
     before = cluster()
     tree(tmp_path, {"app/a.py": "2"})
     result = comment(before, cluster(), "update")
-    (line,) = (each for each in result.out.splitlines() if each.startswith("- **"))
+    (line,) = (line for line in result.out.splitlines() if line.startswith("- **"))
     assert line.endswith("Running jobs carry on. Changed files: `/opt/app/a.py`.")
 
 
@@ -75,5 +75,5 @@ def test_it_finds_the_cause_for_a_service_with_a_domain():
         eks = pulumi_ray.EksCluster("eks", existing="prod")
         pulumi_ray.RayService("a", ray_version="2.61.0", eks=eks, **settings, **more)
 
-    before, after = (declare(partial(program, image=each)).resources for each in ("a:1", "a:2"))
+    before, after = (declare(partial(program, image=image)).resources for image in ("a:1", "a:2"))
     assert "Cause: `image` (`a:1` → `a:2`)." in comment(before, after, "update").out

@@ -40,7 +40,7 @@ def test_a_clusters_own_limit_lowers_the_most(fake_aws, limit, fewest, dollars, 
     fake_aws.answer = answering(OFFERS)
     limits = {"cluster_config": {"max_workers": limit}, "workers.cpu.min": fewest}
     limited = changed(UNLIMITED, {f"{TRAIN}.{key}": value for key, value in limits.items()})
-    files = (live_file(each, DEPLOYED) for each in (UNLIMITED, limited))
+    files = (live_file(settings, DEPLOYED) for settings in (UNLIMITED, limited))
     edit = child("update", "Ec2RayCluster", OBJECT, *files)
     assert cost(edit)[3].startswith(f"| At most, an hour | $4.00 | {dollars} |")
     assert items(edit)[-1].endswith(f"{size}.")
@@ -69,10 +69,10 @@ def test_eks_costs_its_control_plane_its_network_and_a_node_for_each_pod(fake_aw
     steps = [
         {
             "op": "create",
-            "urn": each.urn,
-            "newState": {"inputs": each.inputs, "parent": each.options.get("parent", "")},
+            "urn": resource.urn,
+            "newState": {"inputs": resource.inputs, "parent": resource.options.get("parent", "")},
         }
-        for each in declare(program).resources
+        for resource in declare(program).resources
     ]
     # An hour of the control plane and the NAT gateway is $0.16, and of a worker with its fee $1.25.
     assert cost(*steps)[2:6] == [

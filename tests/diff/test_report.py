@@ -25,8 +25,8 @@ def cluster(name, old, new):
 def outside_code(text):
     """All of a comment that GitHub would treat as markup or prose."""
     tokens = MarkdownIt().parse(text)
-    flat = [each for token in tokens for each in token.children or [token]]
-    return "".join(each.content for each in flat if each.type not in ("code_inline", "fence"))
+    flat = [leaf for token in tokens for leaf in token.children or [token]]
+    return "".join(leaf.content for leaf in flat if leaf.type not in ("code_inline", "fence"))
 
 
 def test_users_text_stays_text():

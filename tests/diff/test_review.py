@@ -115,14 +115,14 @@ def test_an_admin_of_eks_is_access():
         return declare(lambda: pulumi_ray.EksCluster("a", **settings).endpoint).all("AccessEntry")
 
     def steps(op, state, made):
-        for each in made:
-            inputs = {"inputs": each.inputs, "parent": each.options["parent"]}
-            yield {"op": op, "urn": each.urn, state: inputs}
+        for entry in made:
+            inputs = {"inputs": entry.inputs, "parent": entry.options["parent"]}
+            yield {"op": op, "urn": entry.urn, state: inputs}
 
     before, after = entries(f"{role}/old"), entries(f"{role}/new")
-    gone = steps("delete", "oldState", (each for each in before if "old" in each.name))
+    gone = steps("delete", "oldState", (entry for entry in before if "old" in entry.name))
     # The entry of the nodes' role comes too, and is no admin's.
-    made = steps("create", "newState", (each for each in after if "deployer" not in each.name))
+    made = steps("create", "newState", (entry for entry in after if "deployer" not in entry.name))
     result = diff(*gone, *made, flags=["--fail-on", "access"])
     assert (result.status, access_lines(result)) == (
         1,

@@ -17,7 +17,7 @@ BEFORE = changed(
 
 
 def disruptions(*steps):
-    return [each for each in items(*steps) if each.startswith("**")]
+    return [line for line in items(*steps) if line.startswith("**")]
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_a_subnet_whose_successor_is_not_known_yet():
     )
     subnet = step("replace", "aws:ec2/subnet:Subnet", "b", {}, {})
     subnet["oldState"]["id"] = "subnet-2"
-    (drained,) = (each for each in disruptions(file, subnet) if "Drained" in each)
+    (drained,) = (line for line in disruptions(file, subnet) if "Drained" in line)
     assert "the workers of `cpu` that are in `subnet-2`" in drained
 
 
@@ -101,8 +101,8 @@ def test_a_suspended_cluster_has_no_workers_to_lose_but_can_be_deleted():
 )
 def test_logs_and_reservations_are_told_and_end_no_worker(key, old, new, words):
     files = (
-        live_file(BEFORE if each is None else changed(BEFORE, {f"{TRAIN}.{key}": each}))
-        for each in (old, new)
+        live_file(BEFORE if value is None else changed(BEFORE, {f"{TRAIN}.{key}": value}))
+        for value in (old, new)
     )
     reloaded, line = items(child("update", "Ec2RayCluster", OBJECT, *files))
     assert reloaded.startswith("**Reloaded:**")

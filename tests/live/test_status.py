@@ -45,7 +45,7 @@ def test_a_cluster_on_kubernetes(monkeypatch, head, fewest, words):
     )
     monkeypatch.setattr(Kubectl, "get_all", lambda _, kind, *__: pods * (kind == "pod"))
     faults = KubernetesCluster(CONNECTION, []).status().faults
-    assert [words in each for each in faults] == [True] * bool(words)
+    assert [words in fault for fault in faults] == [True] * bool(words)
 
 
 @pytest.mark.parametrize(

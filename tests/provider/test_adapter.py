@@ -32,7 +32,7 @@ def refusal(inputs, kind="RayCluster"):
 
 
 def reasons(inputs, kind="RayCluster"):
-    return {each["property_path"]: each["reason"] for each in refusal(inputs, kind).errors}
+    return {error["property_path"]: error["reason"] for error in refusal(inputs, kind).errors}
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def reasons(inputs, kind="RayCluster"):
 def test_an_environment_declares_what_it_does_in_python(file):
     def declared(make):
         resources = declare(lambda: make() and None, preview=True).resources
-        return {each.urn: each.inputs for each in resources}
+        return {resource.urn: resource.inputs for resource in resources}
 
     # Sorted, as Pulumi hands a stack file over too.
     settings = json.loads(json.dumps(settings_of(file), sort_keys=True))
@@ -56,7 +56,7 @@ def test_an_environment_declares_what_it_does_in_python(file):
 def test_a_whole_number_stays_whole_where_no_type_says_so():
     made = manifest({"env": {"PORT": 5432, "LATE": output(8)}, "startParams": {"num-cpus": 0}})
     head = made["spec"]["headGroupSpec"]
-    variables = {each["name"]: each.get("value") for each in container(head)["env"]}
+    variables = {variable["name"]: variable.get("value") for variable in container(head)["env"]}
     assert (variables["PORT"], variables["LATE"]) == ("5432", "8")
     assert head["rayStartParams"]["num-cpus"] == "0"
 

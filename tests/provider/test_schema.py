@@ -42,9 +42,9 @@ def test_each_reference_leads_somewhere():
 
 def test_each_property_is_described():
     described = {
-        (token, key): each["description"]
+        (token, key): field["description"]
         for token, properties in OBJECTS.items()
-        for key, each in properties.items()
+        for key, field in properties.items()
     }
     assert [place for place, text in described.items() if not text.endswith(".")] == []
     assert "`rayVersion`" in described["ray:index:RayJob", "image"]
@@ -86,7 +86,7 @@ def test_an_output_that_a_scheduled_job_lacks_is_optional():
 
 def test_no_component_names_its_own_type_which_would_not_compile_in_typescript():
     resources = SCHEMA["resources"].items()
-    assert [token for token, each in resources if f'{token}"' in json.dumps(each)] == []
+    assert [token for token, resource in resources if f'{token}"' in json.dumps(resource)] == []
 
 
 def test_pulumi_finds_no_component_to_host_by_itself_and_so_runs_our_plugin():
