@@ -29,7 +29,9 @@ def test_what_pulumi_changes_is_named_and_rendered_as_changed(tmp_path):
     assert (status, set(rules(findings))) == (0, {"value-unquoted"})
     assert [finding["line"] for finding in findings] == [7, 8, 9, 10, 11, 12, 17]
     head = rendered(stack, "rayjob-etl.yaml", tmp_path)["rayClusterSpec"]["headGroupSpec"]
-    assert {variable["name"]: variable.get("value") for variable in container(head)["env"]}.items() >= {
+    assert {
+        variable["name"]: variable.get("value") for variable in container(head)["env"]
+    }.items() >= {
         ("START_DATE", "2024-01-01"),
         *{"ACCOUNT": "12345678901", "MONTH": "8", "UMASK": "18", "STEPS": "1000"}.items(),
     }
@@ -91,7 +93,10 @@ def test_a_project_that_cannot_be_read_is_named_once(tmp_path):
     (tmp_path / "Pulumi.yaml").write_text("name: [")
     (tmp_path / "Pulumi.dev.yaml").write_text("config: {}")
     status, findings = check(tmp_path)
-    assert (status, [finding["file"] for finding in findings]) == (2, [str(tmp_path / "Pulumi.yaml")])
+    assert (status, [finding["file"] for finding in findings]) == (
+        2,
+        [str(tmp_path / "Pulumi.yaml")],
+    )
 
 
 def test_a_stack_file_in_json(tmp_path):

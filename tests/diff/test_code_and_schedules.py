@@ -64,7 +64,7 @@ def test_an_edit_of_files_on_ec2_is_named_and_ends_nothing(tmp_path, monkeypatch
     tree(tmp_path, {"app/a.py": "2"})
     result = comment(before, cluster(), "update")
     (line,) = (line for line in result.out.splitlines() if line.startswith("- **"))
-    assert line.endswith("Running jobs carry on. Changed files: `/opt/app/a.py`.")
+    assert line.endswith("Running jobs continue. Changed files: `/opt/app/a.py`.")
 
 
 def test_it_finds_the_cause_for_a_service_with_a_domain():

@@ -46,7 +46,7 @@ def test_users_text_stays_text():
 @given(st.text("`a \n\r*<\\", max_size=12))
 def test_any_text_fits_in_code(text):
     assert outside_code(f"- x{markdown.code(text)}y") == "xy"
-    assert outside_code(f"{markdown.block([text, text], 1000)}\n\nz") == "z"
+    assert outside_code(f"{markdown.code_block([text, text], 1000)}\n\nz") == "z"
 
 
 def test_secrets_stay_masked():

@@ -1,4 +1,4 @@
-"""Which workers `diff` says that an edit ends."""
+"""Which workers `diff` says that an edit drains."""
 
 import pytest
 
@@ -24,7 +24,7 @@ def disruptions(*steps):
     ("changes", "words"),
     [
         ({"cpu": None}, "`cpu`, since the group is removed"),
-        ({"gpu.efa": False}, "`gpu`, since their placement group goes"),
+        ({"gpu.efa": False}, "`gpu`, since their placement group is removed"),
         ({"cpu.security_group_ids": []}, f"`cpu`, since they lose `{GROUP}`"),
         ({"cpu.ports.node_manager": 7000}, "`cpu`, since their ports change"),
         ({"cpu.subnet_ids": ["subnet-1"]}, "`cpu` that are in `subnet-2`"),
@@ -36,11 +36,11 @@ def test_each_edit(changes, words):
     after = changed(BEFORE, {f"{TRAIN}.workers.{key}": value for key, value in changes.items()})
     files = live_file(BEFORE), live_file(without_nulls(after))
     (line,) = disruptions(child("update", "Ec2RayCluster", OBJECT, *files))
-    drained = f"**Drained:** in EC2 cluster `a`, the workers of {words}. They end"
+    drained = f"**Drained:** in EC2 cluster `a`, the workers of {words}. They are terminated"
     assert line.startswith(drained if words else "**Reloaded:**")
 
 
-def test_a_clusters_port_that_the_head_overrides_still_ends_workers():
+def test_a_clusters_port_that_the_head_overrides_still_drains_workers():
     pinned = changed(BEFORE, {f"{TRAIN}.head.ports.node_manager": 7000})
     files = (live_file(changed(pinned, {"ports.node_manager": port})) for port in (7001, 7002))
     assert "their ports change" in disruptions(child("update", "Ec2RayCluster", OBJECT, *files))[0]
@@ -70,8 +70,8 @@ def head(op):
 def test_suspending_says_what_ends_and_resuming_what_stays():
     files = live_file(BEFORE), live_file(SUSPENDED)
     assert items(child("update", "Ec2RayCluster", OBJECT, *files), head("delete")) == [
-        "**Suspended:** EC2 cluster `a`. Its head, all workers, their disks and running jobs end. "
-        "Its address stays.",
+        "**Suspended:** EC2 cluster `a`. Its nodes and their disks are deleted, and running jobs "
+        "end. Its address stays.",
         "EC2 cluster `a`: at most 132 → 0 CPUs and 8 → 0 GPUs.",
     ]
     assert disruptions(child("update", "Ec2RayCluster", OBJECT, *files[::-1]), head("create")) == [
@@ -99,7 +99,7 @@ def test_a_suspended_cluster_has_no_workers_to_lose_but_can_be_deleted():
         ("workers.cpu.capacity_reservation", None, "cr-01", "workers of `cpu`, unset → `cr-01`."),
     ],
 )
-def test_logs_and_reservations_are_told_and_end_no_worker(key, old, new, words):
+def test_logs_and_reservations_are_reported_and_drain_no_worker(key, old, new, words):
     files = (
         live_file(BEFORE if value is None else changed(BEFORE, {f"{TRAIN}.{key}": value}))
         for value in (old, new)

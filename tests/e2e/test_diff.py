@@ -177,7 +177,9 @@ def test_cost(diff, fake_aws):
     fake_aws.answer = lambda _: (400, '{"__type": "AccessDeniedException", "message": "No."}')
     result = diff({f"{TRAIN}.workers.cpu.instance_type": "c6i.xlarge"}, ours=["--cost"])
     assert (result.status, "$" in section(result, "Cost")[0]) == (0, False)
-    assert section(result, "Cost")[0].startswith("No prices could be had: `An error occurred (Acc")
+    assert section(result, "Cost")[0].startswith(
+        "Prices are not available: `An error occurred (Acc"
+    )
 
 
 def test_a_failed_preview_is_reported(diff):

@@ -5,7 +5,7 @@ import json
 
 from pulumi_ray.cli import files
 from pulumi_ray.diff.preview import Preview
-from pulumi_ray.diff.report import blocked_by, report
+from pulumi_ray.diff.report import render_report
 from pulumi_ray.formats.located import NOTHING, Located
 
 _MAX_BYTES = 256 * 2**20
@@ -16,23 +16,24 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         preview = _read(arguments.preview_json)
         cost = _cost(preview) if arguments.cost and not preview.failed else ""
-        print(report(preview, arguments.fail_on, cost), end="")
+        report = render_report(preview, arguments.fail_on, cost)
     except (files.FileError, RecursionError) as error:
         # Pulumi prints nothing when it cannot even start, and the comment must not look clean.
-        print(report(Preview(NOTHING)), end="")
+        print(render_report(Preview(NOTHING)).markdown, end="")
         if isinstance(error, files.FileError):
             raise
         raise files.FileError(
             arguments.preview_json, "The JSON is nested too deeply.", _FIX
         ) from None
-    return files.ERRORS if preview.failed or blocked_by(preview, arguments.fail_on) else files.FINE
+    print(report.markdown, end="")
+    return files.FINE if report.passes else files.ERRORS
 
 
 def _cost(preview: Preview) -> str:
-    from pulumi_ray.diff.cost import cost_of  # it loads AWS's client
+    from pulumi_ray.diff.cost import cost_section  # it loads AWS's client
     from pulumi_ray.live.prices import Prices
 
-    return cost_of(preview, Prices())
+    return cost_section(preview, Prices())
 
 
 def _read(file: str) -> Preview:

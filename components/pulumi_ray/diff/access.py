@@ -1,82 +1,105 @@
-"""What a cluster, or a person, gains or loses the right to do."""
+"""Describes the rights that are gained or lost, and the protections that are turned off."""
 
 from collections.abc import Iterator
 
 from pulumi_ray.core.preview_keys import TYPE_PREFIX
 from pulumi_ray.diff import clusters
 from pulumi_ray.diff.features import with_feature_rights
-from pulumi_ray.diff.guards import guards_turned_off
-from pulumi_ray.diff.markdown import code, some_names
-from pulumi_ray.diff.preview import Preview, Step
+from pulumi_ray.diff.markdown import code, join_names
+from pulumi_ray.diff.preview import Preview
 from pulumi_ray.formats.located import Located
 
 _CLUSTER = f"Ec2RayCluster|{clusters.ANY_WORKLOAD}"
 _ABOUT_ACCESS = ("aws:iam/", "aws:eks/access", "aws:eks/podIdentity", "kubernetes:rbac.")
 Rights = dict[str, set[str]]
 
+# Protections, by a setting and the value that turns each off.
+_OFF = {
+    ("auth", "none"): "`auth`. Whoever reaches it can run code on it",
+    ("network_policy", "false"): "`network_policy`. Every pod of the cluster can reach it",
+    ("expose", "public"): "its private address. It gets a **public load balancer**",
+}
+_OFF_IN_PODS = {
+    ("restricted", "false"): "`restricted`, so that it may run as root",
+    ("host_network", "true"): "a network of its own, with `host_network`",
+}
+# Anywhere in an override.
+_OFF_IN_OVERRIDES = {
+    ("Encrypted", "false"): "the encryption of a disk",
+    ("HttpTokens", "optional"): "the token that guards an instance's credentials",
+    ("AssociatePublicIpAddress", "true"): "private addresses. An instance gets a **public** one",
+    **{
+        (key, off): f"a pod's confinement, with `{key}: {off}`"
+        for key, off in (
+            *((key, "true") for key in ("hostPID", "hostIPC", "hostNetwork", "privileged")),
+            ("allowPrivilegeEscalation", "true"),
+            ("runAsUser", "0"),
+        )
+    },
+    **{
+        (key, kind): f"an address only inside Kubernetes, with `{key}: {kind}`"
+        for key in ("serviceType", "type")
+        for kind in ("LoadBalancer", "NodePort")
+    },
+}
+
 
 def access_changes(preview: Preview) -> list[str]:
-    """What opens before what closes."""
-    lines = [line for each in _holders(preview) for line in _lines(*each)]
-    lines.sort(key=lambda line: line.startswith("**Loses"))
-    return [*guards_turned_off(preview), *lines, *_of_others(preview)]
+    """List the protections that are turned off, then the rights gained, then the rights lost."""
+    gains: list[str] = []
+    losses: list[str] = []
+    for title, before, after in _rights_by_component(preview):
+        for right, targets in after.items():
+            if gained := targets - before[right] - {""}:
+                gains.append(f"**Gains:** {title}, {right} {join_names(sorted(gained))}.")
+            if lost := before[right] - targets - {""}:
+                losses.append(f"**Loses:** {title}, {right} {join_names(sorted(lost))}.")
+    return [*_protections_turned_off(preview), *gains, *losses, *_users_own_resources(preview)]
 
 
-def _holders(preview: Preview) -> Iterator[tuple[str, Rights, Rights]]:
+def _rights_by_component(preview: Preview) -> Iterator[tuple[str, Rights, Rights]]:
+    """Yield each component's title, with its rights before and after."""
     for title, old, new in clusters.settings_changes(preview):
         yield title, _rights(old), _rights(new)
     for step in filter(clusters.is_eks, preview.steps):
-        before, after = (
-            {"a **public API** for": _public_ranges(it)} for it in (step.old, step.new)
-        )
-        yield clusters.component_title(step.parent), before, after
+        yield clusters.component_title(step.parent), _public_api(step.old), _public_api(step.new)
     # From the resources, which have an Output's value where the settings have only its name.
     granted: dict[str, tuple[Rights, Rights]] = {}
     for step in preview.steps:
-        if found := _grant(step):
-            key, what = found
-            sides = granted.setdefault(clusters.component_title(step.parent), ({}, {}))
-            for rights, inputs in zip(sides, (step.old, step.new), strict=True):
-                rights.setdefault(what, set()).update(filter(None, [inputs.at(key).text]))
+        if step.is_under(_CLUSTER, ":RolePolicyAttachment"):
+            key, right = "policyArn", "the policy"
+        elif step.is_under("EksCluster", ":AccessEntry") and step.inputs.at("type").text != "EC2":
+            key, right = "principalArn", "the admin"
+        else:
+            continue
+        sides = granted.setdefault(clusters.component_title(step.parent), ({}, {}))
+        for rights, inputs in zip(sides, (step.old, step.new), strict=True):
+            rights.setdefault(right, set()).add(inputs.at(key).text)
     yield from ((title, *sides) for title, sides in granted.items())
 
 
-def _public_ranges(cluster: Located) -> set[str]:
-    network = cluster.at("vpcConfig")
+def _public_api(eks: Located) -> Rights:
+    network = eks.at("vpcConfig")
     is_public = network.at("endpointPublicAccess").is_true
-    return {each.text for each in network.at("publicAccessCidrs").items if is_public}
-
-
-def _grant(step: Step) -> tuple[str, str] | None:
-    if step.is_under(_CLUSTER, ":RolePolicyAttachment"):
-        return "policyArn", "the policy"
-    if step.is_under("EksCluster", ":AccessEntry") and step.inputs.at("type").text != "EC2":
-        return "principalArn", "the admin"
-    return None
-
-
-def _lines(title: str, before: Rights, after: Rights) -> Iterator[str]:
-    for what, new in after.items():
-        for verb, items in (("Gains", new - before[what]), ("Loses", before[what] - new)):
-            if items := items - {""}:
-                yield f"**{verb}:** {title}, {what} {some_names(sorted(items))}."
+    ranges = network.at("publicAccessCidrs").items if is_public else []
+    return {"a **public API** for": {cidr.text for cidr in ranges}}
 
 
 def _rights(settings: Located) -> Rights:
-    """Overrides and volumes give rights too, under Kubernetes' and EC2's own names."""
+    """Return the rights that settings give. Overrides use Kubernetes' and EC2's own names."""
 
     def texts(*keys: str) -> set[str]:
-        return {it.text for each in settings.find_all(*keys) for it in (each, *each.items)}
+        return {item.text for field in settings.find_all(*keys) for item in (field, *field.items)}
 
-    def inside(key: str, *holders: str) -> set[str]:
-        return {each.at(key).text for each in settings.find_all(*holders)}
+    def inside(key: str, *parents: str) -> set[str]:
+        return {parent.at(key).text for parent in settings.find_all(*parents)}
 
     secrets = texts("token_secret", "secretName")
     secrets |= inside("name", "secretRef", "secretKeyRef")
     secrets |= {
-        each.at("secret").text
+        variable.at("secret").text
         for env in settings.find_all("secret_env")
-        for each in env.entries.values()
+        for variable in env.entries.values()
     }
     rights = {
         "the role of the instance profile": texts("head_profile", "worker_profile")
@@ -90,10 +113,57 @@ def _rights(settings: Located) -> Rights:
     return with_feature_rights(rights, settings)
 
 
-def _of_others(preview: Preview) -> Iterator[str]:
-    found: dict[tuple[str, str], list[str]] = {}
+def _users_own_resources(preview: Preview) -> Iterator[str]:
+    names_by_change: dict[tuple[str, str], list[str]] = {}
     for step in preview.changes:
         if step.type.startswith(_ABOUT_ACCESS) and TYPE_PREFIX not in step.urn:
-            found.setdefault((step.op, step.type), []).append(step.name)
-    for (op, kind), names in found.items():
-        yield f"**To {op}:** {code(kind)} {some_names(names)}, of your own program."
+            names_by_change.setdefault((step.op, step.type), []).append(step.name)
+    for (op, kind), names in names_by_change.items():
+        yield f"**To {op}:** {code(kind)} {join_names(names)}, of your own program."
+
+
+def _protections_turned_off(preview: Preview) -> Iterator[str]:
+    """List the protections that a change turns off, or that a new cluster starts without."""
+    for title, old, new in clusters.settings_changes(preview):
+        already_off = set(_missing_protections(old))
+        groups_of: dict[str, list[str]] = {}
+        for protection, group in _missing_protections(new):
+            if (protection, group) not in already_off:
+                groups_of.setdefault(protection, []).extend([group] if group else [])
+        for protection, groups in groups_of.items():
+            where = f" ({join_names(groups)})" if groups else ""
+            yield f"**Turned off:** for {title}{where}, {protection}."
+        before, after = (side.at("roles", "permissions_boundary").text for side in (old, new))
+        if before and new and after != before:
+            yield f"**Turned off:** for {title}, the permissions boundary {code(before)}."
+
+
+def _missing_protections(settings: Located) -> Iterator[tuple[str, str]]:
+    """Yield each protection that is off, with its group, or with "" for the whole cluster."""
+    yield from ((protection, "") for protection in _off_in_settings(settings, _OFF))
+    for port in settings.at("allow_public").items:
+        yield f"the rule that keeps the port {code(port.text)} from the whole internet", ""
+    for node in clusters.head_and_groups(settings):
+        name = str(node.path[-1])
+        yield from ((protection, name) for protection in _off_in_settings(node, _OFF_IN_PODS))
+        yield from (
+            (protection, name)
+            for protection in _off_in_overrides(node, "node_config", "pod_template")
+        )
+    yield from (
+        (protection, "") for protection in _off_in_overrides(settings, "cluster_config", "manifest")
+    )
+
+
+def _off_in_settings(settings: Located, protections: dict[tuple[str, str], str]) -> list[str]:
+    return [
+        protection for (key, off), protection in protections.items() if settings.at(key).text == off
+    ]
+
+
+def _off_in_overrides(settings: Located, *overrides: str) -> Iterator[str]:
+    for (key, off), protection in _OFF_IN_OVERRIDES.items():
+        if any(
+            field.text == off for name in overrides for field in settings.at(name).find_all(key)
+        ):
+            yield protection

@@ -1,4 +1,4 @@
-"""How queues' amounts, node pools' limits, and the most CPUs and GPUs of each cluster, change."""
+"""Describes changes of capacity: the nodes that always run, queues, pools and maximum sizes."""
 
 import json
 from collections.abc import Iterator
@@ -9,8 +9,8 @@ from pulumi_ray.core.problems import dotted
 from pulumi_ray.core.quantity import show
 from pulumi_ray.diff import clusters
 from pulumi_ray.diff.markdown import code
-from pulumi_ray.diff.nodes import largest_total, worker_counts
-from pulumi_ray.diff.preview import Preview
+from pulumi_ray.diff.nodes import HEAD, SPOT, Nodes, fleets, largest_total, worker_counts
+from pulumi_ray.diff.preview import ClusterYaml, Preview
 from pulumi_ray.formats import gang_resources
 from pulumi_ray.formats.launcher import Launcher
 from pulumi_ray.formats.located import Located
@@ -19,39 +19,102 @@ from pulumi_ray.upstream.names import GPU
 Size = dict[str, Fraction | int]
 
 
-def capacity_changes(preview: Preview) -> Iterator[str]:
+def capacity_changes(preview: Preview) -> list[str]:
+    return [
+        *_group_changes(preview),
+        *_eks_disk_changes(preview),
+        *_queue_changes(preview),
+        *_node_pool_changes(preview),
+        *_max_size_changes(preview),
+    ]
+
+
+def _group_changes(preview: Preview) -> Iterator[str]:
+    for fleet in fleets(preview):
+        # A deletion and a suspension have their own lines.
+        if fleet.old is None or not fleet.new or not any(nodes.max for nodes in fleet.new.values()):
+            continue
+        for name in {**fleet.new, **fleet.old}:
+            if changes := list(_node_changes(name, fleet.old.get(name), fleet.new.get(name))):
+                yield f"{fleet.title}, {name}: {', '.join(changes)}."
+
+
+def _node_changes(name: str, old: Nodes | None, new: Nodes | None) -> Iterator[str]:
+    before, after = (nodes.always_on if nodes else 0 for nodes in (old, new))
+    if before != after:
+        yield f"**always on** {before} → {after}"
+    if old and new:
+        if old.market != new.market:
+            yield f"{old.market} → **{new.market}**"
+        is_ec2_head = name == HEAD and new.disks  # its new type is reported as a replacement
+        if old.types != new.types and not is_ec2_head:
+            yield f"{_format_types(old)} → {_format_types(new)}"
+        if _disk_gib(old) != _disk_gib(new):
+            yield f"disks of {_disk_gib(old)} → {_disk_gib(new)} GiB"
+    elif new and after:
+        if new.types:
+            yield _format_types(new)
+        if new.types or new.market == SPOT:
+            yield new.market
+        if new.disks:
+            yield f"disks of {_disk_gib(new)} GiB"
+
+
+def _format_types(nodes: Nodes) -> str:
+    return " or ".join(map(code, nodes.types)) or "any type"
+
+
+def _disk_gib(nodes: Nodes) -> int:
+    return sum(size for _, size in nodes.disks)
+
+
+def _eks_disk_changes(preview: Preview) -> Iterator[str]:
+    path = ("spec", "ephemeralStorage", "size")
+    for step in preview.steps:
+        old, new = step.old.at(*path).text, step.new.at(*path).text
+        if old and new and old != new and step.is_under("EksCluster", ":NodeClass"):
+            yield f"Each new node of EKS: a disk of {code(old)} → {code(new)}."
+
+
+def _queue_changes(preview: Preview) -> Iterator[str]:
     for step in clusters.queue_steps(preview):
         old, new = step.old, step.new
         paths = differences({"spec": old.at("spec").value}, {"spec": new.at("spec").value})
         changes = [
-            f"{code(dotted(path[1:] or path))} {_value(old.at(*path))} → {_value(new.at(*path))}"
+            f"{code(dotted(path[1:] or path))} {_format(old.at(*path))} → {_format(new.at(*path))}"
             for path in paths
             if old.at(*path).value or new.at(*path).value or path[1:]
         ]
         if changes:
             yield f"{clusters.object_title(step)}: {', '.join(changes)}."
-    for step in (each for each in preview.steps if each.is_under("EksCluster", ":NodePool")):
-        before, after = (each.at("spec", "limits") for each in (step.old, step.new))
-        if before.value != after.value:
+
+
+def _node_pool_changes(preview: Preview) -> Iterator[str]:
+    for step in preview.steps:
+        old, new = step.old.at("spec", "limits"), step.new.at("spec", "limits")
+        if old.value != new.value and step.is_under("EksCluster", ":NodePool"):
             name = code(step.inputs.at("metadata", "name").text)
-            yield f"NodePool {name}: limits {_value(before)} → {_value(after)}."
-    for each in clusters.ec2_changes(preview):
-        yield from _resized(each.title, _ec2_size(each.old_yaml), _ec2_size(each.new_yaml))
+            yield f"NodePool {name}: limits {_format(old)} → {_format(new)}."
+
+
+def _format(field: Located) -> str:
+    if isinstance(field.value, dict | list):
+        return code(json.dumps(field.value, ensure_ascii=False))
+    return code(field.text) if field else "unset"
+
+
+def _max_size_changes(preview: Preview) -> Iterator[str]:
+    for cluster in preview.ec2_changes:
+        yield from _size_change(cluster.title, _ec2_size(cluster.old), _ec2_size(cluster.new))
     for step in clusters.workload_steps(preview):
         title = clusters.object_title(step)
         if clusters.hides_size(step.old) or clusters.hides_size(step.new):
             yield f"{title}: its size is secret, or not known until `pulumi up`."
         else:
-            yield from _resized(title, _size(step.old), _size(step.new))
+            yield from _size_change(title, _workload_size(step.old), _workload_size(step.new))
 
 
-def _value(part: Located) -> str:
-    if isinstance(part.value, dict | list):
-        return code(json.dumps(part.value, ensure_ascii=False))
-    return code(part.text) if part else "unset"
-
-
-def _resized(title: str, old: Size, new: Size) -> Iterator[str]:
+def _size_change(title: str, old: Size, new: Size) -> Iterator[str]:
     changes = [
         f"{show(unit, old.get(unit, 0))} → {show(unit, new.get(unit, 0))} {unit}s"
         for unit in ("CPU", "GPU")
@@ -61,26 +124,25 @@ def _resized(title: str, old: Size, new: Size) -> Iterator[str]:
         yield f"{title}: at most {' and '.join(changes)}."
 
 
-def _ec2_size(cluster_yaml: str) -> Size:
-    """What Ray is offered."""
-    if clusters.is_suspended(cluster_yaml):
+def _ec2_size(cluster_yaml: ClusterYaml) -> Size:
+    """Return the most CPUs and GPUs that a cluster can offer Ray."""
+    if cluster_yaml.is_suspended:
         return {}
-    launcher, size = Launcher(clusters.parsed(cluster_yaml)), Size()
+    launcher, size = Launcher(cluster_yaml.config), Size()
     for unit in ("CPU", "GPU"):
         groups = [
-            (each.at("resources", unit).number(0), *worker_counts(each))
-            for each in launcher.workers.values()
+            (node_type.at("resources", unit).number(0), *worker_counts(node_type))
+            for node_type in launcher.workers.values()
         ]
         head = launcher.head.at("resources", unit).number(0)
         size[unit] = head + largest_total(groups, launcher.worker_limit)
     return size
 
 
-def _size(manifest: Located) -> Size:
-    """What the pods request, which is what a queue counts."""
+def _workload_size(manifest: Located) -> Size:
+    """Return the most CPUs and GPUs that the pods can request, which is what a queue counts."""
     workload = clusters.workload_of(manifest)
-    runs = workload and not workload.cluster.at("suspend").is_true
-    most = gang_resources.total_resources(
-        gang_resources.max_gang(workload) if workload and runs else []
-    )
-    return {"CPU": most.get("cpu", 0), "GPU": most.get(GPU, 0)}
+    if not workload or workload.cluster.at("suspend").is_true:
+        return {}
+    total = gang_resources.total_resources(gang_resources.max_gang(workload))
+    return {"CPU": total.get("cpu", 0), "GPU": total.get(GPU, 0)}

@@ -1,7 +1,7 @@
-"""Which setting replaces or restarts a cluster.
+"""Finds the settings whose change replaces or restarts a cluster.
 
 Each changed setting is applied alone to the old settings, and the result is rendered. So there is
-no second list of what is disruptive, to drift from the one that the components go by.
+no second list of what is disruptive, which could drift from what the components do.
 """
 
 import copy
@@ -32,28 +32,30 @@ class Cause(NamedTuple):
     new: object
 
 
-def causes(component: Step) -> Iterator[Cause]:
-    old, new = (each.at(SETTINGS).value for each in (component.old, component.new))
+def disrupting_settings(component: Step) -> Iterator[Cause]:
+    old, new = (side.at(SETTINGS).value for side in (component.old, component.new))
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return
-    disrupts = _judge(component.kind, old)
-    for path, heirs in _settings_changed(old, new).items():
-        if disrupts(_with(old, new, heirs)):
+    disrupts = _disruption_test(component.kind, old)
+    for path, affected in _changed_settings(old, new).items():
+        if disrupts(_apply_changes(old, new, affected)):
             yield Cause(path, dig(old, *path), dig(new, *path))
 
 
 def changed_files(component: Step) -> list[str]:
-    """A component has an input for each of its files, whose name is a path."""
+    """Return the files that change. A component has one input for each, named by its path."""
     if not component.old.at(SETTINGS):
         return []  # it is new, or an older Pulumi has kept no inputs
     before, after = (
-        {name: text for name, text in each.texts.items() if "/" in name}
-        for each in (component.old, component.new)
+        {name: text for name, text in side.texts.items() if "/" in name}
+        for side in (component.old, component.new)
     )
     return changed_names(before, after)
 
 
-def _judge(kind: str, old: Json) -> Callable[[Json], bool]:
+def _disruption_test(kind: str, old: Json) -> Callable[[Json], bool]:
+    """Return a function that says whether a change from `old` to other settings disrupts."""
+
     def boot_settings(settings: Json) -> object:
         config = cluster_config(parse(Ec2ClusterSpec, _without_files(settings))[0], Deployed())
         return metadata_of(config)["boot_settings"]
@@ -73,33 +75,33 @@ def _judge(kind: str, old: Json) -> Callable[[Json], bool]:
 
 
 def _without_files(settings: Json) -> Json:
-    """They are not here to be read. `changed_files` knows them by their hashes."""
+    """Drop the files, which `diff` cannot read. `changed_files` compares their hashes."""
     return {key: item for key, item in settings.items() if key not in ("files", "working_dir")}
 
 
-def _settings_changed(old: Json, new: Json) -> dict[KeyPath, list[KeyPath]]:
-    """Each changed setting, with the places in the head and the groups that inherited it."""
+def _changed_settings(old: Json, new: Json) -> dict[KeyPath, list[KeyPath]]:
+    """Return each changed setting, with its paths in the head and groups that inherit it."""
     changed: dict[KeyPath, list[KeyPath]] = {}
     paths = dict.fromkeys(differences(old, new, into_lists=False))
     for path in paths:
         if path[0] == "workers" and None in (dig(old, *path[:2]), dig(new, *path[:2])):
             changed[path[:2]] = [path[:2]]  # a whole group comes or goes
             continue
-        own = path[1:] if path[0] == "head" else path[2:] if path[0] == "workers" else path
-        inherited = own in paths and dig(new, *own) == dig(new, *path)
-        changed.setdefault(own if inherited else path, []).append(path)
+        relative = path[1:] if path[0] == "head" else path[2:] if path[0] == "workers" else path
+        inherited = relative in paths and dig(new, *relative) == dig(new, *path)
+        changed.setdefault(relative if inherited else path, []).append(path)
     return changed
 
 
-def _with(old: Json, new: Json, paths: list[KeyPath]) -> Json:
+def _apply_changes(old: Json, new: Json, paths: list[KeyPath]) -> Json:
     settings = copy.deepcopy(old)
     for *steps, key in paths:
-        holder: Any = settings
+        parent: Any = settings
         for step in steps:
-            if not isinstance(holder.get(step), dict):
-                holder[step] = {}
-            holder = holder[step]
-        holder.pop(key, None)
+            if not isinstance(parent.get(step), dict):
+                parent[step] = {}
+            parent = parent[step]
+        parent.pop(key, None)
         if (value := dig(new, *steps, key)) is not None:
-            holder[key] = value
+            parent[key] = value
     return settings

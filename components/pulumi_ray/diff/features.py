@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from pulumi_ray.diff import clusters
 from pulumi_ray.diff.markdown import code
 from pulumi_ray.diff.preview import Preview
 from pulumi_ray.ec2.cluster.settings import FEATURES
@@ -12,14 +11,14 @@ from pulumi_ray.formats.located import Located
 
 def feature_changes(preview: Preview) -> Iterator[tuple[str, str]]:
     """Yields a section's heading and a line for each fact whose value changes."""
-    for cluster in clusters.ec2_changes(preview):
-        old_facts = _facts(cluster.old_yaml)
-        for key, fact in _facts(cluster.new_yaml).items():
+    for cluster in preview.ec2_changes:
+        old_facts = _facts(cluster.old.config)
+        for key, fact in _facts(cluster.new.config).items():
             old = old_facts[key].value if key in old_facts else ""
             if old == fact.value:
                 continue
             if fact.describe:
-                change = fact.describe(old, fact.value, not cluster.old_yaml)
+                change = fact.describe(old, fact.value, not cluster.old.text)
                 yield fact.section, f"{cluster.title} {change}"
             else:
                 label = f"{fact.label} {code(fact.subject)}" if fact.subject else fact.label
@@ -36,7 +35,6 @@ def with_feature_rights(rights: Rights, settings: Located) -> Rights:
     return rights
 
 
-def _facts(cluster_yaml: str) -> dict[tuple[str, str], Fact]:
-    config = clusters.parsed(cluster_yaml)
+def _facts(config: Located) -> dict[tuple[str, str], Fact]:
     facts = [fact for feature in FEATURES for fact in feature.facts(config)]
     return {(fact.label, fact.subject): fact for fact in facts}

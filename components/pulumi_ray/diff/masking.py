@@ -12,8 +12,8 @@ _QUOTED = r""""([^"\n]+)"|'([^'\n]+)'"""
 _IN_SHELL, _IN_YAML = rf"""(?:{_QUOTED}|([^\s"';]+))""", rf"""(?:{_QUOTED}|([^\s"',}}]+))"""
 # A name and its value, in a command or in YAML that is held as text. Matches may overlap.
 _ASSIGNMENTS = [
-    re.compile(rf"(?<![\w-])(?={each})")
-    for each in (
+    re.compile(rf"(?<![\w-])(?={pattern})")
+    for pattern in (
         rf"-*([A-Za-z_][\w-]{{0,80}})={_IN_SHELL}",
         rf"""([A-Za-z_][\w-]{{0,80}})["']?: +{_IN_YAML}""",
         rf"(?:--|(?=aws_))([\w-]{{1,80}}) +(?!-){_IN_SHELL}",
@@ -26,15 +26,19 @@ _DISTINCTIVE = 10
 
 
 class Masks:
+    """Finds the credentials in `sources`. Call it with a value to mask them there."""
+
     def __init__(self, sources: Iterable[object]) -> None:
-        found = dict.fromkeys(each for source in sources for each in _credentials(source))
-        values = dict.fromkeys(value for _, value in found)
+        credentials = dict.fromkeys(pair for source in sources for pair in _credentials(source))
+        values = dict.fromkeys(value for _, value in credentials)
         self._masks = {value: f"(masked-{number})" for number, value in enumerate(values, 1)}
-        self._short = {each for each in found if len(each[1]) < _DISTINCTIVE}
+        self._short = {(name, value) for name, value in credentials if len(value) < _DISTINCTIVE}
         for value in values:
-            for piece in (each for each in _BREAKS.split(value) if len(each) >= _DISTINCTIVE):
-                self._masks.setdefault(piece, self._masks[value])
-        long = sorted((it for it in self._masks if len(it) >= _DISTINCTIVE), key=len, reverse=True)
+            for piece in _BREAKS.split(value):
+                if len(piece) >= _DISTINCTIVE:
+                    self._masks.setdefault(piece, self._masks[value])
+        long = [value for value in self._masks if len(value) >= _DISTINCTIVE]
+        long.sort(key=len, reverse=True)
         self._anywhere = re.compile("|".join(map(re.escape, long)) or "(?!)")
 
     def __call__(self, value: Any, name: object = "") -> Any:
@@ -51,11 +55,11 @@ class Masks:
         for key, text in self._short:
             assigned = rf"""({re.escape(key)}["']?[=: ] *["']?){re.escape(text)}(?!\w)"""
             value = re.sub(assigned, rf"\1{self._masks[text]}", value)
-        return self._anywhere.sub(lambda each: self._masks[each[0]], value)
+        return self._anywhere.sub(lambda match: self._masks[match[0]], value)
 
 
 def _name_of(mapping: dict[str, object], key: str) -> str:
-    """Kubernetes lists variables as a name and a value."""
+    """Return the name of a key's value. Kubernetes lists a variable as a name and a value."""
     return str(mapping.get("name")) if key == "value" else key
 
 
@@ -68,9 +72,10 @@ def _credentials(value: object, name: str = "") -> Iterator[tuple[str, str]]:
             yield from _credentials(item)
     elif isinstance(value, str):
         named = [(name, value)] if "\n" not in value or value.startswith("-----") else []
-        named += ((it[0], "".join(it[1:])) for each in _ASSIGNMENTS for it in each.findall(value))
+        for pattern in _ASSIGNMENTS:
+            named += ((key, "".join(groups)) for key, *groups in pattern.findall(value))
         named += (("", word) for word in (*_BREAKS.split(value), *re.findall(r"[\w-]{20,}", value)))
         for key, text in named:
             if key not in _NAMING and is_credential(key.replace("-", "_"), text):
                 yield key, text
-        yield from (("", each) for each in _UNNAMED.findall(value))
+        yield from (("", token) for token in _UNNAMED.findall(value))

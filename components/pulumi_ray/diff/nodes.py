@@ -1,4 +1,4 @@
-"""The machines and pods of each cluster, before and after: how many, and of what kind."""
+"""Counts each cluster's machines or pods, and their kinds, before and after an update."""
 
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from pulumi_ray.diff import clusters
 from pulumi_ray.diff.markdown import code
-from pulumi_ray.diff.preview import Preview, is_hidden
+from pulumi_ray.diff.preview import ClusterYaml, Preview, is_hidden
 from pulumi_ray.formats import gang_resources
 from pulumi_ray.formats.launcher import Launcher
 from pulumi_ray.formats.located import NOTHING, Located
@@ -20,33 +20,36 @@ HEAD, SPOT = "the head", "Spot"
 class Nodes(NamedTuple):
     """A head, or one group of workers."""
 
-    always: int
-    most: int
-    types: tuple[str, ...]  # the first choice first
+    always_on: int
+    max: int
+    types: tuple[str, ...]  # in order of preference
     market: str
     disks: tuple[tuple[str, int], ...] = ()  # the type and the GiB of each
 
 
 class Fleet(NamedTuple):
+    """The nodes of one cluster, before and after."""
+
     title: str
     urn: str
     is_ec2: bool
-    # By their names in Markdown. None where they are secret, or not known yet.
+    # By their names in Markdown. None if they are secret, or not known yet.
     old: dict[str, Nodes] | None
     new: dict[str, Nodes] | None
-    # On the workers of all groups together.
+    # The limit on the workers of all groups together.
     old_limit: int | None = None
     new_limit: int | None = None
 
 
 def fleets(preview: Preview) -> Iterator[Fleet]:
-    for each in clusters.ec2_changes(preview):
-        texts = (each.old_yaml, each.new_yaml)
-        old, new = (_on_ec2(text) if any(texts) else None for text in texts)
-        limits = (Launcher(clusters.parsed(text)).worker_limit for text in texts)
-        yield Fleet(each.title, each.urn, True, old, new, *limits)
+    for cluster in preview.ec2_changes:
+        old = new = None
+        if cluster.old.text or cluster.new.text:
+            old, new = _ec2_nodes(cluster.old), _ec2_nodes(cluster.new)
+        limits = (Launcher(side.config).worker_limit for side in (cluster.old, cluster.new))
+        yield Fleet(cluster.title, cluster.urn, True, old, new, *limits)
     for step in clusters.workload_steps(preview):
-        old, new = (_on_kubernetes(side) for side in (step.old, step.new))
+        old, new = _kubernetes_nodes(step.old), _kubernetes_nodes(step.new)
         yield Fleet(clusters.object_title(step), step.urn, False, old, new)
 
 
@@ -55,72 +58,67 @@ def worker_counts(node_type: Located) -> tuple[int, int]:
 
 
 def largest_total(groups: Iterable[tuple[Amount, int, int]], limit: int | None) -> Amount | int:
-    """The most that workers add up to. A group is one worker's amount, its `min` and its `max`.
+    """Return the most that workers add up to. A group is a worker's amount, `min` and `max`.
 
-    Each group has its `min`, and what the limit leaves goes to the largest workers.
+    Each group gets its `min`, and what the limit leaves goes to the largest workers.
     """
     ranked = sorted(groups, reverse=True)
-    allowed = sum(most for _, _, most in ranked) if limit is None else limit
-    room = max(allowed - sum(fewest for _, fewest, _ in ranked), 0)
+    allowed = sum(maximum for _, _, maximum in ranked) if limit is None else limit
+    room = max(allowed - sum(minimum for _, minimum, _ in ranked), 0)
     total: Amount | int = 0
-    for amount, fewest, most in ranked:
-        more = min(most - fewest, room)
-        total += amount * (fewest + more)
-        room -= more
+    for amount, minimum, maximum in ranked:
+        extra = min(maximum - minimum, room)
+        total += amount * (minimum + extra)
+        room -= extra
     return total
 
 
 def _market(is_spot: bool, falls_back: bool = False) -> str:
-    return SPOT + " or else on-demand" * falls_back if is_spot else "on-demand"
+    if not is_spot:
+        return "on-demand"
+    return f"{SPOT} or else on-demand" if falls_back else SPOT
 
 
-def _on_ec2(cluster_yaml: str) -> dict[str, Nodes] | None:
-    if is_hidden(cluster_yaml):
+def _ec2_nodes(cluster_yaml: ClusterYaml) -> dict[str, Nodes] | None:
+    if is_hidden(cluster_yaml.text):
         return None
-    root, runs = clusters.parsed(cluster_yaml), not clusters.is_suspended(cluster_yaml)
 
-    def nodes(node_type: Located, always: int, most: int, fallback: Located) -> Nodes:
+    def nodes(node_type: Located, counts: tuple[int, int], fallback: Located) -> Nodes:
+        always_on, maximum = (0, 0) if cluster_yaml.is_suspended else counts
         launch = node_type.at("node_config")
         types = (launch.at("InstanceType"), *fallback.at("instance_types").items)
-        volumes = (each.at("Ebs") for each in launch.at("BlockDeviceMappings").items)
-        return Nodes(
-            always * runs,
-            most * runs,
-            tuple(each.text for each in types),
-            _market(
-                launch.at("InstanceMarketOptions", "MarketType").text == "spot",
-                fallback.at("on_demand").is_true,
-            ),
-            tuple(
-                (each.at("VolumeType").text or "gp2", each.at("VolumeSize").number(0))
-                for each in filter(None, volumes)
-            ),
+        is_spot = launch.at("InstanceMarketOptions", "MarketType").text == "spot"
+        disks = tuple(
+            (ebs.at("VolumeType").text or "gp2", ebs.at("VolumeSize").number(0))
+            for device in launch.at("BlockDeviceMappings").items
+            if (ebs := device.at("Ebs"))
         )
+        market = _market(is_spot, fallback.at("on_demand").is_true)
+        return Nodes(always_on, maximum, tuple(name.text for name in types), market, disks)
 
-    if not (launcher := Launcher(root)).head:
+    if not (launcher := Launcher(cluster_yaml.config)).head:
         return {}
-    fallbacks = root.at("metadata", "fallbacks")
-    return {HEAD: nodes(launcher.head, 1, 1, NOTHING)} | {
-        f"group {code(name)}": nodes(each, *worker_counts(each), fallbacks.at(name))
-        for name, each in launcher.workers.items()
+    fallbacks = cluster_yaml.config.at("metadata", "fallbacks")
+    return {HEAD: nodes(launcher.head, (1, 1), NOTHING)} | {
+        f"group {code(name)}": nodes(node_type, worker_counts(node_type), fallbacks.at(name))
+        for name, node_type in launcher.workers.items()
     }
 
 
-def _on_kubernetes(manifest: Located) -> dict[str, Nodes] | None:
+def _kubernetes_nodes(manifest: Located) -> dict[str, Nodes] | None:
     if not (workload := clusters.workload_of(manifest)):
         return {}
     if clusters.hides_size(manifest):
         return None
-    runs = not (workload.cluster.at("suspend").is_true or manifest.at("spec", "suspend").is_true)
-    stays = runs and not workload.kind.runs_once
-    least, most = (
-        {each.name: each.pods for each in terms(workload)}
-        for terms in (gang_resources.min_gang, gang_resources.max_gang)
-    )
+    always_on, maximum = {}, {}
+    if not (workload.cluster.at("suspend").is_true or manifest.at("spec", "suspend").is_true):
+        maximum = {member.name: member.pods for member in gang_resources.max_gang(workload)}
+        if not workload.kind.runs_once:
+            always_on = {member.name: member.pods for member in gang_resources.min_gang(workload)}
     return {
         HEAD if group.is_head else f"group {code(group.spec.at('groupName').text)}": Nodes(
-            least.get(group.name, 0) * stays,
-            most.get(group.name, 0) * runs,
+            always_on.get(group.name, 0),
+            maximum.get(group.name, 0),
             allowed_label_values(group.pod, karpenter.INSTANCE_TYPE),
             _market(allowed_label_values(group.pod, karpenter.CAPACITY_TYPE) == (karpenter.SPOT,)),
         )

@@ -1,12 +1,12 @@
-"""Which ports open or close, and to whom: from security group rules and network policies."""
+"""Describes the ports that open or close, from security group rules and network policies."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from pulumi_ray.core.preview_keys import SETTINGS
 from pulumi_ray.diff import clusters
-from pulumi_ray.diff.markdown import code, some_of
-from pulumi_ray.diff.preview import SECRET, UNKNOWN, Preview, Step, name_in
+from pulumi_ray.diff.markdown import code, join_some
+from pulumi_ray.diff.preview import SECRET, UNKNOWN, Preview, Step, ec2_title
 from pulumi_ray.ec2.network.firewall import parse_rule_description
 from pulumi_ray.formats.located import Located
 from pulumi_ray.kubernetes import labels
@@ -26,51 +26,55 @@ _SOURCE_KEYS = ("cidrIpv4", "cidrIpv6", "prefixListId", "referencedSecurityGroup
 
 
 class Access(NamedTuple):
-    """In Markdown."""
+    """A port of a target that a source can reach. Each text is Markdown."""
 
     target: str
     source: str
     port: str
+    is_internal: bool = False  # whether the source is one of the cluster's nodes, or its operator
 
 
 def port_changes(preview: Preview) -> list[str]:
-    """What opens before what closes, and strangers before a cluster's own nodes."""
-    gone = {step.urn for step in preview.steps if step.op == "delete"}
+    """List what opens before what closes, and outside sources before internal ones."""
+    deleted = {step.urn for step in preview.steps if step.op == "delete"}
     before: dict[Access, None] = {}
     after: dict[Access, None] = {}
-    for step in (each for each in preview.steps if each.parent not in gone):
+    for step in preview.steps:
+        if step.parent in deleted:
+            continue
         component = preview.by_urn.get(step.parent)
         old, new = (component.old, component.new) if component else (Located({}), Located({}))
         if old and not old.at(SETTINGS):  # an older Pulumi did not record them
             old = new
         was, will_be = list(_access(step, step.old, old)), list(_access(step, step.new, new))
-        if not any(each.port == _HIDDEN_PORTS for each in will_be):
+        if not any(access.port == _HIDDEN_PORTS for access in will_be):
             before |= dict.fromkeys(was)
         after |= dict.fromkeys(will_be)
-    after |= dict.fromkeys(_unguarded(preview))
-    wide_open = {each.target for each in after if each.port == _EVERY_PORT}
-    opened = [each for each in after if each not in before]
-    closed = [each for each in before if each not in after and each.target not in wide_open]
+    after |= dict.fromkeys(_access_without_policy(preview))
+    wide_open = {access.target for access in after if access.port == _EVERY_PORT}
+    opened = [access for access in after if access not in before]
+    closed = [access for access in before if access not in after and access.target not in wide_open]
     return [*_lines("Opens", opened), *_lines("Closes", closed)]
 
 
 def _lines(verb: str, changed: list[Access]) -> Iterator[str]:
+    internal = {access.source for access in changed if access.is_internal}
     ports: dict[tuple[str, str], list[str]] = {}
-    for each in sorted(changed):
-        ports.setdefault((each.source, each.target), []).append(each.port)
+    for access in sorted(changed):
+        ports.setdefault((access.source, access.target), []).append(access.port)
     targets: dict[tuple[str, str], list[str]] = {}
     for (source, target), names in ports.items():
-        targets.setdefault((source, some_of(names, 15)), []).append(target)
-    for source, port in sorted(targets, key=lambda k: (k[0] != EVERYONE, k[0].startswith("the "))):
-        yield f"**{verb}** {port} to {source}, on {some_of(targets[source, port])}."
+        targets.setdefault((source, join_some(names, 15)), []).append(target)
+    for source, port in sorted(targets, key=lambda key: (key[0] != EVERYONE, key[0] in internal)):
+        yield f"**{verb}** {port} to {source}, on {join_some(targets[source, port])}."
 
 
 def _access(step: Step, inputs: Located, component: Located) -> Iterator[Access]:
-    """What one resource admits, before or after. `component` is its parent's inputs then."""
+    """Yield what one resource allows, before or after. `component` is its parent's inputs."""
     if step.is_under("RaySecurityGroups", "IngressRule") and inputs:
-        yield from _of_rule(inputs, clusters.ec2_title(name_in(step.parent)))
+        yield from _rule_access(inputs, ec2_title(step.parent))
     elif step.is_under(clusters.ANY_WORKLOAD, ":NetworkPolicy") and component:
-        yield from _of_policy(inputs, _guarded_by(step.inputs), _port_names(component))
+        yield from _policy_access(inputs, _policy_target(step.inputs), _port_names(component))
     elif (kind := clusters.workload_kind(step)) and kind.serves:
         target = f"the load balancer of {clusters.object_title(step)}"
         service = inputs.at("spec", "serveService", "spec")
@@ -78,74 +82,77 @@ def _access(step: Step, inputs: Located, component: Located) -> Iterator[Access]
         if hidden := _placeholder(ranges, inputs):
             yield Access(target, code(hidden), _HIDDEN_PORTS)
         elif service.at("type").text == "LoadBalancer":
-            for source in [_network(each.text) for each in ranges.items] or [EVERYONE]:
+            for source in [_format_network(cidr.text) for cidr in ranges.items] or [EVERYONE]:
                 yield Access(target, source, "`serve`")
 
 
-def _placeholder(part: Located, root: Located) -> str | None:
-    """What stands for this part, or for one that holds it, if that is secret or unknown."""
-    holders = (root.at(*part.path[: depth + 1]).text for depth in range(len(part.path)))
-    return next((each for each in holders if each in (SECRET, UNKNOWN)), None)
+def _placeholder(field: Located, root: Located) -> str | None:
+    """Return the placeholder for a field, or for one above it, that is secret or unknown."""
+    texts = (root.at(*field.path[: depth + 1]).text for depth in range(len(field.path)))
+    return next((text for text in texts if text in (SECRET, UNKNOWN)), None)
 
 
-def _port(name: str | None, first: Located, last: Located) -> str:
+def _format_port(name: str | None, first: Located, last: Located) -> str:
     span = first.text if last.text in ("", first.text) else f"{first.text}-{last.text}"
     return code(f"{name} {span}" if name else span)
 
 
-def _network(source: str) -> str:
+def _format_network(source: str) -> str:
     return EVERYONE if source.endswith("/0") else code(source)
 
 
-def _of_rule(rule: Located, title: str) -> Iterator[Access]:
-    if found := parse_rule_description(rule.at("description").text):
-        name, target, source = found
-        given = (rule.at(key).text for key in _SOURCE_KEYS)
-        whom = _ROLES.get(source) or _network(
-            next((each for each in given if each not in ("", UNKNOWN)), UNKNOWN)
+def _rule_access(rule: Located, title: str) -> Iterator[Access]:
+    if parsed := parse_rule_description(rule.at("description").text):
+        name, target, source = parsed
+        addresses = (rule.at(key).text for key in _SOURCE_KEYS)
+        whom = _ROLES.get(source) or _format_network(
+            next((address for address in addresses if address not in ("", UNKNOWN)), UNKNOWN)
         )
         yield Access(
             f"{_ROLES[target]} of {title}",
             whom,
-            _port(name, rule.at("fromPort"), rule.at("toPort")),
+            _format_port(name, rule.at("fromPort"), rule.at("toPort")),
+            is_internal=source in _ROLES,
         )
 
 
-def _guarded_by(policy: Located) -> str:
+def _policy_target(policy: Located) -> str:
     kind, namespace, name = labels.owner(policy.value) or (None, "", "")
     return f"{_ROLES[policy_role(policy)]} of {kind or 'workload'} {code(f'{namespace}/{name}')}"
 
 
 def _port_names(component: Located) -> dict[int | None, str]:
     settings = component.at(SETTINGS)
-    nodes = clusters.nodes_in(settings)
-    stated = ({key: each.value for key, each in node.at("ports").entries.items()} for node in nodes)
-    every = [parse(Ports, each)[0] for each in stated] if settings else []
-    return {first: name for ports in every for name, (first, _) in ports.spans().items()}
+    nodes = clusters.head_and_groups(settings)
+    stated = ({key: port.value for key, port in node.at("ports").entries.items()} for node in nodes)
+    all_ports = [parse(Ports, ports)[0] for ports in stated] if settings else []
+    return {first: name for ports in all_ports for name, (first, _) in ports.spans().items()}
 
 
-def _of_policy(policy: Located, target: str, names: dict[int | None, str]) -> Iterator[Access]:
+def _policy_access(policy: Located, target: str, names: dict[int | None, str]) -> Iterator[Access]:
     if not policy:
         yield Access(target, EVERYONE, _EVERY_PORT)
     rules = policy.at("spec", "ingress")
     if hidden := _placeholder(rules, policy):
         yield Access(target, code(hidden), _HIDDEN_PORTS)
-    for each in allowed_ingress(policy):
-        for port in each.ports:
-            spelt = _port(names.get(port.at("port").integer), port.at("port"), port.at("endPort"))
-            yield Access(target, _peer(each), spelt)
+    for ingress in allowed_ingress(policy):
+        for port in ingress.ports:
+            label = _format_port(
+                names.get(port.at("port").integer), port.at("port"), port.at("endPort")
+            )
+            yield Access(target, _format_peer(ingress), label, ingress.peer == "operator")
 
 
-def _peer(admission: AllowedIngress) -> str:
-    if admission.peer != "allowed":
-        return {"anyone": EVERYONE, "operator": "the operator"}.get(admission.peer, admission.peer)
-    if admission.source.startswith(NAMESPACE):
-        return f"namespace {code(admission.source.removeprefix(NAMESPACE))}"
-    return _network(admission.source)
+def _format_peer(ingress: AllowedIngress) -> str:
+    if ingress.peer != "allowed":
+        return {"anyone": EVERYONE, "operator": "the operator"}.get(ingress.peer, ingress.peer)
+    if ingress.source.startswith(NAMESPACE):
+        return f"namespace {code(ingress.source.removeprefix(NAMESPACE))}"
+    return _format_network(ingress.source)
 
 
-def _unguarded(preview: Preview) -> Iterator[Access]:
-    """A policy that has no step may exist all the same, as after an update that failed."""
+def _access_without_policy(preview: Preview) -> Iterator[Access]:
+    """Yield the new workloads with no policy. A failed update may have created one."""
     guarded = {step.parent for step in preview.steps if step.type.endswith(":NetworkPolicy")}
     for step in clusters.workload_steps(preview):
         component = preview.by_urn.get(step.parent)

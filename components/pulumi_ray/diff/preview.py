@@ -1,4 +1,4 @@
-"""A preview's steps and errors, with secrets masked. It takes JSON of any shape."""
+"""A preview's steps and errors, with secrets masked. It accepts JSON of any shape."""
 
 import re
 from collections.abc import Iterable
@@ -6,10 +6,20 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from pulumi_ray.core.preview_keys import EDIT, READY, SUBNET, SUSPEND, TYPE_PREFIX
+from pulumi_ray.core.errors import YamlError
+from pulumi_ray.core.preview_keys import (
+    CLUSTER_YAML_INPUT,
+    EDIT,
+    READY,
+    SUBNET,
+    SUSPEND,
+    TYPE_PREFIX,
+)
+from pulumi_ray.diff.markdown import code
 from pulumi_ray.diff.masking import Masks
-from pulumi_ray.formats.located import Located
+from pulumi_ray.formats.located import NOTHING, Located
 from pulumi_ray.kubernetes.labels import CLAIM
+from pulumi_ray.remote.shared.bucket import CLUSTER_YAML
 from pulumi_ray.upstream.kinds import JOB, KINDS
 
 OPS = ("delete", "replace", "update", "create", "import")
@@ -68,7 +78,7 @@ class Step:
             # Claims, and the records of an installation and of the program's own writes.
             or (self.kind == "Lease" and bool(self.inputs.at("metadata", "labels", CLAIM)))
             or self.is_under("Volcano|KubeRayOperator|VolcanoQueue", ":ConfigMap")
-            # A chart is only a parent, and a Job makes the certificate of Volcano's webhook once.
+            # A chart is only a parent, and a Job creates the certificate of Volcano's webhook once.
             or self.type.endswith(":Chart")
             or (self.is_under("Volcano") and self.name.endswith("-certificate"))
         )
@@ -79,13 +89,13 @@ class Step:
         return self.is_component or self.is_under("|".join(["Ec2RayCluster", *KINDS]))
 
     def is_under(self, component: str, type_ending: str = "") -> bool:
-        """Whether this is a child of one of our components, whose types `component` matches."""
+        """Return whether this is a child of a component of ours whose kind `component` matches."""
         is_child = re.fullmatch(f"{TYPE_PREFIX}({component})", type_in(self.parent))
         return bool(is_child) and self.type.endswith(type_ending)
 
 
 def is_hidden(value: object) -> bool:
-    """Whether a value is, or holds, a secret or something that is not known yet."""
+    """Return whether a value is, or holds, a secret or something that is not known yet."""
     if isinstance(value, dict | list):
         return any(map(is_hidden, value.values() if isinstance(value, dict) else value))
     return value in (UNKNOWN, SECRET)
@@ -103,30 +113,35 @@ def name_in(urn: str) -> str:
     return _urn_parts(urn)[3]
 
 
-def _masked(value: Any) -> Any:
-    """Pulumi masks secrets itself, unless it is given --show-secrets."""
+def _mask_secrets(value: Any) -> Any:
+    """Replace secrets and unknowns. Pulumi masks secrets itself, except with --show-secrets."""
     if isinstance(value, dict):
         if value.get(_SIGNATURE) == _OF_SECRET:
             return SECRET
-        return {key: _masked(item) for key, item in value.items() if key != "__defaults"}
+        return {key: _mask_secrets(item) for key, item in value.items() if key != "__defaults"}
     if isinstance(value, list):
-        return [_masked(item) for item in value]
+        return [_mask_secrets(item) for item in value]
     return UNKNOWN if value == _UNKNOWN else value
 
 
-def _step(step: Located) -> Step:
+def _parse_step(step: Located) -> Step:
     op, old, new = step.at("op").text, step.at("oldState"), step.at("newState")
     old = (old or new) if op == _SAME else old
     differing = step.at("detailedDiff").entries
-    forcing = [path for path, each in differing.items() if each.at("kind").text.endswith("replace")]
-    reasons = [each.text for each in step.at("replaceReasons").items]
+    forcing = [path for path, diff in differing.items() if diff.at("kind").text.endswith("replace")]
+    reasons = [reason.text for reason in step.at("replaceReasons").items]
     return Step(
         op,
         step.at("urn").text,
         (new or old).at("parent").text,
-        Located(None if op in ("create", "import") else _masked(old.at("inputs").value or {})),
-        Located(None if op == "delete" else _masked(new.at("inputs").value or {})),
-        reasons or forcing or [*differing] or [each.text for each in step.at("diffReasons").items],
+        Located(
+            None if op in ("create", "import") else _mask_secrets(old.at("inputs").value or {})
+        ),
+        Located(None if op == "delete" else _mask_secrets(new.at("inputs").value or {})),
+        reasons
+        or forcing
+        or [*differing]
+        or [reason.text for reason in step.at("diffReasons").items],
         (old or new).at("retainOnDelete").is_true,
         old.at("id").text,
         step.at("provider").text.rpartition("::")[0],
@@ -134,13 +149,53 @@ def _step(step: Located) -> Step:
     )
 
 
-def _is_tidied_away(job: Step, steps: Iterable[Step]) -> bool:
-    """A RayJob leaves the state while its component stays only if it has left the cluster."""
+def _is_finished_job(job: Step, steps: Iterable[Step]) -> bool:
+    """Return whether a RayJob leaves the state only because it has already left the cluster."""
     return job.kind == JOB.name and not any(
         (step.op == "delete" and (step.urn == job.parent or step.name == f"{job.name}-run"))
         or (step.parent == job.parent and step.kind in KINDS and step.urn != job.urn)
         for step in steps
     )
+
+
+@dataclass(frozen=True)
+class ClusterYaml:
+    """One version of an EC2 cluster's file. Its text is empty if it does not exist."""
+
+    text: str
+
+    @cached_property
+    def config(self) -> Located:
+        try:
+            return Located(self.text).parsed()
+        except YamlError:
+            return NOTHING
+
+    @property
+    def is_suspended(self) -> bool:
+        return self.config.at("metadata", "suspended").is_true
+
+
+@dataclass(frozen=True)
+class Ec2Change:
+    urn: str
+    component: Step | None
+    head: Step | None
+    old: ClusterYaml
+    new: ClusterYaml
+    deployed: ClusterYaml  # the old one with no placeholders, if the preview has it
+
+    @property
+    def title(self) -> str:
+        return ec2_title(self.urn)
+
+
+def ec2_title(urn: str) -> str:
+    return f"EC2 cluster {code(name_in(urn))}"
+
+
+def _old_and_new(step: Step | None, key: str) -> tuple[str, str]:
+    return (step.old.at(key).text, step.new.at(key).text) if step else ("", "")
 
 
 @dataclass(frozen=True)
@@ -159,28 +214,30 @@ class Preview:
         With --refresh, a resource that has vanished comes as a deletion and then as a creation.
         """
         steps = (
-            _step(each) for each in self.root.at("steps").items if each.at("op").text in self.ops
+            _parse_step(step)
+            for step in self.root.at("steps").items
+            if step.at("op").text in self.ops
         )
         last = {step.urn: step for step in steps}
         leaving = {urn for urn, step in last.items() if step.op == "delete"}
         # Pulumi only drops these from the state.
         kept = {urn for urn in leaving if last[urn].retained or last[urn].deleted_with in leaving}
-        kept |= {urn for urn in leaving if _is_tidied_away(last[urn], last.values())}
+        kept |= {urn for urn in leaving if _is_finished_job(last[urn], last.values())}
         return {urn: step for urn, step in last.items() if urn not in kept}
 
     @cached_property
     def by_urn(self) -> dict[str, Step]:
         def masked(step: Step) -> Step:
-            old, new = (Located(self._masks(each.value)) for each in (step.old, step.new))
+            old, new = (Located(self._masks(side.value)) for side in (step.old, step.new))
             return replace(step, old=old, new=new)
 
         return {urn: masked(step) if step.is_shown else step for urn, step in self._steps.items()}
 
     @cached_property
     def _masks(self) -> Masks:
-        shown = (each for each in self._steps.values() if each.is_shown)
-        said = (each.at("message").text for each in self.root.at("diagnostics").items)
-        return Masks([*(side.value for each in shown for side in (each.old, each.new)), *said])
+        shown = (step for step in self._steps.values() if step.is_shown)
+        messages = (entry.at("message").text for entry in self.root.at("diagnostics").items)
+        return Masks([*(side.value for step in shown for side in (step.old, step.new)), *messages])
 
     @property
     def with_unchanged(self) -> "Preview":
@@ -188,8 +245,8 @@ class Preview:
 
     @property
     def has_unchanged(self) -> bool:
-        """Pulumi lists them only with --show-sames."""
-        listed = sum(each.at("op").text == _SAME for each in self.root.at("steps").items)
+        """Whether the unchanged resources are listed, which needs --show-sames."""
+        listed = sum(step.at("op").text == _SAME for step in self.root.at("steps").items)
         return listed >= self.root.at("changeSummary", _SAME).number(0)
 
     @cached_property
@@ -200,16 +257,42 @@ class Preview:
     def changes(self) -> list[Step]:
         return [step for step in self.steps if not step.is_bookkeeping]
 
+    @cached_property
+    def ec2_changes(self) -> list[Ec2Change]:
+        heads, files = {}, {}
+        for step in self.steps:
+            is_object = step.is_under("Ec2RayCluster", "Objectv2")
+            if step.is_under("Ec2RayCluster", "ec2/instance:Instance"):
+                heads[step.parent] = step
+            elif is_object and step.inputs.at("key").text == CLUSTER_YAML:
+                files[step.parent] = step
+        components = [step.urn for step in self.steps if step.type == f"{TYPE_PREFIX}Ec2RayCluster"]
+        changes = []
+        for urn in dict.fromkeys([*components, *heads, *files]):
+            component, file = self.by_urn.get(urn), files.get(urn)
+            old, new = _old_and_new(file, "content")
+            deployed = old
+            # One unknown id makes the whole file unknown. The component has it with placeholders.
+            if not file or is_hidden([old, new]):
+                recorded = _old_and_new(component, CLUSTER_YAML_INPUT)
+                # A state that an older Pulumi wrote has no inputs of components.
+                is_missing = not component or (component.op == "update" and not all(recorded))
+                old, new = ("", "") if is_missing else recorded
+            # Equal texts share one object, so that they are parsed once.
+            yamls = {text: ClusterYaml(text) for text in (old, new, deployed)}
+            head = heads.get(urn)
+            changes.append(Ec2Change(urn, component, head, yamls[old], yamls[new], yamls[deployed]))
+        return changes
+
     def messages(self, severity: str) -> list[str]:
-        found = (
-            each
-            for each in self.root.at("diagnostics").items
-            if each.at("severity").text == severity
+        texts = (
+            _COLOUR.sub("", entry.at("message").text).strip()
+            for entry in self.root.at("diagnostics").items
+            if entry.at("severity").text == severity
         )
-        texts = (_COLOUR.sub("", each.at("message").text).strip() for each in found)
         return list(dict.fromkeys(map(self._masks, texts)))
 
     @property
     def failed(self) -> bool:
-        """A preview that was cut short has no summary."""
+        """Whether the preview has an error, or was interrupted and so has no summary."""
         return bool(self.messages("error")) or not self.root.at("changeSummary")
