@@ -29,7 +29,7 @@ def test_a_name_and_options_of_the_wrong_type(component, name, words):
 
 
 def test_a_wrong_name_hides_no_other_error():
-    assert "ray_version: 'x' is not" in refusal(
+    assert "ray_version: The value 'x' is not" in refusal(
         lambda: pulumi_ray.RayCluster(None, ray_version="x")
     )
 
@@ -43,17 +43,17 @@ def test_the_errors_of_all_arguments_come_at_once():
     for words in (
         "object_name: The value is an Output",
         "operator: The value is of the type str",
-        "context: expected",
+        "context: The value 5 is not text",
     ):
         assert words in message
     assert "Did you mean image?" in message
-    assert "ray_version: is required" in message
+    assert "ray_version: ray_version is required" in message
 
 
 @pytest.mark.parametrize("key", ["name", "opts", "self", "_accepted"])
 def test_a_stack_files_key_is_never_taken_for_an_argument(key):
     settings = config({"ray_version": "2.61.0", key: "x"})
-    assert f"{key}: is not a known setting" in refusal(
+    assert f"{key}: {key} is not a known setting" in refusal(
         pulumi_ray.RayEnvironment.from_config, settings
     )
 

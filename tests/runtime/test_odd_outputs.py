@@ -27,9 +27,9 @@ def ec2(**settings):
 @pytest.mark.parametrize(
     ("component", "path", "value", "words", "withheld"),
     [
-        (cluster, "env.PORT", None, "env.PORT: is an Output with no value", "RayCluster"),
-        (cluster, "image", None, "image: is an Output with no value", "RayCluster"),
-        (cluster, "tags.a", "x" * 257, "tags.a: is too long", "RayCluster"),
+        (cluster, "env.PORT", None, "env.PORT: This is an Output with no value", "RayCluster"),
+        (cluster, "image", None, "image: This is an Output with no value", "RayCluster"),
+        (cluster, "tags.a", "x" * 257, "tags.a: The value is too long", "RayCluster"),
         (cluster, "start_params.num-cpus", "many", "not a whole number", "RayCluster"),
         (cluster, "head.image", "rayproject/ray:2.44.0-py313", "no Ray 2.44", "RayCluster"),
         (cluster, "manifest.metadata", {}, "must be known at preview", "RayCluster"),

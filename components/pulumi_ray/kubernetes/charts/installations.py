@@ -21,7 +21,7 @@ from pulumi_ray.kubernetes.ownership.claims import (
     is_adoptable,
     is_declared,
     is_ours,
-    refusal,
+    ownership_error,
 )
 from pulumi_ray.kubernetes.ownership.state import is_in_state, recorded_object, recorded_objects
 from pulumi_ray.kubernetes.ownership.usage import refuse_if_used
@@ -94,7 +94,9 @@ class Installation(NamedTuple):
         selector = f"{INSTALLATION}={product.chart}"
         for record in await cluster.find("v1", "ConfigMap", label_selector=selector):
             stack = str(annotation(record, STACK)).rpartition("/")[0]  # less its component
-            raise refusal(name, f"{product.title} belongs to the stack {stack}.", self._how_to_use)
+            raise ownership_error(
+                name, f"{product.title} belongs to the stack {stack}.", self._how_to_use
+            )
         deployments = [*filter(product.runs_in, await cluster.find(*DEPLOYMENT))]
         for deployment in deployments:
             address = Address.of(*DEPLOYMENT, deployment)
@@ -105,14 +107,14 @@ class Installation(NamedTuple):
             if not (same_release and (is_adoptable(deployment) or annotation(deployment, AWAITED))):
                 uninstall = "To replace it, uninstall it first."
                 instead = how_to_adopt(address) if same_release else uninstall
-                raise refusal(
+                raise ownership_error(
                     name,
                     f"{product.title} runs already, and {_CONFLICT}. Its {address} belongs to "
                     f"{describe_owner(deployment)}.",
                     f"To use it, set {product.key}.existing: true. {instead}",
                 )
             if address.namespace != self.namespace:
-                raise refusal(
+                raise ownership_error(
                     name,
                     f"{product.title} was left running in {address.namespace}, and {_CONFLICT}.",
                     f"To take it over, set {product.key}.namespace to {address.namespace}.",
@@ -145,7 +147,7 @@ class Installation(NamedTuple):
                 )
                 if is_used:
                     message = f"{key}.existing would uninstall {title}, which this stack installed."
-                    raise refusal(name, message, fix)
+                    raise ownership_error(name, message, fix)
                 await self._refuse_if_used(fix)
 
     async def _uninstalls(self) -> bool:

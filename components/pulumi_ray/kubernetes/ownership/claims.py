@@ -73,7 +73,7 @@ def how_to_adopt(address: Address) -> str:
     return f"To take it over, have its owner stop managing it, and run {command}."
 
 
-def refusal(name: str, message: str, fix: str) -> RefusedError:
+def ownership_error(name: str, message: str, fix: str) -> RefusedError:
     """Returns the error for a step that would change or delete what is not the stack's."""
     return RefusedError(name, list(_ownership_problems(message, fix)))
 
@@ -152,7 +152,7 @@ class Claim:
         address = target.claim._replace(namespace=namespace)
         if (first := _declared().setdefault((access, address), self)) is not self:
             message = f"{first.name} declares {target.title} too, and only one of them can own it."
-            raise refusal(name, message, "Declare it once, or give each its own name.")
+            raise ownership_error(name, message, "Declare it once, or give each its own name.")
         with stop_on_api_error(name, f"who owns or uses {target.title}"):
             lease = await cluster.get(*address)
             if lease and not await is_ours(address, lease):
@@ -172,7 +172,7 @@ class Claim:
         title, owner = self._target.title, f"the stack {holder}"
         if holder == stack_name():
             owner = f"a stack named {holder}, whose state is not this one's"
-        return refusal(
+        return ownership_error(
             self.name,
             f"{title[0].upper()}{title[1:]} belongs to {owner}.",
             f"{self._target.fix} If that stack is gone, run {kubectl_command('delete', claim)}.",

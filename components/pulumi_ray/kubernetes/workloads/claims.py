@@ -14,7 +14,7 @@ from pulumi_ray.kubernetes.ownership.claims import (
     how_to_adopt,
     is_adoptable,
     kubectl_command,
-    refusal,
+    ownership_error,
 )
 from pulumi_ray.kubernetes.ownership.state import is_in_state
 from pulumi_ray.kubernetes.workloads import updates
@@ -50,10 +50,10 @@ def workload_to_claim(
         for address, live in foreign:
             if live and not (is_adoptable(live) or (main and is_adoptable(main))):
                 message = f"The {address} belongs to {describe_owner(live)}."
-                raise refusal(name, message, f"{_RENAME} {how_to_adopt(address)}")
+                raise ownership_error(name, message, f"{_RENAME} {how_to_adopt(address)}")
         plain = main and await known(with_outputs(manifest_for(main)))
         if main and plain and (paths := updates.replacing_differences(plain, main)):
-            raise refusal(
+            raise ownership_error(
                 name,
                 f"The {main_address} can be taken over only as it runs, and these settings differ "
                 f"from it in {listed(paths[:3])}.",

@@ -20,7 +20,7 @@ from pulumi_ray.kubernetes.ownership.claims import (
     is_adoptable,
     is_declared,
     kubectl_command,
-    refusal,
+    ownership_error,
     stack_name,
     stop_managing,
 )
@@ -50,12 +50,16 @@ def queue_to_claim(name: str, manifest: Json, is_kept: bool, cluster: LiveCluste
                     "annotate", address, "--overwrite", f"{STACK}={stack_name()}"
                 )
                 fix += f" If that is this stack's former name, run {command} instead."
-            raise refusal(name, f"The queue {queue} belongs to {describe_owner(foreign)}.", fix)
+            raise ownership_error(
+                name, f"The queue {queue} belongs to {describe_owner(foreign)}.", fix
+            )
         if foreign and (extra := _limits_only_in(foreign["spec"], manifest["spec"])):
             message = (
                 f"The queue {queue} has {listed(extra)}, which taking it over would not remove."
             )
-            raise refusal(name, message, "State that here too, and remove it in the next update.")
+            raise ownership_error(
+                name, message, "State that here too, and remove it in the next update."
+            )
         if not is_kept:
             fix = "Remove its keep_on_destroy."
             await refuse_if_used(name, cluster, title, fix, gangs=True, queue=queue)
@@ -85,7 +89,7 @@ async def release_queue(
         return  # another component of this program manages it
     if has_claim and resource and resource.name != name:
         message = f"The queue {queue} would be deleted with {resource.name}, which created it."
-        raise refusal(name, message, "First set existing: true there, and run `pulumi up`.")
+        raise ownership_error(name, message, "First set existing: true there, and run `pulumi up`.")
     await stop_managing(name, address, cluster, opts)
 
 
