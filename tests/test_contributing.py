@@ -55,7 +55,7 @@ def trial(tmp_path_factory):
     package = shutil.copytree(ROOT / "components/pulumi_ray", folder / "pulumi_ray")
     table = package / "upstream/listeners.py"
     table.write_text(table.read_text().replace("LISTENERS = {\n", "LISTENERS = {\n" + PORT))
-    (package / "rules/kuberay/images.py").write_text(RULE)
+    (package / "rules/manifests/images.py").write_text(RULE)
     env = os.environ | {"PYTHONPATH": str(folder)}
     found = json.loads(subprocess.check_output([sys.executable, "-c", TRIAL], cwd=ROOT, env=env))
     assert found["package"].startswith(str(folder))

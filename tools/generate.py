@@ -1,4 +1,4 @@
-"""Writes the files that are derived from the models and the rules: `make generate`."""
+"""Writes the files that are generated from the models and the rules: `make generate`."""
 
 import re
 import subprocess
@@ -47,9 +47,9 @@ def arguments() -> str:
 
 
 def _with_table(page: Path, table: str) -> str:
-    """A page that is written by hand, but for the table under its marker."""
+    """Returns a hand-written page with a new table under its marker."""
     marked = r"(<!-- `make generate` writes this table\. -->\n\n)(\|.*\n)*"
-    return re.sub(marked, lambda found: found[1] + table, page.read_text(encoding="utf-8"))
+    return re.sub(marked, lambda match: match[1] + table, page.read_text(encoding="utf-8"))
 
 
 def generated() -> Iterator[tuple[Path, str]]:

@@ -1,4 +1,4 @@
-"""Makes docs/rules.md from the docstrings of the registered rules."""
+"""Generates docs/rules.md from the docstrings of the registered rules."""
 
 import importlib
 import pkgutil
@@ -43,7 +43,7 @@ A finding ends with its rule's name in brackets. Every warning can be switched o
 ## Optional rules
 
 A workload is a RayCluster, RayJob or RayService manifest, or a RayCronJob's template. Fields are
-those of any of these and of a Volcano queue. Pods and Services are what KubeRay makes from a
+those of any of these and of a Volcano queue. Pods and Services are what KubeRay creates from a
 workload. `ray start` is that command in a launcher YAML, or a workload's `rayStartParams`.
 
 | Rule | Applies to | What it checks |
@@ -86,6 +86,7 @@ _SUBJECTS: dict[type, str] = {
 # For a rule with no subject, by the package that it is in.
 _PACKAGES = {
     "importer": "`import`",
+    "rules": "Manifests",
     "aws": "AWS",
     "ec2": "EC2",
     "eks": "EKS",
@@ -94,11 +95,11 @@ _PACKAGES = {
 
 
 def all_rules() -> list[Rule]:
-    """Sorted, since the order of registration follows that of the imports."""
+    """Imports every module that defines a rule, and returns the rules in a stable order."""
     root = Path(pulumi_ray.__path__[0])
     for module in pkgutil.walk_packages([str(root)], "pulumi_ray."):
         file = root.parent / f"{module.name.replace('.', '/')}.py"
-        if file.exists() and "@rule(" in file.read_text(encoding="utf-8"):
+        if module.ispkg or "@rule(" in file.read_text(encoding="utf-8"):
             importlib.import_module(module.name)
     return sorted(RULES, key=lambda rule: (rule.name, _applies_to(rule), rule.check.__name__))
 

@@ -55,7 +55,11 @@ def test_a_finding_as_text(file, capsys):
         ([{**COLLIDING, "apiVersion": "example.com/v1"}], 0, ["kind-unknown"]),
         ([WARNED], 0, ["launcher-key-dropped"]),
         ([COLLIDING, SMALL, QUEUED], 1, ["port-collision", "gang-exceeds-queue"]),
-        ([{**COLLIDING, "apiVersion": "ray.io/v1alpha1"}], 1, ["port-collision"]),
+        (
+            [{**COLLIDING, "apiVersion": "ray.io/v1alpha1"}],
+            1,
+            ["version-unsupported", "port-collision"],
+        ),
         ([{"kind": "List", "items": [UNRELATED, SMALL, QUEUED]}], 1, ["gang-exceeds-queue"]),
         ([{"kind": "RayClusterList", "items": [COLLIDING]}], 1, ["port-collision"]),
         ([[COLLIDING]], 1, ["port-collision"]),

@@ -19,6 +19,9 @@ BOX = Record({"name": TEXT, "ports": ListOf(PORT), "labels": MapOf(TEXT), "inner
         ({"ports": {"number": 1}}, ("ports",), "is a mapping, and must be a list"),
         ({"ports": {"number": 1}}, ("ports",), "Put it in a list."),
         ({"ports": [{"number": "80"}]}, ("ports", 0, "number"), "Write 80, with no quotes."),
+        ({"ports": [{"number": 0.5}]}, ("ports", 0, "number"), "Change it to a whole number, or"),
+        ({"ports": [{"number": 1, "protocol": "QUIC"}]}, ("ports", 0, "protocol"), "to TCP or UDP"),
+        ({"colour": "red"}, ("colour",), "Remove it."),
         ({"inner": {"labels": {"a": 1}}}, ("inner", "labels", "a"), "Put it in quotes."),
     ],
 )
@@ -31,10 +34,10 @@ def test_a_misfit_has_its_place_and_its_fix(value, path, said):
 def test_a_null_is_a_field_left_out_only_where_the_reader_takes_it_so():
     assert list(misfits({"name": None}, BOX)) == []
     (found,) = misfits({"name": None}, Record({"name": TEXT}, null_is_absent=False))
-    assert found.message == "is empty, and must be text"
+    assert found.message == "The value is empty, and must be text"
 
 
-def test_a_value_is_held_to_the_option_of_its_sort():
+def test_a_value_is_validated_against_the_option_of_its_type():
     ports = Either((WHOLE, ListOf(WHOLE), PORT))
     assert not [each for value in (1, [1], {"number": 1}) for each in misfits(value, ports)]
     assert [each.path for each in misfits([1, "a"], ports)] == [(1,)]
@@ -56,4 +59,4 @@ def test_a_reader_that_ignores_a_field_still_needs_the_required_one():
 )
 def test_text_that_may_hold_a_credential_is_not_quoted(text):
     (found,) = misfits(text, ListOf(TEXT))
-    assert found.message == "is text, and must be a list"
+    assert found.message == "The value is text, and must be a list"

@@ -91,26 +91,24 @@ def launcher(changes=(), head=HEAD_START, worker=WORKER_START):
 
 
 class Row(NamedTuple):
-    """Documents, and the one rule that finds fault with them."""
+    """Documents, and the one rule that reports them."""
 
     documents: tuple
     rule: str | None
     severity: str | None
     words: str
     kuberay: str
-    beside: str | None = None  # a rule that rightly speaks as well
+    beside: str | None = None  # a rule that rightly reports them too
 
     def problems(self, ignore=()):
-        around = context_of_manifests(self.documents, self.kuberay)
-        return [
-            problem
-            for each in self.documents
-            for problem in (
-                rules.check_launcher(each, ignore)
-                if is_launcher(each)
-                else rules.check_manifest(each, around, ignore)
-            )
-        ]
+        context = context_of_manifests(self.documents, self.kuberay)
+        problems = []
+        for document in self.documents:
+            if is_launcher(document):
+                problems += rules.check_launcher(document)
+            else:
+                problems += rules.check_manifest(document, context)
+        return [problem for problem in problems if problem.rule not in ignore]
 
 
 def error(rule, words, *documents, kuberay="1.7.0"):

@@ -57,9 +57,17 @@ def places(holder):
 
 
 @pytest.mark.parametrize("kind", FILES)
-@settings(max_examples=100)
-@given(data=st.data())
-def test_any_value_in_any_place(kind, data, tmp_path):
+@pytest.mark.parametrize("examples", [15, pytest.param(100, marks=pytest.mark.slow)])
+def test_any_value_in_any_place(kind, examples, tmp_path):
+    @settings(max_examples=examples)
+    @given(data=st.data())
+    def check_examples(data):
+        check_one_example(kind, data, tmp_path)
+
+    check_examples()
+
+
+def check_one_example(kind, data, tmp_path):
     original = FILES[kind][data.draw(st.integers(0, len(FILES[kind]) - 1))]
     documents = json.loads(json.dumps(original))
     for _ in range(data.draw(st.integers(1, 4))):

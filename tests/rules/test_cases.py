@@ -19,7 +19,7 @@ def checked(folder, name):
     return case, *check(folder / name, *options)
 
 
-def rules_that_find_the_fault(folder):
+def rules_that_find_the_mistake(folder):
     case, status, findings = checked(folder, "bad.yaml")
     severe = [each for each in findings if each["severity"] in ("error", case["at_least"])]
     rules = set()
@@ -33,17 +33,17 @@ def rules_that_find_the_fault(folder):
 
 @pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
 def test_the_bad_file_gets_its_finding_and_the_good_one_does_not(folder):
-    rules = rules_that_find_the_fault(folder)
+    rules = rules_that_find_the_mistake(folder)
     _, status, findings = checked(folder, "good.yaml")
     assert status == 0, findings
     assert not [each for each in findings if each["rule"] in rules]
 
 
 @pytest.mark.parametrize("folder", WITH_STACK, ids=lambda folder: folder.name)
-def test_the_same_rule_finds_the_fault_in_a_stack_file(folder):
+def test_the_same_rule_finds_the_mistake_in_a_stack_file(folder):
     case, _, findings = checked(folder, "stack.yaml")
     severe = {each["rule"] for each in findings if each["severity"] in ("error", case["at_least"])}
-    assert severe & rules_that_find_the_fault(folder), findings
+    assert severe & rules_that_find_the_mistake(folder), findings
 
 
 def test_no_sample_of_kuberays_gets_an_error(upstream):

@@ -62,11 +62,10 @@ def differences(shape, schema, version, where):
 
 def record_differences(record, schema, version):
     name, theirs = getattr(record, "name", "a record"), schema.get("properties", {})
-    ours = record.fields.keys() - crd_versions.lacking(*version).get(name, {})
-    required = {*record.required, *crd_versions.demanded(*version).get(name, {})}
+    ours = record.fields.keys() - crd_versions.absent_fields(version).get(name, {})
+    required = {*record.required, *crd_versions.required_fields(version).get(name, {})}
     # The API server fills in a default before it looks for what is required.
     needed = {each for each in schema.get("required", []) if "default" not in theirs[each]}
-    needed |= {"rayClusterConfig"} & theirs.keys()  # v1alpha1 leaves it to the operator to refuse
     yield from (f"{name}.{each}: only one side has it" for each in ours ^ theirs.keys())
     yield from (f"{name}.{each}: required is {each in needed}" for each in required ^ needed)
     for field in ours & theirs.keys():
@@ -82,8 +81,6 @@ def test_the_tables_say_what_the_crd_says(file, upstream):
     crd = yaml.load((upstream / file).read_text(), yaml.CSafeLoader)["spec"]
     kuberay = file.split("/")[0].removeprefix("kuberay-") if "kuberay" in file else "1.7.0"
     shape = OBJECTS[crd["group"], crd["names"]["kind"]].fields["spec"]
-    for served in crd["versions"]:
-        schema = served["schema"]["openAPIV3Schema"]["properties"]["spec"]
-        version = (kuberay, served["name"] == crd_versions.ALPHA_VERSION)
-        found = sorted(set(differences(shape, schema, version, "spec")))
-        assert not found, "\n".join([served["name"], *found])
+    (stored,) = (version for version in crd["versions"] if version["storage"])
+    schema = stored["schema"]["openAPIV3Schema"]["properties"]["spec"]
+    assert sorted(set(differences(shape, schema, kuberay, "spec"))) == []

@@ -67,14 +67,14 @@ def findings(tmp_path):
         (f"{JOB}.manifest", {"spec": {"ttlSeconds": 5}}, ".spec.ttlSeconds", "field-unknown"),
     ],
 )
-def test_a_fault_is_reported_once_at_the_setting_that_has_it(place, value, inner, rule, findings):
+def test_a_mistake_is_reported_once_at_the_setting_that_has_it(place, value, inner, rule, findings):
     found = [each for each in findings({place: value}) if each["severity"] == "error"]
     assert [(each["message"].partition(": ")[0], each["rule"]) for each in found] == [
         (place + inner, rule)
     ]
 
 
-def test_an_override_is_judged_in_the_spelling_that_is_deployed(findings):
+def test_an_override_is_validated_in_the_spelling_that_is_deployed(findings):
     resources = {"requests": {"cpu": 0.5}}
     assert findings({f"{SMALL}.pod_template": ray(resources=resources, workingDir="")}) == []
 
@@ -91,7 +91,7 @@ def test_a_placeholder_in_any_place_draws_no_finding_about_fields(document):
         assert not [each for each in found if each.rule in rules], path
 
 
-def test_a_fault_in_a_cron_jobs_template_has_its_own_line(tmp_path):
+def test_a_mistake_in_a_cron_jobs_template_has_its_own_line(tmp_path):
     file = saved(tmp_path / "cron.yaml", cron(job(group(imagePullPolicy="Sometimes"))))
     (finding,) = check(file, "--ignore", "operator-feature")[1]
     assert finding["message"].startswith("spec.jobTemplate.rayClusterSpec.headGroupSpec.")

@@ -18,7 +18,7 @@ def template(**limits):
     return {"spec": {"containers": [{"resources": resources}]}}
 
 
-def smallest(kind, group=(), cluster=(), job=(), kuberay="1.7.0"):
+def smallest(kind, group=(), cluster=(), job=()):
     workers = {"replicas": 2, "minReplicas": 1, "maxReplicas": 4, "template": template(**{GPU: 1})}
     spec = {
         "headGroupSpec": {"template": template()},
@@ -28,7 +28,7 @@ def smallest(kind, group=(), cluster=(), job=(), kuberay="1.7.0"):
     spec = {"rayClusterSpec": spec, **dict(job)} if kind == "RayJob" else spec
     manifest = {"apiVersion": "ray.io/v1", "kind": kind, "spec": spec}
     return gang_resources.total_resources(
-        gang_resources.min_gang(workload_or_queue(manifest, context_of_manifests([], kuberay)))
+        gang_resources.min_gang(workload_or_queue(manifest, context_of_manifests([], "1.7.0")))
     )
 
 
@@ -61,7 +61,6 @@ def test_branches_that_kuberays_cases_leave_out():
     assert GPU not in smallest("RayCluster", {"suspend": True})
     own = {"submitterPodTemplate": template()}
     assert smallest("RayJob", job=own) == sized("1024m", "1024Mi", 2)
-    assert smallest("RayJob", kuberay="1.4.2") == sized("768m", "768Mi", 2)
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ VALUES = ("text", "7", 7, -1, 1.5, True, None, [], ["text"], {}, {"key": "text"}
 # Ray and boto3 let these through, and they fail later. A pattern for our error, and why.
 FAILS_LATER = {
     r"is true, and must be a whole number": "a bool is an int to boto3, and EC2 is sent True",
-    r"SubnetIds: is the text": "each of its letters is looked up as a subnet",
+    r"SubnetIds: The value is the text": "each of its letters is looked up as a subnet",
     r"(DeviceName|DeviceIndex|Key|Tags) is required|EC2 refuses": "EC2 checks more than boto3",
     r"has no InstanceType": "EC2's default type runs none of today's images",
     r"(run_options|rsync_exclude)\[0\]": "Ray joins them as text, once the node is up",
@@ -30,7 +30,7 @@ FAILS_LATER = {
 
 
 def changes_the_shape(mutation):
-    """Another id or name of the same type is for AWS to judge, and its answers here are canned."""
+    """AWS validates another id or name of the same type, and its answers here are canned."""
     original, path, change, value = mutation
     return change != "set" or type(value) is not type(dig(original, *path)) or value == -1
 

@@ -4,26 +4,24 @@ import pkgutil
 import pytest
 
 from pulumi_ray.core import rules
-from pulumi_ray.core.rules import RULES
-from pulumi_ray.rules import load_rules
 from tests.rules import rows
 from tests.rules.rows.pods import http, on, probed, run
 from tests.rules.support import cluster, silent
 from tests.support import ROOT
-from tools.rules import page
+from tools.rules import all_rules, page
 
-load_rules()
+RULES = all_rules()
 MODULES = pkgutil.iter_modules(rows.__path__, f"{rows.__name__}.")
 ROWS = [row for module in MODULES for row in importlib.import_module(module.name).ROWS]
-FAULTS = [row for row in ROWS if row.rule]
+FINDINGS = [row for row in ROWS if row.rule]
 
 
 def title(row):
     return f"{row.rule}: {row.words}"
 
 
-@pytest.mark.parametrize("row", FAULTS, ids=title)
-def test_a_fault_is_found_by_its_rule_alone(row):
+@pytest.mark.parametrize("row", FINDINGS, ids=title)
+def test_a_mistake_is_found_by_its_rule_alone(row):
     found = row.problems([row.beside])
     assert {(each.rule, each.severity) for each in found} == {(row.rule, row.severity)}, found
     assert row.words in " ".join(f"{each.message} {each.fix}" for each in found)
@@ -38,13 +36,17 @@ def test_a_near_miss_is_silent(row):
 
 @pytest.mark.parametrize(
     "rule",
-    [rule for rule in RULES if rule.subject],
+    [
+        rule
+        for rule in RULES
+        if rule.subject and rule.check.__module__.startswith("pulumi_ray.rules")
+    ],
     ids=lambda rule: f"{rule.name}: {rule.subject.__name__}",
 )
 def test_every_rule_has_a_row(rule, monkeypatch):
     """One name may have a rule for launchers and one for manifests, so each is tried alone."""
     monkeypatch.setattr(rules, "RULES", [rule])
-    assert any(row.problems() for row in FAULTS if row.rule == rule.name)
+    assert any(row.problems() for row in FINDINGS if row.rule == rule.name)
 
 
 @pytest.mark.parametrize(
@@ -61,7 +63,7 @@ def test_every_rule_has_a_row(rule, monkeypatch):
         ),
     ],
 )
-def test_all_faults_come_at_once(document, expected):
+def test_all_findings_come_at_once(document, expected):
     assert {each.rule: each.severity for each in silent("", document).problems()} == expected
 
 

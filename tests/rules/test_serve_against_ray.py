@@ -19,12 +19,12 @@ from pulumi_ray.core import rules as registry
 from pulumi_ray.core.problems import errors
 from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.formats.manifest import ClusterContext
-from pulumi_ray.rules import load_rules
 from pulumi_ray.upstream import runtime_env, serve, versions
 from tests.rules.mutations import mutations, places, sample
 from tests.rules.real_serve import REFUSED, outcome, served, submitted
 from tests.rules.support import group, job, service
 from tests.support import DATA
+from tools.rules import all_rules
 
 MODELS = {
     schema.ServeDeploySchema: serve.SERVE_CONFIG,
@@ -75,7 +75,7 @@ def test_the_choices_are_rays():
     attributes = serve.LOGGING.fields["additional_log_standard_attrs"].item.choices
     assert set(attributes) == schema.LOGRECORD_STANDARD_ATTRS
     assert set(serve.SERVE_CONFIG.fields["proxy_location"].choices) == set(config.ProxyLocation)
-    assert config.AutoscalingConfig.default().max_replicas == serve.AUTO_MOST_REPLICAS
+    assert config.AutoscalingConfig.default().max_replicas == serve.AUTO_MAX_REPLICAS
     for name in accelerators.get_all_accelerator_resource_names():
         valid = accelerators.get_accelerator_manager_for_resource(name)
         valid = valid.validate_resource_request_quantity
@@ -112,7 +112,7 @@ def findings(kind, written):
 
 
 def verdict(kind, mutation):
-    """A few words on how the two judge it. Those of a disagreement start with WRONG."""
+    """A few words on the two verdicts. Those of a disagreement start with WRONG."""
     _, path, change, argument = mutation
     written, reader = mutation.applied(), served if kind == "serve" else submitted
     try:
@@ -141,8 +141,7 @@ def verdict(kind, mutation):
 
 @pytest.fixture
 def only_these_rules(monkeypatch, tmp_path):
-    load_rules()
-    monkeypatch.setattr(registry, "RULES", [each for each in registry.RULES if each.name in RULES])
+    monkeypatch.setattr(registry, "RULES", [rule for rule in all_rules() if rule.name in RULES])
     monkeypatch.chdir(tmp_path)  # where Ray finds no file that a mutation names
 
 

@@ -11,13 +11,13 @@ from pulumi_ray.core.problems import KeyPath, closest_match, dotted, listed
 _TEMPLATE = re.compile(r"\$\{?[A-Za-z_]|\{\{")
 # A URI with a login or a query, or a value after a word such as password.
 _MAY_HOLD_CREDENTIAL = re.compile(r"(?i)://\S*[@?]|(passw(or)?d|secret|token|key)[=: ]")
-_MOST_CHOICES_SHOWN = 8
-_DEEPEST_HOME = 3  # as from a group to template.spec.containers
+_MAX_CHOICES_SHOWN = 8
+_MAX_SEARCH_DEPTH = 3  # as from a group to template.spec.containers
 
 
 @dataclass(frozen=True)
 class Leaf:
-    """A value that is judged whole."""
+    """A value that is validated as a whole."""
 
     in_words: str
     accepts: Callable[[object], bool]
@@ -40,18 +40,18 @@ class Record:
     fields: Mapping[str, "Shape"]
     required: Collection[str] = ()
     null_is_absent: bool = True
-    ignores_unknown: bool = False  # its reader passes over a field that it does not know
+    ignores_unknown: bool = False  # its reader ignores a field that it does not know
 
 
 @dataclass(frozen=True)
 class Either:
-    """A value is held to the first of these that is of its sort, such as a list."""
+    """A value is validated against the first option of its own type, such as a list."""
 
     options: tuple["Shape", ...]
 
 
 Loaded: TypeAlias = Leaf | ListOf | MapOf | Record | Either
-# A function gives a shape that is costly to load, or that holds itself.
+# A function gives a shape that is costly to load, or that contains itself.
 Shape: TypeAlias = Loaded | Callable[[], "Shape"]
 
 ANYTHING = Leaf("anything", lambda _: True)
@@ -62,7 +62,7 @@ NUMBER = Leaf("a number", lambda value: type(value) in (int, float))
 
 
 def one_of(*choices: str) -> Leaf:
-    few = len(choices) <= _MOST_CHOICES_SHOWN
+    few = len(choices) <= _MAX_CHOICES_SHOWN
     in_words = listed(filter(None, choices), "or") if few else "one of its known values"
     return Leaf(in_words, lambda value: value in choices, choices)
 
@@ -82,14 +82,15 @@ def matching(pattern: str, in_words: str) -> Leaf:
 
 @dataclass(frozen=True)
 class Misfit:
-    """A rule adds what follows from it, which differs from one reader to the next."""
+    """A place where a document does not fit its shape. A rule adds the consequence."""
 
     path: KeyPath
     kind: Literal["unknown", "ignored", "missing", "mistyped"]
-    message: str  # a clause with no full stop
+    message: str  # a sentence without its full stop
     fix: str
     known: Collection[str] = ()  # the fields of that place, or the choices for that value
     wanted: str = ""  # of a mistyped value, in words, for a message that must not quote it
+    is_unrecognized: bool = False  # an unknown field that is neither misspelt nor misplaced
 
 
 def loaded(shape: Shape) -> Loaded:
@@ -101,102 +102,125 @@ def misfits(value: object, shape: Shape, path: KeyPath = ()) -> Iterator[Misfit]
 
 
 def _misfits(
-    value: object, shape: Shape, path: KeyPath, around: dict[KeyPath, Record]
+    value: object, shape: Shape, path: KeyPath, enclosing: dict[KeyPath, Record]
 ) -> Iterator[Misfit]:
     match loaded(shape), value:
         case Leaf() as leaf, _ if leaf.accepts(value):
             return
-        case Either(options), _ if fitting := [o for o in options if _is_of_sort(value, o)]:
-            yield from _misfits(value, fitting[0], path, around)
-        case ListOf(item), list(items):
-            for index, each in enumerate(items):
-                yield from _misfits(each, item, (*path, index), around)
-        case MapOf(item, of_key), dict(entries):
-            for key, each in entries.items():
-                yield from _misfits(key, of_key or ANYTHING, (*path, key), around)
-                yield from _misfits(each, item, (*path, key), around)
+        case Either(options) as either, _ if _has_type(value, either):
+            option = next(option for option in options if _has_type(value, option))
+            yield from _misfits(value, option, path, enclosing)
+        case ListOf(item_shape), list(items):
+            for index, item in enumerate(items):
+                yield from _misfits(item, item_shape, (*path, index), enclosing)
+        case MapOf(item_shape, key_shape), dict(entries):
+            for key, item in entries.items():
+                if key_shape and not key_shape.accepts(key):
+                    yield _mistyped(key, key_shape, (*path, key), "The key")
+                yield from _misfits(item, item_shape, (*path, key), enclosing)
         case Record() as record, dict(entries):
-            given = {k: v for k, v in entries.items() if v is not None or not record.null_is_absent}
-            inside = around | {path: record}
-            missing = [key for key in record.required if key not in given]
-            for key in entries:
-                if key not in record.fields:
-                    fix = _where_it_belongs(key, path, inside)
-                    message = f"there is no field {key} here"
-                    stray = Misfit((*path, key), "unknown", message, fix, tuple(record.fields))
-                    if (
-                        record.ignores_unknown
-                        and (meant := closest_match(key, record.fields)) in missing
-                    ):
-                        missing.remove(meant)
-                        yield replace(stray, message=f"{message}, and {meant} is required")
-                    else:
-                        yield replace(stray, kind="ignored") if record.ignores_unknown else stray
-                elif key in given:
-                    yield from _misfits(given[key], record.fields[key], (*path, key), inside)
-            for key in missing:
-                yield Misfit((*path, key), "missing", f"{key} is required", "Add it.")
+            yield from _record_misfits(entries, record, path, enclosing | {path: record})
         case wanted, _:
             yield _mistyped(value, wanted, path)
 
 
-def _is_of_sort(value: object, shape: Shape) -> bool:
+def _record_misfits(
+    entries: dict[str, object], record: Record, path: KeyPath, enclosing: dict[KeyPath, Record]
+) -> Iterator[Misfit]:
+    present = {key for key in entries if entries[key] is not None or not record.null_is_absent}
+    missing = [key for key in record.required if key not in present]
+    for key, value in entries.items():
+        if key in record.fields:
+            if key in present:
+                yield from _misfits(value, record.fields[key], (*path, key), enclosing)
+            continue
+        fix = _move_or_rename(key, path, enclosing)
+        unknown = Misfit(
+            (*path, key),
+            "unknown",
+            f"There is no field {key} here",
+            fix or "Remove it.",
+            tuple(record.fields),
+            is_unrecognized=not fix,
+        )
+        if not record.ignores_unknown:
+            yield unknown
+        elif (meant := closest_match(key, record.fields)) in missing:
+            missing.remove(meant)
+            yield replace(unknown, message=f"{unknown.message}, and {meant} is required")
+        else:
+            yield replace(unknown, kind="ignored")
+    for key in missing:
+        yield Misfit((*path, key), "missing", f"{key} is required", "Add it.")
+
+
+def _has_type(value: object, shape: Shape) -> bool:
     match loaded(shape):
         case Leaf(_, accepts):
             return accepts(value)
         case Either(options):
-            return any(_is_of_sort(value, each) for each in options)
+            return any(_has_type(value, option) for option in options)
         case other:
             return isinstance(value, list if isinstance(other, ListOf) else dict)
 
 
-def _where_it_belongs(key: str, path: KeyPath, around: dict[KeyPath, Record]) -> str:
-    fields = around[path].fields
+def _move_or_rename(key: str, path: KeyPath, enclosing: dict[KeyPath, Record]) -> str | None:
+    """Returns the fix for an unknown key that belongs elsewhere or is close to a known one."""
+    fields = enclosing[path].fields
     meant = closest_match(key, fields)
     if not (meant and meant.lower() == str(key).lower()):
-        for place, record in reversed(around.items()):
+        for outer_path, record in reversed(enclosing.items()):
             if key in record.fields:
-                return f"Move it up, to {dotted((*place[-2:], key))}."
+                return f"Move it up, to {dotted((*outer_path[-2:], key))}."
         # A near spelling is likelier than a place far below.
-        if homes := _homes(key, fields, 1 if meant else _DEEPEST_HOME):
-            return f"Move it under {listed(homes[:3], 'or')}."
-    return f"Did you mean {meant}?" if meant else "Remove it."
+        if parents := _parents_of(key, fields, 1 if meant else _MAX_SEARCH_DEPTH):
+            return f"Move it under {listed(parents[:3], 'or')}."
+    return f"Did you mean {meant}?" if meant else None
 
 
-def _homes(key: str, fields: Mapping[str, Shape], depth: int) -> list[str]:
-    """The nearest places below these fields that have a field of this name."""
+def _parents_of(key: str, fields: Mapping[str, Shape], depth: int) -> list[str]:
+    """Returns the nearest paths below these fields that have a field named `key`."""
     level = {name: _fields_of(shape) for name, shape in fields.items()}
-    homes = [name for name, inner in level.items() if key in inner]
-    if homes or depth == 1:
-        return homes
-    below = {f"{name}.{k}": each for name, inner in level.items() for k, each in inner.items()}
-    return _homes(key, below, depth - 1)
+    parents = [name for name, children in level.items() if key in children]
+    if parents or depth == 1:
+        return parents
+    below = {
+        f"{name}.{child}": shape
+        for name, children in level.items()
+        for child, shape in children.items()
+    }
+    return _parents_of(key, below, depth - 1)
 
 
 def _fields_of(shape: Shape) -> Mapping[str, Shape]:
-    found = loaded(shape)
-    if isinstance(found, ListOf):
-        return _fields_of(found.item)
-    if isinstance(found, Either):
-        return {k: field for each in found.options for k, field in _fields_of(each).items()}
-    return found.fields if isinstance(found, Record) else {}
+    match loaded(shape):
+        case Record(fields):
+            return fields
+        case ListOf(item):
+            return _fields_of(item)
+        case Either(options):
+            return {key: field for option in options for key, field in _fields_of(option).items()}
+        case _:
+            return {}
 
 
-def _mistyped(value: object, wanted: Loaded, path: KeyPath) -> Misfit:
-    fix = "Make it so, or remove it."
-    if isinstance(wanted, Leaf):
-        if meant := closest_match(value, wanted.choices):
+def _mistyped(value: object, wanted: Loaded, path: KeyPath, subject: str = "The value") -> Misfit:
+    words = _in_words(wanted)
+    fix = f"Change it to {words}, or remove it."
+    if isinstance(value, str) and _TEMPLATE.search(value):
+        fix = "This is a template's placeholder. Fill it in first, as with envsubst or Jinja."
+    elif isinstance(wanted, Leaf):
+        if isinstance(value, str) and (meant := closest_match(value, wanted.choices)):
             fix = f"Did you mean {meant}?"
         elif not isinstance(value, str | list | dict | None) and wanted.accepts(str(value)):
             fix = "Put it in quotes."
         elif (plain := _without_quotes(value)) is not None and wanted.accepts(plain):
             fix = f"Write {json.dumps(plain)}, with no quotes."
-    elif isinstance(wanted, ListOf) and value is not None and _is_of_sort(value, wanted.item):
+    elif isinstance(wanted, ListOf) and value is not None and _has_type(value, wanted.item):
         fix = "Put it in a list."
-    if isinstance(value, str) and _TEMPLATE.search(value):
-        fix = "This is a template's placeholder. Fill it in first, as with envsubst or Jinja."
-    words, known = _in_words(wanted), wanted.choices if isinstance(wanted, Leaf) else ()
-    return Misfit(path, "mistyped", f"is {_shown(value)}, and must be {words}", fix, known, words)
+    message = f"{subject} is {_describe(value)}, and must be {words}"
+    choices = wanted.choices if isinstance(wanted, Leaf) else ()
+    return Misfit(path, "mistyped", message, fix, choices, words)
 
 
 def _without_quotes(value: object) -> int | bool | None:
@@ -215,7 +239,8 @@ def _in_words(shape: Shape) -> str:
             return "a list" if isinstance(other, ListOf) else "a mapping"
 
 
-def _shown(value: object) -> str:
+def _describe(value: object) -> str:
+    """Quotes the value, unless it is large or may hold a credential."""
     if isinstance(value, list | dict):
         return "a list" if isinstance(value, list) else "a mapping"
     if isinstance(value, str):

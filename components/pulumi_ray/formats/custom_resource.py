@@ -8,8 +8,6 @@ from pulumi_ray.core.data import Json
 from pulumi_ray.core.problems import KeyPath, closest_match
 from pulumi_ray.core.shapes import ListOf, Misfit, Record, Shape, loaded, misfits
 from pulumi_ray.formats.located import Located, is_within
-from pulumi_ray.upstream import kinds
-from pulumi_ray.upstream.crd_versions import ALPHA_VERSION
 from pulumi_ray.upstream.crds import OBJECTS
 from pulumi_ray.upstream.kubernetes_types import Type
 
@@ -61,10 +59,6 @@ class CustomResource:
                 elif is_near and key in record.fields:
                     intended.append(mapping.at(key))
         return [field.path for field in intended if not field]
-
-    @property
-    def is_alpha(self) -> bool:
-        return self.root.at("apiVersion").text == f"{kinds.GROUP}/{ALPHA_VERSION}"
 
 
 def custom_resource(document: Json, kuberay: str) -> CustomResource | None:

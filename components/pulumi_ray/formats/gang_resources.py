@@ -7,7 +7,6 @@ from typing import NamedTuple
 from pulumi_ray.core.quantity import amount
 from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.manifest import UNLIMITED, Group, Workload
-from pulumi_ray.upstream import versions
 
 Resources = dict[str, Fraction]
 
@@ -47,8 +46,8 @@ def pod_requests(pod: Located) -> Resources:
 
 
 def submitter_requests(workload: Workload) -> Resources:
-    spec, mode, kuberay = workload.body, workload.submission_mode, workload.context.kuberay
-    if not (workload.kind.runs_once and versions.JOB_OWNS_GANG.holds(kuberay=kuberay)):
+    spec, mode = workload.body, workload.submission_mode
+    if not workload.kind.runs_once:
         return {}
     if mode == "K8sJobMode" and spec.at("submitterPodTemplate"):
         return pod_requests(spec.at("submitterPodTemplate", "spec"))

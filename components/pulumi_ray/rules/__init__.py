@@ -1,15 +1,18 @@
-"""Rules over cluster YAML and manifests: users' own files and what is rendered here alike."""
+"""The rules for launcher files, manifests and settings, whether a user or a component wrote them.
+
+A rule needs no registration. The modules in this folder are always imported, and those in
+`launcher/` or `manifests/` are imported when a file of that kind is first checked.
+"""
 
 import functools
 import importlib
 import pkgutil
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
 
-from pulumi_ray.core import rules as registry
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.problems import SETTING, Problem
-from pulumi_ray.core.rules import FIELD_RULES
+from pulumi_ray.core.rules import FIELD_RULES, run_rules
 from pulumi_ray.formats.launcher import Launcher, is_launcher, restore_placeholders
 from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.manifest import ClusterContext
@@ -18,48 +21,37 @@ from pulumi_ray.upstream.names import Name
 
 __all__ = ["FIELD_RULES", "check_document", "check_launcher", "check_manifest", "run_rules"]
 
-_FOR_MANIFESTS = ("kuberay", "volcano", "manifests", "overlaps")
 
-
-@functools.cache
-def load_rules(skipping: tuple[str, ...] = ()) -> None:
-    """Fill the registry. A launcher file is checked sooner without the folders for manifests."""
-    for found in pkgutil.iter_modules(__path__):
-        if found.name not in skipping:
-            module = importlib.import_module(f"{__name__}.{found.name}")
-            for each in pkgutil.walk_packages(
-                getattr(module, "__path__", []), f"{module.__name__}."
-            ):
-                importlib.import_module(each.name)
-
-
-def run_rules(subjects: Iterable[object], ignore: Collection[str] = ()) -> list[Problem]:
-    load_rules()
-    return registry.run_rules(subjects, ignore)
-
-
-def name_problems(name: Name) -> list[Problem]:
-    """For a name that resources are named after, so that `ignore_rules` does not apply."""
-    return [replace(problem, rule=SETTING) for problem in run_rules([name])]
-
-
-def check_document(document: Json, surroundings: ClusterContext) -> list[Problem]:
+def check_document(document: Json, context: ClusterContext) -> list[Problem]:
     if is_launcher(document):
         return check_launcher(restore_placeholders(document))
-    return check_manifest(document, surroundings)
-
-
-def check_manifest(
-    document: Json, surroundings: ClusterContext, ignore: Collection[str] = ()
-) -> list[Problem]:
-    from pulumi_ray.rules.manifests import manifest_problems  # no launcher file waits for these
-
-    load_rules()
-    return [each for each in manifest_problems(document, surroundings) if each.rule not in ignore]
+    return check_manifest(document, context)
 
 
 def check_launcher(document: Json, ignore: Collection[str] = ()) -> list[Problem]:
+    _import_modules(f"{__name__}.launcher")
     launcher = Launcher(Located(document))
-    load_rules(skipping=_FOR_MANIFESTS)
     starts = start_subjects([launcher.head_start, *launcher.worker_starts])
-    return registry.run_rules([launcher, *starts], ignore)
+    return [problem for problem in run_rules([launcher, *starts]) if problem.rule not in ignore]
+
+
+def check_manifest(document: Json, context: ClusterContext) -> list[Problem]:
+    from pulumi_ray.rules import manifests
+
+    _import_modules(manifests.__name__)
+    return manifests.manifest_problems(document, context)
+
+
+def name_problems(name: Name) -> list[Problem]:
+    """Validates a name that resources are named after. `ignore_rules` does not apply to it."""
+    return [replace(problem, rule=SETTING) for problem in run_rules([name])]
+
+
+@functools.cache
+def _import_modules(package: str) -> None:
+    for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
+        if not module.ispkg:
+            importlib.import_module(f"{package}.{module.name}")
+
+
+_import_modules(__name__)

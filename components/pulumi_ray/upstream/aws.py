@@ -37,14 +37,14 @@ DEFAULT_AMI_REGIONS = (
 
 
 def is_tag_character(character: str) -> bool:
-    """To IAM, S3, SSM, Lambda and CloudWatch Logs. EC2 takes any."""
+    """Whether IAM, S3, SSM, Lambda and CloudWatch Logs allow it in a tag. EC2 allows any."""
     return unicodedata.category(character)[0] in "LZN" or character in TAG_PUNCTUATION
 
 
 def architecture(instance_type: str) -> str | None:
-    """None where the name does not tell."""
-    found = re.match(r"(?!mac)([a-z]+\d+)([a-z]*)(-flex)?\.", instance_type)
-    return found and ("arm64" if found[1] == "a1" or found[2].startswith("g") else "x86_64")
+    """Returns arm64 or x86_64, or None if the type's name does not tell."""
+    match = re.match(r"(?!mac)([a-z]+\d+)([a-z]*)(-flex)?\.", instance_type)
+    return match and ("arm64" if match[1] == "a1" or match[2].startswith("g") else "x86_64")
 
 
 def lacks_gpu(instance_type: str) -> bool:

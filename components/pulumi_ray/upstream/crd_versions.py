@@ -1,6 +1,6 @@
 """Which versions of KubeRay's CRDs have which fields, each written as Type.field.
 
-It is complete from KubeRay 1.5 on. For earlier versions it has KubeRay's own fields.
+It starts at KubeRay 1.5, the oldest that is supported.
 """
 
 from functools import cache
@@ -9,21 +9,7 @@ from packaging.version import Version
 
 from pulumi_ray.upstream.versions import KUBERAY
 
-ALPHA_VERSION = "v1alpha1"
-
 _ADDED = {
-    "1.1": """RayClusterSpec.suspend WorkerGroupSpec.numOfHosts RayJobSpec.activeDeadlineSeconds
-        RayJobSpec.submissionMode""",
-    "1.2": "RayJobSpec.backoffLimit RayJobSpec.submitterConfig",
-    "1.3": """RayClusterSpec.gcsFaultToleranceOptions RayClusterSpec.managedBy
-        WorkerGroupSpec.idleTimeoutSeconds WorkerGroupSpec.suspend RayJobSpec.deletionPolicy
-        RayJobSpec.managedBy RayServiceSpec.excludeHeadPodFromServeSvc
-        RayServiceSpec.upgradeStrategy""",
-    "1.4": "AutoscalerOptions.version",
-    "1.5": """HeadGroupSpec.labels HeadGroupSpec.resources WorkerGroupSpec.labels
-        WorkerGroupSpec.resources RayJobSpec.deletionStrategy
-        RayServiceSpec.rayClusterDeletionDelaySeconds
-        RayServiceUpgradeStrategy.clusterUpgradeOptions""",
     "1.5.1": "RayClusterSpec.authOptions",
     "1.6": """AuthOptions.enableK8sTokenAuth AuthOptions.secretName RayClusterSpec.upgradeStrategy
         DeletionCondition.jobDeploymentStatus RayJobSpec.preRunningDeadlineSeconds
@@ -39,32 +25,22 @@ _AHEAD = """ClusterTrustBundleProjection.user ConfigMapVolumeSource.defaultUser
     GRPCAction.mode HTTPGetAction.protocol KeyToPath.user PodCertificateProjection.user
     PodSpec.evictionResponders ProjectedVolumeSource.defaultUser SecretVolumeSource.defaultUser
     ServiceAccountTokenProjection.user VolumeMount.bindMountOptions"""
-# The version that dropped each, and what took its place.
-_REMOVED = {
-    "EphemeralVolumeSource.readOnly": ("1.0", "Set it on the mount."),
-    "ServiceSpec.ipFamily": ("1.0", "Use ipFamilies."),
-    "ServiceSpec.topologyKeys": ("1.0", "Use trafficDistribution."),
-    "PodResourceClaim.source": ("1.3", "Move its contents up a level."),
-    "HeadGroupSpec.replicas": ("1.1", "Remove it: there is always one head."),
-    "RayJobSpec.runtimeEnv": ("1.1", "Use runtimeEnvYAML."),
-    "RayServiceSpec.serveConfig": ("1.1", "Use serveConfigV2."),
-    "RayJobSpec.deletionPolicy": ("1.5", "Use deletionStrategy."),
-    "PodSpec.workloadRef": ("1.7", "Use schedulingGroup."),
+# Fields of older examples, which no supported version has, and what took their place.
+_OBSOLETE = {
+    "EphemeralVolumeSource.readOnly": "Set it on the mount.",
+    "ServiceSpec.ipFamily": "Use ipFamilies.",
+    "ServiceSpec.topologyKeys": "Use trafficDistribution.",
+    "PodResourceClaim.source": "Move its contents up a level.",
+    "HeadGroupSpec.replicas": "Remove it: there is always one head.",
+    "RayJobSpec.runtimeEnv": "Use runtimeEnvYAML.",
+    "RayServiceSpec.serveConfig": "Use serveConfigV2.",
+    "RayJobSpec.deletionPolicy": "Use deletionStrategy.",
 }
+_REMOVED = {"PodSpec.workloadRef": ("1.7", "Use schedulingGroup.")}
 _REQUIRED_BEFORE = {
-    "HeadGroupSpec.rayStartParams": "1.4",
-    "WorkerGroupSpec.rayStartParams": "1.4",
     "DeletionCondition.jobStatus": "1.6",
     "GcsFaultToleranceOptions.redisAddress": "1.7",
 }
-# v1alpha1 has had none of KubeRay's additions since 1.0, but for this one.
-_ALSO_IN_ALPHA = "RayClusterSpec.suspend"
-_KUBERNETES_TYPES = ("Pod",)
-_REQUIRED_IN_ALPHA = (
-    "HeadGroupSpec.rayStartParams",
-    "WorkerGroupSpec.rayStartParams",
-    "RayJobSpec.entrypoint",
-)
 
 Fixes = dict[str, dict[str, str]]  # by type and field
 
@@ -78,15 +54,12 @@ def _by_type(fixes: dict[str, str]) -> Fixes:
 
 
 @cache
-def lacking(kuberay: str, alpha: bool = False) -> Fixes:
-    """The fields that this operator's CRD does not have, and what to do about each."""
-    version, fixes = Version(kuberay), {}
+def absent_fields(kuberay: str) -> Fixes:
+    """Returns the fields that this operator's CRD does not have, and what to do about each."""
+    version, fixes = Version(kuberay), dict(_OBSOLETE)
     for first, names in _ADDED.items():
-        for name in names.split():
-            if version < Version(first):
-                fixes[name] = f"Use KubeRay {first} or later, or remove it."
-            elif alpha and name != _ALSO_IN_ALPHA and not name.startswith(_KUBERNETES_TYPES):
-                fixes[name] = "Use apiVersion: ray.io/v1."
+        if version < Version(first):
+            fixes |= dict.fromkeys(names.split(), f"Use KubeRay {first} or later, or remove it.")
     if version < Version(KUBERAY.below):
         fixes |= dict.fromkeys(_AHEAD.split(), "Remove it: it is newer than KubeRay's CRDs.")
     fixes |= {name: fix for name, (last, fix) in _REMOVED.items() if version >= Version(last)}
@@ -94,9 +67,9 @@ def lacking(kuberay: str, alpha: bool = False) -> Fixes:
 
 
 @cache
-def demanded(kuberay: str, alpha: bool = False) -> Fixes:
-    """The fields that this operator's CRD requires and the newest does not."""
-    fixes = dict.fromkeys(_REQUIRED_IN_ALPHA if alpha else (), "Add it, or use ray.io/v1.")
+def required_fields(kuberay: str) -> Fixes:
+    """Returns the fields that this operator's CRD requires and the newest does not."""
+    fixes = {}
     for name, first in _REQUIRED_BEFORE.items():
         if Version(kuberay) < Version(first):
             fixes[name] = f"Add it, or use KubeRay {first} or later."

@@ -35,13 +35,13 @@ _LEAVES = {
 
 
 def structure(name: str) -> Record:
-    found = _definition(name)
-    fields = {key: shape_of(member["shape"]) for key, member in found["members"].items()}
-    return Record(fields, found.get("required", ()), null_is_absent=False)
+    definition = _definition(name)
+    fields = {key: shape_of(member["shape"]) for key, member in definition["members"].items()}
+    return Record(fields, definition.get("required", ()), null_is_absent=False)
 
 
 def shape_of(name: str) -> Shape:
-    """Nothing is read until a document has something in this place."""
+    """Returns a lazy shape, which is read only if a document has a value for it."""
     return functools.partial(_shape, name)
 
 
@@ -70,7 +70,7 @@ def _definition(name: str) -> Json:
 
 @functools.cache
 def _definitions() -> dict[bytes, bytes]:
-    """Text that starts with a shape's definition, by its name.
+    """Returns, by a shape's name, text that starts with its definition.
 
     To import botocore, or to parse all of the model's megabytes, would make `check` much slower.
     """
@@ -80,8 +80,8 @@ def _definitions() -> dict[bytes, bytes]:
     file = max(pathlib.Path(package.origin).parent.glob("data/ec2/*/service-2.json*"))
     model = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
     _, *pieces = re.split(rb'\n    "(\w+)": ?', model)
-    found = dict(zip(pieces[::2], pieces[1::2], strict=True))
-    if not found.get(b"RunInstancesRequest"):  # it is indented in another way
+    definitions = dict(zip(pieces[::2], pieces[1::2], strict=True))
+    if not definitions.get(b"RunInstancesRequest"):  # it is indented in another way
         shapes = json.loads(model)["shapes"]
-        return {name.encode(): json.dumps(each).encode() for name, each in shapes.items()}
-    return found
+        return {name.encode(): json.dumps(shape).encode() for name, shape in shapes.items()}
+    return definitions

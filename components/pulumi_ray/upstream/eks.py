@@ -24,6 +24,6 @@ BARRED_ZONES = ("use1-az3", "usw1-az2", "cac1-az3")
 
 
 def is_private(cidr: str) -> bool:
-    """EKS refuses such a range for the public endpoint."""
+    """Whether the range is private. EKS refuses such a range for the public endpoint."""
     network = ipaddress.IPv4Network(cidr)
     return any(network.subnet_of(ipaddress.IPv4Network(private)) for private in ranges.PRIVATE)

@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 GROUP = "ray.io"
 API_VERSION = f"{GROUP}/v1"
+ALPHA_API_VERSION = f"{GROUP}/v1alpha1"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,21 +27,21 @@ class Kind:
     section: str  # of a stack file
     longest_name: int
     cluster_path: KeyPath  # where its cluster's spec is
-    current_cluster: str | None  # a JSONPath to the name of the cluster that it has made
+    current_cluster: str | None  # a JSONPath to the name of the cluster that it has created
     runs_once: bool  # it runs a command, which may borrow a cluster
-    is_scheduled: bool  # it makes a RayJob of its template at each of its times
+    is_scheduled: bool  # it creates a RayJob of its template at each of its times
     serves: bool  # it runs Serve, and KubeRay moves it to a new cluster by itself
     replace_paths: Callable[[Json], list[str]]  # the properties whose edits KubeRay ignores
     when_replaced: str  # for a reviewer
 
     @property
     def makes_cluster(self) -> bool:
-        """If not, it is the cluster."""
+        """Whether it creates a RayCluster. Otherwise it is one."""
         return self.current_cluster is not None
 
     @property
     def body_path(self) -> KeyPath:
-        """Where its fields are. For a scheduled kind, those of each run."""
+        """The path to its fields. For a scheduled kind, to those of each run."""
         return self.cluster_path[:-1] or ("spec",)
 
     @property
@@ -130,6 +131,9 @@ SECTIONS = tuple(dict.fromkeys(kind.section for kind in KINDS.values()))
 
 
 def for_each_kind(entries: Mapping[Kind, T]) -> Mapping[Kind, T]:
-    if odd := entries.keys() ^ KINDS.values():
-        raise LookupError(f"this table and KINDS differ in {', '.join(sorted(map(str, odd)))}")
+    """Returns the table, after checking that it has an entry for every kind."""
+    if differing := entries.keys() ^ KINDS.values():
+        raise LookupError(
+            f"This table and KINDS differ in {', '.join(sorted(map(str, differing)))}"
+        )
     return entries

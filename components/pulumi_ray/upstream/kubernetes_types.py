@@ -26,22 +26,22 @@ class Type(Record):
     name: str
 
 
-def whole(least: int, most: int, in_words: str = "") -> Leaf:
+def whole(minimum: int, maximum: int, in_words: str = "") -> Leaf:
     def accepts(value: object) -> bool:
         if isinstance(value, bool) or not isinstance(value, int | float):
             return False
-        return least <= value <= most and value % 1 == 0  # 1.0 reaches the API server as 1
+        return minimum <= value <= maximum and value % 1 == 0  # 1.0 reaches the API server as 1
 
-    return Leaf(in_words or f"a whole number from {least} to {most}", accepts)
+    return Leaf(in_words or f"a whole number from {minimum} to {maximum}", accepts)
 
 
-def at_least(least: int) -> Leaf:
-    return whole(least, 2**31 - 1, f"a whole number of {least} or more")
+def at_least(minimum: int) -> Leaf:
+    return whole(minimum, 2**31 - 1, f"a whole number of {minimum} or more")
 
 
 def map_of(value: Leaf) -> MapOf:
-    """The API server drops an entry that is null."""
-    return MapOf(Leaf(value.in_words, lambda each: each is None or value.accepts(each)))
+    """Returns a mapping that also takes null values, which the API server drops."""
+    return MapOf(Leaf(value.in_words, lambda entry: entry is None or value.accepts(entry)))
 
 
 INT32 = whole(-(2**31), 2**31 - 1, "a whole number of 32 bits")

@@ -30,7 +30,7 @@ def _parsed_by(parse: Callable[[str], object], in_words: str) -> Leaf:
     return Leaf(in_words, accepts)
 
 
-def _each(shape: Shape, fields: str) -> dict[str, Shape]:
+def _fields(shape: Shape, fields: str) -> dict[str, Shape]:
     return dict.fromkeys(fields.split(), shape)
 
 
@@ -63,7 +63,7 @@ _KEY = {
     "name": SUBDOMAIN_TEXT,
     "key": matching(r"[\w.-]{1,253}", "letters, digits, dashes, dots and underscores"),
 }
-_USER = _each(at_least(0), "runAsUser runAsGroup")
+_USER = _fields(at_least(0), "runAsUser runAsGroup")
 _WEIGHT = {"weight": whole(1, 100)}
 _PROFILE = {"type": one_of("RuntimeDefault", "Localhost", "Unconfined")}
 _MATCHES = ("In", "NotIn", "Exists", "DoesNotExist")
@@ -161,7 +161,7 @@ VALUES: dict[str, dict[str, Shape]] = {
     "PodOS": {"name": one_of("linux", "windows")},
     "PodResourceClaim": {
         "name": DNS_LABEL_TEXT,
-        **_each(SUBDOMAIN_TEXT, "resourceClaimName resourceClaimTemplateName"),
+        **_fields(SUBDOMAIN_TEXT, "resourceClaimName resourceClaimTemplateName"),
     },
     "PodSchedulingGate": {"name": LABEL_KEY_TEXT},
     "PodSecurityContext": {
@@ -172,8 +172,8 @@ VALUES: dict[str, dict[str, Shape]] = {
         "supplementalGroupsPolicy": one_of("Merge", "Strict"),
     },
     "PodSpec": {
-        **_each(DNS_LABEL_TEXT, "hostname subdomain"),
-        **_each(SUBDOMAIN_TEXT, "nodeName priorityClassName runtimeClassName serviceAccountName"),
+        **_fields(DNS_LABEL_TEXT, "hostname subdomain"),
+        **_fields(SUBDOMAIN_TEXT, "nodeName priorityClassName runtimeClassName serviceAccountName"),
         "activeDeadlineSeconds": at_least(1),
         "dnsPolicy": one_of("ClusterFirst", "ClusterFirstWithHostNet", "Default", "None"),
         "ephemeralContainers": Leaf("left out of a new pod", lambda value: not value),
@@ -183,8 +183,8 @@ VALUES: dict[str, dict[str, Shape]] = {
     },
     "PreferredSchedulingTerm": {**_WEIGHT},
     "Probe": {
-        **_each(at_least(0), "initialDelaySeconds periodSeconds timeoutSeconds"),
-        **_each(at_least(0), "failureThreshold successThreshold"),
+        **_fields(at_least(0), "initialDelaySeconds periodSeconds timeoutSeconds"),
+        **_fields(at_least(0), "failureThreshold successThreshold"),
         "terminationGracePeriodSeconds": at_least(1),
     },
     "ProjectedVolumeSource": {**_FILES},
@@ -194,7 +194,7 @@ VALUES: dict[str, dict[str, Shape]] = {
             "a limit or request of cpu, memory or ephemeral-storage, such as limits.cpu",
         )
     },
-    "ResourceRequirements": _each(map_of(_AMOUNT), "limits requests"),
+    "ResourceRequirements": _fields(map_of(_AMOUNT), "limits requests"),
     "SeccompProfile": {**_PROFILE},
     "SecretEnvSource": {"name": SUBDOMAIN_TEXT},
     "SecretKeySelector": {**_KEY},
@@ -211,7 +211,7 @@ VALUES: dict[str, dict[str, Shape]] = {
         "targetPort": Leaf(_ANY_PORT.in_words, lambda port: port == 0 or _ANY_PORT.accepts(port)),
     },
     "ServiceSpec": {
-        **_each(one_of("Cluster", "Local"), "externalTrafficPolicy internalTrafficPolicy"),
+        **_fields(one_of("Cluster", "Local"), "externalTrafficPolicy internalTrafficPolicy"),
         "clusterIP": Leaf("an IP address or None", lambda ip: ip == "None" or _ADDRESS.accepts(ip)),
         "externalIPs": ListOf(_ADDRESS),
         "ipFamilies": ListOf(one_of("IPv4", "IPv6")),
@@ -236,13 +236,13 @@ VALUES: dict[str, dict[str, Shape]] = {
         "value": LABEL_VALUE_TEXT,
     },
     "TopologySpreadConstraint": {
-        **_each(at_least(1), "maxSkew minDomains"),
-        **_each(one_of("Honor", "Ignore"), "nodeAffinityPolicy nodeTaintsPolicy"),
+        **_fields(at_least(1), "maxSkew minDomains"),
+        **_fields(one_of("Honor", "Ignore"), "nodeAffinityPolicy nodeTaintsPolicy"),
         "whenUnsatisfiable": one_of("DoNotSchedule", "ScheduleAnyway"),
     },
     "Volume": {"name": DNS_LABEL_TEXT},
     "VolumeMount": {
-        **_each(_RELATIVE, "subPath subPathExpr"),
+        **_fields(_RELATIVE, "subPath subPathExpr"),
         "mountPropagation": one_of("None", "HostToContainer", "Bidirectional"),
         "recursiveReadOnly": one_of("Disabled", "IfPossible", "Enabled"),
     },

@@ -15,7 +15,7 @@ _HEAD, _WORKERS = ROLES[:1], ROLES[1:]
 
 @dataclass(frozen=True)
 class Listener:
-    """Everything that mentions a port is derived from this."""
+    """One port, or range of ports, of a Ray node."""
 
     about: str  # for the manual
     default: int | None = None  # without one, nothing mentions the port until a user sets it
@@ -126,17 +126,17 @@ LISTENERS = {
         head_only=True,
     ),
     "serve": Listener("Ray Serve's HTTP proxy.", 8000, "serve"),
-    "worker_range": Listener("Worker processes and drivers, one port each.", callers=ROLES),
+    "worker_range": Listener("Worker processes and drivers, one port listener.", callers=ROLES),
 }
 SINGLE_PORTS = [name for name in LISTENERS if name != "worker_range"]
-DEFAULT_PORTS = {name: each.default for name, each in LISTENERS.items() if each.default}
+DEFAULT_PORTS = {name: listener.default for name, listener in LISTENERS.items() if listener.default}
 # The same on every node of a cluster: the head's own ports, and Serve's, which it sets only once.
-CLUSTER_WIDE = (*(name for name, each in LISTENERS.items() if each.head_only), "serve")
+CLUSTER_WIDE = (*(name for name, listener in LISTENERS.items() if listener.head_only), "serve")
 # `ray start` on a worker reserves these, whatever the head uses.
 RESERVED_ON_WORKERS = {name: DEFAULT_PORTS[name] for name in ("dashboard", "client")}
 WORKER_RANGE_FLAGS = ("min-worker-port", "max-worker-port")
 PORT_FLAGS = (
-    *(each.flag for each in LISTENERS.values() if each.flag),
+    *(listener.flag for listener in LISTENERS.values() if listener.flag),
     *WORKER_RANGE_FLAGS,
     "worker-port-list",
 )
@@ -151,7 +151,7 @@ def collisions(ports: Mapping[str, int], worker_range: Container[int]) -> Iterat
 
 
 def free_port(wanted: int, taken: Collection[int], ranges: Collection[Container[int]]) -> int:
-    """The wanted port or the next one that is free; where none is, the wanted one."""
+    """Returns the first free port from `wanted` on, or `wanted` if no port is free."""
     nearby = itertools.chain(range(wanted, 65536), range(wanted, 1023, -1))
     free = (port for port in nearby if port not in taken and not any(port in r for r in ranges))
     return next(free, wanted)

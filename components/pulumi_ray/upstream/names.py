@@ -24,7 +24,7 @@ LABEL_VALUE_TEXT = matching(LABEL_VALUE, f"{_IN_A_LABEL}, with a letter or digit
 
 @dataclass(frozen=True)
 class Name:
-    """A name, with what it has to meet."""
+    """A name, with the limits that it must meet."""
 
     text: str
     of: str

@@ -9,26 +9,30 @@ from pulumi_ray.upstream.runtime_env import RUNTIME_ENV
 from pulumi_ray.upstream.serve import as_number
 
 
-def lacks(ray: str | None, field: object) -> bool:
+def lacks_field(ray: str | None, field: object) -> bool:
     return field in versions.RAY_FIELDS and not versions.RAY_FIELDS[str(field)].holds(ray=ray)
 
 
 def shape_in(ray: str | None, newest: Shape) -> Shape:
-    """Where the version is not known, whatever any version takes."""
+    """Returns the shape in that version of Ray. For None, it takes what any version takes."""
     return _adapted(newest, ray, not (ray and versions.SERVE_CONVERTS_LESS.holds(ray=ray)))
 
 
 def _adapted(shape: Shape, ray: str | None, converts: bool) -> Shape:
-    converts = converts and shape is not RUNTIME_ENV  # which is no model of Serve's
+    converts = converts and shape is not RUNTIME_ENV  # which is not a model of Serve's
     match loaded(shape):
         case Leaf() as leaf:
             return _converting(leaf) if converts else leaf
         case Either(options):
-            return Either(tuple(_adapted(each, ray, converts) for each in options))
-        case ListOf(item) | MapOf(item) as holder:
-            return replace(holder, item=_adapted(item, ray, converts))
+            return Either(tuple(_adapted(option, ray, converts) for option in options))
+        case ListOf(item) | MapOf(item) as container:
+            return replace(container, item=_adapted(item, ray, converts))
         case Record(fields) as record:
-            known = {k: _adapted(v, ray, converts) for k, v in fields.items() if not lacks(ray, k)}
+            known = {
+                name: _adapted(field, ray, converts)
+                for name, field in fields.items()
+                if not lacks_field(ray, name)
+            }
             return replace(record, fields=known, null_is_absent=record.null_is_absent or converts)
 
 

@@ -21,7 +21,7 @@ IMAGES = ("image_uri", "container")
 BESIDE_IMAGE = ("config", "env_vars")
 
 REMOTE_SCHEMES = ("https", "s3", "gs", "azure", "abfss", "file", "http")
-# What Ray makes of an upload, and a folder that every node has.
+# The schemes of a package that Ray has uploaded, and of a folder that every node has.
 UPLOADED, ON_EVERY_NODE = "gcs", "local"
 ARCHIVES = (".zip", ".tar.gz", ".tgz", ".tar.xz")
 PACKAGE_ENDINGS = {"working_dir": ARCHIVES, "py_modules": (*ARCHIVES, ".whl")}

@@ -5,7 +5,7 @@ import re
 
 _WORDS = ("@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly")
 _EVERY = r"@every [+-]?(0|((\d+\.?\d*|\.\d+)(ns|us|µs|ms|s|m|h))+)"
-# The least and the most of each, and the names that count up from the least.
+# The minimum and maximum of each, and the names that count up from the minimum.
 _FIELDS = {
     "minute": (0, 59, ""),
     "hour": (0, 23, ""),
@@ -17,42 +17,43 @@ _LEAP_YEAR = 2028
 _RANGE = re.compile(r"(?:[*?]|(\w{1,9})(?:-(\w{1,9}))?)(?:/(0*[1-9]\d{0,17}))?", re.ASCII)
 
 
-def schedule_fault(schedule: str) -> str | None:
+def schedule_error(schedule: str) -> str | None:
+    """Returns why KubeRay cannot parse the schedule, or None if it can."""
     schedule = re.sub(r"^(CRON_)?TZ=\S+ +", "", schedule)
     if schedule.startswith("@"):
         is_known = schedule in _WORDS or re.fullmatch(_EVERY, schedule)
         return None if is_known else "there is no such word"
     if len(texts := schedule.split()) != len(_FIELDS):
         return f"a schedule has {len(_FIELDS)} fields, and this has {len(texts)}"
-    for text, (field, (least, most, _)) in zip(texts, _FIELDS.items(), strict=True):
-        for each in filter(None, text.split(",")):
-            if not _values(each, field):
-                return f"{each} is no {field} from {least} to {most}"
+    for text, (field, (low, high, _)) in zip(texts, _FIELDS.items(), strict=True):
+        for item in filter(None, text.split(",")):
+            if not _values(item, field):
+                return f"{item} is not a valid {field}, which goes from {low} to {high}"
     return None
 
 
 def never_occurs(schedule: str) -> bool:
-    """Of one with no fault. A weekday is another way to be due, unless it is left open."""
+    """Whether a valid schedule names only days that do not exist, and no weekday."""
     if "@" in schedule:
         return False
-    days, months, weekdays = (each.split(",") for each in schedule.split()[-3:])
-    is_open = any(re.fullmatch("[*?](/0*1)?", each) for each in weekdays)
-    return is_open and not any(
+    days, months, weekdays = (field.split(",") for field in schedule.split()[-3:])
+    is_any_weekday = any(re.fullmatch("[*?](/0*1)?", item) for item in weekdays)
+    return is_any_weekday and not any(
         day <= calendar.monthrange(_LEAP_YEAR, month)[1]
-        for month in {value for each in months for value in _values(each, "month")}
-        for day in {value for each in days for value in _values(each, "day")}
+        for month in {value for item in months for value in _values(item, "month")}
+        for day in {value for item in days for value in _values(item, "day")}
     )
 
 
 def _values(text: str, field: str) -> range:
-    """Empty if the text is no range of that field."""
-    least, most, names = _FIELDS[field]
-    if not (found := _RANGE.fullmatch(text.lower())):
+    """Returns the values that the text selects, or none if it is not a range of that field."""
+    low, high, names = _FIELDS[field]
+    if not (match := _RANGE.fullmatch(text.lower())):
         return range(0)
-    *given, step = found.groups()
-    numbers = {name: number for number, name in enumerate(names.split(), least)}
-    ends = [int(end) if end.isdigit() else numbers.get(end, -1) for end in given if end]
-    if [least, *ends, most] != sorted([least, *ends, most]):
+    *bounds, step = match.groups()
+    numbers = {name: number for number, name in enumerate(names.split(), low)}
+    ends = [int(end) if end.isdigit() else numbers.get(end, -1) for end in bounds if end]
+    if [low, *ends, high] != sorted([low, *ends, high]):
         return range(0)
-    first, last = [*ends, most if step else ends[0]][:2] if ends else (least, most)
+    first, last = [*ends, high if step else ends[0]][:2] if ends else (low, high)
     return range(first, last + 1, int(step or 1))

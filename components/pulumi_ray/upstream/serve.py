@@ -23,7 +23,7 @@ from pulumi_ray.core.shapes import (
 from pulumi_ray.upstream.runtime_env import RUNTIME_ENV
 
 # The max_replicas of `num_replicas: auto`. Otherwise both limits are 1 by default.
-AUTO_MOST_REPLICAS = 100
+AUTO_MAX_REPLICAS = 100
 # The counts in which an actor can ask for an accelerator that cannot be shared. Empty is any.
 WHOLE_ACCELERATORS: dict[str, tuple[int, ...]] = {
     "TPU": (1, 2, 4, 8),

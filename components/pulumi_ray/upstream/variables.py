@@ -28,7 +28,7 @@ class Variable:
 
 @dataclass(frozen=True)
 class InstanceVariable(Variable):
-    """One on EC2."""
+    """An entry of `env` on an EC2 node."""
 
     user: str
     file: str  # which each command sources

@@ -44,9 +44,9 @@ class Since:
     def holds(
         self, *, ray: str | None = None, kuberay: str | None = None, volcano: str | None = None
     ) -> bool:
-        """Whether the given versions have it. A product that is left out is not judged."""
+        """Whether the given versions have it. A product that is left out is not compared."""
         pairs = ((ray, self.ray), (kuberay, self.kuberay), (volcano, self.volcano))
-        return all(Version(given) >= Version(first) for given, first in pairs if given and first)
+        return all(Version(actual) >= Version(first) for actual, first in pairs if actual and first)
 
     def __str__(self) -> str:
         firsts = (("Ray", self.ray), ("KubeRay", self.kuberay), ("Volcano", self.volcano))
@@ -61,14 +61,10 @@ METRICS_TOKEN = Since(ray="2.61")
 UNIFIED_HEALTH_ENDPOINT = Since(ray="2.53")
 # Before it, the sidecar has 6379 built in, or its arguments cannot be changed.
 AUTOSCALER_GCS_ADDRESS = Since(ray="2.60", kuberay="1.7")
-# The RayJob owns the PodGroup, and its submitter counts towards the gang.
-JOB_OWNS_GANG = Since(kuberay="1.5")
 # The operator's own probes follow the start parameters, and before that use the default ports.
 INJECTED_PROBES_FOLLOW_PORTS = Since(kuberay="1.6")
 # They are HTTP probes, and before that run wget.
 INJECTED_HTTP_PROBES = Since(ray="2.53", kuberay="1.6")
-# Before it, the operator crashes on a Volcano workload with no headGroupSpec.replicas.
-HEAD_WITHOUT_REPLICAS = Since(kuberay="1.1")
 TOKEN_BY_DEFAULT = Since(ray="2.61")
 KUBERNETES_TOKEN_AUTH = Since(ray="2.55")
 GROUP_PRIORITY = Since(ray="2.56")
@@ -79,7 +75,7 @@ CRON_TIME_ZONE = Since(kuberay="1.7")
 DELETION_POLICY = Since(kuberay="1.6")
 # Before it, a finished job's gang keeps its place in the queue.
 JOB_FREES_QUEUE = Since(kuberay="1.6")
-# Before it, the operator makes a new cluster for a service that is being deleted.
+# Before it, the operator creates a new cluster for a service that is being deleted.
 SERVICE_DELETES_IN_FOREGROUND = Since(kuberay="1.6.2")
 # Before it, the capacity policy schedules nothing while the queues' limits exceed the nodes.
 QUEUES_MAY_EXCEED_NODES = Since(volcano="1.14")
@@ -98,7 +94,7 @@ VOLCANO_FOR_KUBERNETES = {
 SERVE_SERVICE_PORTS = Since(kuberay="1.6")
 # Before it, Serve takes a number for text, a fraction for a whole number, and more nulls.
 SERVE_CONVERTS_LESS = Since(ray="2.55")
-# Fields of Serve's config and of a runtime environment that an older Ray passes over.
+# Fields of Serve's config and of a runtime environment that an older Ray ignores.
 RAY_FIELDS = {
     name: Since(ray=first)
     for first, names in {

@@ -147,7 +147,7 @@ ROWS = [
     error("autoscaler-resources", "aborts", offering(object_store_memory=4096)),
     warning(
         "demand-unmet",
-        "no node type offers a CPU",
+        "No node type offers a CPU",
         launcher({CPU: None, f"{HEAD}.resources.CPU": 0}),
     ),
     silent("a head without CPUs", one(f"{HEAD}.resources.CPU", 0)),

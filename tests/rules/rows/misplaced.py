@@ -23,7 +23,7 @@ ROWS = [
         "Use serveConfigV2",
         service(own={"serveConfigV2": None, "serveConfig": {"importPath": "a.app"}}),
     ),
-    warning("job-settings", "no JSON", job(own={"entrypointResources": "licence: 1"})),
+    warning("job-settings", "not a JSON", job(own={"entrypointResources": "licence: 1"})),
     warning("upgrade-shares-state", "nodePort 30001", service(FIXED_PORT)),
     warning("upgrade-shares-state", "10.0.0.5", service(head_service(clusterIP="10.0.0.5"))),
     silent("a headless Service", service(head_service(clusterIP="None"))),

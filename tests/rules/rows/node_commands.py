@@ -60,12 +60,12 @@ ROWS = [
         head("--temp-dir=~/a"),
     ),
     warning("start-command", "$HOSTNAME is quoted", head("--node-name='$HOSTNAME'")),
-    error("start-flag-value", "no absolute path", head("--temp-dir=tmp")),
+    error("start-flag-value", "not an absolute path", head("--temp-dir=tmp")),
     warning("start-flag-value", "older one", launcher(worker=f"{WORKER_START} --temp-dir=tmp")),
     warning(
         "start-command", "~/t", launcher({"docker": None}, worker=f"{WORKER_START} --temp-dir=~/t")
     ),
-    error("start-flag-value", "no list of labels", head("--labels=spot")),
+    error("start-flag-value", "not a list of labels", head("--labels=spot")),
     error("start-flag-value", "'1'", head("""--resources='{"a": "1"}'""")),
     silent("labels", head("--labels=a=b,c="), head("""--labels='{"a": "b"}'""")),
     warning("shell-splits", "after NOTE", one("docker.run_options", ["-e NOTE=two words"])),

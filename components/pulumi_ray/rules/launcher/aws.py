@@ -10,29 +10,31 @@ from pulumi_ray.formats.located import Located
 from pulumi_ray.upstream.aws import DEFAULT_AMI_REGIONS, REGION, architecture
 
 
-def _node_configs(launcher: Launcher) -> dict[str, Located]:
-    """Those that say all. A launch template may hold anything, and our own head needs no key."""
-    configs = {} if launcher.is_rendered_by_us else launcher.node_configs
-    return {name: each for name, each in configs.items() if not each.at("LaunchTemplate")}
+def _complete_node_configs(launcher: Launcher) -> dict[str, Located]:
+    """Leaves out configs with a launch template, which may hold anything, and rendered ones."""
+    if launcher.is_rendered_by_us:
+        return {}
+    configs = launcher.node_configs
+    return {name: config for name, config in configs.items() if not config.at("LaunchTemplate")}
 
 
 @rule("ssh-key", Launcher)
 def ssh_key(launcher: Launcher) -> Iterator[Problem]:
     """`auth.ssh_private_key` and each node type's `KeyName` go together."""
     private_key = launcher.root.at("auth", "ssh_private_key")
-    for name, config in _node_configs(launcher).items():
+    for name, config in _complete_node_configs(launcher).items():
         if private_key and not (config.at("KeyName") or config.at("UserData")):
             message = f"ssh_private_key is set, but {name} has no KeyName, so `ray up` aborts."
             yield error(config.path, message, "Set KeyName to the key pair's name.")
         elif config.at("KeyName") and not private_key:
-            message = f"without auth.ssh_private_key, Ray replaces the KeyName of {name}."
+            message = f"Without auth.ssh_private_key, Ray replaces the KeyName of {name}."
             yield warning(config.at("KeyName").path, message, "Set auth.ssh_private_key.")
 
 
 @rule("pass-role", Launcher)
 def pass_role(launcher: Launcher) -> Iterator[Problem]:
     """To launch workers with an instance profile, the head needs `iam:PassRole`."""
-    configs, head = _node_configs(launcher), str(launcher.head.path[-1])
+    configs, head = _complete_node_configs(launcher), str(launcher.head.path[-1])
     if head in configs and not configs.pop(head).at("IamInstanceProfile"):
         for name, config in configs.items():
             if profile := config.at("IamInstanceProfile"):
@@ -49,20 +51,20 @@ def placement(launcher: Launcher) -> Iterator[Problem]:
     """There is a region, every zone lies in it, and each node type has an instance type."""
     if not launcher.on_aws or launcher.is_rendered_by_us:
         return
-    region, configs = launcher.root.at("provider", "region"), _node_configs(launcher)
+    region, configs = launcher.root.at("provider", "region"), _complete_node_configs(launcher)
     for name, config in configs.items():
         if not config.at("InstanceType"):
             yield error(config.path, f"{name} has no InstanceType.", "Add one, like m6i.xlarge.")
     if not re.fullmatch(REGION, region.text):
         yield error(region.path, f"{region.text!r} is not a region.", "Write it like eu-west-1.")
         return
-    placed = (config.at("Placement", "AvailabilityZone") for config in configs.values())
-    for part in (launcher.root.at("provider", "availability_zone"), *placed):
-        outside = [zone for zone in zones_in(part) if not re.match(f"{region.text}[a-z-]", zone)]
+    placements = (config.at("Placement", "AvailabilityZone") for config in configs.values())
+    for zones in (launcher.root.at("provider", "availability_zone"), *placements):
+        outside = [zone for zone in zones_in(zones) if not re.match(f"{region.text}[a-z-]", zone)]
         if outside:
             yield error(
-                part.path,
-                f"{part.path[-1]} names {listed(outside)}, outside the region {region.text}, "
+                zones.path,
+                f"{zones.path[-1]} names {listed(outside)}, outside the region {region.text}, "
                 "where Ray finds no subnet.",
                 f"Use zones such as {region.text}a, or remove it.",
             )
@@ -72,40 +74,41 @@ def placement(launcher: Launcher) -> Iterator[Problem]:
 def ami(launcher: Launcher) -> Iterator[Problem]:
     """A node type without `ImageId` is one that Ray has a default image for: x86_64, in one of
     fifteen regions. No image serves both Arm and x86_64."""
-    region, configs = launcher.root.at("provider", "region"), _node_configs(launcher)
+    region = launcher.root.at("provider", "region")
     lacks_default = re.fullmatch(REGION, region.text) and region.text not in DEFAULT_AMI_REGIONS
     no_default = f"Ray has no default image in {region.text}, so `ray up` aborts."
     if launcher.on_aws and lacks_default and not launcher.node_types:
         yield error(region.path, no_default, "Add available_node_types, each with an ImageId.")
-    first_users: dict[str, str] = {}
-    for name, config in configs.items():
-        image, kind = config.at("ImageId"), config.at("InstanceType")
-        needed = architecture(kind.text)
+    first_type_by_image: dict[str, str] = {}
+    for name, config in _complete_node_configs(launcher).items():
+        image, instance = config.at("ImageId"), config.at("InstanceType")
+        needed = architecture(instance.text)
         if image.text.lower() in ("", "latest_dlami"):
-            fix = f"Set ImageId to an AMI for {needed or kind.text} in {region.text}."
+            fix = f"Set ImageId to an AMI for {needed or instance.text} in {region.text}."
             if lacks_default:
                 yield error(image.path, f"{name} names no image, and {no_default}", fix)
             elif needed == "arm64":
-                message = f"{kind.text} is an Arm type, and Ray's default image is for x86_64."
-                yield error(kind.path, f"{message} EC2 refuses every launch of {name}.", fix)
-        elif (
-            needed
-            and architecture(other := first_users.setdefault(image.text, kind.text)) != needed
-        ):
-            message = (
-                f"{image.text} cannot run on both {kind.text}, which is {needed}, and {other}."
-            )
-            yield error(image.path, message, "Give each architecture an image of its own.")
+                message = f"{instance.text} is an Arm type, and Ray's default image is for x86_64."
+                yield error(instance.path, f"{message} EC2 refuses every launch of {name}.", fix)
+        elif needed:
+            other = first_type_by_image.setdefault(image.text, instance.text)
+            if architecture(other) != needed:
+                yield error(
+                    image.path,
+                    f"{image.text} cannot run on both {instance.text}, which is {needed}, and "
+                    f"{other}.",
+                    "Give each architecture an image of its own.",
+                )
 
 
 @rule("node-config", Launcher)
 def security_groups(launcher: Launcher) -> Iterator[Problem]:
-    """Every node type names its security groups, or none does. The group that Ray makes for the
-    others admits only its own members and SSH."""
-    configs = _node_configs(launcher)
+    """Every node type names its security groups, or none does. The group that Ray creates for the
+    others allows only its own members and SSH."""
+    configs = _complete_node_configs(launcher)
     without = [name for name in launcher.without_security_groups if name in configs]
-    named = [name for name in configs if name not in without]
-    if named and not launcher.root.at("provider", "security_group").value:
+    with_own = [name for name in configs if name not in without]
+    if with_own and not launcher.root.at("provider", "security_group").value:
         for name in without:
-            message = f"{name} gets Ray's own security group, which shuts out {listed(named)}."
+            message = f"{name} gets Ray's own security group, which shuts out {listed(with_own)}."
             yield warning(configs[name].path, message, "Give it SecurityGroupIds too.")

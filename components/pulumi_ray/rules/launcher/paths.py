@@ -1,4 +1,4 @@
-"""A rule for the files that a node is to read."""
+"""The rule that each file which a node reads is put on that node."""
 
 import re
 from collections.abc import Iterator
@@ -15,11 +15,11 @@ from pulumi_ray.upstream import images
 
 _BOOTSTRAP_CONFIG = "ray_bootstrap_config.yaml"
 # After one of these, a file may be anywhere.
-_BRINGS_FILES = re.compile(
+_MAY_CREATE_FILES = re.compile(
     r"(?<![\w./-])(git|gh|svn|wget|curl|aws|gsutil|gcloud|az|s5cmd|rclone|scp|rsync|tar|unzip|cp|mv"
     r"|ln|mount|make|cd|pushd)\s"
 )
-_OF_A_WORKSTATION = re.compile(r"/Users/|/mnt/c/|[A-Z]:[\\/]")
+_WORKSTATION_PATH = re.compile(r"/Users/|/mnt/c/|[A-Z]:[\\/]")
 
 
 @rule("local-path", Launcher)
@@ -27,85 +27,106 @@ def local_path(launcher: Launcher) -> Iterator[Problem]:
     """A file that a node reads is one that something puts there. `file_mounts` go from the value
     to the key, and with Docker they are in the container, not on the host."""
     yield from _mount_problems(launcher)
-    yield from _autoscaling_config_problems(launcher)
-    is_prepared = any(each.at("UserData") for each in launcher.node_configs.values())
-    own_image = any(each and not images.ray_version(each.text) for each in launcher.images.values())
-    if launcher.is_rendered_by_us or not (is_prepared or own_image):
+    if launcher.in_docker:
+        yield from _mounts_read_on_host(launcher)
+    yield from _missing_autoscaling_config(launcher)
+    has_user_data = any(config.at("UserData") for config in launcher.node_configs.values())
+    has_own_image = any(
+        image and not images.ray_version(image.text) for image in launcher.images.values()
+    )
+    if launcher.is_rendered_by_us or not (has_user_data or has_own_image):
         for commands in launcher.commands_by_node:
             yield from _missing_files(commands, launcher)
 
 
-def _from_home(path: str) -> str:
+def _relative_to_home(path: str) -> str:
     """Commands run in the home directory."""
     return normpath(re.sub(r"^(~|\$\{?HOME\}?|/home/[^/]+|/root)(/|$)", "./", path))
 
 
 def _is_within(path: str, folder: str) -> bool:
-    path, folder = _from_home(path), _from_home(folder)
+    path, folder = _relative_to_home(path), _relative_to_home(folder)
     return f"{path}/".startswith(f"{folder}/") or (folder == "." and not path.startswith("/"))
 
 
-def _names(script: str, path: str) -> bool:
-    """Whether it has a hand in this file, or in the folder that holds it."""
+def _mentions(script: str, path: str) -> bool:
+    """Whether the script names the file, or the first folder of its path."""
     steps = [step for step in path.split("/") if step.strip(".~")]
     return not {*steps[:1], *steps[-1:]}.isdisjoint(re.findall(r"[\w.+-]+", script))
 
 
-def _mount_problems(launcher: Launcher) -> Iterator[Problem]:
-    said = "\n".join(each.text for each in launcher.commands_by_node[0])
-    for target, source in launcher.mounts.items():
-        if _OF_A_WORKSTATION.match(target) or (
-            target.startswith(".") and source.text.startswith(("/", "~/"))
-        ):
-            message = f"{target} is taken as the path on the nodes, and {source.text} as yours."
-            yield warning(source.path, message, "Swap the two.")
-        elif (
-            launcher.is_rendered_by_us and _is_local(source.text) and not _names(said, source.text)
-        ):
-            message = f"{source.text} is looked for on the head: nothing is uploaded from here."
-            yield warning(source.path, message, "Move it to the cluster's files.")
-    for command in launcher.commands if launcher.in_docker else ():
-        paths = [w.text for w in words_of(command.text) if INITIALIZATION in command.path]
-        for path in (each for each in paths if each.startswith(("/", "~/"))):
-            if any(_is_within(path, target) for target in launcher.mounts if dirname(target)):
-                message = f"runs on the host, and {path} is mounted only in the container."
-                yield warning(command.path, message, "Move the command to setup_commands.")
-
-
 def _is_local(path: str) -> bool:
     is_relative = path and not (path.startswith(("/", "~")) or is_pending(path))
-    return bool(is_relative or _OF_A_WORKSTATION.match(path))
+    return bool(is_relative or _WORKSTATION_PATH.match(path))
 
 
-def _autoscaling_config_problems(launcher: Launcher) -> Iterator[Problem]:
+def _mount_problems(launcher: Launcher) -> Iterator[Problem]:
+    head_script = "\n".join(command.text for command in launcher.commands_by_node[0])
+    for target, source in launcher.mounts.items():
+        local = source.text
+        if _WORKSTATION_PATH.match(target) or (
+            target.startswith(".") and local.startswith(("/", "~/"))
+        ):
+            message = f"{target} is taken as the path on the nodes, and {local} as yours."
+            yield warning(source.path, message, "Swap the two.")
+        elif launcher.is_rendered_by_us and _is_local(local) and not _mentions(head_script, local):
+            message = f"{local} is looked for on the head: nothing is uploaded from here."
+            yield warning(source.path, message, "Move it to the cluster's files.")
+
+
+def _mounts_read_on_host(launcher: Launcher) -> Iterator[Problem]:
+    targets = [target for target in launcher.mounts if dirname(target)]
+    for command in launcher.commands:
+        if INITIALIZATION not in command.path:
+            continue
+        for path in (word.text for word in words_of(command.text)):
+            if path.startswith(("/", "~/")) and any(_is_within(path, mount) for mount in targets):
+                yield warning(
+                    command.path,
+                    f"This command runs on the host, but {path} is mounted only in the container.",
+                    "Move the command to setup_commands.",
+                )
+
+
+def _missing_autoscaling_config(launcher: Launcher) -> Iterator[Problem]:
     flag = launcher.head_start and launcher.head_start.flag("autoscaling-config")
-    if flag and flag.known and flag.value and _from_home(flag.value) != _BOOTSTRAP_CONFIG:
-        others = [each.text for each in launcher.commands_by_node[0] if each.path != flag.path[:-1]]
-        is_made = any(_names(each, flag.value) for each in others)
-        if not (is_made or any(_is_within(flag.value, target) for target in launcher.mounts)):
-            message = f"nothing puts {flag.value} on the head, so the autoscaler cannot start."
+    if flag and flag.known and flag.value and _relative_to_home(flag.value) != _BOOTSTRAP_CONFIG:
+        may_be_created = any(
+            _mentions(command.text, flag.value)
+            for command in launcher.commands_by_node[0]
+            if command.path != flag.path[:-1]
+        )
+        if not (may_be_created or any(_is_within(flag.value, mount) for mount in launcher.mounts)):
+            message = f"Nothing puts {flag.value} on the head, so the autoscaler cannot start."
             yield warning(flag.path, message, f"Write ~/{_BOOTSTRAP_CONFIG}, which Ray uploads.")
 
 
 def _missing_files(commands: list[Located], launcher: Launcher) -> Iterator[Problem]:
-    synced = [each.text for each in launcher.root.at("cluster_synced_files").items]
-    placed = launcher.root.at("metadata", "files").entries if launcher.is_rendered_by_us else {}
-    synced += map(str, placed)
-    fix = "Add it to files" if launcher.is_rendered_by_us else "Add it to file_mounts"
-    before = ""
+    synced = [*launcher.mounts]
+    synced += (file.text for file in launcher.root.at("cluster_synced_files").items)
+    setting = "file_mounts"
+    if launcher.is_rendered_by_us:
+        synced += map(str, launcher.root.at("metadata", "files").entries)
+        setting = "files"
+    earlier_commands = ""
     for command in commands:
         for path in files_read(command.text):
-            earlier = before + command.text.rpartition(path)[0]
-            is_made = _BRINGS_FILES.search(earlier) or _names(earlier, path)
-            if is_made or any(_is_within(path, each) for each in (*launcher.mounts, *synced)):
+            earlier = earlier_commands + command.text.rpartition(path)[0]
+            may_be_created = _MAY_CREATE_FILES.search(earlier) or _mentions(earlier, path)
+            if may_be_created or any(_is_within(path, folder) for folder in synced):
                 continue
-            sources = [
-                target for target, each in launcher.mounts.items() if _is_within(path, each.text)
+            targets = [
+                target
+                for target, source in launcher.mounts.items()
+                if _is_within(path, source.text)
             ]
-            if sources:
-                message = f"{path} is on your machine. On the nodes it is under {sources[0]}."
+            if targets:
+                message = f"{path} is on your machine. On the nodes it is under {targets[0]}."
                 yield warning(command.path, message, "Use that path.")
             elif _is_local(path) and "$" not in path:
-                message = f"reads {path} in the node's home, and nothing puts it there."
-                yield warning(command.path, message, f"{fix}, or give its whole path on the node.")
-        before += f"{command.text}\n"
+                yield warning(
+                    command.path,
+                    f"This command reads {path} in the node's home, but nothing puts it there.",
+                    f"Add it to {setting}, or give its whole path on the node.",
+                )
+        earlier_commands += f"{command.text}\n"

@@ -19,50 +19,48 @@ from pulumi_ray.upstream.flags import (
 from pulumi_ray.upstream.listeners import LISTENERS, collisions
 
 _HEAD_ONLY = ("head", "port", "redis-shard-ports", "include-dashboard")
-_SHAPES = {
+# A pattern for the value, its description, and the fix.
+_FORMAT_BY_TYPE = {
     "integer": (r"[-+]?\d+(_\d+)*", "a whole number", "Write digits only; memory is in bytes."),
     "number": (r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", "a number", "Write it like 1.5."),
     "boolean": ("true|false|t|f|yes|no|y|n|on|off|1|0", "true or false", "Write true or false."),
 }
-_TEXT_SHAPES = {
+_FORMAT_BY_FLAG = {
     "worker-port-list": (r"\d+( *, *\d+)*", "a list of ports", "Write it like 20000,20001."),
-    "log-style": ("auto|record|pretty", "a style", "Use auto, record or pretty."),
-    "log-color": ("auto|false|true", "a choice", "Use auto, false or true."),
+    "log-style": ("auto|record|pretty", "a known style", "Use auto, record or pretty."),
+    "log-color": ("auto|false|true", "a known choice", "Use auto, false or true."),
 }
 _LABELS = re.compile(r'"?([^=,]+=[^=,]*(,[^=,]+=[^=,]*)*)?"?')
 
 
 @rule("start-flag-unknown", Start)
-def start_flag_unknown(start: Start) -> Iterator[Problem]:
+def unknown_flag(start: Start) -> Iterator[Problem]:
     """`ray start` aborts on a flag that it does not have, and on a head's flag on a worker."""
     for flag in start.flags:
         if flag.name in _HEAD_ONLY and not start.is_head:
-            message = f"--{flag.name} is for the head alone, and {start.node_name} is given it."
+            message = f"--{flag.name} is for the head alone, but it is set for {start.node_name}."
             yield error(flag.path, message, "Remove it. Workers find the head by --address.")
         elif flag.name and flag.name not in FLAGS:
-            ray = start.ray_version
-            older = flag.name in RETIRED_FLAGS and not (ray and ray in versions.RAY)
-            yield (warning if older or versions.is_newer_than_known(ray) else error)(
+            ray, is_retired = start.ray_version, flag.name in RETIRED_FLAGS
+            may_be_older = is_retired and not (ray and ray in versions.RAY)
+            report = warning if may_be_older or versions.is_newer_than_known(ray) else error
+            yield report(
                 flag.path,
                 f"`ray start` has no flag --{flag.name} in Ray {versions.OLDEST_RAY} to "
                 f"{versions.NEWEST_RAY}, and would abort.",
-                suggestion(
-                    flag.name, FLAGS if flag.name not in RETIRED_FLAGS else (), "Remove it."
-                ),
+                "Remove it." if is_retired else suggestion(flag.name, FLAGS, "Remove it."),
             )
 
 
 @rule("start-flag-repeated", Start)
-def start_flag_repeated(start: Start) -> Iterator[Problem]:
+def repeated_flag(start: Start) -> Iterator[Problem]:
     """Of a flag that is given twice, only the last value counts."""
     first: dict[str, Flag] = {}
     for flag in start.flags:
         if flag.name and (earlier := first.setdefault(flag.name, flag)).value != flag.value:
-            last, lost = (
-                ("the last", "the first")
-                if flag.name in PRIVATE_FLAGS
-                else (flag.value, earlier.value)
-            )
+            last, lost = flag.value, earlier.value
+            if flag.name in PRIVATE_FLAGS:
+                last, lost = "the last", "the first"
             yield warning(
                 flag.path,
                 f"--{flag.name} is given twice, so {last} silently replaces {lost}.",
@@ -71,24 +69,26 @@ def start_flag_repeated(start: Start) -> Iterator[Problem]:
 
 
 @rule("start-flag-value", Start)
-def start_flag_value(start: Start) -> Iterator[Problem]:
+def invalid_flag_value(start: Start) -> Iterator[Problem]:
     """Each flag's value has the right type once the shell has split it and removed its quotes."""
-    for before, flag in zip([None, *start.flags], start.flags, strict=False):
+    for previous, flag in zip([None, *start.flags], start.flags, strict=False):
         if not flag.name:
-            if not (before and (not before.name or _bad_value(before))):  # said already
-                word = "a word" if before and before.name in PRIVATE_FLAGS else repr(flag.value)
+            is_reported = previous and (not previous.name or _value_error(previous))
+            if not is_reported:
+                word = "a word" if previous and previous.name in PRIVATE_FLAGS else repr(flag.value)
                 message = f"`ray start` would abort on {word}, which belongs to no flag."
                 yield error(flag.path, message, "Quote a value that holds a space.")
-        elif found := _bad_value(flag):
+        elif value_error := _value_error(flag):
+            cause, fix = value_error
             if flag.name == "temp-dir" and flag.value and not start.is_head:
-                message = f"--temp-dir {found[0]}. Ray aborts, or an older one ignores the flag."
-                yield warning(flag.path, message, found[1])
+                message = f"--temp-dir {cause}. Ray aborts, or an older one ignores the flag."
+                yield warning(flag.path, message, fix)
             else:
-                message = f"--{flag.name} {found[0]}, so `ray start` aborts."
-                yield error(flag.path, message, found[1])
+                yield error(flag.path, f"--{flag.name} {cause}, so `ray start` aborts.", fix)
 
 
-def _bad_value(flag: Flag) -> tuple[str, str] | None:
+def _value_error(flag: Flag) -> tuple[str, str] | None:
+    """Returns what is wrong with the value, as words to follow the flag's name, and the fix."""
     kind, value = FLAGS.get(flag.name), flag.value
     if not kind or not flag.known:
         return None
@@ -97,33 +97,36 @@ def _bad_value(flag: Flag) -> tuple[str, str] | None:
     if value is None:
         return "has no value", "Give it one."
     if kind == "json":
-        return _bad_json(flag.name, value)
-    pattern, what, fix = _SHAPES.get(kind) or _TEXT_SHAPES.get(flag.name, (".*", "", ""))
-    if not re.fullmatch(pattern, value.strip().lower(), re.ASCII | re.DOTALL):
-        return f"is {value!r}, which is not {what}", fix
+        return _json_error(flag.name, value)
+    if value_format := _FORMAT_BY_TYPE.get(kind) or _FORMAT_BY_FLAG.get(flag.name):
+        pattern, description, fix = value_format
+        if not re.fullmatch(pattern, value.strip().lower(), re.ASCII):
+            return f"is {value!r}, which is not {description}", fix
     if flag.name.endswith("port") and not 0 <= (flag.integer or 0) <= 65535:
-        return f"is {value}, which is no port", "Choose one from 1024 to 65535."
+        return f"is {value}, which is not a port", "Choose one from 1024 to 65535."
     if flag.name == "object-store-memory" and 0 < (flag.integer or 0) < SMALLEST_OBJECT_STORE:
-        return f"is {value} bytes, below Ray's least of 75 MiB", "Give the node more memory."
+        return f"is {value} bytes, below Ray's minimum of 75 MiB", "Give the node more memory."
     # Whether a shell expands a ~ depends on how the command is written.
     if flag.name == "temp-dir" and not value.startswith(("/", "~", "$")):
-        return f"is {value!r}, which is no absolute path", "Write the whole path, from /."
+        return f"is {value!r}, which is not an absolute path", "Write the whole path, from /."
     if flag.name == "labels" and not (_LABELS.fullmatch(value) or json_object(value) is not None):
-        return f"is {value!r}, which is no list of labels", "Write it like zone=a,spot=true."
+        return f"is {value!r}, which is not a list of labels", "Write it like zone=a,spot=true."
     return None
 
 
-def _bad_json(name: str, text: str) -> tuple[str, str] | None:
+def _json_error(name: str, text: str) -> tuple[str, str] | None:
     if (value := json_object(text)) is None:
-        seen = "" if name in PRIVATE_FLAGS else f"reaches Ray as {text!r}, which "
+        received = "" if name in PRIVATE_FLAGS else f"reaches Ray as {text!r}, which "
         return (
-            f"{seen}is no JSON object once the shell has read it",
+            f"{received}is not a JSON object once the shell has read it",
             """Wrap the JSON in single quotes that reach the shell: '{"name": 1}'.""",
         )
+    if name != "resources":
+        return None
     for flag, resource in RESOURCE_FLAGS.items():
-        if name == "resources" and resource in value:
-            return f"holds {resource}, which is no custom resource", f"Use --{flag}."
-    for resource, amount in value.items() if name == "resources" else ():
+        if resource in value:
+            return f"holds {resource}, which is not a custom resource", f"Use --{flag}."
+    for resource, amount in value.items():
         if not isinstance(amount, int | float) or amount < 0:
             return f"gives {resource} the amount {amount!r}", "Write a number, without quotes."
     return None
@@ -135,26 +138,27 @@ def port_collision(node: NodePorts) -> Iterator[Problem]:
     and on a worker so do 8265 and 10001."""
     claims, span = node.claims, node.worker_range
     if span and span.first and not 1024 <= span.first < span.last:
-        message = f"{span} is no range of worker ports, so `ray start` would abort."
+        message = f"{span} is not a valid range of worker ports, so `ray start` would abort."
         yield error(node.range_path, message, "Use ports from 1024 up, with the max above the min.")
     numbers = {name: claim.number for name, claim in claims.items()}
-    found = list(collisions(numbers, span or ()))
-    found += [(name, "worker_range") for name in claims if numbers[name] in node.listed]
-    of_whom, on_whom = (node.node_name and f" {word} {node.node_name}" for word in ("of", "on"))
-    for name, other in found:
+    pairs = list(collisions(numbers, span or ()))
+    pairs += [(name, "worker_range") for name in claims if numbers[name] in node.listed]
+    of_node = node.node_name and f" of {node.node_name}"
+    on_node = node.node_name and f" on {node.node_name}"
+    for name, other in pairs:
         checked_by_ray = LISTENERS[name].flag and (other == "worker_range" or LISTENERS[other].flag)
         outcome = "`ray start` would abort" if checked_by_ray else "one of them cannot listen"
         if other == "worker_range":
             yield (error if checked_by_ray else warning)(
                 claims[name].path or node.range_path,
                 f"{claims[name].short_label or claims[name].label} lies inside the worker port "
-                f"range {span or 'list'}{of_whom}, so {outcome}.",
+                f"range {span or 'list'}{of_node}, so {outcome}.",
                 f"Choose a port outside that range, or move the range with {node.range_setting}.",
             )
         else:
             yield error(
                 claims[name].path or claims[other].path or node.range_path,
-                f"{claims[name].label} and {claims[other].label} are one port{on_whom}, "
+                f"{claims[name].label} and {claims[other].label} are one port{on_node}, "
                 f"so {outcome}.",
                 "Give each port a number of its own.",
             )

@@ -10,11 +10,11 @@ from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.ray_start import Start, flags_in
 from pulumi_ray.formats.script import simple_commands, words_of
 from pulumi_ray.formats.shell import Word
-from pulumi_ray.rules.launcher.scripts import script_problems
+from pulumi_ray.rules.launcher.shell_commands import script_problems
 from pulumi_ray.rules.shared import mismatched_images
 from pulumi_ray.upstream.listeners import DEFAULT_PORTS
 
-_TAKEN_AS_WRITTEN = (
+_NOT_EXPANDED_BY_RAY = (
     *("temp-dir", "plasma-directory", "object-spilling-directory", "labels-file", "cgroup-path"),
     *("node-ip-address", "node-name", "dashboard-host"),
 )
@@ -28,8 +28,11 @@ def head_address(launcher: Launcher) -> Iterator[Problem]:
     gcs = launcher.head_start.port("gcs") if launcher.head_start else None
     gcs = gcs if root.at(HEAD_START) else default
     if not root.at(WORKER_START) and gcs not in (None, default):
-        message = f"is left out, so workers look for GCS on {default} and not on {gcs}."
-        yield error((WORKER_START,), message, f"Add `ray start --address=$RAY_HEAD_IP:{gcs}`.")
+        yield error(
+            (WORKER_START,),
+            f"{WORKER_START} is left out, so workers look for GCS on {default} and not on {gcs}.",
+            f"Add `ray start --address=$RAY_HEAD_IP:{gcs}`.",
+        )
     for start in launcher.worker_starts:
         yield from _address_problems(start, gcs)
     for command in launcher.commands_by_node[0]:
@@ -43,26 +46,27 @@ def _address_problems(start: Start, gcs: int | None) -> Iterator[Problem]:
     fix = f"Write --address=$RAY_HEAD_IP:{gcs or 'PORT'}, and let nothing expand it on the way."
     if not (flag := start.flag("address")):
         if start.complete:
-            yield error(start.path, "the workers have no --address with $RAY_HEAD_IP.", fix)
+            message = "The workers have no --address with $RAY_HEAD_IP, so none finds the head."
+            yield error(start.path, message, fix)
         return
     host, colon, port = (flag.value or "").rpartition(":")
     host = host if colon else port
     if "RAY_HEAD_IP" in host:
         if flag.known or "$$" in host:
-            yield error(
-                flag.path, "$RAY_HEAD_IP is quoted or escaped, so it is not filled in.", fix
-            )
+            message = "$RAY_HEAD_IP is quoted or escaped, so it is not filled in."
+            yield error(flag.path, message, fix)
         elif not colon:
-            yield error(flag.path, "the address has no port after $RAY_HEAD_IP.", fix)
+            yield error(flag.path, "The address has no port after $RAY_HEAD_IP.", fix)
     elif host in ("", "localhost", "127.0.0.1", "auto"):
-        message = f"the address {flag.value!r} has lost $RAY_HEAD_IP, so no worker finds the head."
+        message = f"The address {flag.value!r} has lost $RAY_HEAD_IP, so no worker finds the head."
         yield error(flag.path, message, fix)
     else:
-        message = f"the address is {host} and not $RAY_HEAD_IP, the one that Ray keeps right."
+        message = f"The address is {host} and not $RAY_HEAD_IP, so it does not follow a new head."
         yield warning(flag.path, message, fix)
     if gcs and re.fullmatch(r"\d{1,5}", port, re.ASCII) and int(port) != gcs:
-        message = f"workers look for GCS on {port}, but the head has it on {gcs}."
-        yield error(flag.path, message, fix)
+        yield error(
+            flag.path, f"Workers look for GCS on {port}, but the head has it on {gcs}.", fix
+        )
 
 
 @rule("start-command", Launcher)
@@ -72,51 +76,53 @@ def start_command(launcher: Launcher) -> Iterator[Problem]:
     head = launcher.head_start
     has_workers = launcher.max_workers and (launcher.workers or not launcher.node_types)
     if head and head.complete and not head.flag("head"):
-        yield error(head.path, "the head's `ray start` has no --head.", "Add it.")
+        yield error(head.path, "The head's `ray start` has no --head.", "Add it.")
     if head and head.complete and has_workers and not head.flag("autoscaling-config"):
-        message = "the head's `ray start` has no --autoscaling-config, so no worker is launched."
+        message = "The head's `ray start` has no --autoscaling-config, so no worker is launched."
         yield error(head.path, message, "Add --autoscaling-config=~/ray_bootstrap_config.yaml.")
-    for start in [*launcher.worker_starts, *([] if launcher.is_rendered_by_us else [head])]:
-        if start and (flag := start.flag("block")):
-            message = (
-                f"Ray waits for this command to end, so {start.node_name} may never count as up."
-            )
+    awaited = list(launcher.worker_starts)
+    if head and not launcher.is_rendered_by_us:
+        awaited.append(head)
+    for start in awaited:
+        if flag := start.flag("block"):
+            message = f"Ray waits for this command, so {start.node_name} may never count as up."
             yield warning(flag.path, message, "Remove --block.")
-    for key in (HEAD_START, WORKER_START) if has_workers else (HEAD_START,):
-        yield from _never_started(launcher, key)
+    yield from _missing_ray_start(launcher, HEAD_START)
+    if has_workers:
+        yield from _missing_ray_start(launcher, WORKER_START)
     for command in (*launcher.root.at(HEAD_START).items, *launcher.root.at(WORKER_START).items):
-        yield from script_problems(command, certain=True)
+        yield from script_problems(command, is_essential=True)
         for words in simple_commands(command.text):
-            yield from _unexpanded(ray_start_arguments(words) or [], command, launcher)
+            yield from _unexpanded_flags(ray_start_arguments(words) or [], command, launcher)
 
 
-def _never_started(launcher: Launcher, key: str) -> Iterator[Problem]:
-    stated, by_itself = launcher.root.at(key), launcher.root.at("provider", "disable_node_updaters")
-    only_stops = all(re.fullmatch(r"ray stop[\w -]*", each.text) for each in stated.items)
-    elsewhere = launcher.node_configs and all(
-        each.at("UserData") for each in launcher.node_configs.values()
-    )
-    is_updated = launcher.default_head_name and not (by_itself.is_true or elsewhere)
-    if isinstance(stated.value, list) and only_stops and is_updated:
-        message = "has no `ray start`, so those nodes are paid for and never join."
-        yield warning(stated.path, message, "Add it, or remove the key to get Ray's default.")
+def _missing_ray_start(launcher: Launcher, key: str) -> Iterator[Problem]:
+    commands, configs = launcher.root.at(key), launcher.node_configs.values()
+    only_stops = all(re.fullmatch(r"ray stop[\w -]*", command.text) for command in commands.items)
+    has_user_data = configs and all(config.at("UserData") for config in configs)
+    starts_itself = has_user_data or launcher.root.at("provider", "disable_node_updaters").is_true
+    needs_commands = launcher.default_head_name and not starts_itself
+    if isinstance(commands.value, list) and only_stops and needs_commands:
+        message = f"{key} has no `ray start`, so those nodes are paid for and never join."
+        yield warning(commands.path, message, "Add it, or remove the key to get Ray's default.")
 
 
-def _unexpanded(arguments: list[Word], command: Located, launcher: Launcher) -> Iterator[Problem]:
-    path = command.path
+def _unexpanded_flags(
+    arguments: list[Word], command: Located, launcher: Launcher
+) -> Iterator[Problem]:
     for flag in flags_in(arguments, command):
         value = flag.value or ""
-        if flag.name not in _TAKEN_AS_WRITTEN:
+        if flag.name not in _NOT_EXPANDED_BY_RAY:
             continue
         # In a container Ray itself replaces every ~/ of a command.
         is_expanded = launcher.in_docker or value in (word.raw for word in arguments)
         if value.startswith("~") and not is_expanded:
-            message = f"no shell expands the ~ of {value} here, and Ray does not either."
+            message = f"No shell expands the ~ of {value} here, and Ray does not either."
             # An older Ray ignores a worker's --temp-dir.
-            report = error if (flag.name, path[0]) == ("temp-dir", HEAD_START) else warning
+            report = error if (flag.name, command.path[0]) == ("temp-dir", HEAD_START) else warning
             yield report(flag.path, message, "Write the whole path, from /.")
-        elif flag.known and (found := re.search(r"\$[{(]?[A-Za-z_]\w*[})]?", value)):
-            message = f"{found[0]} is quoted, so it reaches Ray as it is written."
+        elif flag.known and (variable := re.search(r"\$[{(]?[A-Za-z_]\w*[})]?", value)):
+            message = f"{variable[0]} is quoted, so it reaches Ray as it is written."
             yield warning(flag.path, message, "Write the value in full.")
 
 
@@ -126,6 +132,8 @@ def version_mismatch(launcher: Launcher) -> Iterator[Problem]:
     if not launcher.pinned_ray(launcher.head):
         yield from mismatched_images(launcher.images)
     for name, node in launcher.workers.items():
-        if (own := launcher.pinned_ray(node)) and launcher.ray_version not in (None, own[0]):
-            message = f"{name} installs Ray {own[0]}, but the head has {launcher.ray_version}."
-            yield error(own[1].path, message, "Install one version, in setup_commands.")
+        if pinned := launcher.pinned_ray(node):
+            version, command = pinned
+            if launcher.ray_version not in (None, version):
+                message = f"{name} installs Ray {version}, but the head has {launcher.ray_version}."
+                yield error(command.path, message, "Install one version, in setup_commands.")

@@ -1,1 +1,0 @@
-"""Rules for KubeRay's objects."""

@@ -1,0 +1,185 @@
+"""Rules for work that stays pending, since the cluster at its largest has no room for it."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+
+from pulumi_ray.core.data import json_object
+from pulumi_ray.core.placeholders import is_pending
+from pulumi_ray.core.problems import KeyPath, Problem, counted, listed
+from pulumi_ray.core.quantity import show
+from pulumi_ray.core.rules import rule, warning
+from pulumi_ray.formats.capacity import Demand, GroupCapacity, group_capacities
+from pulumi_ray.formats.located import Located
+from pulumi_ray.formats.manifest import Workload
+from pulumi_ray.formats.serve import ServeConfig, actor_demand, number_or
+
+_MORE_PODS = "Raise a group's maximum, or ask for less."
+
+
+@dataclass(frozen=True)
+class _Deployment:
+    """What a Serve deployment needs at its smallest."""
+
+    name: str
+    path: KeyPath
+    replicas: int
+    bundles: list[Demand]  # of one replica. Each must fit one pod
+    max_per_pod: float
+    is_spread: bool  # no two bundles of a replica share a pod
+
+    def per_replica(self, resource: str) -> float:
+        return sum(bundle.get(resource, 0) for bundle in self.bundles)
+
+
+@rule("demand-unmet", Workload)
+def entrypoint_demand(job: Workload) -> Iterator[Problem]:
+    """What a job's entrypoint reserves fits one pod."""
+    spec = job.root.at("spec")
+    built_in = {"CPU": spec.at("entrypointNumCpus"), "GPU": spec.at("entrypointNumGpus")}
+    custom = spec.at("entrypointResources")
+    demand = _positive(_amounts(Located(json_object(custom.text)).entries | built_in))
+    if job.kind.runs_once and demand and (groups := group_capacities(job)):
+        unmet = [name for name in demand if not _fits_a_pod({name: demand[name]}, groups)]
+        field = built_in.get(next(iter(unmet or demand)), custom)
+        if not _fits_a_pod(demand, groups):
+            yield _exceeds_every_pod(field.path, "The entrypoint", demand, groups)
+
+
+@rule("demand-unmet", ServeConfig)
+def serve_demand(config: ServeConfig) -> Iterator[Problem]:
+    """Each replica and each bundle fits one pod, and the fewest replicas fit the groups at their
+    largest. What only the application's code asks for is not counted."""
+    if not (groups := group_capacities(config.workload)):
+        return
+    deployments = [_read(entry, config) for entry in config.deployments if config.is_valid(entry)]
+    problems = [problem for entry in deployments if (problem := _unmet_alone(entry, groups))]
+    yield from problems or _unmet_together(deployments, groups, config.root.at("applications").path)
+
+
+def _read(deployment: Located, config: ServeConfig) -> _Deployment:
+    bundles = deployment.at("placement_group_bundles")
+    strategy = deployment.at("placement_group_strategy").text
+    demands = [_amounts(bundle.entries) for bundle in bundles.items]
+    if strategy == "STRICT_PACK":
+        names = [name for demand in demands for name in demand]
+        demands = [{name: sum(demand.get(name, 0) for demand in demands) for name in names}]
+    options = deployment.at("ray_actor_options")
+    if not bundles and not is_pending(options.at("accelerator_type").value):
+        demands = [actor_demand(deployment)]
+    minimum = number_or(deployment.at("autoscaling_config", "min_replicas"), 1)
+    capacity = config.root.at("target_capacity")
+    percent = number_or(capacity, 100) if config.is_valid(capacity) else 0
+    return _Deployment(
+        name=deployment.at("name").text,
+        path=(bundles or options or deployment).path,
+        replicas=int(number_or(deployment.at("num_replicas"), minimum) * (percent / 100)),
+        bundles=[demand for demand in map(_positive, demands) if demand],
+        max_per_pod=number_or(deployment.at("max_replicas_per_node"), math.inf),
+        is_spread=strategy == "STRICT_SPREAD",
+    )
+
+
+def _unmet_alone(deployment: _Deployment, groups: list[GroupCapacity]) -> Problem | None:
+    name, bundles = deployment.name, deployment.bundles
+    for bundle in bundles:
+        if not _fits_a_pod(bundle, groups):
+            subject = f"A bundle of {name}" if len(bundles) > 1 else f"A replica of {name}"
+            return _exceeds_every_pod(deployment.path, subject, bundle, groups)
+    usable = [group for group in groups if group.pods and any(map(group.times_fitting, bundles))]
+    if deployment.is_spread and len(bundles) > sum(group.pods for group in usable):
+        pods = " + ".join(f"{capacity.pods} in {capacity.group.name}" for capacity in usable)
+        return warning(
+            deployment.path,
+            f"STRICT_SPREAD needs a pod for each of the {len(bundles)} bundles of {name}, but the "
+            f"pods that fit are {pods}.",
+            _MORE_PODS,
+        )
+    for amounts, times in Counter(tuple(bundle.items()) for bundle in bundles).items():
+        bundle = dict(amounts)
+        slots = [
+            (capacity, min(fitting, deployment.max_per_pod))
+            for capacity in usable
+            if (fitting := capacity.times_fitting(bundle))
+        ]
+        room = sum(capacity.pods * per_pod for capacity, per_pod in slots)
+        if deployment.replicas * times > room:
+            terms = " + ".join(
+                f"{capacity.pods} x {per_pod:g} in {capacity.group.name}"
+                for capacity, per_pod in slots
+            )
+            size = f"{times} x {_format_demand(bundle)}" if times > 1 else _format_demand(bundle)
+            return warning(
+                deployment.path,
+                f"{name} needs {counted(deployment.replicas, 'replica')} of {size}, but the pods "
+                f"have room for {room:g} such at most: {terms}.",
+                _MORE_PODS,
+            )
+    return None
+
+
+def _unmet_together(
+    deployments: list[_Deployment], groups: list[GroupCapacity], path: KeyPath
+) -> Iterator[Problem]:
+    bundles = [bundle for deployment in deployments for bundle in deployment.bundles]
+    for name in dict.fromkeys(name for bundle in bundles for name in bundle):
+        needed, needed_terms = _total(
+            name,
+            ((app.replicas, app.per_replica(name), f"for {app.name}") for app in deployments),
+        )
+        offered, offered_terms = _total(
+            name, ((offer.pods, offer.amount(name), f"in {offer.group.name}") for offer in groups)
+        )
+        if needed > offered and not math.isclose(needed, offered):
+            yield warning(
+                path,
+                f"The replicas need {_format_demand({name: needed})} together ({needed_terms}), "
+                f"but the cluster has {_format_amount(name, offered)} at most ({offered_terms}).",
+                _MORE_PODS,
+            )
+
+
+def _exceeds_every_pod(
+    path: KeyPath, subject: str, demand: Demand, groups: list[GroupCapacity]
+) -> Problem:
+    offers = []
+    for capacity in groups:
+        per_pod = _format_demand({name: capacity.amount(name) for name in demand})
+        offers.append(f"{capacity.group.name} has {per_pod if capacity.pods else 'no pods'}")
+    return warning(
+        path,
+        f"{subject} needs {_format_demand(demand)} in one pod, and would wait for ever: "
+        f"{'; '.join(offers)}.",
+        "Give a group pods with that much, or ask for less.",
+    )
+
+
+def _fits_a_pod(demand: Demand, groups: list[GroupCapacity]) -> bool:
+    return any(group.pods and group.times_fitting(demand) for group in groups)
+
+
+def _amounts(fields: dict[str, Located]) -> Demand:
+    return {name: number_or(field, 0) for name, field in fields.items()}
+
+
+def _positive(demand: Demand) -> Demand:
+    return {name: amount for name, amount in demand.items() if 0 < amount < math.inf}
+
+
+def _total(resource: str, terms: Iterable[tuple[int, float, str]]) -> tuple[float, str]:
+    """Returns the sum of counts times amounts, and the sum written out with each term's label."""
+    nonzero = [(count, amount, label) for count, amount, label in terms if count and amount]
+    written = " + ".join(
+        f"{count} x {_format_amount(resource, amount)} {label}" for count, amount, label in nonzero
+    )
+    return sum(count * amount for count, amount, _ in nonzero), written
+
+
+def _format_demand(demand: Demand) -> str:
+    return listed(f"{_format_amount(name, amount)} {name}" for name, amount in demand.items())
+
+
+def _format_amount(resource: str, amount: float) -> str:
+    return show(resource, Fraction(amount)) if math.isfinite(amount) else "enough"

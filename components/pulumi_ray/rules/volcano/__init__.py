@@ -1,1 +1,0 @@
-"""Rules for Volcano's queues, and for the workloads in them."""
