@@ -47,7 +47,8 @@ lint: $(READY)
 bench: $(READY)  ## the figures in docs/speed.md
 	$(BIN)/python -m tools.bench
 
-generate: $(READY)  ## rewrite the files that are derived from the models and the rules
+generate: $(READY)  ## rewrite the files that are generated from Ray, the models and the rules
+	$(BIN)/python -m tools.ray_schema
 	$(BIN)/python -m tools.generate
 
 $(READY): pyproject.toml

@@ -1,5 +1,6 @@
 import pytest
 
+from tools import ray_schema
 from tools.generate import generated
 
 
@@ -7,3 +8,8 @@ from tools.generate import generated
 def test_is_up_to_date(file):
     path, text = file
     assert path.read_text(encoding="utf-8") == text, "run `make generate`"
+
+
+@pytest.mark.usefixtures("newest_ray")
+def test_rays_schema_is_up_to_date():
+    assert ray_schema.FILE.read_text(encoding="utf-8") == ray_schema.text(), "run `make generate`"

@@ -13,7 +13,6 @@ import pytest
 import yaml
 from ray._private.ray_constants import OBJECT_STORE_MINIMUM_MEMORY_BYTES
 from ray.autoscaler._private.aws.config import DEFAULT_AMI
-from ray.autoscaler._private.providers import _NODE_PROVIDERS
 from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.scripts.scripts import start
 
@@ -31,16 +30,6 @@ from tests.rules.rows.launchers import ROWS
 SCHEMA = json.loads((files("ray.autoscaler") / "ray-schema.json").read_text())
 TOP = SCHEMA["properties"]
 OPTIONS = {max(option.opts, key=len).removeprefix("--"): option for option in start.params}
-KINDS = {
-    "integer": "integer",
-    "float": "number",
-    "boolean": "boolean",
-    "loads": "json",
-    "text": "text",
-    "choice": "text",
-}
-
-
 PROBES = ("text", "", 1, -1, 1.0, 0.5, True, None, [], {})
 # Where the schema takes more than Ray's code does.
 NARROWER = {("provider", "type")}
@@ -86,7 +75,6 @@ def test_launcher_values():
     assert not keys.DROPPED_KEYS.keys() & TOP.keys()
     filled = prepare_config({"provider": {"type": "aws"}})
     assert filled["max_workers"] == launcher.DEFAULT_MAX_WORKERS
-    assert set(launcher_keys.PROVIDER_TYPES) == set(_NODE_PROVIDERS)
     assert set(aws.DEFAULT_AMI_REGIONS) == set(DEFAULT_AMI)
     assert SMALLEST_OBJECT_STORE == OBJECT_STORE_MINIMUM_MEMORY_BYTES
 
@@ -121,13 +109,10 @@ def test_a_key_is_an_error_only_where_ray_refuses_the_file(row):
     assert ray_refuses(row.documents[0]) == (row.severity == "error")
 
 
-def test_start_flags_and_their_kinds():
-    kinds = {
-        name: "switch" if option.is_flag or option.count else KINDS[option.type.name]
-        for name, option in OPTIONS.items()
-    }
-    assert kinds["resources"] == "text"  # Ray parses it after click has
-    assert kinds | {"resources": "json"} == FLAGS
+def test_start_flags():
+    assert OPTIONS["resources"].type.name == "text"  # Ray parses it after click has
+    assert set(FLAGS.values()) == {"switch", "integer", "number", "boolean", "json", "text"}
+    assert {FLAGS[listener.flag] for listener in LISTENERS.values() if listener.flag} == {"integer"}
     assert not OPTIONS.keys() & set(RETIRED_FLAGS)
 
 

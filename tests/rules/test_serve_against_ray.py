@@ -20,29 +20,14 @@ from pulumi_ray.core.problems import errors
 from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.formats.manifest import ClusterContext
 from pulumi_ray.upstream import runtime_env, serve, versions
+from pulumi_ray.upstream.ray_schema import RAY_SCHEMA
 from tests.rules.mutations import mutations, places, sample
 from tests.rules.real_serve import REFUSED, outcome, served, submitted
 from tests.rules.support import group, job, service
 from tests.support import DATA
 from tools.rules import all_rules
 
-MODELS = {
-    schema.ServeDeploySchema: serve.SERVE_CONFIG,
-    schema.HTTPOptionsSchema: serve.HTTP,
-    schema.gRPCOptionsSchema: serve.GRPC,
-    schema.LoggingConfig: serve.LOGGING,
-    schema.TracingConfig: serve.TRACING,
-    schema.ServeApplicationSchema: serve.APPLICATION,
-    schema.DeploymentSchema: serve.DEPLOYMENT,
-    schema.RayActorOptionsSchema: serve.ACTOR_OPTIONS,
-    config.ControllerOptions: serve.CONTROLLER,
-    config.AutoscalingConfig: serve.AUTOSCALING,
-    config.AutoscalingPolicy: serve.POLICY,
-    config.BackpressureConfig: serve.BACKPRESSURE,
-    config.RequestRouterConfig: serve.ROUTER,
-    config.GangSchedulingConfig: serve.GANG,
-    config.DeploymentActorConfig: serve.DEPLOYMENT_ACTOR,
-}
+MODELS = RAY_SCHEMA["serve"]
 VALID = yaml.safe_load((DATA / "serve-configs.yaml").read_text())
 VALUES = [None, True, 0, -1, 3, 1.5, 1000, "", "3", "word", [], ["word"], [3], {}, {"word": 3}]
 # Ray passes these on unread, and fails when it starts a worker or an installer with them.
@@ -61,18 +46,14 @@ REFUSED_BY_CORE = [("num_gpus", 1.5), ("GPU", -1)]
 RULES = ("serve-config", "service-settings", "runtime-env", "local-path", "no-effect")
 
 
-@pytest.mark.parametrize("model", MODELS, ids=lambda model: model.__name__)
-@pytest.mark.usefixtures("newest_ray")
-def test_a_record_has_the_fields_of_rays_model(model):
-    record, fields = MODELS[model], model.model_fields
-    assert set(record.fields) == set(fields)
-    assert set(record.required) == {name for name in fields if fields[name].is_required()}
-    assert record.ignores_unknown == (model.model_config.get("extra") != "forbid")
+def test_each_validated_field_is_one_of_rays():
+    for model, fields in serve.VALIDATED.items():
+        assert fields.keys() <= MODELS[model]["fields"].keys()
 
 
 def test_the_choices_are_rays():
     assert set(serve.LOG_LEVELS) == set(logging._nameToLevel)
-    attributes = serve.LOGGING.fields["additional_log_standard_attrs"].item.choices
+    attributes = serve.LOG_ATTRIBUTES.split()
     assert set(attributes) == schema.LOGRECORD_STANDARD_ATTRS
     assert set(serve.SERVE_CONFIG.fields["proxy_location"].choices) == set(config.ProxyLocation)
     assert config.AutoscalingConfig.default().max_replicas == serve.AUTO_MAX_REPLICAS
@@ -97,8 +78,9 @@ def test_a_runtime_env_has_rays_fields():
 
 def test_the_valid_configs_use_every_field():
     used = {path[-1] for path in places(VALID)}
-    records = (*MODELS.values(), runtime_env.RUNTIME_ENV, runtime_env.PIP, runtime_env.UV)
-    assert {key for each in records for key in each.fields if key[0] != "_"} <= used
+    records = (runtime_env.RUNTIME_ENV, runtime_env.PIP, runtime_env.UV)
+    assert {key for record in records for key in record.fields if key[0] != "_"} <= used
+    assert {key for model in MODELS.values() for key in model["fields"]} <= used
     assert set(versions.RAY_FIELDS) <= used
 
 

@@ -1,26 +1,9 @@
-"""The flags of `ray start`. A test holds them against the installed Ray's."""
+"""The flags of `ray start`."""
 
-from typing import Literal
+from pulumi_ray.upstream.ray_schema import RAY_SCHEMA
 
-from pulumi_ray.upstream.listeners import LISTENERS
-
-FlagType = Literal["switch", "integer", "number", "boolean", "json", "text"]
-
-_FLAGS: dict[FlagType, str] = {
-    "switch": """block disable-usage-stats enable-object-reconstruction enable-resource-isolation
-        head no-monitor no-redirect-output ray-debugger-external verbose""",
-    "integer": """max-worker-port memory min-worker-port num-cpus num-gpus object-store-memory
-        system-reserved-memory""",
-    "number": "system-reserved-cpu",
-    "boolean": "include-dashboard include-log-monitor",
-    "json": "resources system-config",
-    "text": """address autoscaling-config cgroup-path dashboard-host labels labels-file log-color
-        log-style node-ip-address node-name object-spilling-directory plasma-directory
-        proxy-server-url redis-password redis-shard-ports redis-username temp-dir
-        tracing-startup-hook worker-port-list""",
-}
-FLAGS = {name: kind for kind, names in _FLAGS.items() for name in names.split()}
-FLAGS |= {each.flag: "integer" for each in LISTENERS.values() if each.flag}
+# The type of each: switch, integer, number, boolean, json or text. Ray parses --resources itself.
+FLAGS: dict[str, str] = RAY_SCHEMA["start_flags"] | {"resources": "json"}
 # Flags that Ray had once, and that no supported version has.
 RETIRED_FLAGS = (
     "dashboard-grpc-port",

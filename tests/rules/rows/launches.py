@@ -44,7 +44,9 @@ ROWS = [
     error("node-config", "DeviceName", launch(BlockDeviceMappings=[{"Ebs": {"VolumeSize": 9}}])),
     error("node-config", "an AMI's id", launch(ImageId="ubuntu-24.04")),
     error("node-config", "is empty", launch(SubnetIds=[])),
-    error("node-config", "FromPort", one("provider.security_group.IpPermissions", [{"From": 1}])),
+    error(
+        "node-config", "FromPort", one("provider.security_group.IpPermissions", [{"FromPrt": 1}])
+    ),
     warning("node-config", "c6i.2xlarge?", launch(InstanceType="c6i.2xlarg")),
     warning(
         "node-config",

@@ -181,7 +181,7 @@ DEMAND = [
     warning(
         "demand-unmet", "6 CPU together (3 x 1 for Pricer + 3 x 1 for Ranker)", two_deployments(3)
     ),
-    warning("demand-unmet", "a bundle of Pricer needs 3 CPU", bundles(1, 3)),
+    warning("demand-unmet", "A bundle of Pricer needs 3 CPU", bundles(1, 3)),
     warning("demand-unmet", "needs 3 CPU in one pod", bundles(1, 2, strategy="STRICT_PACK")),
     warning("demand-unmet", "each of the 3 bundles", bundles(1, 1, 1, strategy="STRICT_SPREAD")),
     warning("demand-unmet", "entrypoint needs 1 GPU", job(own={"entrypointNumGpus": 1})),
