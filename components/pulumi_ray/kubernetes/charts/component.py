@@ -127,9 +127,9 @@ class ChartComponent(KubernetesComponent[C]):
                 lambda both: self._declare_waits(objects if both[0] else {}, revision, chart)
             )
             # The waits are declared too late for others to depend on, so this stands for them.
-            annotations = {"pulumi-ray/version": spec.version} | (
-                {} if self._is_kept else UNINSTALLS
-            )
+            annotations = {"pulumi-ray/version": spec.version}
+            if not self._is_kept:
+                annotations |= UNINSTALLS
             address = {"name": self._product.claim.name, "namespace": spec.namespace}
             metadata: Any = {**address, "annotations": annotations}
             opts = self._never_kept(depends_on=waits)
@@ -155,7 +155,7 @@ class ChartComponent(KubernetesComponent[C]):
     ) -> list[pulumi.Resource]:
         """Declares patches that change whenever the chart does, so that Pulumi waits for them."""
 
-        def touch(kind: str, after: list[pulumi.Resource]) -> list[pulumi.Resource]:
+        def patch_each(kind: str, after: list[pulumi.Resource]) -> list[pulumi.Resource]:
             annotations = {**FORCE, AWAITED: revision}
             return [
                 k8s.apiextensions.CustomResourcePatch(
@@ -171,10 +171,10 @@ class ChartComponent(KubernetesComponent[C]):
                 if obj.kind.endswith(kind)
             ]
 
-        ready = [chart, *touch("Deployment", [chart])]
+        ready = [chart, *patch_each("Deployment", [chart])]
         # Volcano writes its certificate into these in one burst. The API server can miss one of
         # the writes, and then refuses every queue or gang until that object changes again.
-        return [*ready, *touch("WebhookConfiguration", ready)]
+        return [*ready, *patch_each("WebhookConfiguration", ready)]
 
 
 @accepts_placeholders

@@ -45,19 +45,6 @@ def load_balancer(spec: ServiceSpec, platform: Platform) -> Json | None:
     return dict(merge(service, domain.service_additions(spec, platform)))
 
 
-def read_load_balancer(service: Located) -> tuple[str | None, list[str]]:
-    """`expose` and `allow.serve`, from a `serveService`."""
-    annotations = service.at("metadata", "annotations")
-    for expose, marks in (
-        SCHEMES.items() if service.at("spec", "type").text == "LoadBalancer" else ()
-    ):
-        if all(annotations.at(key).text == value for key, value in marks.items()):
-            ranges = [each.text for each in service.at("spec", "loadBalancerSourceRanges").items]
-            is_default = expose == "internal" and ranges == [*PRIVATE]
-            return expose, [] if is_default else ranges
-    return None, []
-
-
 def _source_ranges(spec: ServiceSpec) -> list[object]:
     if is_open_to_everyone(spec):
         return [EVERYONE]

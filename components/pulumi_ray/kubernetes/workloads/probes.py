@@ -1,7 +1,6 @@
 """How a node's health is checked. Always by HTTP: exec probes time out under load."""
 
 from pulumi_ray.core.data import Json
-from pulumi_ray.formats.located import Located
 from pulumi_ray.settings.ports import Ports
 from pulumi_ray.settings.shared import Probes
 from pulumi_ray.upstream import versions
@@ -30,18 +29,4 @@ def pod_probes(probes: Probes, ports: Ports, role: Role, ray_version: str, serve
         "startupProbe": probe(live, -(-probes.startup_seconds // probes.period_seconds)),
         "readinessProbe": probe(SERVE, 1) if proxied else probe(ready, probes.failure_threshold),
         "livenessProbe": probe(live, probes.failure_threshold),
-    }
-
-
-def read_probes(container: Located) -> Json:
-    """The settings behind `pod_probes`."""
-    live, usual = container.at("livenessProbe"), Probes()
-    period = live.at("periodSeconds").integer or usual.period_seconds
-    attempts = container.at("startupProbe", "failureThreshold").number(0)
-    is_usual = attempts in (0, -(-usual.startup_seconds // period))
-    return {
-        "period_seconds": period,
-        "timeout_seconds": live.at("timeoutSeconds").integer,
-        "failure_threshold": live.at("failureThreshold").integer,
-        "startup_seconds": None if is_usual else attempts * period,
     }

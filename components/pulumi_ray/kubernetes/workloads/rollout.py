@@ -126,10 +126,10 @@ class Rollout:
         """Masks the secrets in text from the cluster, and shortens a long traceback."""
         for secret in self._secrets:
             reason = reason.replace(secret, "[secret]")
+        if len(reason) <= _LONGEST_REASON:
+            return reason
         half = _LONGEST_REASON // 2
-        return (
-            reason if len(reason) <= _LONGEST_REASON else f"{reason[:half]} [...] {reason[-half:]}"
-        )
+        return f"{reason[:half]} [...] {reason[-half:]}"
 
     def report(self, problems: Iterable[Problem]) -> None:
         """Applies the workload's `ignore_rules` even in a transform, which has another context."""
@@ -151,5 +151,5 @@ def _provider_switch(live: Json | None) -> Iterator[Problem]:
 @rule("timeout-near")
 def _timeout_near(reason: str) -> Iterator[Problem]:
     """A workload is ready before its wait times out. Shortly before then, this gives the reason."""
-    fix = "Fix that reason, or give the workload more time."
+    fix = "Fix what it waits for, or give the workload more time."
     yield warning((), f"Still waiting: {reason}", fix)

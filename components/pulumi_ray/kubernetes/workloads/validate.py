@@ -38,7 +38,7 @@ def workload_problems(
     yield from feature_problems(spec, platform)
     yield from _platform_problems(spec, platform)
     reported = rules.run_rules(map(_group_name, spec.workers))
-    reported += port_problems(spec, nodes_by_path(spec.head, spec.workers), ())
+    reported += port_problems(spec, nodes_by_path(spec.head, spec.workers))
     yield from reported
     yield from rules.run_rules(_variables(spec))
 
