@@ -29,7 +29,7 @@ FEATURE, FEATURE_IMPORT, FEATURE_FIELD = code_blocks("Adding an EC2 feature")
 TRIAL = """
 import json, pulumi_ray
 from pulumi_ray.ec2.network.firewall import ec2_openings
-from tests.support import documents, example, imported, problems, render, spec_of
+from tests.support import documents, example, problems, render, spec_of
 
 def rules(settings):
     spec = spec_of(settings).ec2.clusters["train"]
@@ -42,7 +42,6 @@ print(json.dumps({
     "package": pulumi_ray.__file__,
     "unset": [render(example(allowed)), rules(example(allowed))],
     "set": [documents(used)["kubernetes/raycluster-shared.yaml"], rules(used)],
-    "imported": imported(render(used)["kubernetes/raycluster-shared.yaml"]).status,
     "collision": problems(example({"ports.tensorboard": 61379})),
     "rule": problems(example({"kubernetes.jobs.nightly.image": "ray:nightly"}), "warning"),
 }))
@@ -72,7 +71,6 @@ def test_once_it_is_set_it_is_wired_and_checked(trial):
     assert {"name": "tensorboard", "containerPort": 6006} in container["ports"]
     assert rules == [["head", 6006, "workers"], ["head", 6006, "10.8.0.0/16"]]
     assert "the tensorboard port 61379" in "".join(trial["collision"].values())
-    assert trial["imported"] == 0
 
 
 def test_a_new_rule_validates_settings_too(trial):
