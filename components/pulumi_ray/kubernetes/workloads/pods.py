@@ -11,11 +11,14 @@ from pulumi_ray.core.quantity import amount
 from pulumi_ray.kubernetes.features import code, identity, monitor
 from pulumi_ray.kubernetes.labels import selector
 from pulumi_ray.kubernetes.platform import Platform
-from pulumi_ray.kubernetes.workloads import placement, probes
+from pulumi_ray.kubernetes.workloads import placement
 from pulumi_ray.kubernetes.workloads.pod_settings import Pods, PodSettings, SecretKey
 from pulumi_ray.kubernetes.workloads.settings import WorkloadSpec
 from pulumi_ray.ports import ray_start
 from pulumi_ray.settings.ports import Ports
+from pulumi_ray.settings.shared import Probes
+from pulumi_ray.upstream import versions
+from pulumi_ray.upstream.endpoints import GCS, NODE, RAYLET, SERVE, Endpoint
 from pulumi_ray.upstream.listeners import LISTENERS, Role
 from pulumi_ray.upstream.names import GPU
 
@@ -150,11 +153,36 @@ def _container(spec: WorkloadSpec, pods: Pods, role: Role, kuberay: str) -> Json
                 *({"name": name, **from_secret(key)} for name, key in secrets),
             ],
             "resources": {"requests": size, "limits": size},
-            **probes.pod_probes(pods.probes, ports, role, spec.ray_version, serves),
+            **_probes(pods.probes, ports, role, spec.ray_version, serves),
             **privileges(pods),
             "volumeMounts": [drop_empty(mount) for mount in mounts],
         }
     )
+
+
+def _probes(probes: Probes, ports: Ports, role: Role, ray_version: str, serves: bool) -> Json:
+    """Returns the Ray container's probes. All use HTTP, since exec probes time out under load."""
+    if versions.UNIFIED_HEALTH_ENDPOINT.holds(ray=ray_version):
+        live = ready = NODE
+    else:
+        # A probe has one address, so two probes share the work. A raylet exits without GCS.
+        live, ready = RAYLET, (GCS if role == "head" else RAYLET)
+
+    def probe(endpoint: Endpoint, failures: int) -> Json:
+        return {
+            "httpGet": endpoint.on(ports),
+            "periodSeconds": probes.period_seconds,
+            "timeoutSeconds": probes.timeout_seconds,
+            "failureThreshold": failures,
+        }
+
+    # A draining proxy must leave the Service at once. KubeRay watches the head's proxy itself.
+    proxied = serves and role == "workers"
+    return {
+        "startupProbe": probe(live, -(-probes.startup_seconds // probes.period_seconds)),
+        "readinessProbe": probe(SERVE, 1) if proxied else probe(ready, probes.failure_threshold),
+        "livenessProbe": probe(live, probes.failure_threshold),
+    }
 
 
 def ray_variables(spec: WorkloadSpec, ports: Ports, role: Role, kuberay: str) -> dict[str, str]:
