@@ -1,4 +1,4 @@
-"""Generates the Pulumi schema, from which member other language gets its SDK and its adapters."""
+"""Generates the Pulumi schema, from which each other language gets its SDK and its adapters."""
 
 import inspect
 import json

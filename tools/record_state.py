@@ -30,7 +30,7 @@ _HISTORY = {"created", "modified", "sourcePosition", "managedFields"}
 
 
 def records() -> list[Path]:
-    """Returns the folder of resource recorded version, oldest first."""
+    """Returns the folder of each recorded version, oldest first."""
     folders = (file.parent for file in RECORDS.glob(f"*/{STACK_FILE}"))
     return sorted(folders, key=lambda folder: Version(folder.name))
 

@@ -21,6 +21,7 @@ NAMES = [
         ("nmae", "name"),
         ("instnce_tipe", "instance_type"),
         ("timeout", "timeout_seconds"),
+        ("host", "hostNetwork"),
     ],
 )
 def test_a_close_name_is_suggested(word, meant):

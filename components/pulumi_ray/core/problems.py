@@ -54,7 +54,11 @@ def closest_match(word: object, known: Iterable[str]) -> str | None:
     close = {name: typos for name, typos in distances.items() if typos is not None}
     if close:
         return min(close, key=lambda name: (close[name], abs(len(name) - len(str(word)))))
-    longer = [name for name in names if name.startswith((f"{word}_", f"{word}-"))]
+    longer = [
+        name
+        for name in names
+        if typed and name.startswith(str(word)) and re.match("[-_A-Z]", name[len(str(word)) :])
+    ]
     return longer[0] if len(longer) == 1 else None
 
 

@@ -135,7 +135,7 @@ def _decode(content: bytes) -> str:
     if len(content) > MOST_BYTES:
         raise YamlError(f"The YAML is larger than {MOST_BYTES >> 20} MiB.", "Split it.", 1)
     try:
-        text: str = Reader(content).prefix(len(content))  # type: ignore[no-untyped-call]
+        text: str = Reader(content).prefix(len(content))
     except ReaderError as error:
         if error.encoding != "unicode":
             line = content.count(b"\n", 0, error.position) + 1

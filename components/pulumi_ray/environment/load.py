@@ -35,7 +35,7 @@ def load_environment(
         problem
         for layer in layers
         if layer.source
-        for problem in rules.run_rules([layer.source.value])
+        for problem in _spelling_problems(layer.source.value)
         if extends.layer_that_set(problem.path, layers) is layer
     ]
     problems = _merge_causes(problems, without_ignored(spelling, spec))
@@ -63,7 +63,13 @@ def _is_secure(value: object) -> bool:
     return list(value) == ["secure"] and isinstance(value["secure"], str)
 
 
-@rule("config-key-repeated", ConfigValue)
+def _spelling_problems(environment: ConfigValue) -> Iterator[Problem]:
+    """Yields what only the file's text shows, such as a value that needs quotes."""
+    yield from rules.run_rules([environment])
+    yield from _config_key_repeated(environment)
+
+
+@rule("config-key-repeated")
 def _config_key_repeated(environment: ConfigValue) -> Iterator[Problem]:
     """`ray:environment` is not also set under another spelling, such as `environment`."""
     for key in environment.duplicate_keys:

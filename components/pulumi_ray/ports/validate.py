@@ -1,6 +1,6 @@
 """Validates ports from the settings, since no rendered file has all of a node's ports together."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from pulumi_ray import rules
@@ -13,16 +13,14 @@ from pulumi_ray.upstream.listeners import LISTENERS, PORT_FLAGS, RESERVED_ON_WOR
 _PORT_OF_FLAG = {listener.flag: name for name, listener in LISTENERS.items() if listener.flag}
 
 
-def port_problems(
-    cluster: Firewall, nodes: Mapping[KeyPath, Listening], ignore: Collection[str] = ()
-) -> list[Problem]:
+def port_problems(cluster: Firewall, nodes: Mapping[KeyPath, Listening]) -> list[Problem]:
     subjects = [_claims(cluster.ports, ("ports",))]
     for path, node in nodes.items():
         subjects.append(_claims(node.ports, (*path, "ports")))
         if path[0] == "workers":
             subjects.append(_with_reserved(node.ports, (*path, "ports")))
     # In a user's own file a port may be unused, so a collision only warns. These are all in use.
-    return [replace(problem, severity="error") for problem in rules.run_rules(subjects, ignore)]
+    return [replace(problem, severity="error") for problem in rules.run_rules(subjects)]
 
 
 def flag_setting(flag: str) -> KeyPath:
