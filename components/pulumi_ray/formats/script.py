@@ -30,6 +30,20 @@ _ASSUMES_YES = re.compile(r" -[a-z]*(y|qq)|\byes\b|_yes\b|--assumeyes|-q=2", re.
 _PIP_INSTALL = re.compile(r"(python[\d.]* -m |uv )?pip[\d.]*( -\S+)* install\b")
 _VERSION_BOUND = re.compile(r"[<>]=?\d[\w.*]*(,[<>=!]+[\w.*]+)*(?![\w/-])")
 _LOG_FILE = re.compile(r">\d+\.[a-z]{3}")
+# What may stand before a program's name.
+_PREFIX = r"((sudo|exec|nohup|then|do|\{|\w+=\S*|(\S*/)?(ba)?sh -\w*c( --)?) )*(\S*/)?"
+_NEVER_RETURNS = (
+    r"sleep (inf|infinity|\d{5,}s?|\d+[hd])",
+    r"tail (-\w*[fF]|--follow)",
+    r"sshd( \S+)* -D",
+    r"jupyter[ -](lab|notebook|server)(?= --(?!generate|version|help)|$)",
+    r"tensorboard --logdir",
+    r"python[\d.]* -m (http\.server|jupyterlab|notebook|vllm\.entrypoints\.[\w.]*api_server)",
+    r"(vllm serve|mlflow (server|ui)|streamlit run|uvicorn(?= [\w.]+:))(?!.* --help)",
+    r"serve run(?!.* --(non-blocking|help))",
+)
+_BLOCKING = re.compile(rf"{_PREFIX}(?P<command>{'|'.join(_NEVER_RETURNS)})(?![\w.])")
+_ENDLESS_LOOP = re.compile(rf"{_PREFIX}(?P<command>while (true|:))$")
 
 
 class Command(NamedTuple):
@@ -152,3 +166,18 @@ def has_open_quote(script: str) -> bool:
     except shell.ShellSyntaxError:
         return not _UNCERTAIN_QUOTING.search(script)
     return False
+
+
+def blocking_command(script: str) -> str | None:
+    """Returns the start of the first command that the script would wait on for ever."""
+    with suppress(shell.ShellSyntaxError):
+        loop = None
+        for words in shell.commands(script):
+            text = shell.text_of(words)
+            loop = (
+                None if re.search(r"\b(break|exit)\b", text) else loop or _ENDLESS_LOOP.match(text)
+            )
+            match = loop if text == "done" else _BLOCKING.match(text)
+            if match and not shell.in_background(words[0], script):
+                return match["command"]
+    return None

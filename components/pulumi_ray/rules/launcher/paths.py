@@ -19,6 +19,7 @@ _MAY_CREATE_FILES = re.compile(
     r"(?<![\w./-])(git|gh|svn|wget|curl|aws|gsutil|gcloud|az|s5cmd|rclone|scp|rsync|tar|unzip|cp|mv"
     r"|ln|mount|make|cd|pushd)\s"
 )
+_FILE_NAME = re.compile(r"[\w.+-]+")
 _WORKSTATION_PATH = re.compile(r"/Users/|/mnt/c/|[A-Z]:[\\/]")
 
 
@@ -51,8 +52,12 @@ def _is_within(path: str, folder: str) -> bool:
 
 def _mentions(script: str, path: str) -> bool:
     """Whether the script names the file, or the first folder of its path."""
+    return not _outer_names(path).isdisjoint(_FILE_NAME.findall(script))
+
+
+def _outer_names(path: str) -> set[str]:
     steps = [step for step in path.split("/") if step.strip(".~")]
-    return not {*steps[:1], *steps[-1:]}.isdisjoint(re.findall(r"[\w.+-]+", script))
+    return {*steps[:1], *steps[-1:]}
 
 
 def _is_local(path: str) -> bool:
@@ -108,11 +113,17 @@ def _missing_files(commands: list[Located], launcher: Launcher) -> Iterator[Prob
     if launcher.is_rendered_by_us:
         synced += map(str, launcher.root.at("metadata", "files").entries)
         setting = "files"
-    earlier_commands = ""
+    # Offsets are into all the commands, one after the other.
+    script, offset = "".join(f"{command.text}\n" for command in commands), 0
+    first_mention = {name[0]: name.end() for name in reversed(list(_FILE_NAME.finditer(script)))}
+    first_creator = _MAY_CREATE_FILES.search(script)
     for command in commands:
         for path in files_read(command.text):
-            earlier = earlier_commands + command.text.rpartition(path)[0]
-            may_be_created = _MAY_CREATE_FILES.search(earlier) or _mentions(earlier, path)
+            read_at = offset + max(command.text.rfind(path), 0)
+            ends = [first_mention[name] for name in _outer_names(path) if name in first_mention]
+            if first_creator:
+                ends.append(first_creator.end())
+            may_be_created = any(end <= read_at for end in ends)
             if may_be_created or any(_is_within(path, folder) for folder in synced):
                 continue
             targets = [
@@ -129,4 +140,4 @@ def _missing_files(commands: list[Located], launcher: Launcher) -> Iterator[Prob
                     f"This command reads {path} in the node's home, but nothing puts it there.",
                     f"Add it to {setting}, or give its whole path on the node.",
                 )
-        earlier_commands += f"{command.text}\n"
+        offset += len(command.text) + 1

@@ -7,11 +7,11 @@ from contextlib import suppress
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.rules import error, rule, warning
 from pulumi_ray.formats import shell
-from pulumi_ray.formats.blocking import blocking_command
 from pulumi_ray.formats.launcher import HEAD_START, WORKER_START, Launcher, ray_start_arguments
 from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.pip import installs_in
 from pulumi_ray.formats.script import (
+    blocking_command,
     commands_in,
     has_open_quote,
     simple_commands,
@@ -175,14 +175,16 @@ def _trailing_state_changes(
         [statement for statement in statements(command.text) if not _NO_OP.fullmatch(statement)]
         for command in commands
     ]
+    last_repeated = {text: index for index, script in enumerate(scripts) for text in script[:-1]}
+    persisted_names, unquoted = set(re.findall(r"\b(\w+)=", persisted)), persisted.replace('"', "")
     for index, (command, script) in enumerate(zip(commands, scripts, strict=True)):
         change = _STATE_CHANGE.match(script[-1]) if script else None
-        if not change or any(script[-1] in later[:-1] for later in scripts[index + 1 :]):
+        if not change or last_repeated.get(script[-1], -1) > index:
             continue
         name = change["exported"] or change["assigned"]
         if f"&{name}=" in command.text.replace("&&", ""):
             continue  # the rest of a URL, which shell-splits reports
-        if re.search(rf"\b{name}=", persisted) if name else change[0] in persisted.replace('"', ""):
+        if name in persisted_names if name else change[0] in unquoted:
             continue
         otherwise = "append it to ~/.bashrc"
         if is_rendered and (name or "activate" in change[0]):
@@ -196,26 +198,26 @@ def _trailing_state_changes(
 
 def _lost_variables(commands: list[Located], persisted: str) -> Iterator[Problem]:
     set_earlier: set[str] = set()
+    in_profile = _maybe_assigned(persisted)
     for command in commands:
         used = {name for word in words_of(command.text) for name in word.variables}
         may_set_any = re.search(r"(^|[;&\n] *)(source|\.|eval) ", command.text)
-        for name in sorted(used & set_earlier):
-            assignment = rf"(?<![$\w{{]){name}\b|\{{{name}:?[-=]"
-            if not (may_set_any or re.search(assignment, f"{persisted}\n{command.text}")):
+        if not may_set_any:
+            for name in sorted((used & set_earlier) - _maybe_assigned(command.text) - in_profile):
                 message = f"${name} is empty here: the command that set it had a shell of its own."
                 yield warning(command.path, message, "Set it in this command too.")
         for change in filter(None, map(_STATE_CHANGE.match, statements(command.text))):
             set_earlier |= {change["exported"] or change["assigned"]} - {None, *_ALWAYS_SET}
 
 
+def _maybe_assigned(script: str) -> set[str]:
+    """Returns the names that occur other than in an expansion, or that get a default in one."""
+    return set(re.findall(r"(?<![$\w{])\w+|(?<=\{)\w+(?=:?[-=])", script))
+
+
 def _inactive_environment(commands: list[Located], persisted: str) -> Iterator[Problem]:
     """Warns if Ray is installed only in a virtual environment, and started outside it."""
-    environments = [
-        _environment(command, install.program)
-        for command in commands
-        for install in installs_in(command.text)
-        if install.has_ray
-    ]
+    environments = [env for command in commands for env in _ray_environments(command)]
     is_on_path = re.search("PATH|activate", persisted) or any(
         re.search(r"\bln -\w*s|conda (init|config)", command.text) for command in commands
     )
@@ -234,9 +236,11 @@ def _inactive_environment(commands: list[Located], persisted: str) -> Iterator[P
                 )
 
 
-def _environment(command: Located, program: str) -> str | None:
-    """Returns the words by which an install goes to a virtual environment, if it does."""
-    if re.search(r"env[\w.-]*/(.*/)?bin/", program):
-        return program
+def _ray_environments(command: Located) -> Iterator[str | None]:
+    """Yields for each install of Ray the words that send it to a virtual environment, if any."""
     activations = (re.match(_ACTIVATION, statement) for statement in statements(command.text))
-    return next((activation[0] for activation in activations if activation), None)
+    activation = next((match[0] for match in activations if match), None)
+    for install in installs_in(command.text):
+        if install.has_ray:
+            is_in_environment = re.search(r"env[\w.-]*/(.*/)?bin/", install.program)
+            yield install.program if is_in_environment else activation

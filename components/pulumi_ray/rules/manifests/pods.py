@@ -9,9 +9,9 @@ from pulumi_ray.core.problems import KeyPath, Problem
 from pulumi_ray.core.quantity import amount, show
 from pulumi_ray.core.rules import error, rule, warning
 from pulumi_ray.formats import shell
-from pulumi_ray.formats.blocking import blocking_command
 from pulumi_ray.formats.located import NOTHING, Located
 from pulumi_ray.formats.manifest import Group, Workload, misplaced_ray_container
+from pulumi_ray.formats.script import blocking_command
 from pulumi_ray.rules.settings import WRITE_IN_FULL
 from pulumi_ray.rules.shared import (
     certain_credentials,
