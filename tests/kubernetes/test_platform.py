@@ -52,7 +52,7 @@ def test_a_version_with_a_known_bug_draws_a_warning(setting, old, fixed, words):
 @pytest.mark.parametrize(
     ("ray", "python", "severity", "words"),
     [
-        ("2.54.0", "3.14", "error", "there is no Ray 2.54.0 for Python 3.14"),
+        ("2.54.0", "3.14", "error", "There is no Ray 2.54.0 for Python 3.14"),
         ("2.52.0", "3.13", "warning", "no image rayproject/ray:2.52.0-py313"),
     ],
 )

@@ -25,7 +25,7 @@ MISTAKES = [
     ("ports.agent", 61080, "and the metrics port 61080 are one port"),
     ("ports.agent", 8265, "reserves on every worker"),
     ("ports.worker_range", {"first": 44000, "last": 44220}, "autoscaler_metrics port 44217"),
-    ("ports.worker_range", {"first": 30000, "last": 20000}, "is no range"),
+    ("ports.worker_range", {"first": 30000, "last": 20000}, "is not a valid range"),
     ("probes.period_seconds", 0, "greater than or equal to 1"),
     ("network.cidr", "10.40.0.1/16", "Write 10.40.0.0/16"),
     ("network.cidr", "10.40.0.0/33", "not a CIDR"),

@@ -113,6 +113,11 @@ _FALLBACK = Record(
     null_is_absent=False,
 )
 
+
+def _optional_policy() -> Loaded:
+    return or_null(_model("AutoscalingPolicy"))
+
+
 # By model and field, where Ray's code asks for more than the field's type.
 VALIDATED: dict[str, dict[str, Shape]] = {
     "AutoscalingConfig": {"aggregation_function": matching("(?i)mean|max|min", "mean, max or min")},
@@ -161,7 +166,7 @@ VALIDATED: dict[str, dict[str, Shape]] = {
         "runtime_env": RUNTIME_ENV,
         # Left from the config of a single application, and refused with any value.
         **dict.fromkeys(("host", "port"), ANYTHING),
-        "autoscaling_policy": lambda: or_null(_model("AutoscalingPolicy")),
+        "autoscaling_policy": _optional_policy,
     },
     "TracingConfig": {
         "exporter_import_path": _NOT_EMPTY,

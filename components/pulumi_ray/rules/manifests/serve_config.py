@@ -157,8 +157,9 @@ def _empty_runtime_env_fields(application: Located) -> Iterator[Problem]:
         env = owner.at("runtime_env")
         for key in keys:
             # Only the application's variables need to be a mapping when there are none.
-            empty = (None, [], "") if key == "env_vars" and owner is application else (None,)
-            if key in env.entries and env.at(key).value in empty:
+            needs_mapping = key == "env_vars" and owner is application
+            value = env.at(key).value
+            if key in env.entries and (value is None or (needs_mapping and value in ([], ""))):
                 message = f"{key} is empty, which Serve fails on."
                 yield error(env.at(key).path, message, "Fill it, or remove it.")
 
