@@ -1,6 +1,6 @@
 import pytest
 
-from pulumi_ray.core.shapes import TEXT, WHOLE, Either, ListOf, MapOf, Record, misfits, one_of
+from pulumi_ray.core.shapes import TEXT, WHOLE, Either, ListOf, MapOf, Record, one_of, violations
 
 PORT = Record({"number": WHOLE, "protocol": one_of("TCP", "UDP")}, required=["number"])
 BOX = Record({"name": TEXT, "ports": ListOf(PORT), "labels": MapOf(TEXT), "inner": lambda: BOX})
@@ -25,32 +25,32 @@ BOX = Record({"name": TEXT, "ports": ListOf(PORT), "labels": MapOf(TEXT), "inner
         ({"inner": {"labels": {"a": 1}}}, ("inner", "labels", "a"), "Put it in quotes."),
     ],
 )
-def test_a_misfit_has_its_place_and_its_fix(value, path, said):
-    (found,) = misfits(value, BOX)
+def test_a_violation_has_its_place_and_its_fix(value, path, said):
+    (found,) = violations(value, BOX)
     assert found.path == path
     assert said in f"{found.message} {found.fix}"
 
 
 def test_a_null_is_a_field_left_out_only_where_the_reader_takes_it_so():
-    assert list(misfits({"name": None}, BOX)) == []
-    (found,) = misfits({"name": None}, Record({"name": TEXT}, null_is_absent=False))
+    assert list(violations({"name": None}, BOX)) == []
+    (found,) = violations({"name": None}, Record({"name": TEXT}, null_is_absent=False))
     assert found.message == "The value is empty, and must be text"
 
 
 def test_a_value_is_validated_against_the_option_of_its_type():
     ports = Either((WHOLE, ListOf(WHOLE), PORT))
-    assert not [each for value in (1, [1], {"number": 1}) for each in misfits(value, ports)]
-    assert [each.path for each in misfits([1, "a"], ports)] == [(1,)]
-    (found,) = misfits("a", ports)
+    assert not [each for value in (1, [1], {"number": 1}) for each in violations(value, ports)]
+    assert [each.path for each in violations([1, "a"], ports)] == [(1,)]
+    (found,) = violations("a", ports)
     assert found.message.endswith("must be a whole number, a list or a mapping")
-    (found,) = misfits({"number": 1}, Record({"ports": ports}))
+    (found,) = violations({"number": 1}, Record({"ports": ports}))
     assert found.fix == "Move it under ports."
 
 
 def test_a_reader_that_ignores_a_field_still_needs_the_required_one():
     port = Record(PORT.fields, required=["number"], ignores_unknown=True)
-    assert [each.kind for each in misfits({"number": 1, "protocl": "TCP"}, port)] == ["ignored"]
-    (found,) = misfits({"numbr": 1}, port)
+    assert [each.kind for each in violations({"number": 1, "protocl": "TCP"}, port)] == ["ignored"]
+    (found,) = violations({"numbr": 1}, port)
     assert (found.kind, found.fix) == ("unknown", "Did you mean number?")
 
 
@@ -58,5 +58,5 @@ def test_a_reader_that_ignores_a_field_still_needs_the_required_one():
     "text", ["https://me:hunter2@host/a.zip", "s3://a/b?sig=hunter2", "run --password hunter2"]
 )
 def test_text_that_may_hold_a_credential_is_not_quoted(text):
-    (found,) = misfits(text, ListOf(TEXT))
+    (found,) = violations(text, ListOf(TEXT))
     assert found.message == "The value is text, and must be a list"

@@ -17,7 +17,7 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.scripts.scripts import start
 
 from pulumi_ray.core.problems import errors
-from pulumi_ray.core.shapes import misfits
+from pulumi_ray.core.shapes import violations
 from pulumi_ray.formats import launcher
 from pulumi_ray.rules import check_launcher
 from pulumi_ray.rules.launcher import keys
@@ -62,7 +62,7 @@ def differences(shape, schema, path=()):
         yield from differences(shape.item, schema["patternProperties"][".*"], (*path, "*"))
     elif path not in NARROWER:
         for value in (*PROBES, *schema.get("enum", ())):
-            if validator.is_valid(value) == any(misfits(value, shape)):
+            if validator.is_valid(value) == any(violations(value, shape)):
                 yield path, value
 
 

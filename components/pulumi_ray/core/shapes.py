@@ -81,7 +81,7 @@ def matching(pattern: str, in_words: str) -> Leaf:
 
 
 @dataclass(frozen=True)
-class Misfit:
+class Violation:
     """A place where a document does not fit its shape. A rule adds the consequence."""
 
     path: KeyPath
@@ -97,45 +97,46 @@ def loaded(shape: Shape) -> Loaded:
     return loaded(shape()) if callable(shape) else shape
 
 
-def misfits(value: object, shape: Shape, path: KeyPath = ()) -> Iterator[Misfit]:
-    return _misfits(value, shape, path, {})
+def violations(value: object, shape: Shape, path: KeyPath = ()) -> Iterator[Violation]:
+    """Yields each place where the value does not fit the shape."""
+    return _violations(value, shape, path, {})
 
 
-def _misfits(
+def _violations(
     value: object, shape: Shape, path: KeyPath, enclosing: dict[KeyPath, Record]
-) -> Iterator[Misfit]:
+) -> Iterator[Violation]:
     match loaded(shape), value:
         case Leaf() as leaf, _ if leaf.accepts(value):
             return
         case Either(options) as either, _ if _has_type(value, either):
             option = next(option for option in options if _has_type(value, option))
-            yield from _misfits(value, option, path, enclosing)
+            yield from _violations(value, option, path, enclosing)
         case ListOf(item_shape), list(items):
             for index, item in enumerate(items):
-                yield from _misfits(item, item_shape, (*path, index), enclosing)
+                yield from _violations(item, item_shape, (*path, index), enclosing)
         case MapOf(item_shape, key_shape), dict(entries):
             for key, item in entries.items():
                 if key_shape and not key_shape.accepts(key):
                     yield _mistyped(key, key_shape, (*path, key), "The key")
-                yield from _misfits(item, item_shape, (*path, key), enclosing)
+                yield from _violations(item, item_shape, (*path, key), enclosing)
         case Record() as record, dict(entries):
-            yield from _record_misfits(entries, record, path, enclosing | {path: record})
+            yield from _record_violations(entries, record, path, enclosing | {path: record})
         case wanted, _:
             yield _mistyped(value, wanted, path)
 
 
-def _record_misfits(
+def _record_violations(
     entries: dict[str, object], record: Record, path: KeyPath, enclosing: dict[KeyPath, Record]
-) -> Iterator[Misfit]:
+) -> Iterator[Violation]:
     present = {key for key in entries if entries[key] is not None or not record.null_is_absent}
     missing = [key for key in record.required if key not in present]
     for key, value in entries.items():
         if key in record.fields:
             if key in present:
-                yield from _misfits(value, record.fields[key], (*path, key), enclosing)
+                yield from _violations(value, record.fields[key], (*path, key), enclosing)
             continue
         fix = _move_or_rename(key, path, enclosing)
-        unknown = Misfit(
+        unknown = Violation(
             (*path, key),
             "unknown",
             f"There is no field {key} here",
@@ -151,7 +152,7 @@ def _record_misfits(
         else:
             yield replace(unknown, kind="ignored")
     for key in missing:
-        yield Misfit((*path, key), "missing", f"{key} is required", "Add it.")
+        yield Violation((*path, key), "missing", f"{key} is required", "Add it.")
 
 
 def _has_type(value: object, shape: Shape) -> bool:
@@ -204,7 +205,9 @@ def _fields_of(shape: Shape) -> Mapping[str, Shape]:
             return {}
 
 
-def _mistyped(value: object, wanted: Loaded, path: KeyPath, subject: str = "The value") -> Misfit:
+def _mistyped(
+    value: object, wanted: Loaded, path: KeyPath, subject: str = "The value"
+) -> Violation:
     words = _in_words(wanted)
     fix = f"Change it to {words}, or remove it."
     if isinstance(value, str) and _TEMPLATE.search(value):
@@ -220,7 +223,7 @@ def _mistyped(value: object, wanted: Loaded, path: KeyPath, subject: str = "The 
         fix = "Put it in a list."
     message = f"{subject} is {_describe(value)}, and must be {words}"
     choices = wanted.choices if isinstance(wanted, Leaf) else ()
-    return Misfit(path, "mistyped", message, fix, choices, words)
+    return Violation(path, "mistyped", message, fix, choices, words)
 
 
 def _without_quotes(value: object) -> int | bool | None:

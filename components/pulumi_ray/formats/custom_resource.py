@@ -6,7 +6,7 @@ from functools import cached_property
 
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.problems import KeyPath, closest_match
-from pulumi_ray.core.shapes import ListOf, Misfit, Record, Shape, loaded, misfits
+from pulumi_ray.core.shapes import ListOf, Record, Shape, Violation, loaded, violations
 from pulumi_ray.formats.located import Located, is_within
 from pulumi_ray.upstream.crds import OBJECTS
 from pulumi_ray.upstream.kubernetes_types import Type
@@ -34,8 +34,8 @@ class CustomResource:
     kuberay: str
 
     @cached_property
-    def misfits(self) -> list[Misfit]:
-        return list(misfits(self.root.value, self.shape))
+    def violations(self) -> list[Violation]:
+        return list(violations(self.root.value, self.shape))
 
     @cached_property
     def instances(self) -> list[TypedMapping]:
@@ -48,7 +48,7 @@ class CustomResource:
     @cached_property
     def paths_emptied_by_typos(self) -> list[KeyPath]:
         """The empty places whose contents seem to be under a misspelt or misplaced key."""
-        unknown = [misfit.path for misfit in self.misfits if misfit.kind == "unknown"]
+        unknown = [violation.path for violation in self.violations if violation.kind == "unknown"]
         intended = []
         for *parent, key in unknown:
             for record, mapping in self.instances:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.placeholders import Unknown, with_placeholders
-from pulumi_ray.core.shapes import Misfit, misfits
+from pulumi_ray.core.shapes import Violation, violations
 from pulumi_ray.formats.located import NOTHING, Located
 from pulumi_ray.formats.ray_start import Start, flags_in, has_dynamic_flags
 from pulumi_ray.formats.script import simple_commands
@@ -58,8 +58,8 @@ class Launcher:
         return bool(self.root.at("metadata", "boot_settings"))
 
     @cached_property
-    def misfits(self) -> list[Misfit]:
-        return list(misfits(self.root.value, AWS_LAUNCHER if self.on_aws else LAUNCHER))
+    def violations(self) -> list[Violation]:
+        return list(violations(self.root.value, AWS_LAUNCHER if self.on_aws else LAUNCHER))
 
     @cached_property
     def node_types(self) -> dict[str, Located]:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pulumi_ray.core.placeholders import holds_pending
 from pulumi_ray.core.problems import KeyPath
-from pulumi_ray.core.shapes import Misfit
+from pulumi_ray.core.shapes import Violation
 from pulumi_ray.formats.custom_resource import CustomResource, TypedMapping
 from pulumi_ray.formats.invalid_values import invalid_values
 from pulumi_ray.formats.located import Located, is_within
@@ -34,19 +34,21 @@ class OperatorCreated:
         return [mapping for record, mapping in self.instances if record.name in names]
 
     @cached_property
-    def misfits(self) -> list[Misfit]:
+    def violations(self) -> list[Violation]:
         """The invalid values, without those that follow from what the CRD already rejects."""
         invalid = invalid_values(self.instances)
-        return [misfit for misfit in invalid if not _overlaps(misfit.path, self._unreadable)]
+        return [
+            violation for violation in invalid if not _overlaps(violation.path, self._unreadable)
+        ]
 
     @cached_property
     def _unreadable(self) -> list[KeyPath]:
-        rejected = [misfit.path for misfit in self.resource.misfits]
+        rejected = [violation.path for violation in self.resource.violations]
         return rejected + self.resource.paths_emptied_by_typos
 
     def is_valid(self, *fields: Located) -> bool:
         """Whether these fields have no errors of their own, and so are worth comparing."""
-        invalid = [*self._unreadable, *(misfit.path for misfit in self.misfits)]
+        invalid = [*self._unreadable, *(violation.path for violation in self.violations)]
         return not any(_overlaps(field.path, invalid) for field in fields)
 
 

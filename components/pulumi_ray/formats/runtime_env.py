@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.placeholders import is_pending
-from pulumi_ray.core.shapes import Misfit, misfits
+from pulumi_ray.core.shapes import Violation, violations
 from pulumi_ray.formats.located import NOTHING, Located, is_within
 from pulumi_ray.formats.manifest import Workload, parse_embedded_yaml
 from pulumi_ray.formats.serve import ServeConfig
@@ -28,7 +28,7 @@ class Reader(NamedTuple):
 class RuntimeEnv:
     root: Located
     workload: Workload
-    misfits: list[Misfit]
+    violations: list[Violation]
     reader: Reader | None  # None if it is handed to nobody
     inherited: Located = NOTHING  # the application's, which a deployment's is merged over
 
@@ -46,7 +46,7 @@ class RuntimeEnv:
 
 def runtime_envs_of(workload: Workload, serve: ServeConfig | None) -> list[RuntimeEnv]:
     envs = _serve_envs(serve) if serve else _job_envs(workload)
-    return [env for env in envs if env.root or env.misfits]
+    return [env for env in envs if env.root or env.violations]
 
 
 def _serve_envs(config: ServeConfig) -> Iterator[RuntimeEnv]:
@@ -54,7 +54,7 @@ def _serve_envs(config: ServeConfig) -> Iterator[RuntimeEnv]:
 
     def env_of(parent: Located, inherited: Located = NOTHING) -> RuntimeEnv:
         root = parent.at("runtime_env")
-        own = [misfit for misfit in config.misfits if is_within(misfit.path, root.path)]
+        own = [violation for violation in config.violations if is_within(violation.path, root.path)]
         return RuntimeEnv(root, config.workload, own, reader, inherited)
 
     yield env_of(config.root.at("controller_options"))
@@ -74,7 +74,7 @@ def _job_envs(job: Workload) -> Iterator[RuntimeEnv]:
     is_undecided = any(is_pending(job.root.at("spec", *path).value) for path in deciding)
     if job.kind.runs_once and root.entries and not is_undecided:
         reader, shape = _job_env_reader(job), shape_in(job.ray_version, RUNTIME_ENV)
-        invalid = list(misfits(root.value, shape, root.path)) if reader else []
+        invalid = list(violations(root.value, shape, root.path)) if reader else []
         yield RuntimeEnv(root, job, invalid, reader)
 
 

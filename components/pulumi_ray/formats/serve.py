@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pulumi_ray.core.problems import KeyPath
-from pulumi_ray.core.shapes import Misfit, misfits
+from pulumi_ray.core.shapes import Violation, violations
 from pulumi_ray.formats.located import Located, is_within
 from pulumi_ray.formats.manifest import Workload
 from pulumi_ray.upstream.older_ray import shape_in
@@ -20,21 +20,25 @@ class ServeConfig:
     workload: Workload
 
     @cached_property
-    def misfits(self) -> list[Misfit]:
+    def violations(self) -> list[Violation]:
         """All schema errors, with those under `runtime_env` and those of Outputs."""
         config, ray = self.workload.serve_config, self.workload.ray_version
-        return list(misfits(config.value, shape_in(ray, SERVE_CONFIG), config.path))
+        return list(violations(config.value, shape_in(ray, SERVE_CONFIG), config.path))
 
     @cached_property
-    def misfits_outside_runtime_env(self) -> list[Misfit]:
+    def violations_outside_runtime_env(self) -> list[Violation]:
         start = len(self.workload.serve_config.path)
-        return [misfit for misfit in self.misfits if not _is_in_runtime_env(misfit.path[start:])]
+        return [
+            violation
+            for violation in self.violations
+            if not _is_in_runtime_env(violation.path[start:])
+        ]
 
     @cached_property
     def root(self) -> Located:
         """The config without the fields that Serve ignores."""
         config = self.workload.serve_config
-        ignored = {m.path for m in self.misfits_outside_runtime_env if m.kind == "ignored"}
+        ignored = {m.path for m in self.violations_outside_runtime_env if m.kind == "ignored"}
         return Located(_without(config, ignored), config.path)
 
     @property
@@ -48,8 +52,8 @@ class ServeConfig:
     def is_valid(self, field: Located) -> bool:
         """Whether each value in a field is known and valid, so that the values can be compared."""
         return not any(
-            misfit.kind != "ignored" and is_within(misfit.path, field.path)
-            for misfit in self.misfits_outside_runtime_env
+            violation.kind != "ignored" and is_within(violation.path, field.path)
+            for violation in self.violations_outside_runtime_env
         )
 
 

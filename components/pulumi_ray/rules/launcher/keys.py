@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pulumi_ray.core.problems import Problem, listed, suggestion
 from pulumi_ray.core.rules import error, rule, warning
-from pulumi_ray.core.shapes import Misfit
+from pulumi_ray.core.shapes import Violation
 from pulumi_ray.formats.launcher import Launcher
 from pulumi_ray.upstream.flags import RESOURCE_FLAGS
 from pulumi_ray.upstream.launcher_keys import AWS_PROVIDER_KEYS, LAUNCHER
@@ -51,19 +51,19 @@ def dropped_keys(launcher: Launcher) -> Iterator[Problem]:
 def invalid_keys(launcher: Launcher) -> Iterator[Problem]:
     """Every key is one of Ray's and has the right type, and the required ones are there. Ray takes
     no number or boolean in quotes."""
-    for misfit in filter(_ray_refuses_file, launcher.misfits):
-        message, fix = misfit.message, misfit.fix
-        match misfit.kind, misfit.path:
+    for violation in filter(_ray_refuses_file, launcher.violations):
+        message, fix = violation.message, violation.fix
+        match violation.kind, violation.path:
             case "mistyped", (*_, str(key)) if key.endswith(_MAY_HOLD_SECRETS):
-                message = f"{key} must be {misfit.wanted}"
+                message = f"{key} must be {violation.wanted}"
             case "mistyped", (*_, str(key), int()) if key.endswith("commands"):
                 fix = "Put the command in quotes."
             case "mistyped", ("available_node_types", _, "resources") if (
-                launcher.detects_resources and launcher.root.at(*misfit.path).value == []
+                launcher.detects_resources and launcher.root.at(*violation.path).value == []
             ):
-                yield warning(misfit.path, f"{message}.", "Write {}.")
+                yield warning(violation.path, f"{message}.", "Write {}.")
                 continue
-        yield error(misfit.path, f"{message}, so Ray refuses the file.", fix)
+        yield error(violation.path, f"{message}, so Ray refuses the file.", fix)
     if "cluster_name" not in launcher.root.entries:
         yield warning(
             ("cluster_name",),
@@ -78,9 +78,9 @@ def invalid_keys(launcher: Launcher) -> Iterator[Problem]:
         yield from _node_type_problems(launcher)
 
 
-def _ray_refuses_file(misfit: Misfit) -> bool:
+def _ray_refuses_file(violation: Violation) -> bool:
     """False for what `launcher-key-dropped`, `node-config` or `no-effect` reports."""
-    match misfit.path:
+    match violation.path:
         case (key,):
             return key not in DROPPED_KEYS
         case ("available_node_types", _, "node_config", _, *_):
@@ -88,7 +88,7 @@ def _ray_refuses_file(misfit: Misfit) -> bool:
         case ("provider", "security_group", "IpPermissions", _, *_):
             return False
         case ("provider", _) | ("provider", "cloudwatch" | "key_pair", *_):
-            return misfit.kind != "unknown"
+            return violation.kind != "unknown"
     return True
 
 
@@ -170,11 +170,11 @@ def _ignored_provider_keys(launcher: Launcher) -> Iterator[Problem]:
         elif key in ("profile", "aws_profile"):
             fix = "Set AWS_PROFILE where you run `ray up`."
         yield warning(entry.path, f"Nothing reads {key} on AWS, so it has no effect.", fix)
-    for misfit in launcher.misfits:
-        match misfit.kind, misfit.path:
+    for violation in launcher.violations:
+        match violation.kind, violation.path:
             case "unknown", ("provider", "cloudwatch" | "key_pair", *_, inner):
                 message = f"Nothing reads {inner} here, so it has no effect."
-                yield warning(misfit.path, message, misfit.fix)
+                yield warning(violation.path, message, violation.fix)
     if provider.at("key_pair").value and launcher.root.at("auth", "ssh_private_key"):
         message = "key_pair is not read when auth.ssh_private_key is set."
         yield warning((*provider.path, "key_pair"), message, "Remove it: KeyName names the pair.")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pulumi_ray.core.placeholders import is_pending
 from pulumi_ray.core.problems import Problem, listed, suggestion
 from pulumi_ray.core.rules import error, rule, warning
-from pulumi_ray.core.shapes import Leaf, Misfit, misfits
+from pulumi_ray.core.shapes import Leaf, Violation, violations
 from pulumi_ray.formats.launcher import Launcher
 from pulumi_ray.formats.located import Located
 from pulumi_ray.upstream import aws
@@ -48,18 +48,20 @@ def invalid_parameters(launcher: Launcher) -> Iterator[Problem]:
     """On AWS, `node_config` fits EC2's RunInstances, and `IpPermissions` fit a security group, as
     the installed botocore describes them. A choice that botocore does not know may be newer than
     it, and gets a warning."""
-    for misfit in launcher.misfits:
-        match misfit.path:
+    for violation in launcher.violations:
+        match violation.path:
             case ("available_node_types", str(name), "node_config", _, *_):
-                yield from _run_instances_problem(misfit, name, launcher)
+                yield from _run_instances_problem(violation, name, launcher)
             case ("provider", "security_group", "IpPermissions", _, *_):
                 if launcher.creates_security_group:
-                    message = f"{misfit.message}, so `ray up` cannot create its security group."
-                    yield error(misfit.path, message, misfit.fix)
+                    message = f"{violation.message}, so `ray up` cannot create its security group."
+                    yield error(violation.path, message, violation.fix)
     for name, config in launcher.node_configs.items():
         for field, shape in _identifiers(config):
-            for misfit in misfits(field.value, shape, field.path):
-                yield error(field.path, f"{misfit.message}. No {name} node can start.", misfit.fix)
+            for violation in violations(field.value, shape, field.path):
+                yield error(
+                    field.path, f"{violation.message}. No {name} node can start.", violation.fix
+                )
         for field in _required_fields(config):
             if not field:
                 message = f"{field.path[-1]} is required, so no {name} node can start."
@@ -70,40 +72,44 @@ def invalid_parameters(launcher: Launcher) -> Iterator[Problem]:
                 yield error((*config.path, key), message, "Name a subnet, or remove the key.")
 
 
-def _run_instances_problem(misfit: Misfit, name: str, launcher: Launcher) -> Iterator[Problem]:
-    path, fix = misfit.path, misfit.fix
+def _run_instances_problem(
+    violation: Violation, name: str, launcher: Launcher
+) -> Iterator[Problem]:
+    path, fix = violation.path, violation.fix
     field = launcher.root.at(*path)
     if path[3:] == ("KeyName",) and not launcher.root.at("auth", "ssh_private_key"):
         return  # Ray replaces it
-    if misfit.kind == "mistyped" and _may_be_a_new_choice(field, misfit):
+    if violation.kind == "mistyped" and _may_be_a_new_choice(field, violation):
         yield warning(
             path,
             f"botocore does not know {field.text}. Unless it is new, no {name} node can start.",
-            suggestion(field.text, misfit.known, "Check it against EC2's reference."),
+            suggestion(field.text, violation.known, "Check it against EC2's reference."),
         )
     elif name not in launcher.node_configs:
         # Pulumi launches a rendered head, and also takes its own spelling and numbers in quotes.
-        if str(path[-1]).replace("_", "").lower() not in map(str.lower, misfit.known):
-            yield warning(path, f"{misfit.message}, according to EC2's API.", fix)
-    elif _is_dropped_by_ray(misfit, launcher):
-        yield warning(path, f"{misfit.message}, and Ray leaves it out.", fix)
+        if str(path[-1]).replace("_", "").lower() not in map(str.lower, violation.known):
+            yield warning(path, f"{violation.message}, according to EC2's API.", fix)
+    elif _is_dropped_by_ray(violation, launcher):
+        yield warning(path, f"{violation.message}, and Ray leaves it out.", fix)
     else:
-        if misfit.is_unrecognized:
+        if violation.is_unrecognized:
             fix = "Remove it. If EC2 has gained it lately, upgrade botocore."
-        yield error(path, f"{misfit.message}, so no {name} node can start.", fix)
+        yield error(path, f"{violation.message}, so no {name} node can start.", fix)
 
 
-def _is_dropped_by_ray(misfit: Misfit, launcher: Launcher) -> bool:
+def _is_dropped_by_ray(violation: Violation, launcher: Launcher) -> bool:
     """Ray copies the instance's tags one by one into a list of its own, and drops the rest."""
-    is_empty = launcher.root.at(*misfit.path).value in ({}, "")
-    if launcher.root.at(*misfit.path[:-1], "ResourceType").text == "instance":
-        return misfit.kind == "unknown" or is_empty
-    return is_empty and misfit.path[3:] == ("TagSpecifications",)
+    is_empty = launcher.root.at(*violation.path).value in ({}, "")
+    if launcher.root.at(*violation.path[:-1], "ResourceType").text == "instance":
+        return violation.kind == "unknown" or is_empty
+    return is_empty and violation.path[3:] == ("TagSpecifications",)
 
 
-def _may_be_a_new_choice(field: Located, misfit: Misfit) -> bool:
+def _may_be_a_new_choice(field: Located, violation: Violation) -> bool:
     form = _INSTANCE_TYPE if field.path[-1] == "InstanceType" else r"[\w-]+"
-    return bool(misfit.known and isinstance(field.value, str) and re.fullmatch(form, field.value))
+    return bool(
+        violation.known and isinstance(field.value, str) and re.fullmatch(form, field.value)
+    )
 
 
 def _identifiers(config: Located) -> Iterator[tuple[Located, Leaf]]:

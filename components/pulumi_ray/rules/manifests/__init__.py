@@ -83,8 +83,8 @@ def _subjects(subject: Workload | Queue | None, resource: CustomResource) -> lis
 
 def _without_duplicates(problems: list[Problem], resource: CustomResource) -> list[Problem]:
     """Keeps one finding for a mistake that both a generic rule and a specific one report."""
-    mistyped = [misfit.path for misfit in resource.misfits if misfit.kind == "mistyped"]
-    missing = [misfit.path for misfit in resource.misfits if misfit.kind == "missing"]
+    mistyped = [violation.path for violation in resource.violations if violation.kind == "mistyped"]
+    missing = [violation.path for violation in resource.violations if violation.kind == "missing"]
 
     def follows_from_typo(problem: Problem) -> bool:
         """Whether the problem's field is empty only because of a wrong key or type."""

@@ -9,7 +9,7 @@ from packaging.version import Version
 from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.problems import Problem, listed, suggestion
 from pulumi_ray.core.rules import error, rule, warning
-from pulumi_ray.core.shapes import Misfit, misfits
+from pulumi_ray.core.shapes import Violation, violations
 from pulumi_ray.formats.custom_resource import CustomResource
 from pulumi_ray.formats.invalid_values import invalid_values
 from pulumi_ray.formats.located import Located
@@ -29,13 +29,17 @@ _MAY_HOLD_CREDENTIALS = ("env", "value", "valueFrom", "redisPassword", "redis-pa
 _DEFAULT_KEYS = {"protocol": "TCP"}
 
 
-def redacted_message(misfit: Misfit, root: Located) -> str:
+def redacted_message(violation: Violation, root: Located) -> str:
     """Returns the message, with a variable's name in place of what may be a credential."""
-    field = next((step for step in reversed(misfit.path) if isinstance(step, str)), "")
-    if not misfit.wanted or field not in _MAY_HOLD_CREDENTIALS or "tolerations" in misfit.path:
-        return misfit.message
-    name = root.at(*misfit.path[:-1], "name").text if field == "value" else ""
-    return f"The value{f' of {name}' if name else ''} must be {misfit.wanted}"
+    field = next((step for step in reversed(violation.path) if isinstance(step, str)), "")
+    if (
+        not violation.wanted
+        or field not in _MAY_HOLD_CREDENTIALS
+        or "tolerations" in violation.path
+    ):
+        return violation.message
+    name = root.at(*violation.path[:-1], "name").text if field == "value" else ""
+    return f"The value{f' of {name}' if name else ''} must be {violation.wanted}"
 
 
 def embedded_yaml_problems(field: Located) -> Iterator[Problem]:
@@ -85,9 +89,11 @@ def unknown_field(resource: CustomResource) -> Iterator[Problem]:
     it. Pulumi drops it from a new object, and fails on it in an update. For a KubeRay that is newer
     than those known here, it is a warning."""
     report = warning if Version(resource.kuberay) >= Version(versions.KUBERAY.below) else error
-    for misfit in resource.misfits:
-        if misfit.kind == "unknown":
-            yield report(misfit.path, f"{misfit.message}, so it is refused or dropped.", misfit.fix)
+    for violation in resource.violations:
+        if violation.kind == "unknown":
+            yield report(
+                violation.path, f"{violation.message}, so it is refused or dropped.", violation.fix
+            )
 
 
 @rule("field-invalid", CustomResource)
@@ -98,10 +104,10 @@ def invalid_field(resource: CustomResource) -> Iterator[Problem]:
     metadata = resource.root.at("metadata")
     invalid = list(invalid_values(resource.instances_in(metadata)))
     if (namespace := metadata.at("namespace")).text:
-        invalid += misfits(namespace.value, DNS_LABEL_TEXT, namespace.path)
-    invalid += (misfit for misfit in resource.misfits if misfit.kind != "unknown")
-    for misfit in {misfit.path: misfit for misfit in invalid}.values():
-        yield error(misfit.path, f"{redacted_message(misfit, resource.root)}.", misfit.fix)
+        invalid += violations(namespace.value, DNS_LABEL_TEXT, namespace.path)
+    invalid += (violation for violation in resource.violations if violation.kind != "unknown")
+    for violation in {violation.path: violation for violation in invalid}.values():
+        yield error(violation.path, f"{redacted_message(violation, resource.root)}.", violation.fix)
     for record, mapping in resource.instances:
         for field, keys in LIST_KEYS.get(record.name, {}).items():
             if field in mapping.value:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pulumi_ray.core.problems import Problem, listed, suggestion
 from pulumi_ray.core.quantity import amount
 from pulumi_ray.core.rules import error, rule, warning
-from pulumi_ray.core.shapes import misfits
+from pulumi_ray.core.shapes import violations
 from pulumi_ray.formats.gang_resources import parse_quantities
 from pulumi_ray.formats.invalid_values import invalid_keys, is_set
 from pulumi_ray.formats.located import Located
@@ -34,9 +34,9 @@ def pod_refused(pod: Pod) -> Iterator[Problem]:
     """Kubernetes accepts the pods that KubeRay creates, and a job's submitter: their names, labels,
     ports, variables, mounts, probes, tolerations and affinities. The manifest itself would be
     accepted, and only the operator's events would say why nothing starts."""
-    for misfit in pod.misfits:
-        message = redacted_message(misfit, pod.resource.root)
-        yield error(misfit.path, f"{message}, so no pod can be created.", misfit.fix)
+    for violation in pod.violations:
+        message = redacted_message(violation, pod.resource.root)
+        yield error(violation.path, f"{message}, so no pod can be created.", violation.fix)
     for field, cause, fix in (
         *_container_names(pod),
         *_container_ports(pod),
@@ -268,14 +268,16 @@ def _resource_error(name: str, resources: Located) -> tuple[str, str] | None:
 def service_refused(service: Service) -> Iterator[Problem]:
     """Kubernetes accepts the head's Service and Serve's: their type, the fields that go with that
     type, and their ports together with those that KubeRay adds."""
-    invalid, kind = list(service.misfits), service.type
+    invalid, kind = list(service.violations), service.type
     if kind.text and service.is_valid(kind):
-        invalid += misfits(kind.value, SERVICE_TYPE, kind.path)
+        invalid += violations(kind.value, SERVICE_TYPE, kind.path)
     if service.is_for_head:
         annotations = service.workload.cluster.at("headServiceAnnotations")
         invalid += invalid_keys(annotations, ANNOTATION_KEY)
-    for misfit in invalid:
-        yield error(misfit.path, f"{misfit.message}, so no Service can be created.", misfit.fix)
+    for violation in invalid:
+        yield error(
+            violation.path, f"{violation.message}, so no Service can be created.", violation.fix
+        )
     refusals = list(_service_ports(service))
     if service.is_valid(kind) and (not kind.text or SERVICE_TYPE.accepts(kind.text)):
         refusals += _fields_of_other_types(service)

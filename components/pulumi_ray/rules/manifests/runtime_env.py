@@ -37,8 +37,8 @@ def invalid_runtime_env(env: RuntimeEnv) -> Iterator[Problem]:
     Ray can fetch, and the shell of KubeRay's submitter changes nothing on the way."""
     if not env.reader:
         return
-    yield from refused_by_ray(env.misfits, env.root, env.workload)
-    unknown = [misfit.path for misfit in env.misfits if misfit.kind == "unknown"]
+    yield from refused_by_ray(env.violations, env.root, env.workload)
+    unknown = [violation.path for violation in env.violations if violation.kind == "unknown"]
     if any(path[:-1] == env.root.path for path in unknown):
         return  # it is the Serve controller's environment, which has only variables
     yield from _conflicting_fields(env)
@@ -114,7 +114,7 @@ def ignored_in_runtime_env(env: RuntimeEnv) -> Iterator[Problem]:
             "Give it to your own `ray job submit`, and remove it here.",
         )
     elif "RAY_RUNTIME_ENV_PLUGINS" not in env.workload.head.env:
-        yield from ignored_by_ray(env.misfits, env.workload)
+        yield from ignored_by_ray(env.violations, env.workload)
 
 
 @rule("env-credential", RuntimeEnv)

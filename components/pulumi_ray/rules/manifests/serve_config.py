@@ -8,7 +8,7 @@ from packaging.version import Version
 from pulumi_ray.core.placeholders import is_pending
 from pulumi_ray.core.problems import Problem, listed
 from pulumi_ray.core.rules import error, rule, warning
-from pulumi_ray.core.shapes import Misfit
+from pulumi_ray.core.shapes import Violation
 from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.manifest import Workload
 from pulumi_ray.formats.serve import ServeConfig, actor_demand, number_or
@@ -32,45 +32,45 @@ _REPLICA_LIMITS = ("min_replicas", "initial_replicas", "max_replicas")
 
 
 def refused_by_ray(
-    misfits: Iterable[Misfit], root: Located, workload: Workload
+    violations: Iterable[Violation], root: Located, workload: Workload
 ) -> Iterator[Problem]:
     """Reports the fields of a Serve config or a runtime environment that Ray refuses."""
     is_newer = versions.is_newer_than_known(workload.ray_version)
-    for misfit in misfits:
-        path, message = misfit.path, misfit.message
+    for violation in violations:
+        path, message = violation.path, violation.message
         value = root.at(*path[len(root.path) :]).value
-        if misfit.kind == "ignored" or (misfit.kind == "mistyped" and is_pending(value)):
+        if violation.kind == "ignored" or (violation.kind == "mistyped" and is_pending(value)):
             continue
         may_be_secret = path[-1] in ("runtime_env", "ssl_keyfile_password") or "env_vars" in path
-        if misfit.wanted and may_be_secret:
-            message = f"{path[-1]} must be {misfit.wanted}"
+        if violation.wanted and may_be_secret:
+            message = f"{path[-1]} must be {violation.wanted}"
         if is_newer:
-            yield warning(path, f"{message}, as of Ray {versions.NEWEST_RAY}.", misfit.fix)
+            yield warning(path, f"{message}, as of Ray {versions.NEWEST_RAY}.", violation.fix)
         else:
-            yield error(path, f"{message}, so Ray refuses it.", misfit.fix)
+            yield error(path, f"{message}, so Ray refuses it.", violation.fix)
 
 
-def ignored_by_ray(misfits: Iterable[Misfit], workload: Workload) -> Iterator[Problem]:
+def ignored_by_ray(violations: Iterable[Violation], workload: Workload) -> Iterator[Problem]:
     """Warns of the fields of a Serve config or a runtime environment that Ray ignores."""
     ray = workload.ray_version
-    for misfit in misfits:
-        if misfit.kind != "ignored":
+    for violation in violations:
+        if violation.kind != "ignored":
             continue
-        name = str(misfit.path[-1])
+        name = str(violation.path[-1])
         if lacks_field(ray, name):
             fix = f"Use {versions.RAY_FIELDS[name]}, or remove it."
-            yield warning(misfit.path, f"Ray {ray} has no {name} yet, and ignores it.", fix)
+            yield warning(violation.path, f"Ray {ray} has no {name} yet, and ignores it.", fix)
         elif name not in RENAMED:
-            yield warning(misfit.path, f"{misfit.message}, so Ray ignores it.", misfit.fix)
+            yield warning(violation.path, f"{violation.message}, so Ray ignores it.", violation.fix)
         elif not ray or Version(ray) >= Version(versions.RAY.oldest):
             message = f"Ray no longer has {name}, and ignores it."
-            yield warning(misfit.path, message, f"Use {RENAMED[name]}.")
+            yield warning(violation.path, message, f"Use {RENAMED[name]}.")
 
 
 @rule("no-effect", ServeConfig)
 def ignored_by_serve(config: ServeConfig) -> Iterator[Problem]:
     """Serve ignores most fields that it does not know, so a misspelt one leaves the default."""
-    yield from ignored_by_ray(config.misfits_outside_runtime_env, config.workload)
+    yield from ignored_by_ray(config.violations_outside_runtime_env, config.workload)
 
 
 @rule("serve-config", ServeConfig)
@@ -78,7 +78,9 @@ def invalid_serve_config(config: ServeConfig) -> Iterator[Problem]:
     """Each field has a value that Serve takes, the required ones are there, names and routes are
     unique, and a deployment's options go together."""
     workload = config.workload
-    yield from refused_by_ray(config.misfits_outside_runtime_env, workload.serve_config, workload)
+    yield from refused_by_ray(
+        config.violations_outside_runtime_env, workload.serve_config, workload
+    )
     yield from _duplicates(config, config.applications, "name", "default")
     yield from _duplicates(config, config.applications, "route_prefix", "/")
     if config.is_valid(http := config.root.at("http_options")):
