@@ -77,6 +77,14 @@ def test_it_is_the_same_as_one_file_with_the_result(project):
     assert declare(lambda: RayEnvironment("ray", **OVER).outputs, config({})).custom == flat
 
 
+@pytest.mark.parametrize("line", ["env: {DAY: 2024-01-01}", "env: {}\nports: {3.10: 1}"])
+def test_an_unquoted_date_or_fractional_key_in_a_base_is_refused(project, line):
+    (project / "base.yaml").write_text(f"{BASE}{line}\n")
+    status, (finding,) = check(stack(project, OVER))
+    assert (status, finding["fix"]) == (1, "Put it in quotes.")
+    assert places([finding]) == [("base.yaml", f"{BASE}{line}".count("\n") + 1)]
+
+
 def test_a_base_may_be_a_stack_file_that_has_a_base(project):
     stack(project, OVER, "prod")
     assert rendered(project, {"extends": "Pulumi.prod.yaml"}) == rendered(project, FLAT)

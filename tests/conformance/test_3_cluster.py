@@ -84,7 +84,9 @@ class TestProbes:
     @classmethod
     def cluster(cls, lasting_team):
         cluster = lasting_team("probed")
-        cluster.up({"clusters.probed": workload(head=NO_CPU, workers={"cpu": {}}, probes=QUICK)})
+        # The autoscaler would race the probes to delete a dead worker's pod.
+        settings = workload(head=NO_CPU, workers={"cpu": {}}, probes=QUICK, autoscaling=False)
+        cluster.up({"clusters.probed": settings})
         return cluster
 
     @pytest.mark.parametrize("how", ["SIGSTOP", "SIGKILL"])

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pulumi_ray.core import yaml_reader
-from pulumi_ray.core.data import Json, dig, merge
+from pulumi_ray.core.data import Json, dig, merge, walk
 from pulumi_ray.core.errors import InputError
 from pulumi_ray.core.problems import KeyPath, Problem, suggestion
 from pulumi_ray.core.rules import error, rule, warning
-from pulumi_ray.core.yaml_dialects import PULUMI
+from pulumi_ray.core.yaml_dialects import PULUMI, Misread
 from pulumi_ray.environment.settings import EnvironmentSpec
 from pulumi_ray.formats import stack
 from pulumi_ray.formats.located import Located
@@ -78,7 +78,12 @@ def _read_base(file: Path, named_at: stack.Place | None) -> stack.Environment:
         message = f"{shown} does not hold one mapping of settings."
         fix = f"Write in it what would go under {CONFIG_KEY}, or name a stack file."
         raise ExtendsError(error((EXTENDS,), message, fix), named_at)
-    return stack.Environment(shown, document, value)
+    source = stack.Environment(shown, document, value)
+    for path, item in walk(value.settings):
+        if isinstance(item, Misread) or (path and isinstance(path[-1], Misread)):
+            message = "In a stack file Pulumi would change this date or key, so it is ambiguous."
+            raise ExtendsError(error(path, message, "Put it in quotes."), source.place_of(path))
+    return source
 
 
 def _rebase_paths(model: type[Spec], settings: Any, folder: str) -> Any:
