@@ -98,7 +98,8 @@ def commands(script: str) -> Iterator[list[Word]]:
 
 def first_command(script: str) -> tuple[list[Word], str]:
     """Returns the words before the first operator, redirection or comment, and the rest."""
-    script, words = join_continuations(script).strip(), []
+    script = join_continuations(script).strip()
+    words: list[Word] = []
     for kind, token in _tokens(script):
         if kind == "open_quote":
             raise ShellSyntaxError

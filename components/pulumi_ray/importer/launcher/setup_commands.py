@@ -28,7 +28,8 @@ Edits = dict[Word, str]
 
 def copy_command(original: Located, ray_version: str, notes: Notes) -> str | None:
     """Returns the command as a setup command, or None if it has nothing left to do."""
-    script, edits = join_continuations(original.text), {}
+    script = join_continuations(original.text)
+    edits: Edits = {}
     for command in commands_in(script):
         edits |= _remove_start_or_stop(command, original, notes)
         edits |= _remove_uninstall(command, original, notes)
