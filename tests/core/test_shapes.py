@@ -39,8 +39,10 @@ def test_a_null_is_a_field_left_out_only_where_the_reader_takes_it_so():
 
 def test_a_value_is_validated_against_the_option_of_its_type():
     ports = Either((WHOLE, ListOf(WHOLE), PORT))
-    assert not [each for value in (1, [1], {"number": 1}) for each in violations(value, ports)]
-    assert [each.path for each in violations([1, "a"], ports)] == [(1,)]
+    assert not [
+        violation for value in (1, [1], {"number": 1}) for violation in violations(value, ports)
+    ]
+    assert [violation.path for violation in violations([1, "a"], ports)] == [(1,)]
     (found,) = violations("a", ports)
     assert found.message.endswith("must be a whole number, a list or a mapping")
     (found,) = violations({"number": 1}, Record({"ports": ports}))
@@ -49,7 +51,9 @@ def test_a_value_is_validated_against_the_option_of_its_type():
 
 def test_a_reader_that_ignores_a_field_still_needs_the_required_one():
     port = Record(PORT.fields, required=["number"], ignores_unknown=True)
-    assert [each.kind for each in violations({"number": 1, "protocl": "TCP"}, port)] == ["ignored"]
+    assert [violation.kind for violation in violations({"number": 1, "protocl": "TCP"}, port)] == [
+        "ignored"
+    ]
     (found,) = violations({"numbr": 1}, port)
     assert (found.kind, found.fix) == ("unknown", "Did you mean number?")
 

@@ -28,4 +28,4 @@ def saved(path, *documents):
 
 
 def rules(findings):
-    return [each["rule"] for each in findings]
+    return [finding["rule"] for finding in findings]

@@ -70,22 +70,22 @@ def mutations(document, values=None):
             yield Mutation(document, path, "rename", key[:-1] + "_")
             for place in _mappings_near(document, path):
                 yield Mutation(document, path, "move", place)
-        yield from (Mutation(document, path, "set", each) for each in values or _others(value))
+        yield from (Mutation(document, path, "set", other) for other in values or _others(value))
 
 
 def manifest_mutations():
     """But for the fields that say where a request goes."""
     return [
-        each
+        mutation
         for manifest in MANIFESTS
-        for each in mutations(manifest)
-        if each.path[0] not in ("apiVersion", "kind")
-        and each.path not in (("metadata",), ("metadata", "name"))
+        for mutation in mutations(manifest)
+        if mutation.path[0] not in ("apiVersion", "kind")
+        and mutation.path not in (("metadata",), ("metadata", "name"))
     ]
 
 
 def _others(value):
-    others = [each for each in _OF_EACH_TYPE if type(each) is not type(value)]
+    others = [other for other in _OF_EACH_TYPE if type(other) is not type(value)]
     if isinstance(value, str):
         others += [value.swapcase(), value[:-1], f"{value} !", ""]
     elif type(value) is int:

@@ -80,6 +80,6 @@ def refusal(document):
             provider = AWSNodeProvider(ready["provider"], ready["cluster_name"])
             for node in ready["available_node_types"].values():
                 provider._create_node(node["node_config"], {}, 1)
-    except Exception as fault:
-        return fault
+    except Exception as error:
+        return error
     return None

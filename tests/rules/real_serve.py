@@ -47,7 +47,7 @@ def served(written):
 
 def _application(app):
     policy = app.autoscaling_policy and AutoscalingPolicy(**app.autoscaling_policy).model_dump()
-    in_code = {each.name: _in_code() for each in app.deployments}
+    in_code = {deployment.name: _in_code() for deployment in app.deployments}
     built = override_deployment_info(in_code, app)
     own = app.model_dump(exclude={"deployments", "runtime_env", "autoscaling_policy"})
     return [own, policy, _environment(app.runtime_env), *map(_deployment, built.values())]

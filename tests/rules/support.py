@@ -30,7 +30,7 @@ def group(params=(), pod=(), sidecars=(), spec=(), **container):
 def workload(kind, head=None, worker=None, spec=(), own=(), metadata=(), more=()):
     """`spec` goes over the cluster's spec and `own` over the job's or the service's."""
     size = {"groupName": "small", "replicas": 1, "minReplicas": 1, "maxReplicas": 3}
-    workers = [without_nulls(size | each) for each in (worker or group(), *more)]
+    workers = [without_nulls(size | entry) for entry in (worker or group(), *more)]
     body = {"rayVersion": "2.60.1", "headGroupSpec": head or group(), "workerGroupSpecs": workers}
     body = edited(body, spec)
     if kind != "RayCluster":

@@ -77,5 +77,5 @@ def check_one_example(kind, data, tmp_path):
     file = tmp_path / "any.yaml"
     file.write_text(dumped(*documents), encoding="utf-8")
     status, findings = check(file)
-    assert bool(status) == any(each["severity"] == "error" for each in findings)
-    assert all(each["message"] and each["fix"] for each in findings)
+    assert bool(status) == any(finding["severity"] == "error" for finding in findings)
+    assert all(finding["message"] and finding["fix"] for finding in findings)

@@ -21,10 +21,14 @@ def checked(folder, name):
 
 def rules_that_find_the_mistake(folder):
     case, status, findings = checked(folder, "bad.yaml")
-    severe = [each for each in findings if each["severity"] in ("error", case["at_least"])]
+    severe = [finding for finding in findings if finding["severity"] in ("error", case["at_least"])]
     rules = set()
     for word in case["must_mention"]:
-        saying = {each["rule"] for each in severe if word in f"{each['message']} {each['fix']}"}
+        saying = {
+            finding["rule"]
+            for finding in severe
+            if word in f"{finding['message']} {finding['fix']}"
+        }
         assert saying, (word, findings)
         rules |= saying
     assert status == 1 or case["at_least"] == "warning"
@@ -36,13 +40,17 @@ def test_the_bad_file_gets_its_finding_and_the_good_one_does_not(folder):
     rules = rules_that_find_the_mistake(folder)
     _, status, findings = checked(folder, "good.yaml")
     assert status == 0, findings
-    assert not [each for each in findings if each["rule"] in rules]
+    assert not [finding for finding in findings if finding["rule"] in rules]
 
 
 @pytest.mark.parametrize("folder", WITH_STACK, ids=lambda folder: folder.name)
 def test_the_same_rule_finds_the_mistake_in_a_stack_file(folder):
     case, _, findings = checked(folder, "stack.yaml")
-    severe = {each["rule"] for each in findings if each["severity"] in ("error", case["at_least"])}
+    severe = {
+        finding["rule"]
+        for finding in findings
+        if finding["severity"] in ("error", case["at_least"])
+    }
     assert severe & rules_that_find_the_mistake(folder), findings
 
 

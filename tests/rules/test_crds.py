@@ -36,16 +36,16 @@ def takes(schema, value):
     too_large = schema.get("format") == "int32" and value == 2**31
     if schema.get("x-kubernetes-int-or-string") and "pattern" not in schema:
         too_large = value == 2**31  # it passes, and then the operator cannot read the object
-    rules = [each["rule"] for each in schema.get("x-kubernetes-validations", [])]
+    rules = [validation["rule"] for validation in schema.get("x-kubernetes-validations", [])]
     listed = all(repr(value) in rule for rule in rules if rule.startswith("self in"))
     return Draft4Validator(schema).is_valid(value) and listed and not too_large
 
 
 def differences(shape, schema, version, where):
     shape = loaded(shape)
-    for each in schema.get("x-kubernetes-validations", []):
-        if "oldSelf" not in each["rule"] and not each["message"].startswith(CEL):
-            yield f"{where}: a new rule, {each['rule']}"
+    for validation in schema.get("x-kubernetes-validations", []):
+        if "oldSelf" not in validation["rule"] and not validation["message"].startswith(CEL):
+            yield f"{where}: a new rule, {validation['rule']}"
     if isinstance(shape, Leaf):
         if set(schema.get("enum", shape.choices)) != set(shape.choices):
             yield f"{where}: the choices are {schema['enum']}"
@@ -65,9 +65,9 @@ def record_differences(record, schema, version):
     ours = record.fields.keys() - crd_versions.absent_fields(version).get(name, {})
     required = {*record.required, *crd_versions.required_fields(version).get(name, {})}
     # The API server fills in a default before it looks for what is required.
-    needed = {each for each in schema.get("required", []) if "default" not in theirs[each]}
-    yield from (f"{name}.{each}: only one side has it" for each in ours ^ theirs.keys())
-    yield from (f"{name}.{each}: required is {each in needed}" for each in required ^ needed)
+    needed = {field for field in schema.get("required", []) if "default" not in theirs[field]}
+    yield from (f"{name}.{field}: only one side has it" for field in ours ^ theirs.keys())
+    yield from (f"{name}.{field}: required is {field in needed}" for field in required ^ needed)
     for field in ours & theirs.keys():
         keys = " ".join(theirs[field].get("x-kubernetes-list-map-keys", []))
         if keys != LIST_KEYS.get(name, {}).get(field, ""):

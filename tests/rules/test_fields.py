@@ -68,8 +68,8 @@ def findings(tmp_path):
     ],
 )
 def test_a_mistake_is_reported_once_at_the_setting_that_has_it(place, value, inner, rule, findings):
-    found = [each for each in findings({place: value}) if each["severity"] == "error"]
-    assert [(each["message"].partition(": ")[0], each["rule"]) for each in found] == [
+    found = [finding for finding in findings({place: value}) if finding["severity"] == "error"]
+    assert [(finding["message"].partition(": ")[0], finding["rule"]) for finding in found] == [
         (place + inner, rule)
     ]
 
@@ -88,7 +88,7 @@ def test_a_placeholder_in_any_place_draws_no_finding_about_fields(document):
         is_text = isinstance(dig(document, *path), str)
         value = concat("a-", late) if is_text and index % 2 else late
         found = manifest_problems(Mutation(document, path, "set", value).applied(), around)
-        assert not [each for each in found if each.rule in rules], path
+        assert not [finding for finding in found if finding.rule in rules], path
 
 
 def test_a_mistake_in_a_cron_jobs_template_has_its_own_line(tmp_path):

@@ -56,8 +56,8 @@ def differences(shape, schema, path=()):
     if "properties" in schema:
         if shape.fields.keys() != schema["properties"].keys():
             yield path, shape.fields.keys() ^ schema["properties"].keys()
-        for key, each in schema["properties"].items():
-            yield from differences(shape.fields[key], each, (*path, key))
+        for key, child in schema["properties"].items():
+            yield from differences(shape.fields[key], child, (*path, key))
     elif "patternProperties" in schema:
         yield from differences(shape.item, schema["patternProperties"][".*"], (*path, "*"))
     elif path not in NARROWER:
@@ -80,14 +80,16 @@ def test_launcher_values():
 
 
 def test_the_extras_that_bring_the_dashboard():
-    wanting = " ".join(each for each in requires("ray") if re.match("aiohttp.cors", each))
+    wanting = " ".join(
+        requirement for requirement in requires("ray") if re.match("aiohttp.cors", requirement)
+    )
     assert set(re.findall(r"extra == .([\w-]+)", wanting)) == launcher_keys.EXTRAS_WITH_DASHBOARD
 
 
 def test_the_keys_that_the_aws_provider_reads():
     root = Path(str(files("ray.autoscaler")))
     sources = [*root.glob("_private/*.py"), *root.glob("_private/aws/**/*.py")]
-    text = "".join(each.read_text() for each in sources)
+    text = "".join(source.read_text() for source in sources)
     read = set(re.findall(r"""provider(?:_config|"\])\s*(?:\.get\(|\[)\s*"(\w+)""", text))
     read |= set(
         re.findall(r'^\w+_KEY = "([a-z_]+)"', (root / "_private/constants.py").read_text(), re.M)

@@ -51,7 +51,7 @@ def test_the_files_are_valid(file, refusal):
 def test_we_refuse_what_they_refuse_and_nothing_that_works(refusal):
     valid = [yaml.safe_load(file.read_text()) for file in FILES]
     verdicts, wrong = Counter(), []
-    every = (each for one in valid for each in mutations(one, VALUES))
+    every = (mutation for one in valid for mutation in mutations(one, VALUES))
     for mutation in sample(filter(changes_the_shape, every), 100):
         document = mutation.applied()
         theirs, ours = refusal(document), errors(check_launcher(document))
@@ -68,10 +68,10 @@ def test_we_refuse_what_they_refuse_and_nothing_that_works(refusal):
 
 def test_both_refuse_text_that_is_too_short(refusal):
     (short,) = [
-        each.applied()
+        mutation.applied()
         for file in FILES
-        for each in mutations(yaml.safe_load(file.read_text()), ["a"])
-        if (each.path[-1], each.change) == ("LaunchTemplateName", "set")
+        for mutation in mutations(yaml.safe_load(file.read_text()), ["a"])
+        if (mutation.path[-1], mutation.change) == ("LaunchTemplateName", "set")
     ]
     assert "valid min length: 3" in str(refusal(short))
     (found,) = errors(check_launcher(short))

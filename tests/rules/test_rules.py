@@ -23,9 +23,11 @@ def title(row):
 @pytest.mark.parametrize("row", FINDINGS, ids=title)
 def test_a_mistake_is_found_by_its_rule_alone(row):
     found = row.problems([row.beside])
-    assert {(each.rule, each.severity) for each in found} == {(row.rule, row.severity)}, found
-    assert row.words in " ".join(f"{each.message} {each.fix}" for each in found)
-    assert all(each.path and each.fix for each in found)
+    assert {(finding.rule, finding.severity) for finding in found} == {(row.rule, row.severity)}, (
+        found
+    )
+    assert row.words in " ".join(f"{finding.message} {finding.fix}" for finding in found)
+    assert all(finding.path and finding.fix for finding in found)
     assert row.problems([row.beside, row.rule]) == []
 
 
@@ -64,7 +66,9 @@ def test_every_rule_has_a_row(rule, monkeypatch):
     ],
 )
 def test_all_findings_come_at_once(document, expected):
-    assert {each.rule: each.severity for each in silent("", document).problems()} == expected
+    assert {
+        finding.rule: finding.severity for finding in silent("", document).problems()
+    } == expected
 
 
 def test_the_page_has_one_row_for_each_name():

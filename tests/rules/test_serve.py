@@ -46,10 +46,10 @@ def with_each_as_output(whole, path=()):
 
 
 def test_an_output_in_any_place_draws_no_finding():
-    stacks = [stack(each) for each in with_each_as_output(SERVE)]
-    stacks += [stack(runtime_env=each) for each in with_each_as_output(ENV)]
-    for each in stacks:
-        assert problems(each) | problems(each, "warning") == {}
+    stacks = [stack(variant) for variant in with_each_as_output(SERVE)]
+    stacks += [stack(runtime_env=variant) for variant in with_each_as_output(ENV)]
+    for settings in stacks:
+        assert problems(settings) | problems(settings, "warning") == {}
 
 
 def test_no_demand_is_held_against_a_group_of_unknown_size():

@@ -105,14 +105,14 @@ def verdict(kind, mutation):
     if theirs is REFUSED:
         if errors(ours):
             return "both refuse"
-        is_absent_here = any(each.rule == "local-path" for each in ours)
+        is_absent_here = any(finding.rule == "local-path" for finding in ours)
         return "a path, which is warned of" if is_absent_here else "WRONG: missed"
     if errors(ours):
         if written.get("applications") == []:
             return "no application, so never ready"
         is_later = FAILS_LATER & steps or (path[-1], argument) in REFUSED_BY_CORE
         return "fails later" if is_later else "WRONG: refused"
-    is_warned = any(each.rule == "no-effect" for each in ours)
+    is_warned = any(finding.rule == "no-effect" for finding in ours)
     if change not in ("rename", "move"):
         return "both accept"
     is_ignored = theirs == outcome(reader, mutation._replace(change="drop").applied())
@@ -138,25 +138,28 @@ def test_the_valid_configs_are_valid_to_both():
 @pytest.mark.usefixtures("only_these_rules", "newest_ray")
 def test_a_sample_of_mutations_gets_rays_verdict():
     every = [
-        (kind, each)
+        (kind, mutation)
         for kind, configs in VALID.items()
         for valid in configs
-        for each in mutations(valid, VALUES)
+        for mutation in mutations(valid, VALUES)
     ]
-    verdicts = [(verdict(*each), each[1]) for each in sample(every, 150)]
+    verdicts = [(verdict(*mutation), mutation[1]) for mutation in sample(every, 150)]
     counts = Counter(words for words, _ in verdicts)
     print(*counts.most_common(), sep="\n")
     wrong = [f"{words}: {mutation}" for words, mutation in verdicts if words.startswith("WRONG")]
     assert not wrong, "\n".join(wrong)
-    assert all(counts[each] for each in ("both refuse", "both accept", "ignored, and warned of"))
+    assert all(
+        counts[outcome_words]
+        for outcome_words in ("both refuse", "both accept", "ignored, and warned of")
+    )
 
 
 @pytest.mark.usefixtures("only_these_rules")
 def test_both_refuse_a_selector_whose_key_is_no_label():
     renamed = [
-        each
+        mutation
         for valid in VALID["serve"]
-        for each in mutations(valid)
-        if each.change == "rename" and each.path[-1] == "zone"
+        for mutation in mutations(valid)
+        if mutation.change == "rename" and mutation.path[-1] == "zone"
     ]
-    assert {verdict("serve", each) for each in renamed} == {"both refuse"}
+    assert {verdict("serve", mutation) for mutation in renamed} == {"both refuse"}

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ParamSpec
@@ -61,14 +61,13 @@ def warning(path: KeyPath, message: str, fix: str) -> Problem:
     return Problem(path, message, fix, "warning")
 
 
-def run_rules(subjects: Iterable[object], ignore: Collection[str] = ()) -> list[Problem]:
+def run_rules(subjects: Iterable[object]) -> list[Problem]:
     """Runs each registered rule on every object of its subject's type."""
     problems = (
         problem
         for subject in subjects
         for registered in RULES
         if registered.subject and isinstance(subject, registered.subject)
-        if registered.name not in ignore
         for problem in registered.check(subject)
     )
     return list(dict.fromkeys(problems))

@@ -15,7 +15,8 @@ def read(text):
 class StackRow(Row):
     def problems(self, ignore=()):
         text = f"config:\n ray:environment:\n  {self.documents[0]}"
-        return run_rules([environment_in(read(text))], ignore)
+        problems = run_rules([environment_in(read(text))])
+        return [problem for problem in problems if problem.rule not in ignore]
 
 
 def changed(text, words):

@@ -1,4 +1,4 @@
-"""Rules that judge settings, since no one file shows their subject."""
+"""Rules that validate settings, since no one file shows their subject."""
 
 from pulumi_ray.environment.settings import EnvironmentSpec
 from pulumi_ray.environment.validate import environment_problems
