@@ -49,6 +49,13 @@ def test_a_program_in_the_manual_declares_a_component(name):
     assert any(each.type.startswith("ray:index:") for each in declare(PROGRAMS[name]).resources)
 
 
+@pytest.mark.parametrize("page", ["architecture.md", "decisions.md"])
+def test_the_modules_that_a_page_names_exist(page):
+    paths = re.findall(r"`(\w+/[\w/]+\.\w+)`", (ROOT / "docs" / page).read_text())
+    assert paths
+    assert [path for path in paths if not (ROOT / "components/pulumi_ray" / path).exists()] == []
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
