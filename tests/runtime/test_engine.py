@@ -2,6 +2,8 @@
 
 import asyncio
 import gc
+import subprocess
+import sys
 import weakref
 from unittest.mock import patch
 
@@ -61,6 +63,34 @@ def test_a_failure_while_the_transform_server_starts_is_reported(turns):
 
     with pytest.raises(pulumi.RunError, match="made to fail"):
         declare(program)
+
+
+def test_an_sdk_without_that_private_class_starts_its_own_servers(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pulumi.runtime._callbacks", None)
+    assert declare(cluster).one("RayCluster").options["transforms"]
+
+
+USERS_UNIT_TEST = """
+import pulumi
+import pulumi_ray
+
+class Mocks(pulumi.runtime.Mocks):
+    def new_resource(self, args):
+        return args.name, args.inputs
+
+    def call(self, args):
+        return {}
+
+pulumi.runtime.set_mocks(Mocks(), preview=True)
+volcano = pulumi_ray.Volcano("v", enabled=False)
+pulumi.runtime.test(lambda: volcano.namespace.apply(print))()
+"""
+
+
+def test_a_component_can_be_declared_before_an_event_loop_runs():
+    """That is how Pulumi's guide to unit tests imports a program."""
+    run = subprocess.run([sys.executable, "-c", USERS_UNIT_TEST], capture_output=True, text=True)
+    assert run.stdout == "volcano-system\n", run.stderr
 
 
 def test_the_caches_of_a_run_are_freed_with_it():

@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import pulumi
 from google.protobuf import json_format
 from pulumi.runtime import rpc
-from pulumi.runtime._callbacks import _CallbackServicer
 from pulumi.runtime.proto.resource_pb2 import ResourceInvokeRequest
 from pulumi.runtime.settings import SETTINGS, get_monitor
 
@@ -67,8 +67,15 @@ def start_transform_server() -> None:
     Left alone, the SDK starts one for each resource that has a transform, once its dependencies are
     ready, and stops them all as soon as anything fails. gRPC segfaults if a server is stopped while
     it is starting, and the user never sees the error. This one starts before anything is awaited.
+
+    The SDK is left alone if its private class has changed, and if no event loop runs yet, as when a
+    user's unit test imports the program.
     """
-    if monitor := get_monitor():
-        server: Any = _CallbackServicer(monitor)
-        SETTINGS.callbacks = server
-        in_background(asyncio.ensure_future(server.serve()))  # a task at once, to be the first
+    with suppress(ImportError, AttributeError, TypeError, RuntimeError):
+        from pulumi.runtime._callbacks import _CallbackServicer
+
+        loop = asyncio.get_running_loop()
+        if monitor := get_monitor():
+            server: Any = _CallbackServicer(monitor)
+            in_background(loop.create_task(server.serve()))  # a task at once, to be the first
+            SETTINGS.callbacks = server
