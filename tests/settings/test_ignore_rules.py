@@ -68,6 +68,34 @@ def test_a_components_ignore_rules_end_with_its_declaration():
     assert declare(program).returned == []
 
 
+def test_a_constructor_that_raises_leaves_no_rule_switched_off():
+    def program():
+        settings = {"ec2": {"clusters": {"c": {"head": {"instance_type": "x9.large"}}}}}
+        with pytest.raises(RefusedError, match="instance-type"):
+            RayEnvironment("ray", **VERSION, **settings, ignore_rules=["version-mismatch"])
+        RayCluster("one", **VERSION, image=OLD_IMAGE)
+
+    assert any("[version-mismatch]" in text for text in declare(program).warnings)
+
+
+def test_a_users_subclass_may_register_outputs_of_its_own():
+    class Named(RayCluster):
+        def __init__(self):
+            super().__init__("one", **VERSION)
+            self.register_outputs({"team": "search"})
+
+    assert declare(lambda: Named().object_name).returned == "one"
+
+
+@SCOPES
+def test_it_also_decides_for_a_warning_about_an_instance_type(off_at, on_at, warned):
+    cluster = {"head": {"instance_type": "g6f.large"}}
+    settings = two_clusters("ec2", cluster, "gpu-slice", off_at, on_at)
+    declared = declare(lambda: RayEnvironment("ray", **settings).outputs)
+    warnings = [text for text in declared.warnings if "[gpu-slice]" in text]
+    assert [text.split(".")[2] for text in warnings] == warned
+
+
 def test_report_logs_warnings_and_raises_all_errors_together():
     def program():
         report(

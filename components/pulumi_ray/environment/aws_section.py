@@ -13,7 +13,6 @@ from pulumi_ray.ec2.network.settings import NetworkSpec
 from pulumi_ray.environment.settings import EnvironmentSpec
 from pulumi_ray.runtime.component import Child, from_plan
 from pulumi_ray.runtime.reporting import report
-from pulumi_ray.settings.parse import without_ignored
 
 
 def declare_aws(
@@ -26,7 +25,7 @@ def declare_aws(
     for key, cluster in clusters.items():
         machines[key], cluster_problems = look_up_machines(cluster, child())
         problems += (problem.under("ec2", "clusters", key) for problem in cluster_problems)
-    report(name, without_ignored(problems, spec))
+    report(name, problems, spec)
 
     network_spec = spec.network or NetworkSpec.model_construct(tags=spec.tags, roles=spec.roles)
     eks = spec.kubernetes.new_eks if spec.kubernetes else None

@@ -8,7 +8,7 @@ import pulumi
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.runtime.inputs import with_unknowns
 from pulumi_ray.runtime.python_values import plain_data
-from pulumi_ray.runtime.reporting import report
+from pulumi_ray.runtime.reporting import IGNORED_RULES, report
 from pulumi_ray.settings.load import Validator, load
 from pulumi_ray.settings.parse import S
 
@@ -17,6 +17,7 @@ class Arguments:
     """Collects the problems of one constructor's arguments, until `accept` or `report`."""
 
     def __init__(self, name: object, opts: object) -> None:
+        IGNORED_RULES.set(())  # a constructor that raised halfway has left its own behind
         self._problems: list[Problem] = []
         if not isinstance(opts, pulumi.ResourceOptions | None):
             self.add_type_error("opts", opts, "Pass a pulumi.ResourceOptions, or leave it out.")

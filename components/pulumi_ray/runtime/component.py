@@ -17,8 +17,8 @@ from pulumi_ray.core.data import Json
 from pulumi_ray.core.preview_keys import SETTINGS, TYPE_PREFIX
 from pulumi_ray.runtime.inputs import with_outputs
 from pulumi_ray.runtime.per_run import once_per_run
-from pulumi_ray.runtime.reporting import IGNORED_RULES
-from pulumi_ray.settings.base import Spec, ignored_rules
+from pulumi_ray.runtime.reporting import IGNORED_RULES, apply_ignore_rules
+from pulumi_ray.settings.base import Spec
 
 Plan = TypeVar("Plan")
 T = TypeVar("T")
@@ -114,13 +114,12 @@ class Component(pulumi.ComponentResource, Generic[Plan]):
         self._owner: pulumi.Resource = self
         self._exported: Json = {}
         _components().append(self)
-        ignored = ignored_rules(spec)
-        self._outer_rules = IGNORED_RULES.set(IGNORED_RULES.get() if ignored is None else ignored)
+        self._outer_rules = apply_ignore_rules(spec)
 
     def register_outputs(self, outputs: Any) -> None:
         """Finishes the declaration, and with it the scope of the component's `ignore_rules`."""
         super().register_outputs(outputs)
-        IGNORED_RULES.reset(self._outer_rules)
+        IGNORED_RULES.set(self._outer_rules)  # a user's subclass may call this a second time
 
     @classmethod
     def _from_plan(cls, name: str, plan: Plan, opts: pulumi.ResourceOptions) -> Self:

@@ -10,6 +10,7 @@ from pulumi_ray.core.errors import InputError
 from pulumi_ray.core.problems import Problem, counted, errors
 from pulumi_ray.runtime.outputs import in_background
 from pulumi_ray.settings.base import Spec, ignored_rules
+from pulumi_ray.settings.parse import without_ignored
 
 # The `ignore_rules` of the component that is being declared. Its tasks and its `apply` calls each
 # start with a copy of the context, so they see it too.
@@ -25,20 +26,33 @@ class RefusedError(InputError, pulumi.RunError):
         self.name, self.problems = name, problems
 
 
+def apply_ignore_rules(spec: Spec) -> Sequence[str]:
+    """Applies a spec's `ignore_rules`, if it has any. Returns the rules that applied until now."""
+    outer = IGNORED_RULES.get()
+    if (names := ignored_rules(spec)) is not None:
+        IGNORED_RULES.set(names)
+    return outer
+
+
 @contextmanager
 def ignoring_rules_of(spec: Spec) -> Iterator[None]:
     """Applies a spec's `ignore_rules`, if it has any, to the block and the tasks that it starts."""
-    names = ignored_rules(spec)
-    token = IGNORED_RULES.set(IGNORED_RULES.get() if names is None else names)
+    outer = apply_ignore_rules(spec)
     try:
         yield
     finally:
-        IGNORED_RULES.reset(token)
+        IGNORED_RULES.set(outer)
 
 
-def report(name: str, problems: Iterable[Problem]) -> None:
-    """Logs the warnings, and raises for the errors. Every finding of a component passes here."""
-    problems = [problem for problem in problems if problem.rule not in IGNORED_RULES.get()]
+def report(name: str, problems: Iterable[Problem], spec: Spec | None = None) -> None:
+    """Logs the warnings, and raises for the errors. Every finding of a component passes here.
+
+    Pass an environment's `spec` for findings about its parts, whose own `ignore_rules` then win.
+    """
+    if spec:
+        problems = without_ignored(problems, spec)
+    else:
+        problems = [problem for problem in problems if problem.rule not in IGNORED_RULES.get()]
     for problem in problems:
         if problem.severity == "warning":
             pulumi.log.warn(f"{name}: {problem}")
