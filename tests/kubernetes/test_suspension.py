@@ -39,6 +39,23 @@ def test_freeing_the_queue_is_a_step(preview):
     assert declared.cluster.writes == []
 
 
+def test_a_gang_is_freed_even_if_the_settings_have_no_volcano():
+    """An existing operator gives every cluster a gang, if it was installed for Volcano."""
+    kubernetes = {
+        "operator": {"existing": True},
+        "volcano": {"enabled": False},
+        "clusters": {"a": {"suspended": True}},
+    }
+
+    def program():
+        pulumi_ray.RayEnvironment("ray", ray_version="2.61.0", kubernetes=kubernetes)
+
+    declared = Declared()
+    declared.cluster.add(GANG)
+    patch = declare(program, declared=declared).one("PodGroupPatch")
+    assert patch.inputs["spec"]["minResources"]["cpu"] == "0"
+
+
 def test_a_cluster_with_no_gang_is_given_none():
     assert suspend(SUSPENDED).all("PodGroupPatch") == []
 

@@ -37,10 +37,12 @@ class Scheduler(Protocol):
     def workload_problems(self, spec: WorkloadSpec, workload: Workload) -> Iterable[Problem]:
         """Reports what this scheduler cannot do for a workload, by the paths of its settings."""
 
-    async def release_patch(self, cluster: Reader, suspended: Json) -> Json | None:
+    @staticmethod
+    async def release_patch(cluster: Reader, suspended: Json) -> Json | None:
         """Returns the patch that frees a suspended RayCluster's room in its queue, if it needs one.
 
-        The patch is of an object that the RayCluster owns.
+        The patch is of an object that the RayCluster owns. Every scheduler is asked, since an
+        existing operator, or Helm values, may use one that the settings do not name.
         """
 
     @staticmethod
@@ -81,7 +83,8 @@ class NoScheduler(Scheduler):
             message = "queue has no effect without Volcano."
             yield error(("queue",), message, "Remove it, or enable Volcano.")
 
-    async def release_patch(self, cluster: Reader, suspended: Json) -> Json | None:
+    @staticmethod
+    async def release_patch(cluster: Reader, suspended: Json) -> Json | None:
         return None
 
     @staticmethod

@@ -13,6 +13,7 @@ from pulumi_ray.core.data import Json, dig, merge
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.rules import error, rule
 from pulumi_ray.kubernetes.client.annotations import FORCE, NO_WAIT, wait_for
+from pulumi_ray.kubernetes.platform import SCHEDULERS
 from pulumi_ray.kubernetes.workloads.component import Links, Workload
 from pulumi_ray.kubernetes.workloads.rollout import POLL_SECONDS
 from pulumi_ray.kubernetes.workloads.settings import ClusterSpec
@@ -81,7 +82,8 @@ class RayCluster(Workload[ClusterSpec]):
         if known_namespace := await known(with_outputs(namespace)):
             suspended = merge(self._manifest, {"metadata": {"namespace": known_namespace}})
             with self._rollout.reading("whether the cluster holds room in a queue"):
-                patch = await self._scheduler.release_patch(self._live, suspended)
+                for scheduler in SCHEDULERS:
+                    patch = patch or await scheduler.release_patch(self._live, suspended)
         late_uid: pulumi.Output[str] = uid.apply(self._once_pods_are_deleted)
         # As KubeRay's own reference, so that the patched object is deleted with the cluster.
         owner = {

@@ -130,7 +130,7 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         target = workload_to_claim(name, as_claimed, extras, platform.operator, self._live)
         self._claim = self._claim_ownership(name, target)
         self._manifest = as_deployed(written)
-        self._operator, self._scheduler = platform.operator, platform.scheduler
+        self._operator = platform.operator
         self._rollout = Rollout(name, self, self._live, written, secrets.values)
         role = None
         if spec.iam and self._cloud:

@@ -81,7 +81,8 @@ class VolcanoScheduler(Scheduler):
         if self.settings.gates_pods:
             yield from gates.uncounted_resources(workload, self.queues.values())
 
-    async def release_patch(self, cluster: Reader, suspended: Json) -> Json | None:
+    @staticmethod
+    async def release_patch(cluster: Reader, suspended: Json) -> Json | None:
         """Volcano goes on reserving room for a PodGroup with no pods. Resuming restores it."""
         metadata = suspended["metadata"]
         name = f"ray-{metadata['name']}-pg"
