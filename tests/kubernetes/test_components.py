@@ -1,5 +1,6 @@
 """What the Kubernetes components declare, and what they learn from each other."""
 
+import pulumi
 import pytest
 
 import pulumi_ray
@@ -120,3 +121,25 @@ def test_all_of_the_operator_waits_for_volcano():
     }
     assert "kubernetes:helm.sh/v4:Chart" in waits
     assert all(waits.values())
+
+
+def test_a_name_in_an_override_renames_no_policy_or_monitor_in_the_state():
+    """Under another URN, Pulumi would delete the object that it has just declared."""
+    settings = {"pod_monitor": {}, "manifest": {"metadata": {"name": "other"}}}
+    declared = declare(lambda: pulumi_ray.RayCluster("a", ray_version="2.61.0", **settings).urn)
+    assert {policy.name for policy in declared.all("NetworkPolicy")} == {"a-head", "a-workers"}
+    assert declared.one("PodMonitor").name == "a"
+
+
+@pytest.mark.parametrize("capacity_type", ["spot", "on-demand"])
+def test_spot_is_compared_with_an_output_in_node_selector_once_that_is_known(capacity_type):
+    def program():
+        selector = {"karpenter.sh/capacity-type": pulumi.Output.from_input(capacity_type)}
+        workers = {"w": {"max": 1, "spot": True, "node_selector": selector}}
+        pulumi_ray.RayCluster("a", ray_version="2.61.0", workers=workers)
+
+    if capacity_type == "spot":
+        assert declare(program).one("RayCluster")
+    else:
+        with pytest.raises(pulumi.RunError, match="on-demand contradicts spot"):
+            declare(program)

@@ -174,14 +174,15 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         self, name: str, obj: Json, after: Any, **options: Any
     ) -> list[pulumi.Resource]:
         """Declares an object that a feature adds. Returns it if pods must not start without it."""
-        # Code's suffix has its digest, so that a revert after a failed update finds the old code.
-        suffix = obj["metadata"]["name"].removeprefix(self._written["metadata"]["name"])
-        metadata = with_outputs(obj["metadata"])
+        own_name, metadata = obj["metadata"]["name"], with_outputs(obj["metadata"])
+        suffix = own_name.removeprefix(self._handle.object_name)
         common = {"metadata": metadata, "opts": self._child(depends_on=after, **options)}
         match obj["kind"]:
             case "ServiceAccount":
                 return [k8s.core.v1.ServiceAccount(name, metadata=metadata, opts=self._child())]
             case "ConfigMap":
+                # With the digest, so that a revert after a failed update finds the old code.
+                suffix = own_name.removeprefix(self._written["metadata"]["name"])
                 # As a secret, a megabyte of base64 stays out of previews and logs.
                 data = pulumi.Output.secret(obj.get("binaryData"))
                 return [k8s.core.v1.ConfigMap(name + suffix, binary_data=data, **common)]

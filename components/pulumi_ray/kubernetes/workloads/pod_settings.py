@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from pulumi_ray.core.placeholders import DeferredText
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.quantity import amount
 from pulumi_ray.core.rules import error
@@ -128,7 +129,8 @@ class WorkerPods(Pods, Scaled):
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
         selected = self.node_selector.get(karpenter.CAPACITY_TYPE)
-        if selected and self.spot not in (None, selected == karpenter.SPOT):
+        is_known = selected and not isinstance(selected, DeferredText)
+        if is_known and self.spot not in (None, selected == karpenter.SPOT):
             message = f"The value {selected} contradicts spot, so no node matches."
             yield error(("node_selector", karpenter.CAPACITY_TYPE), message, "Keep one of the two.")
 
