@@ -9,6 +9,7 @@ import yaml
 
 import pulumi_ray
 from pulumi_ray.ec2.network.layout import next_zone
+from pulumi_ray.runtime import state
 from pulumi_ray.runtime.reporting import RefusedError
 from tests.mocks import Catalogue, Declared, declare, unknown
 
@@ -258,3 +259,32 @@ def test_a_warning_can_be_switched_off(rule, settings, catalogue):
     (warning,) = cluster(settings, **catalogue).warnings
     assert f"[{rule}]" in warning
     assert cluster(settings | {"ignore_rules": [rule]}, **catalogue).warnings == []
+
+
+@pytest.mark.parametrize("ignoring", ["a", "b"])
+def test_a_failed_lookup_that_one_cluster_ignores_still_warns_for_another(ignoring):
+    def program():
+        for name in "ab":
+            rules = ["lookup-failed"] if name == ignoring else []
+            pulumi_ray.Ec2RayCluster(
+                name, ray_version="2.61.0", network=EXISTING, ignore_rules=rules
+            )
+
+    declared = Declared(catalogue=Catalogue(denied=("getSubnet",)))
+    (warning,) = declare(program, declared=declared).warnings
+    assert "[lookup-failed]" in warning
+    assert not warning.startswith(ignoring)
+
+
+@pytest.mark.parametrize(("ignored", "count"), [([], 1), (["state-unreadable"], 0)])
+def test_a_preview_that_cannot_export_the_stack_warns_unless_told_not_to(
+    ignored, count, monkeypatch
+):
+    monkeypatch.setattr(pulumi, "get_organization", lambda: "organization")  # self-managed
+
+    def settings():
+        state.has_resources = lambda _: None  # until `declare` undoes its own patch of it
+        return {"ignore_rules": ignored}
+
+    warnings = cluster(settings, preview=True).warnings
+    assert ["[state-unreadable]" in warning for warning in warnings] == [True] * count

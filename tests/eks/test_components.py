@@ -18,6 +18,7 @@ from tests.support import ROOT, changed, settings_of
 
 STACK = settings_of(ROOT / "stacks/Pulumi.eks.yaml")
 EKS, NOTEBOOKS = "kubernetes.eks", "kubernetes.clusters.notebooks"
+VOLCANO = "kubernetes.volcano"
 GPU = f"{NOTEBOOKS}.workers.gpu"
 NEW = {"version": "1.34", "api_access": ["203.0.113.0/24"]}
 OWN_VPC = {"network.existing.subnet_ids": ["subnet-0a", "subnet-0b", "subnet-0c"]}
@@ -159,6 +160,7 @@ def test_what_the_account_cannot_do_is_refused(changes, account, words):
     ("changes", "words"),
     [
         ({f"{EKS}.version": "1.32"}, "extended support"),
+        ({f"{VOLCANO}.existing": True}, "a new cluster has no Volcano"),
         ({f"{GPU}.memory": "62Gi"}, "Ask for at most 57Gi"),
         ({f"{GPU}.instance_types": ["g9.large", "g5.4xlarge"]}, "no instance type g9.large"),
     ],
@@ -205,6 +207,7 @@ def test_a_stack_on_auto_mode_that_says_nothing_of_it_is_warned():
     (warning,) = warnings()
     assert "nodes come from Auto Mode" in warning
     assert warnings(node_autoscaler=True) == []
+    assert warnings(ignore_rules=["eks-node-autoscaler"]) == []
 
 
 def test_a_workload_beside_an_environment_meets_its_limits():
@@ -269,6 +272,23 @@ def test_a_component_alone_refuses_the_same(make, words):
         declare(lambda: make(pulumi_ray.EksCluster("ml", **NEW)).urn)
 
 
+def in_network_of(region, declared=None):
+    def program():
+        opts = pulumi.ResourceOptions(provider=aws.Provider("other", region=region))
+        return pulumi_ray.EksCluster("ml", network=pulumi_ray.RayNetwork("n", opts=opts), **NEW).urn
+
+    return declare(program, preview=True, declared=declared)
+
+
+def test_a_network_is_refused_only_if_it_is_in_another_region():
+    declared = Declared()
+    with pytest.raises(RefusedError, match="is in us-east-2, but this cluster's") as refused:
+        in_network_of("us-east-2", declared)
+    assert [problem.rule for problem in refused.value.problems] == ["network-region"]
+    assert not declared.all("Cluster")
+    assert in_network_of("eu-west-1").all("Cluster")
+
+
 @pytest.fixture
 def at_198_51_100_7(fake_aws, monkeypatch):
     fake_aws.answer = lambda _: (200, "198.51.100.7\n")
@@ -304,6 +324,7 @@ def test_an_api_that_stays_unreachable_names_the_cause(at_198_51_100_7, monkeypa
         ("eks-api-public", EKS, {f"{EKS}.api_access": ["0.0.0.0/0"]}, {}),
         ("eks-api-private", EKS, {f"{EKS}.api_access": ["10.8.0.0/16"]}, {}),
         ("eks-no-nat", "network", {"network.nat": "none"}, {}),
+        ("eks-existing-volcano", VOLCANO, {f"{VOLCANO}.existing": True}, {}),
         ("node-pool-unused", EKS, {"kubernetes.queues.audio": {}}, {}),
         ("node-memory", NOTEBOOKS, {f"{GPU}.memory": "62Gi"}, {}),
         (

@@ -4,7 +4,6 @@ import asyncio
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from importlib.metadata import version
 
 import pulumi
@@ -15,7 +14,7 @@ from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.rules import rule, warning
 from pulumi_ray.runtime.component import provider_for
 from pulumi_ray.runtime.per_run import once_per_run
-from pulumi_ray.runtime.reporting import report
+from pulumi_ray.runtime.reporting import IGNORED_RULES, report
 
 Options = pulumi.ResourceOptions | None
 
@@ -66,15 +65,14 @@ def filters(values: dict[str, str]) -> list[Json]:
     return [{"name": name, "values": [value]} for name, value in values.items()]
 
 
-@dataclass
-class _Cache:
-    results: dict[str, asyncio.Future[Json]] = field(default_factory=dict)
-    warned: set[str] = field(default_factory=set)
+@once_per_run
+def _results_of(provider: pulumi.ProviderResource | None) -> dict[str, asyncio.Future[Json]]:
+    return {}
 
 
 @once_per_run
-def _cache_of(provider: pulumi.ProviderResource | None) -> _Cache:
-    return _Cache()
+def _warnings_of(provider: pulumi.ProviderResource | None) -> set[str]:
+    return set()
 
 
 async def uncached(function: str, arguments: Json, opts: Options) -> Json:
@@ -91,7 +89,7 @@ async def uncached(function: str, arguments: Json, opts: Options) -> Json:
 
 async def cached(function: str, arguments: Json, opts: Options) -> Json:
     """Like `uncached`, but sends the same call to a provider only once in a run."""
-    results = _cache_of(provider_for("aws", opts)).results
+    results = _results_of(provider_for("aws", opts))
     call = json.dumps([function, arguments])
     if call not in results:
         results[call] = asyncio.ensure_future(uncached(function, arguments, opts))
@@ -121,8 +119,9 @@ async def or_warn(
     try:
         return await cached(function, arguments, opts)
     except InvokeError as error:
-        warned = _cache_of(provider_for("aws", opts)).warned
-        if consequence + fix not in warned:
+        warned = _warnings_of(provider_for("aws", opts))
+        # A component that ignores the warning must not use it up for the others.
+        if consequence + fix not in warned and "lookup-failed" not in IGNORED_RULES.get():
             warned.add(consequence + fix)
             name = opts.parent.pulumi_resource_name if opts and opts.parent else "AWS"
             report(name, _lookup_failed(error, consequence, fix))

@@ -14,7 +14,7 @@ from pulumi_ray.args import EksArgs, NetworkArgs
 from pulumi_ray.aws.invoke import invoke_options
 from pulumi_ray.aws.ownership import Ownership
 from pulumi_ray.core.problems import KeyPath, Problem
-from pulumi_ray.ec2.network.component import NetworkPlan, RayNetwork, shared_or_own
+from pulumi_ray.ec2.network.component import NetworkPlan, RayNetwork, region_problems, shared_or_own
 from pulumi_ray.ec2.network.settings import NetworkSpec
 from pulumi_ray.ec2.network.validate import network_problems
 from pulumi_ray.eks import (
@@ -137,6 +137,8 @@ class EksCluster(Component[EksPlan], Linked):
     ) -> list[pulumi.Resource]:
         """Raises if AWS's checks fail. Returns `[]`, for use in `depends_on`."""
         version, opts, handle = plan.spec.version or "", self._child(), handle_of(network)
+        # Another region's zones offer no type at all, so any other finding would mislead.
+        report(name, await region_problems(handle, opts))
         existing_subnets = [] if handle.owns_subnets else with_outputs(handle.private_subnets)
         control_subnets = control_plane.control_plane_subnets(network)
         results = await asyncio.gather(

@@ -25,7 +25,7 @@ def plan_eks(name: str, spec: KubernetesSpec, cluster: EksSpec, child: Child) ->
         problems += (problem.under("eks") for problem in api_reachability.aws_cli_problems())
     elif demands and spec.volcano.enabled and spec.volcano.node_autoscaler is None:
         existing = with_outputs(cluster.existing)
-        with ignoring_rules_of(cluster):
+        with ignoring_rules_of(spec.volcano):
             report_later(name, preflight.autoscaler_problems(existing, child()))
     report(name, [problem.under("kubernetes") for problem in without_ignored(problems, spec)])
     groups = preflight.types_by_group(cluster, demands, machines)
