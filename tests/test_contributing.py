@@ -101,6 +101,7 @@ print(json.dumps({
     "warnings": cluster(TOPIC + ".fifo").warnings,
     "ignored": cluster(TOPIC + ".fifo", ignore_rules=["alerts-fifo"]).warnings,
     "diff": comment(before.resources, after.resources, "update").out,
+    "diff_of_removal": comment(after.resources, before.resources, "update").out,
 }))
 """
 TOPIC = "arn:aws:sns:eu-west-1:123456789012:ops"
@@ -151,3 +152,9 @@ def test_its_rule_warns_has_a_row_in_the_manual_and_can_be_switched_off(with_fea
 def test_diff_has_a_line_for_it(with_feature):
     line = f"- EC2 cluster `c`: the topic, unset → `{TOPIC}`."
     assert f"#### Alerts\n\n{line}" in with_feature["diff"]
+    assert "**Gains:** EC2 cluster `c`, the right to publish to" in with_feature["diff"]
+
+
+def test_diff_has_a_line_for_its_removal(with_feature):
+    assert f"the topic, `{TOPIC}` → unset." in with_feature["diff_of_removal"]
+    assert "**Loses:** EC2 cluster `c`, the right to publish to" in with_feature["diff_of_removal"]

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 
 from pulumi_ray.core.preview_keys import TYPE_PREFIX
 from pulumi_ray.diff import clusters
-from pulumi_ray.diff.features import with_feature_rights
 from pulumi_ray.diff.markdown import code, join_names
 from pulumi_ray.diff.preview import Preview
+from pulumi_ray.ec2.cluster.settings import FEATURES
+from pulumi_ray.ec2.features.base import Rights
+from pulumi_ray.ec2.features.secrets import READ_SECRET
 from pulumi_ray.formats.located import Located
 
 _CLUSTER = f"Ec2RayCluster|{clusters.ANY_WORKLOAD}"
 _ABOUT_ACCESS = ("aws:iam/", "aws:eks/access", "aws:eks/podIdentity", "kubernetes:rbac.")
-Rights = dict[str, set[str]]
 
 # Protections, by a setting and the value that turns each off.
 _OFF = {
@@ -49,10 +50,11 @@ def access_changes(preview: Preview) -> list[str]:
     gains: list[str] = []
     losses: list[str] = []
     for title, before, after in _rights_by_component(preview):
-        for right, targets in after.items():
-            if gained := targets - before[right] - {""}:
+        for right in after | before:
+            old, new = (side.get(right, set()) - {""} for side in (before, after))
+            if gained := new - old:
                 gains.append(f"**Gains:** {title}, {right} {join_names(sorted(gained))}.")
-            if lost := before[right] - targets - {""}:
+            if lost := old - new:
                 losses.append(f"**Loses:** {title}, {right} {join_names(sorted(lost))}.")
     return [*_protections_turned_off(preview), *gains, *losses, *_users_own_resources(preview)]
 
@@ -107,10 +109,13 @@ def _rights(settings: Located) -> Rights:
         | inside("Arn", "IamInstanceProfile"),
         "the service account": texts("service_account", "serviceAccountName"),
         "the security group": texts("security_group_ids", "SecurityGroupIds"),
-        "the right to read the secret": secrets,
+        READ_SECRET: secrets,
         "the node's folder": inside("path", "hostPath"),
     }
-    return with_feature_rights(rights, settings)
+    for feature in FEATURES:  # `iam` gives a workload on EKS the same rights
+        for right, targets in feature.rights(settings).items():
+            rights[right] = rights.get(right, set()) | targets
+    return rights
 
 
 def _users_own_resources(preview: Preview) -> Iterator[str]:

@@ -85,7 +85,7 @@ class Fact(NamedTuple):
 
     section: str  # the heading to print it under
     label: str
-    value: str  # empty if it is not set
+    value: str  # an empty value is the same as no fact: it is not set
     subject: str = ""  # a name of the user's, such as a group's
     # Words the change instead, from the old value, the new one, and whether the cluster is new.
     describe: Callable[[str, str, bool], str] | None = None

@@ -94,8 +94,7 @@ def _capacity_block_conflicts(spec: ClusterSpec) -> Iterator[Problem]:
 
 
 def _facts(cluster_yaml: Located) -> Iterator[Fact]:
-    for group in cluster_yaml.at("available_node_types").entries:
-        reservation = cluster_yaml.at("metadata", "reservations", group).text
+    for group, reservation in cluster_yaml.at("metadata", "reservations").texts.items():
         yield Fact("Capacity", "the reservation for new workers of", reservation, subject=group)
 
 
