@@ -135,6 +135,8 @@ def test_a_command_that_has_what_it_needs_is_copied(changes, commands):
         (APP, "bash /home/ubuntu/app/a.sh || true", "needs ~/app/"),
         ({}, "mamba install a || true", "`mamba`"),
         (OWN_AMI, "conda activate a && pip install b", "will not see the packages"),
+        (OWN_AMI, "conda install -y b", "will not see the packages"),
+        ({}, "~/venv/bin/pip install b", "will not see the packages"),
     ],
 )
 def test_a_command_that_can_still_succeed_gets_a_note(changes, command, said):
@@ -149,6 +151,44 @@ def test_a_command_that_can_still_succeed_gets_a_note(changes, command, said):
 def test_check_reports_on_the_copied_commands(command):
     findings = imported(LAUNCHER | {"setup_commands": [command]}).err.partition("the stack file: ")
     assert "[setup-command]" in findings[2]
+
+
+@pytest.mark.parametrize(
+    ("before", "said"),
+    [
+        ("ray stop; sudo mount /dev/sdb /data && ", "`mount` ran before"),
+        ("RAY_USE_TLS=1 RAY_TLS_CA_CERT=$HOME/ca.crt ", "expands RAY_TLS_CA_CERT"),
+        ("ray stop; ulimit -n 65536; A=/b; export PATH=/a:$PATH; echo a; cd a && uv run ", None),
+    ],
+)
+def test_what_ray_start_needs_from_its_own_command_is_not_lost(before, said):
+    errors = converted({"head_start_ray_commands": [before + START]})[2].errors
+    assert [said in error.message for error in errors] == ([True] if said else [])
+
+
+def test_a_shell_around_ray_start_is_no_lost_work():
+    start = rf'bash -c "{START} --node-name=\"a\""'
+    assert not converted({"head_start_ray_commands": [start]})[2].errors
+
+
+def test_a_mount_on_the_host_is_an_error_even_beside_docker():
+    docker = {"container_name": "r", "image": "a/b:1"}
+    command = "sudo mount /dev/sdb /data && sudo systemctl restart docker"
+    (error,) = converted({"docker": docker, "initialization_commands": [command]})[2].errors
+    assert "ran on the host" in error.message
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"setup_commands": ["""echo 'export RAY_AUTH_MODE="token"' >> ~/.bashrc"""]},
+        {"docker": DOCKER["docker"] | {"run_options": ["-e RAY_AUTH_MODE=token"]}},
+    ],
+)
+def test_a_token_that_is_asked_for_outside_ray_start_stays_on(changes):
+    pin = {"head_setup_commands": ["pip install ray==2.55.1"]}
+    assert converted(pin)[0]["auth"] == "none"
+    assert "auth" not in converted(pin | changes)[0]
 
 
 def test_an_initialization_command_ran_outside_the_container():

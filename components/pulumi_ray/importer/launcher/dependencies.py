@@ -38,6 +38,7 @@ _AMI_TOOLS = (
 )
 _OTHER_PYTHON = re.compile(r"(?:/usr(?:/local)?)?/bin/(pip|python)[\d.]*|(pip|python)3\.\d+")
 _ACTIVATES_ENVIRONMENT = re.compile(r"(conda|mamba|source) +activate\b|/activate\b")
+_INSTALLS_IN_ENVIRONMENT = re.compile(r"(conda|mamba) +install\b|env[\w.-]*/(\S*/)?bin/pip")
 _BUILDS_RAY = re.compile(r"\bray/python\b.*(setup\.py|pip3? install)|install .*\bray/python\b")
 _MAY_BE_SKIPPED = re.compile(r"\|\||(?<![\w/.-])(if|which|command -v|test|\[\[?) ")
 # These succeed whether or not the paths that they name exist.
@@ -53,7 +54,9 @@ def report_missing_dependencies(
     config = node.at("node_config")
     installed: set[Tool] = set()
     for script in setup:
-        if _ACTIVATES_ENVIRONMENT.search(script.text):
+        # In an image, the environment of conda may be the one that Ray runs in.
+        installs_elsewhere = not in_container and _INSTALLS_IN_ENVIRONMENT.search(script.text)
+        if installs_elsewhere or _ACTIVATES_ENVIRONMENT.search(script.text):
             text = "Ray will not see the packages of this environment. List them under pip."
             notes.changed(script.path, text)
         if _BUILDS_RAY.search(script.text):
@@ -119,7 +122,7 @@ def _dropped_image(
     if container and f"{images.HOME}/" in call:
         yield f"This command needs {images.HOME}, which came with {image}.", fix
     if command.program in ("apt", "apt-get") and command.words[0].text != "sudo":
-        yield f"This command needs root, and no longer runs on {image}.", "Put sudo before it."
+        yield "This command needs root, and setup commands run as ssh_user.", "Put sudo before it."
 
 
 def _may_be_skipped(command: Command, script: str) -> bool:

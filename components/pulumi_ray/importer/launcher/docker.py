@@ -5,6 +5,7 @@ import re
 from pulumi_ray.core.data import Json
 from pulumi_ray.formats.launcher import Launcher
 from pulumi_ray.formats.located import NOTHING, Located
+from pulumi_ray.formats.script import commands_in
 from pulumi_ray.importer.notes import Notes
 from pulumi_ray.remote.shared.registries import ecr_repository
 from pulumi_ray.upstream import images, versions
@@ -57,7 +58,8 @@ def container_settings(launcher: Launcher, node: Located, is_head: bool, notes: 
 
 def drop_host_command(command: Located, notes: Notes) -> None:
     """Reports a command that ran beside a container. Every setup command runs inside it."""
-    if re.search(r"\bdocker\b", command.text):
+    mounts = any(call.program == "mount" for call in commands_in(command.text))
+    if re.search(r"\bdocker\b", command.text) and not mounts:
         notes.dropped(command.path, "The node installs Docker and pulls the image by itself.")
     else:
         message = "This command ran on the host, and is lost: setup commands run in the container."

@@ -1,5 +1,6 @@
 """Converts a whole launcher to an environment with one EC2 cluster."""
 
+import re
 from collections.abc import Mapping
 
 from pulumi_ray.core.data import Json, drop_empty
@@ -31,6 +32,7 @@ from pulumi_ray.upstream import versions
 from pulumi_ray.upstream.launcher_keys import LAUNCHER
 from pulumi_ray.upstream.names import NAME
 
+_ASKS_FOR_TOKEN = re.compile(r"""RAY_AUTH_MODE=[\\"']*token""")
 _PRE_NODE_TYPE_KEYS = ("head_node", "worker_nodes")
 
 
@@ -61,6 +63,10 @@ def _version_settings(launcher: Launcher, notes: Notes) -> Json:
 
 def _auth_setting(launcher: Launcher, head: Node, ray_version: str, notes: Notes) -> Json:
     mode = launcher.root.at("auth_mode") or head.start.variables.get("RAY_AUTH_MODE", NOTHING)
+    # It may also reach Ray from a profile that a command writes, or from Docker.
+    options = [option for options in launcher.run_options for option in options.items]
+    if not mode and any(_ASKS_FOR_TOKEN.search(item.text) for item in launcher.commands + options):
+        return {}
     if not mode and not versions.TOKEN_BY_DEFAULT.holds(ray=ray_version):
         notes.assumed((), "auth is none, as it was. Remove that line to require a token.")
         return {"auth": "none"}

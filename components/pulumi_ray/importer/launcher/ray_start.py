@@ -8,8 +8,9 @@ from pulumi_ray.ec2.cluster.commands import FILE_LIMIT
 from pulumi_ray.formats.launcher import HEAD_START, WORKER_START, Launcher, ray_start_arguments
 from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.ray_start import Flag, Start
-from pulumi_ray.formats.script import simple_commands
+from pulumi_ray.formats.script import commands_in, simple_commands
 from pulumi_ray.formats.shell import Word, text_of
+from pulumi_ray.importer.launcher.setup_commands import NO_LASTING_EFFECT
 from pulumi_ray.importer.notes import Notes
 from pulumi_ray.importer.ports import is_generated_flag
 
@@ -19,6 +20,7 @@ _OWN_ADDRESS_FLAGS = ("dashboard-host", "node-ip-address")
 _VALID_ON_ANY_NODE = re.compile(r"0\.0\.0\.0|127\.0\.0\.1|localhost|::1?")
 _BOILERPLATE = re.compile(r"ray stop\b.*|ulimit -n \d+")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.ASCII | re.DOTALL)
+_NO_SETUP = re.compile(r"(echo|eval|pkill|ray stop|set|test|unset)\b")
 _ONE_START = "A node has one `ray start`, so only the last is kept."
 
 
@@ -27,9 +29,7 @@ def last_start(launcher: Launcher, is_head: bool, notes: Notes) -> Start:
     if is_head:
         start = launcher.head_start or Start("the head", True, [], (HEAD_START,), None)
     else:
-        start = (launcher.worker_starts or [Start("a worker", False, [], (WORKER_START,), None)])[
-            -1
-        ]
+        *_, start = Start("a worker", False, [], (WORKER_START,), None), *launcher.worker_starts
     flags = []
     # Ray too takes the last of a repeated flag. `check` reports a word that belongs to no flag.
     for flag in {flag.name: flag for flag in start.flags if flag.name}.values():
@@ -107,6 +107,7 @@ def start_variables(start: Start, launcher: Launcher, notes: Notes) -> Json:
         return {}
     if len(starts) > 1:
         notes.dropped(command.path, _ONE_START)
+    _report_lost_work(command, notes)
     last, env = max(starts), {}
     *prefix, program = starts[last]
     if "/" in program.text:
@@ -125,11 +126,27 @@ def start_variables(start: Start, launcher: Launcher, notes: Notes) -> Json:
             name, value = assignment.groups()
             if not reaches_ray:
                 notes.dropped(command.path, f"{name} was not exported to `ray start`.")
+            elif word.expands and name.startswith("RAY_"):
+                message = f"The shell expands {name}, and env is literal, so Ray would lack it."
+                notes.error(command.path, message, "Add it to env, with its value in full.")
             elif word.expands:
                 notes.dropped(command.path, f"The shell expands {name}, and env is literal.")
             else:
                 env[name] = value
     return env
+
+
+def _report_lost_work(script: Located, notes: Notes) -> None:
+    """Reports the first program that prepares the node in the same command as `ray start`."""
+    for command in commands_in(script.text):
+        if "ray start" in command.text:  # perhaps inside a `bash -c`
+            return
+        is_harmless = NO_LASTING_EFFECT.match(command.text) or _NO_SETUP.match(command.text)
+        if not (is_harmless or _ASSIGNMENT.fullmatch(command.call[0].text)):
+            message = f"`{command.program}` ran before `ray start` in this command, and is lost."
+            fix = "Add what Ray needs of it to setup_commands, or use volumes for EFS."
+            notes.error(script.path, message, fix)
+            return
 
 
 def _is_boilerplate(words: list[Word]) -> bool:

@@ -19,7 +19,7 @@ _RAY_REQUIREMENT = re.compile(
 _PIP = r"(?:python[\d.]* -m |uv )?pip[\d.]*"
 _INSTALLS_ONLY_RAY = re.compile(rf"{_PIP} install( -[\w-]+)* ray(\[default\])?==[\d.]+( -[\w-]+)*")
 # Each command has a shell of its own, so these do nothing that lasts.
-_NO_LASTING_EFFECT = re.compile(
+NO_LASTING_EFFECT = re.compile(
     r"(true|:|\.|\[|cd|export|sleep|source|ulimit|which|conda activate)( |$)"
 )
 
@@ -38,7 +38,7 @@ def copy_command(original: Located, ray_version: str, notes: Notes) -> str | Non
 
     commands = [command.text for command in commands_in(text)]
     others = [command for command in commands if not _INSTALLS_ONLY_RAY.fullmatch(command)]
-    if (edits or others != commands) and all(map(_NO_LASTING_EFFECT.match, others)):
+    if (edits or others != commands) and all(map(NO_LASTING_EFFECT.match, others)):
         if others != commands:
             notes.changed(original.path, f"Ray {ray_version} is now installed by ray_version.")
         return None
