@@ -87,6 +87,11 @@ def test_an_encoding_that_yaml_lacks_is_refused(encoding):
     assert "as UTF-8" in refusal("a: b\n".encode(encoding)).fix
 
 
+def test_an_emoji_in_two_halves_is_refused_with_its_fix():
+    error = refusal('{\n"a": "\\ud83d\\ude42"}')
+    assert (error.line, "ensure_ascii=False" in error.fix) == (2, True)
+
+
 def test_lines():
     _, document = load(b"a: 1\n---\n---\n# note\nb:\n  - x\n  - c: 1\n    d: 2\n")
     paths = [(), ("absent",), ("b", 0), ("b", 1, "d"), ("b", 1, "absent"), ("b", 0, "deeper")]

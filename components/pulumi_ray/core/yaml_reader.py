@@ -191,7 +191,7 @@ def _events(text: str) -> Iterator[yaml.Event]:
 
 
 def _explain_syntax_error(text: str, error: yaml.MarkedYAMLError) -> YamlError:
-    """Names the usual causes: a tab, a template, a Markdown fence or a no-break space."""
+    """Names the usual causes: a tab, a template, a Markdown fence, a no-break space, an emoji."""
     marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
     suspects = [mark.line + 1 for mark in marks]
     lines = dict(enumerate(text.split("\n"), 1))
@@ -210,6 +210,9 @@ def _explain_syntax_error(text: str, error: yaml.MarkedYAMLError) -> YamlError:
         if number <= max(suspects, default=0) and re.match(r"[ -]*([\w./-]+:)?\xa0", line):
             message = "This line has a no-break space, as text that is copied from a web page does."
             return YamlError(message, "Replace it with a plain space.", number)
+    if "Unicode character escape" in str(error.problem):  # json.dumps writes an emoji in two halves
+        fix = "Write the character itself, as json.dumps does with ensure_ascii=False."
+        return YamlError("This line has an escape that is no whole character.", fix, suspects[0])
     message = f"This is not valid YAML: {error.problem}."
     return YamlError(message, "Fix the syntax on or before this line.", next(iter(suspects), 1))
 

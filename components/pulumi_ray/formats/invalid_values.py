@@ -49,20 +49,20 @@ def invalid_keys(mapping: Located, wanted: Leaf) -> Iterator[Violation]:
         if entry and not wanted.accepts(str(key)):
             with_domain = [choice for choice in wanted.choices if choice.endswith(f"/{key}")]
             fix = suggestion(next(iter(with_domain), key), wanted.choices, "Rename it.")
-            message = f"the key {key!r} must be {wanted.in_words}"
+            message = f"The key {key!r} must be {wanted.in_words}"
             yield Violation(entry.path, "unknown", message, fix)
 
 
 def _exclusive_fields(mapping: Located, fields: list[str], minimum: int = 0) -> Iterator[Violation]:
     present = [field for field in fields if field in mapping.value and is_set(mapping.at(field))]
     if len(present) > 1:
-        owner = mapping.at("name").text or "this mapping"
+        owner = mapping.at("name").text or "This mapping"
         fix = "Keep one of them. In an override, set the other to null."
         yield Violation(mapping.path, "mistyped", f"{owner} has {listed(present)}", fix)
     elif len(present) < minimum:
         yield Violation(
             mapping.path,
             "missing",
-            f"this mapping has no {listed(fields, 'or')}",
+            f"This mapping has no {listed(fields, 'or')}",
             "Add one of them.",
         )

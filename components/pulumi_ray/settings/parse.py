@@ -47,7 +47,8 @@ def parse(
     findings = [*problems_between_values(spec), *validator(spec)]
     if unknown or invalid:
         # Only what is wrong whatever the user meant is reported. A second reading corrects the
-        # typos and uses other examples. It can remove findings, and never adds one.
+        # typos and uses other examples. It can remove findings, and never adds one. An error
+        # always stays: an unknown key does, and without one both readings reject the same values.
         corrected = _known_keys(model, _copy(written), (), [], correct_typos=True)
         other, still_invalid = _build(model, corrected, example_index=-1)
         confirmed = {*invalid, *findings}
