@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import NamedTuple
 
 import pulumi
 
@@ -14,12 +13,6 @@ from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.yaml_dialects import Misread
 from pulumi_ray.formats import stack
 from pulumi_ray.settings.files import paths_relative_to
-
-
-class Origin(NamedTuple):
-    folder: Path  # of the file with the settings, which their paths are relative to
-    source: stack.Environment | None = None
-
 
 SOURCE: ContextVar[stack.Environment | None] = ContextVar("source", default=None)
 
@@ -36,12 +29,12 @@ def configured_as(settings: Json) -> Iterator[None]:
         SOURCE.reset(token)
 
 
-def _origin_of(settings: Json) -> Origin:
-    """Finds the settings' file. There is none if they come from `--config-file` or Pulumi ESC."""
+def _origin_of(settings: Json) -> tuple[Path, stack.Environment | None]:
+    """Returns the settings' folder, and their file unless they come from `--config-file` or ESC."""
     folder = Path()
     with suppress(OSError, yaml_reader.YamlError):
         if not (project_file := stack.project_file(folder)):
-            return Origin(folder)
+            return folder, None
         project_file = Path(os.path.relpath(project_file))
         project = stack.first_document(project_file)
         folder = project_file.parent / str(dig(project, "stackConfigDir") or "")
@@ -50,8 +43,8 @@ def _origin_of(settings: Json) -> Origin:
         if not (value := stack.environment_in(document, pulumi.get_project())):
             file, document, value = project_file, project, stack.environment_in(project)
         if value and _matches(value.settings, settings):
-            return Origin(file.parent, stack.Environment(str(file), document, value))
-    return Origin(folder)
+            return file.parent, stack.Environment(str(file), document, value)
+    return folder, None
 
 
 def _matches(written: object, received: object) -> bool:

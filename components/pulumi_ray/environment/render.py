@@ -18,7 +18,7 @@ from pulumi_ray.kubernetes.workloads.updates import as_deployed
 
 
 def rendered_files(spec: EnvironmentSpec, deployed: Deployed) -> dict[str, str]:
-    """Returns the text of settings file, by its relative path."""
+    """Returns the text of each file, by its relative path."""
     if spec.network and spec.network.existing:
         deployed = replace(deployed, subnet_ids=spec.network.existing.subnet_ids)
     files = {}

@@ -74,11 +74,11 @@ def platform_on(cloud: Cloud, platform: Platform) -> Platform:
 
 def connect(arguments: Arguments, context: object, kubeconfig: object, eks: object) -> Connection:
     connection = arguments.parse(Connection, {"context": context, "kubeconfig": kubeconfig})
-    if eks is not None and not cloud_among([eks]):
-        arguments.add_type_error(
-            "eks", eks, 'Pass an EksCluster, such as EksCluster("ml", existing="ml").'
-        )
-    elif (cloud := cloud_among([eks])) and cloud.is_new:
+    cloud = cloud_among([eks])
+    if eks is not None and not cloud:
+        fix = 'Pass an EksCluster, such as EksCluster("ml", existing="ml").'
+        arguments.add_type_error("eks", eks, fix)
+    elif cloud and cloud.is_new:
         arguments.add(connection.beside_new_eks())
     return connection
 

@@ -15,7 +15,7 @@ from pulumi_ray.kubernetes.client.reads import MANAGER, Address, LiveCluster, st
 from pulumi_ray.kubernetes.ownership.claims import (
     STACK,
     annotation,
-    kubectl_command,
+    marking_command,
     stack_name,
     stop_managing,
 )
@@ -52,9 +52,7 @@ def declare_namespace(
         if live and not (as_patch and await _is_ours(address, live)):
             actual = dig(live, "metadata", "labels") or {}
             if unset := [key for key, value in (labels or {}).items() if actual.get(key) != value]:
-                command = kubectl_command(
-                    "annotate", address, "--overwrite", f"{STACK}={stack_name()}"
-                )
+                command = marking_command(address)
                 pulumi.log.info(
                     f"{prefix}: The namespace {name} is not this stack's, so it is not labelled "
                     f"with {listed(unset)}. To make it this stack's, run {command}."
@@ -83,10 +81,8 @@ def release_namespace(
 
 async def _is_ours(address: Address, live: Json) -> bool:
     """True if this stack created the namespace, whatever the stack was called then."""
-    creator, patch = (
-        annotation(live, STACK),
-        (await recorded_objects("NamespacePatch")).get(address),
-    )
+    creator = annotation(live, STACK)
+    patch = (await recorded_objects("NamespacePatch")).get(address)
     if creator in (None, "any"):  # no release before 0.3.0 named one
         writers = field_managers(live)
         is_only_writer = len(writers) == 1 and writers[0].startswith(MANAGER)

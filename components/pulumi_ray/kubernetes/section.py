@@ -11,7 +11,7 @@ from pulumi_ray.kubernetes.client.reads import LiveCluster
 from pulumi_ray.kubernetes.component import Linked, Plan, Provider
 from pulumi_ray.kubernetes.namespaces import declare_namespace, release_namespace
 from pulumi_ray.kubernetes.operator.component import KubeRayOperator
-from pulumi_ray.kubernetes.ownership.keep_on_destroy import QueueKeepers
+from pulumi_ray.kubernetes.ownership.keep_on_destroy import declare_keeper, redeclare_keepers
 from pulumi_ray.kubernetes.schedulers.volcano.component import Volcano
 from pulumi_ray.kubernetes.schedulers.volcano.queue_claims import refuse_removals_in_use
 from pulumi_ray.kubernetes.schedulers.volcano.queue_component import VolcanoQueue
@@ -52,12 +52,11 @@ def declare_kubernetes(
         KubeRayOperator, f"{name}-kuberay", Plan(platform.operator, platform, needs=[volcano]), opts
     )
     queues: dict[str, VolcanoQueue] = {}
-    keepers = QueueKeepers(name, opts.parent)
-    in_background(
-        keepers.keep_all_but([key for key in spec.queues if not spec.queues[key].existing])
-    )
+    prefix = f"{name}/queues/"
+    managed = [key for key, queue in spec.queues.items() if not queue.existing]
+    in_background(redeclare_keepers(prefix, managed, opts.parent))
     for key, queue in spec.queues_parents_first():
-        keeper = None if queue.existing else keepers.of(key)
+        keeper = None if queue.existing else declare_keeper(prefix + key, opts.parent)
         needs: list[object] = [volcano, queues.get(queue.parent or "")]
         queues[key] = from_plan(
             VolcanoQueue,

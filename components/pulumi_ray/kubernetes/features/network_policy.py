@@ -171,9 +171,11 @@ def allowed_ingress(policy: Located) -> Iterator[AllowedIngress]:
     """Reads back a policy of ours, for `diff`."""
     for ingress in policy.at("spec", "ingress").items:
         ports = ingress.at("ports").items
-        if ports and not ingress.at("from").items:
+        if not ports:  # the workload's own pods
+            continue
+        if not ingress.at("from").items:
             yield AllowedIngress("anyone", "", ports)
-        for peer in ingress.at("from").items if ports else ():  # the workload's own pods have none
+        for peer in ingress.at("from").items:
             namespace = peer.at("namespaceSelector", "matchLabels", _NAMESPACE_LABEL).text
             source = NAMESPACE + namespace if namespace else peer.at("ipBlock", "cidr").text
             if peer.at("podSelector"):

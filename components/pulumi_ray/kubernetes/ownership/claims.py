@@ -67,6 +67,11 @@ def kubectl_command(verb: str, address: Address, *more: str) -> str:
     return f"`{command_line(*words)}`"
 
 
+def marking_command(address: Address) -> str:
+    """Returns the command that names this stack as an object's creator."""
+    return kubectl_command("annotate", address, "--overwrite", f"{STACK}={stack_name()}")
+
+
 def how_to_adopt(address: Address) -> str:
     annotations = (f"{key}={value}" for key, value in ADOPTABLE.items())
     command = kubectl_command("annotate", address, *annotations)

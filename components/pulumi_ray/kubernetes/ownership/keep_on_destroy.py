@@ -21,18 +21,11 @@ def declare_keeper(name: str, parent: pulumi.Resource | None) -> pulumi.Resource
     return keeper
 
 
-class QueueKeepers:
-    """An environment's keepers. One stays when an edit removes its queue, so the queue goes."""
-
-    def __init__(self, environment: str, parent: pulumi.Resource | None) -> None:
-        self._prefix, self._parent = f"{environment}/queues/", parent
-
-    def of(self, queue: str) -> pulumi.Resource:
-        return declare_keeper(self._prefix + queue, self._parent)
-
-    async def keep_all_but(self, declared: Collection[str]) -> None:
-        """Declares again the keepers in the state whose queues are no longer declared."""
-        for resource in await recorded_resources():
-            queue = resource.name.removeprefix(self._prefix)
-            if resource.type == _TYPE and queue != resource.name and queue not in declared:
-                self.of(queue)
+async def redeclare_keepers(
+    prefix: str, declared: Collection[str], parent: pulumi.Resource | None
+) -> None:
+    """Keeps the keeper of each object that an edit removes, so that the object is deleted."""
+    for resource in await recorded_resources():
+        is_ours = resource.type == _TYPE and resource.name.startswith(prefix)
+        if is_ours and resource.name.removeprefix(prefix) not in declared:
+            declare_keeper(resource.name, parent)

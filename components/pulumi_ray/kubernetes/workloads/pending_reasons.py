@@ -43,7 +43,7 @@ def applications(service: Json) -> dict[str, Json]:
 
 
 def application_reports(service: Json, *statuses: str) -> Iterator[str]:
-    """Yields a sentence for container Serve application that has one of these statuses."""
+    """Yields a sentence for each Serve application that has one of these statuses."""
     for name, application in applications(service).items():
         if application.get("status") in statuses:
             sources = [application, *application.get("serveDeploymentStatuses", {}).values()]

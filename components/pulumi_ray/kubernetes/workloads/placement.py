@@ -61,10 +61,8 @@ def with_node_constraints(template: Json, pods: Pods, has_node_autoscaler: bool)
         requirements.append(
             node_requirement(karpenter.INSTANCE_TYPE, sorted({*pods.instance_types}))
         )
-    elif karpenter.ARCHITECTURE not in written:
-        requirements.append(
-            node_requirement(karpenter.ARCHITECTURE, ["amd64"])
-        )  # Arm is cheaper, and would win
+    elif karpenter.ARCHITECTURE not in written:  # Arm is cheaper, and would win
+        requirements.append(node_requirement(karpenter.ARCHITECTURE, ["amd64"]))
     if taints:
         requirements.append(node_requirement(karpenter.NODE_POOL, [HEADS_POOL], is_among=False))
 

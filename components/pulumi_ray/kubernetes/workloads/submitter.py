@@ -9,7 +9,7 @@ import json
 
 from pulumi_ray import remote
 from pulumi_ray.core import yaml_reader
-from pulumi_ray.core.data import Json, by_name, dig, drop_empty, merge
+from pulumi_ray.core.data import Json, by_name, dig, merge
 from pulumi_ray.core.placeholders import accepts_placeholders
 from pulumi_ray.kubernetes import labels
 from pulumi_ray.kubernetes.features import code
@@ -62,9 +62,7 @@ def template(name: str, spec: JobSpec, job: Json, platform: Platform) -> Json:
         **pods.privileges(spec.head),
     }
     pod: Json = {
-        "metadata": drop_empty(
-            {"labels": labels.selector(name, spec), "annotations": pods.DO_NOT_EVICT}
-        ),
+        "metadata": {"labels": labels.selector(name, spec), "annotations": pods.DO_NOT_EVICT},
         "spec": {
             **pods.common_pod_fields(name, spec, spec.head),
             "restartPolicy": "Never",

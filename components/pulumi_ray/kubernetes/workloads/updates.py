@@ -10,6 +10,7 @@ from pulumi_ray.core.placeholders import DeferredText, accepts_placeholders, unk
 from pulumi_ray.core.problems import KeyPath, dotted
 from pulumi_ray.kubernetes import labels
 from pulumi_ray.kubernetes.normalize import like_kuberay
+from pulumi_ray.kubernetes.status import condition
 from pulumi_ray.kubernetes.workloads import runs
 from pulumi_ray.kubernetes.workloads.exposure import SCHEMES
 from pulumi_ray.upstream.kinds import JOB, KINDS, SERVICE
@@ -18,6 +19,7 @@ UNWATCHED = "pulumi-ray/unwatched"
 
 _SERVE_PORT = "pulumi-ray/serve-port"
 _HEAD_ANNOTATIONS = (*SERVICE.cluster_path, "headGroupSpec", "template", "metadata", "annotations")
+_SUSPENSION = ("RayClusterSuspending", "RayClusterSuspended")
 _MARK = ("metadata", "annotations", UNWATCHED)
 # A load balancer's other annotations can be edited in place.
 _KIND_OF_BALANCER = {
@@ -90,11 +92,7 @@ def _has_been_suspended(cluster: Json) -> bool:
     for owner in dig(cluster, "metadata", "managedFields") or []:
         if dig(owner, "fieldsV1", "f:spec", "f:suspend") is not None:
             return str(owner["manager"]).startswith("pulumi")
-    conditions = dig(cluster, "status", "conditions") or []
-    true_conditions = {
-        condition["type"] for condition in conditions if condition["status"] == "True"
-    }
-    is_held = bool(true_conditions & {"RayClusterSuspending", "RayClusterSuspended"})
+    is_held = any(condition(cluster, kind).get("status") == "True" for kind in _SUSPENSION)
     return is_held or dig(cluster, "spec", "suspend") is not None
 
 

@@ -19,7 +19,7 @@ from pulumi_ray.kubernetes.ownership.claims import (
     how_to_adopt,
     is_adoptable,
     is_declared,
-    kubectl_command,
+    marking_command,
     ownership_error,
     stack_name,
     stop_managing,
@@ -46,9 +46,7 @@ def queue_to_claim(name: str, manifest: Json, is_kept: bool, cluster: LiveCluste
         if foreign and not is_adoptable(foreign):
             fix = f"{_HOW_TO_USE} {how_to_adopt(address)}"
             if annotation(foreign, STACK):
-                command = kubectl_command(
-                    "annotate", address, "--overwrite", f"{STACK}={stack_name()}"
-                )
+                command = marking_command(address)
                 fix += f" If that is this stack's former name, run {command} instead."
             raise ownership_error(
                 name, f"The queue {queue} belongs to {describe_owner(foreign)}.", fix

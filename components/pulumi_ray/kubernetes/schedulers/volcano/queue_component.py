@@ -94,7 +94,7 @@ class VolcanoQueue(KubernetesComponent[QueueSpec]):
             )
             if plan.platform.volcano.policy == "capacity":  # the only policy with trees of queues
                 member = Member(name, manifest["spec"], claim, self._never_kept())
-                opts = opts.merge(QueueTree.of(self._live).add(own_name, member))
+                opts = opts.merge(QueueTree.of(self._cluster).add(own_name, member))
             annotations = FORCE | ADOPTABLE | wait_for("jsonpath={.status.state}=Open")
             declared = custom_resource(name, manifest, annotations, opts)
             if plan.platform.volcano.gates_pods and (uncommon := gates.uncommon_resources(spec)):

@@ -53,13 +53,9 @@ class QueueTree:
         self._unprepared: list[str] = []
         self._prepared: asyncio.Future[list[str]] | None = None
 
-    @classmethod
-    def of(cls, cluster: LiveCluster) -> "QueueTree":
-        return cls._of_provider(cluster.provider)
-
     @staticmethod
     @once_per_run
-    def _of_provider(provider: pulumi.ProviderResource | None) -> "QueueTree":
+    def of(provider: pulumi.ProviderResource | None) -> "QueueTree":
         return QueueTree(LiveCluster(provider))
 
     def add(self, name: str, member: Member) -> pulumi.ResourceOptions:

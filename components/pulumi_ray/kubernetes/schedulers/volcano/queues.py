@@ -22,6 +22,7 @@ from pulumi_ray.upstream.volcano import API_VERSION, DEFAULT_QUEUE, ROOT_QUEUE
 if TYPE_CHECKING:
     from pulumi_ray.kubernetes.platform import Platform
 
+_POLICY_OF = {"deserved": "capacity", "parent": "capacity", "weight": "proportion"}
 _RULES_FOR_SHARES = ("queue-amounts", "queue-exceeds-parent")
 
 
@@ -79,11 +80,7 @@ def queue_problems(name: str, platform: "Platform", context: ClusterContext) -> 
 
 def _ignored_fields(spec: QueueSpec, volcano: VolcanoSpec) -> Iterator[Problem]:
     """Reports the fields that Volcano would accept and then ignore."""
-    for key, policy in {
-        "deserved": "capacity",
-        "parent": "capacity",
-        "weight": "proportion",
-    }.items():
+    for key, policy in _POLICY_OF.items():
         if getattr(spec, key) is not None and volcano.policy != policy:
             yield error(
                 (key,),
