@@ -48,7 +48,7 @@ OFF = {"featureGates": [GATE | {"enabled": False}]}
 @pytest.mark.parametrize(
     ("settings", "key", "words"),
     [
-        (stack(schedule="0 25 * * *"), "schedule", "no hour"),
+        (stack(schedule="0 25 * * *"), "schedule", "not a valid hour"),
         (stack(schedule="0 0 31 2 *"), "schedule", "never comes"),
         (stack(schedule="0 0 31 apr-jun/2,9 ?"), "schedule", "never comes"),
         (stack(schedule="TZ=UTC 0 2 * * *"), "schedule", "the setting time_zone"),

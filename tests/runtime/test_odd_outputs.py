@@ -36,7 +36,7 @@ def ec2(**settings):
         (cluster, "manifest.metadata.name", "a", "must be known at preview", "RayCluster"),
         (ec2, "security_group_ids", "sg-01", "The value 'sg-01' is not a list", "Instance"),
         (ec2, "head.subnet_ids", [], "an empty list", "Instance"),
-        (ec2, "start_params.log-style", "loud", "not a style", "Instance"),
+        (ec2, "start_params.log-style", "loud", "not a known style", "Instance"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
 )

@@ -179,7 +179,7 @@ def test_a_name_is_plain_text_too():
     [
         (job, "start_params.num-cpus", "not a whole number"),
         (job, "runtime_env.env_vars", "runtime_env.env_vars"),
-        (ec2, "start_params.log-style", "not a style"),
+        (ec2, "start_params.log-style", "not a known style"),
         (ec2, "workers.a.node_config.ImageId", "an AMI's id"),
     ],
 )
