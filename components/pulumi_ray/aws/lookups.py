@@ -1,6 +1,6 @@
 """Looks up zones, subnets and instance types, through the provider that a component will use."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import pulumi
 import pulumi_aws as aws
@@ -17,6 +17,7 @@ from pulumi_ray.aws.invoke import (
 from pulumi_ray.aws.machine import Machine, architecture_of
 from pulumi_ray.core.data import drop_empty
 from pulumi_ray.core.problems import KeyPath, Problem
+from pulumi_ray.core.rules import error, rule
 from pulumi_ray.runtime.component import provider_for
 from pulumi_ray.runtime.outputs import known_unless_secret
 from pulumi_ray.runtime.per_run import once_per_run
@@ -56,22 +57,30 @@ def vpc_of(subnet: pulumi.Input[str], opts: Options) -> pulumi.Output[str]:
     return aws.ec2.get_subnet_output(id=subnet, opts=invoke_options(opts)).vpc_id
 
 
-def add_machine(
-    instance_type: str, machines: dict[str, Machine], path: KeyPath, opts: Options
+def add_machines(
+    types: Mapping[KeyPath, str], machines: dict[str, Machine], opts: Options
 ) -> list[Problem]:
-    """Adds an instance type to `machines`, or returns an error at `path` if the region lacks it.
+    """Adds instance types to `machines`, and returns an error at the path of each unknown one.
 
     It does neither in a preview whose provider is not configured yet.
     """
-    try:
-        if machine := _machine(instance_type, provider_for("aws", opts)):
-            machines[instance_type] = machine
-    except InvokeError as error:
-        if not error.is_unknown_instance_type:
-            raise
-        message = f"This region has no instance type {instance_type}."
-        return [Problem(path, message, "Choose one that `aws ec2 describe-instance-types` lists.")]
-    return []
+    problems: list[Problem] = []
+    for path, name in types.items():
+        try:
+            if machine := _machine(name, provider_for("aws", opts)):
+                machines[name] = machine
+        except InvokeError as failure:
+            if not failure.is_unknown_instance_type:
+                raise
+            problems += _unknown_type(path, name)
+    return problems
+
+
+@rule("instance-type", mandatory=True)
+def _unknown_type(path: KeyPath, name: str) -> Iterator[Problem]:
+    """The region has each instance type of an EC2 node, and one of a pod's `instance_types`."""
+    message = f"This region has no instance type {name}."
+    yield error(path, message, "Choose one that `aws ec2 describe-instance-types` lists.")
 
 
 @once_per_run  # each look-up blocks the program

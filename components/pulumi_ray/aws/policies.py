@@ -32,10 +32,15 @@ def policy_size(policy: str) -> int:
     return len("".join(as_preview(policy).split()))
 
 
-def trust(service: str) -> str:
+def trust(service: str, tags_sessions: bool = False, **conditions: Json) -> str:
     """Returns the trust policy that lets an AWS service, such as ec2, assume a role."""
-    principal = {"Service": f"{service}.amazonaws.com"}
-    return document({"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": principal})
+    statement = {
+        "Effect": "Allow",
+        "Action": ["sts:AssumeRole", "sts:TagSession"] if tags_sessions else "sts:AssumeRole",
+        "Principal": {"Service": f"{service}.amazonaws.com"},
+        "Condition": conditions,
+    }
+    return document(drop_empty(statement))
 
 
 def partition_of(arn: str) -> str:

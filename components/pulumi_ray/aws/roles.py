@@ -5,10 +5,9 @@ from collections.abc import Mapping
 import pulumi
 import pulumi_aws as aws
 
-from pulumi_ray.aws.policies import s3_policy
 from pulumi_ray.runtime.component import Child
-from pulumi_ray.runtime.inputs import as_placeholder, name_suffixes, with_outputs
-from pulumi_ray.settings.iam import Roles, WorkloadIam
+from pulumi_ray.runtime.inputs import name_suffixes, with_outputs
+from pulumi_ray.settings.iam import Roles
 
 
 def new_role(
@@ -52,18 +51,3 @@ def attach_managed_policies(
         )
         for arn, label in dict(zip(arns, name_suffixes(arns), strict=True)).items()
     ]
-
-
-def grant_workload_access(
-    name: str,
-    iam: WorkloadIam,
-    role_name: pulumi.Output[str],
-    role_arn: pulumi.Output[str],
-    child: Child,
-) -> list[pulumi.Resource]:
-    """Gives a role the S3 access and the managed policies that `iam` names."""
-    policies: list[pulumi.Resource] = []
-    if iam.s3_read or iam.s3_write:
-        policy = s3_policy(iam.s3_read, iam.s3_write, as_placeholder("role", role_arn))
-        policies.append(inline_policy(f"{name}-s3", role_name, policy, child))
-    return [*policies, *attach_managed_policies(name, iam.policy_arns, role_name, child)]

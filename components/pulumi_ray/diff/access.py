@@ -145,30 +145,21 @@ def _protections_turned_off(preview: Preview) -> Iterator[str]:
 
 def _missing_protections(settings: Located) -> Iterator[tuple[str, str]]:
     """Yield each protection that is off, with its group, or with "" for the whole cluster."""
-    yield from ((protection, "") for protection in _off_in_settings(settings, _OFF))
+    for (key, off), protection in _OFF.items():
+        if settings.at(key).text == off:
+            yield protection, ""
     for port in settings.at("allow_public").items:
         yield f"the rule that keeps the port {code(port.text)} from the whole internet", ""
     for node in clusters.head_and_groups(settings):
-        name = str(node.path[-1])
-        yield from ((protection, name) for protection in _off_in_settings(node, _OFF_IN_PODS))
-        yield from (
-            (protection, name)
-            for protection in _off_in_overrides(node, "node_config", "pod_template")
-        )
-    yield from (
-        (protection, "") for protection in _off_in_overrides(settings, "cluster_config", "manifest")
-    )
+        group = str(node.path[-1])
+        for (key, off), protection in _OFF_IN_PODS.items():
+            if node.at(key).text == off:
+                yield protection, group
+        yield from _off_in_overrides([node.at("node_config"), node.at("pod_template")], group)
+    yield from _off_in_overrides([settings.at("cluster_config"), settings.at("manifest")], "")
 
 
-def _off_in_settings(settings: Located, protections: dict[tuple[str, str], str]) -> list[str]:
-    return [
-        protection for (key, off), protection in protections.items() if settings.at(key).text == off
-    ]
-
-
-def _off_in_overrides(settings: Located, *overrides: str) -> Iterator[str]:
+def _off_in_overrides(overrides: list[Located], group: str) -> Iterator[tuple[str, str]]:
     for (key, off), protection in _OFF_IN_OVERRIDES.items():
-        if any(
-            field.text == off for name in overrides for field in settings.at(name).find_all(key)
-        ):
-            yield protection
+        if any(field.text == off for override in overrides for field in override.find_all(key)):
+            yield protection, group

@@ -73,37 +73,31 @@ def _renamed(preview: Preview) -> Iterator[tuple[str, str]]:
 
 def _on_ec2(preview: Preview) -> Iterator[tuple[str, str]]:
     for cluster in preview.ec2_changes:
-        head, op = cluster.head, cluster.head.op if cluster.head else None
+        title, head, op = cluster.title, cluster.head, cluster.head.op if cluster.head else None
         if op == "delete" and cluster.new.is_suspended:
             outcome = (
                 "Its nodes and their disks are deleted, and running jobs end. Its address stays."
             )
-            yield "Suspended", f"{cluster.title}. {outcome}"
+            yield "Suspended", f"{title}. {outcome}"
         elif op == "delete":
-            yield "Deleted", f"{cluster.title}, with its head and all workers."
+            yield "Deleted", f"{title}, with its head and all workers."
         elif cluster.old.is_suspended:  # nothing runs
             if cluster.component and cluster.component.op == "delete":
-                yield "Deleted", f"{cluster.title}, which is suspended."
+                yield "Deleted", f"{title}, which is suspended."
             elif op == "create":
-                yield "Resumed", f"{cluster.title}, with a new head at the same address."
+                yield "Resumed", f"{title}, with a new head at the same address."
         elif head and op == "replace":
             why = _explain(head, cluster.component)
-            yield (
-                "Replaced",
-                f"the head of {cluster.title}, and all workers. Running jobs end.{why}",
-            )
+            yield "Replaced", f"the head of {title}, and all workers. Running jobs end.{why}"
         elif head and op == "update" and set(head.properties) & set(_RESTARTING):
-            yield (
-                "Restarted",
-                f"the head of {cluster.title}. Running jobs end.{_explain(head, None)}",
-            )
+            yield "Restarted", f"the head of {title}. Running jobs end.{_explain(head, None)}"
         elif phrases := list(_drained_workers(cluster, preview)):
             outcome = "They are terminated, and other workers keep running."
             for phrase in phrases:
-                yield "Drained", f"in {cluster.title}, {phrase}. {outcome}"
+                yield "Drained", f"in {title}, {phrase}. {outcome}"
         elif cluster.old.text not in ("", cluster.new.text):
             outcome = f"Running jobs continue.{_format_changed_files(cluster.component)}"
-            yield "Reloaded", f"the autoscaler of {cluster.title}. {outcome}"
+            yield "Reloaded", f"the autoscaler of {title}. {outcome}"
 
 
 def _drained_workers(cluster: Ec2Change, preview: Preview) -> Iterator[str]:

@@ -12,10 +12,11 @@ from pulumi_ray.diff import clusters, markdown
 from pulumi_ray.diff.access import access_changes
 from pulumi_ray.diff.capacity import capacity_changes
 from pulumi_ray.diff.disruptions import disruptions
-from pulumi_ray.diff.features import feature_changes
 from pulumi_ray.diff.markdown import MOST_BYTES, code, size
 from pulumi_ray.diff.ports import port_changes
 from pulumi_ray.diff.preview import OPS, Preview, name_in
+from pulumi_ray.ec2.cluster.settings import FEATURES
+from pulumi_ray.ec2.features.base import Fact
 from pulumi_ray.formats.located import Located
 
 _ACCESS = "access"
@@ -63,7 +64,7 @@ def render_report(preview: Preview, fail_on: Collection[str] = (), cost: str = "
         "Ports": port_changes(preview),
         "Capacity": capacity_changes(preview),
     }
-    for title, line in feature_changes(preview):
+    for title, line in _feature_changes(preview):
         sections.setdefault(title, []).append(line)
     for title, items in sections.items():
         if items:
@@ -73,6 +74,28 @@ def render_report(preview: Preview, fail_on: Collection[str] = (), cost: str = "
         parts += ["#### Cost", cost]
     parts += _render_folds(list(_folds(preview)), MOST_BYTES - size("\n\n".join(parts)) - 200)
     return Report("\n\n".join(parts) + "\n", passes=not blocked)
+
+
+def _feature_changes(preview: Preview) -> Iterator[tuple[str, str]]:
+    """Yield a section's heading and a line for each fact of an EC2 feature that changes."""
+    for cluster in preview.ec2_changes:
+        sides = _facts(cluster.old.config), _facts(cluster.new.config)
+        for key, fact in (sides[0] | sides[1]).items():
+            old, new = (facts[key].value if key in facts else "" for facts in sides)
+            if old == new:
+                continue
+            if fact.describe:
+                change = fact.describe(old, new, not cluster.old.text)
+                yield fact.section, f"{cluster.title} {change}"
+            else:
+                label = f"{fact.label} {code(fact.subject)}" if fact.subject else fact.label
+                before, after = (code(value) if value else "unset" for value in (old, new))
+                yield fact.section, f"{cluster.title}: {label}, {before} → {after}."
+
+
+def _facts(config: Located) -> dict[tuple[str, str], Fact]:
+    facts = [fact for feature in FEATURES for fact in feature.facts(config)]
+    return {(fact.label, fact.subject): fact for fact in facts}
 
 
 def _folds(preview: Preview) -> Iterator[_Fold]:

@@ -4,8 +4,9 @@ import pulumi
 import pulumi_aws as aws
 import pulumi_kubernetes as k8s
 
+from pulumi_ray.aws.policies import trust
 from pulumi_ray.eks import access, node_pools
-from pulumi_ray.eks.control_plane import declare_node_role
+from pulumi_ray.eks.control_plane import declare_role
 from pulumi_ray.eks.settings import EksSpec
 from pulumi_ray.kubernetes.client.annotations import FORCE, wait_for
 from pulumi_ray.kubernetes.component import custom_resource
@@ -29,7 +30,7 @@ def declare_node_pools(
     in_cluster: Child,
 ) -> list[pulumi.Resource]:
     """Declares the pools and what their nodes need. `in_cluster` is for Kubernetes objects."""
-    role, policies = declare_node_role(name, spec, child)
+    role, policies = declare_role(f"{name}-nodes", trust("ec2"), eks.NODE_POLICIES, spec, child)
     entry = access.declare_access_entry(
         f"{name}-nodes", cluster, role.arn, eks.NODE_ACCESS, spec, child
     )

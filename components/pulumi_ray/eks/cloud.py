@@ -9,7 +9,8 @@ import pulumi
 import pulumi_aws as aws
 
 from pulumi_ray.aws.invoke import invoke_options
-from pulumi_ray.aws.roles import grant_workload_access, new_role
+from pulumi_ray.aws.policies import s3_policy
+from pulumi_ray.aws.roles import attach_managed_policies, inline_policy, new_role
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.ec2.network.component import RayNetwork
 from pulumi_ray.eks import ownership, policies, preflight, sizing, validate
@@ -81,7 +82,10 @@ class EksCloud:
         trust = policies.pod_trust(as_placeholder("cluster", self.arn), spec.namespace, accounts)
         prefix = f"{workload[: _MAX_ROLE_PREFIX - 1]}-"
         role = new_role(name, trust, spec.roles, tags, child, prefix)
-        attached = grant_workload_access(name, spec.iam, role.name, role.arn, child)
+        attached = attach_managed_policies(name, spec.iam.policy_arns, role.name, child)
+        if spec.iam.s3_read or spec.iam.s3_write:
+            s3 = s3_policy(spec.iam.s3_read, spec.iam.s3_write, as_placeholder("role", role.arn))
+            attached.append(inline_policy(f"{name}-s3", role.name, s3, child))
 
         async def associate() -> list[pulumi.Resource]:
             """Two Outputs may name one account. A preview shows each that it does not know."""

@@ -1,7 +1,7 @@
 """An EKS cluster itself, with its roles, its logs and its API's security group."""
 
 import hashlib
-from typing import Any, NamedTuple
+from typing import Any
 
 import pulumi
 import pulumi_aws as aws
@@ -20,14 +20,10 @@ from pulumi_ray.upstream import eks
 _HTTPS = 443
 
 
-class Role(NamedTuple):
-    role: aws.iam.Role
-    policies: list[pulumi.Resource]
-
-
-def _declare_role(
+def declare_role(
     name: str, trust_policy: str, managed: tuple[str, ...], spec: EksSpec, child: Child
-) -> Role:
+) -> tuple[aws.iam.Role, list[pulumi.Resource]]:
+    """Returns a new role, and its attachments of these AWS-managed policies."""
     role = new_role(name, trust_policy, spec.roles, with_outputs(spec.tags), child)
     prefix = role.arn.apply(lambda arn: f"arn:{partition_of(arn)}:iam::aws:policy/")
     attachments: list[pulumi.Resource] = [
@@ -39,21 +35,7 @@ def _declare_role(
         )
         for policy in managed
     ]
-    return Role(role, attachments)
-
-
-def declare_node_role(name: str, spec: EksSpec, child: Child) -> Role:
-    return _declare_role(f"{name}-nodes", trust("ec2"), eks.NODE_POLICIES, spec, child)
-
-
-def _declare_cluster_role(name: str, spec: EksSpec, child: Child) -> Role:
-    name = f"{name}-cluster"
-    role, managed = _declare_role(name, policies.cluster_trust(), eks.CLUSTER_POLICIES, spec, child)
-    # Even with no tags now: nodes may be launched with tags that an update is taking away.
-    tagging = aws.iam.RolePolicy(
-        f"{name}-tags", role=role.name, policy=policies.node_tagging(), opts=child()
-    )
-    return Role(role, [*managed, tagging])
+    return role, attachments
 
 
 def declare_api_security_group(
@@ -120,7 +102,12 @@ def declare_cluster(
     child: Child,
     after: pulumi.Output[list[pulumi.Resource]],
 ) -> aws.eks.Cluster:
-    tags, (role, role_policies) = with_outputs(spec.tags), _declare_cluster_role(name, spec, child)
+    tags, trust_policy = with_outputs(spec.tags), trust("eks", tags_sessions=True)
+    role, managed = declare_role(f"{name}-cluster", trust_policy, eks.CLUSTER_POLICIES, spec, child)
+    # Even with no tags now: nodes may be launched with tags that an update is taking away.
+    tagging = aws.iam.RolePolicy(
+        f"{name}-cluster-tags", role=role.name, policy=policies.node_tagging(), opts=child()
+    )
     logs = aws.cloudwatch.LogGroup(  # EKS's own would keep every line for ever
         name,
         name=pulumi.Output.concat("/aws/eks/", eks_name, "/cluster"),
@@ -129,7 +116,7 @@ def declare_cluster(
         opts=child(delete_before_replace=False),
     )
     # The cluster uses its policies, and its nodes the network's routes, until it has cleaned up.
-    needs = after.apply(lambda more: [*role_policies, logs, network, *more])
+    needs = after.apply(lambda more: [*managed, tagging, logs, network, *more])
     return aws.eks.Cluster(
         name,
         name=eks_name,

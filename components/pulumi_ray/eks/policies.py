@@ -1,25 +1,9 @@
 """The IAM policies of an EKS cluster and of its workloads."""
 
-from pulumi_ray.aws.policies import allow, document
-from pulumi_ray.core.data import Json, drop_empty
+from pulumi_ray.aws.policies import allow, document, trust
 from pulumi_ray.core.placeholders import accepts_placeholders
 
 _CLUSTER_TAG = "eks:eks-cluster-name"
-
-
-def _trust(service: str, conditions: Json | None = None) -> str:
-    """Allows TagSession too: EKS tags each session with its cluster, and a pod's account."""
-    statement = {
-        "Effect": "Allow",
-        "Action": ["sts:AssumeRole", "sts:TagSession"],
-        "Principal": {"Service": f"{service}.amazonaws.com"},
-        "Condition": conditions,
-    }
-    return document(drop_empty(statement))
-
-
-def cluster_trust() -> str:
-    return _trust("eks")
 
 
 @accepts_placeholders
@@ -29,7 +13,8 @@ def pod_trust(cluster_arn: str, namespace: str, accounts: list[str]) -> str:
         "kubernetes-namespace": namespace,
         "kubernetes-service-account": sorted({*accounts}),
     }
-    return _trust("pods.eks", {"StringEquals": {f"aws:RequestTag/{k}": v for k, v in tags.items()}})
+    of_pod = {f"aws:RequestTag/{key}": value for key, value in tags.items()}
+    return trust("pods.eks", tags_sessions=True, StringEquals=of_pod)
 
 
 def node_tagging() -> str:

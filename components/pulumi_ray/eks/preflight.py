@@ -41,18 +41,11 @@ def look_up_machines(
     machines: dict[str, Machine] = {}
     problems: list[Problem] = []
     for demand in demands:
-        types, missing = demand.pods.instance_types, []
-        for index, name in enumerate(types):
-            path = (*demand.path, "instance_types", index)
-            missing += lookups.add_machine(name, machines, path, opts)
-        problems += _some_missing(missing) if len(missing) < len(types) else _all_missing(missing)
+        path = (*demand.path, "instance_types")
+        types = {(*path, index): name for index, name in enumerate(demand.pods.instance_types)}
+        missing = lookups.add_machines(types, machines, opts)
+        problems += _some_missing(missing) if len(missing) < len(types) else missing
     return machines, list(dict.fromkeys(problems))
-
-
-@rule("instance-type", mandatory=True)
-def _all_missing(missing: list[Problem]) -> list[Problem]:
-    """The region has at least one of a group's `instance_types`."""
-    return missing
 
 
 @rule("instance-type-missing")
@@ -232,22 +225,17 @@ def _agent_missing(cluster: str) -> Iterator[Problem]:
     )
 
 
-def hosted_zone_problems(domain: Domain, opts: Options) -> list[Problem]:
+@rule("hosted-zone", mandatory=True)
+def hosted_zone_problems(domain: Domain, opts: Options) -> Iterator[Problem]:
+    """The account has a public hosted zone for a service's `domain`."""
     try:
         with typed_errors():
             aws.route53.get_zone(name=domain.zone, private_zone=False, opts=invoke_options(opts))
     except InvokeError as failure:
         if not failure.has_no_match:
             raise
-        return list(_hosted_zone_missing(domain))
-    return []
-
-
-@rule("hosted-zone", mandatory=True)
-def _hosted_zone_missing(domain: Domain) -> Iterator[Problem]:
-    """The account has a public hosted zone for a service's `domain`."""
-    yield error(
-        ("domain", "zone"),
-        f"This account has no public hosted zone {domain.zone}.",
-        "Name one that `aws route53 list-hosted-zones` lists. ACM cannot see a private one.",
-    )
+        yield error(
+            ("domain", "zone"),
+            f"This account has no public hosted zone {domain.zone}.",
+            "Name one that `aws route53 list-hosted-zones` lists. ACM cannot see a private one.",
+        )

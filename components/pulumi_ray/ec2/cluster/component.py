@@ -1,7 +1,7 @@
 """Ec2RayCluster: a head instance that boots itself and launches its own workers."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable, Mapping
+from collections.abc import Awaitable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -13,9 +13,10 @@ from pulumi_ray.aws import ownership
 from pulumi_ray.aws.login import provider_login
 from pulumi_ray.aws.machine import Machine
 from pulumi_ray.core.data import Json
-from pulumi_ray.core.preview_keys import CLUSTER_YAML_INPUT
+from pulumi_ray.core.preview_keys import CLUSTER_YAML_INPUT, TYPE_PREFIX
 from pulumi_ray.core.problems import KeyPath, Problem
-from pulumi_ray.ec2.cluster import head, suspension
+from pulumi_ray.core.rules import error, rule
+from pulumi_ray.ec2.cluster import head
 from pulumi_ray.ec2.cluster.access import ec2_access
 from pulumi_ray.ec2.cluster.cluster_yaml import cluster_config, cluster_yaml
 from pulumi_ray.ec2.cluster.deployed import Deployed
@@ -42,10 +43,12 @@ from pulumi_ray.runtime.component import (
 from pulumi_ray.runtime.inputs import as_placeholder
 from pulumi_ray.runtime.late_validation import validate_when_resolved
 from pulumi_ray.runtime.reporting import report
+from pulumi_ray.runtime.state import recorded_resources
 from pulumi_ray.settings.files import hashes
 from pulumi_ray.settings.shared import Firewall
 from pulumi_ray.upstream.listeners import ROLES
 
+_SAFEGUARDED, _INSTANCE = f"{TYPE_PREFIX}Safeguarded", "aws:ec2/instance:Instance"
 _NAME_ANOTHER = "Name one that stays, or put back the settings that created this one."
 
 
@@ -99,7 +102,9 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
         child = self._child
         is_safeguarded = bool(self._protect) or self._retained
         if is_safeguarded:
-            suspension.mark_as_safeguarded(name, self)
+            # A marker in the state, where a head keeps its options until an update drops them.
+            marker_opts = pulumi.ResourceOptions(parent=self, protect=False)
+            pulumi.ComponentResource(_SAFEGUARDED, name, None, marker_opts).register_outputs({})
 
         if isinstance(network, NetworkSpec):
             network_plan = NetworkPlan(network, instance_types_to_place([spec]))
@@ -123,7 +128,7 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
             ownership.deletion_problems(_references(spec), _NAME_ANOTHER),
         ]
         if spec.suspended:
-            checks.append(suspension.suspension_problems(name, is_safeguarded))
+            checks.append(_suspension_problems(name, is_safeguarded))
         cluster_name = _after_validation(name, spec, bucket.bucket, checks)
         deployed = Deployed(
             machines=machines,
@@ -194,6 +199,26 @@ def _references(spec: Ec2ClusterSpec) -> dict[KeyPath, object]:
         for key in ("subnet_ids", "security_group_ids", "node_config"):
             references[(*path, key)] = getattr(node, key)
     return references
+
+
+async def _suspension_problems(name: str, is_safeguarded: bool) -> list[Problem]:
+    """The Lambda terminates the instances before Pulumi comes to the head and could refuse."""
+    state = {(resource.type, resource.name) for resource in await recorded_resources()}
+    has_head = (_INSTANCE, f"{name}-head") in state
+    return list(_suspends_protected(has_head, is_safeguarded or (_SAFEGUARDED, name) in state))
+
+
+@rule("suspend-protected", mandatory=True)
+def _suspends_protected(has_head: bool, is_safeguarded: bool) -> Iterator[Problem]:
+    """`suspended` terminates no cluster that is deployed with `protect` or `retain_on_delete`."""
+    if has_head and is_safeguarded:
+        yield error(
+            ("suspended",),
+            "Suspending would terminate the head and the workers of a cluster that is deployed "
+            "with `protect` or `retain_on_delete`.",
+            "Run `pulumi up` once without that option and without `suspended`. Then set "
+            "`suspended`.",
+        )
 
 
 def _after_validation(

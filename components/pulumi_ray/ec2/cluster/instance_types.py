@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from pulumi_ray.aws.invoke import Options
-from pulumi_ray.aws.lookups import add_machine
+from pulumi_ray.aws.lookups import add_machines
 from pulumi_ray.aws.machine import Machine
 from pulumi_ray.core.problems import KeyPath, Problem
 from pulumi_ray.core.rules import error, rule, warning
@@ -21,10 +21,8 @@ def look_up_machines(
     machines: dict[str, Machine] = {}
     problems: list[Problem] = []
     for path, node in spec.nodes().items():
-        missing = []
-        for setting, instance_type in instance_type_settings(node).items():
-            missing += add_machine(instance_type, machines, setting, opts)
-        findings = list(_unknown_type(missing))
+        types = {("instance_type",): node.instance_type, **fallback_settings(node)}
+        findings = add_machines(types, machines, opts)
         if node.instance_type in machines:
             for check in (_unusable_hardware, _fallback_size, _gpu_slice):
                 findings += check(node, machines)
@@ -33,20 +31,10 @@ def look_up_machines(
     return machines, without_ignored(problems, spec)
 
 
-def instance_type_settings(node: Ec2Head | Ec2Workers) -> dict[KeyPath, str]:
-    """Returns each of a node's instance types, by the path of the setting that names it."""
-    return {("instance_type",): node.instance_type, **fallback_settings(node)}
-
-
 def fallback_settings(node: Ec2Head | Ec2Workers) -> dict[KeyPath, str]:
+    """Returns each of a node's fallback types, by the path of the setting that names it."""
     fallbacks = node.instance_types()[1:]
     return {("fallback", "instance_types", index): name for index, name in enumerate(fallbacks)}
-
-
-@rule("instance-type", mandatory=True)
-def _unknown_type(missing: list[Problem]) -> list[Problem]:
-    """The region has each instance type."""
-    return missing
 
 
 @rule("instance-type", mandatory=True)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from pulumi_ray.aws.policies import allow, partition_of
 from pulumi_ray.core.data import Json
-from pulumi_ray.core.problems import Problem
 from pulumi_ray.ec2.cluster.deployed import Deployed
 from pulumi_ray.ec2.features.base import (
     NODE_POLICY,
@@ -41,8 +40,4 @@ def _download_statements(bucket: str, role_arn: str) -> Iterator[Json]:
     yield allow(["s3:GetObject"], [f"arn:{partition_of(role_arn)}:s3:::{bucket}/{files_key('*')}"])
 
 
-def _unusable_files(spec: ClusterSpec) -> Iterator[Problem]:
-    return files_problems(spec.files)
-
-
-FILES = Feature(_contribute, rules=(_unusable_files,))
+FILES = Feature(_contribute, rules=(lambda spec: files_problems(spec.files),))
