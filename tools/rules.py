@@ -7,10 +7,11 @@ from pathlib import Path
 import pulumi_ray
 from pulumi_ray.core.rules import RULES, Rule
 from pulumi_ray.core.yaml_reader import MOST_ALIASED, MOST_BYTES, MOST_DEPTH
+from pulumi_ray.formats.cluster_context import QueueReference
 from pulumi_ray.formats.cron import CronJob
 from pulumi_ray.formats.custom_resource import CustomResource
 from pulumi_ray.formats.launcher import Launcher
-from pulumi_ray.formats.manifest import Manifest, Queue, QueueReference, Workload
+from pulumi_ray.formats.manifest import Manifest, Queue, Workload
 from pulumi_ray.formats.node_ports import NodePorts
 from pulumi_ray.formats.operator_created import Pod, Service
 from pulumi_ray.formats.ray_start import Start

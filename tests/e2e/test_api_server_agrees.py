@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from pulumi_ray.core.problems import errors
-from pulumi_ray.formats.manifest import context_of_manifests
+from pulumi_ray.formats.cluster_context import context_of_manifests
 from pulumi_ray.rules import FIELD_RULES, check_manifest
 from sandbox.kubernetes import ApiError, api_server
 from sandbox.kubernetes.client import address

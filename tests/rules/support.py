@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from pulumi_ray import rules
 from pulumi_ray.core.data import merge, without_nulls
+from pulumi_ray.formats.cluster_context import context_of_manifests
 from pulumi_ray.formats.launcher import is_launcher
-from pulumi_ray.formats.manifest import context_of_manifests
 from pulumi_ray.upstream.kinds import KINDS
 from tests.support import changed
 

@@ -4,7 +4,7 @@ import pytest
 
 from pulumi_ray.core.data import dig
 from pulumi_ray.core.placeholders import Unknown, concat, placeholder
-from pulumi_ray.formats.manifest import ClusterContext
+from pulumi_ray.formats.cluster_context import ClusterContext
 from pulumi_ray.kubernetes.validate import manifest_problems
 from tests.rules.command import check, saved
 from tests.rules.mutations import MANIFESTS, Mutation, places

@@ -4,7 +4,8 @@ import pytest
 
 from pulumi_ray.core.quantity import amount
 from pulumi_ray.formats import gang_resources
-from pulumi_ray.formats.manifest import context_of_manifests, workload_or_queue
+from pulumi_ray.formats.cluster_context import context_of_manifests
+from pulumi_ray.formats.manifest import workload_or_queue
 from tests.support import example, problems
 
 GPU = "nvidia.com/gpu"

@@ -18,7 +18,7 @@ from pulumi_ray import rules
 from pulumi_ray.core import rules as registry
 from pulumi_ray.core.problems import errors
 from pulumi_ray.core.yaml_writer import to_yaml
-from pulumi_ray.formats.manifest import ClusterContext
+from pulumi_ray.formats.cluster_context import ClusterContext
 from pulumi_ray.upstream import runtime_env, serve, versions
 from pulumi_ray.upstream.ray_schema import RAY_SCHEMA
 from tests.rules.mutations import mutations, places, sample

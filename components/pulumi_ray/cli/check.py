@@ -19,8 +19,8 @@ from pulumi_ray.core.data import dig
 from pulumi_ray.core.errors import InvalidValueError
 from pulumi_ray.core.problems import counted
 from pulumi_ray.core.rules import optional_rule
+from pulumi_ray.formats.cluster_context import ClusterContext, context_of_manifests
 from pulumi_ray.formats.launcher import is_launcher
-from pulumi_ray.formats.manifest import ClusterContext, context_of_manifests
 
 _SUFFIXES = (".yaml", ".yml")
 _BASE_KEYS = {"extends", "ray_version", "network", "ec2", "kubernetes"}

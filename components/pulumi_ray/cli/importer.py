@@ -14,10 +14,11 @@ from pulumi_ray.core.data import Json
 from pulumi_ray.core.problems import dotted
 from pulumi_ray.core.yaml_reader import as_written
 from pulumi_ray.core.yaml_writer import to_yaml
+from pulumi_ray.formats.cluster_context import ClusterContext, context_of_manifests
 from pulumi_ray.formats.dialects import dialect_of
 from pulumi_ray.formats.launcher import Launcher, is_launcher
 from pulumi_ray.formats.located import Located
-from pulumi_ray.formats.manifest import ClusterContext, context_of_manifests, workload_or_queue
+from pulumi_ray.formats.manifest import workload_or_queue
 from pulumi_ray.importer.kubernetes.environment import convert_manifests
 from pulumi_ray.importer.launcher.environment import convert_launcher
 from pulumi_ray.importer.notes import Notes, conversion_errors

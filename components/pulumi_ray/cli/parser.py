@@ -1,6 +1,7 @@
 """The commands, their flags and their help."""
 
 import argparse
+import functools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -34,7 +35,8 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
 
 
 def _parser() -> argparse.ArgumentParser:
-    unwrapped = argparse.RawDescriptionHelpFormatter
+    # With no width, argparse imports shutil and its compressors for every command.
+    unwrapped = functools.partial(argparse.RawDescriptionHelpFormatter, width=80)
     parser = argparse.ArgumentParser("pulumi-ray", epilog=_START, formatter_class=unwrapped)
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -42,9 +44,12 @@ def _parser() -> argparse.ArgumentParser:
     def command(name: str, summary: str, *examples: str) -> argparse.ArgumentParser:
         lines = "".join(f"\n  pulumi-ray {name} {example}".rstrip() for example in examples)
         subparser = commands.add_parser(
-            name, help=summary, description=summary, epilog=f"examples:{lines}"
+            name,
+            help=summary,
+            description=summary,
+            epilog=f"examples:{lines}",
+            formatter_class=unwrapped,
         )
-        subparser.formatter_class = unwrapped
         subparser.set_defaults(module="importer" if name == "import" else name)
         return subparser
 

@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from decimal import Decimal
 from typing import TypeAlias
 
 import yaml
@@ -111,7 +110,11 @@ def _after_json(value: Scalar) -> Scalar:
         return value
     if not math.isfinite(value):
         raise ValueError(value)
-    return int(Decimal(repr(value))) if value.is_integer() and abs(value) < 1e21 else value
+    if not value.is_integer() or abs(value) >= 1e21:
+        return value
+    from decimal import Decimal  # few files need it
+
+    return int(Decimal(repr(value)))
 
 
 def _go_key(text: str, key: Scalar) -> str:

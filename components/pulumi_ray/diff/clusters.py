@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from pulumi_ray.core.preview_keys import SETTINGS, TYPE_PREFIX
 from pulumi_ray.diff.markdown import code
 from pulumi_ray.diff.preview import Preview, Step, is_hidden, name_in, type_in
+from pulumi_ray.formats.cluster_context import ClusterContext
 from pulumi_ray.formats.located import Located
-from pulumi_ray.formats.manifest import ClusterContext, Workload
+from pulumi_ray.formats.manifest import Workload
 from pulumi_ray.upstream import kinds, versions
 from pulumi_ray.upstream.kinds import KINDS, Kind
 

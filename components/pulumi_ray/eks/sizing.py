@@ -15,8 +15,9 @@ from pulumi_ray.core.placeholders import as_preview
 from pulumi_ray.core.problems import KeyPath
 from pulumi_ray.eks.settings import KubernetesSpec
 from pulumi_ray.formats import gang_resources
+from pulumi_ray.formats.cluster_context import ClusterContext
 from pulumi_ray.formats.located import Located
-from pulumi_ray.formats.manifest import UNLIMITED, ClusterContext, Workload
+from pulumi_ray.formats.manifest import UNLIMITED, Workload
 from pulumi_ray.kubernetes.platform import Platform
 from pulumi_ray.kubernetes.workloads import placement
 from pulumi_ray.kubernetes.workloads.manifest import workload_manifest

@@ -1,15 +1,16 @@
 """Views of KubeRay and Volcano manifests."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from pulumi_ray.core import yaml_reader
-from pulumi_ray.core.data import Json, dig
+from pulumi_ray.core.data import Json
 from pulumi_ray.core.problems import KeyPath
 from pulumi_ray.core.yaml_dialects import KUBERNETES, RAY
 from pulumi_ray.formats import shell
+from pulumi_ray.formats.cluster_context import ClusterContext, is_queue
 from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.ray_start import Flag, Start, flags_in
 from pulumi_ray.upstream import images, kinds, volcano
@@ -22,20 +23,6 @@ PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
 INCREMENTAL = "NewClusterWithIncrementalUpgrade"
 UNLIMITED = 2**31 - 1
 QUEUE_LABEL_PATH: KeyPath = ("metadata", "labels", volcano.QUEUE_LABEL)
-
-
-@dataclass(frozen=True)
-class ClusterContext:
-    """What is known of the Kubernetes cluster."""
-
-    kuberay: str
-    queues: Mapping[str, Located]
-    volcano: bool | None = None  # None where only a manifest's own labels can tell
-
-    @property
-    def from_files(self) -> bool:
-        """Whether the manifests come from files, which may hold only part of the cluster."""
-        return self.volcano is None
 
 
 @dataclass(frozen=True)
@@ -263,20 +250,6 @@ class Queue:
         return self.root.at("metadata", "name").text
 
 
-@dataclass(frozen=True)
-class QueueReference:
-    """A place that names a queue."""
-
-    name: Located
-    declared: Collection[str]
-    is_complete: bool  # whether a queue must be declared, or may exist all the same
-
-
-def is_queue(document: object) -> bool:
-    group = str(dig(document, "apiVersion")).partition("/")[0]
-    return group == volcano.GROUP and dig(document, "kind") == "Queue"
-
-
 def workload_or_queue(document: Json, context: ClusterContext) -> Workload | Queue | None:
     root = Located(document)
     if root.at("apiVersion").text.startswith(f"{kinds.GROUP}/") and root.at("kind").text in KINDS:
@@ -307,14 +280,6 @@ def misplaced_ray_container(group: Group) -> Located | None:
 
     best = max(group.pod.at("containers").items, key=likeness, default=group.container)
     return best if best.path != group.container.path else None
-
-
-def context_of_manifests(
-    documents: Iterable[Json], kuberay: str, gangs: bool | None = None
-) -> ClusterContext:
-    queues = (Located(document) for document in documents if is_queue(document))
-    by_name = {queue.at("metadata", "name").text: queue for queue in queues}
-    return ClusterContext(kuberay, by_name, gangs)
 
 
 def parse_embedded_yaml(spec: Located, key: str) -> Located:

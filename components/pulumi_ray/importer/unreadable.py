@@ -3,8 +3,8 @@
 from pulumi_ray import rules
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.problems import Problem
+from pulumi_ray.formats.cluster_context import ClusterContext
 from pulumi_ray.formats.launcher import is_launcher
-from pulumi_ray.formats.manifest import ClusterContext
 
 SCHEMA_RULES = ("field-invalid", "field-unknown", "launcher-key", "node-config")
 # A manifest's flags reach the stack file as they are written. A launcher's are parsed first.

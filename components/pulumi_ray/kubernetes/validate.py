@@ -6,7 +6,7 @@ from pulumi_ray import rules
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.placeholders import DeferredText, as_preview
 from pulumi_ray.core.problems import Problem
-from pulumi_ray.formats.manifest import ClusterContext
+from pulumi_ray.formats.cluster_context import ClusterContext
 from pulumi_ray.kubernetes.normalize import like_kuberay
 from pulumi_ray.settings.load import drop_placeholder_problems
 

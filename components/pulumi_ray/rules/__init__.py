@@ -13,9 +13,9 @@ from dataclasses import replace
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.problems import SETTING, Problem
 from pulumi_ray.core.rules import FIELD_RULES, run_rules
+from pulumi_ray.formats.cluster_context import ClusterContext
 from pulumi_ray.formats.launcher import Launcher, is_launcher, restore_placeholders
 from pulumi_ray.formats.located import Located
-from pulumi_ray.formats.manifest import ClusterContext
 from pulumi_ray.formats.node_ports import start_subjects
 from pulumi_ray.upstream.names import Name
 

@@ -12,7 +12,7 @@ from pulumi_ray.core.problems import KeyPath, Problem, closest_match, suggestion
 from pulumi_ray.core.rules import error, rule, warning
 from pulumi_ray.core.yaml_dialects import Date, Misread
 from pulumi_ray.core.yaml_reader import as_written
-from pulumi_ray.formats.manifest import QueueReference
+from pulumi_ray.formats.cluster_context import QueueReference
 from pulumi_ray.formats.stack import ConfigValue
 from pulumi_ray.rules.shared import likely_credential
 from pulumi_ray.upstream import variables

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from pulumi_ray.core.data import Json, dig, drop_empty
 from pulumi_ray.core.problems import closest_match
 from pulumi_ray.core.yaml_reader import as_written
+from pulumi_ray.formats.cluster_context import ClusterContext
 from pulumi_ray.formats.located import Located
-from pulumi_ray.formats.manifest import ClusterContext, Queue, Workload, workload_or_queue
+from pulumi_ray.formats.manifest import Queue, Workload, workload_or_queue
 from pulumi_ray.importer.kubernetes.normalize import without_server_fields
 from pulumi_ray.importer.kubernetes.queues import convert_queues
 from pulumi_ray.importer.kubernetes.workloads import convert_workload

@@ -6,8 +6,9 @@ from contextlib import suppress
 from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.data import Json, drop_empty
 from pulumi_ray.core.problems import KeyPath
+from pulumi_ray.formats.cluster_context import ClusterContext
 from pulumi_ray.formats.located import NOTHING, Located
-from pulumi_ray.formats.manifest import ClusterContext, Workload, parse_embedded_yaml
+from pulumi_ray.formats.manifest import Workload, parse_embedded_yaml
 from pulumi_ray.importer.kubernetes import normalize
 from pulumi_ray.importer.kubernetes.pods import convert_group, secret_reference
 from pulumi_ray.importer.minimize import drop_invalid, hoist_common, non_default, override_between

@@ -7,7 +7,8 @@ from typing import ClassVar, Protocol
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.rules import error
-from pulumi_ray.formats.manifest import ClusterContext, Workload
+from pulumi_ray.formats.cluster_context import ClusterContext
+from pulumi_ray.formats.manifest import Workload
 from pulumi_ray.kubernetes.status import Reader, scheduling_message
 from pulumi_ray.kubernetes.workloads.settings import WorkloadSpec
 

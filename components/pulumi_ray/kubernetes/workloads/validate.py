@@ -9,8 +9,9 @@ from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.placeholders import DeferredText, as_preview, unknowns
 from pulumi_ray.core.problems import KeyPath, Problem, listed
 from pulumi_ray.core.rules import error, rule, warning
+from pulumi_ray.formats.cluster_context import ClusterContext
 from pulumi_ray.formats.located import Located
-from pulumi_ray.formats.manifest import ClusterContext, Workload
+from pulumi_ray.formats.manifest import Workload
 from pulumi_ray.kubernetes.features.registry import feature_problems
 from pulumi_ray.kubernetes.operator.settings import OperatorSpec
 from pulumi_ray.kubernetes.platform import Platform

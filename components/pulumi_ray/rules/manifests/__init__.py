@@ -8,17 +8,11 @@ from packaging.version import Version
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.problems import Problem, errors
 from pulumi_ray.core.rules import FIELD_RULES, rule, run_rules, warning
+from pulumi_ray.formats.cluster_context import ClusterContext, QueueReference
 from pulumi_ray.formats.cron import CronJob, under_job_template
 from pulumi_ray.formats.custom_resource import CustomResource, custom_resource
 from pulumi_ray.formats.located import Located, is_within
-from pulumi_ray.formats.manifest import (
-    ClusterContext,
-    Manifest,
-    Queue,
-    QueueReference,
-    Workload,
-    workload_or_queue,
-)
+from pulumi_ray.formats.manifest import Manifest, Queue, Workload, workload_or_queue
 from pulumi_ray.formats.node_ports import start_subjects
 from pulumi_ray.formats.operator_created import operator_created_objects
 from pulumi_ray.formats.runtime_env import runtime_envs_of

@@ -9,8 +9,8 @@ from pulumi_ray.core.data import Json, drop_empty, override
 from pulumi_ray.core.placeholders import DeferredText
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.rules import error, rule, warning
+from pulumi_ray.formats.cluster_context import ClusterContext, QueueReference
 from pulumi_ray.formats.located import Located
-from pulumi_ray.formats.manifest import ClusterContext, QueueReference
 from pulumi_ray.kubernetes.labels import from_tags
 from pulumi_ray.kubernetes.schedulers.volcano.settings import QueueSpec, VolcanoSpec
 from pulumi_ray.kubernetes.types import resource_list

@@ -9,7 +9,8 @@ from pulumi_ray.core.placeholders import DeferredText, as_preview
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.quantity import amount
 from pulumi_ray.core.rules import error, rule, warning
-from pulumi_ray.formats.manifest import ClusterContext, Workload, context_of_manifests
+from pulumi_ray.formats.cluster_context import ClusterContext, context_of_manifests
+from pulumi_ray.formats.manifest import Workload
 from pulumi_ray.kubernetes.schedulers.base import Scheduler
 from pulumi_ray.kubernetes.schedulers.volcano import gates
 from pulumi_ray.kubernetes.schedulers.volcano.queues import queue_manifest, unknown_queue_problems
