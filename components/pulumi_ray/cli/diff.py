@@ -4,6 +4,7 @@ import argparse
 import json
 
 from pulumi_ray.cli import files
+from pulumi_ray.cli.files import FileError
 from pulumi_ray.diff.preview import Preview
 from pulumi_ray.diff.report import render_report
 from pulumi_ray.formats.located import NOTHING, Located
@@ -17,14 +18,12 @@ def run(arguments: argparse.Namespace) -> int:
         preview = _read(arguments.preview_json)
         cost = _cost(preview) if arguments.cost and not preview.failed else ""
         report = render_report(preview, arguments.fail_on, cost)
-    except (files.FileError, RecursionError) as error:
+    except (FileError, RecursionError) as error:
         # Pulumi prints nothing when it cannot even start, and the comment must not look clean.
         print(render_report(Preview(NOTHING)).markdown, end="")
-        if isinstance(error, files.FileError):
+        if isinstance(error, FileError):
             raise
-        raise files.FileError(
-            arguments.preview_json, "The JSON is nested too deeply.", _FIX
-        ) from None
+        raise FileError(arguments.preview_json, "The JSON is nested too deeply.", _FIX) from None
     print(report.markdown, end="")
     return files.FINE if report.passes else files.ERRORS
 
@@ -39,14 +38,14 @@ def _cost(preview: Preview) -> str:
 def _read(file: str) -> Preview:
     content = files.read(file, _MAX_BYTES)
     if len(content) > _MAX_BYTES:
-        raise files.FileError(
+        raise FileError(
             file, f"The file is larger than {_MAX_BYTES >> 20} MiB.", "Split the stack."
         )
     try:
         root = Located(json.loads(content))
     except ValueError as error:
         message = f"The file is not JSON: {error}." if content.strip() else "The file is empty."
-        raise files.FileError(file, message, _FIX, getattr(error, "lineno", None)) from None
+        raise FileError(file, message, _FIX, getattr(error, "lineno", None)) from None
     if not root.entries.keys() & {"steps", "diagnostics", "changeSummary"}:
-        raise files.FileError(file, "The JSON is not a Pulumi preview.", _FIX)
+        raise FileError(file, "The JSON is not a Pulumi preview.", _FIX)
     return Preview(root)

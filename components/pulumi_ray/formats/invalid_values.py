@@ -60,9 +60,5 @@ def _exclusive_fields(mapping: Located, fields: list[str], minimum: int = 0) -> 
         fix = "Keep one of them. In an override, set the other to null."
         yield Violation(mapping.path, "mistyped", f"{owner} has {listed(present)}", fix)
     elif len(present) < minimum:
-        yield Violation(
-            mapping.path,
-            "missing",
-            f"This mapping has no {listed(fields, 'or')}",
-            "Add one of them.",
-        )
+        message = f"This mapping has no {listed(fields, 'or')}"
+        yield Violation(mapping.path, "missing", message, "Add one of them.")

@@ -80,9 +80,8 @@ class Start:
             listener = LISTENERS[name]
             if name == "serve" or (listener.head_only and not self.is_head):
                 continue
-            explicit = self.flag(listener.flag or "-") or self.variables.get(
-                listener.variable or "-"
-            )
+            variable = self.variables.get(listener.variable or "-")
+            explicit = self.flag(listener.flag or "-") or variable
             if explicit is not None:
                 if explicit.integer:
                     ports[name] = PortInUse(explicit.integer, explicit.path)

@@ -174,9 +174,8 @@ def blocking_command(script: str) -> str | None:
         loop = None
         for words in shell.commands(script):
             text = shell.text_of(words)
-            loop = (
-                None if re.search(r"\b(break|exit)\b", text) else loop or _ENDLESS_LOOP.match(text)
-            )
+            leaves_loop = re.search(r"\b(break|exit)\b", text)
+            loop = None if leaves_loop else loop or _ENDLESS_LOOP.match(text)
             match = loop if text == "done" else _BLOCKING.match(text)
             if match and not shell.in_background(words[0], script):
                 return match["command"]

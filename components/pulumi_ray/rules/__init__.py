@@ -7,7 +7,6 @@ A rule needs no registration. The modules in this folder are always imported, an
 import functools
 import importlib
 import pkgutil
-from collections.abc import Collection
 from dataclasses import replace
 
 from pulumi_ray.core.data import Json
@@ -28,11 +27,11 @@ def check_document(document: Json, context: ClusterContext) -> list[Problem]:
     return check_manifest(document, context)
 
 
-def check_launcher(document: Json, ignore: Collection[str] = ()) -> list[Problem]:
+def check_launcher(document: Json) -> list[Problem]:
     _import_modules(f"{__name__}.launcher")
     launcher = Launcher(Located(document))
     starts = start_subjects([launcher.head_start, *launcher.worker_starts])
-    return [problem for problem in run_rules([launcher, *starts]) if problem.rule not in ignore]
+    return run_rules([launcher, *starts])
 
 
 def check_manifest(document: Json, context: ClusterContext) -> list[Problem]:

@@ -44,8 +44,9 @@ def ec2_problems(name: str, spec: Ec2ClusterSpec, prefix: str = "") -> Iterator[
 
 
 def _cluster_yaml_problems(spec: Ec2ClusterSpec, config: Json) -> list[Problem]:
+    findings = rules.check_launcher(as_preview(config))
     # No override reaches a port here, so the rendered flags have no collision of their own.
-    findings = rules.check_launcher(as_preview(config), ["port-collision"])
+    findings = [problem for problem in findings if problem.rule != "port-collision"]
     problems: list[Problem] = []
     for problem in drop_placeholder_problems(findings, config):
         traced = replace(problem, path=_setting_behind(problem.path, spec, config))

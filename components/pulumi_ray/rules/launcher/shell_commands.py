@@ -118,9 +118,9 @@ def word_splitting(launcher: Launcher) -> Iterator[Problem]:
     """Ray pastes Docker's options, the names of node types and the paths of `file_mounts` into
     shell commands without quotes. In a command, a URL that holds `&` has quotes."""
     for script in launcher.commands:
-        text = script.text.replace("\\\n", "")
+        text = shell.join_continuations(script.text)
         for word in (word for command in commands_in(text) for word in command.words):
-            parameter = _QUERY_PARAMETER.match(text, word.start + len(word.raw))
+            parameter = _QUERY_PARAMETER.match(text, word.end)
             if parameter and "://" in word.text:
                 message = f"The shell cuts a URL at {parameter[0]}, and leaves the rest out."
                 yield warning(script.path, message, "Put the URL in quotes.")

@@ -120,7 +120,7 @@ def token_missing(workload: Workload) -> Iterator[Problem]:
 def image_exists(workload: Workload) -> Iterator[Problem]:
     """Ray has published its image for that pair of Ray and Python versions."""
     for group in workload.groups:
-        image = group.container.at("image")
+        image = group.image
         ray, python = images.ray_version(image.text), images.python_version(image.text) or ""
         first = versions.IMAGE_FOR_PYTHON.get(python)
         if not ray or (versions.has_wheel(ray, python) and (not first or first.holds(ray=ray))):

@@ -225,10 +225,9 @@ def _target_problems(
     elif not name and port not in (workload.serve_port, *_listening_ports(group)):
         moved = next((key for key, default in DEFAULT_PORTS.items() if default == port), "")
         if moved in group.start.ports:
-            message = (
-                f"{probe} asks port {port}, but the {moved} port is {group.start.port(moved)}."
-            )
-            yield warning(path, message, f"Use port {group.start.port(moved)}.")
+            actual = group.start.port(moved)
+            message = f"{probe} asks port {port}, but the {moved} port is {actual}."
+            yield warning(path, message, f"Use port {actual}.")
 
 
 def _has_node_endpoint(group: Group) -> bool:
