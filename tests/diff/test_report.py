@@ -76,6 +76,13 @@ def test_the_gate(fail_on, status):
     assert (result.status, "Blocked" in result.out) == (status, bool(status))
 
 
+@pytest.mark.parametrize("op", ["obliterate", None])
+def test_a_step_of_an_unknown_kind_is_not_taken_for_no_change(op):
+    result = diff(step(op, "a:b:Other", "a", old={}), changeSummary={"delete": 1})
+    assert (result.status, result.out.split("\n")[0]) == (2, "### Preview failed")
+    assert "unknown op" in result.err
+
+
 def test_a_misspelt_gate_is_refused():
     with pytest.raises(SystemExit, match="2"):
         diff(flags=["--fail-on", "destroy"])

@@ -48,4 +48,8 @@ def _read(file: str) -> Preview:
         raise FileError(file, message, _FIX, getattr(error, "lineno", None)) from None
     if not root.entries.keys() & {"steps", "diagnostics", "changeSummary"}:
         raise FileError(file, "The JSON is not a Pulumi preview.", _FIX)
-    return Preview(root)
+    preview = Preview(root)
+    if unknown := preview.unknown_ops:
+        message = f"A step has the unknown op {min(unknown)!r}, so a change could be missed."
+        raise FileError(file, message, f"{_FIX} If you did, upgrade pulumi-ray.")
+    return preview

@@ -26,6 +26,14 @@ OPS = ("delete", "replace", "update", "create", "import")
 UNKNOWN, SECRET = "(known after up)", "[secret]"
 
 _SAME = "same"
+# Pulumi's other steps only read, or are the halves of a replacement.
+_KNOWN_OPS = {
+    *OPS,
+    _SAME,
+    *("read", "refresh", "diff", "discard", "remove-pending-replace"),
+    *("create-replacement", "read-replacement", "import-replacement"),
+    *("delete-replaced", "discard-replaced"),
+}
 _UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
 _SIGNATURE, _OF_SECRET = "4dabf18193072939515e22adb298388d", "1b47061264138c4ac30d75fd1eb44270"
 _COLOUR = re.compile(r"<\{%.*?%\}>|\x1b\[[\d;]*m")
@@ -206,6 +214,10 @@ class Preview:
     @property
     def stack(self) -> str:
         return _urn_parts(self.root.at("steps", 0, "urn").text)[0].removeprefix("urn:pulumi:")
+
+    @property
+    def unknown_ops(self) -> set[str]:
+        return {step.at("op").text for step in self.root.at("steps").items} - _KNOWN_OPS
 
     @cached_property
     def _steps(self) -> dict[str, Step]:
