@@ -39,6 +39,17 @@ def admins(declared):
     return sorted(entry["principalArn"] for entry in entries if entry["type"] == "STANDARD")
 
 
+def test_a_look_up_that_fails_stops_the_update_with_no_traceback():
+    with pytest.raises(pulumi.RunError, match="UnauthorizedOperation"):
+        environment(catalogue=Catalogue(denied={"getInstanceType"}))
+
+
+def test_a_workload_can_switch_on_a_rule_that_its_environment_ignores():
+    changes = {f"{GPU}.memory": "62Gi", "ignore_rules": ["node-memory"]}
+    warnings = environment(changes | {f"{NOTEBOOKS}.ignore_rules": []}).warnings
+    assert any("[node-memory]" in text for text in warnings)
+
+
 def test_private_ranges_reach_the_private_endpoint_and_leave_the_public_one_off():
     declared = environment({f"{EKS}.api_access": ["10.8.0.0/16", "10.0.0.0/16"]})
     vpc = declared.one("Cluster").inputs["vpcConfig"]

@@ -22,8 +22,8 @@ Options = pulumi.ResourceOptions | None
 _PLUGIN_VERSION = version("pulumi-aws")
 
 
-class InvokeError(ExternalError):
-    """A function of the AWS provider failed.
+class InvokeError(ExternalError, pulumi.RunError):
+    """A function of the AWS provider failed. Pulumi prints the message with no traceback.
 
     The provider's errors have no codes, so these properties are the one place that reads its text.
     """
@@ -40,10 +40,6 @@ class InvokeError(ExternalError):
     @property
     def is_unknown_instance_type(self) -> bool:
         return "InvalidInstanceType" in self.message
-
-
-class RequiredLookupError(ExternalError, pulumi.RunError):
-    """A look-up that the update needs has failed. Pulumi prints the message with no traceback."""
 
 
 @contextmanager
@@ -106,7 +102,7 @@ async def or_stop(function: str, arguments: Json, opts: Options, question: str) 
     except InvokeError as error:
         if error.is_not_found:
             return {}
-        raise RequiredLookupError(
+        raise InvokeError(
             f"AWS did not say {question}, so the update stops: {error}\n ",
             "Allow that call, or wait until AWS answers, and run this again.",
         ) from None

@@ -8,11 +8,13 @@ from pulumi_ray.eks.settings import EksSpec, KubernetesSpec
 from pulumi_ray.runtime.component import Child, from_plan
 from pulumi_ray.runtime.inputs import with_outputs
 from pulumi_ray.runtime.reporting import ignoring_rules_of, report, report_later
-from pulumi_ray.settings.parse import without_ignored
+from pulumi_ray.settings.base import Spec
 
 
-def plan_eks(name: str, spec: KubernetesSpec, cluster: EksSpec, child: Child) -> EksPlan:
-    """Validates the section against the AWS account. The plan has no network yet."""
+def plan_eks(
+    name: str, environment: Spec, spec: KubernetesSpec, cluster: EksSpec, child: Child
+) -> EksPlan:
+    """Validates an environment's section against the AWS account. The plan has no network yet."""
     demands = list(sizing.section_demands(spec))
     machines, problems = preflight.look_up_machines(demands, child())
     problems += pool_problems(cluster, demands, machines, None)
@@ -27,7 +29,7 @@ def plan_eks(name: str, spec: KubernetesSpec, cluster: EksSpec, child: Child) ->
         existing = with_outputs(cluster.existing)
         with ignoring_rules_of(spec.volcano):
             report_later(name, preflight.autoscaler_problems(existing, child()))
-    report(name, [problem.under("kubernetes") for problem in without_ignored(problems, spec)])
+    report(name, [problem.under("kubernetes") for problem in problems], environment)
     groups = preflight.types_by_group(cluster, demands, machines)
     instance_types = {("kubernetes", *path): types for path, types in groups.items()}
     return EksPlan(cluster, None, sizing.pool_sizes(spec, machines), instance_types)

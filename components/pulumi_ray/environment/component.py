@@ -73,7 +73,7 @@ class RayEnvironment(Component[EnvironmentSpec]):
         if spec.kubernetes and spec.kubernetes.eks:
             from pulumi_ray.eks.section import plan_eks
 
-            eks = plan_eks(name, spec.kubernetes, spec.kubernetes.eks, self._child)
+            eks = plan_eks(name, spec, spec.kubernetes, spec.kubernetes.eks, self._child)
         if spec.network or spec.ec2.clusters or (eks and not eks.spec.existing):
             from pulumi_ray.environment.aws_section import declare_aws
 
