@@ -19,8 +19,8 @@ from pulumi_ray.formats.runtime_env import RuntimeEnv
 from pulumi_ray.formats.serve import ServeConfig
 from pulumi_ray.formats.stack import ConfigValue
 from pulumi_ray.upstream.aws import Usage
+from pulumi_ray.upstream.env_vars import InstanceVariable, Variable
 from pulumi_ray.upstream.names import Name
-from pulumi_ray.upstream.variables import InstanceVariable, Variable
 
 _HEAD = """\
 <!-- Written by `make generate` from the rules' docstrings. -->

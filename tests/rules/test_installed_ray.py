@@ -23,8 +23,8 @@ from pulumi_ray.rules import check_launcher
 from pulumi_ray.rules.launcher import keys
 from pulumi_ray.settings.ports import PortRange
 from pulumi_ray.upstream import aws, launcher_keys, versions
-from pulumi_ray.upstream.flags import FLAGS, RETIRED_FLAGS, SMALLEST_OBJECT_STORE
 from pulumi_ray.upstream.listeners import DEFAULT_PORTS, LISTENERS, WORKER_RANGE_FLAGS
+from pulumi_ray.upstream.ray_start_flags import FLAGS, RETIRED_FLAGS, SMALLEST_OBJECT_STORE
 from tests.rules.rows.launchers import ROWS
 
 SCHEMA = json.loads((files("ray.autoscaler") / "ray-schema.json").read_text())

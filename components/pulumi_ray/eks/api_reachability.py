@@ -14,7 +14,7 @@ from pulumi_ray.core.rules import error, rule, warning
 from pulumi_ray.eks.settings import EksSpec
 from pulumi_ray.kubernetes.client.reads import ApiError, get_with_kubeconfig
 from pulumi_ray.runtime.engine import in_thread
-from pulumi_ray.runtime.reporting import report
+from pulumi_ray.runtime.reporting import UpdateError, report
 from pulumi_ray.upstream import karpenter
 
 # Access entries, a new `api_access` and Auto Mode's CRDs all take effect after EKS has answered.
@@ -71,7 +71,7 @@ async def wait_until_reachable(name: str, spec: EksSpec, kubeconfig: str) -> Non
                 return
             if time.monotonic() >= deadline:
                 fix = await _fix_for(spec, failure)
-                raise pulumi.RunError(f"{name}: {_UNUSABLE}: {failure}\n  {fix}") from None
+                raise UpdateError(f"{name}: {_UNUSABLE}: {failure}", fix) from None
             pulumi.log.info(f"Waiting for the cluster's API: {failure}", ephemeral=True)
             await asyncio.sleep(5)
 

@@ -166,5 +166,5 @@ class KubernetesSpec(KubernetesSection, ClusterChoice):
 
     def problems(self) -> Iterator[Problem]:
         if self.new_eks:
-            yield from self.beside_new_eks()
+            yield from self.conflicts_with_new_eks()
         yield from super().problems()

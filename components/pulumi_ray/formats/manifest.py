@@ -14,10 +14,10 @@ from pulumi_ray.formats.cluster_context import ClusterContext, is_queue
 from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.ray_start import Flag, Start, flags_in
 from pulumi_ray.upstream import images, kinds, volcano
-from pulumi_ray.upstream.flags import VALUED_BOOLEANS
 from pulumi_ray.upstream.kinds import KINDS, Kind
 from pulumi_ray.upstream.listeners import DEFAULT_PORTS
 from pulumi_ray.upstream.names import Name
+from pulumi_ray.upstream.ray_start_flags import VALUED_BOOLEANS
 
 PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
 INCREMENTAL = "NewClusterWithIncrementalUpgrade"

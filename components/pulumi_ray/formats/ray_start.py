@@ -10,8 +10,8 @@ from pulumi_ray.core.placeholders import placeholders_in
 from pulumi_ray.core.problems import KeyPath
 from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.shell import Word
-from pulumi_ray.upstream.flags import FLAGS
 from pulumi_ray.upstream.listeners import LISTENERS, SINGLE_PORTS, WORKER_RANGE_FLAGS, Span
+from pulumi_ray.upstream.ray_start_flags import FLAGS
 
 
 class Flag(NamedTuple):

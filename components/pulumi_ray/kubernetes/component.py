@@ -79,7 +79,7 @@ def connect(arguments: Arguments, context: object, kubeconfig: object, eks: obje
         fix = 'Pass an EksCluster, such as EksCluster("ml", existing="ml").'
         arguments.add_type_error("eks", eks, fix)
     elif cloud and cloud.is_new:
-        arguments.add(connection.beside_new_eks())
+        arguments.add(connection.conflicts_with_new_eks())
     return connection
 
 

@@ -34,7 +34,7 @@ class Connection(Spec):
     def is_explicit(self) -> bool:
         return bool(self.context or self.kubeconfig)
 
-    def beside_new_eks(self) -> Iterator[Problem]:
+    def conflicts_with_new_eks(self) -> Iterator[Problem]:
         """Reports each key that contradicts the creation of an EKS cluster."""
         for key in ("context", "kubeconfig"):
             if getattr(self, key):

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Mapping
 
 from pulumi_ray.settings.ports import Ports
-from pulumi_ray.upstream.flags import VALUED_BOOLEANS
 from pulumi_ray.upstream.listeners import LISTENERS, WORKER_RANGE_FLAGS, Role
+from pulumi_ray.upstream.ray_start_flags import VALUED_BOOLEANS
 
 
 def flags(ports: Ports, role: Role) -> dict[str, str]:

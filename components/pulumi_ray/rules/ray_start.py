@@ -9,14 +9,14 @@ from pulumi_ray.core.rules import error, rule, warning
 from pulumi_ray.formats.node_ports import NodePorts
 from pulumi_ray.formats.ray_start import Flag, Start
 from pulumi_ray.upstream import versions
-from pulumi_ray.upstream.flags import (
+from pulumi_ray.upstream.listeners import LISTENERS, collisions
+from pulumi_ray.upstream.ray_start_flags import (
     FLAGS,
     PRIVATE_FLAGS,
     RESOURCE_FLAGS,
     RETIRED_FLAGS,
     SMALLEST_OBJECT_STORE,
 )
-from pulumi_ray.upstream.listeners import LISTENERS, collisions
 
 _HEAD_ONLY = ("head", "port", "redis-shard-ports", "include-dashboard")
 # A pattern for the value, its description, and the fix.

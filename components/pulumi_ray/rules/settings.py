@@ -15,10 +15,10 @@ from pulumi_ray.core.yaml_reader import as_written
 from pulumi_ray.formats.cluster_context import QueueReference
 from pulumi_ray.formats.stack import ConfigValue
 from pulumi_ray.rules.shared import likely_credential
-from pulumi_ray.upstream import variables
+from pulumi_ray.upstream import env_vars
 from pulumi_ray.upstream.aws import Usage
+from pulumi_ray.upstream.env_vars import InstanceVariable, Variable
 from pulumi_ray.upstream.names import Name
-from pulumi_ray.upstream.variables import InstanceVariable, Variable
 from pulumi_ray.upstream.volcano import DEFAULT_QUEUE, ROOT_QUEUE
 
 WRITE_IN_FULL = "Write the value in full, or set it with ENV in your image."
@@ -31,8 +31,8 @@ _EXPANSION = re.compile(rf"\$[{{(]?[A-Za-z_]|{_TILDE.pattern}")
 _HARMFUL_VARIABLES = {
     "HOME": "moves ~/.ray, so the node's setup does not find its installer",
     "PYTHONHOME": "makes every Python on the node, the installer's too, load its library there",
-    **dict.fromkeys(variables.BASH_READ_ONLY, "is read-only in bash, so it is never set"),
-    **dict.fromkeys(variables.SET_BY_AUTOSCALER, "replaces what the autoscaler tells each node"),
+    **dict.fromkeys(env_vars.BASH_READ_ONLY, "is read-only in bash, so it is never set"),
+    **dict.fromkeys(env_vars.SET_BY_AUTOSCALER, "replaces what the autoscaler tells each node"),
 }
 
 
@@ -169,7 +169,7 @@ def variable_breaks_node(variable: InstanceVariable) -> Iterator[Problem]:
     elif name in _HARMFUL_VARIABLES and not is_default_home:
         fix = "Remove it. If a job needs it, set it in the env_vars of the job's runtime_env."
         yield warning(path, f"{name} {_HARMFUL_VARIABLES[name]}.", fix)
-    elif name in variables.AWS_IDENTITY and path[0] == "head":
+    elif name in env_vars.AWS_IDENTITY and path[0] == "head":
         yield warning(
             path,
             f"{name} replaces the head's role, which the head needs to report and to autoscale.",

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 
 import pulumi
 
-from pulumi_ray.core.errors import InputError
+from pulumi_ray.core.errors import ExternalError, InputError
 from pulumi_ray.core.problems import Problem, counted, errors
 from pulumi_ray.runtime.outputs import in_background
 from pulumi_ray.settings.base import Spec, ignored_rules
@@ -24,6 +24,13 @@ class RefusedError(InputError, pulumi.RunError):
         count = counted(len(problems), "error")
         super().__init__("\n\n".join([f"{name} is refused, with {count}:", *map(str, problems)]))
         self.name, self.problems = name, problems
+
+
+class UpdateError(ExternalError, pulumi.RunError):
+    """An update or a preview cannot go on. Pulumi prints the message with no traceback."""
+
+    def __str__(self) -> str:
+        return f"{self.message}\n  {self.fix}"
 
 
 def apply_ignore_rules(spec: Spec) -> Sequence[str]:
@@ -45,7 +52,7 @@ def ignoring_rules_of(spec: Spec) -> Iterator[None]:
 
 
 def report(name: str, problems: Iterable[Problem], spec: Spec | None = None) -> None:
-    """Logs the warnings, and raises for the errors. Every finding of a component passes here.
+    """Logs the warnings, and raises for the errors.
 
     Pass an environment's `spec` for findings about its parts, whose own `ignore_rules` then win.
     """

@@ -23,7 +23,7 @@ from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.rules import rule, warning
 from pulumi_ray.runtime.engine import in_thread, invoke_builtin
 from pulumi_ray.runtime.per_run import once_per_run
-from pulumi_ray.runtime.reporting import report
+from pulumi_ray.runtime.reporting import UpdateError, report
 
 # What every self-managed backend calls its organization. Older ones take only a stack's bare name.
 _SELF_MANAGED = "organization"
@@ -59,9 +59,10 @@ async def _read_state() -> list[RecordedResource]:
     except grpc.RpcError as error:
         cause = error.details() or str(error)
     if cause:
-        raise pulumi.RunError(
+        raise UpdateError(
             f"The state of {name} could not be read, so it is not known what this update would "
-            f"delete: {cause}\n  Restore access to Pulumi's backend, and run this again."
+            f"delete: {cause}",
+            "Restore access to Pulumi's backend, and run this again.",
         )
     resources = getattr(response, "return").fields["outputs"].struct_value
     ours = []

@@ -2,7 +2,7 @@
 
 import ipaddress
 
-from pulumi_ray.upstream import ranges
+from pulumi_ray.upstream import cidrs
 
 NODE_CLASS_GROUP = "eks.amazonaws.com"
 # Labels of nodes.
@@ -26,4 +26,4 @@ BARRED_ZONES = ("use1-az3", "usw1-az2", "cac1-az3")
 def is_private(cidr: str) -> bool:
     """Whether the range is private. EKS refuses such a range for the public endpoint."""
     network = ipaddress.IPv4Network(cidr)
-    return any(network.subnet_of(ipaddress.IPv4Network(private)) for private in ranges.PRIVATE)
+    return any(network.subnet_of(ipaddress.IPv4Network(private)) for private in cidrs.PRIVATE)

@@ -12,9 +12,13 @@ from pulumi_ray.ec2.cluster.node_types import node_type
 from pulumi_ray.ec2.cluster.settings import HEAD, Ec2ClusterSpec
 from pulumi_ray.ec2.features.base import Contribution
 from pulumi_ray.ports import ray_start
-from pulumi_ray.upstream import endpoints
+from pulumi_ray.upstream import health_endpoints
 
-_HEALTH = {"gcs": endpoints.GCS, "raylet": endpoints.RAYLET, "autoscaler": endpoints.AUTOSCALER}
+_HEALTH = {
+    "gcs": health_endpoints.GCS,
+    "raylet": health_endpoints.RAYLET,
+    "autoscaler": health_endpoints.AUTOSCALER,
+}
 _TOKEN_FILE = "~/.ray/auth_token"
 
 
@@ -108,7 +112,7 @@ def _boot_settings(
         {**head, "node_config": {**head["node_config"], "SecurityGroupIds": None}},
         [config["cluster_name"], setup, config["head_start_ray_commands"]],
         spec.ssh_user,
-        spec.token_location(deployed),
+        spec.token_parameter_name(deployed),
     ]
     if HEAD in features.per_node or features.replaces_head:
         settings.append([features.per_node.get(HEAD), features.replaces_head])

@@ -7,8 +7,8 @@ from pulumi_ray.core.placeholders import accepts_placeholders, concat
 from pulumi_ray.core.quoting import command_line
 from pulumi_ray.ec2.cluster.settings import Ec2ClusterSpec, Ec2Node
 from pulumi_ray.ports import ray_start
-from pulumi_ray.upstream.flags import RESOURCE_FLAGS
 from pulumi_ray.upstream.listeners import Role
+from pulumi_ray.upstream.ray_start_flags import RESOURCE_FLAGS
 
 ENV_FILE = "~/.ray/env"
 INSTALLER = "~/.ray/install.sh"

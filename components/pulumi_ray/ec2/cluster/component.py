@@ -160,7 +160,7 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
             is_safeguarded=is_safeguarded,
         )
         head_id, address = head.launch(name, spec, features.deployed, dependencies, child)
-        token_parameter = spec.token_location(deployed)
+        token_parameter = spec.token_parameter_name(deployed)
         self._export(
             **ec2_access(
                 spec.ports,

@@ -107,7 +107,7 @@ def _declare_policies(
                 deployed.region,
                 deployed.role_arns[key],
                 lifecycle.function_name,
-                spec.token_location(deployed),
+                spec.token_parameter_name(deployed),
             )
             declared.append(inline_policy(f"{name}-{key}-read-only", role.name, read_only, child))
     return declared

@@ -7,7 +7,7 @@ from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.ec2.cluster.deployed import Deployed
 from pulumi_ray.ec2.cluster.settings import Ec2ClusterSpec, Ec2Head, Ec2Workers
 from pulumi_ray.upstream.aws import LAUNCH_KEYS, first_efa_card
-from pulumi_ray.upstream.flags import RESOURCE_FLAGS
+from pulumi_ray.upstream.ray_start_flags import RESOURCE_FLAGS
 
 # Ray gives the object store 30% of a node's memory, and offers tasks the rest.
 _TASK_SHARE_PERCENT = 70

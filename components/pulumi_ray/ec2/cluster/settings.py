@@ -13,8 +13,8 @@ from pulumi_ray.ec2.cluster.deployed import Deployed
 from pulumi_ray.ec2.features.base import Contribution, combined, features_of
 from pulumi_ray.ec2.features.capacity import CAPACITY, Fallback, InstanceType, Reservation
 from pulumi_ray.ec2.features.container import CONTAINER, Ec2Container
-from pulumi_ray.ec2.features.data import DATA, Iam
 from pulumi_ray.ec2.features.files import FILES
+from pulumi_ray.ec2.features.iam import IAM, Iam
 from pulumi_ray.ec2.features.logs import LOGS, Logs
 from pulumi_ray.ec2.features.secrets import SECRETS, SecretEnv
 from pulumi_ray.ec2.features.token import TOKEN, ParameterName
@@ -41,8 +41,8 @@ from pulumi_ray.settings.types import (
     matches_pattern,
 )
 from pulumi_ray.upstream import versions
-from pulumi_ray.upstream.flags import RESOURCE_FLAGS
 from pulumi_ray.upstream.listeners import Role
+from pulumi_ray.upstream.ray_start_flags import RESOURCE_FLAGS
 
 HEAD = "head"
 GROUP_NAME = r"[A-Za-z0-9][\w.-]{0,62}"  # Ray pastes it into shell commands without quotes
@@ -216,7 +216,7 @@ class Ec2ClusterSpec(Shared):
     """Extra `ray start` flags on every node."""
     security_group_ids: SecurityGroupIds = []
     """More security groups for every node."""
-    iam: Annotated[Iam, DATA] = Iam()
+    iam: Annotated[Iam, IAM] = Iam()
     """Policies and instance profiles."""
     logs: Annotated[Logs | None, LOGS] = None
     """Send every node's logs to CloudWatch Logs."""
@@ -249,7 +249,7 @@ class Ec2ClusterSpec(Shared):
     def nodes_with_role(self, role: Role) -> list[Ec2Node]:
         return [self.head] if role == "head" else [*self.workers.values()]
 
-    def token_location(self, deployed: Deployed) -> str | None:
+    def token_parameter_name(self, deployed: Deployed) -> str | None:
         """Returns the SSM parameter that holds the token, or None without token authentication."""
         if not self.uses_token():
             return None

@@ -19,9 +19,9 @@ from pulumi_ray.settings.load import drop_placeholder_problems
 from pulumi_ray.settings.overrides import path_in_override
 from pulumi_ray.settings.shared import nodes_by_path
 from pulumi_ray.upstream.aws import LAUNCH_KEYS
-from pulumi_ray.upstream.flags import RESOURCE_FLAGS
+from pulumi_ray.upstream.env_vars import InstanceVariable
 from pulumi_ray.upstream.names import Name
-from pulumi_ray.upstream.variables import InstanceVariable
+from pulumi_ray.upstream.ray_start_flags import RESOURCE_FLAGS
 
 # An IAM role's name has 64 characters, of which Pulumi's suffix takes 8 and ours up to 10.
 LONGEST_AWS_NAME = 46

@@ -19,7 +19,7 @@ ParameterName = Annotated[
 
 
 def _contribute(spec: ClusterSpec, deployed: Deployed) -> Contribution:
-    if not (parameter := spec.token_location(deployed)):
+    if not (parameter := spec.token_parameter_name(deployed)):
         return Contribution()
     token = {"parameter": parameter, "create": not spec.token_parameter}
     return Contribution(agent={"token": token})

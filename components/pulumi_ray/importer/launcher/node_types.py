@@ -14,8 +14,8 @@ from pulumi_ray.importer.launcher.dependencies import report_missing_dependencie
 from pulumi_ray.importer.launcher.setup_commands import copy_command
 from pulumi_ray.importer.minimize import drop_invalid, non_default
 from pulumi_ray.importer.notes import Notes, valid_name
-from pulumi_ray.upstream.flags import RESOURCE_FLAGS
 from pulumi_ray.upstream.listeners import LISTENERS
+from pulumi_ray.upstream.ray_start_flags import RESOURCE_FLAGS
 
 _CONVERTED_KEYS = (
     *("docker", "initialization_commands", "labels", "max_workers", "min_workers"),

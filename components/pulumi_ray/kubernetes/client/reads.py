@@ -15,6 +15,7 @@ from pulumi_ray.kubernetes.client.api import ApiError as ApiError
 from pulumi_ray.kubernetes.client.kubeconfig import kubeconfig_text
 from pulumi_ray.kubernetes.client.provider import provider_settings
 from pulumi_ray.runtime.engine import in_thread
+from pulumi_ray.runtime.reporting import UpdateError
 
 # The field manager with which Pulumi's provider creates objects. It later takes over their fields.
 MANAGER = "pulumi-kubernetes"
@@ -102,9 +103,9 @@ def stop_on_api_error(name: str, question: str) -> Iterator[None]:
         yield
     except ApiError as error:
         fix = "Ask for that permission" if error.is_forbidden else "Restore access to the cluster"
-        raise pulumi.RunError(
-            f"{name}: Cannot tell {question}, because the cluster could not be read: {error}\n"
-            f"  {fix}, and run this again."
+        raise UpdateError(
+            f"{name}: Cannot tell {question}, because the cluster could not be read: {error}",
+            f"{fix}, and run this again.",
         ) from None
 
 

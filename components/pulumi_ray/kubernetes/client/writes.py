@@ -16,6 +16,7 @@ from pulumi_ray.kubernetes.client.annotations import FORCE, OWNER_FIRST
 from pulumi_ray.kubernetes.client.reads import MANAGER, Address, ApiError, LiveCluster
 from pulumi_ray.kubernetes.ownership.claims import CLUSTER_WIDE, annotation
 from pulumi_ray.runtime.engine import in_thread
+from pulumi_ray.runtime.reporting import UpdateError
 
 WRITER = "pulumi-ray"  # the field manager of what is applied
 # These are annotations, since a change to a ConfigMap's data would replace it.
@@ -75,8 +76,8 @@ async def declare_write(
             try:
                 await write.run(Writer(access))
             except ApiError as error:
-                raise pulumi.RunError(
-                    f"{name}: The step that {summary} failed: {error}\n"
-                    "  Fix that, and run `pulumi up` again."
+                raise UpdateError(
+                    f"{name}: The step that {summary} failed: {error}",
+                    "Fix that, and run `pulumi up` again.",
                 ) from None
     return [step]

@@ -40,7 +40,7 @@ class PodMonitor(Spec):
 def pod_monitors(name: str, spec: WorkloadSpec, platform: Platform) -> list[Json]:
     if not spec.pod_monitor:
         return []
-    secret = _token_secret(name, spec) if spec.uses_token(platform.operator.version) else None
+    secret = _token_secret_name(name, spec) if spec.uses_token(platform.operator.version) else None
     bearer = secret and {"credentials": {"name": secret, "key": "auth_token"}}
     endpoints = [
         # By name, so that each group is scraped on its own number.
@@ -83,7 +83,7 @@ def problems(spec: WorkloadSpec, platform: Platform) -> Iterator[Problem]:
         )
 
 
-def _token_secret(name: str, spec: WorkloadSpec) -> str | None:
+def _token_secret_name(name: str, spec: WorkloadSpec) -> str | None:
     if spec.token_secret or spec.kind.makes_cluster:
         return spec.token_secret
     return re.sub("^[^a-z]", "r", name[-50:])  # KubeRay's CheckName

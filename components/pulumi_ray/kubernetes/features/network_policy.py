@@ -17,8 +17,8 @@ from pulumi_ray.kubernetes.workloads.exposure import is_open_to_everyone, items_
 from pulumi_ray.kubernetes.workloads.settings import ServiceSpec, WorkloadSpec
 from pulumi_ray.ports.firewall import openings
 from pulumi_ray.settings.allow import NAMESPACE, Allow, kind_of
+from pulumi_ray.upstream.cidrs import PRIVATE
 from pulumi_ray.upstream.listeners import ROLES, Role
-from pulumi_ray.upstream.ranges import PRIVATE
 
 Span = tuple[int, int]
 

@@ -19,6 +19,7 @@ from pulumi_ray.kubernetes.workloads.rollout import POLL_SECONDS
 from pulumi_ray.kubernetes.workloads.settings import ClusterSpec
 from pulumi_ray.runtime.inputs import with_outputs
 from pulumi_ray.runtime.outputs import in_background, known
+from pulumi_ray.runtime.reporting import UpdateError
 from pulumi_ray.upstream import kinds
 
 _TERMINATION_SECONDS = 300
@@ -127,9 +128,9 @@ class RayCluster(Workload[ClusterSpec]):
             while pods := await self._live.find("v1", "Pod", namespace, label_selector=selector):
                 reason = f"pod {pods[0]['metadata']['name']} has yet to terminate."
                 if time.monotonic() > deadline:
-                    raise pulumi.RunError(
-                        f"{rollout.name}: The cluster is not suspended yet, since {reason}\n"
-                        "  Run `pulumi up` again once it is gone, to free the cluster's queue."
+                    raise UpdateError(
+                        f"{rollout.name}: The cluster is not suspended yet, since {reason}",
+                        "Run `pulumi up` again once it is gone, to free the cluster's queue.",
                     )
                 rollout.log_pending(reason)
                 await asyncio.sleep(POLL_SECONDS)

@@ -3,7 +3,7 @@
 from pulumi_ray.core.data import Json
 from pulumi_ray.kubernetes.client.reads import LiveCluster
 from pulumi_ray.kubernetes.features import code
-from pulumi_ray.kubernetes.workloads import runs
+from pulumi_ray.kubernetes.workloads import job_runs
 from pulumi_ray.upstream import kinds
 from pulumi_ray.upstream.kinds import CLUSTER, JOB, KINDS
 
@@ -18,7 +18,7 @@ async def clusters_and_runs(cluster: LiveCluster, live: Json) -> list[Json]:
     if KINDS[live["kind"]].is_scheduled:
         selector = f"ray.io/cronjob-name={name}"
         jobs = await cluster.find(kinds.API_VERSION, JOB.name, namespace, label_selector=selector)
-        users += [job for job in jobs if not runs.has_ended(job)]
+        users += [job for job in jobs if not job_runs.has_ended(job)]
     return users
 
 

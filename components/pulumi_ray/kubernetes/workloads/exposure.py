@@ -14,7 +14,7 @@ from pulumi_ray.kubernetes.features import domain
 from pulumi_ray.kubernetes.platform import Platform
 from pulumi_ray.kubernetes.workloads.settings import ServiceSpec, WorkloadSpec
 from pulumi_ray.settings.allow import cidrs_among, whole_internet
-from pulumi_ray.upstream.ranges import EVERYONE, PRIVATE
+from pulumi_ray.upstream.cidrs import EVERYONE, PRIVATE
 
 # The head's Service has every port. Through each of these, a caller runs code.
 _HEAD_PORTS = ("gcs", "dashboard", "client")

@@ -15,11 +15,12 @@ from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.rules import rule, warning
 from pulumi_ray.kubernetes import labels
 from pulumi_ray.kubernetes.client.annotations import NO_WAIT, wait_for
-from pulumi_ray.kubernetes.workloads import runs, updates
+from pulumi_ray.kubernetes.workloads import job_runs, updates
 from pulumi_ray.kubernetes.workloads.component import Links, Workload
 from pulumi_ray.kubernetes.workloads.settings import JobSpec
 from pulumi_ray.runtime.inputs import with_outputs
 from pulumi_ray.runtime.outputs import known
+from pulumi_ray.runtime.reporting import UpdateError
 
 _DAY = 24 * 60 * 60
 # The annotations of the ConfigMap that records a job's run.
@@ -58,7 +59,7 @@ class RayJob(Workload[JobSpec]):
             self._declare_run(name, metadata["name"])
         )
         manifest = pulumi.Output.from_input(with_outputs(self._manifest))
-        digests = manifest.apply(lambda plain: json.dumps(runs.digests(plain)))
+        digests = manifest.apply(lambda plain: json.dumps(job_runs.digests(plain)))
         failure: pulumi.Output[str] = run.apply(lambda declared: declared.failure)
         record = k8s.core.v1.ConfigMap(
             f"{name}-run",
@@ -68,7 +69,7 @@ class RayJob(Workload[JobSpec]):
 
         def raise_if_failed(recorded: list[str]) -> str:
             if (cause := recorded[1]) and not pulumi.runtime.is_dry_run():
-                raise pulumi.RunError(f"{name}: the job failed {cause}\n  {self._how_to_rerun()}")
+                raise UpdateError(f"{name}: the job failed {cause}", self._how_to_rerun())
             return str(own_name)
 
         if not self._spec.wait:
@@ -93,7 +94,7 @@ class RayJob(Workload[JobSpec]):
         recorded = dig(record, "metadata", "annotations") or {}
         last_run = json_object(recorded.get(_RUN))
         self._is_deleted_after_run = bool(
-            plain and last_run and runs.is_same_run(last_run, runs.digests(plain))
+            plain and last_run and job_runs.is_same_run(last_run, job_runs.digests(plain))
         )
         if self._is_deleted_after_run:
             rollout.report(_outcome_unknown(self._spec, self._how_to_rerun()))
@@ -127,8 +128,8 @@ class RayJob(Workload[JobSpec]):
 @rule("job-edit-deferred")
 def _edit_deferred(job: Json, live: Json) -> Iterator[Problem]:
     """An edit to a job's cluster does not come while the job runs, when only a retry gets it."""
-    is_running = runs.has_started(live) and not runs.has_ended(live)
-    is_same = runs.is_same_run(runs.digests(live), runs.digests(job))
+    is_running = job_runs.has_started(live) and not job_runs.has_ended(live)
+    is_same = job_runs.is_same_run(job_runs.digests(live), job_runs.digests(job))
     if is_running and is_same and updates.edits_cluster(job, live):
         yield warning(
             (),

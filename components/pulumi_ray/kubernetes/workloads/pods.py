@@ -18,7 +18,7 @@ from pulumi_ray.ports import ray_start
 from pulumi_ray.settings.ports import Ports
 from pulumi_ray.settings.shared import Probes
 from pulumi_ray.upstream import versions
-from pulumi_ray.upstream.endpoints import GCS, NODE, RAYLET, SERVE, Endpoint
+from pulumi_ray.upstream.health_endpoints import GCS, NODE, RAYLET, SERVE, Endpoint
 from pulumi_ray.upstream.listeners import LISTENERS, Role
 from pulumi_ray.upstream.names import GPU
 

@@ -48,7 +48,7 @@ class _Variable:
         self.public = replace(output, source=self._if_secret("", self._source))
         """Stands for the Output everywhere else, and is empty if that is secret."""
         self.reference = Unknown(output.label, self._if_secret(self._reference, None))
-        self.version = Unknown(output.label, as_output(self._version()))
+        self.version = Unknown(output.label, as_output(self._secret_uid()))
 
     async def _declare(self, key: str, declare: Callable[..., Any]) -> Any:
         # A preview also shows it for an unknown value, which the update may find to be secret.
@@ -70,7 +70,7 @@ class _Variable:
 
         return as_output(choose())
 
-    async def _version(self) -> object:
+    async def _secret_uid(self) -> object:
         """Returns the Secret's uid, which changes with the value and, unlike a digest, hides it."""
         if not (secret := await self.secret.future()):
             return None

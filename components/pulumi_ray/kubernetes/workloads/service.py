@@ -24,6 +24,7 @@ from pulumi_ray.kubernetes.workloads.rollout import POLL_SECONDS
 from pulumi_ray.kubernetes.workloads.settings import ServiceSpec
 from pulumi_ray.ports.addresses import serve_url
 from pulumi_ray.runtime.inputs import as_placeholder, with_outputs
+from pulumi_ray.runtime.reporting import UpdateError
 from pulumi_ray.upstream import kinds
 from pulumi_ray.upstream.kinds import CLUSTER
 
@@ -93,10 +94,10 @@ class RayService(Workload[ServiceSpec]):
                         updates.adapt_to_live(self._manifest, before), before
                     ):
                         return
-                    raise pulumi.RunError(
+                    raise UpdateError(
                         f"{rollout.name}: KubeRay {operator.version} has not adopted the service's "
-                        f"cluster {cluster}, so it would skip an edit to the pods.\n"
-                        f"  Check the operator's logs in {operator.namespace}, and run this again."
+                        f"cluster {cluster}, so it would skip an edit to the pods.",
+                        f"Check the operator's logs in {operator.namespace}, and run this again.",
                     )
                 rollout.log_pending(
                     f"KubeRay {operator.version} has yet to adopt the running cluster."
@@ -124,9 +125,9 @@ class RayService(Workload[ServiceSpec]):
         rollout.report(_upgrade_unfinished(live))
         failed = next(application_reports(live, "DEPLOY_FAILED"), None)
         if failure := failed or (is_edited and _unfinished_application(live)):
-            raise pulumi.RunError(
-                f"{rollout.name}: {rollout.redact(failure)}\n"
-                "  Fix serve_config, or the code that it names."
+            raise UpdateError(
+                f"{rollout.name}: {rollout.redact(failure)}",
+                "Fix serve_config, or the code that it names.",
             )
         return uid
 

@@ -11,7 +11,7 @@ from pulumi_ray.core.problems import KeyPath, dotted
 from pulumi_ray.kubernetes import labels
 from pulumi_ray.kubernetes.normalize import like_kuberay
 from pulumi_ray.kubernetes.status import condition
-from pulumi_ray.kubernetes.workloads import runs
+from pulumi_ray.kubernetes.workloads import job_runs
 from pulumi_ray.kubernetes.workloads.exposure import SCHEMES
 from pulumi_ray.upstream.kinds import JOB, KINDS, SERVICE
 
@@ -41,13 +41,14 @@ def replacing_paths(manifest: Json, live: Json | None = None) -> list[str]:
 
 def _rerunning_paths(job: Json, live: Json | None) -> list[str]:
     if live is None:
-        return runs.defining_paths(job)
+        return job_runs.defining_paths(job)
     if dig(live, "status", "jobDeploymentStatus") == "ValidationFailed":  # KubeRay never retries it
         return ["spec", *JOB.replace_paths(job)]
     # Paths alone go by positions in lists, which a variable for metrics or a removed group shifts.
-    is_same = not any(unknowns(job)) and runs.is_same_run(runs.digests(live), runs.digests(job))
-    defining = [] if is_same else runs.defining_paths(job)
-    return defining if runs.has_started(live) else [*defining, *JOB.replace_paths(job)]
+    is_known = not any(unknowns(job))
+    is_same = is_known and job_runs.is_same_run(job_runs.digests(live), job_runs.digests(job))
+    defining = [] if is_same else job_runs.defining_paths(job)
+    return defining if job_runs.has_started(live) else [*defining, *JOB.replace_paths(job)]
 
 
 def in_live_order(manifest: Json, live: Json | None) -> Json:

@@ -25,9 +25,9 @@ from pulumi_ray.settings.auth import OR_ACCEPT, WITH_TOKEN, setting_problems
 from pulumi_ray.settings.parse import must_be_plain
 from pulumi_ray.settings.shared import nodes_by_path
 from pulumi_ray.upstream import images, versions
+from pulumi_ray.upstream.env_vars import Variable
 from pulumi_ray.upstream.kinds import CRON_JOB, KINDS
 from pulumi_ray.upstream.names import Name
-from pulumi_ray.upstream.variables import Variable
 
 _IDENTITY = [("apiVersion",), ("kind",), ("metadata",), ("metadata", "name"), ("spec",)]
 _OWN_SERVE_PORT = ("serve_config", "http_options", "port")

@@ -8,7 +8,7 @@ from pulumi_ray.core.rules import error, rule, warning
 from pulumi_ray.formats.launcher import Launcher
 from pulumi_ray.rules.shared import invalid_minimum
 from pulumi_ray.upstream.aws import lacks_gpu
-from pulumi_ray.upstream.flags import RESOURCE_FLAGS, SMALLEST_OBJECT_STORE
+from pulumi_ray.upstream.ray_start_flags import RESOURCE_FLAGS, SMALLEST_OBJECT_STORE
 
 _UNLIMITED = 2**31
 _BUILT_IN = {name.lower(): name for name in RESOURCE_FLAGS.values()}

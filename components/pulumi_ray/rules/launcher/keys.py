@@ -6,8 +6,8 @@ from pulumi_ray.core.problems import Problem, listed, suggestion
 from pulumi_ray.core.rules import error, rule, warning
 from pulumi_ray.core.shapes import Violation
 from pulumi_ray.formats.launcher import Launcher
-from pulumi_ray.upstream.flags import RESOURCE_FLAGS
 from pulumi_ray.upstream.launcher_keys import AWS_PROVIDER_KEYS, LAUNCHER
+from pulumi_ray.upstream.ray_start_flags import RESOURCE_FLAGS
 
 DROPPED_KEYS = {
     "autoscaling_mode": "Use upscaling_speed.",

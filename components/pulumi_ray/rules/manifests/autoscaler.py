@@ -12,8 +12,8 @@ from pulumi_ray.formats.gang_resources import container_requests
 from pulumi_ray.formats.located import NOTHING, Located
 from pulumi_ray.formats.manifest import Group, Workload
 from pulumi_ray.upstream import images, versions
+from pulumi_ray.upstream.env_vars import TLS_VARIABLES
 from pulumi_ray.upstream.listeners import DEFAULT_PORTS
-from pulumi_ray.upstream.variables import TLS_VARIABLES
 
 _DEFAULT_GCS = DEFAULT_PORTS["gcs"]
 _CREDENTIAL_FILES = (*TLS_VARIABLES[1:], "RAY_AUTH_TOKEN_PATH")

@@ -10,8 +10,8 @@ from pulumi_ray.formats.located import NOTHING, Located
 from pulumi_ray.formats.manifest import Workload
 from pulumi_ray.rules.shared import invalid_minimum
 from pulumi_ray.upstream import versions
+from pulumi_ray.upstream.env_vars import TLS_VARIABLES
 from pulumi_ray.upstream.names import LABEL_KEY, LABEL_VALUE
-from pulumi_ray.upstream.variables import TLS_VARIABLES
 
 _POD_PREFIX = 50  # the characters of CLUSTER-GROUP that a pod's name keeps
 _REDIS_VARIABLES = ("RAY_REDIS_ADDRESS", "REDIS_PASSWORD", "REDIS_USERNAME")

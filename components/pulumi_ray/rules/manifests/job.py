@@ -16,8 +16,8 @@ from pulumi_ray.formats.manifest import Workload
 from pulumi_ray.rules.manifests.cluster import refused
 from pulumi_ray.rules.manifests.fields import embedded_yaml_problems
 from pulumi_ray.upstream import kinds, versions
+from pulumi_ray.upstream.cron_schedules import never_occurs, schedule_error
 from pulumi_ray.upstream.names import NAME
-from pulumi_ray.upstream.schedules import never_occurs, schedule_error
 
 _MINIMUMS = {
     "activeDeadlineSeconds": 1,

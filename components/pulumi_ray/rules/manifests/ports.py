@@ -10,7 +10,7 @@ from pulumi_ray.core.rules import error, rule, warning
 from pulumi_ray.formats.located import NOTHING, Located
 from pulumi_ray.formats.manifest import PROBES, Group, Workload
 from pulumi_ray.upstream import images, versions
-from pulumi_ray.upstream.endpoints import GCS, NODE, RAYLET, SERVE
+from pulumi_ray.upstream.health_endpoints import GCS, NODE, RAYLET, SERVE
 from pulumi_ray.upstream.listeners import DEFAULT_PORTS, LISTENERS
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")

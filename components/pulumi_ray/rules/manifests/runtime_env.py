@@ -155,8 +155,8 @@ def local_path(env: RuntimeEnv) -> Iterator[Problem]:
                 "Name a .zip at a URI, or remove this and give the whole path in the entrypoint. "
                 + _OWN_SETTING,
             )
-    yield from _requirements_files(env, reader)
-    yield from _included_files(env)
+    yield from _requirements_file_problems(env, reader)
+    yield from _included_file_problems(env)
 
 
 def _missing_on_some_nodes(env: RuntimeEnv, field: str, uri: Located) -> Iterator[Problem]:
@@ -175,7 +175,7 @@ def _missing_on_some_nodes(env: RuntimeEnv, field: str, uri: Located) -> Iterato
         )
 
 
-def _requirements_files(env: RuntimeEnv, reader: Reader) -> Iterator[Problem]:
+def _requirements_file_problems(env: RuntimeEnv, reader: Reader) -> Iterator[Problem]:
     files = [(key, env.root.at(key)) for key in ("pip", "uv")]
     files.append(("pip", env.root.at("pip", "packages")))
     conda = env.root.at("conda")
@@ -201,7 +201,7 @@ def _requirements_files(env: RuntimeEnv, reader: Reader) -> Iterator[Problem]:
             )
 
 
-def _included_files(env: RuntimeEnv) -> Iterator[Problem]:
+def _included_file_problems(env: RuntimeEnv) -> Iterator[Problem]:
     for installer in map(env.root.at, ("pip", "uv")):
         for line in (*installer.items, *installer.at("packages").items):
             if included := _INCLUDED_FILE.fullmatch(line.text):

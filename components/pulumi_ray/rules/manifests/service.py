@@ -10,7 +10,7 @@ from pulumi_ray.formats.manifest import INCREMENTAL, Group, Workload
 from pulumi_ray.rules.manifests.cluster import refused
 from pulumi_ray.rules.manifests.fields import embedded_yaml_problems
 from pulumi_ray.rules.manifests.ports import LOOPBACK, probe_targets
-from pulumi_ray.upstream.endpoints import SERVE
+from pulumi_ray.upstream.health_endpoints import SERVE
 from pulumi_ray.upstream.listeners import DEFAULT_PORTS
 
 _STRATEGIES = ("NewCluster", INCREMENTAL, "None")

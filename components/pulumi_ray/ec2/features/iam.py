@@ -54,4 +54,4 @@ def _rights(settings: Located) -> Rights:
     return {"the right to write to": uris("s3_write"), "the right to read": uris("s3_read")}
 
 
-DATA = Feature(_contribute, rights=_rights)
+IAM = Feature(_contribute, rights=_rights)
