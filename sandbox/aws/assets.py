@@ -19,27 +19,26 @@ def is_asset(value: Any) -> bool:
 
 
 def with_hashes(value: Any) -> Any:
-    """Returns the value with a hash in every asset, so that the state records their contents.
+    """Returns the value with a hash in every asset and archive. `Diff` is given nothing else.
 
     The engine hashes a program's assets, but Pulumi 3.125 does not hash those that a transform
-    returns.
+    returns. Its hash of an archive is replaced, so that adding a transform changes no path.
     """
     if not isinstance(value, dict):
         return value
-    if value.get(SIGNATURE) == _ASSET:
+    if is_asset(value):
         return value | {"hash": _digest(value)}
     return {key: with_hashes(item) for key, item in value.items()}
 
 
 def path_of(asset: dict[str, Any]) -> Path:
     """A path that changes exactly when the content does, which is how Terraform sees an edit."""
-    return Path(tempfile.gettempdir(), f"pulumi-asset-{_digest(asset)}")
+    return Path(tempfile.gettempdir(), f"pulumi-asset-{asset['hash']}")
 
 
 def _digest(asset: dict[str, Any]) -> str:
     if asset[SIGNATURE] == _ASSET:
-        return str(asset.get("hash") or hashlib.sha256(_content(asset)).hexdigest())
-    # An archive's own hash is ignored, so that adding a transform to a program changes no path.
+        return hashlib.sha256(_content(asset)).hexdigest()
     members = {name: _digest(member) for name, member in asset.get("assets", {}).items()}
     return hashlib.sha256(json.dumps(members, sort_keys=True).encode()).hexdigest()
 

@@ -15,6 +15,8 @@ def add_owner(args):
         args.props["tags"]["owner"] = "ml"
     if args.type_ == "kubernetes:ray.io/v1:RayCluster":
         args.props["metadata"]["labels"]["owner"] = "ml"
+    if args.type_ == "aws:lambda/function:Function" and "CODE" in os.environ:
+        args.props["code"] = pulumi.AssetArchive({"a.py": pulumi.StringAsset(os.environ["CODE"])})
     return pulumi.ResourceTransformResult(args.props, args.opts)
 
 if "PLAIN" not in os.environ:
@@ -38,6 +40,9 @@ def test_a_transform_changes_the_head_and_a_ray_cluster_and_nothing_else(sandbox
     cluster = sandbox.kubernetes.get("ray.io/v1", "RayCluster", "shared", "default")
     assert cluster["metadata"]["labels"]["owner"] == "ml"
     assert stack.changes() == []
+
+    stack.env["CODE"] = "# An edit inside an archive."
+    assert types(stack.changes(), "update") == ["aws:lambda/function:Function"]
 
     stack.env["PLAIN"] = "true"
     changed = types(stack.changes(), "update")
