@@ -103,7 +103,7 @@ def test_a_stack_file_in_json(tmp_path):
     settings = {"ray_version": "2.61.0", "env": {"A": "🙂"}, "kubernetes": {"clusters": {"c": {}}}}
     stack = tmp_path / "Pulumi.dev.json"
     stack.write_text(json.dumps({"config": config(settings)}, indent="\t"))
-    assert "invalid Unicode character escape" in check(tmp_path)[1][0]["message"]
+    assert "an escape that is no whole character" in check(tmp_path)[1][0]["message"]
     stack.write_text(json.dumps({"config": config(settings)}, indent="\t", ensure_ascii=False))
     assert check(tmp_path) == (0, [])
     head = rendered(stack, "raycluster-c.yaml", tmp_path)["headGroupSpec"]
