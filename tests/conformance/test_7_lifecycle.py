@@ -73,7 +73,8 @@ class TestBesideHelm:
         theirs.up()
         ours = on_empty_cluster("beside", installs=True, kuberay=OLD_KUBERAY)
         said = ours.refused_preview({"volcano.enabled": False})
-        assert "belongs to the Helm release theirs. To use it, set operator.existing: true" in said
+        assert "belongs to the Helm release theirs." in said
+        assert "To use it, set operator.existing: true" in said
         theirs.stack.destroy()  # which leaves its CRDs
         assert "is newer than that of kuberay-operator 1.5.1" in ours.failing_up()
         assert "tlsOptions" in target.kubectl("get", "crd", "rayclusters.ray.io", "-o", "json")

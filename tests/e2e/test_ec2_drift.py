@@ -50,7 +50,7 @@ def test_a_preview_warns_of_a_terminated_head_and_of_a_rule_added_by_hand(cluste
     assert warnings.count("[foreign-ingress]") == 1
     assert f"{group} allows tcp 22 from 0.0.0.0/0" in warnings
 
-    command = re.search("is terminated. To launch a new one: pulumi (.*)", warnings)[1]
+    command = re.search("is terminated. To launch a new one, run `pulumi (.*?)`", warnings)[1]
     cluster.stack.run(*shlex.split(command), "--yes", "--skip-preview")
     assert cluster.head != cluster.outputs["head_instance_id"]
 

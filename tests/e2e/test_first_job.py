@@ -120,7 +120,7 @@ def test_status_names_a_failing_setup_command_with_its_output(project):
 def test_status_and_connect_name_a_lost_head(project, sandbox):
     head = BootedCluster(sandbox, "*").head
     sandbox.aws("ec2").terminate_instances(InstanceIds=[head])
-    cause = f"The head {head} is terminated. To launch a new one: pulumi up --refresh"
+    cause = f"The head {head} is terminated. To launch a new one, run `pulumi up --refresh`."
     status = project.status()
     assert (status["head"], status["faults"]) == ("lost", [cause])
     assert project.connect("true").stderr == f"error: {cause}\n"

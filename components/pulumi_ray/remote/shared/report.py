@@ -84,9 +84,9 @@ def describe_lost_head(head: str, state: str, region: str) -> str | None:
     """Say how to get back a head that is in this EC2 state. Return None if the head is up."""
     if state in ("stopping", "stopped"):
         start = f"aws ec2 start-instances --region {region} --instance-ids {head}"
-        return f"The head {head} is stopped. To start it: {start}"
+        return f"The head {head} is stopped. To start it, run `{start}`."
     if state in ("shutting-down", "terminated"):
-        return f"The head {head} is terminated. To launch a new one: pulumi up --refresh"
+        return f"The head {head} is terminated. To launch a new one, run `pulumi up --refresh`."
     return None
 
 
