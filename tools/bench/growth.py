@@ -47,6 +47,8 @@ def _declare(name: str, count: int) -> None:
 
 def _cost(count: int, of_memory: bool) -> float:
     pulumi.runtime.set_mocks(_Mocks())
+    # Otherwise the components would read the cluster of the ambient kubeconfig.
+    pulumi.runtime.set_all_config({"kubernetes:renderYamlToDirectory": "unused"})
     _declare("warm-up", 1)  # imports are paid once, and would flatter the ratio
     if of_memory:
         tracemalloc.start()
