@@ -11,7 +11,6 @@ from typing import Any
 import pulumi
 
 RECORD = Path("resources.pickle")
-_CRD = "kubernetes:apiextensions.k8s.io/v1:CustomResourceDefinition"
 
 
 def record() -> None:
@@ -40,14 +39,8 @@ def record() -> None:
 def declare() -> None:
     """Declare the recorded resources, with no components, look-ups or dependencies."""
     for module, kind, name, props in pickle.loads(RECORD.read_bytes()):
-        opts = pulumi.ResourceOptions()
-        sdk = importlib.import_module(module)
-        if kind == "Chart":
-            provider = importlib.import_module("pulumi_kubernetes").Provider
-            adopting = provider(f"{name}-crds", kubeconfig="", upsert_existing_objects=True)
-            opts.transforms = [_retain_crds_transform(adopting)]
-        if kind != "Provider":  # the only ones are those for the charts' CRDs
-            getattr(sdk, kind)(name, opts=opts, **props)
+        opts = pulumi.ResourceOptions(transforms=[_as_deployed] if kind == "Chart" else None)
+        getattr(importlib.import_module(module), kind)(name, opts=opts, **props)
 
 
 def flattened(exported: str) -> str:
@@ -59,22 +52,13 @@ def flattened(exported: str) -> str:
     ]
     for resource in resources:
         resource.update(dependencies=[], propertyDependencies={})
+        resource.pop("deletedWith", None)
         if "ray:index:" in resource.get("parent", ""):
             resource["parent"] = resources[0]["urn"]
     return json.dumps(state)
 
 
-def _retain_crds_transform(provider: pulumi.ProviderResource) -> pulumi.ResourceTransform:
-    def transform(args: pulumi.ResourceTransformArgs) -> pulumi.ResourceTransformResult | None:
-        if args.type_.endswith((":DaemonSet", ":Deployment", ":Service")):
-            # The components give these annotations and probes, which a plain chart lacks.
-            as_deployed = pulumi.ResourceOptions(ignore_changes=["metadata", "spec"])
-            return pulumi.ResourceTransformResult(args.props, args.opts.merge(as_deployed))
-        if args.type_ != _CRD:
-            return None
-        props: Any = args.props
-        props["metadata"].setdefault("annotations", {})["pulumi.com/patchForce"] = "true"
-        kept = pulumi.ResourceOptions(retain_on_delete=True, provider=provider)
-        return pulumi.ResourceTransformResult(props, args.opts.merge(kept))
-
-    return transform
+def _as_deployed(args: pulumi.ResourceTransformArgs) -> pulumi.ResourceTransformResult:
+    """The components give a chart's objects annotations and probes, which a plain chart lacks."""
+    ignoring = pulumi.ResourceOptions(ignore_changes=["metadata", "spec"])
+    return pulumi.ResourceTransformResult(args.props, args.opts.merge(ignoring))
