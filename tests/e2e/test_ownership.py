@@ -109,7 +109,11 @@ def test_a_namespace_that_the_stack_did_not_create_keeps_its_labels(server, team
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"operator": None}, "stack ray/platform. [kubernetes-ownership] To use it, set operator."),
+        (
+            {"operator": None},
+            "KubeRay belongs to the stack ray/platform. [kubernetes-ownership] "
+            "To use it, set operator.",
+        ),
         ({"queues.shared.parent": None}, "The queue shared belongs to the stack ray/platform."),
         ({"clusters.train.namespace": "team"}, "The workload train belongs to the stack ray/team."),
     ],

@@ -14,7 +14,7 @@ from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.rules import rule, warning
 from pulumi_ray.runtime.component import provider_for
 from pulumi_ray.runtime.per_run import once_per_run
-from pulumi_ray.runtime.reporting import IGNORED_RULES, report
+from pulumi_ray.runtime.reporting import IGNORED_RULES, UpdateError, report
 
 Options = pulumi.ResourceOptions | None
 
@@ -102,8 +102,8 @@ async def or_stop(function: str, arguments: Json, opts: Options, question: str) 
     except InvokeError as error:
         if error.is_not_found:
             return {}
-        raise InvokeError(
-            f"AWS did not say {question}, so the update stops: {error}\n ",
+        raise UpdateError(
+            f"AWS did not say {question}, so the update stops: {error}",
             "Allow that call, or wait until AWS answers, and run this again.",
         ) from None
 
