@@ -1,12 +1,13 @@
 """`pulumi-ray check`: finds what would break in stack files, launcher YAML and manifests."""
 
 import argparse
+import atexit
+import gc
 import json
 import re
 import sys
 from collections import ChainMap
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ _BASE_KEYS = {"extends", "ray_version", "network", "ec2", "kubernetes"}
 
 
 def run(arguments: argparse.Namespace) -> int:
+    atexit.register(gc.freeze)  # collecting garbage at exit would only delay a commit hook
     try:
         ignored = set(map(optional_rule, arguments.ignore))
     except InvalidValueError as error:
@@ -40,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
         # Files for several clusters may each have a queue of the same name.
         own_queues = dict(context_of_manifests(objects, arguments.kuberay).queues)
         in_file = check_file(
-            file, objects, replace(context, queues=ChainMap(own_queues, all_queues))
+            file, objects, context._replace(queues=ChainMap(own_queues, all_queues))
         )
         findings += (finding for finding in in_file if finding.rule not in ignored)
     findings = list(dict.fromkeys(findings))  # several stacks may share their project's settings

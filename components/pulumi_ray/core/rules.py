@@ -3,9 +3,9 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import ParamSpec
+from typing import NamedTuple, ParamSpec
 
 from pulumi_ray.core.errors import InvalidValueError
 from pulumi_ray.core.problems import SETTING, KeyPath, Problem, suggestion
@@ -13,8 +13,7 @@ from pulumi_ray.core.problems import SETTING, KeyPath, Problem, suggestion
 P = ParamSpec("P")
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(NamedTuple):
     name: str
     check: Callable[..., Iterator[Problem]]
     subject: type | None

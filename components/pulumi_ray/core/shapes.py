@@ -3,8 +3,8 @@
 import json
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
 
 from pulumi_ray.core.problems import KeyPath, closest_match, dotted, listed
 
@@ -15,8 +15,7 @@ _MAX_CHOICES_SHOWN = 8
 _MAX_SEARCH_DEPTH = 3  # as from a group to template.spec.containers
 
 
-@dataclass(frozen=True)
-class Leaf:
+class Leaf(NamedTuple):
     """A value that is validated as a whole."""
 
     in_words: str
@@ -43,8 +42,7 @@ class Record:
     ignores_unknown: bool = False  # its reader ignores a field that it does not know
 
 
-@dataclass(frozen=True)
-class Either:
+class Either(NamedTuple):
     """A value is validated against the first option of its own type, such as a list."""
 
     options: tuple["Shape", ...]
@@ -69,7 +67,7 @@ def one_of(*choices: str) -> Leaf:
 
 def or_null(shape: Loaded) -> Loaded:
     if isinstance(shape, Leaf):
-        return replace(shape, accepts=lambda value: value is None or shape.accepts(value))
+        return shape._replace(accepts=lambda value: value is None or shape.accepts(value))
     return Either((Leaf("", lambda value: value is None), shape))
 
 
@@ -80,8 +78,7 @@ def matching(pattern: str, in_words: str) -> Leaf:
     return Leaf(in_words, accepts)
 
 
-@dataclass(frozen=True)
-class Violation:
+class Violation(NamedTuple):
     """A place where a document does not fit its shape. A rule adds the consequence."""
 
     path: KeyPath
@@ -148,9 +145,9 @@ def _record_violations(
             yield unknown
         elif (meant := closest_match(key, record.fields)) in missing:
             missing.remove(meant)
-            yield replace(unknown, message=f"{unknown.message}, and {meant} is required")
+            yield unknown._replace(message=f"{unknown.message}, and {meant} is required")
         else:
-            yield replace(unknown, kind="ignored")
+            yield unknown._replace(kind="ignored")
     for key in missing:
         yield Violation((*path, key), "missing", f"{key} is required", "Add it.")
 

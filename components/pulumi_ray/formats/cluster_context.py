@@ -1,15 +1,14 @@
 """What is known of the cluster that manifests are for: its KubeRay version and its queues."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.formats.located import Located
 from pulumi_ray.upstream import volcano
 
 
-@dataclass(frozen=True)
-class ClusterContext:
+class ClusterContext(NamedTuple):
     """What is known of the Kubernetes cluster."""
 
     kuberay: str
@@ -22,8 +21,7 @@ class ClusterContext:
         return self.volcano is None
 
 
-@dataclass(frozen=True)
-class QueueReference:
+class QueueReference(NamedTuple):
     """A place that names a queue."""
 
     name: Located

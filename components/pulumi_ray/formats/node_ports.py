@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from pulumi_ray.core.problems import KeyPath
@@ -17,8 +16,7 @@ class PortClaim(NamedTuple):
     short_label: str = ""  # for a finding whose path already names the setting
 
 
-@dataclass(frozen=True)
-class NodePorts:
+class NodePorts(NamedTuple):
     claims: Mapping[str, PortClaim]
     worker_range: Span | None
     range_path: KeyPath

@@ -55,4 +55,4 @@ def _with_reserved(ports: Ports, path: KeyPath) -> NodePorts:
         if number not in (ports.dashboard, ports.client)
     }
     checked = {name: claim for name, claim in worker.claims.items() if LISTENERS[name].flag}
-    return replace(worker, claims=reserved | checked)
+    return worker._replace(claims=reserved | checked)

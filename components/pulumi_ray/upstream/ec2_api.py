@@ -1,10 +1,10 @@
 """The shapes of EC2's parameters, from the service model that botocore validates them by."""
 
 import functools
-import gzip
 import json
 import pathlib
 import re
+import zlib
 from importlib.util import find_spec
 
 from pulumi_ray.core.data import Json
@@ -21,6 +21,7 @@ from pulumi_ray.core.shapes import (
     one_of,
 )
 
+_GZIP = 16 + zlib.MAX_WBITS
 _TIME = Leaf(
     "a time in quotes",
     lambda value: NUMBER.accepts(value) or bool(isinstance(value, str) and re.search(r"\d", value)),
@@ -78,7 +79,7 @@ def _definitions() -> dict[bytes, bytes]:
     if not (package and package.origin):
         raise ModuleNotFoundError("No module named 'botocore'")
     file = max(pathlib.Path(package.origin).parent.glob("data/ec2/*/service-2.json*"))
-    model = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
+    model = zlib.decompress(file.read_bytes(), _GZIP) if file.suffix == ".gz" else file.read_bytes()
     _, *pieces = re.split(rb'\n    "(\w+)": ?', model)
     definitions = dict(zip(pieces[::2], pieces[1::2], strict=True))
     if not definitions.get(b"RunInstancesRequest"):  # it is indented in another way

@@ -6,15 +6,14 @@ The setting, the flag, the firewall rules, the container port and the checks all
 import itertools
 from collections.abc import Collection, Container, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Role = Literal["head", "workers"]
 ROLES: tuple[Role, ...] = ("head", "workers")
 _HEAD, _WORKERS = ROLES[:1], ROLES[1:]
 
 
-@dataclass(frozen=True)
-class Listener:
+class Listener(NamedTuple):
     """One port, or range of ports, of a Ray node."""
 
     about: str  # for the manual

@@ -44,4 +44,4 @@ def _converting(leaf: Leaf) -> Leaf:
         )
         return any(map(leaf.accepts, [value, *converted]))
 
-    return replace(leaf, accepts=accepts)
+    return leaf._replace(accepts=accepts)

@@ -7,7 +7,6 @@ check, and what Serve checks later as it builds an application.
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.shapes import (
@@ -132,8 +131,8 @@ VALIDATED: dict[str, dict[str, Shape]] = {
             lambda value: value in (None, "auto") or _REPLICAS.accepts(value),
             ["auto"],
         ),
-        "max_queued_requests": replace(
-            _QUEUE_LENGTH, accepts=lambda value: value is not True and _QUEUE_LENGTH.accepts(value)
+        "max_queued_requests": _QUEUE_LENGTH._replace(
+            accepts=lambda value: value is not True and _QUEUE_LENGTH.accepts(value)
         ),
         "placement_group_bundles": ListOf(MapOf(_number({"type": "number", "minimum": 0}))),
         "placement_group_strategy": one_of("PACK", "SPREAD", "STRICT_PACK", "STRICT_SPREAD", ""),

@@ -1,6 +1,7 @@
 """Everything that differs by the version of Ray, KubeRay or Volcano."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from packaging.version import Version
 
@@ -33,8 +34,7 @@ KUBERNETES = Supported("Kubernetes", "1.29", "1.36", "1.29 to 1.35")
 PYTHON = Supported("Python", "3.10", "3.15", "3.10 to 3.14")
 
 
-@dataclass(frozen=True)
-class Since:
+class Since(NamedTuple):
     """The first versions that have a behaviour."""
 
     ray: str | None = None

@@ -1,7 +1,6 @@
 """Runs the rules for KubeRay's and Volcano's objects, and for what KubeRay creates from them."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from packaging.version import Version
 
@@ -25,7 +24,7 @@ from pulumi_ray.upstream.versions import KUBERAY
 def manifest_problems(document: Json, context: ClusterContext) -> list[Problem]:
     root = Located(document)
     problems = run_rules([Manifest(root)])
-    known_context = replace(context, kuberay=max(context.kuberay, KUBERAY.oldest, key=Version))
+    known_context = context._replace(kuberay=max(context.kuberay, KUBERAY.oldest, key=Version))
     if resource := custom_resource(document, known_context.kuberay):
         problems += unsupported_version(root, context.kuberay)
         problems += _without_duplicates(_resource_problems(resource, known_context), resource)
