@@ -31,7 +31,7 @@ test-slow: $(READY)  ## older versions, the examples and the sandbox itself
 soak: $(READY)  ## edits, faults and containers on booted EC2 clusters; SEED=7 reorders the edits
 	SEQUENCE_SEED="$(SEED)" $(BIN)/pytest -m soak $(OPTIONS)
 
-quick: $(READY)  ## the tests that start no server
+quick: $(READY)  ## the fast tests that start no server
 	$(BIN)/pytest -n 2 --dist loadfile -m "not e2e and not slow"
 
 conformance: $(READY)  ## the product on a real cluster: see docs/conformance.md

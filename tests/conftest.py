@@ -28,6 +28,10 @@ gc.set_threshold(100_000)
 os.environ.update(RAY_USAGE_STATS_ENABLED="0", AWS_EC2_METADATA_DISABLED="true")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # the modules and the tests live to the end, so no collection need visit them
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """Fails a skipped test in CI, unless it lacks what cannot be installed or follows a failure."""

@@ -13,6 +13,8 @@ import yaml
 
 from tests.support import ROOT, example, render
 
+pytestmark = pytest.mark.slow
+
 PAGE = (ROOT / "docs/contributing.md").read_text()
 
 

@@ -40,13 +40,14 @@ def test_the_stacks_have_no_finding_and_fit_the_schema(empty, flags):
     folder = empty / "my ray: 1"
     assert check(folder) == (0, [])
     schema = json.loads((folder / "stack.schema.json").read_text())
+    validator = jsonschema.validators.validator_for(schema)(schema)
     read = {path.name: yaml.safe_load(path.read_bytes()) for path in folder.glob("*.yaml")}
     for document in read.values():
-        jsonschema.validate(document, schema)
+        validator.validate(document)
     assert read["Pulumi.yaml"]["name"] == "my-ray-1"
     assert json.dumps(flags[-1]) in json.dumps(read)
     with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate(read["base.yaml"] | {"prots": {}}, schema)
+        validator.validate(read["base.yaml"] | {"prots": {}})
 
 
 @pytest.mark.parametrize("stack", ["dev", "prod"])

@@ -56,6 +56,7 @@ def test_secrets_stay_masked():
     assert "pw" not in result.out
 
 
+@pytest.mark.slow
 def test_many_changes_fit_and_say_what_is_left_out():
     steps = [cluster(f"c{n}", {}, {f"k{i}": "é" * 90 for i in range(40)}) for n in range(400)]
     out = diff(*steps).out

@@ -242,6 +242,7 @@ def test_the_networks_provider_or_another_for_its_region_is_accepted():
     assert in_network_of("eu-west-1").all("Instance")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "settings", "catalogue"),
     [

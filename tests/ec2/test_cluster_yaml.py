@@ -124,6 +124,7 @@ def test_a_large_cluster_yaml_travels_by_pointer_and_checksum():
     )
 
 
+@pytest.mark.slow
 def test_output_is_the_same_in_any_process(tmp_path):
     def rendered(seed, **env):
         out = tmp_path / seed

@@ -61,6 +61,7 @@ def without_hashes(text):
     return re.sub(r"\b[0-9a-f]{16,}\b", "", text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WIRING)
 def test_moving_a_port_moves_every_mention_and_nothing_else(name):
     before, after = everything({}), everything({name: NEW})

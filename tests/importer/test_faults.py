@@ -44,6 +44,7 @@ DROPPED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES, ids=lambda path: path.name)
 def test_an_error_is_gone_or_else_reported_under_the_same_rule(case):
     assert imported((case / "good.yaml").read_text()).status == 0
@@ -143,6 +144,7 @@ ODD = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("examples", [40, pytest.param(150, marks=pytest.mark.slow)])
 def test_no_shape_of_input_ends_in_a_traceback(examples):
     @settings(max_examples=examples)

@@ -58,6 +58,7 @@ def cluster_spec(manifest):
     return spec.get("rayClusterSpec") or spec.get("rayClusterConfig") or spec
 
 
+@pytest.mark.slow
 def test_upstreams_samples_keep_their_images_resources_counts_and_parameters(upstream):
     def amounts(pod):
         sizes = container(pod).get("resources", {})

@@ -10,7 +10,7 @@ from pulumi_ray.cli import main
 from pulumi_ray.core.errors import CommandError
 from pulumi_ray.live import tunnel
 from pulumi_ray.live.programs import Command
-from tests.eks.test_components import NEW
+from tests.eks.support import NEW
 from tests.mocks import declare
 from tests.support import config
 

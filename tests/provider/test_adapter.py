@@ -35,6 +35,7 @@ def reasons(inputs, kind="RayCluster"):
     return {error["property_path"]: error["reason"] for error in refusal(inputs, kind).errors}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "file",
     [COMPLETE, ROOT / "stacks/Pulumi.eks.yaml"],

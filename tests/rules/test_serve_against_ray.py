@@ -135,6 +135,7 @@ def test_the_valid_configs_are_valid_to_both():
             assert findings(kind, valid) == []
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("only_these_rules", "newest_ray")
 def test_a_sample_of_mutations_gets_rays_verdict():
     every = [

@@ -232,6 +232,7 @@ def plain():
     return deployed(lambda: EVERYTHING)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("whole", [False, True], ids=["items", "whole lists"])
 def test_outputs_deploy_what_plain_values_do(plain, whole):
     resources, outputs = deployed(lambda: with_outputs(whole))

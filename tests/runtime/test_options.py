@@ -173,6 +173,7 @@ print(*{{"pulumi_aws", "pulumi_kubernetes"}} & sys.modules.keys())
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sections", "sdk"),
     [({"network": {"zones": 1}}, "pulumi_aws"), ({"kubernetes": {}}, "pulumi_kubernetes")],

@@ -65,6 +65,7 @@ TEXT_PLACES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", [Mixed.TEXT, Bare.TEXT, Loud("eu")], ids=["mixed", "bare", "str"])
 @pytest.mark.parametrize(("component", "settings"), TEXT_PLACES)
 def test_an_enum_is_its_value_in_settings_overrides_and_keys(component, settings, value):
