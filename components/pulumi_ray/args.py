@@ -464,6 +464,7 @@ class JobArgs(TypedDict, total=False):
     retries: int
     clean_up: bool
     clean_up_delay_seconds: int
+    keep_failed_head_minutes: int
     wait: bool
 
 

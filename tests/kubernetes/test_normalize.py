@@ -78,7 +78,8 @@ def test_only_an_unchanged_value_is_ignored(stored):
 
     edited = written(RUNS_AGAIN, {"kubernetes.jobs.etl.workers.small.cpu": 0.25})
     assert set(updates.equivalent_paths(edited, live)) == ignored - cpus
-    cleaning = stored(written(RUNS_AGAIN, {"kubernetes.jobs.etl.clean_up": True}))
+    at_once = {"clean_up": True, "keep_failed_head_minutes": 0}
+    cleaning = stored(written(RUNS_AGAIN, {"kubernetes.jobs.etl": at_once}))
     assert "spec.shutdownAfterJobFinishes" not in updates.equivalent_paths(live, cleaning)
 
 

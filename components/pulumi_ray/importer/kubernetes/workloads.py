@@ -148,6 +148,7 @@ def _job_settings(job: Workload) -> Json:
         entrypoint=command if (command := spec.at("entrypoint").text).strip() else "unused",
         runtime_env=_pop_embedded_yaml(spec, "runtimeEnvYAML"),
         **{setting: read(setting, spec.at(field)) for setting, field in JOB_FIELDS.items()},
+        keep_failed_head_minutes=0 if spec.at("shutdownAfterJobFinishes").is_true else None,
     )
 
 

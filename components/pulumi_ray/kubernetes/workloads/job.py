@@ -15,7 +15,8 @@ from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.rules import rule, warning
 from pulumi_ray.kubernetes import labels
 from pulumi_ray.kubernetes.client.annotations import NO_WAIT, wait_for
-from pulumi_ray.kubernetes.workloads import job_runs, updates
+from pulumi_ray.kubernetes.client.reads import ApiError
+from pulumi_ray.kubernetes.workloads import clean_up, job_runs, updates
 from pulumi_ray.kubernetes.workloads.component import Links, Workload
 from pulumi_ray.kubernetes.workloads.settings import JobSpec
 from pulumi_ray.runtime.inputs import with_outputs
@@ -23,8 +24,7 @@ from pulumi_ray.runtime.outputs import known
 from pulumi_ray.runtime.reporting import UpdateError
 
 _DAY = 24 * 60 * 60
-# The annotations of the ConfigMap that records a job's run.
-_RUN, _FAILURE = "pulumi-ray/run", "pulumi-ray/failure"
+_OPERATOR = "app.kubernetes.io/name in (kuberay, kuberay-operator)"
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class RayJobArgs(JobArgs, Links): ...
 
 class RayJob(Workload[JobSpec]):
     """A command on a Ray cluster of its own. An edit to what it runs runs it again."""
+
+    _kept_head: Json = {}  # the setting, if the live job or the operator calls for another value
 
     def __init__(
         self,
@@ -53,7 +55,7 @@ class RayJob(Workload[JobSpec]):
             self._declare_workload(name, NO_WAIT)  # it has no status until its first run
             return {}
         own_name = self._manifest["metadata"]["name"]
-        metadata = labels.metadata(own_name, self._spec, "-run")
+        metadata = labels.metadata(own_name, self._spec, job_runs.RECORD_SUFFIX)
         # The record outlasts a RayJob that is deleted. Whatever depends on the job waits for it.
         run: pulumi.Output[Any] = pulumi.Output.from_input(
             self._declare_run(name, metadata["name"])
@@ -63,7 +65,8 @@ class RayJob(Workload[JobSpec]):
         failure: pulumi.Output[str] = run.apply(lambda declared: declared.failure)
         record = k8s.core.v1.ConfigMap(
             f"{name}-run",
-            metadata=with_outputs(metadata) | {"annotations": {_RUN: digests, _FAILURE: failure}},
+            metadata=with_outputs(metadata)
+            | {"annotations": {job_runs.RUN: digests, job_runs.FAILURE: failure}},
             opts=self._child(depends_on=run.apply(lambda declared: declared.jobs)),
         )
 
@@ -75,6 +78,30 @@ class RayJob(Workload[JobSpec]):
         if not self._spec.wait:
             return {}
         return {"object_name": pulumi.Output.all(record.id, failure).apply(raise_if_failed)}
+
+    async def _before_applying(self) -> None:
+        await super()._before_applying()
+        spec, deployments = self._spec, None
+        if self._operator.existing and spec.clean_up and spec.keep_failed_head_minutes != 0:
+            deployments = await self._operator_deployments()
+            self._rollout.report(clean_up.problems(spec, self._operator, deployments))
+        manifest = await known(with_outputs(self._manifest)) or self._manifest
+        minutes = clean_up.minutes_for_live(spec, manifest, self._rollout.before, deployments)
+        if minutes != spec.keep_failed_head_minutes:
+            self._kept_head = {clean_up.SETTING: minutes}
+
+    async def _operator_deployments(self) -> list[Json]:
+        with self._rollout.reading("whether the operator can keep the head of a failed job"):
+            try:
+                return await self._live.find("apps/v1", "Deployment", label_selector=_OPERATOR)
+            except ApiError as error:
+                if not error.is_forbidden:  # a team may have rights only in its own namespace
+                    raise
+        return []
+
+    def _spec_for(self, live: Json | None) -> JobSpec:
+        spec = super()._spec_for(live)
+        return spec.model_copy(update=self._kept_head) if self._kept_head else spec
 
     def _how_to_rerun(self) -> str:
         name = self._manifest["metadata"]["name"]
@@ -92,13 +119,13 @@ class RayJob(Workload[JobSpec]):
         with rollout.reading("whether the job has already run"):
             record = None if live else await rollout.get("v1", "ConfigMap", record_name)
         recorded = dig(record, "metadata", "annotations") or {}
-        last_run = json_object(recorded.get(_RUN))
+        last_run = json_object(recorded.get(job_runs.RUN))
         self._is_deleted_after_run = bool(
             plain and last_run and job_runs.is_same_run(last_run, job_runs.digests(plain))
         )
         if self._is_deleted_after_run:
             rollout.report(_outcome_unknown(self._spec, self._how_to_rerun()))
-            return _Run([], recorded.get(_FAILURE, ""))
+            return _Run([], recorded.get(job_runs.FAILURE, ""))
         if plain and live:
             rollout.report(_edit_deferred(updates.in_live_order(plain, live), live))
         paths = updates.replacing_paths(plain or self._manifest, live)

@@ -11,6 +11,10 @@ from pulumi_ray.core.data import Json, dig, drop_empty
 from pulumi_ray.kubernetes.normalize import like_kuberay
 from pulumi_ray.kubernetes.workloads import pods, submitter
 
+# The ConfigMap that records a job's run, and its annotations.
+RECORD_SUFFIX = "-run"
+RUN, FAILURE = "pulumi-ray/run", "pulumi-ray/failure"
+
 _JOB = (
     *("clusterSelector", "entrypoint", "entrypointNumCpus", "entrypointNumGpus"),
     *("entrypointResources", "jobId", "metadata", "runtimeEnvYAML", "submissionMode"),

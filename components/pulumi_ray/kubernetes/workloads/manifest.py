@@ -10,7 +10,7 @@ from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.kubernetes import labels
 from pulumi_ray.kubernetes.features import code
 from pulumi_ray.kubernetes.platform import Platform
-from pulumi_ray.kubernetes.workloads import exposure, pods, submitter, updates
+from pulumi_ray.kubernetes.workloads import clean_up, exposure, pods, submitter, updates
 from pulumi_ray.kubernetes.workloads.settings import (
     ClusterSpec,
     JobSpec,
@@ -136,6 +136,7 @@ def _ray_job(name: str, spec: JobSpec, platform: Platform, cluster: Json) -> Jso
             "rayClusterSpec": cluster,
         }
     )
+    job |= clean_up.fields(spec, overridden(job), platform.operator)
     if submitter.is_needed(final := overridden(job)):
         job["submitterPodTemplate"] = submitter.template(name, spec, final, platform)
         # A second submitter cannot tell a new head from the first, and would run the job again.

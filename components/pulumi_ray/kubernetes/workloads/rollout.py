@@ -83,14 +83,13 @@ class Rollout:
                 self.report(_provider_switch(self.before))
             if not preview:
                 await start()
-            if not self.before:
-                return None
             ordered, props = updates.in_live_order(written(), self.before), args.props
             spec = updates.adapt_to_live(updates.as_deployed(ordered), self.before)["spec"]
             if spec != updates.as_deployed(self._written)["spec"]:
                 props = {**props, "spec": with_outputs(spec)}
-            plain = await known(with_outputs(ordered))
-            ignored = updates.equivalent_paths(plain, self.before) if plain else []
+            ignored = []
+            if self.before and (plain := await known(with_outputs(ordered))):
+                ignored = updates.equivalent_paths(plain, self.before)
             if props is args.props and not ignored:
                 return None
             opts = args.opts.merge(pulumi.ResourceOptions(ignore_changes=ignored))

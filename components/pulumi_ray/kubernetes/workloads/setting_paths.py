@@ -5,6 +5,7 @@ from pulumi_ray.core.placeholders import as_preview
 from pulumi_ray.core.problems import KeyPath
 from pulumi_ray.formats.located import is_within
 from pulumi_ray.formats.manifest import QUEUE_LABEL_PATH
+from pulumi_ray.kubernetes.workloads import clean_up
 from pulumi_ray.kubernetes.workloads.manifest import JOB_FIELDS
 from pulumi_ray.kubernetes.workloads.pod_settings import Pods
 from pulumi_ray.kubernetes.workloads.settings import WorkloadSpec
@@ -36,6 +37,9 @@ def setting_path(path: KeyPath, spec: WorkloadSpec, manifest: Json) -> KeyPath:
         copied |= {(*body, field): setting for setting, field in JOB_FIELDS.items()}
     if path in copied and dig(spec.manifest, *path) is None:
         return (copied[path],)
+    strategy = (*body, "deletionStrategy")
+    if is_within(path, strategy) and dig(spec.manifest, *strategy) is None:
+        return (clean_up.SETTING,)
     for field, setting in _EMBEDDED.items():
         if is_within(path, (*body, field)):
             is_overridden = dig(spec.manifest, *body, field) is not None

@@ -145,6 +145,8 @@ class JobSpec(WorkloadSpec):
     """Delete the job's cluster when the job ends."""
     clean_up_delay_seconds: Count = 0
     """Keep the cluster, and so its dashboard and logs, for this long first."""
+    keep_failed_head_minutes: Count | None = None
+    """How long a failed job's head stays, to be examined. By default 15, where that is safe."""
     wait: bool = False
     """Make `pulumi up` wait for the job's end (a day, without a deadline), and fail with it."""
 

@@ -47,6 +47,9 @@ def template(name: str, spec: JobSpec, job: Json, platform: Platform) -> Json:
     arguments = _arguments({key: job[key] for key in _ARGUMENTS if key in job})
     head_pod = dig(job, "rayClusterSpec", "headGroupSpec", "template", "spec")
     image = dig(head_pod, "containers", 0, "image")
+    variables = {"JOB": arguments}
+    if "deletionStrategy" in job:  # no rule of which can match a stopped job, unless it has failed
+        variables["FAIL_IF_STOPPED"] = "1"
     container = {
         "name": CONTAINER,
         "image": image,
@@ -55,9 +58,7 @@ def template(name: str, spec: JobSpec, job: Json, platform: Platform) -> Json:
             "-c",
             pods.escape_expansions(remote.read_source("submitter/submit.py")),
         ],
-        "env": pods.env_list(
-            pods.without_token_mode(ray_start.auth_variables(token)) | {"JOB": arguments}
-        ),
+        "env": pods.env_list(pods.without_token_mode(ray_start.auth_variables(token)) | variables),
         "resources": RESOURCES,
         **pods.privileges(spec.head),
     }

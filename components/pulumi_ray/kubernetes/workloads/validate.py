@@ -16,6 +16,7 @@ from pulumi_ray.kubernetes.features.registry import feature_problems
 from pulumi_ray.kubernetes.operator.settings import OperatorSpec
 from pulumi_ray.kubernetes.platform import Platform
 from pulumi_ray.kubernetes.validate import manifest_problems
+from pulumi_ray.kubernetes.workloads import clean_up
 from pulumi_ray.kubernetes.workloads.exposure import exposure_problems
 from pulumi_ray.kubernetes.workloads.manifest import workload_manifest
 from pulumi_ray.kubernetes.workloads.setting_paths import setting_path
@@ -75,6 +76,8 @@ def _platform_problems(spec: WorkloadSpec, platform: Platform) -> Iterator[Probl
     if isinstance(spec, ClusterSpec) and spec.suspended and platform.scheduler.owns_suspend:
         message = "The scheduler suspends and resumes this cluster itself, and would undo that."
         yield error(("suspended",), message, "Remove suspended.")
+    if isinstance(spec, JobSpec):
+        yield from clean_up.problems(spec, platform.operator)
     if isinstance(spec, JobSpec) and spec.schedule:
         yield from _schedule_problems(spec, platform.operator)
 

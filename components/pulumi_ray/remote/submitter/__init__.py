@@ -1,1 +1,1 @@
-"""The program that submits a RayJob. Any edit to it, even to a comment, runs users' jobs again."""
+"""The program that submits a RayJob. An edit to it updates users' jobs, and runs none again."""

@@ -26,6 +26,8 @@ if all(job.submission_id != job_id for job in client.list_jobs()):
 while True:
     subprocess.run(["ray", "job", "logs", "--address", address, "--follow", job_id], check=False)
     # This raises if the head has been replaced, and so knows nothing of the job.
-    if connect().get_job_status(job_id).is_terminal():
+    if (status := connect().get_job_status(job_id)).is_terminal():
         break
     time.sleep(2)
+if status == "STOPPED" and os.environ.get("FAIL_IF_STOPPED"):
+    raise SystemExit("The job was stopped.")
