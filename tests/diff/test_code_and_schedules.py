@@ -34,7 +34,7 @@ def test_it_names_the_changed_files(tmp_path, monkeypatch, kind, settings, op, w
     (line,) = (line for line in result.out.splitlines() if line.startswith("- **"))
     assert words in line
     assert line.endswith("Changed files: `working_dir/a.py`, `working_dir/new.py`.")
-    assert result.status == (op == "replace")  # the ConfigMap alone blocks nothing
+    assert result.status == (kind == "RayService" or op == "replace")  # never for the ConfigMap
 
 
 def test_a_new_schedule_is_a_replacement_and_no_run():

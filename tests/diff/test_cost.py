@@ -56,6 +56,16 @@ def test_a_limit_that_is_not_known_yet_lowers_nothing(fake_aws):
     assert line.startswith("**Reloaded:**")
 
 
+@pytest.mark.parametrize("status", [403, 407])
+def test_a_servers_page_is_not_pasted(fake_aws, status):
+    fake_aws.answer = lambda _: (status, "<!DOCTYPE html><title>Blocked by corp-proxy</title>")
+    (line, *_) = cost(child("create", "Ec2RayCluster", OBJECT, new=live_file(UNLIMITED, DEPLOYED)))
+    assert line.startswith(
+        f"Prices are not available: `The answer to GetProducts was HTTP {status}"
+    )
+    assert "corp-proxy" not in line
+
+
 def test_eks_costs_its_control_plane_its_network_and_a_node_for_each_pod(fake_aws):
     usage = "EU-EKS-Auto:g5.xlarge-management-hours"
     fee = offer("AmazonEKS", "0.25", instanceType="g5.xlarge", usagetype=usage)

@@ -86,7 +86,7 @@ def test_a_head_replacement_as_the_readme_shows_it(diff):
             f"{TRAIN}.allow.client": ["10.8.0.0/16"],
         }
     )
-    summary = result.out.partition("\n\n<details>")[0]
+    summary = result.out.partition("\n\n<details")[0]
     assert "Cause: `head.instance_type` (`m6i.large` → `m6i.xlarge`)." in summary
     quoted = "".join(f"> {line}".rstrip() + "\n" for line in summary.splitlines())
     assert quoted in (ROOT / "README.md").read_text(), quoted

@@ -6,13 +6,22 @@ from pulumi_ray.core.preview_keys import TYPE_PREFIX
 from pulumi_ray.diff import clusters
 from pulumi_ray.diff.markdown import code, join_names
 from pulumi_ray.diff.preview import Preview
+from pulumi_ray.diff.roles import widened_roles
 from pulumi_ray.ec2.cluster.settings import FEATURES
 from pulumi_ray.ec2.features.base import Rights
 from pulumi_ray.ec2.features.secrets import READ_SECRET
 from pulumi_ray.formats.located import Located
 
 _CLUSTER = f"Ec2RayCluster|{clusters.ANY_WORKLOAD}"
-_ABOUT_ACCESS = ("aws:iam/", "aws:eks/access", "aws:eks/podIdentity", "kubernetes:rbac.")
+_ABOUT_ACCESS = (
+    *("aws:iam/", "aws:eks/access", "aws:eks/podIdentity", "aws:s3/bucketPolicy"),
+    *(
+        "aws:kms/grant",
+        "aws:kms/keyPolicy",
+        "kubernetes:rbac.",
+        "kubernetes:core/v1:ServiceAccount",
+    ),
+)
 
 # Protections, by a setting and the value that turns each off.
 _OFF = {
@@ -56,7 +65,8 @@ def access_changes(preview: Preview) -> list[str]:
                 gains.append(f"**Gains:** {title}, {right} {join_names(sorted(gained))}.")
             if lost := old - new:
                 losses.append(f"**Loses:** {title}, {right} {join_names(sorted(lost))}.")
-    return [*_protections_turned_off(preview), *gains, *losses, *_users_own_resources(preview)]
+    widened = [*_protections_turned_off(preview), *gains, *widened_roles(preview)]
+    return [*widened, *losses, *_users_own_resources(preview)]
 
 
 def _rights_by_component(preview: Preview) -> Iterator[tuple[str, Rights, Rights]]:
@@ -66,9 +76,12 @@ def _rights_by_component(preview: Preview) -> Iterator[tuple[str, Rights, Rights
     for step in filter(clusters.is_eks, preview.steps):
         yield clusters.component_title(step.parent), _public_api(step.old), _public_api(step.new)
     # From the resources, which have an Output's value where the settings have only its name.
+    created = {step.urn for step in preview.steps if step.op == "create"}
     granted: dict[str, tuple[Rights, Rights]] = {}
     for step in preview.steps:
-        if step.is_under(_CLUSTER, ":RolePolicyAttachment"):
+        # A new EKS cluster always has the same policies.
+        components = _CLUSTER if step.parent in created else r"\w+"
+        if step.is_under(components, ":RolePolicyAttachment"):
             key, right = "policyArn", "the policy"
         elif step.is_under("EksCluster", ":AccessEntry") and step.inputs.at("type").text != "EC2":
             key, right = "principalArn", "the admin"
@@ -111,6 +124,11 @@ def _rights(settings: Located) -> Rights:
         "the security group": texts("security_group_ids", "SecurityGroupIds"),
         READ_SECRET: secrets,
         "the node's folder": inside("path", "hostPath"),
+        "the Linux capability": {
+            name.text
+            for field in settings.find_all("capabilities")
+            for name in field.at("add").items
+        },
     }
     for feature in FEATURES:  # `iam` gives a workload on EKS the same rights
         for right, targets in feature.rights(settings).items():
@@ -138,9 +156,6 @@ def _protections_turned_off(preview: Preview) -> Iterator[str]:
         for protection, groups in groups_of.items():
             where = f" ({join_names(groups)})" if groups else ""
             yield f"**Turned off:** for {title}{where}, {protection}."
-        before, after = (side.at("roles", "permissions_boundary").text for side in (old, new))
-        if before and new and after != before:
-            yield f"**Turned off:** for {title}, the permissions boundary {code(before)}."
 
 
 def _missing_protections(settings: Located) -> Iterator[tuple[str, str]]:

@@ -1,6 +1,5 @@
 """Describes changes of capacity: the nodes that always run, queues, pools and maximum sizes."""
 
-import json
 from collections.abc import Iterator
 from fractions import Fraction
 
@@ -8,6 +7,7 @@ from pulumi_ray.core.data import differences
 from pulumi_ray.core.problems import dotted
 from pulumi_ray.core.quantity import show
 from pulumi_ray.diff import clusters
+from pulumi_ray.diff.causes import format_change
 from pulumi_ray.diff.markdown import code
 from pulumi_ray.diff.nodes import HEAD, SPOT, Nodes, fleets, largest_total, worker_counts
 from pulumi_ray.diff.preview import ClusterYaml, Preview
@@ -81,7 +81,7 @@ def _queue_changes(preview: Preview) -> Iterator[str]:
         old, new = step.old, step.new
         paths = differences({"spec": old.at("spec").value}, {"spec": new.at("spec").value})
         changes = [
-            f"{code(dotted(path[1:] or path))} {_format(old.at(*path))} → {_format(new.at(*path))}"
+            f"{code(dotted(path[1:] or path))} {_format(old.at(*path), new.at(*path))}"
             for path in paths
             if old.at(*path).value or new.at(*path).value or path[1:]
         ]
@@ -94,13 +94,11 @@ def _node_pool_changes(preview: Preview) -> Iterator[str]:
         old, new = step.old.at("spec", "limits"), step.new.at("spec", "limits")
         if old.value != new.value and step.is_under("EksCluster", ":NodePool"):
             name = code(step.inputs.at("metadata", "name").text)
-            yield f"NodePool {name}: limits {_format(old)} → {_format(new)}."
+            yield f"NodePool {name}: limits {_format(old, new)}."
 
 
-def _format(field: Located) -> str:
-    if isinstance(field.value, dict | list):
-        return code(json.dumps(field.value, ensure_ascii=False))
-    return code(field.text) if field else "unset"
+def _format(old: Located, new: Located) -> str:
+    return format_change(old.value, new.value, 120)
 
 
 def _max_size_changes(preview: Preview) -> Iterator[str]:

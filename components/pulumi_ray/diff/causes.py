@@ -5,14 +5,17 @@ no second list of what is disruptive, which could drift from what the components
 """
 
 import copy
-from collections.abc import Callable, Iterator
+import json
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 from pulumi_ray.core.data import Json, differences, dig
 from pulumi_ray.core.packing import changed_names
 from pulumi_ray.core.placeholders import as_preview
 from pulumi_ray.core.preview_keys import SETTINGS
-from pulumi_ray.core.problems import KeyPath
+from pulumi_ray.core.problems import KeyPath, dotted
+from pulumi_ray.diff.markdown import code, from_difference
 from pulumi_ray.diff.preview import Step
 from pulumi_ray.ec2.cluster.cluster_yaml import cluster_config
 from pulumi_ray.ec2.cluster.deployed import Deployed
@@ -25,11 +28,37 @@ from pulumi_ray.remote.head.metadata import metadata_of
 from pulumi_ray.settings.parse import parse
 from pulumi_ray.upstream.kinds import KINDS
 
+_MAX_CAUSES = 5
+
 
 class Cause(NamedTuple):
     path: KeyPath
     old: object
     new: object
+
+
+def format_causes(causes: Iterable[Cause]) -> str:
+    """Return a sentence to append to a line, or "" if there is no cause."""
+    first = list(islice(causes, _MAX_CAUSES + 1))
+    shown = (
+        f"{code(dotted(path))} ({format_change(old, new)})"
+        for path, old, new in first[:_MAX_CAUSES]
+    )
+    more = " and more" if first[_MAX_CAUSES:] else ""
+    return f" Cause: {', '.join(shown)}{more}." if first else ""
+
+
+def format_change(old: object, new: object, max_length: int = 60) -> str:
+    """Return "old → new", in which the two never read the same."""
+    as_json = [json.dumps(value, ensure_ascii=False, default=str) for value in (old, new)]
+    plain = [
+        value if isinstance(value, str) and value else text
+        for value, text in zip((old, new), as_json, strict=True)
+    ]
+    # Only quotes tell "1" from 1, or show a space at the end.
+    old_text, new_text = as_json if plain[0].split() == plain[1].split() else plain
+    before, after = from_difference(old_text, new_text, max_length)
+    return f"{'unset' if old is None else before} → {'unset' if new is None else after}"
 
 
 def disrupting_settings(component: Step) -> Iterator[Cause]:

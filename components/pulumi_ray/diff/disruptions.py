@@ -1,14 +1,12 @@
 """Describes what an update deletes, replaces or restarts, and why."""
 
-import json
 from collections.abc import Iterator
-from itertools import islice
 
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.preview_keys import SETTINGS, TYPE_PREFIX
 from pulumi_ray.core.problems import dotted
-from pulumi_ray.diff import clusters
-from pulumi_ray.diff.causes import Cause, changed_files, disrupting_settings
+from pulumi_ray.diff import clusters, serve
+from pulumi_ray.diff.causes import changed_files, disrupting_settings, format_causes
 from pulumi_ray.diff.markdown import code, join_names
 from pulumi_ray.diff.preview import SECRET, UNKNOWN, Ec2Change, Preview, Step, is_hidden
 from pulumi_ray.formats.located import Located
@@ -16,21 +14,24 @@ from pulumi_ray.kubernetes.workloads import updates
 from pulumi_ray.remote.head import outdated
 from pulumi_ray.upstream.kinds import CRON_JOB, KINDS, SERVICE
 
-_MAX_CAUSES = 5
 # The labels, from the most dangerous to the least.
 _ORDER = (
     "Renamed",
     "Deleted",
+    serve.REMOVED,
     "Replaced",
+    serve.REDEPLOYED,
     "Runs again",
     "Suspended",
     "Restarted",
     "Drained",
+    serve.RECONFIGURED,
     "Reloaded",
     "Resumed",
     "Next run",
 )
 _LABEL_OF_OP = {"delete": "Deleted", "replace": "Replaced"}
+_OP_ON_APPLICATION = {serve.REMOVED: "delete", serve.REDEPLOYED: "replace", "Restarted": "replace"}
 # The provider stops and starts an instance for these.
 _RESTARTING = ("instanceType", "userData", "userDataBase64")
 
@@ -39,6 +40,15 @@ def disruptions(preview: Preview) -> list[str]:
     lines = [*_renamed(preview), *_on_ec2(preview), *_on_kubernetes(preview), *_others(preview)]
     lines.sort(key=lambda line: _ORDER.index(line[0]))
     return [f"**{label}:** {text}" for label, text in [*_on_eks(preview), *lines]]
+
+
+def serve_ops(preview: Preview) -> set[str]:
+    """Return what happens to live Serve applications, though Pulumi only updates their service."""
+    ops = set()
+    for step in clusters.workload_steps(preview):
+        if step.op == "update" and KINDS[step.kind].serves:
+            ops |= {_OP_ON_APPLICATION.get(label) for label, _ in _service_update(step, None)}
+    return set(filter(None, ops))
 
 
 def _on_eks(preview: Preview) -> Iterator[tuple[str, str]]:
@@ -159,12 +169,26 @@ def _on_kubernetes(preview: Preview) -> Iterator[tuple[str, str]]:
             yield from _next_run(step, component)
         elif not kind.serves:
             yield from _suspension(step)
-        elif any(map(_hides_cluster, (step.old, step.new))):
-            outcome = "may move to a new cluster: what changes is secret, or not known yet."
-            yield "Restarted", f"{title} {outcome}{_explain(step, component)}"
-        elif updates.upgrades_service(step.old.value, step.new.value) or _has_changed_secret(step):
-            outcome = "moves to a new cluster with no downtime, and needs room for both."
-            yield "Restarted", f"{title} {outcome}{_explain(step, component)}"
+        else:
+            yield from _service_update(step, component)
+
+
+def _service_update(service: Step, component: Step | None) -> Iterator[tuple[str, str]]:
+    outcome = _move_to_new_cluster(service)
+    if outcome:
+        title = clusters.object_title(service)
+        yield "Restarted", f"{title} {outcome}{_explain(service, component)}"
+    yield from serve.application_changes(service, is_moving=bool(outcome))
+
+
+def _move_to_new_cluster(service: Step) -> str:
+    """Describe a service's move to a new cluster. Return "" if it stays on its own."""
+    old, new = service.old, service.new
+    if _hides_cluster(old) or _hides_cluster(new):
+        return "may move to a new cluster: what changes is secret, or not known yet."
+    if updates.upgrades_service(old.value, new.value) or _has_changed_secret(service):
+        return "moves to a new cluster with no downtime, and needs room for both."
+    return ""
 
 
 def _next_run(cron: Step, component: Step | None) -> Iterator[tuple[str, str]]:
@@ -223,13 +247,9 @@ def _others(preview: Preview) -> Iterator[tuple[str, str]]:
 
 
 def _explain(step: Step, component: Step | None) -> str:
-    causes = list(islice(disrupting_settings(component), _MAX_CAUSES + 1)) if component else []
-    files = _format_changed_files(component)
-    if causes:
-        more = " and more" if causes[_MAX_CAUSES:] else ""
-        return f" Cause: {', '.join(map(_format_cause, causes[:_MAX_CAUSES]))}{more}.{files}"
-    if files:
-        return files
+    causes = format_causes(disrupting_settings(component)) if component else ""
+    if explanation := causes + _format_changed_files(component):
+        return explanation
     # The value of an Output, a secret, or what another version of this library renders.
     return f" Changed: {join_names(step.properties)}." if step.properties else ""
 
@@ -237,11 +257,3 @@ def _explain(step: Step, component: Step | None) -> str:
 def _format_changed_files(component: Step | None) -> str:
     names = changed_files(component) if component else []
     return f" Changed files: {join_names(names)}." if names else ""
-
-
-def _format_cause(cause: Cause) -> str:
-    def value(item: object) -> str:
-        text = item if isinstance(item, str) and item else json.dumps(item, ensure_ascii=False)
-        return "unset" if item is None else code(text, 60)
-
-    return f"{code(dotted(cause.path))} ({value(cause.old)} → {value(cause.new)})"

@@ -3,6 +3,7 @@
 import html
 import re
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
 # GitHub takes 65,536 characters. This is in bytes, and leaves room for a workflow's own lines.
 MOST_BYTES = 60_000
@@ -24,6 +25,15 @@ def code(text: str, max_length: int = 120) -> str:
     shown = _one_line(text, max_length) or " "
     ticks = _backticks(shown, 1)
     return f"{ticks} {shown} {ticks}" if "`" in shown else f"{ticks}{shown}{ticks}"
+
+
+def from_difference(old: str, new: str, max_length: int) -> tuple[str, str]:
+    """Return two texts as code. Long ones start just before the place where they first differ."""
+    same = sum(1 for _ in takewhile(bool, map(str.__eq__, old, new)))
+    start = same - max_length // 3
+    if start > 0 and max(len(old), len(new)) > max_length:
+        old, new = f"…{old[start:]}", f"…{new[start:]}"
+    return code(old, max_length), code(new, max_length)
 
 
 def join_some(items: Sequence[str], limit: int = 8) -> str:
@@ -59,7 +69,10 @@ def code_block(lines: Iterable[str], room: int, language: str = "text") -> str:
     return f"{fence}{language}\n{body}\n{fence}"
 
 
-def folded_block(title: str, lines: Iterable[str], room: int, language: str = "text") -> str:
-    start = f"<details><summary><code>{html.escape(_one_line(title, 120))}</code></summary>\n\n"
+def folded_block(
+    title: str, lines: Iterable[str], room: int, language: str = "text", is_open: bool = False
+) -> str:
+    start = "<details open>" if is_open else "<details>"
+    start += f"<summary><code>{html.escape(_one_line(title, 120))}</code></summary>\n\n"
     end = "\n\n</details>"
     return start + code_block(lines, room - size(start + end), language) + end

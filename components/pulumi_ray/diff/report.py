@@ -11,7 +11,8 @@ from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.diff import clusters, markdown
 from pulumi_ray.diff.access import access_changes
 from pulumi_ray.diff.capacity import capacity_changes
-from pulumi_ray.diff.disruptions import disruptions
+from pulumi_ray.diff.causes import format_change
+from pulumi_ray.diff.disruptions import disruptions, serve_ops
 from pulumi_ray.diff.markdown import MOST_BYTES, code, size
 from pulumi_ray.diff.ports import port_changes
 from pulumi_ray.diff.preview import OPS, Preview, name_in
@@ -34,9 +35,10 @@ class _Fold(NamedTuple):
     title: str
     lines: list[str]
     language: str
+    is_open: bool = False
 
     def render(self, room: int) -> str:
-        return markdown.folded_block(self.title, self.lines, room, self.language)
+        return markdown.folded_block(self.title, self.lines, room, self.language, self.is_open)
 
 
 def render_report(preview: Preview, fail_on: Collection[str] = (), cost: str = "") -> Report:
@@ -54,6 +56,8 @@ def render_report(preview: Preview, fail_on: Collection[str] = (), cost: str = "
     blocked = []
     if ops := [op for op in OPS if counts[op] and op in fail_on]:
         blocked.append(f"{listed(ops)} resources")
+    if ops := sorted(serve_ops(preview) & {*fail_on}):
+        blocked.append(f"{listed(ops)} running Serve applications")
     if access and _ACCESS in fail_on:
         blocked.append("change access")
     if blocked:
@@ -72,7 +76,8 @@ def render_report(preview: Preview, fail_on: Collection[str] = (), cost: str = "
             parts += [f"#### {title}", markdown.truncate(lines, _SECTION_BYTES, "- … {} more")]
     if cost:
         parts += ["#### Cost", cost]
-    parts += _render_folds(list(_folds(preview)), MOST_BYTES - size("\n\n".join(parts)) - 200)
+    folds = list(_folds(preview, is_disruptive=bool(sections["Disruption"])))
+    parts += _render_folds(folds, MOST_BYTES - size("\n\n".join(parts)) - 200)
     return Report("\n\n".join(parts) + "\n", passes=not blocked)
 
 
@@ -89,8 +94,8 @@ def _feature_changes(preview: Preview) -> Iterator[tuple[str, str]]:
                 yield fact.section, f"{cluster.title} {change}"
             else:
                 label = f"{fact.label} {code(fact.subject)}" if fact.subject else fact.label
-                before, after = (code(value) if value else "unset" for value in (old, new))
-                yield fact.section, f"{cluster.title}: {label}, {before} → {after}."
+                change = format_change(old or None, new or None, 120)
+                yield fact.section, f"{cluster.title}: {label}, {change}."
 
 
 def _facts(config: Located) -> dict[tuple[str, str], Fact]:
@@ -98,9 +103,10 @@ def _facts(config: Located) -> dict[tuple[str, str], Fact]:
     return {(fact.label, fact.subject): fact for fact in facts}
 
 
-def _folds(preview: Preview) -> Iterator[_Fold]:
+def _folds(preview: Preview, is_disruptive: bool) -> Iterator[_Fold]:
     if warnings := preview.messages("warning"):
-        yield _Fold("Warnings", "\n\n".join(warnings).split("\n"), "text")
+        # They may say that what replaces a working cluster or model will not work.
+        yield _Fold("Warnings", "\n\n".join(warnings).split("\n"), "text", is_open=is_disruptive)
     texts = [
         (f"{name_in(cluster.urn)}: cluster.yaml", cluster.old.text, cluster.new.text)
         for cluster in preview.ec2_changes

@@ -16,9 +16,11 @@ from pulumi_ray.ec2.features.base import (
     Contribution,
     Feature,
     Grant,
+    Rights,
     as_data,
 )
 from pulumi_ray.ec2.features.secrets import Ec2Secret
+from pulumi_ray.formats.located import Located
 from pulumi_ray.remote.shared.registries import ecr_repository
 from pulumi_ray.settings.base import Spec
 from pulumi_ray.settings.types import ContainerImage
@@ -86,4 +88,10 @@ def _container_version(spec: ClusterSpec) -> Iterator[Problem]:
                 )
 
 
-CONTAINER = Feature(_contribute, rules=(_container_version,))
+def _rights(settings: Located) -> Rights:
+    containers = (field for field in settings.find_all("container") if not field.at("pull_secret"))
+    repositories = filter(None, (ecr_repository(field.at("image").text) for field in containers))
+    return {"the right to pull from": {f"{ecr.account}/{ecr.name}" for ecr in repositories}}
+
+
+CONTAINER = Feature(_contribute, rules=(_container_version,), rights=_rights)
