@@ -57,7 +57,7 @@ def converted(changes):
         ("a > 'b c' &>d; ray stop", "a > 'b c' &>d; true"),
         ("echo 'use ray stop' > a", ...),
         ("x-ray stop; pkill apt-get", ...),
-        ("pip install numpy<2 boto3==1.4.8", ...),
+        ("pip install numpy<2 boto3==1.34.8", ...),
         ("sudo apt install a > log", ...),
         ('echo é "$(echo "it\'s")"; ray stop; b', 'echo é "$(echo "it\'s")"; true; b'),
         ("systemctl --user start a", ...),
@@ -82,11 +82,6 @@ def test_what_is_kept(key, given, kept):
 @pytest.mark.parametrize(
     ("changes", "commands", "said"),
     [
-        (APP, ["pip install -r ~/app/requirements.txt"], "needs ~/app/"),
-        (APP, ['pip install -e "$HOME/app[dev]"'], "needs ~/app/"),
-        (APP, ["cd app && pip install ."], "needs ~/app/"),
-        (APP, ["b --input=/data/set/a.csv"], "needs /data/set/a.csv"),
-        ({"file_mounts": {"~/": "absent"}}, ["bash a.sh"], "needs ~/"),
         (DOCKER, ["cp a /home/ray/b"], "needs /home/ray, which came with the dropped Docker image"),
         (DOCKER, ["apt-get install -y a"], "needs root"),
         (DOCKER | OWN_AMI, ["conda install a"], "Docker image"),
@@ -96,7 +91,7 @@ def test_what_is_kept(key, given, kept):
         ({}, ["/opt/pytorch/bin/pip install a"], "/opt/pytorch"),
         ({}, ["sudo yum install -y a"], "`yum`"),
         ({}, ["docker pull a"], "`docker`"),
-        ({f"{LAUNCH}.LaunchTemplate": {}}, ["aws --version"], "`aws`"),
+        ({}, ["aws --version"], "`aws`"),
         ({}, ["pip install awscli", "aws s3 cp s3://a/b ."], "S3 bucket"),
         ({}, ["pip install --user a"], "refuses --user"),
         ({}, ["sudo -H python3 -m pip install a"], "outside the virtual environment"),
@@ -117,11 +112,9 @@ def test_a_command_that_cannot_work_on_the_new_nodes_is_an_error(changes, comman
 @pytest.mark.parametrize(
     ("changes", "commands"),
     [
-        (APP, ["pip install app", "cat ~/apple", "mkdir -p ~/app"]),
         ({}, ["sudo apt-get install -y build-essential", "make"]),
         (OWN_AMI, ["sudo yum install -y a", "docker pull a", "~/anaconda3/bin/b", "bash a.sh"]),
         ({}, [MINICONDA, "~/miniconda3/bin/conda install a"]),
-        ({"file_mounts": {"~/": "absent"}}, ["pip install a==1.2"]),
     ],
 )
 def test_a_command_that_has_what_it_needs_is_copied(changes, commands):
@@ -132,7 +125,6 @@ def test_a_command_that_has_what_it_needs_is_copied(changes, commands):
 @pytest.mark.parametrize(
     ("changes", "command", "said"),
     [
-        (APP, "bash /home/ubuntu/app/a.sh || true", "needs ~/app/"),
         ({}, "mamba install a || true", "`mamba`"),
         (OWN_AMI, "conda activate a && pip install b", "will not see the packages"),
         (OWN_AMI, "conda install -y b", "will not see the packages"),
@@ -172,7 +164,7 @@ def test_a_shell_around_ray_start_is_no_lost_work():
 
 
 def test_a_mount_on_the_host_is_an_error_even_beside_docker():
-    docker = {"container_name": "r", "image": "a/b:1"}
+    docker = {"container_name": "r", "image": "a/b:2.55.1-py311"}
     command = "sudo mount /dev/sdb /data && sudo systemctl restart docker"
     (error,) = converted({"docker": docker, "initialization_commands": [command]})[2].errors
     assert "ran on the host" in error.message
@@ -222,13 +214,13 @@ def test_a_repeated_password_is_not_shown():
     assert "hunter" not in imported(LAUNCHER | {"head_start_ray_commands": [start]}).err
 
 
-@pytest.mark.parametrize("image", ["rayproject/ray:2.55.1-py311", "example/own:1"])
+@pytest.mark.parametrize("image", ["rayproject/ray:2.55.1-py311", "example/own:ray2.55.1-py311"])
 def test_commands_stay_as_they_are_in_a_container_that_is_kept(image):
     commands = ["apt-get install -y a", "cp a /home/ray/b", "make"]
     _, head, notes = converted(
         {
             "docker": {"container_name": "r", "image": image, "run_options": ["--shm-size=1g"]},
-            "initialization_commands": ["docker login a", "sudo mount /dev/sdb /data"],
+            "initialization_commands": ["sudo systemctl start docker", "sudo mount /dev/sdb /data"],
             "setup_commands": commands,
         }
     )
@@ -252,8 +244,10 @@ def test_a_node_type_keeps_its_own_image():
 )
 def test_file_mounts_that_are_here_become_files(changes, home, tmp_path, monkeypatch):
     (tmp_path / "app").mkdir()
+    (tmp_path / "a.csv").touch()
     monkeypatch.chdir(tmp_path)
     settings, _, notes = converted(APP | changes | {"setup_commands": ["pip install -r app/all"]})
     cluster = settings["ec2"]["clusters"]["a"]
-    assert (cluster["files"], notes.errors) == ({f"{home}/app": "./app"}, [])
+    assert cluster["files"] == {f"{home}/app": "./app", "/data/set/a.csv": "a.csv"}
+    assert not notes.errors
     assert "file_mounts" not in cluster.get("cluster_config", {})

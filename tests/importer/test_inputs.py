@@ -67,9 +67,9 @@ def test_a_repeated_flag_and_a_user_install_are_reported():
 
 def test_commands_that_need_what_was_dropped_are_errors():
     result = result_of("setup-needs-dropped-files")
-    upload, conda = errors(result)
+    upload, _, conda = errors(result)
     assert (result.status, piped("check", result.out).status) == (1, 1)
-    assert "setup_commands[0]: This command needs /home/ray/app, which came from the" in upload
+    assert "was not found, so the nodes lack /home/ray/app" in upload
     assert "`conda`, which came with the dropped Docker image rayproject/ray:2.51.1" in conda
 
 

@@ -14,6 +14,7 @@ from pulumi_ray.core.data import Json
 from pulumi_ray.core.problems import dotted
 from pulumi_ray.core.yaml_reader import as_written
 from pulumi_ray.core.yaml_writer import to_yaml
+from pulumi_ray.environment.load import NOT_READY
 from pulumi_ray.formats.cluster_context import ClusterContext, context_of_manifests
 from pulumi_ray.formats.dialects import dialect_of
 from pulumi_ray.formats.launcher import Launcher, is_launcher
@@ -32,9 +33,7 @@ _NOT_ADOPTED = "# This deploys a new environment: what is running now is not ado
 _INSTALLS_KUBERAY = (
     "# It installs KubeRay. If the cluster has it, add kubernetes.operator.existing: true.\n"
 )
-_NOT_READY = "# It is not ready: first fix the errors that `pulumi-ray import` reported.\n"
-# No setting has this name, so `check` and `pulumi up` refuse the file until the user has acted.
-_BLOCKER = {"not_ready": "Delete this line once you have fixed what import could not convert."}
+_HAS_ERRORS = "# It is not ready until `pulumi-ray check` passes. That lists what is left to do.\n"
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -59,9 +58,10 @@ def run(arguments: argparse.Namespace) -> int:
     if "kubernetes" in config[CONFIG_KEY]:
         header += _INSTALLS_KUBERAY
     if status:
-        header += _NOT_READY
-    if files.exit_status(in_original):
-        config[CONFIG_KEY] = _BLOCKER | config[CONFIG_KEY]
+        header += _HAS_ERRORS
+    # `check` finds the result's own errors again, but it cannot know what the original had.
+    if points := [f"{lost.message} {lost.fix}" for lost in in_original if lost.severity == "error"]:
+        config[CONFIG_KEY] = {NOT_READY: list(dict.fromkeys(points))} | config[CONFIG_KEY]
     print(header + to_yaml({"config": config}), end="")
     for line, text in sorted(dict.fromkeys(_note_lines(documents)), key=lambda note: note[0]):
         print(f"{file}:{line}: {text}", file=sys.stderr)

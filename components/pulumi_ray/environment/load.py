@@ -6,7 +6,7 @@ from dataclasses import replace
 from pulumi_ray import rules
 from pulumi_ray.core.data import walk
 from pulumi_ray.core.problems import Problem, errors
-from pulumi_ray.core.rules import rule, warning
+from pulumi_ray.core.rules import error, rule, warning
 from pulumi_ray.environment import extends
 from pulumi_ray.environment.settings import (
     EnvironmentSpec,
@@ -18,6 +18,8 @@ from pulumi_ray.settings.load import load
 from pulumi_ray.settings.parse import Validator, without_ignored
 
 Placed = tuple[Problem, Place | None]
+# Where `import` lists what it could not convert. It is no setting, so no component takes it.
+NOT_READY = "not_ready"
 
 
 def load_environment(
@@ -26,11 +28,13 @@ def load_environment(
     """Returns the spec, or None if a file is unusable, and each problem with its place."""
     try:
         layers = extends.load_layers(top)
-    except extends.ExtendsError as error:
-        return None, [(error.problem, error.place)]
+    except extends.ExtendsError as failure:
+        return None, [(failure.problem, failure.place)]
     if unusable := list(_unusable_files(layers)):
         return None, unusable
-    spec, problems = load(EnvironmentSpec, extends.merge_layers(layers), validator)
+    settings = dict(extends.merge_layers(layers))
+    left_to_do = list(_not_ready(settings.pop(NOT_READY, None)))
+    spec, problems = load(EnvironmentSpec, settings, validator)
     spelling = [
         problem
         for layer in layers
@@ -41,10 +45,21 @@ def load_environment(
     problems = _merge_causes(problems, without_ignored(spelling, spec))
     problems += without_ignored(extends.null_removes_nothing(layers), spec)
     placed = []
-    for problem in problems:
+    for problem in (*left_to_do, *problems):
         source = extends.layer_that_set(problem.path, layers).source
         placed.append((problem, source.place_of(problem.path) if source else None))
     return spec, placed
+
+
+@rule("import-not-ready", mandatory=True)
+def _not_ready(points: object) -> Iterator[Problem]:
+    """Nothing is left under `not_ready`, where `import` lists what it could not convert."""
+    fix = f"Once you have dealt with this, or know that you need not, delete it from {NOT_READY}."
+    if isinstance(points, list):
+        for index, point in enumerate(points):
+            yield error((NOT_READY, index), f"The import left this to do: {point}", fix)
+    elif points:
+        yield error((NOT_READY,), f"The import left this to do: {points}", fix)
 
 
 def _unusable_files(layers: Sequence[extends.Layer]) -> Iterator[Placed]:

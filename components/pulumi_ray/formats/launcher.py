@@ -20,7 +20,8 @@ INITIALIZATION = "initialization_commands"
 # What Ray fills in from its example cluster.
 DEFAULT_MAX_WORKERS = 2
 _DEFAULT_HEAD = {"aws": "ray.head.default", "azure": "ray.head.default", "gcp": "ray_head_default"}
-_RAY_PIN = re.compile(r"(?<![\w-])ray(?:\[[\w, -]*\])?==(2\.\d{1,4}\.\d{1,4})", re.ASCII)
+_RAY_PIN = re.compile(r"(?<![\w-])[Rr]ay *(?:\[[\w, -]*\])? *== *(2\.\d{1,4}\.\d{1,4})", re.ASCII)
+_QUOTING = re.compile(r"""["'\\]""")
 # The labels of what only AWS knows, in the places that `check` reads.
 _CLUSTER_PLACEHOLDERS = (
     "cluster name",
@@ -177,7 +178,11 @@ class Launcher:
     def pinned_ray(self, node: Located) -> tuple[str, Located] | None:
         """Returns the version that a node's setup installs last, and the command that does."""
         commands = self.setup_commands(node)
-        pins = [(pin, command) for command in commands for pin in _RAY_PIN.findall(command.text)]
+        pins = [
+            (pin, command)
+            for command in commands
+            for pin in _RAY_PIN.findall(_QUOTING.sub("", command.text))
+        ]
         return pins[-1] if pins else None
 
     @cached_property

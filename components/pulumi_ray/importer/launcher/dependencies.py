@@ -3,17 +3,15 @@
 `check` cannot find these, since the stack file does not say what was dropped.
 """
 
-import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pulumi_ray.formats.launcher import INITIALIZATION, Launcher
 from pulumi_ray.formats.located import Located
-from pulumi_ray.formats.node_files import files_read
 from pulumi_ray.formats.script import Command, commands_in
 from pulumi_ray.formats.shell import join_continuations, text_of
-from pulumi_ray.importer.launcher import docker, file_mounts, node_config
+from pulumi_ray.importer.launcher import docker, node_config
 from pulumi_ray.importer.notes import Notes
 from pulumi_ray.upstream import images
 
@@ -34,6 +32,9 @@ _AMI_TOOLS = (
     Tool(r"^aws\b", r"awscli|aws-cli"),
     Tool(r"^docker\b", r"docker\.(io|com)| install .*\bdocker"),
     Tool(r"^(gcc|g\+\+|make)(?!\S)", r" install .*\b(build-essential|gcc|g\+\+|make)"),
+    Tool(r"^mount\b.* -t ?lustre\b", r"lustre-client"),
+    Tool(r"^mount\b.* -t ?efs\b", r"efs-utils"),
+    Tool(r"^mount\b.* -t ?nfs4?\b", r"nfs-common|efs-utils"),
     Tool(r"^uv\b", r"astral\.sh| install .*\buv\b"),
 )
 _OTHER_PYTHON = re.compile(r"(?:/usr(?:/local)?)?/bin/(pip|python)[\d.]*|(pip|python)3\.\d+")
@@ -41,8 +42,6 @@ _ACTIVATES_ENVIRONMENT = re.compile(r"(conda|mamba|source) +activate\b|/activate
 _INSTALLS_IN_ENVIRONMENT = re.compile(r"(conda|mamba) +install\b|env[\w.-]*/(\S*/)?bin/pip")
 _BUILDS_RAY = re.compile(r"\bray/python\b.*(setup\.py|pip3? install)|install .*\bray/python\b")
 _MAY_BE_SKIPPED = re.compile(r"\|\||(?<![\w/.-])(if|which|command -v|test|\[\[?) ")
-# These succeed whether or not the paths that they name exist.
-_NEED_NO_FILE = ("[", "[[", "echo", "export", "mkdir", "printf", "rm", "stat", "test", "touch")
 
 
 def report_missing_dependencies(
@@ -65,7 +64,7 @@ def report_missing_dependencies(
         ran_in = "" if INITIALIZATION in script.path else container
         for command in commands_in(script.text):
             installed |= {t for t in (_CONDA, *_AMI_TOOLS) if re.search(t.installer, command.text)}
-            problems = list(_dropped_files(command, launcher))
+            problems: list[tuple[str, str]] = []
             if not in_container:
                 problems += _wrong_python(command)
                 problems += _dropped_image(command, ran_in, config, installed)
@@ -76,21 +75,6 @@ def report_missing_dependencies(
                 notes.changed(script.path, " ".join(problems[0]))
             elif problems:
                 notes.error(script.path, *problems[0])
-
-
-def _dropped_files(command: Command, launcher: Launcher) -> Iterator[tuple[str, str]]:
-    if command.program in _NEED_NO_FILE:
-        return
-    arguments = [re.sub(r"^-[\w-]+=|\[[\w,-]*\]$", "", word.text) for word in command.call]
-    paths = [text for text in arguments if "/" in text or command.program == "cd"]
-    paths += files_read(text_of(command.words))
-    for target, source in launcher.mounts.items():
-        mount = file_mounts.node_path(target, launcher)
-        absolute = (file_mounts.node_path(path, launcher) for path in paths if "://" not in path)
-        is_needed = any(posixpath.commonpath([path, mount]) == mount for path in absolute)
-        if is_needed and not file_mounts.is_kept(source):
-            message = f"This command needs {target}, which came from the dropped file_mounts."
-            yield message, "List it under files, or download it in an earlier setup command."
 
 
 def _wrong_python(command: Command) -> Iterator[tuple[str, str]]:

@@ -9,12 +9,13 @@ from pulumi_ray.ec2.cluster.deployed import Deployed
 from pulumi_ray.ec2.cluster.settings import GENERATED_CLUSTER_CONFIG, HEAD, Ec2ClusterSpec, Ec2Node
 from pulumi_ray.formats.launcher import Launcher
 from pulumi_ray.formats.located import NOTHING, Located
-from pulumi_ray.importer.launcher import docker, file_mounts, node_config, provider
+from pulumi_ray.importer.launcher import file_mounts, node_config, provider
 from pulumi_ray.importer.launcher.node_types import (
     Node,
     convert_node_types,
     with_default_node_types,
 )
+from pulumi_ray.importer.launcher.versions import version_settings
 from pulumi_ray.importer.minimize import (
     common_entries,
     drop_invalid,
@@ -23,7 +24,7 @@ from pulumi_ray.importer.minimize import (
     non_default,
     override_between,
 )
-from pulumi_ray.importer.notes import Notes, supported_ray_version, valid_name
+from pulumi_ray.importer.notes import Notes, valid_name
 from pulumi_ray.importer.ports import cluster_ports
 from pulumi_ray.settings.parse import parse
 from pulumi_ray.settings.ports import Ports
@@ -40,7 +41,7 @@ def convert_launcher(notes: Notes) -> Json:
     """Returns the environment for the launcher that `notes` is about."""
     launcher = Launcher(Located(with_default_node_types(notes)))
     name = valid_name(launcher.root.at("cluster_name").text, NAME, ("cluster_name",), notes)
-    shared = _version_settings(launcher, notes)
+    shared = version_settings(launcher, notes)
     nodes = convert_node_types(launcher, shared["ray_version"], notes)
     shared |= _auth_setting(launcher, nodes[HEAD], shared["ray_version"], notes)
     shared |= _firewall_settings(launcher, nodes, notes)
@@ -48,17 +49,6 @@ def convert_launcher(notes: Notes) -> Json:
     network = provider.network_settings(launcher.root.at("provider"), nodes, notes)
     cluster = _cluster_settings(launcher, nodes, shared, notes)
     return shared | drop_empty({"network": network}) | {"ec2": {"clusters": {name: cluster}}}
-
-
-def _version_settings(launcher: Launcher, notes: Notes) -> Json:
-    python = docker.python_version(launcher)
-    is_kept = docker.kept_image(launcher, launcher.head, is_head=True)
-    # A container's Python cannot be changed, so `check` is left to refuse an unsupported one.
-    if not python or not (is_kept or python in versions.PYTHON):
-        python = None
-        notes.assumed((), f"python_version is {versions.DEFAULT_PYTHON}.")
-    ray = supported_ray_version(launcher.ray_version, versions.NEWEST_RAY, (), notes)
-    return non_default(Ec2ClusterSpec, ray_version=ray, python_version=python)
 
 
 def _auth_setting(launcher: Launcher, head: Node, ray_version: str, notes: Notes) -> Json:

@@ -13,7 +13,7 @@ from pulumi_ray.upstream import images
 _CREDENTIALS = re.compile(r"(^|/)\.(aws|docker|kube|netrc|ssh)(/|$)|\.pem$")
 
 
-def is_kept(source: Located) -> bool:
+def _is_kept(source: Located) -> bool:
     """Whether the source is no credential, and is found from the working directory."""
     exists = os.path.exists(os.path.expanduser(source.text))  # noqa: PTH110, PTH111
     return exists and not _CREDENTIALS.search(source.text)
@@ -22,8 +22,8 @@ def is_kept(source: Located) -> bool:
 def files_setting(launcher: Launcher, notes: Notes) -> dict[str, str]:
     files = {}
     for target, source in launcher.mounts.items():
-        path = node_path(target, launcher)
-        if is_kept(source):
+        path = _node_path(target, launcher)
+        if _is_kept(source):
             files[path] = source.text
             notes.changed(
                 source.path,
@@ -31,17 +31,16 @@ def files_setting(launcher: Launcher, notes: Notes) -> dict[str, str]:
                 "Its source is relative to the stack file's folder.",
             )
         elif _CREDENTIALS.search(source.text):
-            text = (
-                "This looks like a credential, and files are stored in S3. Use secret_env or iam."
-            )
-            notes.dropped(source.path, text)
+            message = f"{target} looks like a credential, so it is left out: files go to S3."
+            notes.error(source.path, message, "Give the nodes its rights with secret_env or iam.")
         else:
+            message = f"{source.text} was not found, so the nodes lack {target}."
             fix = f"Write files: {{{path}: PATH}}, with its path from the stack file."
-            notes.dropped(source.path, f"{source.text} was not found. {fix}")
+            notes.error(source.path, message, fix)
     return files
 
 
-def node_path(path: str, launcher: Launcher) -> str:
+def _node_path(path: str, launcher: Launcher) -> str:
     """Returns the absolute form of a path on a new node, where commands start in the home."""
     home = launcher.home
     if image := docker.kept_image(launcher, launcher.head, is_head=True).text:

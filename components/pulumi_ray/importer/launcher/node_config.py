@@ -1,5 +1,7 @@
 """Converts a node type's RunInstances parameters to the settings of an EC2 node."""
 
+import re
+
 from pulumi_ray.core.data import Json, drop_empty
 from pulumi_ray.ec2.cluster.settings import GENERATED_NODE_CONFIG, HEAD_NODE_CONFIG, Ec2Node
 from pulumi_ray.formats.located import NOTHING, Located
@@ -88,13 +90,50 @@ def overrides(
         path = (*config.path, key)
         if key in _CONVERTED_KEYS:
             continue
-        if key in GENERATED_NODE_CONFIG:
+        if loss := _loss(key, config, is_head):
+            notes.error(path, *loss)
+        elif key in GENERATED_NODE_CONFIG:
             notes.dropped(path, f"The stack generates {key}. Use {GENERATED_NODE_CONFIG[key]}.")
         elif is_head and key not in HEAD_NODE_CONFIG:
             notes.dropped(path, f"Pulumi launches the head, and cannot give it {key}.")
         else:
             override[key] = value
     return drop_empty({"node_config": override})
+
+
+def _loss(key: str, config: Located, is_head: bool) -> tuple[str, str] | None:
+    """Returns what a node lacks without a key that cannot be carried over, and the fix."""
+    field = config.at(key)
+    if key == "UserData" and re.search(r"^\s*(#include|[^#\s])", field.text, re.MULTILINE):
+        message = "The stack generates UserData, so what this one set up is lost."
+        return message, "Put its work in setup_commands, in volumes for EFS, or in an AMI."
+    if key == "LaunchTemplate":
+        message = "The template is not read, so its user data, disks, role and network are lost."
+        return message, "Copy what it sets to the node's own settings, or to node_config."
+    if key == "SecurityGroups":
+        message = "Security groups cannot be given by name, so the node is no longer in these."
+        return message, "List their ids under security_group_ids."
+    if key == "PrivateIpAddress" or any(field.find_all("PrivateIpAddress", "NetworkInterfaceId")):
+        message = "The node no longer has this fixed address or interface."
+        return message, "Point its clients at the stack's outputs, such as gcs_address."
+    if key == "NetworkInterfaces" and not _keeps_interfaces(field.items, is_head):
+        message = "The node keeps only its first interface, and on a worker those for EFA."
+        return message, "Route the other traffic through that one, and use security_group_ids."
+    if key == _DISKS and is_head and not _keeps_disks(config):
+        message = "The head gets only a root disk, with no snapshot or KMS key of your own."
+        return message, "Use disk_gib or volumes, or add the rest with a Pulumi transform."
+    return None
+
+
+def _keeps_interfaces(interfaces: list[Located], is_head: bool) -> bool:
+    is_efa = [nic.at("InterfaceType").text.startswith("efa") for nic in interfaces]
+    return not (any(is_efa) or is_efa[1:]) if is_head else all(is_efa[1:])
+
+
+def _keeps_disks(head: Located) -> bool:
+    disks = [disk for disk in head.at(_DISKS).items if disk.at("Ebs")]
+    only_root = all(disk.at("DeviceName").text in _ROOT_DEVICES for disk in disks)
+    return only_root and not any(head.at(_DISKS).find_all("KmsKeyId", "SnapshotId"))
 
 
 def _ids(one_or_many: Located) -> list[str]:

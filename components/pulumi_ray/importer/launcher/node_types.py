@@ -9,7 +9,7 @@ from pulumi_ray.ec2.cluster.settings import GROUP_NAME, HEAD, Ec2Head, Ec2Node, 
 from pulumi_ray.formats.launcher import INITIALIZATION, Launcher
 from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.ray_start import Start
-from pulumi_ray.importer.launcher import docker, node_config, ray_start
+from pulumi_ray.importer.launcher import docker, mounts, node_config, ray_start
 from pulumi_ray.importer.launcher.dependencies import report_missing_dependencies
 from pulumi_ray.importer.launcher.setup_commands import copy_command
 from pulumi_ray.importer.minimize import drop_invalid, non_default
@@ -72,10 +72,15 @@ def _convert_node(
     node_config.note_defaults(config, notes)
     start = ray_start.last_start(launcher, is_head, notes)
     env = ray_start.start_variables(start, launcher, notes)
+    mounts.report_paths_on_lost_mounts(start, launcher, node_type, notes)
 
     mappings = {"env": dict(env), **_with_node_resources(start, node_type, notes)}
     for problem in drop_invalid(Ec2Node, mappings):
-        if problem.path[-1] not in _CONVERTED_VARIABLES:
+        if problem.path[0] in ("resources", "labels"):
+            lack = "It is left out, so work that asks for it would wait for ever."
+            message = f"{dotted(problem.path)}: {problem.message} {lack}"
+            notes.error(node_type.path, message, problem.fix)
+        elif problem.path[-1] not in _CONVERTED_VARIABLES:
             notes.dropped(node_type.path, f"{dotted(problem.path)}: {problem.message}")
     settings = drop_empty({"instance_type": config.at("InstanceType").value})
     if not is_head:
@@ -109,9 +114,9 @@ def _setup_commands(
 ) -> list[str]:
     """Everything that ran before `ray start` becomes a setup command."""
     initialization = (node_type.at(INITIALIZATION) or launcher.root.at(INITIALIZATION)).items
-    if docker.kept_image(launcher, node_type, start.is_head):
+    if image := docker.kept_image(launcher, node_type, start.is_head):
         for command in initialization:
-            docker.drop_host_command(command, notes)
+            docker.drop_host_command(command, image.text, notes)
         initialization = []
     before_start = ray_start.commands_before(start, launcher, notes)
     setup = []
@@ -124,4 +129,5 @@ def _setup_commands(
         elif command in before_start:
             notes.changed(command.path, "This is now a setup command, and so runs only once.")
     report_missing_dependencies(setup, launcher, node_type, start.is_head, notes)
+    mounts.report_mount_commands(setup, launcher, notes)
     return [command.text for command in setup]

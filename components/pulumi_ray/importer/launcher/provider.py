@@ -111,7 +111,11 @@ def iam_settings(nodes: Mapping[str, Node], notes: Notes) -> Json:
     for name, profile in profiles.items():
         if profile != worker_profile:
             path = (*nodes[name].config.path, "IamInstanceProfile")
-            notes.changed(path, f"All workers now have the profile {worker_profile}.")
+            message = (
+                f"All workers now have the profile {worker_profile}, so these get other rights."
+            )
+            fix = "Name one profile that suits them all, or give this group a cluster of its own."
+            notes.error(path, message, fix)
     if not head_profile:
         notes.changed(
             nodes[HEAD].config.path,

@@ -1,14 +1,16 @@
 """Converts a launcher's start commands to a node's flags and variables."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 from pulumi_ray.core.data import Json, json_object
 from pulumi_ray.ec2.cluster.commands import FILE_LIMIT
 from pulumi_ray.formats.launcher import HEAD_START, WORKER_START, Launcher, ray_start_arguments
 from pulumi_ray.formats.located import Located
+from pulumi_ray.formats.pip import installs_in
 from pulumi_ray.formats.ray_start import Flag, Start
-from pulumi_ray.formats.script import commands_in, simple_commands
+from pulumi_ray.formats.script import Command, commands_in, simple_commands
 from pulumi_ray.formats.shell import Word, text_of
 from pulumi_ray.importer.launcher.setup_commands import NO_LASTING_EFFECT
 from pulumi_ray.importer.notes import Notes
@@ -20,7 +22,12 @@ _OWN_ADDRESS_FLAGS = ("dashboard-host", "node-ip-address")
 _VALID_ON_ANY_NODE = re.compile(r"0\.0\.0\.0|127\.0\.0\.1|localhost|::1?")
 _BOILERPLATE = re.compile(r"ray stop\b.*|ulimit -n \d+")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.ASCII | re.DOTALL)
-_NO_SETUP = re.compile(r"(echo|eval|pkill|ray stop|set|test|unset)\b")
+_NO_SETUP = re.compile(r"(echo|eval|exit|pkill|ray (start|status|stop)|set|test|unset|wait)\b")
+_IN_OWN_ENVIRONMENT = re.compile(r"env[\w.-]*/(\S*/)?bin/ray$")
+_ACTIVATES = re.compile(r"(conda|mamba|micromamba|source|\.) (\S*/)?activate\b")
+_READS_VARIABLES = re.compile(r"(source|\.) (?!\S*(bashrc|profile|conda\.sh)$)")
+_CREATES_VENV = re.compile(r"(-m venv|uv venv|virtualenv) (?!.*--system-site-packages)")
+_ON_EVERY_NODE = re.compile(r"-[\w-]+|(ray|boto3|pip)(?![\w.-]).*")
 _ONE_START = "A node has one `ray start`, so only the last is kept."
 
 
@@ -38,8 +45,8 @@ def last_start(launcher: Launcher, is_head: bool, notes: Notes) -> Start:
         else:
             flags.append(flag)
     if not start.complete:
-        text = "The flags that the shell supplies are unknown. Add them to start_params."
-        notes.dropped(start.path, text)
+        message = "The flags that the shell supplies are unknown, so Ray would lack them."
+        notes.error(start.path, message, "Add them to start_params.")
     if no_monitor := start.flag("no-monitor"):
         notes.dropped(no_monitor.path, "The head always runs the autoscaler.")
     if is_head and flags and not start.flag("dashboard-host"):
@@ -59,8 +66,12 @@ def flag_settings(start: Start, notes: Notes) -> Json:
     for flag in start.flags:
         if flag.name in _STARTUP_FLAGS or is_generated_flag(flag.name, flag.value):
             continue
-        if not flag.known:
+        if not flag.known and flag.name in (*_OWN_ADDRESS_FLAGS, "node-name"):
             notes.dropped(flag.path, "The shell expands its value, and start_params are literal.")
+        elif not flag.known:
+            message = "The shell expands its value, and settings are literal, so Ray would lack it."
+            fix = "Write the value in full, under start_params, resources or labels."
+            notes.error(flag.path, message, fix)
         elif flag.name == "resources" and (resources := json_object(flag.value)) is not None:
             settings["resources"] = resources
         elif flag.name == "labels":
@@ -85,10 +96,12 @@ def commands_before(start: Start, launcher: Launcher, notes: Notes) -> list[Loca
         if any(ray_start_arguments(words) is not None for words in statements):
             notes.dropped(command.path, _ONE_START)
         elif len(start.path) == 1:  # no command has a `ray start`
-            text = "This command may start Ray from a script. Set ports and start_params to match."
-            notes.dropped(command.path, text)
+            message = "This command may start Ray from a script, and all that it does is lost."
+            fix = "Set ports, start_params, env and setup_commands to match it."
+            notes.error(command.path, message, fix)
         elif command.path > start.path:
-            notes.dropped(command.path, "Nothing runs after `ray start`. Submit this as a job.")
+            notes.dropped(command.path, "Nothing runs after `ray start`.")
+            _report_work_after_start(commands_in(command.text), command, notes)
         else:
             kept.append(command)
     return kept
@@ -107,10 +120,12 @@ def start_variables(start: Start, launcher: Launcher, notes: Notes) -> Json:
         return {}
     if len(starts) > 1:
         notes.dropped(command.path, _ONE_START)
-    _report_lost_work(command, notes)
+    _report_lost_work(command, launcher, notes)
     last, env = max(starts), {}
     *prefix, program = starts[last]
-    if "/" in program.text:
+    if _IN_OWN_ENVIRONMENT.search(program.text):
+        _report_environment(command, launcher, notes)
+    elif "/" in program.text:
         notes.changed(command.path, "Ray no longer runs from this path. List packages under pip.")
     for index, words in enumerate(statements):
         if _is_boilerplate(words) or (index in starts and index != last):
@@ -126,7 +141,7 @@ def start_variables(start: Start, launcher: Launcher, notes: Notes) -> Json:
             name, value = assignment.groups()
             if not reaches_ray:
                 notes.dropped(command.path, f"{name} was not exported to `ray start`.")
-            elif word.expands and name.startswith("RAY_"):
+            elif word.expands and name not in ("PATH", "RAY_HEAD_IP"):
                 message = f"The shell expands {name}, and env is literal, so Ray would lack it."
                 notes.error(command.path, message, "Add it to env, with its value in full.")
             elif word.expands:
@@ -136,17 +151,46 @@ def start_variables(start: Start, launcher: Launcher, notes: Notes) -> Json:
     return env
 
 
-def _report_lost_work(script: Located, notes: Notes) -> None:
-    """Reports the first program that prepares the node in the same command as `ray start`."""
-    for command in commands_in(script.text):
+def _report_lost_work(script: Located, launcher: Launcher, notes: Notes) -> None:
+    """Reports the first program that does other work in the same command as `ray start`."""
+    commands = commands_in(script.text)
+    for command in commands:
         if "ray start" in command.text:  # perhaps inside a `bash -c`
-            return
-        is_harmless = NO_LASTING_EFFECT.match(command.text) or _NO_SETUP.match(command.text)
-        if not (is_harmless or _ASSIGNMENT.fullmatch(command.call[0].text)):
+            _report_work_after_start(commands, script, notes)
+        elif _ACTIVATES.match(command.text):
+            _report_environment(script, launcher, notes)
+        elif _READS_VARIABLES.match(command.text):
+            message = "Ray no longer gets the variables of the file that this command reads."
+            notes.error(script.path, message, "Add them to env, or to secret_env.")
+        elif _does_work(command):
             message = f"`{command.program}` ran before `ray start` in this command, and is lost."
             fix = "Add what Ray needs of it to setup_commands, or use volumes for EFS."
             notes.error(script.path, message, fix)
             return
+
+
+def _report_environment(start: Located, launcher: Launcher, notes: Notes) -> None:
+    """Reports the Python environment that Ray ran in, unless setup built it with Ray alone."""
+    scripts = [command.text for command in launcher.commands]
+    installs = [install for script in scripts for install in installs_in(script)]
+    packages = [word.text for install in installs for word in install.arguments]
+    if not (
+        any(map(_CREATES_VENV.search, scripts)) and all(map(_ON_EVERY_NODE.fullmatch, packages))
+    ):
+        message = "Ray ran in this Python environment, and now runs without its packages."
+        notes.error(start.path, message, "List the packages that you need under pip.")
+
+
+def _report_work_after_start(commands: Iterable[Command], script: Located, notes: Notes) -> None:
+    if command := next(filter(_does_work, commands), None):
+        message = f"`{command.program}` ran after `ray start`, and is lost."
+        fix = "Submit it as a job, or add it to setup_commands if it does not need Ray."
+        notes.error(script.path, message, fix)
+
+
+def _does_work(command: Command) -> bool:
+    is_harmless = NO_LASTING_EFFECT.match(command.text) or _NO_SETUP.match(command.text)
+    return not (is_harmless or _ASSIGNMENT.fullmatch(command.call[0].text))
 
 
 def _is_boilerplate(words: list[Word]) -> bool:

@@ -14,7 +14,7 @@ _KILLS_RAY = re.compile(
     r"(pkill|killall|kill .*\b(pgrep|pidof)) .*(?<![\w-])(ray(let)?|gcs_server|python3?)\b"
 )
 _RAY_REQUIREMENT = re.compile(
-    r"(?:ray|(?:\S*/)?ray-\d[\w.+-]*\.whl) *(?P<extras>\[[\w, -]*\])? *(?:[=<>~!@].*)?"
+    r"(?:(?i:ray)|(?:\S*/)?ray-\d[\w.+-]*\.whl) *(?P<extras>\[[\w, -]*\])? *(?:[=<>~!@].*)?"
 )
 _PIP = r"(?:python[\d.]* -m |uv )?pip[\d.]*"
 _INSTALLS_ONLY_RAY = re.compile(rf"{_PIP} install( -[\w-]+)* ray(\[default\])?==[\d.]+( -[\w-]+)*")
