@@ -26,6 +26,11 @@ class Cluster:
             self.state[urn] = {"type": token, "outputs": obj}
         return obj
 
+    def serve(self, api_version, *kinds):
+        """Lists an API in discovery, as installing its CRDs does."""
+        self.objects[f"/apis/{api_version.partition('/')[0]}"] = {"versions": [api_version]}
+        self.objects[f"/apis/{api_version}"] = {"resources": [{"kind": kind} for kind in kinds]}
+
     def get(self, api_version, kind, name, namespace=None):
         return self.objects.get(path_of(api_version, kind, name, namespace))
 

@@ -21,7 +21,7 @@ from pulumi.runtime.stack import run_pulumi_func
 
 from pulumi_ray.eks import api_reachability
 from pulumi_ray.kubernetes.client import api, reads
-from pulumi_ray.runtime import state
+from pulumi_ray.runtime import preflight, state
 from tests import mock_eks
 from tests.mock_account import Account
 from tests.mock_cluster import Cluster
@@ -114,6 +114,7 @@ class Declared:
     catalogue: Catalogue = field(default_factory=Catalogue)
     eks: mock_eks.Eks = field(default_factory=mock_eks.Eks)
     cluster: Cluster = field(default_factory=Cluster)  # as it was before the update
+    checks_needs: bool = False  # whether what the settings name must be in the cluster and account
     earlier: "Declared | None" = None  # the update that has left the stack's state
     state: dict[str, dict] = field(default_factory=dict)  # what this one leaves, by URN
 
@@ -262,6 +263,10 @@ class _Warnings(logging.Logger):
         self.warning = declared.warnings.append
 
 
+async def _granted(name, needs):
+    """Most tests are not about what a setting names, so they need not create it."""
+
+
 def declare(program, config=(), preview=False, declared=None):
     """Run a function, or source text, as a Pulumi program. Its errors are raised."""
     declared = declared or Declared()
@@ -291,6 +296,10 @@ def declare(program, config=(), preview=False, declared=None):
         patch.object(resource, "_get_stack_trace", source_pb2.StackTrace),
         patch.object(state, "has_resources", lambda _: True),
         patch.object(api, "request", declared.cluster.request),
+        patch.object(
+            preflight, "require", preflight.require if declared.checks_needs else _granted
+        ),
+        patch.object(preflight, "GRACE_SECONDS", 0),
         patch.object(reads, "PAUSE_SECONDS", (0, 0)),
         patch.object(api_reachability, "public_address", declared.eks.own_address),
         patch.object(api_reachability, "which", lambda _: declared.eks.has_cli),

@@ -21,8 +21,10 @@ from pulumi_ray.kubernetes.component import KubernetesComponent
 from pulumi_ray.kubernetes.namespaces import declare_namespace, release_namespace
 from pulumi_ray.kubernetes.ownership.claims import ADOPTABLE
 from pulumi_ray.kubernetes.ownership.keep_on_destroy import declare_keeper
+from pulumi_ray.kubernetes.preflight.installed import installation_need, installed_by_program
 from pulumi_ray.runtime.inputs import with_outputs
 from pulumi_ray.runtime.outputs import as_output, in_background, known
+from pulumi_ray.runtime.preflight import require_in_background
 
 _AWAITED_KINDS = ("DaemonSet", "Deployment", "Service")
 
@@ -47,10 +49,12 @@ class ChartComponent(KubernetesComponent[C]):
     def _skip_installation(self, name: str, is_used: bool) -> None:
         if is_used:
             release_namespace(name, self._spec.namespace, self._live, self._child())
+            require_in_background(name, self, installation_need(name, self._product, self._live))
         in_background(self._installation(name).refuse_unintended_removal(is_used))
 
     def _declare_prerequisites(self, name: str, creates_namespace: bool) -> None:
         """Declare the claim, the CRDs and the namespace. Later children wait for them."""
+        installed_by_program(self._product).append(self._live)
         claim = self._claim_ownership(name, self._installation(name).to_claim(self._is_kept))
         prerequisites = [as_output(self._apply_crds(name, claim.granted))]
         if creates_namespace:

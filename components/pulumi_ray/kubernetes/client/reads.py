@@ -82,6 +82,14 @@ class LiveCluster:
         document = await self._read(f"/openapi/v3/apis/{api_version}")
         return dict(dig(document, "components", "schemas") or {})
 
+    async def kinds(self, api_version: str) -> list[str]:
+        """Returns the kinds that the cluster serves in an API, which every user may read."""
+        resources = dig(await self._read(f"/apis/{api_version}"), "resources") or []
+        return [resource["kind"] for resource in resources]
+
+    async def serves_group(self, group: str) -> bool:
+        return bool(await self._read(f"/apis/{group}"))
+
     async def _read(self, path: str, media: str = "json") -> Json | None:
         access, pauses = await self.access(), list(PAUSE_SECONDS)
         while access:

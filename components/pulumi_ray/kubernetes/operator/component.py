@@ -19,18 +19,20 @@ from pulumi_ray.runtime.late_validation import validate_when_resolved
 if TYPE_CHECKING:  # which would load AWS's SDK
     from pulumi_ray.eks.component import EksCluster
 
+KUBERAY = Product(
+    title="KubeRay",
+    key="operator",
+    chart="kuberay-operator",
+    repository="https://ray-project.github.io/kuberay-helm/",
+    main_crd="rayclusters.ray.io",
+    pod_label=("app.kubernetes.io/component", "kuberay-operator"),
+)
+
 
 class KubeRayOperator(ChartComponent[OperatorSpec]):
     """The KubeRay operator, set to schedule through Volcano."""
 
-    _product = Product(
-        title="KubeRay",
-        key="operator",
-        chart="kuberay-operator",
-        repository="https://ray-project.github.io/kuberay-helm/",
-        main_crd="rayclusters.ray.io",
-        pod_label=("app.kubernetes.io/component", "kuberay-operator"),
-    )
+    _product = KUBERAY
     namespace: pulumi.Output[str]
     """The namespace that it runs in."""
     version: pulumi.Output[str]

@@ -25,10 +25,11 @@ from pulumi_ray.kubernetes.component import (
     platform_on,
 )
 from pulumi_ray.kubernetes.features.registry import feature_objects
-from pulumi_ray.kubernetes.operator.component import KubeRayOperator
+from pulumi_ray.kubernetes.operator.component import KUBERAY, KubeRayOperator
 from pulumi_ray.kubernetes.operator.settings import OperatorSpec
 from pulumi_ray.kubernetes.ownership.claims import ADOPTABLE
 from pulumi_ray.kubernetes.platform import Platform
+from pulumi_ray.kubernetes.preflight.workload import WorkloadPreflight
 from pulumi_ray.kubernetes.schedulers.volcano.queue_component import VolcanoQueue
 from pulumi_ray.kubernetes.workloads.access import kubernetes_access
 from pulumi_ray.kubernetes.workloads.claims import workload_to_claim
@@ -39,10 +40,12 @@ from pulumi_ray.kubernetes.workloads.secret_outputs import SecretOutputs
 from pulumi_ray.kubernetes.workloads.settings import WorkloadSpec
 from pulumi_ray.kubernetes.workloads.updates import as_deployed, replacing_paths
 from pulumi_ray.kubernetes.workloads.validate import workload_problems
+from pulumi_ray.runtime import preflight
 from pulumi_ray.runtime.arguments import Arguments
 from pulumi_ray.runtime.component import ClusterOutputs, handle_of, retained_if
 from pulumi_ray.runtime.inputs import with_outputs
 from pulumi_ray.runtime.late_validation import validate_when_resolved
+from pulumi_ray.runtime.outputs import as_output
 from pulumi_ray.runtime.reporting import report
 from pulumi_ray.upstream import kinds, versions
 from pulumi_ray.upstream.kinds import KINDS
@@ -132,6 +135,8 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         self._manifest = as_deployed(written)
         self._operator = platform.operator
         self._rollout = Rollout(name, self, self._live, written, secrets.values)
+        needs = partial(self._needs, name, platform, render(spec), extras)
+        self._checked = as_output(preflight.require(name, needs))
         role = None
         if spec.iam and self._cloud:
             role = self._cloud.declare_role(name, object_name, spec, self._child)
@@ -197,6 +202,7 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
         rollout, kind = self._rollout, self._spec.kind
         await self.urn.future()  # which comes after all that the component depends on
         await self._claim.granted.future()
+        await self._checked.future()
         await rollout.begin()
         await self._before_applying()
         # The pods of any other kind terminate before their code is deleted.
@@ -212,6 +218,20 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
             config_map = live | {"metadata": metadata | {"name": live["metadata"]["name"]}}
             kept += self._declare_extra(name, config_map, None, ignore_changes=["binaryData"])
         return kept
+
+    async def _needs(
+        self, name: str, platform: Platform, manifest: Json, extras: list[Json]
+    ) -> list[preflight.Need]:
+        """Returns what must be there for the pods to start."""
+        await self.urn.future()  # which comes after all that the component depends on
+        if await self._is_over():
+            return []
+        checks = WorkloadPreflight(name, self._spec, platform, KUBERAY, self._live, self._cloud)
+        return await checks.needs(manifest, extras)
+
+    async def _is_over(self) -> bool:
+        """Whether the workload has done its work, and this update will not start it again."""
+        return False
 
     async def _before_applying(self) -> None:
         """Runs after the live object is read, and before the workload is previewed or applied."""

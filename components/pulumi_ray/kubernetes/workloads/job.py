@@ -79,6 +79,19 @@ class RayJob(Workload[JobSpec]):
             return {}
         return {"object_name": pulumi.Output.all(record.id, failure).apply(raise_if_failed)}
 
+    async def _is_over(self) -> bool:
+        rollout, record_name = self._rollout, self._handle.object_name + job_runs.RECORD_SUFFIX
+        if self._spec.kind.is_scheduled:
+            return False
+        with rollout.reading("whether the job has already run"):
+            live = await rollout.live()
+            record = None if live else await rollout.get("v1", "ConfigMap", record_name)
+        last_run = json_object(dig(record, "metadata", "annotations", job_runs.RUN))
+        if live and job_runs.has_ended(live):
+            last_run = job_runs.digests(live)
+        plain = last_run and await known(with_outputs(self._manifest))
+        return bool(plain and job_runs.is_same_run(last_run, job_runs.digests(plain)))
+
     async def _before_applying(self) -> None:
         await super()._before_applying()
         spec, deployments = self._spec, None

@@ -14,6 +14,7 @@ from pulumi_ray.kubernetes.component import KubernetesComponent, Plan, connect, 
 from pulumi_ray.kubernetes.normalize import like_kuberay
 from pulumi_ray.kubernetes.ownership.claims import ADOPTABLE
 from pulumi_ray.kubernetes.platform import Platform
+from pulumi_ray.kubernetes.preflight.queues import queue_need
 from pulumi_ray.kubernetes.schedulers.volcano import gates
 from pulumi_ray.kubernetes.schedulers.volcano.component import (
     Volcano,
@@ -28,6 +29,7 @@ from pulumi_ray.runtime.arguments import Arguments
 from pulumi_ray.runtime.component import handle_of
 from pulumi_ray.runtime.late_validation import validate_when_resolved
 from pulumi_ray.runtime.outputs import in_background
+from pulumi_ray.runtime.preflight import require_in_background
 
 if TYPE_CHECKING:  # which would load AWS's SDK
     from pulumi_ray.eks.component import EksCluster
@@ -80,6 +82,7 @@ class VolcanoQueue(KubernetesComponent[QueueSpec]):
         queue_name: pulumi.Input[str] = own_name
         if spec.existing:
             in_background(release_queue(name, own_name, self._live, self._child()))
+            require_in_background(name, self, queue_need(name, own_name, (), self._live))
         else:
             manifest, is_kept = like_kuberay(queue_manifest(own_name, spec)), spec.keep_on_destroy
             claim = self._claim_ownership(name, queue_to_claim(name, manifest, is_kept, self._live))

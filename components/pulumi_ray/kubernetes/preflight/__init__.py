@@ -1,0 +1,1 @@
+"""Holds workloads, and what is `existing`, against the live cluster."""
