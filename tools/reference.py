@@ -12,7 +12,7 @@ from pulumi_ray.settings.base import Spec
 from pulumi_ray.settings.parse import nested
 from pulumi_ray.settings.ports import Ports
 from pulumi_ray.settings.shared import Shared
-from pulumi_ray.upstream.listeners import LISTENERS, WORKER_RANGE_FLAGS
+from pulumi_ray.upstream.listeners import LISTENERS, SERVE_PORTS, WORKER_RANGE_FLAGS
 from tools import components
 from tools.models import descriptions, models, python_type, title
 
@@ -108,7 +108,7 @@ def _port_set_by(name: str) -> str:
         return f"`--{listener.flag}`"
     if listener.variable:
         return f"`{listener.variable}`"
-    return "The Serve config" if name == "serve" else ""
+    return "The Serve config" if name in SERVE_PORTS else ""
 
 
 def ports_table() -> str:

@@ -25,6 +25,7 @@ class PortsArgs(TypedDict, total=False):
     autoscaler_metrics: int
     dashboard_metrics: int
     serve: int
+    serve_grpc: int
     worker_range: PortRangeArgs
 
 
@@ -149,6 +150,7 @@ class Ec2ClusterArgs(TypedDict, total=False):
             "autoscaler_metrics",
             "dashboard_metrics",
             "serve",
+            "serve_grpc",
             "worker_range",
         ]
     ]
@@ -274,6 +276,12 @@ class VolumeArgs(TypedDict, total=False):
     read_only: bool
 
 
+class RequestsArgs(TypedDict, total=False):
+    cpu: str | float
+    memory: str | int
+    ephemeral_storage: str | int
+
+
 class PodsArgs(TypedDict, total=False):
     image: Input[str]
     secret_env: Mapping[str, SecretKeyArgs]
@@ -285,6 +293,8 @@ class PodsArgs(TypedDict, total=False):
     pull_secrets: Sequence[Input[str]]
     host_network: bool
     restricted: bool
+    pod_labels: Mapping[str, str]
+    pod_annotations: Mapping[str, Input[str | int | bool]]
     start_params: Mapping[str, Input[str | float | bool]]
     pod_template: Mapping[str, Any]
     ports: PortsArgs
@@ -293,7 +303,10 @@ class PodsArgs(TypedDict, total=False):
     labels: Mapping[str, str]
     cpu: str | float
     memory: str | int
+    ephemeral_storage: str | int
+    requests: RequestsArgs
     gpu: int
+    accelerator_type: str
     instance_types: Sequence[str]
     probes: ProbesArgs
 
@@ -311,6 +324,8 @@ class WorkerPodsArgs(TypedDict, total=False):
     pull_secrets: Sequence[Input[str]]
     host_network: bool
     restricted: bool
+    pod_labels: Mapping[str, str]
+    pod_annotations: Mapping[str, Input[str | int | bool]]
     start_params: Mapping[str, Input[str | float | bool]]
     pod_template: Mapping[str, Any]
     ports: PortsArgs
@@ -319,7 +334,10 @@ class WorkerPodsArgs(TypedDict, total=False):
     labels: Mapping[str, str]
     cpu: str | float
     memory: str | int
+    ephemeral_storage: str | int
+    requests: RequestsArgs
     gpu: int
+    accelerator_type: str
     instance_types: Sequence[str]
     probes: ProbesArgs
     hosts: int
@@ -355,6 +373,8 @@ class ClusterArgs(TypedDict, total=False):
     pull_secrets: Sequence[Input[str]]
     host_network: bool
     restricted: bool
+    pod_labels: Mapping[str, str]
+    pod_annotations: Mapping[str, Input[str | int | bool]]
     start_params: Mapping[str, Input[str | float | bool]]
     pod_template: Mapping[str, Any]
     ports: PortsArgs
@@ -373,6 +393,7 @@ class ClusterArgs(TypedDict, total=False):
             "autoscaler_metrics",
             "dashboard_metrics",
             "serve",
+            "serve_grpc",
             "worker_range",
         ]
     ]
@@ -412,6 +433,8 @@ class JobArgs(TypedDict, total=False):
     pull_secrets: Sequence[Input[str]]
     host_network: bool
     restricted: bool
+    pod_labels: Mapping[str, str]
+    pod_annotations: Mapping[str, Input[str | int | bool]]
     start_params: Mapping[str, Input[str | float | bool]]
     pod_template: Mapping[str, Any]
     ports: PortsArgs
@@ -430,6 +453,7 @@ class JobArgs(TypedDict, total=False):
             "autoscaler_metrics",
             "dashboard_metrics",
             "serve",
+            "serve_grpc",
             "worker_range",
         ]
     ]
@@ -484,6 +508,8 @@ class ServiceArgs(TypedDict, total=False):
     pull_secrets: Sequence[Input[str]]
     host_network: bool
     restricted: bool
+    pod_labels: Mapping[str, str]
+    pod_annotations: Mapping[str, Input[str | int | bool]]
     start_params: Mapping[str, Input[str | float | bool]]
     pod_template: Mapping[str, Any]
     ports: PortsArgs
@@ -502,6 +528,7 @@ class ServiceArgs(TypedDict, total=False):
             "autoscaler_metrics",
             "dashboard_metrics",
             "serve",
+            "serve_grpc",
             "worker_range",
         ]
     ]
@@ -564,6 +591,7 @@ class EnvironmentArgs(TypedDict, total=False):
             "autoscaler_metrics",
             "dashboard_metrics",
             "serve",
+            "serve_grpc",
             "worker_range",
         ]
     ]
@@ -602,6 +630,7 @@ class SecurityGroupsArgs(TypedDict, total=False):
             "autoscaler_metrics",
             "dashboard_metrics",
             "serve",
+            "serve_grpc",
             "worker_range",
         ]
     ]

@@ -6,6 +6,8 @@ from importlib.metadata import version
 import pytest
 
 import pulumi_ray
+from pulumi_ray.kubernetes.workloads import inferred
+from pulumi_ray.kubernetes.workloads.updates import upgrades_service
 from tests.e2e.conftest import skip_if_unavailable
 from tests.e2e.restoring import restored
 from tests.support import changed, config, settings_of
@@ -23,11 +25,11 @@ def stack(record):
         yield restored(sandbox, record)
 
 
-def losses(stack):
+def losses(stack, steps=None):
     """The type and name of what a preview would replace or delete, but an edit and its wait."""
     return {
         step["urn"].rpartition("$")[2]
-        for step in stack.changes()
+        for step in steps or stack.changes()
         if step["op"] not in ("create", "update")
         and not step["urn"].endswith(("-edit", "-ready"))
         # These only leave the state.
@@ -45,7 +47,14 @@ def test_this_version_is_recorded_with_every_component():
 
 def test_nothing_is_replaced_or_deleted(record, stack):
     stack.configure(record / STACK_FILE)
-    assert losses(stack) == set()
+    steps = stack.changes()
+    assert losses(stack, steps) == set()
+    by_kind = {step["urn"].rpartition(":ray.io/v1:")[2].partition("::")[0]: step for step in steps}
+    # The cluster and the job get their tags as labels in place. The service would move for that.
+    for kind in ("RayCluster", "RayJob"):
+        assert inferred.ANNOTATION in json.dumps(by_kind[kind]["newState"]["inputs"])
+    if service := by_kind.get("RayService"):
+        assert not upgrades_service(service["oldState"]["inputs"], service["newState"]["inputs"])
 
 
 def test_nothing_is_replaced_or_deleted_when_roles_get_a_boundary(record, stack):

@@ -99,3 +99,9 @@ def test_a_group_of_several_gpu_models_promises_none_of_them():
 
     assert offered("g6e.4xlarge") == {"CPU", "GPU", "memory", "accelerator_type:L40S"}
     assert offered("g5.2xlarge") == {"CPU", "GPU", "memory"}
+
+
+def test_workers_offer_their_model_by_rays_name_for_it_too():
+    machine = Machine("x86_64", 8, 65536, 1, "RTX PRO Server 6000")
+    types = node_types({f"{GROUP}.instance_type": "g7e.2xlarge"}, {"g7e.2xlarge": machine})
+    assert types["w"]["resources"]["accelerator_type:RTX-PRO-6000"] == 1

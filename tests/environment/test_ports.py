@@ -10,7 +10,7 @@ from pulumi_ray.ec2.network.firewall import ec2_openings
 from pulumi_ray.kubernetes.workloads.access import kubernetes_access
 from pulumi_ray.settings.ports import Ports
 from pulumi_ray.upstream.listeners import LISTENERS
-from tests.support import container, documents, example, render, spec_of, written_files
+from tests.support import container, documents, example, problems, render, spec_of, written_files
 
 # The expected wiring, from Ray's and KubeRay's documentation: flag or variable, container port.
 WIRING = {
@@ -26,6 +26,7 @@ WIRING = {
     "autoscaler_metrics": ("AUTOSCALER_METRIC_PORT", "as-metrics"),
     "dashboard_metrics": ("DASHBOARD_METRIC_PORT", "dash-metrics"),
     "serve": (None, "serve"),
+    "serve_grpc": (None, "serve-grpc"),
 }
 ON_WORKERS = (
     "metrics",
@@ -155,3 +156,8 @@ def test_a_rule_keeps_its_name_when_another_group_comes_to_need_it():
 
 def test_every_port_has_a_setting_and_its_wiring():
     assert list(Ports.model_fields) == list(LISTENERS)
+
+
+def test_allowing_a_port_that_has_no_number_is_reported():
+    allowed = example({"allow.serve_grpc": ["10.8.0.0/16"]})
+    assert "opens nothing" in problems(allowed, "warning")["allow.serve_grpc"]

@@ -62,15 +62,21 @@ def cluster_spec(manifest):
 def test_upstreams_samples_keep_their_images_resources_counts_and_parameters(upstream):
     def amounts(pod):
         sizes = container(pod).get("resources", {})
-        return {kind: {key: amount(size) for key, size in sizes[kind].items()} for kind in sizes}
+        limits, requests = (
+            {key: amount(size) for key, size in sizes.get(kind, {}).items()}
+            for kind in ("limits", "requests")
+        )
+        return limits, limits | requests  # as Kubernetes fills them in
 
     def words(pod):
         return {flag: shlex.split(text) for flag, text in pod.get("rayStartParams", {}).items()}
 
     samples = sorted(upstream.glob("kuberay-1.7.0/samples/*.yaml"))
     assert len(samples) > 20
+    overridden = 0
     for sample in samples:
         result = imported(sample.read_text())
+        overridden += "pod_template" in result.out
         is_open = sample.stem.endswith((".separate-ingress", ".custom-serve-service"))
         assert (result.status, "allow_public" in result.err) == (is_open, is_open), sample.name
         accepted = {"allow_public": ["gcs", "dashboard", "client", "serve"]} if is_open else {}
@@ -91,6 +97,46 @@ def test_upstreams_samples_keep_their_images_resources_counts_and_parameters(ups
                 now.setdefault("replicas", now.get("minReplicas"))
                 for key in was.keys() & {"replicas", "minReplicas", "maxReplicas", "numOfHosts"}:
                     assert now[key] == was[key], (sample.name, key)
+    assert overridden < len(samples) / 3
+
+
+def test_requests_storage_labels_and_annotations_need_no_override():
+    sizes = {
+        "limits": {"cpu": 2, "memory": "8Gi", "ephemeral-storage": "20Gi"},
+        "requests": {"cpu": "500m", "ephemeral-storage": "10Gi"},
+    }
+    metadata = {"labels": {"app": "a"}, "annotations": {"example.com/b": "c"}}
+    head = merge(pods(resources=sizes), {"template": {"metadata": metadata}})
+    result = imported(cluster(head))
+    assert "pod_template" not in result.out
+    assert result.settings["kubernetes"]["clusters"]["a"]["head"] == {
+        "cpu": 2,
+        "memory": "8Gi",
+        "ephemeral_storage": "20Gi",
+        "requests": {"cpu": "500m", "ephemeral_storage": "10Gi"},
+        "pod_labels": metadata["labels"],
+        "pod_annotations": metadata["annotations"],
+    }
+
+
+def test_a_grpc_port_arrives_under_the_name_that_reaches_the_service():
+    config = {
+        "grpc_options": {"port": 9123, "grpc_servicer_functions": ["a_pb2_grpc.add"]},
+        "applications": [{"name": "a", "import_path": "a:b"}],
+    }
+    head = pods(ports=[{"name": "grpc", "containerPort": 9123}])
+    body = {"serveConfigV2": yaml.safe_dump(config), "rayClusterConfig": cluster(head)["spec"]}
+    now = imported_and_rendered(cluster() | {"kind": "RayService", "spec": body})
+    ports = container(cluster_spec(now)["headGroupSpec"])["ports"]
+    assert [port["name"] for port in ports if port["containerPort"] == 9123] == ["serve-grpc"]
+    assert yaml.safe_load(now["spec"]["serveConfigV2"])["grpc_options"] == config["grpc_options"]
+
+
+def test_what_the_pods_gain_is_noted():
+    worker = pods(volumeMounts=[{"name": "data", "mountPath": "/data"}])
+    claim = {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
+    worker["template"]["spec"]["volumes"] = [claim]
+    assert "The pods now get the fsGroup" in imported(cluster(worker=worker)).err
 
 
 def test_ports_in_flags_become_the_port_model():

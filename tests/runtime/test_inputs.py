@@ -39,6 +39,7 @@ PODS = {
     "image": "example/ray:1",
     "secret_env": {"KEY": SECRET_KEY},
     "volumes": {"data": {"mount_path": "/d", "sub_path": "a", "source": {"emptyDir": {}}}},
+    "pod_annotations": {"example.com/note": "text"},
     "node_selector": {"spot": True, "generation": 5},
     "tolerations": [{"key": "gpu", "effect": "NoExecute", "tolerationSeconds": 60}],
     "service_account": "runner",

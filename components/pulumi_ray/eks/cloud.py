@@ -1,6 +1,6 @@
 """What AWS does for one workload on an EKS cluster: its role, and its certificate and DNS name."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -51,6 +51,10 @@ class EksCloud:
     @property
     def is_new(self) -> bool:
         return not self.spec.existing
+
+    @property
+    def gpu_models(self) -> Mapping[bool, frozenset[str]]:
+        return self.spec.node_pools.gpu_models
 
     def with_node_autoscaler(self, volcano: VolcanoSpec) -> VolcanoSpec:
         return self.spec.with_node_autoscaler(volcano)

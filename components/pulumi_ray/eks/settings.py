@@ -8,8 +8,11 @@ from typing import Annotated
 from pydantic import Field
 
 from pulumi_ray.core.errors import InvalidValueError
+from pulumi_ray.core.placeholders import as_preview
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.rules import error, rule, warning
+from pulumi_ray.formats.gpu_models import allowed_values
+from pulumi_ray.formats.located import Located
 from pulumi_ray.kubernetes.platform import Connection, Platform
 from pulumi_ray.kubernetes.schedulers.volcano.settings import VolcanoSpec
 from pulumi_ray.kubernetes.settings import KubernetesSection
@@ -28,7 +31,7 @@ from pulumi_ray.settings.types import (
     parsed_by,
     version_of,
 )
-from pulumi_ray.upstream import eks, versions
+from pulumi_ray.upstream import eks, gpus, versions
 
 
 def _ipv4_cidr(value: object) -> str:
@@ -80,6 +83,16 @@ class NodePools(Spec):
     """On-demand nodes with NVIDIA GPUs."""
     gpu_spot: NodePool = NodePool()
     """The same, as Spot."""
+
+    @property
+    def gpu_models(self) -> dict[bool, frozenset[str]]:
+        """The models that overrides limit the two pools for GPUs to, by whether it is Spot."""
+        limited = {}
+        for is_spot, pool in ((False, self.gpu), (True, self.gpu_spot)):
+            node = Located(as_preview(pool.manifest)).at("spec", "template", "spec")
+            if models := gpus.possible_models(allowed_values(node.at("requirements"))):
+                limited[is_spot] = models
+        return limited
 
 
 class EksSpec(Spec):
@@ -162,7 +175,11 @@ class KubernetesSpec(KubernetesSection, ClusterChoice):
         platform = super().platform
         if not self.eks:
             return platform
-        return replace(platform, volcano=self.eks.with_node_autoscaler(self.volcano), is_eks=True)
+        volcano, models = (
+            self.eks.with_node_autoscaler(self.volcano),
+            self.eks.node_pools.gpu_models,
+        )
+        return replace(platform, volcano=volcano, is_eks=True, gpu_models=models)
 
     def problems(self) -> Iterator[Problem]:
         if self.new_eks:

@@ -10,7 +10,13 @@ from pulumi_ray.core.placeholders import placeholders_in
 from pulumi_ray.core.problems import KeyPath
 from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.shell import Word
-from pulumi_ray.upstream.listeners import LISTENERS, SINGLE_PORTS, WORKER_RANGE_FLAGS, Span
+from pulumi_ray.upstream.listeners import (
+    LISTENERS,
+    SERVE_PORTS,
+    SINGLE_PORTS,
+    WORKER_RANGE_FLAGS,
+    Span,
+)
 from pulumi_ray.upstream.ray_start_flags import FLAGS
 
 
@@ -78,7 +84,7 @@ class Start:
         ports = {}
         for name in SINGLE_PORTS:
             listener = LISTENERS[name]
-            if name == "serve" or (listener.head_only and not self.is_head):
+            if name in SERVE_PORTS or (listener.head_only and not self.is_head):
                 continue
             variable = self.variables.get(listener.variable or "-")
             explicit = self.flag(listener.flag or "-") or variable

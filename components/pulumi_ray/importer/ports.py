@@ -30,7 +30,7 @@ def cluster_ports(
     head: Start,
     workers: Mapping[str, Start],
     notes: Notes,
-    serve: int | None = None,
+    serve: Mapping[str, int] | None = None,
     taken: Collection[int] = (),
 ) -> ClusterPorts:
     """Keeps the explicit ports, and pins the others to numbers that are free and not `taken`."""
@@ -43,7 +43,7 @@ def cluster_ports(
     explicit = {port.number for start in starts for port in start.ports.values() if port.path}
     taken = {*taken, *explicit}
     ranges = [_worker_range(start) for start in starts]
-    fixed = {"serve": serve} if serve else {}
+    fixed = dict(serve or {})
     head_ports = _pin_ports(head, fixed, DEFAULT_PORTS, taken, ranges, notes)
 
     cluster_wide = {name: head_ports[name] for name in CLUSTER_WIDE if name in head_ports}

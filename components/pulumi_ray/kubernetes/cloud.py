@@ -1,6 +1,6 @@
 """What a component asks of the cloud under its cluster. EksCluster provides it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import pulumi
@@ -26,6 +26,10 @@ class Cloud(Protocol):
     @property
     def ready(self) -> Sequence[pulumi.Resource]:
         """The resources that must exist for as long as anything runs on the cluster."""
+
+    @property
+    def gpu_models(self) -> Mapping[bool, frozenset[str]]:
+        """The models that the node pools for GPUs are limited to, by whether the pool is Spot."""
 
     def with_node_autoscaler(self, volcano: VolcanoSpec) -> VolcanoSpec:
         """Returns the settings with `node_autoscaler` on, if the cluster is sure to have one."""

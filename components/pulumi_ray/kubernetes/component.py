@@ -69,7 +69,8 @@ def cloud_among(needs: Sequence[object]) -> Cloud | None:
 
 def platform_on(cloud: Cloud, platform: Platform) -> Platform:
     """Returns the platform with what follows from running on this cloud."""
-    return replace(platform, volcano=cloud.with_node_autoscaler(platform.volcano), is_eks=True)
+    volcano = cloud.with_node_autoscaler(platform.volcano)
+    return replace(platform, volcano=volcano, is_eks=True, gpu_models=cloud.gpu_models)
 
 
 def connect(arguments: Arguments, context: object, kubeconfig: object, eks: object) -> Connection:

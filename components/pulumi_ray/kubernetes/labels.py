@@ -25,6 +25,11 @@ OURS = (*GANG, WORKLOAD)
 CLAIM = "pulumi-ray/claim"
 # On a chart's CRDs, and on the ConfigMap in which release 0.2.0 listed its objects.
 INSTALLATION = "pulumi-ray/installation"
+# On a pod, these belong to KubeRay's Services, to a scheduler or to us, and no tag may change them.
+_RESERVED_ON_PODS = re.compile(
+    r"app\.kubernetes\.io/(name|created-by)"
+    r"|(.*\.)?(ray\.io|volcano\.sh|kueue\.x-k8s\.io|pulumi-ray)/.*"
+)
 
 
 def selector(name: str, spec: WorkloadSpec) -> dict[str, str]:
@@ -58,6 +63,11 @@ def from_tags(tags: Mapping[str, str]) -> dict[str, str]:
         if re.fullmatch(LABEL_KEY, key, re.ASCII)
         and (isinstance(value, DeferredText) or _as_label(value) is not ABSENT)
     }
+
+
+def pod_labels_from_tags(tags: Mapping[str, str]) -> dict[str, str]:
+    valid = from_tags(tags)
+    return {key: value for key, value in valid.items() if not _RESERVED_ON_PODS.fullmatch(key)}
 
 
 def _as_label(value: str) -> object:

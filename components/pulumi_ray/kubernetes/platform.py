@@ -1,6 +1,6 @@
 """What a workload knows of its Kubernetes cluster: how to reach it, and what is installed there."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated
 
@@ -54,6 +54,8 @@ class Platform:
     queues: dict[str, QueueSpec] = field(default_factory=dict)
     has_every_queue: bool = False
     is_eks: bool = False
+    # The models that the node pools for GPUs are limited to, by whether the pool is Spot.
+    gpu_models: Mapping[bool, frozenset[str]] = field(default_factory=dict)
     certificate: str = field(default=placeholder(Unknown("certificate")))  # for its `domain`
 
     @property

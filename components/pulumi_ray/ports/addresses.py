@@ -12,7 +12,12 @@ def addresses(head: str, ports: Ports) -> Access:
         "client_address": concat("ray://", head, ":", ports.client),
         "dashboard_url": concat("http://", head, ":", ports.dashboard),
         "serve_url": serve_url(head, ports),
+        "serve_grpc_address": grpc_address(head, ports.serve_grpc),
     }
+
+
+def grpc_address(host: str, port: int | None) -> str | None:
+    return concat(host, ":", port) if port else None
 
 
 def serve_url(host: str, ports: Ports) -> str:

@@ -1,10 +1,11 @@
 """Validates ports from the settings, since no rendered file has all of a node's ports together."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from pulumi_ray import rules
 from pulumi_ray.core.problems import KeyPath, Problem
+from pulumi_ray.core.rules import rule, warning
 from pulumi_ray.formats.node_ports import NodePorts, PortClaim
 from pulumi_ray.settings.ports import Ports
 from pulumi_ray.settings.shared import Firewall, Listening
@@ -20,7 +21,18 @@ def port_problems(cluster: Firewall, nodes: Mapping[KeyPath, Listening]) -> list
         if path[0] == "workers":
             subjects.append(_with_reserved(node.ports, (*path, "ports")))
     # In a user's own file a port may be unused, so a collision only warns. These are all in use.
-    return [replace(problem, severity="error") for problem in rules.run_rules(subjects)]
+    problems = [replace(problem, severity="error") for problem in rules.run_rules(subjects)]
+    return [*problems, *(_allows_unset_port(cluster) if nodes else ())]
+
+
+@rule("allow-unset-port")
+def _allows_unset_port(cluster: Firewall) -> Iterator[Problem]:
+    """Each port in `allow` has a number. One that has no default is closed until it is set."""
+    for name in cluster.allow:
+        if name not in cluster.ports.spans():
+            message = f"allow.{name} opens nothing here, since the {name} port is not in use."
+            fix = f"Set ports.{name}, or move allow.{name} to the cluster or service that has it."
+            yield warning(("allow", name), message, fix)
 
 
 def flag_setting(flag: str) -> KeyPath:

@@ -82,6 +82,8 @@ class ClusterOutputs:
     """The dashboard and the Jobs API, as seen from inside the network."""
     serve_url: pulumi.Output[str]
     """Where Ray Serve answers HTTP."""
+    serve_grpc_address: pulumi.Output[str | None]
+    """The `host:port` where Ray Serve answers gRPC. None without a `serve_grpc` port."""
     dashboard_command: pulumi.Output[str]
     """Forwards the dashboard to the same port on localhost."""
     token_command: pulumi.Output[str | None]

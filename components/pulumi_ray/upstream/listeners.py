@@ -125,12 +125,19 @@ LISTENERS = {
         head_only=True,
     ),
     "serve": Listener("Ray Serve's HTTP proxy.", 8000, "serve"),
+    "serve_grpc": Listener(
+        "Ray Serve's gRPC proxy. A service with `grpc_options` has it on 9000 by default.",
+        container_port="serve-grpc",
+    ),
     "worker_range": Listener("Worker processes and drivers, one port listener.", callers=ROLES),
 }
+# Serve's proxies. Its own config sets them, and not `ray start`.
+SERVE_PORTS = ("serve", "serve_grpc")
+SERVE_GRPC_DEFAULT = 9000
 SINGLE_PORTS = [name for name in LISTENERS if name != "worker_range"]
 DEFAULT_PORTS = {name: listener.default for name, listener in LISTENERS.items() if listener.default}
 # The same on every node of a cluster: the head's own ports, and Serve's, which it sets only once.
-CLUSTER_WIDE = (*(name for name, listener in LISTENERS.items() if listener.head_only), "serve")
+CLUSTER_WIDE = (*(name for name, listener in LISTENERS.items() if listener.head_only), *SERVE_PORTS)
 # `ray start` on a worker reserves these, whatever the head uses.
 RESERVED_ON_WORKERS = {name: DEFAULT_PORTS[name] for name in ("dashboard", "client")}
 WORKER_RANGE_FLAGS = ("min-worker-port", "max-worker-port")

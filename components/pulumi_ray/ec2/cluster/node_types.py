@@ -7,6 +7,7 @@ from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.ec2.cluster.deployed import Deployed
 from pulumi_ray.ec2.cluster.settings import Ec2ClusterSpec, Ec2Head, Ec2Workers
 from pulumi_ray.upstream.aws import LAUNCH_KEYS, first_efa_card
+from pulumi_ray.upstream.gpus import RESOURCE_PREFIX, named_in
 from pulumi_ray.upstream.ray_start_flags import RESOURCE_FLAGS
 
 # Ray gives the object store 30% of a node's memory, and offers tasks the rest.
@@ -76,8 +77,7 @@ def _resources(node: Ec2Head | Ec2Workers, deployed: Deployed) -> dict[str, int]
         memory = machine.memory_mib * 2**20 * _TASK_SHARE_PERCENT // 100
         resources = {"CPU": machine.cpus, "memory": memory}
         if gpus := offered_gpus(node, machine):
-            model = {f"accelerator_type:{machine.gpu_model}": 1} if machine.gpu_model else {}
-            resources |= {"GPU": gpus, **model}
+            resources |= {"GPU": gpus, **_model_resources(node, machine)}
     from_flags = {
         resource: int(value)
         for flag, resource in RESOURCE_FLAGS.items()
@@ -85,6 +85,14 @@ def _resources(node: Ec2Head | Ec2Workers, deployed: Deployed) -> dict[str, int]
         and not isinstance(value, DeferredText)
     }
     return resources | from_flags | node.resources
+
+
+def _model_resources(node: Ec2Head | Ec2Workers, machine: Machine) -> dict[str, int]:
+    """Tasks ask by Ray's name for a model, which for some differs from that of AWS."""
+    names = [machine.gpu_model]
+    if machine.gpu_model and isinstance(node, Ec2Workers):  # a running head reports its own
+        names.append(named_in(machine.gpu_model))
+    return {RESOURCE_PREFIX + name: 1 for name in names if name}
 
 
 def offered_gpus(node: Ec2Head | Ec2Workers, machine: Machine) -> int:

@@ -106,6 +106,7 @@ def fix_in_place(workload: Workload, notes: Notes) -> None:
         _put_ray_container_first(group, notes)
         _normalize_replicas(group, workload.autoscales, notes)
         _drop_repeated_variables(group, notes)
+        _spell_defaults(group)
     if workload.autoscales:
         workload.cluster.value.setdefault("autoscalerOptions", {})
 
@@ -164,6 +165,20 @@ def _rename_references(parent: Located, old: str) -> None:
             parent.value[key.removesuffix(old) + RAY_CONTAINER] = parent.value.pop(key)
     for child in (*parent.entries.values(), *parent.items):
         _rename_references(child, old)
+
+
+def _spell_defaults(group: Group) -> None:
+    """Spells what Kubernetes fills in as the generated container does, so it needs no override."""
+    container, resources = group.container, group.container.at("resources")
+    limits, requests = resources.at("limits"), resources.at("requests")
+    if limits.entries and isinstance(requests.value, dict | None):
+        resources.value["requests"] = limits.value | (requests.value or {})
+    for port in container.at("ports").items:
+        if port.at("protocol").text == "TCP":
+            del port.value["protocol"]
+    tag = group.image.text.partition("@")[0].rpartition("/")[2].partition(":")[2]
+    if container.at("imagePullPolicy").text == "IfNotPresent" and tag not in ("", "latest"):
+        del container.value["imagePullPolicy"]
 
 
 def _drop_repeated_variables(group: Group, notes: Notes) -> None:

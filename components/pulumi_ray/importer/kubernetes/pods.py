@@ -18,13 +18,13 @@ _USABLE_SHM_PERCENT = 95  # the most that Ray gives an object store whose size i
 def convert_group(group: Group) -> Json:
     """A value that its setting rejects is left in the manifest, for the overrides."""
     pod, model = group.pod, Pods if group.is_head else WorkerPods
+    metadata = group.spec.at("template", "metadata")
     settings: Json = {} if group.is_head else {"min": group.min_replicas, "max": group.max_replicas}
     settings |= non_default(
         model,
         hosts=None if group.is_head else group.hosts,
         image=group.image.value,
-        cpu=group.amount("cpu").typed,
-        memory=group.amount("memory").value,
+        **_size_settings(group),
         gpu=group.amount(GPU).integer,
         **_start_settings(group),
         labels=group.spec.at("labels").value,
@@ -37,6 +37,8 @@ def convert_group(group: Group) -> Json:
         pull_secrets=list(pod.at("imagePullSecrets").by_name),
         host_network=pod.at("hostNetwork").is_true,
         restricted=False,
+        pod_labels=metadata.at("labels").value,
+        pod_annotations=metadata.at("annotations").value,
     )
     drop_invalid(model, settings)
     parameters = group.spec.at("rayStartParams")
@@ -45,6 +47,18 @@ def convert_group(group: Group) -> Json:
         if is_converted or is_generated_flag(name, parameter.text):
             remove(parameter, parameters)
     return settings
+
+
+def _size_settings(group: Group) -> Json:
+    resources = group.container.at("resources")
+    settings: Json = {"requests": {}}
+    for key, name in pods.SIZES.items():
+        limit, request = resources.at("limits", name), resources.at("requests", name)
+        # Only storage can have no limit. For the others, an override then deletes ours.
+        settings[key] = (limit or (NOTHING if key == "ephemeral_storage" else request)).typed
+        if request and request.typed != settings[key]:
+            settings["requests"][key] = request.typed
+    return drop_empty(settings)
 
 
 def _start_settings(group: Group) -> Json:

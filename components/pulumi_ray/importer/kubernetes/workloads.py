@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.data import Json, drop_empty
-from pulumi_ray.core.problems import KeyPath
+from pulumi_ray.core.problems import KeyPath, listed
 from pulumi_ray.formats.cluster_context import ClusterContext
 from pulumi_ray.formats.located import NOTHING, Located
 from pulumi_ray.formats.manifest import Workload, parse_embedded_yaml
@@ -16,7 +16,7 @@ from pulumi_ray.importer.notes import Notes, supported_ray_version
 from pulumi_ray.importer.ports import ClusterPorts, cluster_ports
 from pulumi_ray.kubernetes import labels
 from pulumi_ray.kubernetes.platform import Platform
-from pulumi_ray.kubernetes.workloads import pods, submitter
+from pulumi_ray.kubernetes.workloads import grpc, inferred, pods, submitter
 from pulumi_ray.kubernetes.workloads.manifest import JOB_FIELDS, workload_manifest
 from pulumi_ray.kubernetes.workloads.pod_settings import Pods
 from pulumi_ray.kubernetes.workloads.settings import MODELS, JobSpec, WorkloadSpec
@@ -58,12 +58,16 @@ def convert_workload(manifest: Json, context: ClusterContext, notes: Notes) -> J
     _add_pod_templates(workload, settings, nodes, notes)
     # Pod templates come first, since flags and the submitter are generated from the finished ones.
     override = _manifest_override(workload, settings | nodes)
+    _note_inferred(workload, settings | nodes | {"manifest": override}, notes)
     if groups:
         text = "network_policy and restricted are off, as they were. Remove both to be safer."
         notes.assumed(workload.cluster.path, text)
     if workers:
         # On the workload, a priority class would rank the gang too.
-        keys = [key for key in Pods.inherits if key not in ("ports", "priority_class")]
+        own = ["ports", "priority_class"]
+        if workload.kind.runs_once:  # and these would reach the submitter
+            own += ["pod_labels", "pod_annotations"]
+        keys = [key for key in Pods.inherits if key not in own]
         settings |= hoist_common(groups, keys)
     return settings | drop_empty(nodes | {"manifest": override})
 
@@ -72,7 +76,8 @@ def _ports(workload: Workload, notes: Notes) -> ClusterPorts:
     taken = [port.number(0) for group in workload.groups for port in group.sidecar_ports]
     serve = workload.serve_port or workload.head.declared_ports.get("serve", NOTHING).integer
     workers = {group.spec.at("groupName").text: group.start for group in workload.workers}
-    return cluster_ports(workload.head.start, workers, notes, serve, taken)
+    proxies = drop_empty({"serve": serve, "serve_grpc": grpc.port_in(workload.serve_config.value)})
+    return cluster_ports(workload.head.start, workers, notes, proxies, taken)
 
 
 def _version_settings(workload: Workload, notes: Notes) -> Json:
@@ -173,6 +178,8 @@ def _service_settings(service: Workload) -> Json:
             del options["host"]
         if not options:
             del config["http_options"]
+    if grpc.port_in(config):
+        config["grpc_options"].pop("port", None)
     return {"serve_config": config}
 
 
@@ -196,9 +203,19 @@ def _changes_meaning(path: KeyPath) -> bool:
 
 
 def _render(original: Workload, settings: Json) -> tuple[WorkloadSpec, Workload]:
+    """Leaves out what is inferred, so that the original's own value becomes an override."""
     spec = parse(MODELS[original.kind], settings)[0]
-    manifest = normalize.normalized(workload_manifest(original.name, spec, Platform()))
+    manifest = inferred.without(workload_manifest(original.name, spec, Platform()))
+    manifest = normalize.normalized(manifest)
     return spec, Workload(Located(manifest), original.context)
+
+
+def _note_inferred(workload: Workload, settings: Json, notes: Notes) -> None:
+    spec = parse(MODELS[workload.kind], settings)[0]
+    added = inferred.by_group(workload_manifest(workload.name, spec, Platform())).values()
+    texts = dict.fromkeys(text for each in added for text in each.beyond(inferred.Inferred({})))
+    if texts:
+        notes.changed(workload.cluster.path, f"The pods now get {listed(list(texts))}.")
 
 
 def _add_pod_templates(workload: Workload, settings: Json, nodes: Json, notes: Notes) -> None:

@@ -32,6 +32,8 @@ _TLS_POLICY = {
         "ELBSecurityPolicy-TLS13-1-2-2021-06"  # the default still takes TLS 1.0
     )
 }
+# A gRPC client insists on HTTP/2. Serve's HTTP port lacks it, and this policy prefers HTTP/1.1.
+_OFFER_HTTP2 = {"service.beta.kubernetes.io/aws-load-balancer-alpn-policy": "HTTP2Optional"}
 
 
 def _host_name(value: object) -> str:
@@ -75,11 +77,13 @@ def problems(spec: ServiceSpec, platform: Platform) -> Iterator[Problem]:
         yield error(("domain",), message, NAME_EKS_CLUSTER)
 
 
-def service_additions(spec: ServiceSpec, platform: Platform) -> Json:
+def service_additions(spec: ServiceSpec, platform: Platform, has_grpc: bool) -> Json:
     """Returns what to merge over a `serveService`, so that its load balancer terminates TLS."""
     if not spec.domain:
         return {}
     annotations = {DOMAIN: spec.domain.name, CERTIFICATE: platform.certificate, **_TLS_POLICY}
+    if has_grpc:
+        annotations |= _OFFER_HTTP2
     listener = _listener_port(spec, platform.operator.version)
     port = {"name": "serve", "port": listener, "protocol": "TCP", "targetPort": spec.ports.serve}
     return {"metadata": {"annotations": annotations}, "spec": {"ports": [port]}}

@@ -13,12 +13,13 @@ from pulumi_ray.kubernetes import labels
 from pulumi_ray.kubernetes.features.monitor import METRICS_PORTS
 from pulumi_ray.kubernetes.operator.settings import OperatorSpec
 from pulumi_ray.kubernetes.platform import Platform
+from pulumi_ray.kubernetes.workloads import grpc
 from pulumi_ray.kubernetes.workloads.exposure import is_open_to_everyone, items_once_known
 from pulumi_ray.kubernetes.workloads.settings import ServiceSpec, WorkloadSpec
 from pulumi_ray.ports.firewall import openings
 from pulumi_ray.settings.allow import NAMESPACE, Allow, kind_of
 from pulumi_ray.upstream.cidrs import PRIVATE
-from pulumi_ray.upstream.listeners import ROLES, Role
+from pulumi_ray.upstream.listeners import ROLES, SERVE_PORTS, Role
 
 Span = tuple[int, int]
 
@@ -30,7 +31,7 @@ _NODE_TYPES = {"head": "head", "workers": "worker"}
 def network_policies(name: str, spec: WorkloadSpec, platform: Platform) -> list[Json]:
     if not spec.network_policy:
         return []
-    return [_policy(name, spec, platform.operator, role) for role in ROLES]
+    return [_policy(name, grpc.with_port(spec), platform.operator, role) for role in ROLES]
 
 
 def _policy(name: str, spec: WorkloadSpec, operator: OperatorSpec, role: Role) -> Json:
@@ -41,15 +42,16 @@ def _policy(name: str, spec: WorkloadSpec, operator: OperatorSpec, role: Role) -
         polled = [spans["dashboard"], spans["serve"]] if spec.kind.serves else [spans["dashboard"]]
         rules.append({"from": [_operator_peer(operator)], "ports": _ports(polled)})
     if isinstance(spec, ServiceSpec):
-        serve = {"ports": _ports([spans["serve"]])}
+        served = [port for port in SERVE_PORTS if port in spans]
+        serve = {"ports": _ports(spans[port] for port in served)}
         if is_open_to_everyone(spec):
             rules.append(serve)
         elif spec.expose != "cluster":
             # A request may arrive from the load balancer's own address, or from a node's.
             relays = [{"ipBlock": {"cidr": private}} for private in PRIVATE]
             rules.append({"from": [_EVERY_NAMESPACE, *relays], **serve})
-        elif "serve" not in spec.allow:
-            rules.append({"from": [_EVERY_NAMESPACE], **serve})
+        elif unlimited := [spans[port] for port in served if port not in _allow(spec)]:
+            rules.append({"from": [_EVERY_NAMESPACE], "ports": _ports(unlimited)})
     for source, allowed in sorted(_allowed_ports(spec, role).items()):
         rules += items_once_known([source], partial(_rules, spans=allowed))
     return {
@@ -64,9 +66,15 @@ def _policy(name: str, spec: WorkloadSpec, operator: OperatorSpec, role: Role) -
     }
 
 
+def _allow(spec: WorkloadSpec) -> Allow:
+    """Returns `allow`, in which a service's gRPC port by default follows its HTTP port."""
+    follows = spec.kind.serves and "serve" in spec.allow
+    return ({"serve_grpc": spec.allow["serve"]} if follows else {}) | spec.allow
+
+
 def _allowed_ports(spec: WorkloadSpec, role: Role) -> dict[str, list[Span]]:
     """Returns the ports that each source from outside may reach."""
-    allow: Allow = dict(spec.allow)
+    allow = _allow(spec)
     if spec.pod_monitor:
         prometheus = NAMESPACE + spec.pod_monitor.prometheus_namespace
         allow |= {port: [*allow.get(port, []), prometheus] for port in METRICS_PORTS}

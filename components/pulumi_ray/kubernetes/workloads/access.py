@@ -5,8 +5,9 @@ import shlex
 from pulumi_ray.core.placeholders import accepts_placeholders, concat
 from pulumi_ray.core.quoting import command_line
 from pulumi_ray.kubernetes.platform import Platform
+from pulumi_ray.kubernetes.workloads import grpc
 from pulumi_ray.kubernetes.workloads.settings import WorkloadSpec
-from pulumi_ray.ports.addresses import Access, addresses, serve_url
+from pulumi_ray.ports.addresses import Access, addresses, grpc_address, serve_url
 from pulumi_ray.upstream.kinds import JOB, Kind
 
 _DECODE_TOKEN = "go-template={{range .items}}{{.data.auth_token | base64decode}}{{end}}"
@@ -18,11 +19,12 @@ def kubernetes_access(
     kubectl = ["kubectl", *(flags or []), "--namespace", spec.namespace]
     service, dashboard = f"{name}-head-svc", spec.ports.dashboard
     token = spec.uses_token(platform.operator.version)
-    urls = addresses(concat(service, ".", spec.namespace, ".svc"), spec.ports)
+    urls = addresses(concat(service, ".", spec.namespace, ".svc"), grpc.with_port(spec).ports)
     if spec.kind.serves:
-        urls["serve_url"] = serve_url(
-            concat(name, "-serve-svc.", spec.namespace, ".svc"), spec.ports
-        )
+        host = concat(name, "-serve-svc.", spec.namespace, ".svc")
+        urls["serve_url"] = serve_url(host, spec.ports)
+        if port := grpc.service_port(spec, platform.operator.version):
+            urls["serve_grpc_address"] = grpc_address(host, port)
     forward = command_line(*kubectl, "port-forward", f"service/{service}", str(dashboard))
     if spec.kind.is_scheduled:  # each run has addresses of its own
         urls, forward = dict.fromkeys(urls), _forward_to_last_run(kubectl, name, dashboard)

@@ -12,9 +12,11 @@ from pulumi_ray.formats.located import NOTHING, Located
 from pulumi_ray.formats.manifest import Workload
 from pulumi_ray.kubernetes.features import domain
 from pulumi_ray.kubernetes.platform import Platform
+from pulumi_ray.kubernetes.workloads import grpc
 from pulumi_ray.kubernetes.workloads.settings import ServiceSpec, WorkloadSpec
 from pulumi_ray.settings.allow import cidrs_among, whole_internet
 from pulumi_ray.upstream.cidrs import EVERYONE, PRIVATE
+from pulumi_ray.upstream.listeners import SERVE_PORTS
 
 # The head's Service has every port. Through each of these, a caller runs code.
 _HEAD_PORTS = ("gcs", "dashboard", "client")
@@ -42,7 +44,8 @@ def load_balancer(spec: ServiceSpec, platform: Platform) -> Json | None:
         "metadata": {"annotations": SCHEMES[spec.expose]},
         "spec": {"type": "LoadBalancer", "loadBalancerSourceRanges": _source_ranges(spec)},
     }
-    return dict(merge(service, domain.service_additions(spec, platform)))
+    has_grpc = bool(grpc.service_port(spec, platform.operator.version))
+    return dict(merge(service, domain.service_additions(spec, platform, has_grpc)))
 
 
 def _source_ranges(spec: ServiceSpec) -> list[object]:
@@ -70,9 +73,11 @@ def exposure_problems(spec: WorkloadSpec, workload: Workload) -> Iterator[Proble
     # Where `allow` itself names everyone, that setting has the finding.
     reported = [port for port, sources in spec.allow.items() if whole_internet(sources)]
     for field, effect, behind in _openings(workload):
+        if "serve" in behind and grpc.port(spec):
+            behind = [*behind, "serve_grpc"]
         if ports := [port for port in behind if port not in (*spec.allow_public, *reported)]:
             fix = "Remove it, or use a LoadBalancer with loadBalancerSourceRanges of your own."
-            if ports == ["serve"]:
+            if set(ports) <= set(SERVE_PORTS):
                 fix = "Remove it, and use expose with your networks in allow.serve."
             yield error(
                 ("manifest", *field.path),

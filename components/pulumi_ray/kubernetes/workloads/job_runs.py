@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from pulumi_ray.core.data import Json, dig, drop_empty
 from pulumi_ray.kubernetes.normalize import like_kuberay
-from pulumi_ray.kubernetes.workloads import pods, submitter
+from pulumi_ray.kubernetes.workloads import inferred, pods, submitter
 
 # The ConfigMap that records a job's run, and its annotations.
 RECORD_SUFFIX = "-run"
@@ -47,7 +47,7 @@ def defining_paths(job: Json) -> list[str]:
 
 def digests(job: Json) -> dict[str, str]:
     """Returns one digest for a RayJob with its head, and one for each worker group."""
-    spec = {"submissionMode": "K8sJobMode"} | like_kuberay(job)["spec"]
+    spec = {"submissionMode": "K8sJobMode"} | inferred.without(like_kuberay(job))["spec"]
     cluster = spec.get("rayClusterSpec")
     head = _group(dig(cluster, "headGroupSpec"))
     by_name: Json = {

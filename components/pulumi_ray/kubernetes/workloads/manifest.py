@@ -10,7 +10,15 @@ from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.kubernetes import labels
 from pulumi_ray.kubernetes.features import code
 from pulumi_ray.kubernetes.platform import Platform
-from pulumi_ray.kubernetes.workloads import clean_up, exposure, pods, submitter, updates
+from pulumi_ray.kubernetes.workloads import (
+    clean_up,
+    exposure,
+    grpc,
+    inferred,
+    pods,
+    submitter,
+    updates,
+)
 from pulumi_ray.kubernetes.workloads.settings import (
     ClusterSpec,
     JobSpec,
@@ -32,6 +40,8 @@ JOB_FIELDS = {
 
 
 def workload_manifest(name: str, spec: WorkloadSpec, platform: Platform) -> Json:
+    if spec.ports.serve_grpc:  # a service that has no gRPC methods does not listen on it
+        spec = grpc.with_port(spec)
     cluster = _cluster_spec(name, spec, platform)
     body = _SPEC_BUILDERS[spec.kind](name, spec, platform, cluster)
     metadata = labels.metadata(name, spec, more=platform.scheduler.workload_labels(spec))
@@ -41,7 +51,7 @@ def workload_manifest(name: str, spec: WorkloadSpec, platform: Platform) -> Json
         "metadata": metadata,
         "spec": body,
     }
-    return updates.mark_unwatched(override(manifest, spec.manifest))
+    return updates.mark_unwatched(inferred.add(override(manifest, spec.manifest), spec, platform))
 
 
 def _has_autoscaler(spec: WorkloadSpec, kuberay: str) -> bool:
@@ -151,7 +161,7 @@ def _ray_cron_job(name: str, spec: JobSpec, platform: Platform, cluster: Json) -
 
 def _ray_service(name: str, spec: ServiceSpec, platform: Platform, cluster: Json) -> Json:
     listening = {"http_options": {"host": "0.0.0.0", "port": spec.ports.serve}}
-    config = merge(listening, spec.serve_config)
+    config = merge(listening | grpc.config_additions(spec), spec.serve_config)
     return drop_empty(
         {
             "serveConfigV2": _serve_yaml(config, bool(spec.working_dir)),

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from pulumi_ray.core.placeholders import DeferredText
-from pulumi_ray.core.problems import Problem
+from pulumi_ray.core.placeholders import DeferredText, as_preview
+from pulumi_ray.core.problems import Problem, listed
 from pulumi_ray.core.quantity import amount
-from pulumi_ray.core.rules import error
+from pulumi_ray.core.rules import error, rule, warning
 from pulumi_ray.kubernetes.types import (
     Cpu,
     DnsLabel,
@@ -19,7 +19,7 @@ from pulumi_ray.kubernetes.types import (
 )
 from pulumi_ray.settings.base import Spec
 from pulumi_ray.settings.ports import PortRange, Ports
-from pulumi_ray.settings.shared import Node, Probes, Scaled, StartParams
+from pulumi_ray.settings.shared import Labels, Node, Probes, Scaled, StartParams
 from pulumi_ray.settings.types import (
     ContainerImage,
     Count,
@@ -31,8 +31,13 @@ from pulumi_ray.settings.types import (
     VariableName,
     matches_pattern,
 )
-from pulumi_ray.upstream import karpenter
+from pulumi_ray.upstream import gpus, karpenter
 from pulumi_ray.upstream.listeners import CLUSTER_WIDE, RESERVED_ON_WORKERS, free_port
+
+AcceleratorType = Annotated[
+    str,
+    matches_pattern(r"[A-Za-z0-9][\w.-]{0,61}[A-Za-z0-9]", "a model of GPU", "Write it like L4."),
+]
 
 
 class SecretKey(Spec):
@@ -59,6 +64,17 @@ class Volume(Spec):
     """Mount it read-only."""
 
 
+class Requests(Spec):
+    """What a pod reserves, where that is less than its limits. Queues and nodes count this."""
+
+    cpu: Cpu | None = None
+    """CPUs. Defaults to the limit."""
+    memory: Memory | None = None
+    """Memory. Defaults to the limit. A pod that uses more may be evicted from a full node."""
+    ephemeral_storage: Memory | None = None
+    """Space on the node's disk. Defaults to the limit, if there is one."""
+
+
 class PodSettings(Spec):
     """What a workload states for all of its pods, and a group for its own."""
 
@@ -82,6 +98,10 @@ class PodSettings(Spec):
     """Use the node's network. Workers then move off the head's ports, so both fit on one node."""
     restricted: bool = True
     """Meet the `restricted` Pod Security level, as user 1000. Off for an image that needs root."""
+    pod_labels: Labels = {}
+    """Kubernetes labels on each pod, besides those from `tags`."""
+    pod_annotations: dict[str, Value] = {}
+    """Kubernetes annotations on each pod."""
     start_params: StartParams = {}
     """Extra `ray start` flags, without their dashes. `true` gives a flag with no value."""
     pod_template: Raw = {}
@@ -94,11 +114,17 @@ class Pods(Node, PodSettings):
     inherits = ("ports", "probes", "env", *PodSettings.model_fields)
 
     cpu: Cpu = "1"
-    """CPUs, as both request and limit."""
+    """The limit on CPUs, which Ray offers to tasks. It is the request too, by default."""
     memory: Memory = "4Gi"
-    """Memory, as both request and limit. The object store gets 30% of it."""
+    """The limit on memory, and by default the request. The object store gets 30% of it."""
+    ephemeral_storage: Memory | None = None
+    """The limit on the node's disk, for logs and spilled objects. By default the request too."""
+    requests: Requests = Requests()
+    """Requests below the limits."""
     gpu: Count = 0
     """NVIDIA GPUs."""
+    accelerator_type: AcceleratorType | None = None
+    """Ray's name for the model of GPU, such as `L4`. By default, that of the nodes it selects."""
     instance_types: list[InstanceType] = []
     """The types of node that may run it. Karpenter buys the cheapest that it can get."""
     probes: Probes = Probes()
@@ -116,6 +142,22 @@ class Pods(Node, PodSettings):
         for name in self.env:
             if name in self.secret_env:
                 yield error(("env", name), f"{name} is in secret_env too.", "Keep one of the two.")
+        yield from _other_gpu_model(self)
+
+
+@rule("accelerator-type-mismatch")
+def _other_gpu_model(pods: Pods) -> Iterator[Problem]:
+    """A group's `accelerator_type` is the model on each of the nodes that it selects."""
+    selected = [(label, [as_preview(value)]) for label, value in pods.node_selector.items()]
+    possible = gpus.possible_models([(karpenter.INSTANCE_TYPE, pods.instance_types), *selected])
+    stated = gpus.named_in(pods.accelerator_type or "")
+    if stated and possible and (others := sorted(possible - {stated})):
+        yield warning(
+            ("accelerator_type",),
+            f"The group's nodes may have {listed(others)}, so work that asks for "
+            f"{pods.accelerator_type} would run on another model.",
+            "Correct it, or select only nodes that have it, with a group for each model.",
+        )
 
 
 class WorkerPods(Pods, Scaled):

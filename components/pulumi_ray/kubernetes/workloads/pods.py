@@ -12,18 +12,20 @@ from pulumi_ray.kubernetes.features import code, identity, monitor
 from pulumi_ray.kubernetes.labels import selector
 from pulumi_ray.kubernetes.platform import Platform
 from pulumi_ray.kubernetes.workloads import placement
-from pulumi_ray.kubernetes.workloads.pod_settings import Pods, PodSettings, SecretKey
+from pulumi_ray.kubernetes.workloads.pod_settings import Pods, PodSettings, Requests, SecretKey
 from pulumi_ray.kubernetes.workloads.settings import WorkloadSpec
 from pulumi_ray.ports import ray_start
 from pulumi_ray.settings.ports import Ports
 from pulumi_ray.settings.shared import Probes
-from pulumi_ray.upstream import versions
+from pulumi_ray.upstream import gpus, versions
 from pulumi_ray.upstream.health_endpoints import GCS, NODE, RAYLET, SERVE, Endpoint
-from pulumi_ray.upstream.listeners import LISTENERS, Role
+from pulumi_ray.upstream.listeners import LISTENERS, SERVE_PORTS, Role
 from pulumi_ray.upstream.names import GPU
 
 RAY_CONTAINER = "ray"
 OBJECT_STORE_PERCENT = 30
+# The settings that are both a limit and a key of `requests`, with their names in Kubernetes.
+SIZES = {"cpu": "cpu", "memory": "memory", "ephemeral_storage": "ephemeral-storage"}
 OPEN_METRICS = {"RAY_AUTH_SKIP_METRICS": "1"}
 
 # With the pod's own context, this meets the `restricted` Pod Security level. KubeRay copies it to
@@ -98,11 +100,15 @@ def group_spec(name: str, spec: WorkloadSpec, pods: Pods, role: Role, platform: 
     template = placement.with_node_constraints(template, pods, platform.has_node_autoscaler)
     flags = ray_start.flags(spec.ports_of(pods), role)
     flags |= object_store(template)  # after the override, which may have changed the limit
-    if pods.resources:
-        flags["resources"] = json.dumps(pods.resources, sort_keys=True)
+    resources, labels = pods.resources, pods.labels
+    if model := pods.accelerator_type:
+        resources = {gpus.RESOURCE_PREFIX + model: 1} | resources
+        labels = {gpus.RAY_LABEL: model} | labels
+    if resources:
+        flags["resources"] = json.dumps(resources, sort_keys=True)
     flags |= pods.start_params
     parameters = {flag: _shell_word(value) for flag, value in flags.items()}
-    return drop_empty({"rayStartParams": parameters, "labels": pods.labels, "template": template})
+    return drop_empty({"rayStartParams": parameters, "labels": labels, "template": template})
 
 
 def object_store(template: object) -> dict[str, str]:
@@ -121,13 +127,16 @@ def _template(name: str, spec: WorkloadSpec, pods: Pods, role: Role, platform: P
         "volumes": [{"name": key, **volume.source} for key, volume in sorted(pods.volumes.items())],
     }
     annotations = (DO_NOT_EVICT if is_pinned else {}) | platform.scheduler.pod_annotations()
-    metadata = {"labels": selector(name, spec), "annotations": annotations}
+    metadata = {
+        "labels": pods.pod_labels | selector(name, spec),
+        "annotations": annotations | pods.pod_annotations,
+    }
     return drop_empty({"metadata": drop_empty(metadata), "spec": drop_empty(pod)})
 
 
 def _container(spec: WorkloadSpec, pods: Pods, role: Role, kuberay: str) -> Json:
     ports, serves = spec.ports_of(pods), spec.kind.serves
-    size = {"cpu": pods.cpu, "memory": pods.memory, **({GPU: str(pods.gpu)} if pods.gpu else {})}
+    limits = _resource_list(pods) | ({GPU: str(pods.gpu)} if pods.gpu else {})
     secrets = sorted(pods.secret_env.items())
     mounts = [
         {
@@ -146,18 +155,23 @@ def _container(spec: WorkloadSpec, pods: Pods, role: Role, kuberay: str) -> Json
             "ports": [
                 {"name": LISTENERS[name].container_port, "containerPort": port}
                 for name, port in ports.numbers(role).items()
-                if LISTENERS[name].container_port and (name != "serve" or role == "head" or serves)
+                if LISTENERS[name].container_port
+                and (name not in SERVE_PORTS or role == "head" or serves)
             ],
             "env": [
                 *env_list(ray_variables(spec, ports, role, kuberay) | pods.env),
                 *({"name": name, **from_secret(key)} for name, key in secrets),
             ],
-            "resources": {"requests": size, "limits": size},
+            "resources": {"requests": limits | _resource_list(pods.requests), "limits": limits},
             **_probes(pods.probes, ports, role, spec.ray_version, serves),
             **privileges(pods),
             "volumeMounts": [drop_empty(mount) for mount in mounts],
         }
     )
+
+
+def _resource_list(size: Pods | Requests) -> Json:
+    return drop_empty({name: getattr(size, key) for key, name in SIZES.items()})
 
 
 def _probes(probes: Probes, ports: Ports, role: Role, ray_version: str, serves: bool) -> Json:

@@ -10,7 +10,7 @@ from typing import Any
 import pulumi
 
 from pulumi_ray.core.data import Json, dig
-from pulumi_ray.core.problems import Problem
+from pulumi_ray.core.problems import Problem, listed
 from pulumi_ray.core.rules import rule, warning
 from pulumi_ray.kubernetes.client.provider import cli_predates_3_151
 from pulumi_ray.kubernetes.client.reads import ApiError, LiveCluster, stop_on_api_error
@@ -84,15 +84,21 @@ class Rollout:
             if not preview:
                 await start()
             ordered, props = updates.in_live_order(written(), self.before), args.props
-            spec = updates.adapt_to_live(updates.as_deployed(ordered), self.before)["spec"]
+            plain = await known(with_outputs(ordered)) if self.before else None
+            wanted, resolved = updates.as_deployed(ordered), plain and updates.as_deployed(plain)
+            spec = updates.adapt_to_live(wanted, self.before, resolved)["spec"]
             if spec != updates.as_deployed(self._written)["spec"]:
                 props = {**props, "spec": with_outputs(spec)}
-            ignored = []
-            if self.before and (plain := await known(with_outputs(ordered))):
+            ignored, replacing = [], args.opts.replace_on_changes
+            if self.before and plain:
                 ignored = updates.equivalent_paths(plain, self.before)
-            if props is args.props and not ignored:
+                self.report(_inferred_deferred(resolved, self.before))
+            if self.before and replacing:
+                replacing = updates.sparing_inferred(replacing, resolved or wanted, self.before)
+            if props is args.props and not ignored and replacing == args.opts.replace_on_changes:
                 return None
             opts = args.opts.merge(pulumi.ResourceOptions(ignore_changes=ignored))
+            opts.replace_on_changes = replacing
             return pulumi.ResourceTransformResult(props, opts)
 
         return adapt
@@ -144,6 +150,20 @@ def _provider_switch(live: Json | None) -> Iterator[Problem]:
             "This workload was deployed with no `context` or `kubeconfig`. Pulumi before 3.151 "
             'then replaces everything, and fails with "already exists".',
             "Upgrade Pulumi, or set kubernetes:context in the stack's configuration.",
+        )
+
+
+@rule("pods-outdated")
+def _inferred_deferred(manifest: Json, live: Json) -> Iterator[Problem]:
+    """A service's pods have its `tags`, and the fsGroup, GPU model and gRPC port that they need.
+    None of these alone moves it to a new cluster."""
+    changes = updates.inferred_changes(manifest, updates.adapt_to_live(manifest, live))
+    lacking = dict.fromkeys(text for old, new in changes.values() for text in new.beyond(old))
+    if lacking:
+        yield warning(
+            (),
+            f"The pods keep running as they are, so they lack {listed(list(lacking))}.",
+            "They get that with the next edit that starts new pods, such as a variable in env.",
         )
 
 

@@ -17,12 +17,12 @@ from pulumi_ray.kubernetes.client.annotations import wait_for
 from pulumi_ray.kubernetes.client.provider import supports_patches
 from pulumi_ray.kubernetes.features import domain
 from pulumi_ray.kubernetes.platform import Platform
-from pulumi_ray.kubernetes.workloads import updates
+from pulumi_ray.kubernetes.workloads import grpc, updates
 from pulumi_ray.kubernetes.workloads.component import Links, Workload
 from pulumi_ray.kubernetes.workloads.pending_reasons import application_reports, applications
 from pulumi_ray.kubernetes.workloads.rollout import POLL_SECONDS
 from pulumi_ray.kubernetes.workloads.settings import ServiceSpec
-from pulumi_ray.ports.addresses import serve_url
+from pulumi_ray.ports.addresses import grpc_address, serve_url
 from pulumi_ray.runtime.inputs import as_placeholder, with_outputs
 from pulumi_ray.runtime.reporting import UpdateError
 from pulumi_ray.upstream import kinds
@@ -65,7 +65,10 @@ class RayService(Workload[ServiceSpec]):
             uid = uid.apply(self._once_serving)
             outputs["object_name"] = uid.apply(lambda _: self._manifest["metadata"]["name"])
         if self._spec.expose != "cluster" and dig(self._manifest, "spec", "serveService"):
-            outputs["serve_url"] = self._declare_load_balancer(name, uid)
+            host = self._declare_load_balancer(name, uid)
+            outputs["serve_url"] = host.apply(self._serve_url)
+            if port := grpc.service_port(self._spec, self._operator.version):
+                outputs["serve_grpc_address"] = host.apply(lambda known: grpc_address(known, port))
         return outputs
 
     async def _before_applying(self) -> None:
@@ -132,7 +135,7 @@ class RayService(Workload[ServiceSpec]):
         return uid
 
     def _declare_load_balancer(self, name: str, uid: pulumi.Output[str]) -> pulumi.Output[str]:
-        """Patches the Service that KubeRay creates, and returns the load balancer's URL."""
+        """Patches the Service that KubeRay creates, and returns the name that clients call."""
         own_name = self._manifest["metadata"]["name"]
         wanted = self._manifest["spec"]["serveService"]
         service = dig(wanted, "metadata", "name") or f"{own_name}-serve-svc"
@@ -170,11 +173,15 @@ class RayService(Workload[ServiceSpec]):
 
         supports_patches(self._cluster).apply(repeat_class)
 
-        host = balancer.status.apply(_balancer_host)
+        host: pulumi.Output[str] = balancer.status.apply(_balancer_host)
         if not (self._spec.domain and self._cloud):
-            return host.apply(lambda value: serve_url(value, self._spec.ports))
-        record = self._cloud.declare_dns_record(name, self._spec.domain, host, self._child)
-        return record.apply(lambda fqdn: domain.https_url(fqdn, self._spec, self._operator.version))
+            return host
+        return self._cloud.declare_dns_record(name, self._spec.domain, host, self._child)
+
+    def _serve_url(self, host: str) -> str:
+        if self._spec.domain and self._cloud:
+            return domain.https_url(host, self._spec, self._operator.version)
+        return serve_url(host, self._spec.ports)
 
     async def _with_cleared_annotations(
         self, annotations: Json, service: str, wanted: Json

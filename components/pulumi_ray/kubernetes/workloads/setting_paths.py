@@ -8,6 +8,7 @@ from pulumi_ray.formats.manifest import QUEUE_LABEL_PATH
 from pulumi_ray.kubernetes.workloads import clean_up
 from pulumi_ray.kubernetes.workloads.manifest import JOB_FIELDS
 from pulumi_ray.kubernetes.workloads.pod_settings import Pods
+from pulumi_ray.kubernetes.workloads.pods import SIZES
 from pulumi_ray.kubernetes.workloads.settings import WorkloadSpec
 from pulumi_ray.ports.validate import flag_setting
 from pulumi_ray.settings.overrides import place_in
@@ -19,6 +20,7 @@ _POD_FIELDS = {
     "serviceAccountName": "service_account",
     "tolerations": "tolerations",
 }
+_SIZES = {name: key for key, name in SIZES.items()}
 # The settings that a manifest holds as YAML text.
 _EMBEDDED = {"serveConfigV2": "serve_config", "runtimeEnvYAML": "runtime_env"}
 
@@ -75,8 +77,13 @@ def _group_setting(path: KeyPath, pods: Pods, group: Json) -> KeyPath:
             return flag_setting(flag)
         case ("template", "spec", "containers", 0, "image") if pods.image:
             return ("image",)
-        case ("template", "spec", "containers", 0, "resources", _, "cpu" | "memory" as key):
-            return (key,)
+        case ("template", "spec", "containers", 0, "resources", side, str(name)) if name in _SIZES:
+            key = _SIZES[name]
+            return ("requests", key) if side == "requests" and dict(pods.requests)[key] else (key,)
+        case ("template", "metadata", "labels", key) if key in pods.pod_labels:
+            return ("pod_labels", key)
+        case ("template", "metadata", "annotations", key) if key in pods.pod_annotations:
+            return ("pod_annotations", key)
         case ("template", "spec", "containers", 0, "env", int(), *_) if (
             variable := dig(group, *path[:6], "name")
         ) in pods.env:

@@ -182,7 +182,7 @@ class ServiceSpec(WorkloadSpec):
     """Ray Serve applications, which move to a new cluster with no downtime when it changes."""
 
     serve_config: Raw = Field(examples=[{"applications": [{"import_path": "main:app"}]}])
-    """Serve's own config, with its `applications`. The HTTP port comes from `ports.serve`."""
+    """Serve's own config, with `applications`. `ports` gives the ports, `grpc_options` add gRPC."""
     working_dir: LocalPath | None = None
     """A local folder, which each application runs in and imports from unless it names its own."""
     expose: Literal["cluster", "internal", "public"] = "cluster"

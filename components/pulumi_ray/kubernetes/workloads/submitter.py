@@ -62,8 +62,12 @@ def template(name: str, spec: JobSpec, job: Json, platform: Platform) -> Json:
         "resources": RESOURCES,
         **pods.privileges(spec.head),
     }
+    tagged = labels.pod_labels_from_tags(spec.tags) | spec.pod_labels
     pod: Json = {
-        "metadata": {"labels": labels.selector(name, spec), "annotations": pods.DO_NOT_EVICT},
+        "metadata": {
+            "labels": tagged | labels.selector(name, spec),
+            "annotations": pods.DO_NOT_EVICT | spec.pod_annotations,
+        },
         "spec": {
             **pods.common_pod_fields(name, spec, spec.head),
             "restartPolicy": "Never",

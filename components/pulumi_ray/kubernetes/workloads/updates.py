@@ -1,18 +1,22 @@
 """Makes each edit take effect, and replaces a workload only for one that needs it."""
 
-import copy
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
 
 from pulumi_ray.core.data import Json, by_name, differences, dig, drop_empty, merge
 from pulumi_ray.core.placeholders import DeferredText, accepts_placeholders, unknowns
 from pulumi_ray.core.problems import KeyPath, dotted
+from pulumi_ray.core.yaml_reader import YamlError
+from pulumi_ray.formats.located import Located
 from pulumi_ray.kubernetes import labels
 from pulumi_ray.kubernetes.normalize import like_kuberay
 from pulumi_ray.kubernetes.status import condition
-from pulumi_ray.kubernetes.workloads import job_runs
+from pulumi_ray.kubernetes.workloads import grpc, inferred, job_runs
 from pulumi_ray.kubernetes.workloads.exposure import SCHEMES
+from pulumi_ray.kubernetes.workloads.inferred import Inferred
 from pulumi_ray.upstream.kinds import JOB, KINDS, SERVICE
 
 UNWATCHED = "pulumi-ray/unwatched"
@@ -21,6 +25,7 @@ _SERVE_PORT = "pulumi-ray/serve-port"
 _HEAD_ANNOTATIONS = (*SERVICE.cluster_path, "headGroupSpec", "template", "metadata", "annotations")
 _SUSPENSION = ("RayClusterSuspending", "RayClusterSuspended")
 _MARK = ("metadata", "annotations", UNWATCHED)
+_NEVER_DEFAULTED = {"affinity", "nodeSelector", "readOnly"}
 # A load balancer's other annotations can be edited in place.
 _KIND_OF_BALANCER = {
     *(key for annotations in SCHEMES.values() for key in annotations),
@@ -37,6 +42,73 @@ def replacing_paths(manifest: Json, live: Json | None = None) -> list[str]:
     balancer = [_property_path(_MARK)] if kind.serves else []
     # `kind` changes when a workload moves to another section of a stack file.
     return ["kind", *paths, *balancer]
+
+
+def sparing_inferred(paths: list[str], manifest: Json, live: Json) -> list[str]:
+    """Narrows the result of `replacing_paths`, so that what is inferred is edited in place."""
+    if not inferred_changes(manifest, live):
+        return paths
+    whole = (like_kuberay(live), manifest)
+    stated = [inferred.without(side) for side in whole]
+
+    def narrowed(path: KeyPath, pattern: KeyPath) -> Iterator[KeyPath]:
+        values, bare = ([dig(side, *path) for side in sides] for sides in (whole, stated))
+        if values == bare:  # nothing in it is inferred
+            yield (*path, *pattern)
+        elif pattern and pattern[0] != "*":
+            yield from narrowed((*path, pattern[0]), pattern[1:])
+        elif bare[0] == bare[1]:
+            return
+        elif all(isinstance(value, dict | list) for value in values):
+            parts = (value if isinstance(value, dict) else range(len(value)) for value in values)
+            for step in dict.fromkeys(chain(*parts)):
+                yield from narrowed((*path, step), pattern[1:])
+        else:
+            yield (*path, *pattern)
+
+    def around(path: str) -> list[str]:
+        if path == "spec" or not re.fullmatch(r"spec(\.\w+|\[\*])+", path):
+            return [path]
+        return [*map(_property_path, narrowed((), tuple(re.findall(r"\w+|\*", path))))]
+
+    return [narrow for path in paths for narrow in around(path)]
+
+
+def inferred_changes(manifest: Json, live: Json) -> dict[str, tuple[Inferred, Inferred]]:
+    """Returns the live and the new inferences of each group in which they differ."""
+    old, new = inferred.by_group(live), inferred.by_group(manifest)
+    return {name: (old[name], new[name]) for name in new if old.get(name, new[name]) != new[name]}
+
+
+def _keeps_inferred(manifest: Json, live: Json) -> bool:
+    """Whether KubeRay would start new pods only for what is inferred, which can therefore wait."""
+    kind, changes = KINDS[manifest["kind"]], inferred_changes(manifest, live).values()
+    recreates_pods = dig(manifest, *kind.cluster_path, "upgradeStrategy", "type") == "Recreate"
+    if not (changes and (kind.serves or recreates_pods)):
+        return False
+    for before, after in changes:
+        if any(old and old != new for old, new in zip(before[1:], after[1:], strict=True)):
+            return False  # the pods have something that is no longer true
+        if after.grpc_port and after.grpc_port != _live_grpc_port(live):
+            return False  # Serve starts to listen only on a new cluster
+    sides = [inferred.without(like_kuberay(side)) for side in (live, manifest)]
+    old, new = (
+        dig(side, *kind.cluster_path) for side in _without_new_groups(*sides, *kind.cluster_path)
+    )
+    return not any(_is_edit(path, dig(new, *path)) for path in differences(old, new))
+
+
+def _is_edit(path: KeyPath, value: object) -> bool:
+    """A key that only the live object has may be a default, and an unknown value may be its own."""
+    if value is None:
+        return isinstance(path[-1], int) or not _NEVER_DEFAULTED.isdisjoint(path)
+    return not any(unknowns(value))
+
+
+def _live_grpc_port(service: Json) -> int | None:
+    with suppress(YamlError):
+        return grpc.port_in(Located(service).at("spec", "serveConfigV2").parsed().value)
+    return None
 
 
 def _rerunning_paths(job: Json, live: Json | None) -> list[str]:
@@ -71,8 +143,18 @@ def _copy_along(manifest: Json, path: KeyPath) -> Json:
     return manifest | {key: _copy_along(manifest[key], path[1:])}
 
 
-def adapt_to_live(manifest: Json, live: Json | None) -> Json:
-    """Adds what KubeRay needs to get from the live object to this result of `as_deployed`."""
+def adapt_to_live(manifest: Json, live: Json | None, resolved: Json | None = None) -> Json:
+    """Adds what KubeRay needs to get from the live object to this result of `as_deployed`.
+
+    `resolved` is the same manifest with the values of its Outputs, if those are known.
+    """
+    adapted = _with_transitions(manifest, live)
+    if live and _keeps_inferred(_with_transitions(resolved, live) if resolved else adapted, live):
+        return inferred.as_in(adapted, live)
+    return adapted
+
+
+def _with_transitions(manifest: Json, live: Json | None) -> Json:
     kind, manifest = KINDS[manifest["kind"]], in_live_order(manifest, live)
     if live is None or not isinstance(manifest["spec"], dict):
         return manifest
@@ -106,7 +188,7 @@ def _moved_serve_port(service: Json) -> str:
 def edits_cluster(manifest: Json, live: Json) -> bool:
     """Whether a manifest states anything of its cluster that the live object does not."""
     field = KINDS[manifest["kind"]].cluster_path
-    old, new = (dig(like_kuberay(side), *field) for side in (live, manifest))
+    old, new = (dig(inferred.without(like_kuberay(side)), *field) for side in (live, manifest))
     return any(dig(new, *path) is not None for path in differences(old, new))
 
 
@@ -141,6 +223,8 @@ def _normalized_paths(before: object, after: object, path: KeyPath = ()) -> Iter
 
 def _property_path(path: KeyPath) -> str:
     def spell(step: str | int) -> str:
+        if step == "*":
+            return "[*]"
         return f".{step}" if str(step).isidentifier() else f"[{json.dumps(step)}]"
 
     return "".join(map(spell, path)).removeprefix(".")
@@ -180,6 +264,7 @@ def replacing_differences(manifest: Json, live: Json) -> list[str]:
 
 
 def _replacing_edits(old: Json, new: Json) -> Iterator[KeyPath]:
+    old, new = inferred.without(old), inferred.without(new)
     paths = replacing_paths(new, old | {"status": {"jobStatus": "RUNNING"}})
     patterns = (re.escape(re.sub(r'\["(.*)"\]', r".\1", path)) for path in paths)
     forcing = re.compile(f"({'|'.join(patterns)})($|[.[])".replace(r"\*", r"\d+"))
@@ -196,12 +281,13 @@ def upgrades_service(old: Json, new: Json) -> bool:
 
 def _without_new_groups(old: Json, new: Json, *field: str | int) -> tuple[Json, Json]:
     """Drops the groups that `new` adds at the end, since KubeRay starts those in place."""
-    new = copy.deepcopy(new)
     before, after = (dig(side, *field, "workerGroupSpecs") for side in (old, new))
-    if isinstance(before, list) and isinstance(after, list):
-        del after[len(before) :]
-    elif before is None and isinstance(after, list):
-        del dig(new, *field)["workerGroupSpecs"]
+    if isinstance(before, list | None) and isinstance(after, list):
+        new = _copy_along(new, field)
+        if before is None:
+            del dig(new, *field)["workerGroupSpecs"]
+        else:
+            dig(new, *field)["workerGroupSpecs"] = after[: len(before)]
     return old, new
 
 

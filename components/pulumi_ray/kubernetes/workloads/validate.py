@@ -16,7 +16,7 @@ from pulumi_ray.kubernetes.features.registry import feature_problems
 from pulumi_ray.kubernetes.operator.settings import OperatorSpec
 from pulumi_ray.kubernetes.platform import Platform
 from pulumi_ray.kubernetes.validate import manifest_problems
-from pulumi_ray.kubernetes.workloads import clean_up
+from pulumi_ray.kubernetes.workloads import clean_up, grpc
 from pulumi_ray.kubernetes.workloads.exposure import exposure_problems
 from pulumi_ray.kubernetes.workloads.manifest import workload_manifest
 from pulumi_ray.kubernetes.workloads.setting_paths import setting_path
@@ -40,8 +40,9 @@ def workload_problems(
     yield from feature_problems(spec, platform)
     yield from _platform_problems(spec, platform)
     reported = rules.run_rules(map(_group_name, spec.workers))
-    reported += port_problems(spec, nodes_by_path(spec.head, spec.workers))
+    reported += _port_problems(spec)
     yield from reported
+    yield from grpc.problems(spec)
     yield from rules.run_rules(_variables(spec))
 
     manifest = workload_manifest(name, spec, platform)
@@ -60,6 +61,13 @@ def workload_problems(
         yield from setting_problems(spec)
         yield from _token_overridden(spec, workload, platform.operator)
     yield from _traced_problems(spec, manifest, context, reported + of_scheduler)
+
+
+def _port_problems(spec: WorkloadSpec) -> Iterator[Problem]:
+    listening = grpc.with_port(spec)
+    for problem in port_problems(listening, nodes_by_path(listening.head, listening.workers)):
+        is_from_config = listening is not spec and problem.path[-2:] == ("ports", "serve_grpc")
+        yield replace(problem, path=grpc.PORT_SETTING) if is_from_config else problem
 
 
 def _platform_problems(spec: WorkloadSpec, platform: Platform) -> Iterator[Problem]:
