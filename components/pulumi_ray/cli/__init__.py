@@ -1,4 +1,4 @@
-"""The command `pulumi-ray`. Only `status`, `connect`, `shell` and `diff --cost` need an account."""
+"""The command `pulumi-ray`. Only those for running clusters, and `diff --cost`, need an account."""
 
 import errno
 import importlib

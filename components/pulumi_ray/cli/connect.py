@@ -5,8 +5,11 @@ import os
 import shlex
 import sys
 import sysconfig
+import time
+from functools import partial
 
-from pulumi_ray.cli.terminal import print_line
+from pulumi_ray.cli import ray_cli
+from pulumi_ray.cli.terminal import print_error, print_line
 from pulumi_ray.core.data import drop_empty
 from pulumi_ray.live import tunnel
 from pulumi_ray.live.programs import Command, run_interactive
@@ -15,13 +18,15 @@ from pulumi_ray.live.stack import StackOutputs
 
 def run(arguments: argparse.Namespace) -> int:
     outputs = StackOutputs.read(arguments.stack, arguments.cwd)
-    with (
-        outputs.cluster(outputs.find(arguments.name)) as cluster,
-        tunnel.open_tunnel(cluster.forward_command) as dashboard,
-    ):
-        token = cluster.token()
+    open_cluster = partial(outputs.cluster, outputs.find(arguments.name))
+    with tunnel.connect(open_cluster) as (dashboard, token):
         if arguments.command:
-            return run_interactive(Command(arguments.command, _command_env(dashboard.url, token)))
+            env = _command_env(dashboard.url, token)
+            with ray_cli.through_tunnel(Command(arguments.command, env)) as wrapped:
+                status = run_interactive(wrapped)
+            if status and dashboard.lost:
+                print_error(f"The tunnel is broken. {dashboard.lost}")
+            return status
         print(dashboard.url, flush=True)
         if token:
             command = f"pulumi-ray {shlex.join(arguments.words)} -- printenv RAY_AUTH_TOKEN"
@@ -29,7 +34,9 @@ def run(arguments: argparse.Namespace) -> int:
                 "The dashboard asks for a token. To print it: ", (command, "bold"), file=sys.stderr
             )
         print_line("Ctrl-C closes the tunnel.", file=sys.stderr)
-        raise dashboard.exit_error()
+        while not (error := dashboard.lost):
+            time.sleep(tunnel.POLL_SECONDS)
+        raise error
 
 
 def _command_env(url: str, token: str | None) -> dict[str, str]:

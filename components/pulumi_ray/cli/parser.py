@@ -93,6 +93,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     _add_cluster_arguments(status, nargs="?")
     status.add_argument("--format", choices=["text", "json"], default="text")
+    status.add_argument(
+        "--watch", action="store_true", help="keep looking, and print each change, until Ctrl-C"
+    )
     connect = command(
         "connect",
         "Open a tunnel to the dashboard, for a browser or for a command.",

@@ -17,7 +17,7 @@ def print_line(*spans: str | tuple[str, str], file: TextIO | None = None) -> Non
     """Print one line. A span is text, or text and its style."""
     file = file or sys.stdout
     pairs = [(span, "") if isinstance(span, str) else span for span in spans]
-    if not file.isatty() or os.environ.get("NO_COLOR"):
+    if not any(style for _, style in pairs) or not file.isatty() or os.environ.get("NO_COLOR"):
         print("".join(_strip_controls(text) for text, _ in pairs), file=file)
         return
     from rich.text import Text
