@@ -12,6 +12,8 @@ class Account:
 
     def __call__(self, function, asked):
         match function:
+            case "getInstances" if asked["filters"][0]["name"] != "instance-id":
+                return {"ids": []}  # no instance is missing from the state
             case "getInstances":
                 return {"ids": ["i-1"] * (self.head_state in asked["instanceStateNames"])}
             case "getSecurityGroupRules":

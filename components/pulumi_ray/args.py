@@ -180,6 +180,7 @@ class Ec2ClusterArgs(TypedDict, total=False):
     token_parameter: Input[str]
     idle_timeout_minutes: int
     orphan_timeout_minutes: int
+    setup_timeout_minutes: int
     drain_seconds: int
     wait_for_workers: bool
     cluster_config: Mapping[str, Any]

@@ -33,7 +33,7 @@ from moto.ssm.responses import SimpleSystemManagerResponse
 from moto.sts.models import STSBackend
 from werkzeug.serving import make_server
 
-from sandbox.aws import SOLD_OUT, eks, functions, instances, placement_groups, recorder
+from sandbox.aws import OVER_QUOTA, SOLD_OUT, eks, functions, instances, placement_groups, recorder
 from sandbox.aws.eks_api import serve_eks
 from sandbox.aws.eks_login import serve_eks_logins
 from sandbox.aws.middleware import deny_by_access_key, replay_retried_calls, serialize_ec2_calls
@@ -210,6 +210,8 @@ def _check_launch(original: Any, self: Any) -> Any:
     subnet_tags = self.ec2_backend.tags.get(self._get_param("SubnetId"), {})
     if (SOLD_OUT, self._get_param("InstanceType")) in subnet_tags.items():
         raise EC2ClientError("InsufficientInstanceCapacity", "There is no capacity in this zone.")
+    if (OVER_QUOTA, self._get_param("InstanceType")) in subnet_tags.items():
+        raise EC2ClientError("VcpuLimitExceeded", "You have requested more vCPU capacity.")
     for wanted in self._get_param("NetworkInterfaces", []):
         existing = wanted.get("NetworkInterfaceId")
         if existing and self.ec2_backend.get_network_interface(existing).instance:

@@ -55,6 +55,16 @@ def test_a_preview_warns_of_a_terminated_head_and_of_a_rule_added_by_hand(cluste
     assert cluster.head != cluster.outputs["head_instance_id"]
 
 
+def test_a_head_that_a_killed_up_left_out_of_the_state_is_named_with_its_command(cluster):
+    (urn,) = (item["urn"] for item in cluster.stack.state() if item["type"].endswith(":Instance"))
+    cluster.stack.run("state", "delete", "--yes", "--target-dependents", urn)
+    stray = cluster.head
+    with pytest.raises(PulumiError, match=f"aws ec2 terminate-instances .*--instance-ids {stray}"):
+        cluster.up()
+    cluster.sandbox.aws("ec2").terminate_instances(InstanceIds=[stray])
+    assert cluster.up().outputs["head_instance_id"] == cluster.head != stray
+
+
 def test_a_suspended_cluster_has_no_instance_and_keeps_its_address_and_token(cluster):
     ec2, ssm = cluster.sandbox.aws("ec2"), cluster.sandbox.aws("ssm")
     token, before = f"/pulumi-ray/{cluster.name}/token", cluster.outputs

@@ -9,9 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pulumi_ray.ec2.cluster.cluster_yaml import cluster_config
+from pulumi_ray.ec2.cluster.settings import Ec2ClusterSpec
 from pulumi_ray.ec2.network.layout import zone_cidrs
 from pulumi_ray.ec2.network.settings import MAX_ZONES
-from tests.support import EXAMPLE, KNOWN, documents, example, render, written_files
+from pulumi_ray.settings.parse import parse
+from tests.support import EXAMPLE, KNOWN, changed, documents, example, render, written_files
 
 TRAIN = "ec2.clusters.train"
 GPU = {"instance_type": "p4d.24xlarge", "max": 2, "efa": True, "spot": True, "labels": {"a": "b"}}
@@ -35,6 +38,42 @@ def test_ray_accepts_the_cluster_yaml_and_adds_nothing_of_its_own(changes, deplo
     assert (
         not {"initial_workers", "autoscaling_mode", "target_utilization_fraction"} & config.keys()
     )
+
+
+@pytest.fixture(scope="module")
+def fingerprint():
+    def of(changes=()):
+        group = {"instance_type": "c6i.large", "max": 2, "pip": ["torch==2.8.0"]}
+        cluster = changed({"ray_version": "2.61.0", "workers": {"cpu": group}}, dict(changes))
+        config = cluster_config(parse(Ec2ClusterSpec, cluster)[0], KNOWN)
+        return config["metadata"]["worker_settings"]["cpu"]
+
+    return of
+
+
+def test_no_release_changes_the_fingerprint_of_a_workers_settings(fingerprint):
+    assert fingerprint() == "aabed6cfe135dd89"
+
+
+@pytest.mark.parametrize(
+    ("changes", "replaces"),
+    [
+        ({"workers.cpu.pip": ["torch==2.9.1"]}, True),
+        ({"workers.cpu.env.A": "b"}, True),
+        ({"workers.cpu.image": "ami-0123456789abcdef0"}, True),
+        ({"workers.cpu.container.image": "rayproject/ray:2.61.0-py312"}, True),
+        ({"workers.cpu.secret_env.A.ssm": "/a"}, True),
+        ({"workers.cpu.node_config.EbsOptimized": True}, True),
+        ({"disk_gib": 200, "head.disk_gib": 128}, True),
+        ({"logs": {}}, True),
+        ({"workers.cpu.disk_gib": 128, "workers.cpu.min": 1, "workers.cpu.max": 9}, False),
+        ({"workers.cpu.fallback.instance_types": ["c5.large"], "tags.team": "ml"}, False),
+        ({"setup_timeout_minutes": 90, "workers.other.instance_type": "c6i.large"}, False),
+    ],
+    ids=str,
+)
+def test_which_edits_replace_idle_workers(fingerprint, changes, replaces):
+    assert (fingerprint(changes) != fingerprint()) is replaces
 
 
 def test_resources_come_from_the_instance_type():

@@ -40,7 +40,7 @@ def head(aws, tmp_path, monkeypatch):
     # An interactive shell would take the terminal that the tests run in.
     monkeypatch.setattr("pulumi_ray.remote.head.agent.in_shell", lambda c: ["bash", "-c", c])
     with serving(HTTPServer(("127.0.0.1", 0), Ray)) as ray:
-        ray.statuses = {}
+        ray.statuses, ray.nodes = {}, []
         yield Head(tmp_path, ray)
 
 

@@ -29,6 +29,7 @@ PROGRAMS = {
           *start) cp ~/next-round ~/.ray/rounds.json;;
         esac
         echo "$@" >>~/systemctl.log""",
+    "loginctl": 'echo "$@" >>~/loginctl.log',
     "journalctl": "echo 'the end of its log'",
     "ssh-keygen": 'for key; do :; done; echo "ssh-ed25519 AAAA" >"$key.pub"',
 }
@@ -38,6 +39,8 @@ class Ray(QuietHandler):
     def do_GET(self):
         self.send_response(self.server.statuses.get(self.path, 200))
         self.end_headers()
+        if self.path.startswith("/nodes") and self.headers["Authorization"] == f"Bearer {TOKEN}":
+            self.wfile.write(json.dumps({"data": {"summary": self.server.nodes}}).encode())
 
 
 class Head:

@@ -1,23 +1,25 @@
 """The head's agent."""
 
+import getpass
 import json
 import os
 import signal
 import subprocess
 import sys
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
 from pulumi_ray import remote
-from pulumi_ray.remote.head import cluster_yaml
+from pulumi_ray.remote.head import cluster_yaml, outdated
 from pulumi_ray.remote.head.agent import Agent
-from pulumi_ray.remote.shared import fleet
+from pulumi_ray.remote.shared import fleet, report
 from pulumi_ray.remote.shared.bucket import AGENT
 from pulumi_ray.remote.shared.errors import StepError
 from tests.remote.head import CLUSTER, RENDERED, TOKEN, VALIDATE
-from tests.support import DATA, written_files
+from tests.support import DATA, changed, written_files
 
 
 def test_a_first_boot_starts_ray_with_a_key_and_a_token_and_says_so(ready):
@@ -98,6 +100,75 @@ def test_an_edit_outdates_the_workers_that_cannot_stay(ready, launch):
     assert alive(ready) == {kept: False, removed: True}
 
 
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_an_upgrade_makes_workers_stale_only_with_an_edit(head, launch, is_edited):
+    ec2 = head.host.client("ec2")
+    subnet = ec2.describe_subnets()["Subnets"][0]["SubnetId"]
+    group = {"SubnetIds": [subnet], "InstanceType": "c6i.large"}
+    settings = {"available_node_types.cpu.node_config": group}
+    head.publish(settings | {"metadata.worker_settings": None})  # as 0.2.0 wrote it
+    head.agent.set_up()
+    launch(CLUSTER, SubnetId=subnet, InstanceType="c6i.large")
+    edit = {"available_node_types.cpu.worker_setup_commands": ["make"]} if is_edited else {}
+    head.publish(settings | edit)
+    head.agent.apply_edits()
+    (worker,), config = fleet.instances(ec2, CLUSTER), cluster_yaml.installed(head.host)
+    assert outdated.is_stale(worker, config) is is_edited
+    assert outdated.is_stale(worker, changed(config, {"metadata.worker_settings.cpu": "later"}))
+
+
+@pytest.mark.parametrize("agent", [None, "next"])
+def test_a_reboot_with_no_agent_in_the_bucket_uses_the_yaml_that_suits_its_own(ready, agent):
+    ready.s3.delete_object(Bucket=CLUSTER, Key=AGENT)
+    ready.publish({"max_workers": 99} | ({"metadata.agent": agent} if agent else {}))
+    Agent(ready.host).set_up()
+    assert ready.systemctl[-1] == ready.systemctl[0]
+    assert ("max_workers: 99" in ready.read("etc/ray/cluster.yaml")) is (agent is None)
+
+
+def test_an_existing_head_gets_the_boot_script_that_can_do_without_the_bucket(head):
+    folder = head.host.agent.parent
+    (folder / "boot.sh").write_text("that of its user data")
+    head.agent.set_up()
+    for name in ("boot.env", "install.sh"):
+        (folder / name).touch()
+    python = head.host.home / "python3"
+    python.write_text('#!/bin/sh\n[ "$1" != -c ] && cat "$1"\n')  # the download fails
+    python.chmod(0o755)
+    boot = ["bash", "-c", head.read("etc/ray/boot.sh").replace("/etc/ray", str(folder))]
+    assert subprocess.run(boot, capture_output=True).stdout == b"this agent"
+    head.host.agent.unlink()
+    assert b"failed at step: fetch the agent" in subprocess.run(boot, capture_output=True).stdout
+
+
+def test_the_end_of_a_shell_does_not_count_as_the_users_last_logout(ready):
+    assert ready.read("loginctl.log") == f"enable-linger {getpass.getuser()}\n"
+
+
+@pytest.mark.parametrize("lack", [{"f_bavail": 3}, {"f_favail": 0}], ids=["space", "inodes"])
+def test_a_full_disk_is_the_heads_failure_until_it_has_room(ready, monkeypatch, lack):
+    disk = {"f_frsize": 4096, "f_blocks": 2**25, "f_bavail": 2**18, "f_files": 999, "f_favail": 99}
+    monkeypatch.setattr(os, "statvfs", lambda _: SimpleNamespace(**disk | lack))
+    ready.agent.check_disks()
+    ready.agent.report()  # Ray's processes still answer
+    assert (ready.status["state"], ready.status["steps"][-1]) == ("failed", report.WRITE_TO_DISK)
+    assert ready.status["detail"].startswith("The head's disk is full at /: ")
+    monkeypatch.setattr(os, "statvfs", lambda _: SimpleNamespace(**disk))
+    ready.agent.check_disks()
+    assert ready.status["state"] == "ready"
+
+
+def test_a_workers_full_disk_is_reported(ready):
+    def node(name, free, state="ALIVE"):
+        raylet = {"instanceId": name, "nodeTypeName": "cpu", "state": state, "isHeadNode": False}
+        return {"raylet": raylet, "disk": {"/": {"total": 2**37, "free": free}}}
+
+    ready.ray.nodes = [node("i-full", 0), node("i-roomy", 2**30), node("i-gone", 0, "DEAD")]
+    ready.agent.check_disks()
+    (sentence,) = report.full_disks(ready.status)
+    assert sentence.startswith("The disk of the worker i-full of group cpu is full")
+
+
 def test_a_new_agent_takes_over_before_the_edit_is_touched(ready, monkeypatch):
     monkeypatch.setattr(os, "execv", lambda _, argv: sys.exit(argv[1]))
     ready.s3.put_object(Bucket=CLUSTER, Key=AGENT, Body=b"the next agent")
@@ -117,7 +188,7 @@ def test_a_rotated_token_waits_until_ray_starts_again(ready, ray):
 
 
 def test_a_reboot_in_the_midst_of_an_upgrade_meets_the_first_releases_file(head):
-    new = ("checks", "agent", "worker_ports", "drain_seconds")
+    new = ("checks", "agent", "worker_ports", "drain_seconds", "setup_timeout_minutes")
     probes = {"metadata.probes": {"startup_seconds": 0, "timeout_seconds": 1}}
     head.publish({f"metadata.{key}": None for key in new} | probes)
     head.agent.set_up()

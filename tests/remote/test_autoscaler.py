@@ -3,6 +3,7 @@
 import collections
 import logging
 import subprocess
+import time
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -11,7 +12,6 @@ import pytest
 from botocore.exceptions import ClientError
 from moto.ec2.models import ec2_backends
 from ray.autoscaler._private.aws.node_provider import AWSNodeProvider
-from ray.autoscaler.node_launch_exception import NodeLaunchException
 from ray.core.generated.autoscaler_pb2 import (
     AutoscalingState,
     DrainNodeReason,
@@ -20,24 +20,27 @@ from ray.core.generated.autoscaler_pb2 import (
     NodeStatus,
 )
 
-from pulumi_ray.remote.head import failures, health, node_provider
+from pulumi_ray.remote.head import autoscaler, draining, failures, health, launches, node_provider
 from pulumi_ray.remote.head.autoscaler import Supervisor
-from pulumi_ray.remote.head.failures import GroupAttempts
-from pulumi_ray.remote.shared import bucket, fleet
+from pulumi_ray.remote.head.failures import GroupAttempts, Setup
+from pulumi_ray.remote.shared import bucket, fleet, report
+from pulumi_ray.remote.shared.errors import LaunchError
 from tests.remote.head import CLUSTER, RENDERED
 from tests.support import changed
 
 SOLD_OUT = "InsufficientInstanceCapacity"
+IF_IDLE = DrainNodeReason.DRAIN_NODE_REASON_IDLE_TERMINATION
 TAGS = {"ray-node-type": "worker", "ray-user-node-type": "cpu"}
 
 
 class Gcs:
     def __init__(self):
         self.nodes, self.drained, self.looks = [], [], collections.Counter()
+        self.refusing = set()  # nodes that took work a moment ago
 
     def join(self, instance, group="cpu", status="RUNNING"):
         node = {"instance_id": instance, "ray_node_type_name": group, "status": status}
-        self.nodes.append(NodeState(node_id=instance.encode(), **node))
+        self.nodes.append(NodeState(node_id=instance.encode(), idle_duration_ms=60_000, **node))
 
     def get_cluster_resource_state(self):
         for node in self.nodes:  # GCS shows a drain a little after it has taken it
@@ -48,7 +51,11 @@ class Gcs:
         return GetClusterResourceStateReply(cluster_resource_state=state).SerializeToString()
 
     def drain_node(self, node_id, reason, *_):
-        self.drained.append((bytes.fromhex(node_id).decode(), DrainNodeReason.Name(reason)))
+        instance = bytes.fromhex(node_id).decode()
+        if instance in self.refusing and reason == IF_IDLE:
+            return False, "The node to be idle terminated is no longer idle."
+        self.drained.append((instance, DrainNodeReason.Name(reason)))
+        return True, ""
 
 
 @pytest.fixture
@@ -58,9 +65,22 @@ def gcs():
 
 @pytest.fixture(autouse=True)
 def clock(monkeypatch):
-    """Twenty seconds pass from one look at it to the next."""
-    ticks = iter(range(0, 10**6, 20))
-    monkeypatch.setattr(failures, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    """Twenty seconds pass from one look at it to the next, and sleeping takes no real time."""
+    clock = SimpleNamespace(now=0, tick=20)
+
+    def monotonic():
+        clock.now += clock.tick
+        return clock.now
+
+    def sleep(seconds):
+        clock.now += seconds
+
+    fake = SimpleNamespace(monotonic=monotonic, sleep=sleep, time=time.time, time_ns=time.time_ns)
+    for module in (autoscaler, failures, launches):
+        monkeypatch.setattr(module, "time", fake)
+    quick = SimpleNamespace(monotonic=time.monotonic, time=time.time, sleep=lambda _: None)
+    monkeypatch.setattr(draining, "time", quick)
+    return clock
 
 
 def test_ray_knows_each_group_that_has_had_a_worker_and_launches_none(head, gcs, launch):
@@ -150,6 +170,102 @@ def test_launches_may_fail_while_the_groups_old_worker_drains(head, gcs, launch)
         assert not health.read_last_round(head.host).groups["cpu"]["failure"]
 
 
+def groups_after_a_round(head, supervisor):
+    supervisor.run_round(AutoscalingState)
+    last_round = health.read_last_round(head.host)
+    assert last_round.worked
+    return last_round.groups
+
+
+class TestStaleWorkers:
+    CURRENT = RENDERED["metadata"]["worker_settings"]["cpu"]
+    TYPE = RENDERED["available_node_types"]["cpu"]["node_config"]["InstanceType"]
+
+    @pytest.fixture(autouse=True)
+    def _cluster(self, head, gcs, launch):
+        self.head, self.gcs, self.launch, self.ec2 = head, gcs, launch, head.host.client("ec2")
+        config = changed(RENDERED, {"available_node_types.cpu.min_workers": 3})
+        self.supervisor = Supervisor(head.host, config, gcs)
+
+    def worker(self, status, settings="earlier"):
+        name = self.launch(CLUSTER, InstanceType=self.TYPE)
+        fleet.mark_settings(self.ec2, [{"InstanceId": name}], settings)
+        if status:
+            self.gcs.join(name, status=status)
+        return name
+
+    def drained(self):
+        self.group = groups_after_a_round(self.head, self.supervisor)["cpu"]
+        assert all(reason.endswith("IDLE_TERMINATION") for _, reason in self.gcs.drained)
+        return [name for name, _ in self.gcs.drained]
+
+    def test_one_goes_first_and_the_rest_once_its_successor_has_joined(self):
+        stale = [self.worker("IDLE") for _ in range(3)]
+        assert self.drained() == self.drained() == stale[:1]
+        assert (self.group["running"], self.group["outdated"]) == (2, 2)
+        self.worker("IDLE", self.CURRENT)
+        assert self.drained() == stale
+        assert (self.group["running"], self.group["outdated"]) == (1, 0)
+
+    def test_one_with_work_stays_and_one_that_has_not_joined_goes_at_once(self):
+        busy, just_busy, pausing = (self.worker(state) for state in ("RUNNING", "IDLE", "IDLE"))
+        self.gcs.refusing.add(just_busy)
+        self.gcs.nodes[2].idle_duration_ms = 500
+        _in_setup, booting = self.worker(None), self.worker(None, self.CURRENT)
+        assert self.drained() == []
+        left = {node["InstanceId"] for node in fleet.instances(self.ec2, CLUSTER)}
+        assert left == {busy, just_busy, pausing, booting}
+        (note,) = report.outdated_workers({"groups": {"cpu": self.group}})
+        assert note.startswith("Group cpu has earlier settings on 3 of its 3 workers.")
+
+
+def test_a_quota_is_no_failure_while_another_groups_worker_is_leaving(head, gcs, launch, clock):
+    clock.tick, ec2 = 0, head.host.client("ec2")
+    supervisor = Supervisor(head.host, RENDERED, gcs)
+    launch(CLUSTER, group="renamed")
+    fleet.mark_outdated(ec2, fleet.instances(ec2, CLUSTER))
+    for is_failure in (False, False, True):
+        supervisor.attempts["cpu"].record_failed_launch("VcpuLimitExceeded", "No.")
+        assert bool(groups_after_a_round(head, supervisor)["cpu"]["failure"]) is is_failure
+        clock.now += 10
+
+
+def test_a_setup_that_takes_too_long_is_its_groups_failure(head, gcs, launch, clock):
+    clock.tick, config = 0, changed(RENDERED, {"metadata.setup_timeout_minutes": 45})
+    supervisor, slow, joined = Supervisor(head.host, config, gcs), launch(CLUSTER), launch(CLUSTER)
+    attempts = supervisor.attempts["cpu"]
+    attempts.setups = {name: Setup("cpu", name, step="run make") for name in (slow, joined)}
+    gcs.join(joined)
+    clock.now += 44 * 60
+    assert not groups_after_a_round(head, supervisor)["cpu"]["failure"]
+    clock.now += 2 * 60
+    failure = groups_after_a_round(head, supervisor)["cpu"]["failure"]
+    assert failure["step"] == "run make"
+    assert "longer than 45 min" in failure["detail"]
+    assert attempts.is_backing_off
+    (left,) = fleet.instances(head.host.client("ec2"), CLUSTER)
+    assert left["InstanceId"] == joined
+
+
+def test_the_back_off_doubles_up_to_a_cap_and_ends_when_a_worker_joins(clock):
+    clock.tick, attempts, waits = 0, GroupAttempts(), []
+    for _ in range(7):
+        together = [Setup("cpu", name) for name in ("i-1", "i-2")]
+        for _attempt in range(3):
+            clock.now += 15
+            for setup in together:
+                attempts.record_failed_step(setup, "exit status 1")
+        failed_at = clock.now
+        while attempts.is_backing_off:
+            attempts.keep_setups(set())
+            assert attempts.failure
+            clock.now += 60
+        waits.append((clock.now - failed_at) // 60)
+    assert waits == [1, 2, 4, 8, 16, 30, 30]
+    attempts.record_finished_setup("i-3")
+    assert not attempts.failure
+
+
 class TestNodeProvider:
     @pytest.fixture(autouse=True)
     def _provider(self, head):
@@ -157,7 +273,7 @@ class TestNodeProvider:
         settings = {"region": "us-east-1", "cache_stopped_nodes": False, "use_internal_ips": True}
         self.fallbacks = {}
         provider = node_provider.extend_provider(
-            AWSNodeProvider, head.host, attempts, self.fallbacks, {}
+            AWSNodeProvider, head.host, attempts, self.fallbacks, {}, {"cpu": "abc"}, head.host.home
         )
         self.provider = provider(settings, CLUSTER)
         self.subnets = [
@@ -178,7 +294,6 @@ class TestNodeProvider:
         ("code", "lacks_capacity"),
         [
             ("InsufficientInstanceCapacity", True),
-            ("VcpuLimitExceeded", True),
             ("UnauthorizedOperation", False),
         ],
     )
@@ -189,7 +304,7 @@ class TestNodeProvider:
         with patch.object(self.provider, "ec2_fail_fast", SimpleNamespace(create_instances=refuse)):
             for _ in range(1 if lacks_capacity else 3):
                 assert not self.attempts.failure
-                with pytest.raises(NodeLaunchException):
+                with pytest.raises(LaunchError):
                     self.create()
         step = "launch an instance"
         assert self.attempts.failure == {
@@ -227,13 +342,61 @@ class TestNodeProvider:
         first = {"InstanceType": types[0], "InstanceMarketOptions": {"MarketType": "spot"}}
         with patch.object(self.provider, "ec2_fail_fast", SimpleNamespace(create_instances=run)):
             if outcome:
-                with pytest.raises(NodeLaunchException):
+                with pytest.raises(LaunchError):
                     self.create(**first)
                 assert self.attempts.launches.latest["detail"] == f"{outcome}: No."
             else:
                 assert self.create(**first).instance_type == order[len(codes)][0]
                 assert not self.attempts.launches.latest
         assert list(dict.fromkeys(tried)) == order[: len(codes) + (not outcome)]
+
+    def refusing(self, answer):
+        """EC2 answers a launch with the code that `answer` returns for it, if any."""
+        ec2 = self.provider.ec2_fail_fast
+
+        def run(**asked):
+            if code := answer(asked):
+                raise ClientError({"Error": {"Code": code, "Message": "No."}}, "RunInstances")
+            return ec2.create_instances(**asked)
+
+        return patch.object(self.provider, "ec2_fail_fast", SimpleNamespace(create_instances=run))
+
+    @pytest.mark.parametrize(
+        ("spot", "on_demand", "fails_up", "words"),
+        [
+            ("MaxSpotInstanceCountExceeded", "VcpuLimitExceeded", True, "--quota-code L-3819A6DF"),
+            ("VolumeLimitExceeded", "VolumeLimitExceeded", True, "services/ebs/quotas"),
+            (SOLD_OUT, "VcpuLimitExceeded", False, '"Running On-Demand G and VT instances"'),
+            ("RequestLimitExceeded", None, False, "RequestLimitExceeded"),
+        ],
+    )
+    def test_a_quota_below_min_fails_up_unless_waiting_may_do(
+        self, spot, on_demand, fails_up, words
+    ):
+        self.fallbacks["cpu"] = {"instance_types": [], "on_demand": True}
+        with self.refusing(lambda asked: spot if "InstanceMarketOptions" in asked else on_demand):
+            for _ in range(3):
+                with pytest.raises(LaunchError):
+                    self.create(InstanceType="g5.xlarge", InstanceMarketOptions={})
+        groups = {"cpu": {"min": 1, "running": 0, "failure": self.attempts.failure}}
+        assert bool(report.groups_below_min({"groups": groups})) is fails_up
+        assert words in self.attempts.failure["detail"]
+
+    @pytest.mark.parametrize("refill", [2, 0.3], ids=["alone", "shared"])
+    def test_throttling_does_not_keep_a_launch_from_its_fallback(self, clock, refill):
+        self.fallbacks["cpu"] = {"instance_types": ["c5.large"], "on_demand": True}
+        clock.tick, calls = 0, []
+
+        def answer(asked):
+            if len(calls) >= 5 + clock.now * refill:
+                return "RequestLimitExceeded"
+            calls.append(asked["SubnetId"])
+            return "InstanceMarketOptions" in asked and SOLD_OUT
+
+        with self.refusing(answer):
+            worker = self.create(InstanceType="c6i.large", InstanceMarketOptions={})
+        assert calls == [*self.subnets, *self.subnets, worker.subnet_id]
+        assert fleet.settings_of({"Tags": worker.tags}) == "abc"
 
     def test_what_a_launch_falls_short_by_comes_from_the_next_choice(self):
         self.fallbacks["cpu"] = {"instance_types": ["c5.large"], "on_demand": False}
@@ -249,11 +412,11 @@ class TestNodeProvider:
         with patch.object(self.provider, "ec2_fail_fast", SimpleNamespace(create_instances=run)):
             launched = self.provider.create_node(config, TAGS, 2)
             assert [node.instance_type for node in launched.values()] == ["c6i.large", "c5.large"]
-            with pytest.raises(NodeLaunchException):
+            with pytest.raises(LaunchError):
                 self.provider.create_node(config, TAGS, 2)
         assert (len(self.attempts.booting), self.attempts.failure["lacks_capacity"]) == (3, True)
 
-    def test_a_command_that_keeps_failing_has_its_output(self, head):
+    def test_a_command_that_keeps_failing_has_its_output_and_holds_launches_back(self, head, clock):
         ssh = head.host.home / "ssh"
         ssh.write_text("#!/bin/sh\nprintf 'no luck\\r\\nConnection to a closed.\\r\\n'; exit 3")
         ssh.chmod(0o755)
@@ -269,4 +432,11 @@ class TestNodeProvider:
             with pytest.raises(Exception, match="SSH command failed"):
                 runner.run(command)
         assert self.attempts.failure["step"] == "run make"
-        assert self.attempts.failure["detail"] == "no luck\nexit status 3"
+        assert self.attempts.failure["detail"].startswith("no luck\nexit status 3\n")
+        log = head.read(f"setup-cpu-{workers[0]}.log")
+        assert log.count("pulumi-ray: run make\nno luck") == 3
+        clock.tick = 0
+        with pytest.raises(LaunchError):
+            self.create()
+        clock.now += 60
+        assert self.create()

@@ -6,10 +6,11 @@ import shlex
 import socket
 import stat
 import subprocess
-from unittest.mock import Mock
+from unittest.mock import DEFAULT, Mock
 
 import pytest
 import yaml
+from botocore.exceptions import ClientError
 
 from pulumi_ray.core.packing import pack
 from pulumi_ray.remote.head import file_sync, node_setup
@@ -67,6 +68,21 @@ def test_files_follow_each_edit_and_what_a_job_wrote_stays(place, tmp_path):
     (app / "lib/a.py").write_text("second")
     assert place(app=app) == {"app/lib/a.py": "second", "app/checkpoint": "theirs"}
     assert place() == {"app/checkpoint": "theirs"}
+
+
+@pytest.mark.parametrize("denials", [20, 100])
+def test_a_download_waits_a_minute_for_a_new_policy(head, place, tmp_path, monkeypatch, denials):
+    denied = ClientError({"Error": {"Code": "AccessDenied"}}, "GetObject")
+    s3 = Mock(wraps=head.s3)
+    s3.get_object.side_effect = [denied] * denials + [DEFAULT]
+    monkeypatch.setattr(files, "aws_client", lambda *_: s3)
+    monkeypatch.setattr(files, "time", clock := Mock())
+    if denials == 20:
+        assert [*place(one=tmp_path / "sudo")] == ["one"]
+    else:
+        with pytest.raises(ClientError):
+            place(one=tmp_path / "sudo")
+        assert sum(call.args[0] for call in clock.sleep.call_args_list) == 60
 
 
 def test_a_file_never_takes_the_place_of_a_folder_that_has_something(place, tmp_path):

@@ -40,7 +40,7 @@ class Group:
         config = documents(settings, KNOWN)["ec2/train/cluster.yaml"]
 
         clients = {"ec2": self.ec2, "s3": boto3.client("s3")}
-        host = SimpleNamespace(client=clients.get, cluster="ours")
+        host = SimpleNamespace(client=clients.get, cluster="ours", region="us-east-1")
         attempts = collections.defaultdict(lambda: self.attempts)
         provider_class = node_provider.extend_provider(
             AWSNodeProvider, host, attempts, {}, config["metadata"]["reservations"]

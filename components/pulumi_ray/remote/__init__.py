@@ -19,7 +19,8 @@ def read_source(name: str) -> str:
 def agent_archive() -> dict[str, str]:
     """Return the files of the zip archive that Python runs as the agent."""
     main = "from remote.head.agent import main\n\nmain()\n"
-    return {"__main__.py": main, **_package("head/*.py", "node/*.py", "shared/*.py")}
+    sources = _package("head/*.py", "head/boot.sh", "node/*.py", "shared/*.py")
+    return {"__main__.py": main, **sources}
 
 
 def lifecycle_archive() -> dict[str, str]:

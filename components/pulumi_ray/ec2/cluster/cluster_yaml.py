@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Collection
 
 from pulumi_ray.core.data import Json, drop_empty, override, without_nulls
 from pulumi_ray.core.placeholders import accepts_placeholders, concat
@@ -9,9 +10,10 @@ from pulumi_ray.core.yaml_writer import to_yaml
 from pulumi_ray.ec2.cluster import commands
 from pulumi_ray.ec2.cluster.deployed import Deployed
 from pulumi_ray.ec2.cluster.node_types import node_type
-from pulumi_ray.ec2.cluster.settings import HEAD, Ec2ClusterSpec
+from pulumi_ray.ec2.cluster.settings import HEAD, Ec2ClusterSpec, Ec2Workers
 from pulumi_ray.ec2.features.base import Contribution
 from pulumi_ray.ports import ray_start
+from pulumi_ray.settings.base import Spec
 from pulumi_ray.upstream import health_endpoints
 
 _HEALTH = {
@@ -20,6 +22,8 @@ _HEALTH = {
     "autoscaler": health_endpoints.AUTOSCALER,
 }
 _TOKEN_FILE = "~/.ray/auth_token"
+# The head holds a worker against the first three itself, and the features cover the last two.
+_NOT_IN_FINGERPRINT = ("ports", "subnet_ids", "fallback", "min", "max", "container", "secret_env")
 
 
 def cluster_config(spec: Ec2ClusterSpec, deployed: Deployed) -> Json:
@@ -91,6 +95,10 @@ def _metadata(spec: Ec2ClusterSpec, deployed: Deployed, config: Json) -> Json:
             name: fingerprint(ray_start.flags(group.ports, "workers"))
             for name, group in spec.workers.items()
         },
+        "worker_settings": {
+            name: fingerprint(_worker_settings(spec, group, per_node[name]))
+            for name, group in spec.workers.items()
+        },
         **drop_empty({"surroundings": drop_empty(per_node)}),
         **features.agent,
         **({"suspended": True} if spec.suspended else {}),
@@ -98,7 +106,28 @@ def _metadata(spec: Ec2ClusterSpec, deployed: Deployed, config: Json) -> Json:
         "health": {process: endpoint.on(ports) for process, endpoint in _HEALTH.items()},
         "orphan_timeout_minutes": spec.orphan_timeout_minutes,
         "drain_seconds": spec.drain_seconds,
+        "setup_timeout_minutes": spec.setup_timeout_minutes,
     }
+
+
+def _worker_settings(spec: Ec2ClusterSpec, group: Ec2Workers, from_features: Json | None) -> Json:
+    """Returns what shapes a worker, besides what replaces the head and so every worker.
+
+    These are the user's own values and no defaults, so that a new release changes none of them.
+    """
+    given = _without_defaults(group, Ec2Workers.model_fields.keys() - _NOT_IN_FINGERPRINT)
+    given["node_config"] = group.node_config | {"TagSpecifications": None}  # as for `tags`
+    return given | {
+        "cluster": _without_defaults(spec, ["security_group_ids", "orphan_timeout_minutes"]),
+        "features": from_features,
+        "file_mounts": spec.cluster_config.get("file_mounts"),
+        "logs": bool(spec.logs),
+    }
+
+
+def _without_defaults(spec: Spec, keys: Collection[str]) -> Json:
+    fields = type(spec).model_fields
+    return {key: value for key, value in spec if key in keys and value != fields[key].default}
 
 
 def _boot_settings(

@@ -27,6 +27,7 @@ from pulumi_ray.ec2.cluster.instance_types import look_up_machines
 from pulumi_ray.ec2.cluster.placement import Placement, instance_types_to_place
 from pulumi_ray.ec2.cluster.roles import declare_role
 from pulumi_ray.ec2.cluster.settings import Ec2ClusterSpec
+from pulumi_ray.ec2.cluster.stray_head import stray_head_problems
 from pulumi_ray.ec2.cluster.validate import ec2_problems
 from pulumi_ray.ec2.network.component import NetworkPlan, RayNetwork, shared_or_own
 from pulumi_ray.ec2.network.security_groups import RaySecurityGroups
@@ -129,6 +130,8 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
         ]
         if spec.suspended:
             checks.append(_suspension_problems(name, is_safeguarded))
+        else:
+            checks.append(stray_head_problems(bucket, child()))
         cluster_name = _after_validation(name, spec, bucket.bucket, checks)
         deployed = Deployed(
             machines=machines,

@@ -226,6 +226,8 @@ class Ec2ClusterSpec(Shared):
     """An idle worker above its group's `min` is terminated after this long."""
     orphan_timeout_minutes: Positive = 20
     """A worker that cannot reach its head for this long terminates itself."""
+    setup_timeout_minutes: Positive = 30
+    """A worker that has not joined Ray this long after its boot began is terminated."""
     drain_seconds: Annotated[Count, Field(le=600)] = 120
     """How long a worker that an edit terminates may take to finish its tasks."""
     wait_for_workers: bool = True

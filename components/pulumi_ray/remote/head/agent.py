@@ -6,7 +6,9 @@ import json
 import os
 import shlex
 import sys
+import threading
 import time
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 
@@ -17,7 +19,7 @@ from ..node import subcommands
 from ..shared import bucket, fleet
 from ..shared.errors import RemoteError, StepError
 from ..shared.report import AUTOSCALE
-from . import cloudwatch, cluster_yaml, health, node_setup, outdated, system
+from . import cloudwatch, cluster_yaml, disks, health, node_setup, outdated, system
 from .commands import in_shell, run, step_name
 from .file_sync import FileSync
 from .host import Host, write_privately
@@ -26,6 +28,9 @@ from .reporter import Reporter, log
 from .system import AUTOSCALER_UNIT, NODE_UNIT
 
 POLL_SECONDS = 5
+_DISK_SECONDS = 10
+# The supervisor gives a setup up first, and says why. Ray's limit includes the wait for a thread.
+_RAYS_EXTRA_SETUP_MINUTES = 10
 _UNUSABLE_EDIT = (StepError, BotoCoreError, ClientError, yaml.YAMLError, KeyError, TypeError)
 
 
@@ -41,8 +46,10 @@ class Agent:
         # The last cluster YAML that was meant for this head, and the one that Ray has.
         self._wanted = self._installed = b""
         self._is_wanted_invalid = False
+        self._folders = [Path("/"), host.ray_home]  # those that Ray must be able to write to
 
     def serve(self) -> None:
+        threading.Thread(target=self._watch_disks, daemon=True).start()
         while True:
             with contextlib.suppress(StepError):
                 self.set_up()
@@ -69,9 +76,10 @@ class Agent:
         """
         host, step = self._host, self._reporter.step
         with step("read the cluster YAML"):
-            if live := self._live.download():
-                _update_agent(host)
+            if (live := self._live.download()) and not _update_agent(host, live):
+                live = None
             config = self._begin(live or host.cluster_yaml.read_bytes())
+        self._folders = [Path("/"), host.ray_home, Path(system.temp_dir(config))]
         with step("configure the operating system for Ray"):
             system.configure_head(host, config)
         cloudwatch.apply_settings(host, config, self._reporter)
@@ -102,7 +110,8 @@ class Agent:
             is_settled = self._is_wanted_invalid or self._wanted == self._installed
             if not content or (content == self._wanted and is_settled):
                 return
-            _update_agent(self._host)
+            if not _update_agent(self._host, content):
+                return
         except _UNUSABLE_EDIT as error:
             log(f"ignoring the live cluster YAML: {error}")
             return
@@ -124,6 +133,20 @@ class Agent:
                 self._failed_checks.clear()
                 health.clear_last_round(self._host)
                 self._bring_up("restart", unit)
+
+    def check_disks(self) -> None:
+        self._reporter.set_head_disk(disks.describe_full_head(self._folders))
+        if self._installed:
+            dashboard_port = self._metadata["health"]["gcs"]["port"]
+            self._reporter.set_worker_disks(disks.full_workers(self._host, dashboard_port))
+
+    def _watch_disks(self) -> None:
+        while True:
+            try:
+                self.check_disks()
+            except Exception:
+                traceback.print_exc()
+            time.sleep(_DISK_SECONDS)
 
     def report(self) -> None:
         last_round = health.read_last_round(self._host)
@@ -184,13 +207,24 @@ class Agent:
         self.report()
 
 
-def _update_agent(host: Host) -> None:
-    """Exec the agent in the bucket, if it differs. Ray has its own units, and keeps running."""
-    newest = host.client("s3").get_object(Bucket=host.cluster, Key=bucket.AGENT)["Body"].read()
+def _update_agent(host: Host, live: bytes) -> bool:
+    """Exec the agent in the bucket, if it differs. Ray has its own units, and keeps running.
+
+    Return False if the live cluster YAML is for another agent, and that cannot be fetched.
+    """
+    try:
+        newest = host.client("s3").get_object(Bucket=host.cluster, Key=bucket.AGENT)["Body"].read()
+    except (BotoCoreError, ClientError) as error:
+        log(f"cannot fetch the agent: {error}")
+        if not host.cluster_yaml.exists():  # at a first boot, boot.sh has just fetched it
+            return True
+        configs = yaml.safe_load(live), cluster_yaml.installed(host)
+        return len({config["metadata"].get("agent") for config in configs}) == 1
     if newest != host.agent.read_bytes():
         log("switch to the new agent")
         write_privately(host.agent, newest)
         os.execv(sys.executable, [sys.executable, str(host.agent)])
+    return True
 
 
 def _set_up_credentials(host: Host, metadata: Metadata) -> None:
@@ -216,6 +250,15 @@ def _mark_outdated_workers(host: Host, old: ClusterConfig, new: ClusterConfig) -
     workers = fleet.instances(ec2, host.cluster, "worker")
     affected = [worker for worker in workers if outdated.must_terminate(worker, old, new)]
     fleet.mark_outdated(ec2, affected)
+    # The workers of an earlier release do not say which settings they have.
+    kept = [
+        worker for worker in workers if worker not in affected and not fleet.is_outdated(worker)
+    ]
+    unmarked = [worker for worker in kept if not fleet.settings_of(worker)]
+    for group, fingerprint in metadata_of(new).get("worker_settings", {}).items():
+        members = [worker for worker in unmarked if fleet.group_of(worker) == group]
+        is_edited = outdated.has_new_settings(old, new, group)
+        fleet.mark_settings(ec2, members, "earlier" if is_edited else fingerprint)
 
 
 def _run_service(host: Host, service: str) -> None:
@@ -236,6 +279,8 @@ def _run_service(host: Host, service: str) -> None:
         if node_setup.has_runtime(config, config["head_node_type"]):
             subcommands.run_head(start, host.bootstrap_config)
         os.execvp("bash", ["bash", "-c", start])
+    minutes = metadata_of(config)["setup_timeout_minutes"] + _RAYS_EXTRA_SETUP_MINUTES
+    os.environ["RAY_AUTOSCALER_RECONCILE_RAY_INSTALL_STATUS_TIMEOUT_S"] = str(minutes * 60)
     from . import autoscaler  # only now, since Ray reads its variables when it is imported
 
     autoscaler.run(host)

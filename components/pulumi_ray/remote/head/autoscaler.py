@@ -11,7 +11,6 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -19,35 +18,35 @@ from ray._raylet import GcsClient
 from ray.autoscaler._private import updater
 from ray.autoscaler._private.aws import node_provider
 from ray.autoscaler.v2.autoscaler import Autoscaler
-from ray.autoscaler.v2.sdk import get_cluster_resource_state
-from ray.core.generated.autoscaler_pb2 import DrainNodeReason, NodeStatus
+from ray.core.generated.autoscaler_pb2 import NodeStatus
 
 from ..shared import fleet
 from ..shared.report import Group
-from . import health, system
+from . import health, outdated, system
+from .draining import WORKING, Drainer, RayNodes, ray_nodes
 from .failures import FailureStreak, GroupAttempts
 from .host import Host, write_privately
 from .metadata import ClusterConfig, metadata_of
 from .node_provider import extend_provider
-from .reporter import log
 
 # Ray leaves five seconds between rounds, and a worker needs two of them before its setup begins.
 _EXTRA_ROUNDS, _EXTRA_ROUND_SECONDS = 4, 0.5
-# As for a Spot notice: Serve moves its replicas, and tasks that are lost do not use up a retry.
-_PREEMPTION = DrainNodeReason.DRAIN_NODE_REASON_PREEMPTION
-_SECONDS_UNTIL_DRAIN_SHOWS = 10
+# A worker that is on its way out still uses a quota, and for a moment after it has gone.
+_SECONDS_UNTIL_QUOTA_IS_FREE = 15
 
 
 class Supervisor(logging.Handler):
-    """Drains outdated workers before each round, and records how the round went."""
+    """Removes the workers that must go before each round, and records how the round went."""
 
     def __init__(self, host: Host, config: ClusterConfig, gcs: Any) -> None:
         super().__init__(logging.ERROR)
         self._host, self._config, self._gcs, self._ec2 = host, config, gcs, host.client("ec2")
-        self._drainer = _Drainer(self._ec2, gcs, metadata_of(config)["drain_seconds"])
+        self._drainer = Drainer(self._ec2, gcs, metadata_of(config)["drain_seconds"])
         self._errors: FailureStreak[str] = FailureStreak()
         self._has_worked = False
         self._running: collections.Counter[str] = collections.Counter()
+        self._stale: collections.Counter[str] = collections.Counter()
+        self._quota_is_free_at = 0.0
         self.attempts = collections.defaultdict[str, GroupAttempts](GroupAttempts)
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -61,7 +60,7 @@ class Supervisor(logging.Handler):
         """
         seen = {
             *map(fleet.group_of, self._workers()),
-            *(node.ray_node_type_name for node in _ray_nodes(self._gcs)),
+            *(node.ray_node_type_name for node in ray_nodes(self._gcs)),
         }
         empty = {
             name: {"max_workers": 0, "resources": {}, "node_config": {}} for name in seen if name
@@ -92,30 +91,66 @@ class Supervisor(logging.Handler):
         return fleet.instances(self._ec2, self._host.cluster, "worker")
 
     def _update_workers(self) -> None:
-        """Drain the outdated workers, record the boots that failed, and count the rest."""
+        """Remove the workers that must go, record the attempts that failed, and count the rest."""
         workers = self._workers()
-        alive = (node for node in _ray_nodes(self._gcs) if node.status != NodeStatus.DEAD)
-        node_ids = {node.instance_id: node.node_id.hex() for node in alive}
-        outdated = list(filter(fleet.is_outdated, workers))
-        self._drainer.advance(outdated, node_ids)
-        for worker in outdated:  # it may hold a quota or placement group that its successor needs
+        alive = (node for node in ray_nodes(self._gcs) if node.status != NodeStatus.DEAD)
+        nodes = {node.instance_id: node for node in alive}
+        # A stale worker that is not in Ray has no work, and would only finish the wrong setup.
+        leaving = [
+            worker
+            for worker in workers
+            if fleet.is_outdated(worker)
+            or (outdated.is_stale(worker, self._config) and worker["InstanceId"] not in nodes)
+        ]
+        self._drainer.advance(leaving, nodes)
+        for worker in leaving:  # it may hold a placement group that its successor needs
             self.attempts[fleet.group_of(worker)].launches.reset()
+        self._check_attempts(workers, nodes)
+        if self._count_and_replace(workers, nodes) or leaving:
+            self._quota_is_free_at = time.monotonic() + _SECONDS_UNTIL_QUOTA_IS_FREE
+
+    def _check_attempts(self, workers: list[fleet.Instance], nodes: RayNodes) -> None:
+        """Record the boots that failed, and terminate the workers whose setup is overdue."""
+        up = (worker for worker in workers if fleet.state_of(worker) in ("pending", "running"))
+        starting = {worker["InstanceId"] for worker in up} - nodes.keys()
+        overdue: set[str] = set()
         for group in list(self.attempts.values()):
             for worker in fleet.terminated(self._ec2, [*group.booting]):
                 group.record_terminated_boot(worker)
-        self._running = collections.Counter(
-            fleet.group_of(worker)
-            for worker in workers
-            if worker["InstanceId"] in node_ids
-            and fleet.state_of(worker) == "running"
-            and not fleet.is_outdated(worker)
-        )
+            group.keep_setups(starting)
+            overdue |= group.take_overdue(metadata_of(self._config)["setup_timeout_minutes"])
+        fleet.terminate(self._ec2, [node for node in workers if node["InstanceId"] in overdue])
+
+    def _count_and_replace(self, workers: list[fleet.Instance], nodes: RayNodes) -> bool:
+        """Drain the stale workers that are idle, for Ray to replace. Return whether there were any.
+
+        Until a worker with the new settings has joined, a group falls at most one below its `min`.
+        So settings that cannot work, or a lack of capacity, cost it only one worker.
+        """
+        running: collections.Counter[str] = collections.Counter()
+        stale = collections.defaultdict[str, list[Any]](list)
+        for worker in workers:
+            node, is_up = nodes.get(worker["InstanceId"]), fleet.state_of(worker) == "running"
+            if node and node.status in WORKING and is_up and not fleet.is_outdated(worker):
+                running[fleet.group_of(worker)] += 1
+                if outdated.is_stale(worker, self._config):
+                    stale[fleet.group_of(worker)].append(node)
+        drained: collections.Counter[str] = collections.Counter()
+        for name, candidates in stale.items():
+            limit = running[name]
+            if len(candidates) == running[name]:
+                limit -= self._config["available_node_types"][name].get("min_workers", 0) - 1
+            drained[name] = len(self._drainer.drain_idle(candidates, limit))
+        self._running = running - drained
+        self._stale = collections.Counter({name: len(stale[name]) for name in stale}) - drained
+        return drained.total() > 0
 
     def _repeat_while_launching(self, ray_round: Callable[[], Any]) -> Any:
         """Run a round, and repeat it while a launch is pending, unless launches fail."""
         state = ray_round()
         for _ in range(_EXTRA_ROUNDS):
-            is_failing = any(group.launches.latest for group in list(self.attempts.values()))
+            groups = list(self.attempts.values())
+            is_failing = any(group.launches.latest or group.is_backing_off for group in groups)
             if not state or not state.pending_instance_requests or is_failing:
                 break
             time.sleep(_EXTRA_ROUND_SECONDS)
@@ -123,56 +158,20 @@ class Supervisor(logging.Handler):
         return state
 
     def _groups(self) -> dict[str, Group]:
+        for group in list(self.attempts.values()):
+            if group.is_at_quota and time.monotonic() < self._quota_is_free_at:
+                group.launches.reset()
         return {
             name: Group(
                 min=node_type.get("min_workers", 0),
                 running=self._running[name],
+                outdated=self._stale[name],
                 step=self.attempts[name].step,
                 failure=self.attempts[name].failure,
             )
             for name, node_type in self._config["available_node_types"].items()
             if name != self._config["head_node_type"]
         }
-
-
-class _Drainer:
-    def __init__(self, ec2: Any, gcs: Any, seconds: int) -> None:
-        self._ec2, self._gcs, self._seconds = ec2, gcs, seconds
-        self._deadlines: dict[str, float] = {}
-
-    def advance(self, outdated: list[fleet.Instance], node_ids: dict[str, str]) -> None:
-        """Start to drain each worker, and terminate those that are drained or out of time.
-
-        `node_ids` has the id of each instance's live Ray node, which exits once it is drained.
-        """
-        finished, started = [], set()
-        for worker in outdated:
-            name = worker["InstanceId"]
-            if name in node_ids and name not in self._deadlines:
-                log(f"drain {name} of group {fleet.group_of(worker)}")
-                deadline = time.time() + self._seconds
-                self._gcs.drain_node(
-                    node_ids[name], _PREEMPTION, "Its settings changed.", int(deadline * 1000)
-                )
-                self._deadlines[name] = deadline
-                started.add(name)
-            if name not in node_ids or time.time() >= self._deadlines[name]:
-                finished.append(worker)
-        fleet.terminate(self._ec2, finished)
-        self._wait_until_draining(started)
-
-    def _wait_until_draining(self, instances: set[str]) -> None:
-        """Wait until GCS shows the drains, or Ray would stop a node above its `max` at once."""
-        deadline = time.monotonic() + _SECONDS_UNTIL_DRAIN_SHOWS
-        working = (NodeStatus.RUNNING, NodeStatus.IDLE)
-        while instances and time.monotonic() < deadline:
-            nodes = _ray_nodes(self._gcs)
-            instances &= {node.instance_id for node in nodes if node.status in working}
-            time.sleep(0.1)
-
-
-def _ray_nodes(gcs: Any) -> list[Any]:
-    return list(get_cluster_resource_state(gcs).node_states)
 
 
 def run(host: Host) -> None:
@@ -196,6 +195,8 @@ def run(host: Host) -> None:
         supervisor.attempts,
         metadata.get("fallbacks", {}),
         metadata.get("reservations", {}),
+        metadata.get("worker_settings"),
+        system.log_folder(config),
     )
     updater.READY_CHECK_INTERVAL = 1
 
@@ -203,7 +204,7 @@ def run(host: Host) -> None:
         "gcs-address": f"{host.address}:{port}",
         "monitor-ip": host.address,
         "autoscaling-config": config_file,
-        "logs-dir": Path(system.temp_dir(config), "session_latest", "logs").resolve(),
+        "logs-dir": system.log_folder(config),
         "logging-rotate-bytes": 64 * 2**20,
         "logging-rotate-backup-count": 5,
     }
@@ -218,6 +219,6 @@ def _connect_to_gcs(address: str, port: int) -> Any:
             break
         time.sleep(0.2)
     gcs = GcsClient(f"{address}:{port}")
-    while not _ray_nodes(gcs):
+    while not ray_nodes(gcs):
         time.sleep(0.2)
     return gcs

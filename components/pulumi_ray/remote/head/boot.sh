@@ -7,7 +7,8 @@ if [ $# = 0 ]; then
   install -D /etc/ray/install.sh ~/.ray/install.sh
   step "install Ray" bash ~/.ray/install.sh "$BOOT_PYTHON_VERSION" "$BOOT_RAY_VERSION"
   fetch='import boto3, sys; boto3.client("s3", sys.argv[1]).download_file(*sys.argv[2:])'
-  step "fetch the agent" python3 -c "$fetch" "$BOOT_REGION" "$BOOT_BUCKET" agent.py /etc/ray/agent.py
+  python3 -c "$fetch" "$BOOT_REGION" "$BOOT_BUCKET" agent.py /etc/ray/agent.py ||
+    step "fetch the agent" test -s /etc/ray/agent.py # an earlier boot's copy will do
 else
   source ~/.ray/env
 fi

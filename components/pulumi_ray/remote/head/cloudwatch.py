@@ -6,6 +6,7 @@ import time
 
 from botocore.exceptions import BotoCoreError, ClientError
 
+from ..shared import log_files
 from ..shared.errors import StepError
 from . import system
 from .commands import output_of, run
@@ -26,6 +27,7 @@ _JOURNAL = "/var/log/ray-journal.log"
 _BOOT_LOG = "/var/log/cloud-init-output.log"
 _RAY_LOGS = (
     *("monitor.log", "job-driver-*.log", "runtime_env_setup-*.log", "serve/*.log"),
+    log_files.worker_setup("*", "*"),
     *(f"{name}.{end}" for name in ("worker-*", "raylet", "gcs_server") for end in ("out", "err")),
 )
 _METADATA_SERVICE = ("169.254.169.254", "fd00:ec2::254")

@@ -44,6 +44,7 @@ class OptionalMetadata(TypedDict, total=False):
     reservations: dict[str, str]  # their ids, by group
     suspended: bool
     logs: Logs
+    worker_settings: dict[str, str]  # for each group, a fingerprint of what shapes its workers
 
 
 class Metadata(OptionalMetadata):
@@ -57,14 +58,16 @@ class Metadata(OptionalMetadata):
     health: dict[str, Endpoint]  # of gcs, raylet and autoscaler
     orphan_timeout_minutes: int
     drain_seconds: int
+    setup_timeout_minutes: int
 
 
 def metadata_of(config: ClusterConfig) -> Metadata:
-    """Return `metadata`, with defaults for the keys that a cluster YAML from 0.1.0 lacks.
+    """Return `metadata`, with defaults for what a cluster YAML of an earlier release lacks.
 
     An upgrade uploads the agent before the cluster YAML, so a head that restarts between the two
     runs this agent on the old file. If the update stops there, it does so until the next one.
     """
     written = config["metadata"]
-    metadata: Metadata = {"checks": written.get("probes"), "drain_seconds": 0} | written
+    defaults = {"checks": written.get("probes"), "drain_seconds": 0, "setup_timeout_minutes": 30}
+    metadata: Metadata = defaults | written
     return metadata

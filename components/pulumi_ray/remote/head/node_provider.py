@@ -8,31 +8,26 @@ import functools
 import re
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
+from ray.autoscaler._private.aws import node_provider as aws_provider
 
 from ..shared import bucket
 from ..shared.errors import LaunchError
-from ..shared.fleet import GROUP_TAG
-from ..shared.report import Failure
+from ..shared.fleet import GROUP_TAG, settings_tag
 from .commands import run_and_tail, step_name
-from .failures import LAUNCH_STEP, RESERVATION_NOT_ACTIVE, GroupAttempts, lacks_capacity
+from .failures import LAUNCH_STEP, RESERVATION_NOT_ACTIVE, WAIT_FOR_SSH, GroupAttempts, Setup
 from .host import Host
+from .launches import MARKET, NodeConfig, as_launch_error, launch_first_available
 from .metadata import Fallback
 from .node_setup import PREPARE_STEP, original_command
-from .reporter import log
 
-NodeConfig = dict[str, Any]  # the parameters of RunInstances, with Ray's `SubnetIds`
 Reservation = dict[str, Any]
 
-_WAIT_FOR_SSH = "wait for SSH"
 # Ray gives up after 900. A metal instance may need most of them to boot.
 _SSH_SECONDS = 840
-_MARKET = "InstanceMarketOptions"
-# The zones were chosen for the first instance type, so one of them may lack a fallback type.
-_NOT_IN_THE_ZONE = "Unsupported"
 _NOT_ACTIVE_YET = ("assessing", "delayed", "payment-pending", "pending", "scheduled")
 
 
@@ -42,9 +37,12 @@ def extend_provider(
     attempts: collections.defaultdict[str, GroupAttempts],
     fallbacks: dict[str, Fallback],
     reservations: dict[str, str],
+    fingerprints: dict[str, str] | None = None,
+    log_folder: Path | None = None,
 ) -> type:
     """Return a subclass of Ray's provider that also avoids closed subnets and fills `attempts`."""
     s3, ec2 = host.client("s3"), host.client("ec2")
+    aws_provider.BOTO_CREATE_MAX_RETRIES = 1  # type: ignore[attr-defined]  # we repeat a call
 
     def is_open(subnet: str) -> bool:
         try:
@@ -57,6 +55,10 @@ def extend_provider(
         def create_node(self, node_config: NodeConfig, tags: dict[str, str], count: int) -> Any:
             name = tags[GROUP_TAG]
             group = attempts[name]
+            if group.is_backing_off:
+                raise LaunchError("BackOff", "The setup of this group's last worker failed.")
+            if fingerprint := (fingerprints or {}).get(name):
+                tags = tags | settings_tag(fingerprint)
             group.step = LAUNCH_STEP
             launched: dict[str, Any] = {}
             try:
@@ -70,10 +72,12 @@ def extend_provider(
                 for _ in range(count):
                     if missing := count - len(launched):
                         create = functools.partial(super().create_node, tags=tags, count=missing)
-                        launched |= _launch_with_fallback(create, node_config, fallbacks.get(name))
+                        launched |= launch_first_available(
+                            create, node_config, fallbacks.get(name), host.region
+                        )
             except Exception as error:
-                message = getattr(error, "description", str(error))
-                group.record_failed_launch(_error_code(error), message)
+                refusal = as_launch_error(error)
+                group.record_failed_launch(refusal.category, refusal.description)
                 raise
             finally:
                 group.booting.update(launched)
@@ -90,22 +94,22 @@ def extend_provider(
             *args: Any,
             **kwargs: Any,
         ) -> Any:
-            group = attempts[self.node_tags(node_id)[GROUP_TAG]]
+            name = self.node_tags(node_id)[GROUP_TAG]
+            group = attempts[name]
             group.booting.discard(node_id)
             group.boots.reset()
-            setup = _SetupAttempt(group, node_id)
+            setup = group.setups.setdefault(node_id, Setup(name, node_id))
+            attempt = _SetupAttempt(group, setup, log_folder)
             runner = super().get_command_runner(
-                log_prefix, node_id, auth, cluster, setup, *args, **kwargs
+                log_prefix, node_id, auth, cluster, attempt, *args, **kwargs
             )
-            runner.run = setup.track_steps(runner.run)
+            runner.run = attempt.track_steps(runner.run)
             return runner
 
         def set_node_tags(self, node_id: str, tags: dict[str, str]) -> None:
             super().set_node_tags(node_id, tags)
             if tags.get("ray-node-status") == "up-to-date":
-                group = attempts[self.node_tags(node_id)[GROUP_TAG]]
-                group.step = ""
-                group.setups.clear()
+                attempts[self.node_tags(node_id)[GROUP_TAG]].record_finished_setup(node_id)
 
     return ExtendedProvider
 
@@ -115,9 +119,10 @@ class _SetupAttempt:
 
     DEVNULL, check_output = subprocess.DEVNULL, staticmethod(subprocess.check_output)
 
-    def __init__(self, group: GroupAttempts, worker: str) -> None:
-        self._group, self._worker = group, worker
-        self._step, self._began = _WAIT_FOR_SSH, time.monotonic()
+    def __init__(self, group: GroupAttempts, setup: Setup, log_folder: Path | None) -> None:
+        self._group, self._setup = group, setup
+        self._log = log_folder / setup.log_name if log_folder else None
+        self._step, self._began = WAIT_FOR_SSH, time.monotonic()
 
     def track_steps(self, run: Any) -> Any:
         """Wrap a command runner's `run`, so that each command becomes the current step."""
@@ -125,59 +130,25 @@ class _SetupAttempt:
         def tracked_run(cmd: str, *args: Any, **kwargs: Any) -> Any:
             command = original_command(cmd)
             step = PREPARE_STEP if command is None else step_name(command)
-            self._step = _WAIT_FOR_SSH if cmd == "uptime" else step
+            self._step = WAIT_FOR_SSH if cmd == "uptime" else step
             return run(cmd, *args, **kwargs)
 
         return tracked_run
 
     def check_call(self, argv: list[str], **_: Any) -> int:
-        self._group.step = step = "copy files" if argv[0] == "rsync" else self._step
-        status, tail = run_and_tail(argv)
+        step = "copy files" if argv[0] == "rsync" else self._step
+        self._group.step = self._setup.step = step
+        is_booting = step == WAIT_FOR_SSH and time.monotonic() - self._began < _SSH_SECONDS
+        if log := None if is_booting else self._log:
+            with log.open("a") as file:
+                print(f"pulumi-ray: {step}", file=file)
+        status, tail = run_and_tail(argv, log=log)
         if not status:
             return 0
-        if step != _WAIT_FOR_SSH or time.monotonic() - self._began > _SSH_SECONDS:
+        if not is_booting:
             output = re.sub(r"(?m)^(Shared c|C)onnection to \S+ closed\.\n", "", tail)
-            detail = f"{output}exit status {status}"
-            failure = Failure(step=step, detail=detail, lacks_capacity=False)
-            self._group.setups[self._worker].add(failure)
+            self._group.record_failed_step(self._setup, f"{output}exit status {status}")
         raise subprocess.CalledProcessError(status, argv)
-
-
-def _error_code(error: Exception) -> str:
-    """Return EC2's code, from an error that Ray's node provider has raised."""
-    return getattr(error, "category", type(error).__name__)
-
-
-def _launch_with_fallback(
-    launch: Callable[[NodeConfig], Any], first: NodeConfig, fallback: Fallback | None
-) -> Any:
-    """Launch the first choice, or the others in turn while AWS has no capacity.
-
-    Raise the first choice's error, unless another choice has one that waiting will not fix.
-    """
-    try:
-        return launch(first)
-    except Exception as error:
-        if not (fallback and lacks_capacity(_error_code(error))):
-            raise
-        for choice in _fallback_choices(first, fallback):
-            market = "Spot" if _MARKET in choice else "on-demand"
-            log(f"fall back to {choice['InstanceType']}, {market}")
-            try:
-                return launch(choice)
-            except Exception as fallback_error:
-                code = _error_code(fallback_error)
-                if not (lacks_capacity(code) or code == _NOT_IN_THE_ZONE):
-                    raise
-        raise
-
-
-def _fallback_choices(first: NodeConfig, fallback: Fallback) -> Iterator[NodeConfig]:
-    others = [first | {"InstanceType": name} for name in fallback["instance_types"]]
-    yield from others
-    if fallback["on_demand"]:
-        for choice in (first, *others):
-            yield {key: value for key, value in choice.items() if key != _MARKET}
 
 
 def _for_reservation(ec2: Any, launch: NodeConfig, reservation_id: str) -> NodeConfig:
@@ -198,9 +169,9 @@ def _for_reservation(ec2: Any, launch: NodeConfig, reservation_id: str) -> NodeC
     if interfaces := launch.get("NetworkInterfaces"):
         launch["NetworkInterfaces"] = [nic | {"SubnetId": subnets[0]} for nic in interfaces]
     if reservation.get("ReservationType") == "capacity-block":
-        launch[_MARKET] = {"MarketType": "capacity-block"}
+        launch[MARKET] = {"MarketType": "capacity-block"}
     elif reservation.get("Interruptible"):
-        launch[_MARKET] = {"MarketType": "interruptible-capacity-reservation"}
+        launch[MARKET] = {"MarketType": "interruptible-capacity-reservation"}
     if arn := reservation.get("PlacementGroupArn"):
         group_name = arn.partition(":placement-group/")[2]
         launch["Placement"] = launch.get("Placement", {}) | {"GroupName": group_name}

@@ -1,8 +1,12 @@
-"""Decides which running workers an edit of the cluster YAML makes outdated."""
+"""Decides what an edit of the cluster YAML means for the workers that are running.
+
+An outdated worker must be terminated, since it uses what the edit takes away. A stale one only has
+earlier settings, so it may finish its work.
+"""
 
 from typing import Any
 
-from ..shared.fleet import Instance, group_of
+from ..shared.fleet import Instance, group_of, settings_of
 from .metadata import ClusterConfig
 
 
@@ -22,6 +26,35 @@ def must_terminate(worker: Instance, old: ClusterConfig, new: ClusterConfig) -> 
         or bool(_attached_to(worker) & removed_attachments(old, new, group))
         or has_new_ports(old, new, group)
     )
+
+
+def is_stale(worker: Instance, config: ClusterConfig) -> bool:
+    group, metadata = group_of(worker), config["metadata"]
+    given, wanted = settings_of(worker), metadata.get("worker_settings", {}).get(group)
+    if not (given and wanted):
+        return False
+    fallbacks = metadata.get("fallbacks", {}).get(group, {}).get("instance_types", [])
+    instance_types = [node_config(config, group)["InstanceType"], *fallbacks]
+    return given != wanted or worker["InstanceType"] not in instance_types
+
+
+def has_new_settings(old: ClusterConfig, new: ClusterConfig, group: str) -> bool:
+    """Return whether an edit makes the workers of a group stale."""
+    before, after = (config["metadata"].get("worker_settings") for config in (old, new))
+    if before is not None:
+        return bool(after and before.get(group) != after.get(group))
+    # An upgrade may come with an edit. 0.2.0 rendered these keys as they are now, unlike 0.1.0.
+    return "worker_ports" in old["metadata"] and _rendered(old, group) != _rendered(new, group)
+
+
+def _rendered(config: ClusterConfig, group: str) -> list[object]:
+    node_type = config["available_node_types"].get(group, {})
+    return [
+        *map(node_config(config, group).get, ("InstanceType", "ImageId", "BlockDeviceMappings")),
+        node_type.get("worker_setup_commands", config["worker_setup_commands"]),
+        node_type.get("labels"),
+        config["metadata"].get("surroundings", {}).get(group),
+    ]
 
 
 def node_config(config: ClusterConfig, group: str) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import threading
 import time
 from collections.abc import Iterator
 
@@ -9,7 +10,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from ..shared.bucket import STATUS
 from ..shared.errors import StepError
-from ..shared.report import HEARTBEAT_SECONDS, Group, Report, State
+from ..shared.report import HEARTBEAT_SECONDS, WRITE_TO_DISK, Group, Report, State, WorkerDisk
 from .host import Host
 
 _MAX_STEPS = 100
@@ -23,6 +24,8 @@ class Reporter:
     def __init__(self, host: Host) -> None:
         self._host, self._s3 = host, host.client("s3")
         self._sent: Report | None = None
+        self._uploading = threading.Lock()
+        self._full_disk: str | None = None
         self._report = Report(
             instance=host.instance,
             sha256=None,
@@ -31,6 +34,7 @@ class Reporter:
             steps=[],
             detail="",
             groups={},
+            full_disks=[],
         )
 
     def begin(self, sha256: str) -> None:
@@ -60,6 +64,15 @@ class Reporter:
         self._report["groups"] = groups
         self._set("ready")
 
+    def set_head_disk(self, problem: str | None) -> None:
+        """Report a full disk in place of the steps' own state, until it has room again."""
+        self._full_disk = problem
+        self._upload()
+
+    def set_worker_disks(self, full: list[WorkerDisk]) -> None:
+        self._report["full_disks"] = full
+        self._upload()
+
     def _set(self, state: State, step: str | None = None, detail: str = "") -> None:
         steps = self._report["steps"]
         if step and [step] != steps[-1:]:
@@ -71,11 +84,19 @@ class Reporter:
         """Upload the report if it has changed or a heartbeat is due. The next call retries."""
         if time.time() - self._report["time"] > HEARTBEAT_SECONDS:
             self._report["time"] = time.time()
-        if self._report != self._sent and self._report["steps"]:
-            with contextlib.suppress(BotoCoreError, ClientError):
+        self._upload()
+
+    def _upload(self) -> None:
+        """The thread that watches the disks calls this too, so it must not count as a heartbeat."""
+        with self._uploading, contextlib.suppress(BotoCoreError, ClientError):
+            report = self._report.copy()
+            if problem := self._full_disk:
+                steps = [*report["steps"], WRITE_TO_DISK]
+                report |= {"state": "failed", "steps": steps, "detail": problem}
+            if report != self._sent and report["steps"]:
                 # With no content type, the AWS provider would not hand the text to the program.
-                body = json.dumps(self._report)
+                body = json.dumps(report)
                 self._s3.put_object(
                     Bucket=self._host.cluster, Key=STATUS, Body=body, ContentType="application/json"
                 )
-                self._sent = self._report.copy()
+                self._sent = report

@@ -1,9 +1,12 @@
 """Controls systemd's units, and keeps a node's operating system from disturbing Ray."""
 
+import getpass
 import re
+from importlib import resources
+from pathlib import Path
 
 from ..node import container
-from .commands import output_of, run
+from .commands import output_of, run, run_and_tail
 from .host import Host
 from .metadata import ClusterConfig, metadata_of
 
@@ -48,6 +51,10 @@ def temp_dir(config: ClusterConfig) -> str:
     return flag[1] if flag else "/tmp/ray"
 
 
+def log_folder(config: ClusterConfig) -> Path:
+    return Path(temp_dir(config), "session_latest", "logs").resolve()
+
+
 def files_in_etc(config: ClusterConfig) -> dict[str, str]:
     """Return the files that every node needs, by their paths under /etc."""
     return {
@@ -59,6 +66,7 @@ def files_in_etc(config: ClusterConfig) -> dict[str, str]:
 def configure_head(host: Host, config: ClusterConfig) -> None:
     """Update the head's files in /etc. A running head never reads its user data again."""
     files = files_in_etc(config) | {"systemd/system/ray-head.service.d/kill.conf": _KEEP_PROCESSES}
+    files["ray/boot.sh"] = resources.files(__package__).joinpath("boot.sh").read_text()
     if "container" in metadata_of(config).get("surroundings", {}).get(config["head_node_type"], {}):
         files["systemd/system/ray-node.service.d/container.conf"] = _STOP_IN_CONTAINER
     stale = {
@@ -68,3 +76,6 @@ def configure_head(host: Host, config: ClusterConfig) -> None:
     }
     if stale:
         install_in_etc(host, stale)
+    # Or the end of the user's last session, such as `pulumi-ray shell`, would remove the shared
+    # memory of jobs. This fails where there is no logind, which is what removes it.
+    run_and_tail(["sudo", "loginctl", "enable-linger", getpass.getuser()])

@@ -4,14 +4,20 @@ import hashlib
 import io
 import json
 import subprocess
+import time
 import zipfile
 from importlib import resources
 from pathlib import Path
+
+from botocore.exceptions import ClientError
 
 from ..shared.errors import NodeError
 from .container import RayUser
 from .settings import Files, Node
 from .system import COPIED_ENV, PLACED, aws_client, in_ray_home, load_state, save_state
+
+# The first edit with `files` writes the policy that allows them, which takes a moment to apply.
+_RETRIES_UNTIL_ALLOWED, _RETRY_SECONDS = 30, 2
 
 
 def sync(node: Node, user: RayUser) -> None:
@@ -21,9 +27,7 @@ def sync(node: Node, user: RayUser) -> None:
         if old.get(target, {}).get("sha256") == files["sha256"]:
             new[target] = old[target]
             continue
-        s3 = aws_client("s3", node["region"])
-        archive = s3.get_object(Bucket=node["bucket"], Key=files["key"])["Body"].read()
-        archives[target] = archive
+        archives[target] = archive = _download(node, files["key"])
         # An update that is in progress may have uploaded a newer archive than `files` names.
         sha256 = hashlib.sha256(archive).hexdigest()
         new[target] = {"sha256": sha256, "paths": _destinations(archive, target, files)}
@@ -53,6 +57,21 @@ def copy_to_container(user: RayUser, file: Path) -> None:
     """Copy a file from the home directory on the host to the one in the container."""
     path = Path(user.home, file.relative_to(Path.home()))
     _run_file_writer(user, _zip({"file": file.read_bytes()}), write={"file": str(path)})
+
+
+def _download(node: Node, key: str) -> bytes:
+    s3, retries = aws_client("s3", node["region"]), 0
+    while True:
+        try:
+            return bytes(s3.get_object(Bucket=node["bucket"], Key=key)["Body"].read())
+        except ClientError as error:
+            retries += 1
+            if (
+                error.response["Error"]["Code"] != "AccessDenied"
+                or retries > _RETRIES_UNTIL_ALLOWED
+            ):
+                raise
+        time.sleep(_RETRY_SECONDS)
 
 
 def _destinations(archive: bytes, target: str, files: Files) -> dict[str, str]:

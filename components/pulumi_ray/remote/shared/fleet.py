@@ -6,9 +6,10 @@ from typing import Any
 Instance = dict[str, Any]
 
 CLUSTER_TAG, GROUP_TAG = "ray-cluster-name", "ray-user-node-type"
-# Marks a worker that must be terminated. Ray writes this tag at launch and its autoscaler v2 never
-# reads it. A tag of our own would take one of the user's 50.
-OUTDATED = {"Key": "ray-launch-config", "Value": "outdated"}
+# Says which settings a worker was launched with, or that it must be terminated. Ray writes this tag
+# at launch and its autoscaler v2 never reads it. A tag of our own would take one of the user's 50.
+SETTINGS_TAG, _SETTINGS = "ray-launch-config", "settings-"
+OUTDATED = {"Key": SETTINGS_TAG, "Value": "outdated"}
 # In any of these states an instance still uses its subnet and its security groups.
 ALIVE = ("pending", "running", "shutting-down", "stopping", "stopped")
 _BATCH_SIZE, _MAX_FILTER_VALUES = 500, 190
@@ -43,6 +44,23 @@ def state_of(instance: Instance) -> str:
 
 def is_outdated(worker: Instance) -> bool:
     return OUTDATED in worker["Tags"]
+
+
+def settings_of(worker: Instance) -> str | None:
+    """Return the fingerprint of a worker's settings. Up to 0.2.0, workers were given none."""
+    value = _tag(worker, SETTINGS_TAG)
+    return value.removeprefix(_SETTINGS) if value.startswith(_SETTINGS) else None
+
+
+def settings_tag(fingerprint: str) -> dict[str, str]:
+    return {SETTINGS_TAG: _SETTINGS + fingerprint}
+
+
+def mark_settings(ec2: Any, workers: list[Instance], fingerprint: str) -> None:
+    for ids in _id_batches(workers):
+        ec2.create_tags(
+            Resources=ids, Tags=[{"Key": SETTINGS_TAG, "Value": _SETTINGS + fingerprint}]
+        )
 
 
 def is_set_up(worker: Instance) -> bool:

@@ -7,20 +7,27 @@ State = Literal["working", "ready", "failed"]
 
 HEARTBEAT_SECONDS = 60
 AUTOSCALE = "autoscale"  # the last step, at which a head stays
+WRITE_TO_DISK = "write to the disk"  # it follows the other steps while the head's disk is full
 SILENT_HEAD = "The head has stopped reporting. If that continues, reboot it."
 
 
 class Failure(TypedDict):
     step: str
     detail: str  # the end of the output
-    lacks_capacity: bool
+    lacks_capacity: bool  # or EC2 throttles, so that waiting may be enough. Not so for a quota
 
 
 class Group(TypedDict):
     min: int
     running: int
+    outdated: int  # of those, how many have earlier settings
     step: str  # the step that one of its workers began last
     failure: Failure | None  # only a persistent one
+
+
+class WorkerDisk(TypedDict):
+    instance: str
+    group: str
 
 
 class Report(TypedDict):
@@ -31,6 +38,7 @@ class Report(TypedDict):
     steps: list[str]  # since that file arrived. `state` is that of the last step
     detail: str
     groups: dict[str, Group]
+    full_disks: list[WorkerDisk]
 
 
 def is_about(report: Report, head: str, sha256: str) -> bool:
@@ -61,6 +69,24 @@ def tolerated_failures(report: Report, with_workers: bool) -> list[str]:
     return _describe_failures(others)
 
 
+def full_disks(report: Report) -> list[str]:
+    return [
+        f"The disk of the worker {disk['instance']} of group {disk['group']} is full, so its tasks "
+        "cannot write files or spill objects. Have jobs write less there, or raise the group's "
+        "`disk_gib`."
+        for disk in report.get("full_disks", [])
+    ]
+
+
+def outdated_workers(report: Report) -> list[str]:
+    return [
+        f"Group {name} has earlier settings on {count} of its {group['running']} workers. Each is "
+        "replaced once it holds no task, actor, placement group or object."
+        for name, group in report["groups"].items()
+        if (count := group.get("outdated"))
+    ]
+
+
 def groups_below_min(report: Report) -> dict[str, Group]:
     """Return the groups below their `min`, except those for which AWS has no capacity."""
     return {
@@ -77,7 +103,7 @@ def describe_progress(name: str, group: Group) -> str:
 
 
 def describe_head_failure(step: str, detail: str) -> str:
-    return f"The head failed at the step: {step}\n{detail}"
+    return detail if step == WRITE_TO_DISK else f"The head failed at the step: {step}\n{detail}"
 
 
 def describe_lost_head(head: str, state: str, region: str) -> str | None:
