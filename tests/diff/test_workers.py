@@ -38,6 +38,7 @@ def test_each_edit(changes, words):
     (line,) = disruptions(child("update", "Ec2RayCluster", OBJECT, *files))
     drained = f"**Drained:** in EC2 cluster `a`, the workers of {words}. They are terminated"
     assert line.startswith(drained if words else "**Reloaded:**")
+    assert ("Each worker of `cpu`, `gpu` is replaced once it is idle." in line) is not bool(words)
 
 
 def test_a_clusters_port_that_the_head_overrides_still_drains_workers():

@@ -101,20 +101,43 @@ def _on_ec2(preview: Preview) -> Iterator[tuple[str, str]]:
             yield "Replaced", f"the head of {title}, and all workers. Running jobs end.{why}"
         elif head and op == "update" and set(head.properties) & set(_RESTARTING):
             yield "Restarted", f"the head of {title}. Running jobs end.{_explain(head, None)}"
-        elif phrases := list(_drained_workers(cluster, preview)):
-            outcome = "They are terminated, and other workers keep running."
-            for phrase in phrases:
-                yield "Drained", f"in {title}, {phrase}. {outcome}"
-        elif cluster.old.text not in ("", cluster.new.text):
-            outcome = f"Running jobs continue.{_format_changed_files(cluster.component)}"
-            yield "Reloaded", f"the autoscaler of {title}. {outcome}"
+        else:
+            yield from _on_workers(cluster, preview)
+
+
+def _on_workers(cluster: Ec2Change, preview: Preview) -> Iterator[tuple[str, str]]:
+    title, phrases = cluster.title, list(_drained_workers(cluster, preview))
+    for phrase in phrases:
+        outcome = "They are terminated, and other workers keep running."
+        yield "Drained", f"in {title}, {phrase}. {outcome}"
+    stale = _stale_groups(cluster)
+    if stale or (not phrases and cluster.old.text not in ("", cluster.new.text)):
+        outcome = "" if phrases else " Running jobs continue."
+        if stale:
+            outcome += f" Each worker of {join_names(stale)} is replaced once it is idle."
+        outcome += _format_changed_files(cluster.component)
+        yield "Reloaded", f"the autoscaler of {title}.{outcome}"
+
+
+def _configs(cluster: Ec2Change) -> list[Located]:
+    return [(side if side.text else cluster.deployed).config for side in (cluster.old, cluster.new)]
+
+
+def _stale_groups(cluster: Ec2Change) -> list[str]:
+    """Return the groups that have new settings, and whose workers the edit does not drain."""
+    old, new = _configs(cluster)
+    return [
+        group
+        for group in new.at("metadata", "worker_settings").entries
+        if old.at("metadata") and old.at("available_node_types", group)
+        if outdated.has_new_settings(old.value, new.value, group)
+        if not _describe_drained_group(old.value, new.value, group, set())
+    ]
 
 
 def _drained_workers(cluster: Ec2Change, preview: Preview) -> Iterator[str]:
     """Yield a phrase for each group that may lose workers, by the rules that the head uses."""
-    old, new = (
-        (side if side.text else cluster.deployed).config for side in (cluster.old, cluster.new)
-    )
+    old, new = _configs(cluster)
     if not (old.at("metadata") and new.at("metadata")):
         return
     # The file that would name a subnet's successor is not known yet, but the step is.
