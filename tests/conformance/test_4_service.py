@@ -31,6 +31,27 @@ while not os.path.exists("/tmp/stop") and time.monotonic() < deadline:
     time.sleep(0.1)
 print(json.dumps(answers))
 """
+# Ray ships this service for its own tests, so nothing has to be compiled.
+SERVICER = "ray.serve.generated.serve_pb2_grpc.add_UserDefinedServiceServicer_to_server"
+GRPC_APPLICATION = """
+from ray import serve
+from ray.serve.generated.serve_pb2 import UserDefinedResponse
+
+@serve.deployment(ray_actor_options={"num_cpus": 0})
+class Greeter:
+    def __call__(self, message):
+        return UserDefinedResponse(greeting=f"hello {message.name}")
+
+def build(args):
+    return Greeter.bind()
+"""
+GRPC_CALL = """
+import sys, grpc
+from ray.serve.generated import serve_pb2, serve_pb2_grpc
+stub = serve_pb2_grpc.UserDefinedServiceStub(grpc.insecure_channel(sys.argv[1]))
+message = serve_pb2.UserDefinedMessage(name="caller")
+print(stub.__call__(message, timeout=60, wait_for_ready=True).greeting)
+"""
 
 
 class TestService:
@@ -71,6 +92,23 @@ class TestService:
             assert "No module named 'missing'" in output
         greeter.up({config: serving(greeting="mended")})
         assert fetch(greeter, greeter.url) == f"200 mended {cluster}"
+
+
+def test_a_grpc_call_is_answered_on_a_custom_port(team):
+    own = team("grpc")
+    source = own.stack.config_file.parent / "src" / "greeter.py"
+    source.parent.mkdir()
+    source.write_text(GRPC_APPLICATION)
+    start_client(own)
+    config = serving() | {"grpc_options": {"port": 61900, "grpc_servicer_functions": [SERVICER]}}
+    own.up({"services.a": workload(serve_config=config, working_dir="src")})
+    address = own.stack.outputs()["kubernetes"]["services"]["a"]["serve_grpc_address"]
+    assert address.endswith(":61900")
+    assert own.kubectl.python("client", GRPC_CALL, address) == "hello caller"
+
+    before = own.kubectl.get("rayservice", "a")["spec"]
+    assert "pods-outdated" in own.up({"services.a.tags.team": "new"})
+    assert own.kubectl.get("rayservice", "a")["spec"] == before
 
 
 def test_a_stuck_upgrade_keeps_the_code_that_is_served(team):

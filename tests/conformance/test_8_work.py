@@ -1,17 +1,23 @@
 """A user's own code, a schedule, and a cluster that is suspended."""
 
 import re
+import uuid
+from contextlib import ExitStack
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
 
+from pulumi_ray.kubernetes.workloads.placement import node_requirement
 from pulumi_ray.upstream import versions
 from tests.conformance.deployment import (
     APPLICATION,
+    IMAGE,
     NO_CPU,
+    PREFIX,
     fetch,
     job,
+    plain_pod,
     serving,
     start_client,
     until,
@@ -20,6 +26,7 @@ from tests.conformance.deployment import (
 from tests.conformance.target import KUBERAY
 from tests.support import piped
 
+HOST = "kubernetes.io/hostname"
 MAIN = """
 import os, subprocess, ray
 
@@ -57,6 +64,55 @@ def test_a_job_runs_from_its_working_dir_on_an_autoscaled_worker(team):
     assert "working_dir/lib/words.py" in own.stack.preview()
     preview = own.stack.preview("--json")
     assert re.search("Runs again.*working_dir/lib/words.py", piped("diff", preview).out)
+
+
+@pytest.fixture
+def roots_disk(target):
+    """A local volume, which honours fsGroup as a cloud's disk does. A hostPath would not."""
+    name, kubectl = f"{PREFIX}{uuid.uuid4().hex[:8]}", target.kubectl
+    path = f"/var/tmp/{name}"
+    (pod,) = plain_pod(name, IMAGE, "sh", "-c", "stat -c %u:%g /disk; test -w /disk || echo denied")
+    folder = {"name": "disk", "hostPath": {"path": path, "type": "DirectoryOrCreate"}}
+    pod["spec"] |= {"restartPolicy": "Never", "volumes": [folder]}
+    pod["spec"]["containers"][0]["volumeMounts"] = [{"name": "disk", "mountPath": "/disk"}]
+    with ExitStack() as cleanup:
+        cleanup.callback(kubectl, "delete", "pod,pv", name, "--ignore-not-found", "--wait=false")
+        kubectl.apply(pod)
+        kubectl("wait", f"pod/{name}", "--for=jsonpath={.status.phase}=Succeeded", "--timeout=4m")
+        assert kubectl("logs", name).split() == ["0:0", "denied"]
+        node = kubectl.get("node", kubectl.get("pod", name)["spec"]["nodeName"])
+        on_node = node_requirement(HOST, [node["metadata"]["labels"][HOST]])
+        shared = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+        volume = shared | {
+            "capacity": {"storage": "1Gi"},
+            "local": {"path": path},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [on_node]}]}},
+        }
+        kind = {"apiVersion": "v1", "kind": "PersistentVolume"}
+        kubectl.apply(kind | {"metadata": {"name": name}, "spec": volume})
+        claim = shared | {"volumeName": name, "resources": {"requests": {"storage": "1Gi"}}}
+        yield kind | {"kind": "PersistentVolumeClaim", "metadata": {"name": "disk"}, "spec": claim}
+
+
+def test_a_job_writes_to_a_claim_as_user_1000(roots_disk, team):
+    own = team("claim")
+    own.add(roots_disk)
+    disk = {"mount_path": "/disk", "source": {"persistentVolumeClaim": {"claimName": "disk"}}}
+    command = "echo kept > /disk/a && stat -c 'owner %u' /disk/a && cat /disk/a && rm /disk/a"
+    own.up({"jobs.a": job(command, volumes={"disk": disk})})
+    assert "owner 1000\nkept" in own.kubectl("logs", "job/a")
+
+
+def test_a_tag_reaches_the_pods_of_a_cluster_and_replaces_nothing(team):
+    own = team("tags")
+    own.up({"clusters.a": workload(suspended=True)})
+    uid = own.uid("raycluster", "a")
+    own.up({"clusters.a.tags.team": "new"})
+    head = own.kubectl.get("raycluster", "a")["spec"]["headGroupSpec"]
+    assert head["template"]["metadata"]["labels"]["team"] == "new"
+    assert own.uid("raycluster", "a") == uid
+    own.up({"clusters.a.tags.team": "newer", "clusters.a.env.NEW": "1"})
+    assert own.uid("raycluster", "a") != uid
 
 
 def test_a_service_moves_to_new_code(team):
