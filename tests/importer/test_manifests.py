@@ -5,7 +5,7 @@ import yaml
 
 from pulumi_ray.core.data import dig, merge
 from pulumi_ray.core.quantity import amount
-from tests.support import container, documents, imported
+from tests.support import container, documents, imported, piped
 
 IMAGE = "rayproject/ray:2.55.1"
 
@@ -186,18 +186,26 @@ def test_custom_resources_arrive_however_they_were_quoted(written):
     assert shlex.split(flags["resources"]) == ['{"a": 1}']
 
 
-def test_the_object_store_fits_the_pods_own_shared_memory():
-    head = pods(volumeMounts=[{"name": "shm", "mountPath": "/dev/shm"}])
+@pytest.mark.parametrize("paths", [["/dev/shm"], ["/dev/shm/", "/scratch"]])
+def test_the_object_store_fits_the_pods_own_shared_memory(paths):
+    head = pods(volumeMounts=[{"name": "shm", "mountPath": path} for path in paths])
     volume = {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": "500M"}}
     head["template"]["spec"]["volumes"] = [volume]
     flags = imported_and_rendered(cluster(head))["spec"]["headGroupSpec"]["rayStartParams"]
     assert flags["object-store-memory"] == "475000000"
 
 
-def test_helm_values_get_a_hint():
-    result = imported({"head": {"enableInTreeAutoscaling": True}, "worker": {"replicas": 1}})
+@pytest.mark.parametrize("command", ["import", "check"])
+def test_helm_values_get_a_hint(command):
+    result = piped(command, {"head": {"enableInTreeAutoscaling": True}, "worker": {"replicas": 1}})
     assert result.status == 2
-    assert "`helm template`" in result.err
+    assert "`helm template`" in result.out + result.err
+
+
+def test_the_version_of_python_is_that_of_the_image():
+    tagged = pods(image=f"{IMAGE}-py311")
+    assert imported(cluster(tagged, tagged)).settings["python_version"] == "3.11"
+    assert imported(cluster(tagged, pods(image=f"{IMAGE}-py312"))).status == 1
 
 
 def test_a_probe_of_ones_own_stays_unless_it_is_faulty():

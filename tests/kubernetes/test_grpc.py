@@ -1,7 +1,10 @@
 """Serve's gRPC port, from its config to the load balancer."""
 
+import re
+
 import pytest
 
+from pulumi_ray import RayService
 from pulumi_ray.core.data import without_nulls
 from pulumi_ray.environment.settings import EnvironmentSpec
 from pulumi_ray.formats.located import Located
@@ -9,6 +12,8 @@ from pulumi_ray.kubernetes.features.network_policy import allowed_ingress, netwo
 from pulumi_ray.kubernetes.workloads.access import kubernetes_access
 from pulumi_ray.kubernetes.workloads.manifest import workload_manifest
 from pulumi_ray.settings.parse import parse
+from tests.diff.previews import comment
+from tests.mocks import declare
 from tests.support import DATA, changed, container, parse_yaml, problems, settings_of
 
 SETTINGS = settings_of(DATA / "inputs/stack-serve-grpc-port-not-exposed.yaml")
@@ -112,3 +117,18 @@ def test_what_would_be_closed_or_open_by_mistake_is_refused(edits, path, words):
 
 def test_a_public_port_is_accepted_by_its_name():
     assert not problems(edited({"expose": "public", "allow_public": ["serve", "serve_grpc"]}))
+
+
+@pytest.mark.slow
+def test_the_outputs_and_the_diff_of_a_service_that_gains_grpc():
+    def declared(edits):
+        settings = edited(edits)["kubernetes"]["services"]["sanderling"]
+        return declare(lambda: RayService("a", ray_version="2.61.0", **settings).serve_grpc_address)
+
+    before, after = declared({"serve_config.grpc_options": None}), declared({})
+    assert before.returned is None
+    assert after.returned.endswith(":9000")
+    assert ".svc" not in after.returned
+    text = comment(before.resources, after.resources, "update").out
+    assert "**Opens** `serve_grpc` to `10.0.0.0/8`, on the load balancer" in text
+    assert re.search(r"Opens\*\* `serve_grpc 9000\S* to every namespace", text)

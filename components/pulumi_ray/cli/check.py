@@ -116,7 +116,8 @@ def _read_named_file(file: str) -> list[Any]:
             file,
             f"{subject} is not a stack file with ray:environment, a launcher YAML or a Kubernetes "
             "manifest.",
-            "Check that this is the file you meant.",
+            "Check that this is the file you meant. For a Helm chart's values, check the output "
+            "of `helm template`.",
         )
     return objects or [{}]  # an empty stack file has its project's settings
 

@@ -15,9 +15,11 @@ from pulumi_ray.kubernetes.features.network_policy import (
     allowed_ingress,
     policy_role,
 )
+from pulumi_ray.kubernetes.workloads import grpc
 from pulumi_ray.settings.allow import NAMESPACE
 from pulumi_ray.settings.parse import parse
 from pulumi_ray.settings.ports import Ports
+from pulumi_ray.upstream.listeners import LISTENERS
 
 EVERYONE = "**everyone**"
 _EVERY_PORT, _HIDDEN_PORTS = "every port", "the ports in `allow`"
@@ -84,6 +86,13 @@ def _access(step: Step, inputs: Located, component: Located) -> Iterator[Access]
         elif service.at("type").text == "LoadBalancer":
             for source in [_format_network(cidr.text) for cidr in ranges.items] or [EVERYONE]:
                 yield Access(target, source, "`serve`")
+                if _has_grpc_port(inputs):
+                    yield Access(target, source, "`serve_grpc`")
+
+
+def _has_grpc_port(service: Located) -> bool:
+    workload = clusters.workload_of(service)
+    return bool(workload and LISTENERS["serve_grpc"].container_port in workload.head.declared_ports)
 
 
 def _placeholder(field: Located, root: Located) -> str | None:
@@ -126,7 +135,12 @@ def _port_names(component: Located) -> dict[int | None, str]:
     nodes = clusters.head_and_groups(settings)
     stated = ({key: port.value for key, port in node.at("ports").entries.items()} for node in nodes)
     all_ports = [parse(Ports, ports)[0] for ports in stated] if settings else []
-    return {first: name for ports in all_ports for name, (first, _) in ports.spans().items()}
+    names: dict[int | None, str] = {}
+    if in_config := grpc.port_in(settings.at("serve_config").value):
+        names[in_config] = "serve_grpc"
+    for ports in all_ports:
+        names |= {first: name for name, (first, _) in ports.spans().items()}
+    return names
 
 
 def _policy_access(policy: Located, target: str, names: dict[int | None, str]) -> Iterator[Access]:

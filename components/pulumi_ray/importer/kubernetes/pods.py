@@ -84,9 +84,10 @@ def _start_settings(group: Group) -> Json:
 
 def _usable_shm(group: Group) -> int:
     """Returns the bytes of the pod's own /dev/shm that Ray would use, or 0 if it has no limit."""
-    for volume in _volumes(group).values():
-        if volume.get("mount_path") == "/dev/shm":
-            limit = amount(Located(volume).at("source", "emptyDir", "sizeLimit").text)
+    for mount in group.container.at("volumeMounts").items:
+        if mount.at("mountPath").text.rstrip("/") == "/dev/shm":
+            volume = group.pod.at("volumes").by_name.get(mount.at("name").text, NOTHING)
+            limit = amount(volume.at("emptyDir", "sizeLimit").text)
             return (limit or 0) * _USABLE_SHM_PERCENT // 100
     return 0
 

@@ -207,7 +207,9 @@ def _recorded(group: Json) -> Inferred:
     record = (json_object(text) if isinstance(text, str) else None) or {}
     values = Located(dig(group, *_LABELS)).entries
     # A tag that was an Output has no label if its value turned out not to be valid for one.
-    tags = {key: values[key].value if key in values else None for key in record.get("tags", [])}
+    tags: Json = {
+        key: values[key].value if key in values else None for key in record.get("tags", [])
+    }
     return Inferred(tags, **{key: record[key] for key in Inferred._fields[1:] if key in record})
 
 

@@ -91,10 +91,9 @@ def _keeps_inferred(manifest: Json, live: Json) -> bool:
             return False  # the pods have something that is no longer true
         if after.grpc_port and after.grpc_port != _live_grpc_port(live):
             return False  # Serve starts to listen only on a new cluster
-    sides = [inferred.without(like_kuberay(side)) for side in (live, manifest)]
-    old, new = (
-        dig(side, *kind.cluster_path) for side in _without_new_groups(*sides, *kind.cluster_path)
-    )
+    running, wanted = (inferred.without(like_kuberay(side)) for side in (live, manifest))
+    field = kind.cluster_path
+    old, new = (dig(side, *field) for side in _without_new_groups(running, wanted, *field))
     return not any(_is_edit(path, dig(new, *path)) for path in differences(old, new))
 
 
