@@ -33,7 +33,16 @@ from moto.ssm.responses import SimpleSystemManagerResponse
 from moto.sts.models import STSBackend
 from werkzeug.serving import make_server
 
-from sandbox.aws import OVER_QUOTA, SOLD_OUT, eks, functions, instances, placement_groups, recorder
+from sandbox.aws import (
+    FORBIDDEN,
+    OVER_QUOTA,
+    SOLD_OUT,
+    eks,
+    functions,
+    instances,
+    placement_groups,
+    recorder,
+)
 from sandbox.aws.eks_api import serve_eks
 from sandbox.aws.eks_login import serve_eks_logins
 from sandbox.aws.middleware import deny_by_access_key, replay_retried_calls, serialize_ec2_calls
@@ -208,6 +217,8 @@ def _check_user_data(encoded: str | bytes | None) -> None:
 def _check_launch(original: Any, self: Any) -> Any:
     _check_user_data(self._get_param("UserData"))
     subnet_tags = self.ec2_backend.tags.get(self._get_param("SubnetId"), {})
+    if (FORBIDDEN, self._get_param("InstanceType")) in subnet_tags.items():
+        raise EC2ClientError("UnauthorizedOperation", "You are not authorized to launch this.")
     if (SOLD_OUT, self._get_param("InstanceType")) in subnet_tags.items():
         raise EC2ClientError("InsufficientInstanceCapacity", "There is no capacity in this zone.")
     if (OVER_QUOTA, self._get_param("InstanceType")) in subnet_tags.items():

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from pulumi_ray.remote.shared.bucket import AGENT
-from sandbox.aws import OVER_QUOTA
+from sandbox.aws import FORBIDDEN, OVER_QUOTA
 from sandbox.processes import wait_until
 from sandbox.stack import PulumiError
 from tests.e2e.booted import FOR_EVER, GCS, TRAIN, Deployment, in_two_zones
@@ -75,6 +75,19 @@ def test_the_upgrade_replaces_no_idle_worker(cluster):
     group = cluster.report()["groups"]["cpu"]
     assert (group["running"], group["outdated"]) == (1, 0)
     assert (cluster.head, cluster.pid(GCS), cluster.workers()) == before
+
+
+def test_a_group_at_min_0_that_could_not_be_launched_fails_up(cluster):
+    before, subnet = cluster.workers(), cluster.instances("head")[0]["SubnetId"]
+    forbidden = [{"Key": FORBIDDEN, "Value": "m6a.large"}]
+    cluster.sandbox.aws("ec2").create_tags(Resources=[subnet], Tags=forbidden)
+    spare = {"instance_type": "m6i.large", "max": 1, "fallback": {"instance_types": ["m6a.large"]}}
+    with pytest.raises(PulumiError, match=r"UnauthorizedOperation, for m6a\.large"):
+        cluster.up({f"{WORKERS}.spare": spare})
+    cluster.up({f"{WORKERS}.spare.fallback": None})
+    assert not cluster.report()["groups"]["spare"]["unproven"]
+    assert cluster.workers() == before
+    cluster.up({f"{WORKERS}.spare": None})
 
 
 def test_an_edit_replaces_a_min_worker_only_once_its_actor_has_gone(cluster):

@@ -4,6 +4,7 @@
 
 import collections
 import contextlib
+import functools
 import logging
 import runpy
 import socket
@@ -24,6 +25,7 @@ from ..shared import fleet
 from ..shared.report import Group
 from . import health, outdated, system
 from .draining import WORKING, Drainer, RayNodes, ray_nodes
+from .dry_run import DryRuns
 from .failures import FailureStreak, GroupAttempts
 from .host import Host, write_privately
 from .metadata import ClusterConfig, metadata_of
@@ -48,6 +50,7 @@ class Supervisor(logging.Handler):
         self._stale: collections.Counter[str] = collections.Counter()
         self._quota_is_free_at = 0.0
         self.attempts = collections.defaultdict[str, GroupAttempts](GroupAttempts)
+        self.dry_runs = DryRuns(config)
 
     def emit(self, record: logging.LogRecord) -> None:
         """Record a round's exception, which Ray only logs."""
@@ -167,7 +170,8 @@ class Supervisor(logging.Handler):
                 running=self._running[name],
                 outdated=self._stale[name],
                 step=self.attempts[name].step,
-                failure=self.attempts[name].failure,
+                failure=self.dry_runs.failure(name) or self.attempts[name].failure,
+                unproven=self.dry_runs.is_unproven(name),
             )
             for name, node_type in self._config["available_node_types"].items()
             if name != self._config["head_node_type"]
@@ -187,16 +191,20 @@ def run(host: Host) -> None:
     ray_round = Autoscaler.update_autoscaling_state
     Autoscaler.update_autoscaling_state = lambda self: supervisor.run_round(lambda: ray_round(self))
     logging.getLogger(Autoscaler.__module__).addHandler(supervisor)
+    extend = functools.partial(
+        extend_provider,
+        host=host,
+        reservations=metadata.get("reservations", {}),
+        fingerprints=metadata.get("worker_settings"),
+        log_folder=system.log_folder(config),
+    )
+    supervisor.dry_runs.start(node_provider.AWSNodeProvider, extend)
     # With `provider.type: external` in place of this patch, Ray would drop AWS's defaults, ignore
     # `provider.cloudwatch`, and no longer tell workers their instance type.
-    node_provider.AWSNodeProvider = extend_provider(
+    node_provider.AWSNodeProvider = extend(
         node_provider.AWSNodeProvider,
-        host,
-        supervisor.attempts,
-        metadata.get("fallbacks", {}),
-        metadata.get("reservations", {}),
-        metadata.get("worker_settings"),
-        system.log_folder(config),
+        attempts=supervisor.attempts,
+        fallbacks=metadata.get("fallbacks", {}),
     )
     updater.READY_CHECK_INTERVAL = 1
 

@@ -16,7 +16,7 @@ Launch = Callable[[NodeConfig], Any]
 
 MARKET = "InstanceMarketOptions"
 # The zones were chosen for the first instance type, so one of them may lack a fallback type.
-_NOT_IN_THE_ZONE = "Unsupported"
+NOT_IN_THE_ZONE = "Unsupported"
 # A whole account may call RunInstances twice a second.
 _PAUSE_SECONDS = 0.5
 _THROTTLED_SECONDS = (1, 2, 4, 8, 16)
@@ -37,7 +37,7 @@ def launch_first_available(
     """
     errors: list[LaunchError] = []
     advice: dict[str, None] = {}
-    for choice in _choices(first, fallback):
+    for choice in choices(first, fallback):
         if errors:
             market = "Spot" if MARKET in choice else "on-demand"
             log(f"fall back to {choice['InstanceType']}, {market}")
@@ -47,14 +47,14 @@ def launch_first_available(
             code = error.category
             if quotas.is_quota(code):
                 advice[quotas.advice(code, choice.get("InstanceType", ""), region)] = None
-            elif not (lacks_capacity(code) or (errors and code == _NOT_IN_THE_ZONE)):
+            elif not (lacks_capacity(code) or (errors and code == NOT_IN_THE_ZONE)):
                 raise
             errors.append(error)
     cause = next((error for error in errors if lacks_capacity(error.category)), errors[0])
     raise LaunchError(cause.category, "\n".join([cause.description, *advice]))
 
 
-def _choices(first: NodeConfig, fallback: Fallback | None) -> Iterator[NodeConfig]:
+def choices(first: NodeConfig, fallback: Fallback | None) -> Iterator[NodeConfig]:
     yield first
     if fallback:
         others = [first | {"InstanceType": name} for name in fallback["instance_types"]]

@@ -23,6 +23,7 @@ class Group(TypedDict):
     outdated: int  # of those, how many have earlier settings
     step: str  # the step that one of its workers began last
     failure: Failure | None  # only a persistent one
+    unproven: bool  # its `min` is 0, and no dry run of its launch has passed yet
 
 
 class WorkerDisk(TypedDict):
@@ -88,16 +89,18 @@ def outdated_workers(report: Report) -> list[str]:
 
 
 def groups_below_min(report: Report) -> dict[str, Group]:
-    """Return the groups below their `min`, except those for which AWS has no capacity."""
+    """Return the groups below their `min` or unproven, but for those that AWS has no room for."""
     return {
         name: group
         for name, group in report["groups"].items()
-        if group["running"] < group["min"]
+        if (group["running"] < group["min"] or group.get("unproven"))
         and not (group["failure"] and group["failure"]["lacks_capacity"])
     }
 
 
 def describe_progress(name: str, group: Group) -> str:
+    if group.get("unproven"):
+        return f"group {name} has yet to pass a dry run of its launch"
     step = f", and the next is at the step: {group['step']}" if group["step"] else ""
     return f"group {name} has {group['running']} of {group['min']} workers{step}"
 
