@@ -61,7 +61,8 @@ class Eks:
     def __call__(self, function, asked):
         match function:
             case "getCallerIdentity":
-                return {"arn": "arn:aws:sts::123456789012:assumed-role/any/session"}
+                arn = "arn:aws:sts::123456789012:assumed-role/any/session"
+                return {"arn": arn, "accountId": "123456789012"}
             case "getSessionContext":
                 return {"issuerArn": self.caller}
             case "getClusterVersions":

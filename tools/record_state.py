@@ -41,6 +41,7 @@ def plain_sandbox() -> Iterator[Sandbox]:
     with Sandbox(upstream=False) as sandbox:
         sandbox.kubernetes.install_schemaless_crd("monitoring.coreos.com/v1", "PodMonitor")
         sandbox.aws("route53").create_hosted_zone(Name="example.com", CallerReference="1")
+        sandbox.aws("ssm").put_parameter(Name="/ml/hf-token", Value="fake", Type="SecureString")
         yield sandbox
 
 
@@ -55,6 +56,12 @@ def empty_stack(sandbox: Sandbox, folder: Path) -> Stack:
 def record(folder: Path) -> str:
     with plain_sandbox() as sandbox:
         stack = empty_stack(sandbox, folder)
+        # The first update creates the namespace, and then stops for the Secret that goes in it.
+        stack.run("up", "--yes", check=False)
+        secret = {"name": "ranker-secrets", "namespace": "ray"}
+        sandbox.kubernetes.create(
+            {"apiVersion": "v1", "kind": "Secret", "metadata": secret, "data": {"hf-token": ""}}
+        )
         stack.up()
         resources = _ordered(_without_history(stack.state("--show-secrets")))
     lines = (json.dumps(resource, sort_keys=True, separators=(",", ":")) for resource in resources)

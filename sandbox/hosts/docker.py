@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http.server import ThreadingHTTPServer
 from pathlib import Path
+from typing import Any
 
 from sandbox.hosts.network import ECR, RELAY, Network
 from sandbox.namespaces import socket_in
@@ -40,6 +41,19 @@ def layer() -> Path:
             (root / name).write_text(text)
 
     return cached("host-docker", (*_PACKAGES, *_FILES.values()), build)
+
+
+def list_in_ecr(ecr: Any, name: str, architecture: str = "amd64") -> None:
+    """Makes ECR's API know an image such as `train:1`, with an index that has one platform."""
+    repository, tag = name.split(":")
+    with suppress(ecr.exceptions.RepositoryAlreadyExistsException):
+        ecr.create_repository(repositoryName=repository)
+    manifest = {"schemaVersion": 2, "mediaType": _MANIFEST, "layers": [], "annotations": {"": name}}
+    image = ecr.put_image(repositoryName=repository, imageManifest=json.dumps(manifest))["image"]
+    entry = {"digest": image["imageId"]["imageDigest"], "platform": {"architecture": architecture}}
+    kind = f"{_KIND}.distribution.manifest.list.v2+json"
+    index = {"schemaVersion": 2, "mediaType": kind, "manifests": [entry]}
+    ecr.put_image(repositoryName=repository, imageManifest=json.dumps(index), imageTag=tag)
 
 
 @contextmanager

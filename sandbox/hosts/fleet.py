@@ -66,7 +66,9 @@ class Hosts:
     def with_docker(self, name: str, archive: Path) -> Iterator[str]:
         """Hosts that boot from now on have Docker. Yields the image's whole name in ECR."""
         self._image = [docker.layer(), *self._image]
-        (login,) = self._aws.client("ecr", _REGION).get_authorization_token()["authorizationData"]
+        ecr = self._aws.client("ecr", _REGION)
+        docker.list_in_ecr(ecr, name)
+        (login,) = ecr.get_authorization_token()["authorizationData"]
         with docker.registry(self._network, login["authorizationToken"], name, archive):
             yield f"{ECR}/{name}"
 

@@ -4,6 +4,7 @@ import json
 from fnmatch import fnmatch
 
 from sandbox.kubernetes.waiting import await_ready
+from tests.e2e.named import ALLOW_ALL, add_rankers_objects
 from tests.support import complete_in
 from tools.record_state import STATE_FILE, empty_stack
 
@@ -24,6 +25,8 @@ def restored(sandbox, record):
             )
             if live["kind"] != "Deployment":  # which waits for the rest of its chart
                 await_ready(sandbox.kubernetes, live, timeout=60)
+    add_rankers_objects(sandbox.kubernetes)
+    sandbox.aws("iam").create_policy(PolicyName="boundary", PolicyDocument=ALLOW_ALL)
     stack = empty_stack(sandbox, record)
     stack.restore(resources)
     return stack

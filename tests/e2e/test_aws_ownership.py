@@ -211,7 +211,8 @@ def test_a_retained_cluster_outlives_destroy_and_suspension_but_its_old_head_doe
 
 def test_an_eks_cluster_is_handed_over_in_two_updates_and_not_in_one():
     eks = {"version": "1.34", "api_access": ["203.0.113.0/24", "10.8.0.0/16"]}
-    bare = {"operator": {"existing": True}, "volcano": {"enabled": False}}
+    operator = {"existing": True, "ignore_rules": ["not-installed"]}
+    bare = {"operator": operator, "volcano": {"enabled": False}}
 
     def configure(**eks):
         stack.configure(config({"ray_version": "2.61.0", "kubernetes": bare | {"eks": eks}}))

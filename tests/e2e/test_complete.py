@@ -1,12 +1,14 @@
 import pytest
 
-from tests.support import DATA, complete_in, config
+from tests.e2e.named import add_rankers_objects, work_in
+from tests.support import complete_in, config
 
 pytestmark = pytest.mark.slow
 
 
 def test_the_complete_stack_goes_up_previews_clean_and_goes_down(sandbox):
     stack = sandbox.stack("complete", config(complete_in(sandbox)))
+    add_rankers_objects(sandbox.kubernetes)
     stack.up()
     outputs = stack.outputs()["kubernetes"]
     assert outputs["services"]["ranker"]["serve_url"] == "http://ranker-serve-svc.ray.invalid:9100"
@@ -20,7 +22,7 @@ def test_the_complete_stack_goes_up_previews_clean_and_goes_down(sandbox):
 
 
 def test_the_work_stack_goes_up_previews_clean_and_goes_down(sandbox):
-    stack = sandbox.stack("work", DATA / "Pulumi.work.yaml")
+    stack = sandbox.stack("work", config(work_in(sandbox)))
     stack.up()
     clusters = stack.outputs()["ec2"]["clusters"]
     assert clusters["train"]["head_instance_id"]

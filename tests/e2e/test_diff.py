@@ -199,7 +199,8 @@ def test_a_diff_too_large_for_a_comment(diff):
 def test_a_secret_output_stays_masked(sandbox):
     program = """
 import pulumi, pulumi_ray
-pulumi_ray.RayCluster("c", ray_version="2.61.0", env={"KEY": pulumi.Output.secret("hunter2")})
+env = {"KEY": pulumi.Output.secret("hunter2")}
+pulumi_ray.RayCluster("c", ray_version="2.61.0", env=env, ignore_rules=["not-installed"])
 """
     result = diff_of(sandbox.stack("secret", {}, program), "--show-secrets")
     assert "RayCluster default/c" in result.out

@@ -28,6 +28,14 @@ WORKLOADS = changed(
         "kubernetes.services.s": {"serve_config": APPLICATIONS, "expose": "internal"},
     },
 )
+NAMING = """
+import ast, os, pulumi_kubernetes as k8s, pulumi_ray
+
+token = {"TOKEN": {"secret": "hf", "key": "token"}}
+named = ast.literal_eval(os.environ["NAMED"])
+pulumi_ray.RayCluster("named", ray_version="2.61.0", secret_env=token, **named)
+k8s.core.v1.Secret("hf", metadata={"name": "hf"}, string_data={"token": "fake"})
+"""
 CRD = ("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 
 
@@ -111,6 +119,28 @@ def test_a_preview_shows_what_is_replaced(team, changes, cluster, job, service):
         job,
         service,
     ]
+
+
+def test_what_a_team_names_must_be_there_at_every_up(sandbox, platform):
+    server, address = sandbox.kubernetes, ("v1", "Secret", "hf", "default")
+    stack = sandbox.stack("named", {}, NAMING)
+
+    def refused(*command):
+        result = stack.run(*command, check=False)
+        assert result.returncode, result.stdout
+        assert "Traceback" not in result.stdout
+        return result.stdout
+
+    stack.env["NAMED"] = "{'queue': 'onee', 'priority_class': 'high'}"
+    said = refused("preview")
+    assert "Did you mean one?" in said
+    assert "The PriorityClass high does not exist" in said
+
+    stack.env["NAMED"] = "{'queue': 'one'}"
+    assert "warning" not in stack.up()  # the Secret is a sibling that comes later, by a plain name
+    server.delete(*address)
+    assert "The Secret default/hf does not exist" in refused("up", "--yes", "--skip-preview")
+    stack.destroy()
 
 
 def test_removing_a_group_replaces_the_cluster(team):

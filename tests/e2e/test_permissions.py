@@ -20,6 +20,21 @@ UNRECORDED = {
             {"RoleName": "ray-train-head-0123456", "PermissionsBoundary": BOUNDARY_ARN},
         )
     ],
+    "a preview checks what other settings name, as in tests/ec2/test_preflight.py": [
+        Call(action)
+        for action in (
+            "ec2:DescribeCapacityReservations",
+            "ec2:DescribeKeyPairs",
+            "ec2:DescribeManagedPrefixLists",
+            "ec2:DescribeSnapshots",
+            "ecr:BatchGetImage",
+            "ecr:DescribeImages",
+            "ecr:DescribePullThroughCacheRules",
+            "elasticfilesystem:DescribeMountTargets",
+            "kms:DescribeKey",
+            "secretsmanager:DescribeSecret",
+        )
+    ],
     "a new release may change the Lambda": [
         Call("lambda:UpdateFunctionCode", FUNCTION),
         Call("lambda:UpdateFunctionConfiguration", FUNCTION),
@@ -109,7 +124,7 @@ def test_each_policy_fits_in_a_managed_policy(policy):
 
 
 def test_the_read_policy_changes_nothing():
-    verbs = ("Describe", "Get", "List")
+    verbs = ("Describe", "Get", "BatchGet", "List")
     actions = [action for statement in READ["Statement"] for action in listed(statement["Action"])]
     assert [action for action in actions if not action.partition(":")[2].startswith(verbs)] == []
 

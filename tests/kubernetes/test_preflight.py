@@ -127,7 +127,7 @@ def test_every_kind_of_reference_is_found_unless_it_is_optional():
 
 def test_a_missing_key_is_refused_and_no_value_is_shown():
     said = refusal(installed(secret(tokn="aHVudGVyMg==")), **TOKEN)
-    assert "has no key token" in said
+    assert "secret_env.TOKEN: The Secret default/hf has no key token" in said
     assert "Did you mean tokn?" in said
     assert "aHVudGVyMg==" not in said
 

@@ -1,6 +1,6 @@
 """What AWS does for one workload on an EKS cluster: its role, and its certificate and DNS name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,13 +10,16 @@ import pulumi_aws as aws
 
 from pulumi_ray.aws.invoke import invoke_options
 from pulumi_ray.aws.policies import s3_policy
+from pulumi_ray.aws.preflight import needs_of
 from pulumi_ray.aws.roles import attach_managed_policies, inline_policy, new_role
-from pulumi_ray.core.problems import Problem
+from pulumi_ray.core.problems import KeyPath, Problem
 from pulumi_ray.ec2.network.component import RayNetwork
 from pulumi_ray.eks import ownership, policies, preflight, sizing, validate
+from pulumi_ray.eks.named import named_by_workload
 from pulumi_ray.eks.node_pool_rules import pool_problems
 from pulumi_ray.eks.node_pools import Sizes
 from pulumi_ray.eks.settings import EksSpec
+from pulumi_ray.formats.manifest import Workload
 from pulumi_ray.kubernetes.cloud import WorkloadRole
 from pulumi_ray.kubernetes.features import identity
 from pulumi_ray.kubernetes.features.domain import Domain
@@ -26,6 +29,7 @@ from pulumi_ray.kubernetes.workloads.settings import ServiceSpec, WorkloadSpec
 from pulumi_ray.runtime.component import Child
 from pulumi_ray.runtime.inputs import as_placeholder, name_suffixes, with_outputs
 from pulumi_ray.runtime.outputs import as_output, known
+from pulumi_ray.runtime.preflight import Need
 from pulumi_ray.runtime.reporting import ignoring_rules_of, report, report_later
 from pulumi_ray.settings.parse import without_ignored
 
@@ -76,6 +80,11 @@ class EksCloud:
                 problems += preflight.hosted_zone_problems(spec.domain, self._opts)
             report_later(name, ownership.certificate_problems(spec))
         return without_ignored(problems, spec)
+
+    async def workload_needs(
+        self, spec: WorkloadSpec, workload: Workload, to_setting: Callable[[KeyPath], KeyPath]
+    ) -> list[Need]:
+        return await needs_of(named_by_workload(spec, workload, to_setting), self.provider)
 
     def declare_role(
         self, name: str, workload: str, spec: WorkloadSpec, parent: Child

@@ -13,6 +13,7 @@ from typing_extensions import Unpack
 from pulumi_ray.args import EksArgs, NetworkArgs
 from pulumi_ray.aws.invoke import invoke_options
 from pulumi_ray.aws.ownership import Ownership
+from pulumi_ray.aws.preflight import require_named
 from pulumi_ray.core.problems import KeyPath, Problem
 from pulumi_ray.ec2.network.component import NetworkPlan, RayNetwork, region_problems, shared_or_own
 from pulumi_ray.ec2.network.settings import NetworkSpec
@@ -27,6 +28,7 @@ from pulumi_ray.eks import (
     validate,
 )
 from pulumi_ray.eks.cloud import EksCloud
+from pulumi_ray.eks.named import named_by_cluster
 from pulumi_ray.eks.node_pools import Sizes
 from pulumi_ray.eks.ownership import refuse_deleting_existing
 from pulumi_ray.eks.settings import EksSpec
@@ -142,6 +144,7 @@ class EksCluster(Component[EksPlan], Linked):
         existing_subnets = [] if handle.owns_subnets else with_outputs(handle.private_subnets)
         control_subnets = control_plane.control_plane_subnets(network)
         results = await asyncio.gather(
+            require_named(name, named_by_cluster(plan.spec, network), provider_for("aws", opts)),
             preflight.version_problems(version, opts),
             preflight.edit_problems(eks_name, version, control_subnets, opts),
             preflight.subnet_problems(existing_subnets, opts),

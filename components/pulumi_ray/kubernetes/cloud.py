@@ -1,16 +1,18 @@
 """What a component asks of the cloud under its cluster. EksCluster provides it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import pulumi
 
-from pulumi_ray.core.problems import Problem
+from pulumi_ray.core.problems import KeyPath, Problem
+from pulumi_ray.formats.manifest import Workload
 from pulumi_ray.kubernetes.features.domain import Domain
 from pulumi_ray.kubernetes.platform import Platform
 from pulumi_ray.kubernetes.schedulers.volcano.settings import VolcanoSpec
 from pulumi_ray.kubernetes.workloads.settings import ServiceSpec, WorkloadSpec
 from pulumi_ray.runtime.component import Child
+from pulumi_ray.runtime.preflight import Need
 
 
 class WorkloadRole(NamedTuple):
@@ -39,6 +41,11 @@ class Cloud(Protocol):
     def workload_problems(
         self, name: str, spec: WorkloadSpec, platform: Platform
     ) -> list[Problem]: ...
+
+    async def workload_needs(
+        self, spec: WorkloadSpec, workload: Workload, to_setting: Callable[[KeyPath], KeyPath]
+    ) -> list[Need]:
+        """Returns what the workload names in the cloud's account, by the paths of its settings."""
 
     def declare_role(
         self, name: str, workload: str, spec: WorkloadSpec, parent: Child

@@ -25,6 +25,7 @@ from pulumi_ray.ec2.cluster.feature_resources import declare_features
 from pulumi_ray.ec2.cluster.images import choose_images, image_problems
 from pulumi_ray.ec2.cluster.instance_types import look_up_machines
 from pulumi_ray.ec2.cluster.placement import Placement, instance_types_to_place
+from pulumi_ray.ec2.cluster.preflight import ClusterPreflight
 from pulumi_ray.ec2.cluster.roles import declare_role
 from pulumi_ray.ec2.cluster.settings import Ec2ClusterSpec
 from pulumi_ray.ec2.cluster.stray_head import stray_head_problems
@@ -125,6 +126,7 @@ class Ec2RayCluster(Component[Ec2Plan], ClusterOutputs):
         placement = Placement(spec, handle_of(network), bucket.bucket, child())
         checks = [
             placement.problems(),
+            ClusterPreflight(spec, machines, handle_of(network), network.vpc_id, child()).run(name),
             image_problems(spec, Deployed(machines, images), child()),
             ownership.deletion_problems(_references(spec), _NAME_ANOTHER),
         ]

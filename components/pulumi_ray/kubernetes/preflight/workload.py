@@ -44,6 +44,8 @@ class WorkloadPreflight(NamedTuple):
             return setting_path(path, self.spec, manifest)
 
         needs = [_traced(item, to_setting) for item in self._of_cluster(workload, extras)]
+        if self.cloud:
+            needs += await self.cloud.workload_needs(self.spec, workload, to_setting)
         if workload.root.at("spec", "suspend").is_true:
             return [replace(item, is_dormant=True) for item in needs]
         return needs

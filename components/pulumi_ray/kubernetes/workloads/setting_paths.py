@@ -50,6 +50,13 @@ def setting_path(path: KeyPath, spec: WorkloadSpec, manifest: Json) -> KeyPath:
         return ("redis", "storage_namespace")
     if in_override := place_in(spec.manifest, manifest, path):
         return ("manifest", *in_override)
+    if path[-2:] == ("authOptions", "secretName"):
+        return ("token_secret",)
+    for field, setting in (("redisUsername", "username"), ("redisPassword", "password")):
+        if field in path:
+            return ("redis", setting)
+    if path == ("metadata", "namespace"):
+        return ("namespace",)
     if "submitterPodTemplate" in path:  # it is placed as the head is
         return ("head", *_pod_setting(path[path.index("submitterPodTemplate") + 1 :]))
     if "headGroupSpec" in path:
@@ -88,6 +95,10 @@ def _group_setting(path: KeyPath, pods: Pods, group: Json) -> KeyPath:
             variable := dig(group, *path[:6], "name")
         ) in pods.env:
             return ("env", variable)
+        case ("template", "spec", "containers", 0, "env", int(), *_) if (
+            variable := dig(group, *path[:6], "name")
+        ) in pods.secret_env:
+            return ("secret_env", variable)
         case ("template", "spec", "volumes", int(), *inner) if (
             volume := dig(group, *path[:4], "name")
         ) in pods.volumes:
@@ -109,6 +120,8 @@ def _group_setting(path: KeyPath, pods: Pods, group: Json) -> KeyPath:
 
 def _pod_setting(path_in_template: KeyPath) -> KeyPath:
     match path_in_template:
+        case ("spec", "imagePullSecrets", int(index), *_):
+            return ("pull_secrets", index)
         case ("spec", str(field), *inner) if field in _POD_FIELDS:
             return (_POD_FIELDS[field], *inner)
     return ()
