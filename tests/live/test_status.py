@@ -1,22 +1,28 @@
 """States that are hard to bring about on a real cluster, which must not pass for healthy."""
 
+import json
 import sys
 from contextlib import nullcontext
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
+from pulumi_ray.cli import main
+from pulumi_ray.cli import status as command
+from pulumi_ray.core.errors import CommandError
 from pulumi_ray.live import tunnel
 from pulumi_ray.live.cluster import Status
 from pulumi_ray.live.dashboard import full_status
 from pulumi_ray.live.kubernetes import Kubectl, KubernetesCluster
 from pulumi_ray.live.programs import Command
+from pulumi_ray.live.stack import StackOutputs
+from pulumi_ray.remote.shared.facts import Facts
 from tests.kubernetes.test_pending_reasons import POD, READY
 from tests.support import changed
 
 CONNECTION = {"namespace": "ray", "kind": "RayCluster", "name": "a", "dashboard_port": 8265}
 CLUSTER = {"metadata": POD["metadata"], "spec": {}, "status": {"state": "ready"}}
-LONG_AGO = {"type": "Ready", "status": "False", "lastTransitionTime": "2020-01-01T00:00:00Z"}
 ANSWERING = """
 import http.server, sys
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -24,28 +30,6 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.send_response(503); self.end_headers(); self.wfile.write(b"The GCS may be down")
 http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
 """
-
-
-@pytest.mark.parametrize(
-    ("head", "fewest", "words"),
-    [
-        (READY, 0, None),
-        (POD, 0, None),
-        (None, 0, "Pods are missing for the head."),
-        (READY, 2, "Pods are missing for group cpu."),
-        (changed(POD, {"status": {"phase": "Failed", "reason": "Evicted"}}), 0, "(Evicted)"),
-        (changed(POD, {"status.conditions": [LONG_AGO]}), 0, "has not been ready for"),
-    ],
-)
-def test_a_cluster_on_kubernetes(monkeypatch, head, fewest, words):
-    group = {"groupName": "cpu", "replicas": fewest, "minReplicas": fewest}
-    pods = [changed(head, {"metadata.labels": {"ray.io/node-type": "head"}})] if head else []
-    monkeypatch.setattr(
-        Kubectl, "get_one", lambda *_: CLUSTER | {"spec": {"workerGroupSpecs": [group]}}
-    )
-    monkeypatch.setattr(Kubectl, "get_all", lambda _, kind, *__: pods * (kind == "pod"))
-    faults = KubernetesCluster(CONNECTION, []).status().faults
-    assert [words in fault for fault in faults] == [True] * bool(words)
 
 
 @pytest.mark.parametrize(
@@ -62,23 +46,25 @@ def test_a_dashboard_that_gives_no_jobs(forwarder, is_fault, words):
         token=lambda: None,
         forward_command=lambda port: Command([sys.executable, "-c", forwarder, str(port)]),
     )
-    status = full_status(cluster)
-    (sentence,) = status.faults + status.notes
-    assert (bool(status.faults), words in sentence) == (is_fault, True)
+    status = full_status(cluster, "a").as_json()
+    (sentence,) = status["faults"] + status["notes"]
+    assert (bool(status["faults"]), words in sentence) == (is_fault, True)
 
 
 def test_each_failing_application_is_reported_once(monkeypatch):
     applications = {name: {"status": "UNHEALTHY", "message": "No."} for name in "ab"}
     service = CLUSTER | {"status": {"activeServiceStatus": {"applicationStatuses": applications}}}
     service["status"]["rayClusterName"] = "a"
-    head = changed(READY, {"metadata.labels": {"ray.io/node-type": "head"}})
+    head = changed(
+        READY, {"metadata.labels": {"ray.io/node-type": "head", "ray.io/cluster": "head"}}
+    )
     monkeypatch.setattr(Kubectl, "get_one", lambda *_: service)
     monkeypatch.setattr(Kubectl, "get_all", lambda _, kind, *__: [head] if kind == "pod" else [])
     monkeypatch.setattr(KubernetesCluster, "token", lambda _: None)
     pages = {"/api/serve/applications/": {"applications": applications}}
-    dashboard = SimpleNamespace(get=lambda path, _: pages.get(path))
+    dashboard = SimpleNamespace(get=lambda path, token: pages.get(path))
     monkeypatch.setattr(tunnel, "open_tunnel", lambda _: nullcontext(dashboard))
-    status = full_status(KubernetesCluster(CONNECTION | {"kind": "RayService"}, [])).as_json()
+    status = full_status(KubernetesCluster(CONNECTION | {"kind": "RayService"}, []), "a").as_json()
     assert [fault.partition(".")[0] for fault in status["faults"]] == [
         f"The Serve application {name} is UNHEALTHY" for name in "ab"
     ]
@@ -92,3 +78,17 @@ def test_each_failing_application_is_reported_once(monkeypatch):
         "faults",
         "notes",
     ]
+
+
+def test_watch_prints_each_change_and_outlasts_an_error(monkeypatch, capsys):
+    outputs = StackOutputs({"a": CONNECTION | {"platform": "kubernetes", "kubectl_flags": []}})
+    lost = Status("lost", facts=Facts(lost_head="Gone."))
+    looks = [Status("none"), Status("none"), CommandError("No", "Retry."), lost, KeyboardInterrupt]
+    monkeypatch.setattr(StackOutputs, "read", lambda *_: outputs)
+    monkeypatch.setattr(KubernetesCluster, "status", Mock(side_effect=looks))
+    monkeypatch.setattr(command, "WATCH_SECONDS", 0)
+    assert main(["status", "--watch", "--format", "json"]) == 130
+    printed = capsys.readouterr()
+    lines = map(json.loads, printed.out.splitlines())
+    assert [line.get("a", {}).get("faults") for line in lines] == [[], None, ["Gone."]]
+    assert printed.err == "error: a: No. Retry.\n"

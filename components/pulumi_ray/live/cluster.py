@@ -1,19 +1,14 @@
 """What the commands need of a cluster, on either platform."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Literal, Protocol, TypedDict
 
 from pulumi_ray.core.data import Json
 from pulumi_ray.live.programs import Command
+from pulumi_ray.remote.shared import health
+from pulumi_ray.remote.shared.facts import Facts
 
 Autoscaler = Literal["working", "failing", "off", "unknown"]
-
-
-class Workers(TypedDict):
-    running: int
-    starting: int
-    min: int
-    max: int | None
 
 
 class Job(TypedDict):
@@ -33,17 +28,25 @@ class Service(TypedDict):
 class Status:
     head: Literal["running", "starting", "failed", "lost", "suspended", "none"]
     autoscaler: Autoscaler = "off"
-    groups: dict[str, Workers] = field(default_factory=dict)
+    facts: Facts = field(default_factory=Facts)
     jobs: list[Job] = field(default_factory=list)
     services: list[Service] = field(default_factory=list)
-    faults: list[str] = field(default_factory=list)  # each makes it unhealthy
-    notes: list[str] = field(default_factory=list)
-    # The name and the status of the Serve application that `faults` already describes.
-    reported_service: tuple[str, str] | None = None
 
     def as_json(self) -> Json:
-        fields = {key: value for key, value in asdict(self).items() if key != "reported_service"}
-        return {"healthy": not self.faults, **fields}
+        found = health.findings(self.facts)
+        return {
+            "healthy": health.is_healthy(found),
+            "head": self.head,
+            "autoscaler": self.autoscaler,
+            "groups": {
+                name: {key: getattr(group, key) for key in ("running", "starting", "min", "max")}
+                for name, group in self.facts.groups.items()
+            },
+            "jobs": self.jobs,
+            "services": self.services,
+            "faults": [str(finding) for finding in found if finding.level != "note"],
+            "notes": [str(finding) for finding in found if finding.level == "note"],
+        }
 
 
 class Cluster(Protocol):
@@ -51,6 +54,9 @@ class Cluster(Protocol):
 
     def status(self) -> Status:
         """Return as much of the status as is known without the dashboard."""
+
+    def death_reasons(self, workers: list[str]) -> dict[str, str]:
+        """Return what the platform still knows of the end of these instances or pods."""
 
     def token(self) -> str | None: ...
 

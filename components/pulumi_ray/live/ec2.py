@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import time
 from functools import cached_property
 from typing import Any
 
@@ -15,12 +14,13 @@ from pulumi_ray.core.data import Json, dig, drop_empty
 from pulumi_ray.core.errors import CommandError, ExternalError
 from pulumi_ray.ec2.cluster.access import start_session
 from pulumi_ray.live.aws import CLIENT_CONFIG, explain_aws_errors
-from pulumi_ray.live.cluster import Status, Workers
+from pulumi_ray.live.cluster import Status
 from pulumi_ray.live.programs import Command, require_programs
-from pulumi_ray.remote.shared import bucket, fleet, report
+from pulumi_ray.remote.shared import bucket, fleet, health, report
+from pulumi_ray.remote.shared.facts import Facts, Group
 from pulumi_ray.remote.shared.report import Report
 
-_MAX_STEP_MINUTES = 45
+_NO_HEAD = "The stack has no head, since its last update has not launched one. Run `pulumi up`."
 # `run` adds the cluster's secrets and enters its container. A cluster with neither may lack it.
 _SHELL = "test -x ~/.ray/run && exec ~/.ray/run; exec bash -i"
 
@@ -34,30 +34,51 @@ class Ec2Cluster:
     @explain_aws_errors()
     def status(self) -> Status:
         # First, since another account would have no such instances, and would not say so.
-        config = yaml_reader.safe_load(self._read(bucket.CLUSTER_YAML))
+        config = yaml_reader.safe_load(self.read(bucket.CLUSTER_YAML))
         workers = [node for node in self._instances if node["InstanceId"] != self._head]
-        groups = {
-            name: _count_workers(name, node_type, workers)
-            for name, node_type in config["available_node_types"].items()
-            if name != config["head_node_type"]
-        }
-        if not self._head:
-            return Status("suspended", groups=groups)
-        if lost := self._describe_lost_head():
-            return Status("lost", groups=groups, faults=[lost])
+        workers = [node for node in workers if fleet.group_of(node) != config["head_node_type"]]
+        facts = Facts(
+            groups={
+                name: _group(name, node_type, workers)
+                for name, node_type in config["available_node_types"].items()
+                if name != config["head_node_type"]
+            }
+        )
+        if not self._head and dig(config, "metadata", "suspended"):
+            return Status("suspended", facts=facts)
+        facts.lost_head = self._describe_lost_head() if self._head else _NO_HEAD
+        if facts.lost_head:
+            facts.lost_head = self._describe_stray_head() or facts.lost_head
+            return Status("lost" if self._head else "none", facts=facts)
         (head,) = (node for node in self._instances if node["InstanceId"] == self._head)
-        if latest := self._read_report():
-            status = _status_from_report(latest)
-        else:
-            status = _status_while_starting("booting", head["LaunchTime"].timestamp())
-        status.groups = groups
-        return status
+        facts.report, facts.booting_since = self.read_report(), head["LaunchTime"].timestamp()
+        return _status_of_head(facts)
+
+    @explain_aws_errors()
+    def death_reasons(self, workers: list[str]) -> dict[str, str]:
+        ids = [worker for worker in workers if worker.startswith("i-")]
+        return {
+            node["InstanceId"]: reason["Message"]
+            for node in fleet.terminated(self.client("ec2"), ids)
+            # The autoscaler terminates any worker that has died, and EC2 puts that down to a user.
+            if (reason := node.get("StateReason", {})).get("Code", "").startswith("Server.")
+        }
+
+    def _describe_stray_head(self) -> str | None:
+        for head in fleet.instances(self.client("ec2"), self._name, "head"):
+            if head["InstanceId"] != self._head and fleet.state_of(head) != "shutting-down":
+                return (
+                    f"The head {head['InstanceId']} is not in the stack's state, as after a "
+                    "`pulumi up` that was killed. Unless an update is running, run "
+                    "`pulumi preview` for the command that removes it."
+                )
+        return None
 
     @explain_aws_errors()
     def token(self) -> str | None:
         if not (name := self._connection.get("token_parameter")):
             return None
-        response = self._client("ssm").get_parameter(Name=name, WithDecryption=True)
+        response = self.client("ssm").get_parameter(Name=name, WithDecryption=True)
         return str(response["Parameter"]["Value"]).strip()
 
     def forward_command(self, local_port: int) -> Command:
@@ -74,10 +95,11 @@ class Ec2Cluster:
         require_programs("aws", "session-manager-plugin")
         if not self._head:
             raise CommandError(
-                "The cluster is suspended", "Remove `suspended` and run `pulumi up`."
+                "The cluster is suspended, or its last update launched no head",
+                "Remove `suspended` and run `pulumi up`.",
             )
         if lost := self._describe_lost_head():
-            self._read(bucket.CLUSTER_YAML)  # fails in another account, where no head shows either
+            self.read(bucket.CLUSTER_YAML)  # fails in another account, where no head shows either
             raise ExternalError(lost)
         argv = start_session(self._head, self._region, document, parameters)
         keys = self._session.get_credentials().get_frozen_credentials()
@@ -94,24 +116,24 @@ class Ec2Cluster:
             self._head, states.get(self._head, "terminated"), self._region
         )
 
-    def _read_report(self) -> Report | None:
+    def read_report(self) -> Report | None:
         try:
-            latest: Report = json.loads(self._read(bucket.STATUS))
+            latest: Report = json.loads(self.read(bucket.STATUS))
         except exceptions.ClientError as error:
             if error.response["Error"]["Code"] != "NoSuchKey":
                 raise
             return None
         return latest if "steps" in latest and latest["instance"] == self._head else None
 
-    def _read(self, key: str) -> str:
-        body = self._client("s3").get_object(Bucket=self._name, Key=key)["Body"]
+    def read(self, key: str) -> str:
+        body = self.client("s3").get_object(Bucket=self._name, Key=key)["Body"]
         return str(body.read().decode())
 
     @cached_property
     def _instances(self) -> list[fleet.Instance]:
-        return fleet.instances(self._client("ec2"), self._name)
+        return fleet.instances(self.client("ec2"), self._name)
 
-    def _client(self, service: str) -> Any:
+    def client(self, service: str) -> Any:
         return self._session.create_client(service, self._region, config=CLIENT_CONFIG)
 
     @cached_property
@@ -130,40 +152,27 @@ class Ec2Cluster:
         return session
 
 
-def _count_workers(group: str, node_type: Json, workers: list[fleet.Instance]) -> Workers:
-    members = (worker for worker in workers if fleet.group_of(worker) == group)
+def _group(name: str, node_type: Json, workers: list[fleet.Instance]) -> Group:
+    members = (worker for worker in workers if fleet.group_of(worker) == name)
     up = [worker for worker in members if fleet.state_of(worker) in ("pending", "running")]
     running = sum(map(fleet.is_set_up, up))
-    return Workers(
+    return Group(
         running=running,
         starting=len(up) - running,
         min=node_type.get("min_workers", 0),
         max=node_type.get("max_workers"),
+        resources=node_type.get("resources"),
+        labels=node_type.get("labels") or {},
     )
 
 
-def _status_while_starting(activity: str, since: float) -> Status:
-    minutes = int(time.time() - since) // 60
-    message = f"For {minutes} minutes the head has been {activity}."
-    if minutes > _MAX_STEP_MINUTES:
-        return Status("failed", "unknown", faults=[f"{message} See `aws ec2 get-console-output`."])
-    return Status("starting", "unknown", notes=[message])
-
-
-def _status_from_report(latest: Report) -> Status:
-    if report.is_silent(latest):
-        return Status("failed", "unknown", faults=[report.SILENT_HEAD])
-    step = latest["steps"][-1]
-    if latest["state"] == "working":
-        return _status_while_starting(f"at the step: {step}", latest["time"])
-    faults = report.tolerated_failures(latest, with_workers=False)
-    if failure := report.fatal_failure(latest, with_workers=False):
-        if step == report.AUTOSCALE:
-            return Status("running", "failing", faults=[failure, *faults])
-        return Status("failed", "unknown", faults=[failure, *faults])
-    notes = [
-        f"The {report.describe_progress(name, group)}."
-        for name, group in report.groups_below_min(latest).items()
-        if not group["failure"]
-    ]
-    return Status("running", "working", faults=faults, notes=notes)
+def _status_of_head(facts: Facts) -> Status:
+    latest = facts.report
+    faults = {finding.subject for finding in health.findings(facts) if finding.level != "note"}
+    if latest and "head" in faults and latest["steps"][-1] == report.AUTOSCALE:
+        return Status("running", "failing", facts)
+    if faults & {"head", "heartbeat", "boot"}:
+        return Status("failed", "unknown", facts)
+    if latest and latest["state"] == "ready":
+        return Status("running", "working", facts)
+    return Status("starting", "unknown", facts)

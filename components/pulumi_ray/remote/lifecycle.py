@@ -15,8 +15,9 @@ from typing import Any
 import boto3
 from botocore.exceptions import ClientError
 
-from .shared import bucket, fleet, report
+from .shared import bucket, fleet, health, report
 from .shared.errors import NotReadyError
+from .shared.facts import Facts
 from .shared.report import Report
 
 POLL_SECONDS = 2
@@ -111,7 +112,7 @@ def _wait_until_ready(
                     raise NotReadyError(f"{failure}\n{advice}")
             elif not report.is_about(status, head, sha256):
                 pending = "the head has not picked up the current cluster YAML"
-            elif failure := report.fatal_failure(status, with_workers):
+            elif failure := _fatal_failure(status, with_workers):
                 raise NotReadyError(f"{failure}\n{advice}")
             elif not (pending := _pending_reason(status, with_workers, list(alive.values()))):
                 return
@@ -125,6 +126,13 @@ def _read_report(s3: Any, cluster: str, head: str) -> Report | None:
         status: Report = json.load(s3.get_object(Bucket=cluster, Key=bucket.STATUS)["Body"])
         return status if status["instance"] == head else None
     return None
+
+
+def _fatal_failure(status: Report, with_workers: bool) -> str | None:
+    """A silent head is waited for, since it may just have been started again."""
+    found = health.findings(Facts(report=status, is_awaited=with_workers))
+    errors = (item for item in found if item.level == "error" and item.subject != "heartbeat")
+    return next(map(str, errors), None)
 
 
 def _pending_reason(status: Report, with_workers: bool, alive: list[fleet.Instance]) -> str | None:

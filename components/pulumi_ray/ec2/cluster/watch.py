@@ -11,8 +11,10 @@ import pulumi_aws as aws
 from pulumi_ray.aws.invoke import InvokeError, filters, or_warn, uncached
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.rules import rule, warning
-from pulumi_ray.remote.shared import report
+from pulumi_ray.remote.shared import health, report
 from pulumi_ray.remote.shared.bucket import STATUS
+from pulumi_ray.remote.shared.facts import Facts
+from pulumi_ray.remote.shared.health import Finding
 from pulumi_ray.remote.shared.report import Report
 from pulumi_ray.runtime import reporting
 from pulumi_ray.runtime.outputs import in_background, known
@@ -42,12 +44,11 @@ class HeadWatcher:
 
         async def check() -> str | None:
             lost, status = await asyncio.gather(self._describe_lost_head(), self._read_status())
-            failure = lost or (status and _fatal_failure(status, self._with_workers))
+            found = self._findings(status, lost)
+            failure = next((finding for finding in found if finding.level == "error"), None)
             if pulumi.runtime.is_dry_run():
-                if failure:
-                    reporting.report(self._name, _cluster_unhealthy(failure))
-                elif status:
-                    reporting.report(self._name, _workers_failing(status, self._with_workers))
+                problems = _cluster_unhealthy(failure) if failure else _warnings(found)
+                reporting.report(self._name, problems)
             return str(time.time()) if failure else None
 
         return pulumi.Output.from_input(check())
@@ -65,10 +66,16 @@ class HeadWatcher:
             if not done.exception() and (status := await self._read_status()):
                 if has_waited:
                     self._print_new_steps(status)
-                reporting.report(self._name, _workers_failing(status, self._with_workers))
+                reporting.report(self._name, _warnings(found := self._findings(status)))
+                for finding in found:
+                    if finding.subject == "outdated":
+                        pulumi.log.info(str(finding), self._opts.parent)
 
         if not pulumi.runtime.is_dry_run():
             in_background(follow())
+
+    def _findings(self, status: Report | None, lost: str | None = None) -> list[Finding]:
+        return health.findings(Facts(report=status, lost_head=lost, is_awaited=self._with_workers))
 
     async def _describe_lost_head(self) -> str | None:
         """Returns what to do about a stopped or terminated head, or None if it may be running."""
@@ -113,22 +120,32 @@ class HeadWatcher:
                 pulumi.log.info(f"Waiting: {line}", self._opts.parent, ephemeral=True)
 
 
-def _fatal_failure(status: Report, with_workers: bool) -> str | None:
-    if report.is_silent(status):
-        return report.SILENT_HEAD
-    return report.fatal_failure(status, with_workers)
+def _warnings(found: list[Finding]) -> list[Problem]:
+    tolerated = [finding for finding in found if finding.level == "warning"]
+    return [*_workers_failing(tolerated), *_disk_full(tolerated)]
 
 
 @rule("cluster-unhealthy")
-def _cluster_unhealthy(failure: str) -> Iterator[Problem]:
+def _cluster_unhealthy(failure: Finding) -> Iterator[Problem]:
     """At preview, the head runs and reports, and no group is below its `min` for a failure that
     keeps coming back. Switching this off does not keep `pulumi up` from failing."""
-    yield warning((), failure, "While this lasts, `pulumi up` fails.")
+    yield warning((), failure.cause, f"{failure.fix} While this lasts, `pulumi up` fails.".strip())
 
 
 @rule("workers-failing")
-def _workers_failing(status: Report, with_workers: bool) -> Iterator[Problem]:
+def _workers_failing(tolerated: list[Finding]) -> Iterator[Problem]:
     """No workers keep failing to launch or to set up, in a group that `pulumi up` does not wait
     for or for which AWS has no capacity."""
-    for failure in report.tolerated_failures(status, with_workers):
-        yield warning((), failure, "The autoscaler keeps trying, and `pulumi up` does not wait.")
+    for _, subject, cause, fix in tolerated:
+        if subject == "workers":
+            yield warning(
+                (), cause, fix or "The autoscaler keeps trying, and `pulumi up` does not wait."
+            )
+
+
+@rule("disk-full")
+def _disk_full(tolerated: list[Finding]) -> Iterator[Problem]:
+    """No worker's disk is full."""
+    for finding in tolerated:
+        if finding.subject == "disk":
+            yield warning((), str(finding), "`pulumi up` does not wait for that.")

@@ -40,12 +40,13 @@ from pulumi_ray.kubernetes.workloads.secret_outputs import SecretOutputs
 from pulumi_ray.kubernetes.workloads.settings import WorkloadSpec
 from pulumi_ray.kubernetes.workloads.updates import as_deployed, replacing_paths
 from pulumi_ray.kubernetes.workloads.validate import workload_problems
+from pulumi_ray.kubernetes.workloads.watch import WorkloadWatcher
 from pulumi_ray.runtime import preflight
 from pulumi_ray.runtime.arguments import Arguments
 from pulumi_ray.runtime.component import ClusterOutputs, handle_of, retained_if
 from pulumi_ray.runtime.inputs import with_outputs
 from pulumi_ray.runtime.late_validation import validate_when_resolved
-from pulumi_ray.runtime.outputs import as_output
+from pulumi_ray.runtime.outputs import as_output, in_background
 from pulumi_ray.runtime.reporting import report
 from pulumi_ray.upstream import kinds, versions
 from pulumi_ray.upstream.kinds import KINDS
@@ -257,7 +258,7 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
             for kind in KINDS.values()
             if kind is not self._spec.kind
         ]
-        return self._declare(
+        workload = self._declare(
             name,
             self._manifest,
             annotations,
@@ -267,6 +268,12 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
             transforms=[self._transform()],
             **{"replace_on_changes": replacing_paths(self._manifest), **options},
         )
+        in_background(self._watch(workload))
+        return workload
+
+    async def _watch(self, workload: pulumi.CustomResource) -> None:
+        watcher = WorkloadWatcher(self._rollout, self._spec, self._manifest)
+        await watcher.check(workload, self._awaited, self.object_name)
 
     def _needs_background_deletion(self) -> bool:
         """Whether KubeRay cannot cope with a workload that outlasts its dependants."""

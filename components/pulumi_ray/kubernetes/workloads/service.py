@@ -211,7 +211,7 @@ def _with_class(class_name: str | None) -> Json | None:
 
 def _unfinished_application(service: Json) -> str | None:
     """Says what Serve is still working on. Returns None once an application has failed."""
-    statuses = {application.get("status") for application in applications(service).values()}
+    statuses = {application.status for application in applications(service).values()}
     if "DEPLOY_FAILED" in statuses:
         return None
     return next(application_reports(service, *map(str, statuses - {"RUNNING"})), None)
