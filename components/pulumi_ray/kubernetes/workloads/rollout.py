@@ -90,7 +90,7 @@ class Rollout:
             if spec != updates.as_deployed(self._written)["spec"]:
                 props = {**props, "spec": with_outputs(spec)}
             ignored, replacing = [], args.opts.replace_on_changes
-            if self.before and resolved:
+            if self.before and plain and resolved:
                 ignored = updates.equivalent_paths(plain, self.before)
                 self.report(_inferred_deferred(resolved, self.before))
             if self.before and replacing:
