@@ -6,7 +6,7 @@ import pulumi
 import pulumi_kubernetes as k8s
 import pytest
 
-from pulumi_ray import KubeRayOperator, RayCluster, RayEnvironment, RayJob
+from pulumi_ray import KubeRayOperator, RayCluster, RayEnvironment, RayJob, VolcanoQueue
 from pulumi_ray.core.problems import dotted
 from pulumi_ray.formats.cluster_context import ClusterContext
 from pulumi_ray.formats.located import Located
@@ -167,6 +167,19 @@ def test_an_existing_chart_must_be_installed(key, title):
             preview=True,
             declared=Declared(checks_needs=True),
         )
+
+
+@slow
+@pytest.mark.parametrize("settings", [{"existing": True}, {"parent": "ml"}], ids=str)
+def test_a_queue_that_others_manage_must_exist(settings):
+    def program():
+        VolcanoQueue(
+            "ml" if "existing" in settings else "q", volcano={"policy": "capacity"}, **settings
+        )
+
+    with pytest.raises(RefusedError, match="The queue ml does not exist"):
+        declare(program, preview=True, declared=installed())
+    declare(program, preview=True, declared=installed(live(*QUEUE, "ml")))
 
 
 @slow

@@ -108,6 +108,7 @@ def account_of(provider: pulumi.ProviderResource | None) -> asyncio.Future[Accou
             )
         except InvokeError as error:
             raise AwsError(error) from None
-        return Account(settings, caller["accountId"], region["region"]) if caller else None
+        account_id, name = caller.get("accountId"), region.get("region")
+        return Account(settings, account_id, name) if account_id and name else None
 
     return asyncio.ensure_future(connect())

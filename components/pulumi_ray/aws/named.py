@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 import urllib3
 
@@ -13,6 +12,7 @@ from pulumi_ray.core.problems import Problem, listed
 from pulumi_ray.core.rules import rule, warning
 from pulumi_ray.remote.shared.registries import EcrRepository, ecr_repository
 from pulumi_ray.runtime.engine import in_thread
+from pulumi_ray.runtime.reporting import as_warning
 from pulumi_ray.settings.iam import Roles, WorkloadIam
 
 Problems = Iterable[Problem]
@@ -50,7 +50,7 @@ async def _security_group(account: Account, name: str, vpc: str | None) -> Probl
         return []
     message = f"{name} is in {actual}, and the cluster in {vpc}, so launches fail."
     fix = f"Name a group of {vpc}, unless this one is associated with it too."
-    return [replace(problem, severity="warning") for problem in unusable(message, fix)]
+    return map(as_warning, unusable(message, fix))
 
 
 async def _kms_key(account: Account, name: str) -> Problems:
@@ -202,7 +202,7 @@ async def _architectures(account: Account, region: str, where: Json, wanted: Jso
     """Returns those of an image's index, or else of its configuration if that may be downloaded."""
     answer = await account.call("ecr:batch_get_image", region, **where, imageIds=[wanted])
     manifest = json_object(dig(answer, "images", 0, "imageManifest"))
-    platforms = [entry.get("platform") for entry in manifest.get("manifests", ())]
+    platforms = [entry.get("platform") for entry in dig(manifest, "manifests") or ()]
     if digest := dig(manifest, "config", "digest"):
         try:
             link = await account.call(

@@ -102,7 +102,7 @@ def _not_found(kind: Kind, name: str) -> Iterator[Problem]:
 
 @rule("lookup-failed")
 def _unchecked(kind: Kind, name: str, failure: AwsError) -> Iterator[Problem]:
-    """So it does those for what a setting names."""
+    """The same holds for the look-ups of what a setting names."""
     message = f"The {kind.noun} {name} is not checked. The look-up failed with: {failure}"
     yield warning((), message, f"To check it, allow {kind.action}.")
 

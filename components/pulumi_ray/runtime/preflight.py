@@ -8,6 +8,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pulumi
 
@@ -16,7 +17,7 @@ from pulumi_ray.runtime import siblings
 from pulumi_ray.runtime.component import declared_so_far
 from pulumi_ray.runtime.outputs import in_background
 from pulumi_ray.runtime.per_run import once_per_run
-from pulumi_ray.runtime.reporting import IGNORED_RULES, RefusedError, report
+from pulumi_ray.runtime.reporting import IGNORED_RULES, RefusedError, as_warning, report
 
 # How long a controller may take to create an object, once its own resource has been deployed.
 GRACE_SECONDS, _POLL_SECONDS = 60, 2
@@ -41,7 +42,7 @@ class Need:
 
     async def problems(self, anew: bool = False) -> list[Problem]:
         found = [item for item in await self.check(anew) if item.rule not in IGNORED_RULES.get()]
-        return [replace(item, severity="warning") for item in found] if self.is_dormant else found
+        return list(map(as_warning, found)) if self.is_dormant else found
 
 
 def require(name: str, needs: Callable[[], Awaitable[Iterable[Need]]]) -> Awaitable[None]:
@@ -85,12 +86,12 @@ async def _check(name: str, list_needs: Callable[[], Awaitable[Iterable[Need]]])
     pending = []
     for need, problems in zip(needs, results, strict=True):
         if problems and need.suppliers and (supply := await _Supply.of(need.suppliers)):
-            pending.append((need, problems, supply))
+            pending.append(partial(supply.verdict, need, problems))
         else:
             certain += problems
 
     async def report_pending() -> None:
-        verdicts = await asyncio.gather(*(supply.verdict(*case) for *case, supply in pending))
+        verdicts = await asyncio.gather(*(verdict() for verdict in pending))
         report(name, dict.fromkeys(problem for verdict in verdicts for problem in verdict))
 
     report(name, dict.fromkeys(certain))
@@ -135,4 +136,4 @@ def provisional(problem: Problem) -> Problem:
     """Returns what a preview says of something that the update may yet create."""
     if problem.severity == "warning":
         return problem
-    return replace(problem, message=f"{problem.message} {_MAY_BE_CREATED}", severity="warning")
+    return as_warning(replace(problem, message=f"{problem.message} {_MAY_BE_CREATED}"))

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 
 import pulumi
 
@@ -65,6 +66,11 @@ def report(name: str, problems: Iterable[Problem], spec: Spec | None = None) -> 
             pulumi.log.warn(f"{name}: {problem}")
     if refusals := errors(problems):
         raise RefusedError(name, refusals)
+
+
+def as_warning(problem: Problem) -> Problem:
+    """Returns an optional rule's error as a warning, where it is not certain to happen."""
+    return replace(problem, severity="warning")
 
 
 def report_later(name: str, problems: Awaitable[Iterable[Problem]]) -> None:

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.problems import Problem
-from pulumi_ray.core.rules import error, rule, warning
+from pulumi_ray.core.rules import error, rule
 from pulumi_ray.kubernetes.charts import crds
 from pulumi_ray.kubernetes.charts.installations import DEPLOYMENT, Product
 from pulumi_ray.kubernetes.client.reads import ApiError, LiveCluster
 from pulumi_ray.kubernetes.preflight.inventory import INSTALLERS, Inventory, need
 from pulumi_ray.runtime.per_run import once_per_run
 from pulumi_ray.runtime.preflight import Need
+from pulumi_ray.runtime.reporting import as_warning
 from pulumi_ray.runtime.siblings import program_resources
 
 
@@ -58,8 +59,8 @@ async def _installation_problems(product: Product, inventory: Inventory) -> list
             return []
         raise
     (problem,) = _not_installed(product, "The cluster has its CRDs, but no Deployment of it")
-    doubt = warning((), problem.message, f"{problem.fix} If it runs elsewhere, ignore this rule.")
-    return [problem if was_ours else replace(doubt, rule=problem.rule)]
+    doubt = replace(problem, fix=f"{problem.fix} If it runs elsewhere, ignore this rule.")
+    return [problem if was_ours else as_warning(doubt)]
 
 
 async def _deployments(product: Product, cluster: LiveCluster) -> list[Json]:

@@ -35,8 +35,9 @@ class Inventory:
         return await self.once(self._keys, address)
 
     async def _keys(self, address: Address) -> list[str] | None:
-        live = await self.cluster.get(*address)  # nothing more of it is kept
-        return live and sorted({*(live.get("data") or ()), *(live.get("binaryData") or ())})
+        if not (live := await self.cluster.get(*address)):  # nothing more of it is kept
+            return None
+        return sorted({*(live.get("data") or ()), *(live.get("binaryData") or ())})
 
     async def get(self, api_version: str, kind: str, name: str) -> Json | None:
         return await self.once(self.cluster.get, api_version, kind, name)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ from pulumi_ray.core.data import Json
 from pulumi_ray.core.placeholders import holds_pending
 from pulumi_ray.core.problems import KeyPath, Problem, listed
 from pulumi_ray.core.quantity import show
-from pulumi_ray.core.rules import rule, warning
+from pulumi_ray.core.rules import error, rule, warning
 from pulumi_ray.formats.gang_resources import Resources, parse_quantities, pod_requests
 from pulumi_ray.formats.located import NOTHING, Located
 from pulumi_ray.formats.manifest import Group, Workload
@@ -132,22 +131,20 @@ def node_problems(workload: Workload, available: list[Host], is_fixed: bool) -> 
             continue
         terms = group.pod.at(*_TERMS).items or [NOTHING]  # a node has to match only one
         misfits = [_misfit(group, term, available) for term in terms]
-        if all(misfits) and (problem := misfits[0]):
-            must_start = group.is_head or group.min_replicas
-            yield replace(problem, severity="error") if is_fixed and must_start else problem
+        if all(misfits) and (misfit := misfits[0]):
+            finding = error if is_fixed and (group.is_head or group.min_replicas) else warning
+            yield finding(*misfit, "Ask for what the cluster has, or add such a node.")
 
 
-def _misfit(group: Group, term: Located, available: list[Host]) -> Problem | None:
+def _misfit(group: Group, term: Located, available: list[Host]) -> tuple[KeyPath, str] | None:
     """Narrows the hosts by one demand after another, and reports the one that leaves none."""
     left = available
     for test in _tests(group, term):
         if not (passing := list(filter(test.passes, left))):
             among = "" if len(left) == len(available) else " that suits it otherwise"
-            return warning(
-                test.path,
+            return test.path, (
                 f"No node or node pool{among} has {test.wanted}, which {group.name} needs, so its "
-                f"pods stay pending until one does.{test.offered(left)}",
-                "Ask for what the cluster has, or add such a node.",
+                f"pods stay pending until one does.{test.offered(left)}"
             )
         left = passing
     return None

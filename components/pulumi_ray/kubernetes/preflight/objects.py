@@ -19,7 +19,7 @@ def object_need(name: str, reference: Reference, namespace: str, cluster: LiveCl
     address = Address(kind.api_version, kind.name, reference.name, scope)
 
     async def check(inventory: Inventory) -> list[Problem]:
-        problems = list(_not_found(reference, address, await inventory.keys(address)))
+        problems = list(_object_not_found(reference, address, await inventory.keys(address)))
         # Nobody can put anything in a namespace until an update has created it.
         if problems and scope and pulumi.runtime.is_dry_run() and await _lacks(scope, inventory):
             return [provisional(problem) for problem in problems]
@@ -37,7 +37,9 @@ async def _lacks(namespace: str, inventory: Inventory) -> bool:
 
 
 @rule("not-found")
-def _not_found(reference: Reference, address: Address, keys: list[str] | None) -> Iterator[Problem]:
+def _object_not_found(
+    reference: Reference, address: Address, keys: list[str] | None
+) -> Iterator[Problem]:
     """The cluster has each namespace, Secret, ConfigMap, key, claim, service account, CSI driver,
     and priority, runtime or storage class that a workload's pods name, unless it is `optional`."""
     if keys is None:

@@ -27,7 +27,7 @@ def queue_need(name: str, queue: str, path: KeyPath, cluster: LiveCluster) -> Ne
         if queue in _BUILT_IN or await inventory.get(*_QUEUE, queue):
             return []
         others = await inventory.all_if_allowed(*_QUEUE) or []
-        return list(_not_found(path, queue, [other["metadata"]["name"] for other in others]))
+        return list(_queue_not_found(path, queue, [other["metadata"]["name"] for other in others]))
 
     return need(name, cluster, f"the queue {queue}", check, suppliers_of(Address(*_QUEUE, queue)))
 
@@ -76,7 +76,7 @@ def _fit_problems(workload: Workload, live: dict[str, Json]) -> list[Problem]:
 
 
 @rule("not-found")
-def _not_found(path: KeyPath, queue: str, others: list[str]) -> Iterator[Problem]:
+def _queue_not_found(path: KeyPath, queue: str, others: list[str]) -> Iterator[Problem]:
     """It has each queue that is `existing`, or that a workload names."""
     fix = suggestion(queue, others, "Create it, or name one that `kubectl get queues` lists.")
     yield error(path, f"The queue {queue} does not exist, so nothing in it would start.", fix)

@@ -4,6 +4,8 @@ The request goes through Ray's own provider and our extension of it, so that it 
 real launch sends, under the same role.
 """
 
+# mypy: disable-error-code="no-untyped-call"
+
 import collections
 import copy
 import threading

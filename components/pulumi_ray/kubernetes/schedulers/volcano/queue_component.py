@@ -8,6 +8,7 @@ import pulumi
 from typing_extensions import Unpack
 
 from pulumi_ray.args import QueueArgs, VolcanoArgs
+from pulumi_ray.core.placeholders import DeferredText
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.kubernetes.client.annotations import FORCE, wait_for
 from pulumi_ray.kubernetes.component import KubernetesComponent, Plan, connect, custom_resource
@@ -86,6 +87,13 @@ class VolcanoQueue(KubernetesComponent[QueueSpec]):
         else:
             manifest, is_kept = like_kuberay(queue_manifest(own_name, spec)), spec.keep_on_destroy
             claim = self._claim_ownership(name, queue_to_claim(name, manifest, is_kept, self._live))
+            parent = spec.parent
+            if (
+                parent
+                and not isinstance(parent, DeferredText)
+                and parent not in plan.platform.queues
+            ):
+                require_in_background(name, self, queue_need(name, parent, ("parent",), self._live))
             # An environment asks who uses a queue before it lets an edit delete it. Nothing can ask
             # at a destroy, or when this component leaves a program.
             keeper = plan.keeper if plan.keeper and not self._retained else self
