@@ -10,11 +10,13 @@ from http.server import HTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
+import botocore.session
 import pytest
 
 from pulumi_ray.cli import connect, ray_cli
 from pulumi_ray.core.errors import CommandError
 from pulumi_ray.live import tunnel
+from pulumi_ray.live.aws import login_environment
 from pulumi_ray.live.programs import Command
 from sandbox.processes import wait_until
 from sandbox.web import QuietHandler, serving
@@ -71,6 +73,18 @@ def test_a_broken_tunnel_opens_again_with_a_new_login_or_says_why_not(logins, mo
         wait_until(lambda: len(logins) == 2 and dashboard.answers(), "a second session", 20)
         assert (dashboard.get("/cut", None), dashboard.lost) == (2, None)
         wait_until(lambda: "terminated" in str(dashboard.lost), "the cause of its loss", 20)
+
+
+def test_the_plugin_gets_a_login_that_it_can_renew_or_else_keys(fake_aws, monkeypatch, tmp_path):
+    config = tmp_path / "config"
+    config.write_text("[profile ci]\nrole_arn = arn:role\nweb_identity_token_file = token\n")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(config))
+    session = botocore.session.Session(profile="ci")
+    env = login_environment(session)
+    assert (env["AWS_PROFILE"], env.get("AWS_ACCESS_KEY_ID")) == ("ci", None)
+
+    session.set_credentials("assumed", "secret", "token")  # as after the provider's own roles
+    assert login_environment(session)["AWS_ACCESS_KEY_ID"] == "assumed"
 
 
 @pytest.fixture

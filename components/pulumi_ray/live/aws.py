@@ -1,12 +1,15 @@
-"""Turns each failure of botocore into a one-line error with a fix."""
+"""Passes a login on to the AWS CLI, and turns botocore's failures into one-line errors."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from botocore import exceptions
 from botocore.config import Config
 
+from pulumi_ray.core.data import drop_empty
 from pulumi_ray.core.errors import CommandError
 from pulumi_ray.live.programs import LOG_IN
 
@@ -16,6 +19,25 @@ _BAD_CREDENTIALS = (
     *("ExpiredToken", "ExpiredTokenException", "RequestExpired", "AuthFailure", "InvalidToken"),
     *("InvalidClientTokenId", "InvalidAccessKeyId", "UnrecognizedClientException"),
 )
+_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+# botocore's names for the logins whose keys any program can renew with no terminal.
+_RENEWABLE = ("sso", "assume-role", "assume-role-with-web-identity", "iam-role", "container-role")
+
+
+def login_environment(session: Any) -> dict[str, str]:
+    """Return the variables with which the AWS CLI and its plugin act as this session does.
+
+    The plugin needs valid keys to resume a session hours later, so it logs in itself if it can.
+    """
+    credentials = session.get_credentials()
+    asks_for_code = any("mfa_serial" in entry for entry in session.full_config["profiles"].values())
+    if credentials.method in _RENEWABLE and not asks_for_code:
+        keyless = {name: value for name, value in os.environ.items() if name not in _KEYS}
+        profile = dict.fromkeys(("AWS_PROFILE", "AWS_DEFAULT_PROFILE"), session.profile)
+        return drop_empty(keyless | profile)
+    keys = credentials.get_frozen_credentials()
+    values = (keys.access_key, keys.secret_key, keys.token)
+    return drop_empty({**os.environ, **dict(zip(_KEYS, values, strict=True))})
 
 
 @contextmanager

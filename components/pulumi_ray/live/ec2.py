@@ -1,7 +1,6 @@
 """A cluster on EC2, seen through EC2, the head's report and Session Manager."""
 
 import json
-import os
 import shlex
 from functools import cached_property
 from typing import Any
@@ -13,7 +12,7 @@ from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.data import Json, dig, drop_empty
 from pulumi_ray.core.errors import CommandError, ExternalError
 from pulumi_ray.ec2.cluster.access import start_session
-from pulumi_ray.live.aws import CLIENT_CONFIG, explain_aws_errors
+from pulumi_ray.live.aws import CLIENT_CONFIG, explain_aws_errors, login_environment
 from pulumi_ray.live.cluster import Status
 from pulumi_ray.live.programs import Command, require_programs
 from pulumi_ray.remote.shared import bucket, fleet, health, report
@@ -102,13 +101,7 @@ class Ec2Cluster:
             self.read(bucket.CLUSTER_YAML)  # fails in another account, where no head shows either
             raise ExternalError(lost)
         argv = start_session(self._head, self._region, document, parameters)
-        keys = self._session.get_credentials().get_frozen_credentials()
-        credentials = {
-            "AWS_ACCESS_KEY_ID": keys.access_key,
-            "AWS_SECRET_ACCESS_KEY": keys.secret_key,
-            "AWS_SESSION_TOKEN": keys.token,
-        }
-        return Command(argv, drop_empty({**os.environ, **credentials}))
+        return Command(argv, login_environment(self._session))
 
     def _describe_lost_head(self) -> str | None:
         states = {node["InstanceId"]: fleet.state_of(node) for node in self._instances}
