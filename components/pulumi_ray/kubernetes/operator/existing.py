@@ -21,11 +21,16 @@ _FIX = "Upgrade KubeRay, or set operator.version to the version that is installe
 class _Operator(NamedTuple):
     schemas: Json
     versions: list[str]  # none if the stack may not see its Deployment
+    deployments: list[Json]
 
 
 @once_per_run
 def _operator_of(provider: pulumi.ProviderResource | None) -> asyncio.Future[_Operator]:
     return asyncio.ensure_future(_read_operator(LiveCluster(provider)))
+
+
+async def operator_deployments(cluster: LiveCluster) -> list[Json]:
+    return (await _operator_of(cluster.provider)).deployments
 
 
 async def refuse_if_too_old(name: str, manifest: Json, cluster: LiveCluster) -> None:
@@ -64,7 +69,8 @@ async def _read_operator(cluster: LiveCluster) -> _Operator:
         for deployment in deployments
     )
     tags = (re.search(r"operator:v?(\d+\.\d+\.\d+)", image or "") for image in images)
-    return _Operator(await cluster.schemas(kinds.API_VERSION), [tag[1] for tag in tags if tag])
+    schemas = await cluster.schemas(kinds.API_VERSION)
+    return _Operator(schemas, [tag[1] for tag in tags if tag], deployments)
 
 
 def _unknown_fields(value: object, schema: Json, path: KeyPath) -> Iterator[KeyPath]:

@@ -15,7 +15,7 @@ from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.rules import rule, warning
 from pulumi_ray.kubernetes import labels
 from pulumi_ray.kubernetes.client.annotations import NO_WAIT, wait_for
-from pulumi_ray.kubernetes.client.reads import ApiError
+from pulumi_ray.kubernetes.operator.existing import operator_deployments
 from pulumi_ray.kubernetes.workloads import clean_up, job_runs, updates
 from pulumi_ray.kubernetes.workloads.component import Links, Workload
 from pulumi_ray.kubernetes.workloads.settings import JobSpec
@@ -24,7 +24,6 @@ from pulumi_ray.runtime.outputs import known
 from pulumi_ray.runtime.reporting import UpdateError
 
 _DAY = 24 * 60 * 60
-_OPERATOR = "app.kubernetes.io/name in (kuberay, kuberay-operator)"
 
 
 @dataclass(frozen=True)
@@ -96,21 +95,13 @@ class RayJob(Workload[JobSpec]):
         await super()._before_applying()
         spec, deployments = self._spec, None
         if self._operator.existing and spec.clean_up and spec.keep_failed_head_minutes != 0:
-            deployments = await self._operator_deployments()
+            with self._rollout.reading("whether the operator can keep the head of a failed job"):
+                deployments = await operator_deployments(self._live)
             self._rollout.report(clean_up.problems(spec, self._operator, deployments))
         manifest = await known(with_outputs(self._manifest)) or self._manifest
         minutes = clean_up.minutes_for_live(spec, manifest, self._rollout.before, deployments)
         if minutes != spec.keep_failed_head_minutes:
             self._kept_head = {clean_up.SETTING: minutes}
-
-    async def _operator_deployments(self) -> list[Json]:
-        with self._rollout.reading("whether the operator can keep the head of a failed job"):
-            try:
-                return await self._live.find("apps/v1", "Deployment", label_selector=_OPERATOR)
-            except ApiError as error:
-                if not error.is_forbidden:  # a team may have rights only in its own namespace
-                    raise
-        return []
 
     def _spec_for(self, live: Json | None) -> JobSpec:
         spec = super()._spec_for(live)
