@@ -3,6 +3,8 @@
 import json
 import secrets
 import shlex
+import subprocess
+import sys
 
 import pytest
 
@@ -88,6 +90,15 @@ def on_worker(work, command, **options):
     return work.sandbox.hosts.run(worker["InstanceId"], command, **options)
 
 
+def printed(work, *words):
+    """What the command prints, and what it says about that."""
+    place = {"cwd": work.stack.path, "env": work.stack.env | {"AWS_REGION": "eu-west-1"}}
+    argv = [sys.executable, "-m", "pulumi_ray.cli", *words]
+    done = subprocess.run(argv, capture_output=True, text=True, timeout=120, **place)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout, done.stderr
+
+
 def sent_by(work, node):
     """The text of each of a node's streams in CloudWatch."""
     logs, group = work.sandbox.aws("logs"), {"logGroupName": work.outputs["log_group"]}
@@ -111,6 +122,19 @@ def test_a_job_runs_from_files_in_the_container_on_a_worker_with_its_secrets(wor
         "secrets": [TOKEN[::-1], KEY[::-1]],
     }
     (work.first_worker,) = work.workers()["cpu"]
+
+
+def test_logs_come_from_the_head_and_cloudwatch_has_them_too(work):
+    in_group = ("--log-group", work.outputs["log_group"])
+    for words, text in [
+        (["--follow"], "done with first"),
+        (["--setup", "cpu"], "Ray runtime started"),
+        (["--autoscaler"], "INFO"),
+    ]:
+        output, source = printed(work, "logs", "train", *words)
+        assert (text in output, "CloudWatch" in source) == (True, False), output + source
+        assert text in printed(work, "logs", "train", *words, *in_group)[0]
+    assert "Node status" in printed(work, "connect", "train", "--", "ray", "status")[0]
 
 
 @pytest.mark.step
@@ -193,6 +217,7 @@ def test_suspending_terminates_every_node_and_their_logs_can_still_be_read(work)
     work.up({f"{TRAIN}.suspended": True})
     assert work.instances() == []
     assert "done with first" in "".join(sent_by(work, worker).values())
+    assert "Ray runtime started" in printed(work, "logs", "train", "--setup", worker)[0]
     of_head = sent_by(work, head)
     assert "Cloud-init" in of_head[f"{head}_boot"]
     assert "prepare the container" in of_head[f"{head}_journal"]

@@ -96,6 +96,14 @@ def _parser() -> argparse.ArgumentParser:
     status.add_argument(
         "--watch", action="store_true", help="keep looking, and print each change, until Ctrl-C"
     )
+    _add_logs_arguments(
+        command(
+            "logs",
+            "Print the output of a job, a service, a worker's setup or the autoscaler.",
+            *("train --follow", "train raysubmit_BqnJ4bKx", "train --setup gpu"),
+            "train --autoscaler",
+        )
+    )
     connect = command(
         "connect",
         "Open a tunnel to the dashboard, for a browser or for a command.",
@@ -151,6 +159,31 @@ def _add_diff_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--cost", action="store_true", help="add the cost, from AWS's Price List API"
+    )
+
+
+def _add_logs_arguments(parser: argparse.ArgumentParser) -> None:
+    _add_cluster_arguments(parser)
+    what = parser.add_mutually_exclusive_group()
+    what.add_argument(
+        "job",
+        nargs="?",
+        metavar="JOB",
+        help="a job's id, a schedule's run or a Serve application (default: the latest, or all)",
+    )
+    what.add_argument(
+        "--setup",
+        nargs="?",
+        const="",
+        metavar="WORKER",
+        help="the setup of a group's latest worker, of an instance or a pod, or of `head`",
+    )
+    what.add_argument("--autoscaler", action="store_true", help="the autoscaler's log")
+    parser.add_argument(
+        "-f", "--follow", action="store_true", help="keep printing until the job ends, or Ctrl-C"
+    )
+    parser.add_argument(
+        "--log-group", metavar="GROUP", help="read the CloudWatch log group of a destroyed cluster"
     )
 
 

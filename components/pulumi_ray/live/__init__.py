@@ -1,1 +1,1 @@
-"""Clusters that are up, as `status`, `connect` and `shell` see them, and AWS's prices."""
+"""Clusters that are up, as the commands see them, and AWS's prices."""
