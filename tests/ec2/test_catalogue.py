@@ -120,7 +120,7 @@ def test_a_look_up_that_is_denied_costs_one_warning(function):
 def test_disks_and_architectures_must_fit_the_image():
     small = {"BlockDeviceMappings": [{"DeviceName": "/dev/xvda", "Ebs": {"VolumeSize": 50}}]}
     workers = {
-        "arm": {"instance_type": "m7g.large", "image": "ami-01"},
+        "arm": {"instance_type": "m7g.large", "image": "ami-02"},
         "raw": {"instance_type": CPU, "image": "ami-01", "node_config": small},
         "exact": {"instance_type": CPU, "disk_gib": 75},
     }
@@ -128,7 +128,7 @@ def test_disks_and_architectures_must_fit_the_image():
     message = refusal(settings, snapshot_gib=75, root_devices={"ami-01": "/dev/xvda"})
     assert "with 3 errors" in message
     assert "head.disk_gib: 74 GiB cannot hold the 75 GiB" in message
-    assert "arm.image: ami-01 is for x86_64, and m7g.large is arm64" in message
+    assert "arm.image: ami-02 is for x86_64, and m7g.large is arm64" in message
     assert "raw.node_config.BlockDeviceMappings: 50 GiB" in message
 
 

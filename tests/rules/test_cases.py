@@ -10,7 +10,7 @@ WITH_STACK = [folder for folder in CASES if (folder / "stack.yaml").exists()]
 
 
 def test_all_cases_are_there():
-    assert len(CASES) == 39
+    assert len(CASES) == 48
 
 
 def checked(folder, name):

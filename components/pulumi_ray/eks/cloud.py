@@ -16,6 +16,7 @@ from pulumi_ray.core.problems import KeyPath, Problem
 from pulumi_ray.ec2.network.component import RayNetwork
 from pulumi_ray.eks import ownership, policies, preflight, sizing, validate
 from pulumi_ray.eks.named import named_by_workload
+from pulumi_ray.eks.node_labels import unmatched_pods
 from pulumi_ray.eks.node_pool_rules import pool_problems
 from pulumi_ray.eks.node_pools import Sizes
 from pulumi_ray.eks.settings import EksSpec
@@ -70,7 +71,9 @@ class EksCloud:
         demands = list(sizing.workload_demands(name, spec, platform))
         machines, problems = preflight.look_up_machines(demands, self._opts)
         problems += validate.role_problems(spec)
+        problems += validate.access_problems(spec, self.spec)
         problems += pool_problems(self.spec, demands, machines, self.sizes)
+        problems += unmatched_pods(self.spec, demands)
         if self.network:
             groups = preflight.types_by_group(self.spec, demands, machines)
             with ignoring_rules_of(spec):  # the workload's component does not exist yet

@@ -16,7 +16,7 @@ from pulumi_ray.core.problems import KeyPath
 from pulumi_ray.eks.settings import KubernetesSpec
 from pulumi_ray.formats import gang_resources
 from pulumi_ray.formats.cluster_context import ClusterContext
-from pulumi_ray.formats.located import Located
+from pulumi_ray.formats.located import NOTHING, Located
 from pulumi_ray.formats.manifest import UNLIMITED, Workload
 from pulumi_ray.kubernetes.platform import Platform
 from pulumi_ray.kubernetes.workloads import placement
@@ -45,6 +45,7 @@ class Demand(NamedTuple):
     max_pods: int
     queue: str
     workload: KeyPath = ()
+    pod: Located = NOTHING  # its spec, as rendered
 
     @property
     def path(self) -> KeyPath:
@@ -71,7 +72,7 @@ def workload_demands(name: str, spec: WorkloadSpec, platform: Platform) -> Itera
     head = gang_resources.add_resources(
         gang_resources.pod_requests(workload.head.pod), gang_resources.autoscaler_requests(workload)
     )
-    yield Demand(("head",), spec.head, head, 1, clusters, queue)
+    yield Demand(("head",), spec.head, head, 1, clusters, queue, pod=workload.head.pod)
     if submitter := gang_resources.submitter_requests(workload):
         yield Demand(("head",), placement.as_submitter(spec.head), submitter, 1, clusters, queue)
     for group in workload.workers:
@@ -87,6 +88,7 @@ def workload_demands(name: str, spec: WorkloadSpec, platform: Platform) -> Itera
             min_pods=group.min_replicas * group.hosts,
             max_pods=replicas * group.hosts * clusters,
             queue=queue,
+            pod=group.pod,
         )
 
 

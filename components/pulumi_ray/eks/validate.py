@@ -11,11 +11,13 @@ from pulumi_ray.core.problems import Problem, listed
 from pulumi_ray.core.rules import error, rule, warning
 from pulumi_ray.ec2.network.settings import NetworkSpec
 from pulumi_ray.eks import node_pools, sizing
+from pulumi_ray.eks.node_labels import unmatched_pods
 from pulumi_ray.eks.node_pool_rules import pool_problems
 from pulumi_ray.eks.settings import EksSpec, KubernetesSpec
 from pulumi_ray.kubernetes.features import identity
 from pulumi_ray.kubernetes.schedulers.volcano.settings import VolcanoSpec
 from pulumi_ray.kubernetes.workloads.settings import WorkloadSpec
+from pulumi_ray.settings.s3_access import s3_problems
 from pulumi_ray.upstream import aws, versions
 from pulumi_ray.upstream.names import Name
 
@@ -118,14 +120,18 @@ def environment_problems(
     for problem in cluster_problems(name, cluster, network):
         yield problem.under("kubernetes", "eks")
     yield from (problem.under("network") for problem in network_problems(cluster, network))
-    yield from (problem.under("kubernetes") for problem in _section_problems(spec, cluster))
+    for problem in _section_problems(spec, cluster, network):
+        yield problem.under("kubernetes")
 
 
-def _section_problems(spec: KubernetesSpec, cluster: EksSpec) -> Iterator[Problem]:
+def _section_problems(
+    spec: KubernetesSpec, cluster: EksSpec, network: NetworkSpec
+) -> Iterator[Problem]:
     yield from (problem.under("volcano") for problem in volcano_problems(cluster, spec.volcano))
     first_users: dict[tuple[str, str], str] = {}
     for section, name, workload in spec.workloads():
-        yield from (problem.under(section, name) for problem in role_problems(workload))
+        for problem in (*role_problems(workload), *access_problems(workload, cluster)):
+            yield problem.under(section, name)
         for account in as_preview(identity.accounts(name, workload)):
             first = first_users.setdefault((workload.namespace, account), f"{section}.{name}")
             if first != f"{section}.{name}":
@@ -137,6 +143,7 @@ def _section_problems(spec: KubernetesSpec, cluster: EksSpec) -> Iterator[Proble
     if not cluster.existing:
         demands = list(sizing.section_demands(spec))
         yield from pool_problems(cluster, demands, {}, None)
+        yield from unmatched_pods(cluster, demands, network)
         yield from _unused_pools(spec, cluster, demands)
 
 
@@ -158,6 +165,13 @@ def _unused_pools(
             "If other stacks run workloads here, set each pool's limits, such as "
             "{gpu: {limits: {gpu: 8}}}. Zero is a limit too.",
         )
+
+
+def access_problems(spec: WorkloadSpec, cluster: EksSpec) -> Iterator[Problem]:
+    """A new cluster's pods have no AWS identity but that of `iam`, or of an account of your own."""
+    has_own_account = any(pods.service_account for pods in (spec.head, *spec.workers.values()))
+    if spec.iam or not (cluster.existing or has_own_account):
+        yield from s3_problems(spec, spec.iam)
 
 
 def role_problems(spec: WorkloadSpec) -> Iterator[Problem]:

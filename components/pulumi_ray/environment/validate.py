@@ -9,6 +9,7 @@ from pulumi_ray.ec2.network.validate import network_problems
 from pulumi_ray.eks import validate
 from pulumi_ray.environment.settings import DEFAULT_NAME, EnvironmentSpec
 from pulumi_ray.kubernetes.schedulers.volcano.queues import queue_problems
+from pulumi_ray.kubernetes.workloads.queue_room import queue_room_problems
 from pulumi_ray.kubernetes.workloads.validate import workload_problems
 from pulumi_ray.ports.validate import port_problems
 from pulumi_ray.upstream.names import Name
@@ -39,3 +40,5 @@ def environment_problems(
     for section, name, settings in spec.kubernetes.workloads():
         problems = workload_problems(name, settings, platform, context)
         yield from (problem.under("kubernetes", section, name) for problem in problems)
+    for problem in queue_room_problems(spec.kubernetes, context):
+        yield problem.under("kubernetes")

@@ -9,7 +9,9 @@ from pulumi_ray.core.data import json_object
 from pulumi_ray.core.placeholders import holds_pending
 from pulumi_ray.core.quantity import amount
 from pulumi_ray.formats.gang_resources import container_requests
+from pulumi_ray.formats.gpu_models import gpu_models
 from pulumi_ray.formats.manifest import Group, Workload
+from pulumi_ray.upstream import gpus
 from pulumi_ray.upstream.serve import WHOLE_ACCELERATORS, as_number
 
 Demand = Mapping[str, float]
@@ -17,7 +19,7 @@ Demand = Mapping[str, float]
 _FLAGS = {"CPU": "num-cpus", "GPU": "num-gpus", "memory": "memory"}
 # Resources that Ray adds by itself: to every node, and to one on which it finds an accelerator.
 _NODE_RESOURCES = ("node:", "object_store_memory", "bundle")
-_ACCELERATOR_RESOURCES = ("accelerator_type:", "NPU", "MLU", *WHOLE_ACCELERATORS)
+_ACCELERATOR_RESOURCES = ("NPU", "MLU", *WHOLE_ACCELERATORS)
 _ROUNDING = 1e-9
 
 
@@ -43,8 +45,8 @@ class GroupCapacity:
         if flag:
             return math.inf if flag.integer is None else flag.integer
         if resource == "GPU":
-            gpus = [n for name, n in self._devices.items() if "gpu" in name or "/mig-" in name]
-            return math.inf if self._has_claims else sum(gpus)
+            counts = [n for name, n in self._devices.items() if "gpu" in name or "/mig-" in name]
+            return math.inf if self._has_claims else sum(counts)
         limit = group.container.at("resources", "limits", "memory")
         return _quantity((group.amount("cpu") if resource == "CPU" else limit).text) or math.inf
 
@@ -53,9 +55,43 @@ class GroupCapacity:
         times = min((self.amount(name) / n for name, n in demand.items() if n), default=math.inf)
         return math.floor(times + _ROUNDING) if math.isfinite(times) else math.inf
 
+    def states(self, resource: str) -> bool:
+        """Whether the spec names a custom resource, so that the autoscaler knows of it."""
+        flag = self.group.start.flag("resources")
+        in_flag = flag and (not flag.known or resource in (json_object(flag.value) or {}))
+        return bool(in_flag) or resource in self.group.spec.at("resources").entries
+
+    def may_detect(self, model: str) -> bool:
+        """Whether Ray may find this model of accelerator on the group's nodes."""
+        if not (self._devices or self._has_claims or self.amount("GPU")):
+            return False
+        if self.gpu_models is not None:
+            return model in self.gpu_models
+        return gpus.named_in(model) in (None, model)  # Ray finds an A100, but no A100-80G
+
+    @cached_property
+    def gpu_models(self) -> frozenset[str] | None:
+        return gpu_models(self.group.pod)
+
+    @cached_property
+    def labels(self) -> dict[str, str] | None:
+        """Ray's labels that the spec gives each node, or None if there may be others."""
+        group, start = self.group, self.group.start
+        flag, own = start.flag("labels"), group.spec.at("labels")
+        has_others = start.flag("labels-file") or "RAY_OVERRIDE_LABELS" in group.env
+        if has_others or not start.complete or holds_pending(own.value):
+            return None
+        if not flag:
+            return own.texts
+        text = (flag.value or "").strip('"')
+        pairs = json_object(text) or dict(pair.partition("=")[::2] for pair in text.split(","))
+        return pairs | own.texts if flag.known else None
+
     def _custom_amount(self, resource: str, declared: Mapping[str, object]) -> float:
         if resource in declared:
             return math.inf if (number := as_number(declared[resource])) is None else number
+        if resource.startswith(gpus.RESOURCE_PREFIX):
+            return math.inf if self.may_detect(resource.removeprefix(gpus.RESOURCE_PREFIX)) else 0
         has_devices = self._devices or self._has_claims or self.amount("GPU")
         is_detected = resource.startswith(_NODE_RESOURCES) or (
             has_devices and resource.startswith(_ACCELERATOR_RESOURCES)

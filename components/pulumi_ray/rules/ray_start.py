@@ -40,6 +40,9 @@ def unknown_flag(start: Start) -> Iterator[Problem]:
         if flag.name in _HEAD_ONLY and not start.is_head:
             message = f"--{flag.name} is for the head alone, but it is set for {start.node_name}."
             yield error(flag.path, message, "Remove it. Workers find the head by --address.")
+        elif flag.name == "system-config" and not start.is_head and json_object(flag.value):
+            message = f"--system-config is for the head alone, but it is set for {start.node_name}."
+            yield error(flag.path, message, "Set it only on the head, which passes it on.")
         elif flag.name and flag.name not in FLAGS:
             ray, is_retired = start.ray_version, flag.name in RETIRED_FLAGS
             may_be_older = is_retired and not (ray and ray in versions.RAY)
@@ -104,6 +107,8 @@ def _value_error(flag: Flag) -> tuple[str, str] | None:
             return f"is {value!r}, which is not {description}", fix
     if flag.name.endswith("port") and not 0 <= (flag.integer or 0) <= 65535:
         return f"is {value}, which is not a port", "Choose one from 1024 to 65535."
+    if flag.name in RESOURCE_FLAGS and (flag.integer or 0) < 0:
+        return f"is {value}, which is below zero", "Write 0 or more."
     if flag.name == "object-store-memory" and 0 < (flag.integer or 0) < SMALLEST_OBJECT_STORE:
         return f"is {value} bytes, below Ray's minimum of 75 MiB", "Give the node more memory."
     # Whether a shell expands a ~ depends on how the command is written.
@@ -129,7 +134,20 @@ def _json_error(name: str, text: str) -> tuple[str, str] | None:
     for resource, amount in value.items():
         if not isinstance(amount, int | float) or amount < 0:
             return f"gives {resource} the amount {amount!r}", "Write a number, without quotes."
+        if amount % 1:
+            return f"gives {resource} the amount {amount!r}", "Write a whole number."
     return None
+
+
+@rule("spill-directory", Start)
+def spill_directory(start: Start) -> Iterator[Problem]:
+    """`--object-spilling-directory` is a folder on the node, and not an address."""
+    if (flag := start.flag("object-spilling-directory")) and "://" in (flag.value or ""):
+        yield warning(
+            flag.path,
+            "--object-spilling-directory takes a local folder, so nothing reaches this address.",
+            "Name a folder on a disk or a volume.",
+        )
 
 
 @rule("port-collision", NodePorts)

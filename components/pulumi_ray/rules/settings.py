@@ -14,7 +14,7 @@ from pulumi_ray.core.yaml_dialects import Date, Misread
 from pulumi_ray.core.yaml_reader import as_written
 from pulumi_ray.formats.cluster_context import QueueReference
 from pulumi_ray.formats.stack import ConfigValue
-from pulumi_ray.rules.shared import likely_credential
+from pulumi_ray.rules.shared import invalid_ray_variable, likely_credential
 from pulumi_ray.upstream import env_vars
 from pulumi_ray.upstream.aws import Usage
 from pulumi_ray.upstream.env_vars import InstanceVariable, Variable
@@ -156,6 +156,12 @@ def unexpanded_variable(variable: Variable) -> Iterator[Problem]:
         fix = _export_instead(variable, variable.value)
     message = f"{variable.name} is set as it is written: no shell expands its $ or ~."
     yield warning(variable.path, message, fix)
+
+
+@rule("ray-variable", Variable)
+def ray_variable(variable: Variable) -> Iterator[Problem]:
+    """Ray's own variables have values that it can parse, such as a number with no unit."""
+    return invalid_ray_variable(variable.path, variable.name, variable.value)
 
 
 @rule("env-breaks-node", InstanceVariable)

@@ -1,8 +1,9 @@
 """Findings that rules for launcher files, manifests and settings have in common."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pulumi_ray.core.credentials import credentials_among, is_credential
+from pulumi_ray.core.placeholders import placeholders_in
 from pulumi_ray.core.problems import KeyPath, Problem
 from pulumi_ray.core.rules import error, warning
 from pulumi_ray.formats.located import Located
@@ -27,6 +28,41 @@ def mismatched_images(image_by_node: dict[str, Located]) -> Iterator[Problem]:
                     f"{versions[first]}, so the two cannot be in one cluster.",
                     f"Use the same version of {product} in every image.",
                 )
+
+
+def unpublished_image(image: Located) -> Iterator[Problem]:
+    if not placeholders_in(image.value) and (reason := images.why_unpublished(image.text)):
+        cause, fix = reason
+        yield warning(image.path, f"{image.text} could not be pulled, since {cause}.", fix)
+
+
+def wrong_architecture(
+    image: Located, node: str, architectures: Sequence[str | None]
+) -> Iterator[Problem]:
+    """`architectures` has that of each kind of machine that may run the image, where known."""
+    built_for = images.architecture(image.text)
+    others = [name for name in architectures if name not in (None, built_for)]
+    if built_for and others:
+        yield warning(
+            image.path,
+            f"By its name {image.text} is for {built_for}, but {node} runs it on {others[0]}, "
+            "where it would fail with `exec format error`.",
+            f"Use an image for {others[0]}, or only instance types that are {built_for}.",
+        )
+
+
+def invalid_ray_variable(path: KeyPath, name: str, value: str) -> Iterator[Problem]:
+    if not name.startswith("RAY_"):
+        return
+    from pulumi_ray.upstream.ray_variables import expected_instead  # few launcher files need it
+
+    if expected := expected_instead(name, value):
+        effect = "would abort" if expected.aborts else "may abort, or ignore it"
+        yield (error if expected.aborts else warning)(
+            path,
+            f"{name} has a value that Ray does not take, so Ray {effect}.",
+            f"Write {expected.in_words}.",
+        )
 
 
 def invalid_minimum(path: KeyPath, minimum: int, maximum: int) -> Problem:

@@ -14,6 +14,7 @@ from tests.rules.support import (
 )
 
 TLS = env(RAY_USE_TLS="1", RAY_TLS_SERVER_CERT="/tls/a.crt", RAY_TLS_CA_CERT="/tls/ca.crt")
+TLS += env(RAY_TLS_SERVER_KEY="/tls/a.key")
 MOUNTS = [{"name": "tls", "mountPath": "/tls"}]
 VOLUMES = {"volumes": [{"name": "tls", "secret": {"secretName": "tls"}}]}
 TLS_HEAD = group(pod=VOLUMES, env=TLS, volumeMounts=MOUNTS)
@@ -62,7 +63,7 @@ def head_with(memory, **params):
 
 
 ROWS = [
-    warning(SIDECAR, "RAY_USE_TLS, RAY_TLS_SERVER_CERT and", scaled(TLS_HEAD)),
+    warning(SIDECAR, "RAY_USE_TLS, RAY_TLS_SERVER_CERT", scaled(TLS_HEAD)),
     warning(SIDECAR, "/tls/ca.crt, on a volume", scaled(TLS_HEAD, env=TLS)),
     silent("TLS for the sidecar too", scaled(TLS_HEAD, env=TLS, volumeMounts=MOUNTS)),
     silent("TLS with no sidecar", cluster(TLS_HEAD)),
@@ -82,7 +83,7 @@ ROWS = [
         with_device("aws.amazon.com/neuroncore", resources=NEURON),
     ),
     error(READS, "$CPUS", scaled(group({"num-cpus": "$CPUS"}))),
-    error(READS, "whole numbers", scaled(group({"resources": """'{"a": 0.5}'"""}))),
+    error(READS, "whole numbers", scaled(group({"resources": """'{"a": 1.0}'"""}))),
     silent("a shell's amount with no autoscaler", cluster(group({"num-cpus": "$CPUS"}))),
     warning("no-effect", "version", cluster(spec={"autoscalerOptions": {"version": "v2"}})),
     warning("no-effect", "no worker group", cluster(spec=AUTOSCALED | {"workerGroupSpecs": None})),

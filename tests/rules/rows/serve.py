@@ -162,7 +162,7 @@ DEMAND = [
     warning("demand-unmet", "small has 2 CPU and 0 GPU", actor(num_gpus=1)),
     warning("demand-unmet", "8Gi memory", actor(memory=2**33)),
     warning("demand-unmet", "2 licence", actor(LICENSED, resources={"licence": 2})),
-    warning("demand-unmet", "accelerator_type:L4", actor(accelerator_type="L4")),
+    warning("demand-unmet", "the accelerator L4", actor(accelerator_type="L4")),
     warning(
         "demand-unmet",
         "small has no pods",

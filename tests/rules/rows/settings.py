@@ -57,6 +57,7 @@ ROWS = [
     silent("the same home", env={"HOME": "/home/ubuntu/"}),
     row(BREAKS, "warning", "read-only", env={"UID": "1000"}),
     row(BREAKS, "warning", "head's role", env={"AWS_PROFILE": "ml"}),
+    row("ray-variable", "error", "whole number", env={"RAY_max_io_workers": "many"}),
     row("env-credential", "warning", "user data", env={"WANDB_API_KEY": "hunter2"}),
     row("env-credential", "warning", "secret_env", "kubernetes", env={"HF_TOKEN": "hunter2"}),
     silent("a worker's identity", workers={"a": EFA["gpu"] | {"env": {"AWS_PROFILE": "ml"}}}),

@@ -145,7 +145,7 @@ ROWS = [
         "auth-settings", "tlsOptions", cluster(group(env=env(RAY_USE_TLS="1")), spec=TLS)
     ),
     behind_a_gate("auth-settings", "tlsOptions", cluster(mounting("ray-tls", "/tls"), spec=TLS)),
-    silent("TLS by hand", cluster(group(env=env(RAY_USE_TLS="1")))),
+    silent("TLS by hand", cluster(group(env=env(RAY_USE_TLS="1"), image="a.example/b:1"))),
     behind_a_gate(
         "network-policy",
         "DenyAllEgress",

@@ -12,11 +12,15 @@ from pulumi_ray.ec2.cluster.aws_limits import limit_problems
 from pulumi_ray.ec2.cluster.cluster_yaml import cluster_config
 from pulumi_ray.ec2.cluster.commands import ENV_FILE, setup_commands
 from pulumi_ray.ec2.cluster.deployed import Deployed
+from pulumi_ray.ec2.cluster.image_rules import image_problems
+from pulumi_ray.ec2.cluster.node_paths import path_problems
+from pulumi_ray.ec2.cluster.packages import pip_problems
 from pulumi_ray.ec2.cluster.settings import GROUP_NAME, HEAD, Ec2ClusterSpec, Ec2Node
 from pulumi_ray.ports.validate import flag_setting, port_problems
 from pulumi_ray.settings import auth
 from pulumi_ray.settings.load import drop_placeholder_problems
 from pulumi_ray.settings.overrides import path_in_override
+from pulumi_ray.settings.s3_access import s3_problems
 from pulumi_ray.settings.shared import nodes_by_path
 from pulumi_ray.upstream.aws import LAUNCH_KEYS
 from pulumi_ray.upstream.env_vars import InstanceVariable
@@ -36,6 +40,11 @@ def ec2_problems(name: str, spec: Ec2ClusterSpec, prefix: str = "") -> Iterator[
     yield from rules.run_rules(map(_group_name, spec.workers))
     yield from port_problems(spec, nodes_by_path(spec.head, spec.workers))
     yield from rules.run_rules(_variables(spec))
+    yield from pip_problems(spec)
+    yield from path_problems(spec)
+    yield from image_problems(spec)
+    if not (spec.iam.head_profile or spec.iam.worker_profile):
+        yield from s3_problems(spec, spec.iam)
     if spec.uses_token():
         yield from auth.setting_problems(spec)
     config = cluster_config(spec, Deployed())

@@ -5,7 +5,14 @@ from typing import Any, NamedTuple
 
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.problems import Problem
-from pulumi_ray.kubernetes.features import code, domain, identity, monitor, network_policy
+from pulumi_ray.kubernetes.features import (
+    code,
+    domain,
+    entry_points,
+    identity,
+    monitor,
+    network_policy,
+)
 from pulumi_ray.kubernetes.platform import Platform
 from pulumi_ray.kubernetes.workloads.settings import ServiceSpec, WorkloadSpec
 
@@ -19,6 +26,7 @@ class Feature(NamedTuple):
 FEATURES = (
     Feature(identity.problems, identity.service_accounts),
     Feature(code.problems, code.config_maps),
+    Feature(entry_points.problems),
     Feature(network_policy.problems, network_policy.network_policies),
     Feature(monitor.problems, monitor.pod_monitors),
     Feature(domain.problems, applies_to=ServiceSpec),

@@ -13,14 +13,11 @@ from pulumi_ray.core.rules import error, rule, warning
 from pulumi_ray.formats.gang_resources import Resources, parse_quantities, pod_requests
 from pulumi_ray.formats.located import NOTHING, Located
 from pulumi_ray.formats.manifest import Group, Workload
+from pulumi_ray.formats.node_affinity import TERMS, Requirement, tolerates
 from pulumi_ray.kubernetes.preflight.references import is_dormant
 from pulumi_ray.upstream import gpus, karpenter
 from pulumi_ray.upstream.names import GPU
 
-_TERMS = (
-    *("affinity", "nodeAffinity"),
-    *("requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms"),
-)
 # Labels that a new node gets from its cloud or its drivers, whether its pool states them or not.
 _SUPPLIED = re.compile(
     r"(.*\.)?(kubernetes\.io|k8s\.io|k8s\.aws|amazonaws\.com|azure\.com|nvidia\.com)/|karpenter\."
@@ -28,38 +25,6 @@ _SUPPLIED = re.compile(
 # Taints that come and go with a node's condition.
 _PASSING = re.compile(r"(.*\.)?(kubernetes\.io|karpenter\.sh)/|ToBeDeletedBy|DeletionCandidate")
 _MOST_VALUES_LISTED = 5
-
-
-class Requirement(NamedTuple):
-    label: str
-    operator: str
-    values: tuple[str, ...]
-
-    @classmethod
-    def of(cls, expression: Located) -> "Requirement":
-        values = tuple(value.text for value in expression.at("values").items)
-        return cls(expression.at("key").text, expression.at("operator").text, values)
-
-    def allows(self, value: str | None) -> bool:
-        match self.operator:
-            case "In" | "NotIn":
-                return (value in self.values) == (self.operator == "In")
-            case "Exists" | "DoesNotExist":
-                return (value is not None) == (self.operator == "Exists")
-        number, bound = Located(value).integer, Located(list(self.values)).at(0).integer
-        if number is None or bound is None:
-            return False
-        return number > bound if self.operator == "Gt" else number < bound
-
-    def __str__(self) -> str:
-        values = listed(self.values, "or") if self.values else ""
-        words = {
-            "In": f"the label {self.label}={values}",
-            "Exists": f"the label {self.label}",
-            "DoesNotExist": f"no label {self.label}",
-        }
-        comparison = {"Gt": "above", "Lt": "below"}.get(self.operator, "other than")
-        return words.get(self.operator, f"a label {self.label} {comparison} {values}")
 
 
 class Host(NamedTuple):
@@ -129,7 +94,7 @@ def node_problems(workload: Workload, available: list[Host], is_fixed: bool) -> 
         constraints = [group.pod.at(key) for key in ("nodeSelector", "affinity", "tolerations")]
         if is_dormant(group) or any(holds_pending(part.value) for part in constraints):
             continue
-        terms = group.pod.at(*_TERMS).items or [NOTHING]  # a node has to match only one
+        terms = group.pod.at(*TERMS).items or [NOTHING]  # a node has to match only one
         misfits = [_misfit(group, term, available) for term in terms]
         if all(misfits) and (misfit := misfits[0]):
             finding = error if is_fixed and (group.is_head or group.min_replicas) else warning
@@ -194,23 +159,14 @@ def _taint_test(group: Group, requests: Resources) -> _Test:
         return [
             key
             for taint in host.taints
-            if taint.at("effect").text != "PreferNoSchedule"
+            if not tolerates(group.pod, taint)
             # An admission plugin often tolerates the taint that is named after a resource.
             and not (_PASSING.match(key := taint.at("key").text) or key in requests)
-            and not any(_tolerates(toleration, taint) for toleration in tolerations)
         ]
 
     def offered(left: list[Host]) -> str:
         keys = sorted({key for host in left for key in barring(host)})
         return f" It does not tolerate {listed(keys[:_MOST_VALUES_LISTED], 'or')}."
 
-    tolerations = group.pod.at("tolerations").items
     wanted = "only taints that are tolerated"
     return _Test(lambda host: not barring(host), wanted, offered, group.pod.at("tolerations").path)
-
-
-def _tolerates(toleration: Located, taint: Located) -> bool:
-    if any(toleration.at(key).text not in ("", taint.at(key).text) for key in ("key", "effect")):
-        return False
-    is_equal = toleration.at("value").text == taint.at("value").text
-    return is_equal or toleration.at("operator").text not in ("", "Equal")

@@ -50,6 +50,8 @@ def setting_path(path: KeyPath, spec: WorkloadSpec, manifest: Json) -> KeyPath:
         return ("redis", "storage_namespace")
     if in_override := place_in(spec.manifest, manifest, path):
         return ("manifest", *in_override)
+    if path[-1:] == ("redisAddress",):
+        return ("redis", "address")
     if path[-2:] == ("authOptions", "secretName"):
         return ("token_secret",)
     for field, setting in (("redisUsername", "username"), ("redisPassword", "password")):

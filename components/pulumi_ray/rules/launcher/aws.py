@@ -7,7 +7,14 @@ from pulumi_ray.core.problems import Problem, listed
 from pulumi_ray.core.rules import error, rule, warning
 from pulumi_ray.formats.launcher import Launcher, zones_in
 from pulumi_ray.formats.located import Located
+from pulumi_ray.formats.script import commands_in
+from pulumi_ray.rules.shared import wrong_architecture
 from pulumi_ray.upstream.aws import DEFAULT_AMI_REGIONS, REGION, architecture
+
+# With one of these anywhere in the file, the nodes may have credentials of their own.
+_OWN_CREDENTIALS = ("/.aws", "AWS_ACCESS_KEY_ID", "aws configure", "AWS_SHARED_CREDENTIALS_FILE")
+_REGISTRY_LOGINS = ("docker login", "ecr-login", "ecr-credential-helper", "get-login", "/.docker")
+_ECR = ".dkr.ecr."
 
 
 def _complete_node_configs(launcher: Launcher) -> dict[str, Located]:
@@ -44,6 +51,62 @@ def pass_role(launcher: Launcher) -> Iterator[Problem]:
                     "lack iam:PassRole, and then every launch is denied.",
                     "Give the head a profile of its own that may pass the workers' role.",
                 )
+
+
+@rule("worker-role", Launcher)
+def worker_role(launcher: Launcher) -> Iterator[Problem]:
+    """A worker whose commands call AWS has an instance profile. Ray's default one is for the head
+    alone."""
+    configs = _complete_node_configs(launcher)
+    for name, commands in zip(launcher.workers, launcher.commands_by_node[1:], strict=False):
+        if name not in configs or configs[name].at("IamInstanceProfile"):
+            continue
+        call = next(filter(None, (_aws_call(command.text) for command in commands)), None)
+        if call and not _mentions(launcher, _OWN_CREDENTIALS):
+            yield warning(
+                configs[name].path,
+                f"{name} runs `{call}`, but it has no instance profile, and so no credentials: Ray "
+                "gives its default role to the head alone.",
+                "Give it an IamInstanceProfile, and the head one that may pass that role.",
+            )
+
+
+def _aws_call(script: str) -> str | None:
+    """Returns the start of the first command that needs AWS credentials."""
+    if "aws " in script and "--no-sign-request" not in script:
+        for command in commands_in(script):
+            words = [word.text for word in command.call[1:] if not word.text.startswith("-")]
+            if command.program == "aws" and len(words) > 1 and "help" not in words:
+                return f"aws {words[0]}"
+    return None
+
+
+def _mentions(launcher: Launcher, texts: tuple[str, ...]) -> bool:
+    whole = str(launcher.root.value)
+    return any(text in whole for text in texts)
+
+
+@rule("registry-login", Launcher)
+def registry_login(launcher: Launcher) -> Iterator[Problem]:
+    """Something logs Docker in to ECR before Ray pulls an image from there."""
+    for image in launcher.images.values():
+        if _ECR in image.text and not _mentions(launcher, _REGISTRY_LOGINS):
+            yield warning(
+                image.path,
+                f"Nothing logs in to ECR, so the pull of {image.text} is denied, unless the AMI "
+                "has a credential helper.",
+                "Add `aws ecr get-login-password | docker login ...` to initialization_commands, "
+                "and give every node a role that may pull.",
+            )
+
+
+@rule("image-architecture", Launcher)
+def image_architecture(launcher: Launcher) -> Iterator[Problem]:
+    """A Docker image whose name tells its architecture has that of its instance type."""
+    nodes = [launcher.head, *launcher.workers.values()]
+    for node, (name, image) in zip(nodes, launcher.images.items(), strict=False):
+        instance_type = node.at("node_config", "InstanceType").text
+        yield from wrong_architecture(image, name, [architecture(instance_type)])
 
 
 @rule("placement", Launcher)

@@ -11,7 +11,7 @@ from pulumi_ray.formats.ray_start import Start, flags_in
 from pulumi_ray.formats.script import simple_commands, words_of
 from pulumi_ray.formats.shell import Word
 from pulumi_ray.rules.launcher.shell_commands import script_problems
-from pulumi_ray.rules.shared import mismatched_images
+from pulumi_ray.rules.shared import invalid_ray_variable, mismatched_images, unpublished_image
 from pulumi_ray.upstream.listeners import DEFAULT_PORTS
 
 _NOT_EXPANDED_BY_RAY = (
@@ -137,3 +137,19 @@ def version_mismatch(launcher: Launcher) -> Iterator[Problem]:
             if launcher.ray_version not in (None, version):
                 message = f"{name} installs Ray {version}, but the head has {launcher.ray_version}."
                 yield error(command.path, message, "Install one version, in setup_commands.")
+
+
+@rule("image-exists", Launcher)
+def image_exists(launcher: Launcher) -> Iterator[Problem]:
+    """An image of Ray's own has a tag that Ray publishes."""
+    for image in launcher.images.values():
+        yield from unpublished_image(image)
+
+
+@rule("ray-variable", Launcher)
+def ray_variables(launcher: Launcher) -> Iterator[Problem]:
+    """Ray can parse those of its own variables that are set in front of `ray start`."""
+    for start in filter(None, [launcher.head_start, *launcher.worker_starts]):
+        for name, value in start.variables.items():
+            if value.text and not set(value.text) & set("$`"):
+                yield from invalid_ray_variable(value.path, name, value.text)

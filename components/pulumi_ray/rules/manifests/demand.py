@@ -7,16 +7,21 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from pulumi_ray.core.data import json_object
-from pulumi_ray.core.placeholders import is_pending
+from pulumi_ray.core.placeholders import holds_pending, is_pending
 from pulumi_ray.core.problems import KeyPath, Problem, counted, listed
 from pulumi_ray.core.quantity import show
 from pulumi_ray.core.rules import rule, warning
 from pulumi_ray.formats.capacity import Demand, GroupCapacity, group_capacities
 from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.manifest import Workload
+from pulumi_ray.formats.node_affinity import node_terms
 from pulumi_ray.formats.serve import ServeConfig, actor_demand, number_or
+from pulumi_ray.upstream import gpus, karpenter
 
 _MORE_PODS = "Raise a group's maximum, or ask for less."
+_MOST_ENGINE_GPUS = 4096  # above this, the number is a mistake that vLLM itself reports
+# With one of these, a model's bundles are not one GPU each.
+_OWN_BUNDLES = ("placement_group_config", "resources_per_bundle", "accelerator_config", "use_cpu")
 
 
 @dataclass(frozen=True)
@@ -46,16 +51,25 @@ def entrypoint_demand(job: Workload) -> Iterator[Problem]:
         field = built_in.get(next(iter(unmet or demand)), custom)
         if not _fits_a_pod(demand, groups):
             yield _exceeds_every_pod(field.path, "The entrypoint", demand, groups)
+        else:
+            yield from _model_not_assured(custom.path, "The entrypoint", demand, groups, job)
 
 
 @rule("demand-unmet", ServeConfig)
 def serve_demand(config: ServeConfig) -> Iterator[Problem]:
     """Each replica and each bundle fits one pod, and the fewest replicas fit the groups at their
-    largest. What only the application's code asks for is not counted."""
+    largest. A model of `ray.serve.llm` takes one GPU for each of its parallel workers. Some group
+    has the `accelerator_type` that is asked for, and says so if it starts from zero. What only the
+    application's code asks for is not counted."""
     if not (groups := group_capacities(config.workload)):
         return
     deployments = [_read(entry, config) for entry in config.deployments if config.is_valid(entry)]
+    deployments += filter(None, map(_read_llm, _llm_configs(config)))
     problems = [problem for entry in deployments if (problem := _unmet_alone(entry, groups))]
+    for entry in deployments:
+        subject = f"A replica of {entry.name}"
+        for bundle in entry.bundles[:1]:
+            problems += _model_not_assured(entry.path, subject, bundle, groups, config.workload)
     yield from problems or _unmet_together(deployments, groups, config.root.at("applications").path)
 
 
@@ -80,6 +94,83 @@ def _read(deployment: Located, config: ServeConfig) -> _Deployment:
         max_per_pod=number_or(deployment.at("max_replicas_per_node"), math.inf),
         is_spread=strategy == "STRICT_SPREAD",
     )
+
+
+def _llm_configs(config: ServeConfig) -> Iterator[Located]:
+    for application in config.applications:
+        if application.at("import_path").text.startswith("ray.serve.llm"):
+            arguments = application.at("args")
+            yield from arguments.at("llm_configs").items
+            yield from map(arguments.at, ("llm_config", "prefill_config", "decode_config"))
+
+
+def _read_llm(llm: Located) -> _Deployment | None:
+    """Returns None for a config that is in a file, or that has bundles of its own."""
+    model = llm.at("accelerator_type").text
+    is_plain = not (any(map(llm.at, _OWN_BUNDLES)) or model.startswith("TPU"))
+    if not (llm.entries and is_plain) or holds_pending(llm.value):
+        return None
+    engine, scale = llm.at("engine_kwargs"), llm.at("deployment_config")
+    workers = math.prod(
+        engine.at(f"{way}_parallel_size").number(1) for way in ("tensor", "pipeline")
+    )
+    bundle: dict[str, float] = {"GPU": 1}
+    if model:
+        bundle[gpus.RESOURCE_PREFIX + {"A10": "A10G"}.get(model, model)] = 0.001
+    minimum = scale.at("autoscaling_config", "min_replicas").number(1)
+    return _Deployment(
+        name=f"the model {llm.at('model_loading_config', 'model_id').text}".strip(),
+        path=llm.path,
+        replicas=scale.at("num_replicas").number(minimum),
+        bundles=[bundle] * workers if 0 < workers <= _MOST_ENGINE_GPUS else [],
+        max_per_pod=math.inf,
+        is_spread=False,
+    )
+
+
+def _model_in(demand: Demand) -> str | None:
+    named = (str(name) for name in demand if str(name).startswith(gpus.RESOURCE_PREFIX))
+    return next((name.removeprefix(gpus.RESOURCE_PREFIX) for name in named), None)
+
+
+def _model_not_assured(
+    path: KeyPath, subject: str, demand: Demand, groups: list[GroupCapacity], workload: Workload
+) -> Iterator[Problem]:
+    """Warns if pods could have the model, but nothing brings up one that does."""
+    usable = [capacity for capacity in groups if capacity.pods and capacity.times_fitting(demand)]
+    if not (model := _model_in(demand)) or not usable:
+        return
+    resource = gpus.RESOURCE_PREFIX + model
+    if any(capacity.states(resource) for capacity in usable):
+        return
+    names = listed(capacity.group.name for capacity in usable)
+    if workload.autoscales and all(map(_starts_from_zero, usable)):
+        yield warning(
+            path,
+            f"{subject} needs the accelerator {model}, which only a running node reports, so the "
+            f"autoscaler would leave {names} at zero.",
+            f'Give the group the resource "{resource}": 1. In a stack, instance_types that all '
+            "have this GPU do so.",
+        )
+    elif not workload.context.from_files and all(map(_gets_any_gpu, usable)):
+        yield warning(
+            path,
+            f"{subject} needs the accelerator {model}, but for {names} Karpenter buys whichever "
+            "GPU is cheapest, so it may wait for ever.",
+            "Name instance_types that have this GPU.",
+        )
+
+
+def _starts_from_zero(capacity: GroupCapacity) -> bool:
+    group = capacity.group
+    return not (group.is_head or group.min_replicas or group.spec.at("replicas").number(0))
+
+
+def _gets_any_gpu(capacity: GroupCapacity) -> bool:
+    """Whether the pod leaves its node to Karpenter, and narrows only its market and its pool."""
+    labels = {required.label for term in node_terms(capacity.group.pod) for required in term}
+    generated = {karpenter.CAPACITY_TYPE, karpenter.ARCHITECTURE, karpenter.NODE_POOL}
+    return labels == generated and not capacity.group.pod.at("nodeSelector", karpenter.NODE_POOL)
 
 
 def _unmet_alone(deployment: _Deployment, groups: list[GroupCapacity]) -> Problem | None:
@@ -144,6 +235,14 @@ def _unmet_together(
 def _exceeds_every_pod(
     path: KeyPath, subject: str, demand: Demand, groups: list[GroupCapacity]
 ) -> Problem:
+    model = _model_in(demand)
+    if model and not _fits_a_pod({gpus.RESOURCE_PREFIX + model: 0.001}, groups):
+        return warning(
+            path,
+            f"{subject} needs the accelerator {model}, and would wait for ever: "
+            f"{'; '.join(map(_describe_gpus, groups))}.",
+            "Ask for a model that a group has, by Ray's name for it, or give a group such nodes.",
+        )
     offers = []
     for capacity in groups:
         per_pod = _format_demand({name: capacity.amount(name) for name in demand})
@@ -154,6 +253,13 @@ def _exceeds_every_pod(
         f"{'; '.join(offers)}.",
         "Give a group pods with that much, or ask for less.",
     )
+
+
+def _describe_gpus(capacity: GroupCapacity) -> str:
+    if not (capacity.pods and capacity.amount("GPU")):
+        return f"{capacity.group.name} has no {'GPU' if capacity.pods else 'pods'}"
+    models = sorted(capacity.gpu_models or ["no GPU that Ray calls so"])
+    return f"{capacity.group.name} has {listed(models, 'or')}"
 
 
 def _fits_a_pod(demand: Demand, groups: list[GroupCapacity]) -> bool:

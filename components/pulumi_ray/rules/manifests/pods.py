@@ -17,6 +17,7 @@ from pulumi_ray.rules.shared import (
     certain_credentials,
     likely_credential,
     mismatched_images,
+    unpublished_image,
     unquoted_requirements,
 )
 from pulumi_ray.upstream import images, versions
@@ -118,9 +119,10 @@ def token_missing(workload: Workload) -> Iterator[Problem]:
 
 @rule("image-exists", Workload)
 def image_exists(workload: Workload) -> Iterator[Problem]:
-    """Ray has published its image for that pair of Ray and Python versions."""
+    """Ray has published an image with that name and tag, for that Ray, Python and CUDA."""
     for group in workload.groups:
         image = group.image
+        yield from unpublished_image(image)
         ray, python = images.ray_version(image.text), images.python_version(image.text) or ""
         first = versions.IMAGE_FOR_PYTHON.get(python)
         if not ray or (versions.has_wheel(ray, python) and (not first or first.holds(ray=ray))):
