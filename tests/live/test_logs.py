@@ -1,9 +1,11 @@
 """Where `logs` looks once a cluster is gone, and how it follows a log that breaks off."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from http.server import ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
@@ -133,6 +135,18 @@ def test_a_reader_that_leaves_ends_it_and_its_kubectl_in_silence(logs, tmp_path)
     assert (done.stdout, done.stderr) == ("line\n", "From container submitter of pod one.\n")
 
 
+def test_ctrl_c_ends_the_wait_for_a_job_in_silence(logs):
+    waiting = {"rayjob.ray.io a": [FAILED | {"status": {}}]}
+    assert "has not started. Add --follow." in logs(JOB, answers=waiting, status=2).err
+    # A shell that runs the tests in the background hands SIGINT down as ignored.
+    listening = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    argv = [sys.executable, "-m", "pulumi_ray.cli", "logs", "a", "--follow"]
+    with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True, preexec_fn=listening) as process:
+        assert process.stderr.readline() == "Waiting for the job a to start.\n"
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(30), process.stderr.read()) == (130, "")
+
+
 def test_a_cluster_on_ec2_that_is_gone_is_read_from_cloudwatch(logs, monkeypatch):
     folder = "i-0a__tmp_ray_session_1_logs_"
     streams = {
@@ -164,7 +178,7 @@ def test_a_cluster_on_ec2_that_is_gone_is_read_from_cloudwatch(logs, monkeypatch
             cloudwatch.put_log_events(**stream, logEvents=[event])
         for words, expected in {
             "--follow": "newer\nlast",
-            "old": "older",
+            "--follow old": "older",
             "--autoscaler": "scaling",
             "--setup cpu": "of cpu",
             "--setup i-0c": "of cpu-big",

@@ -31,7 +31,15 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     words = list(words)
     end = words.index("--") if words[:1] == ["connect"] and "--" in words else len(words)
     namespace = argparse.Namespace(words=words[:end], command=words[end + 1 :])
-    return _parser().parse_args(words[:end], namespace)
+    parser = _parser()
+    arguments, rest = parser.parse_known_args(words[:end], namespace)
+    # Older versions of argparse miss an optional JOB that follows a flag.
+    if rest and arguments.module == "logs" and not rest[0].startswith("-"):
+        is_chosen = arguments.job or arguments.autoscaler or arguments.setup is not None
+        arguments.job = arguments.job if is_chosen else rest.pop(0)
+    if rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return arguments
 
 
 def _parser() -> argparse.ArgumentParser:
