@@ -1,39 +1,25 @@
 """`status` and an unchanged `up` say why work cannot run, and stop saying so once it can."""
 
-import json
 import shlex
-import subprocess
-import sys
 
 import pytest
 
 from pulumi_ray.upstream import versions
 from tests.conformance.deployment import NO_CPU, SMALL, job, until, workload
 from tests.conformance.target import KUBERAY
+from tests.e2e.commands import status
 from tests.e2e.incidents import assert_names_impossible_work
 from tests.support import changed
 
-HUGE = changed(SMALL, {"spec.containers.0.resources.requests.cpu": "500"})
+NOWHERE = changed(SMALL, {"spec.nodeSelector.rack": "none"})
 UNAWAITED = {"wait": False, "ready_timeout_minutes": 0}
-
-
-def command(deployment, *words):
-    argv, stack = [sys.executable, "-m", "pulumi_ray.cli", *words], deployment.stack
-    return subprocess.run(argv, cwd=stack.path, env=stack.env, capture_output=True, text=True)
-
-
-def status(deployment, name):
-    result = command(deployment, "status", name, "--format", "json")
-    assert result.stderr == ""
-    (found,) = json.loads(result.stdout).values()
-    print(name, found["faults"], found["notes"])
-    assert result.returncode == (not found["healthy"])
-    return found
 
 
 def fault(deployment, name, words, seconds=60):
     def found():
-        return next((text for text in status(deployment, name)["faults"] if words in text), None)
+        return next(
+            (text for text in status(deployment.stack, name)["faults"] if words in text), None
+        )
 
     return until(found, f"{name} to report {words}", seconds)
 
@@ -43,13 +29,13 @@ def own(lasting_team):
     """Its first update fails, with its job."""
     deployment = lasting_team("health")
     cpu = {"cpu": 2, "min": 0, "max": 2}
-    big = {"cpu": 500, "min": 1, "pod_template": HUGE}
+    big = {"min": 1, "pod_template": NOWHERE}
     output = deployment.failing_up(
         {
             "clusters.train": workload(head=NO_CPU, workers={"cpu": cpu}),
             "clusters.gang": workload(workers={"big": big}, ready_timeout_minutes=0),
             "jobs.failing": job("echo no $((6*7)); exit 3", keep_failed_head_minutes=0),
-            "ignore_rules": ["no-node-fits"],
+            "clusters.gang.ignore_rules": ["no-node-fits"],
         }
     )
     assert "the job failed" in output
@@ -64,7 +50,7 @@ class TestHealth:
     def test_a_gang_is_held_up_by_the_pod_that_fits_nowhere(self, own):
         sentence = fault(own, "gang", "has no node")
         assert sentence.startswith("Pod gang-big-worker-")
-        assert "Insufficient cpu" in sentence
+        assert "nodes are unavailable" in sentence
 
     def test_work_that_can_never_run(self, own):
         until(lambda: own.pods("head", "cluster.train"), "the head")
@@ -73,7 +59,7 @@ class TestHealth:
         def run(*argv):
             own.kubectl("exec", head, "-c", "ray", "--", "bash", "-c", shlex.join(argv))
 
-        assert_names_impossible_work(run, lambda: status(own, "train"))
+        assert_names_impossible_work(run, lambda: status(own.stack, "train"))
 
     def test_a_job_that_a_scheduler_has_suspended(self, own):
         held = job(keep_failed_head_minutes=0, image="none.invalid/ray:1") | UNAWAITED
@@ -87,7 +73,7 @@ class TestHealth:
         own.kubectl("delete", "raycluster", "train")
         assert "`pulumi up --refresh`" in own.summary(own.failing_up())
         own.up({"jobs.held": None}, "--refresh")
-        assert status(own, "train")["healthy"]
+        assert status(own.stack, "train")["healthy"]
 
 
 @pytest.mark.skipif(not versions.CRON_TIME_ZONE.holds(kuberay=KUBERAY), reason="KubeRay lacks it")

@@ -8,6 +8,7 @@ import pytest
 from pulumi_ray.remote.shared import fleet
 from sandbox.stack import PulumiError
 from tests.e2e.booted import TRAIN, Deployment, in_two_zones, user_data
+from tests.e2e.commands import recorded_connections, status
 
 pytestmark = [pytest.mark.slow, pytest.mark.step, pytest.mark.sandbox(kubernetes=False)]
 
@@ -15,6 +16,18 @@ pytestmark = [pytest.mark.slow, pytest.mark.step, pytest.mark.sandbox(kubernetes
 @pytest.fixture(scope="module")
 def cluster(sandbox):
     return Deployment(sandbox, "drift", in_two_zones()).up({"network.zones": 1})
+
+
+def test_status_finds_a_cluster_whose_stack_has_no_outputs(cluster):
+    """That is how a first update leaves the state if its wait fails."""
+    stack, exported = cluster.stack, cluster.outputs["connection"]
+    assert recorded_connections(stack) == {"ec2.clusters.train": exported}
+    ec2, state = cluster.sandbox.aws("ec2"), stack.state("--show-secrets")
+    stack.restore([item if item.get("custom") else item | {"outputs": {}} for item in state])
+    ec2.stop_instances(InstanceIds=[exported["head"]])
+    assert "is stopped. To start it" in status(stack, "train")["faults"][0]
+    ec2.start_instances(InstanceIds=[exported["head"]])
+    stack.restore(state)
 
 
 def test_a_stopped_head_fails_up_with_the_command_that_starts_it(cluster):
@@ -59,6 +72,7 @@ def test_a_head_that_a_killed_up_left_out_of_the_state_is_named_with_its_command
     (urn,) = (item["urn"] for item in cluster.stack.state() if item["type"].endswith(":Instance"))
     cluster.stack.run("state", "delete", "--yes", "--target-dependents", urn)
     stray = cluster.head
+    assert f"{stray} is not in the stack's state" in status(cluster.stack)["faults"][0]
     with pytest.raises(PulumiError, match=f"aws ec2 terminate-instances .*--instance-ids {stray}"):
         cluster.up()
     cluster.sandbox.aws("ec2").terminate_instances(InstanceIds=[stray])

@@ -1,14 +1,12 @@
 """`status` on a booted cluster whose work cannot run, and on one whose work merely waits."""
 
-import json
 import shlex
-import subprocess
-import sys
 
 import pytest
 
 from sandbox.processes import wait_until
 from tests.e2e.booted import Deployment, in_two_zones
+from tests.e2e.commands import status
 from tests.e2e.conftest import sandbox_or_skip
 from tests.e2e.incidents import FOR_A_WORKER, assert_names_impossible_work, submit
 
@@ -22,22 +20,12 @@ def cluster():
         yield Deployment(sandbox, "health", settings).up({"network.zones": 1})
 
 
-def status(cluster):
-    argv, stack = [sys.executable, "-m", "pulumi_ray.cli", "status", "--format=json"], cluster.stack
-    result = subprocess.run(argv, cwd=stack.path, env=stack.env, capture_output=True, text=True)
-    assert result.stderr == ""
-    (found,) = json.loads(result.stdout).values()
-    print(found["faults"], found["notes"])
-    assert result.returncode == (not found["healthy"])
-    return found
-
-
 def on_head(cluster):
     return lambda *argv: cluster.run(shlex.join(argv))
 
 
 def test_work_that_can_never_run(cluster):
-    assert_names_impossible_work(on_head(cluster), lambda: status(cluster))
+    assert_names_impossible_work(on_head(cluster), lambda: status(cluster.stack))
 
 
 def test_work_that_waits_for_a_worker_is_healthy(cluster):
@@ -45,7 +33,7 @@ def test_work_that_waits_for_a_worker_is_healthy(cluster):
     notes = []
 
     def has_a_worker():
-        found = status(cluster)
+        found = status(cluster.stack)
         assert found["healthy"]
         notes.extend(found["notes"])
         return found["groups"]["cpu"]["running"] and not found["notes"]
@@ -57,7 +45,7 @@ def test_work_that_waits_for_a_worker_is_healthy(cluster):
 def test_a_dead_worker_is_a_fault_until_it_is_replaced(cluster):
     (worker,) = cluster.workers()["cpu"]
     cluster.sandbox.aws("ec2").terminate_instances(InstanceIds=[worker])
-    (fault,) = wait_until(lambda: status(cluster)["faults"], "the death", 60, pause=1)
+    (fault,) = wait_until(lambda: status(cluster.stack)["faults"], "the death", 60, pause=1)
     assert fault.startswith("Group cpu has lost 1 worker, and has none left")
     assert f"\n{worker}: " in fault
-    wait_until(lambda: status(cluster)["healthy"], "a new worker", 240, pause=3)
+    wait_until(lambda: status(cluster.stack)["healthy"], "a new worker", 240, pause=3)

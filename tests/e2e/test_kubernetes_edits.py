@@ -2,6 +2,8 @@
 
 import pytest
 
+from sandbox.stack import PulumiError
+from tests.e2e.commands import recorded_connections
 from tests.e2e.editable import EditableStack
 from tests.support import piped
 
@@ -92,6 +94,25 @@ def test_suspending_and_resuming_show_in_their_previews(edited):
     edited.edit({"clusters.c.suspended": False}).up()
     assert edited.live("RayCluster", "c")["spec"]["suspend"] is False
     assert stack.changes() == []
+
+
+def test_the_state_has_each_workloads_connection(edited):
+    exported = {
+        f"kubernetes.{section}.{name}": outputs["connection"]
+        for section, workloads in edited.stack.outputs()["kubernetes"].items()
+        for name, outputs in workloads.items()
+    }
+    assert recorded_connections(edited.stack) == exported
+
+
+@pytest.mark.slow
+def test_up_fails_for_a_deleted_cluster_after_its_other_edits_and_a_refresh_fixes_it(edited):
+    edited.kubernetes.delete("ray.io/v1", "RayCluster", "old", "edits")
+    with pytest.raises(PulumiError, match=r"RayCluster is not on[^`]*`pulumi up --refresh`"):
+        edited.up({"jobs.j.retries": 2})
+    assert edited.live("RayJob", "j")["spec"]["backoffLimit"] == 2
+    assert "workload-unhealthy" not in edited.stack.up("--refresh")
+    assert edited.live("RayCluster", "old")
 
 
 def test_a_refresh_does_not_run_a_job_that_was_cleaned_up(edited):

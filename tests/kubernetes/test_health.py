@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from types import SimpleNamespace
 
 import pulumi
 import pytest
@@ -14,9 +15,16 @@ from pulumi_ray.upstream.kinds import KINDS
 from tests.mocks import Declared, declare
 from tests.support import changed
 
+NOW = 1_800_000_000
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    monkeypatch.setattr("pulumi_ray.kubernetes.status.time", SimpleNamespace(time=lambda: NOW))
+
 
 def ago(seconds):
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - seconds))
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(NOW - seconds))
 
 
 def named(name, age=600, **labels):
@@ -203,7 +211,7 @@ def test_up_fails_for_a_cluster_that_was_deleted(update):
 @pytest.mark.parametrize(
     ("kind", "status", "words"),
     [
-        ("RayService", None, "RayService is not on the cluster"),
+        ("RayService", None, "RayService is not on the Kubernetes cluster"),
         ("RayCluster", unready("HeadPodReady"), "not ready: no luck"),
         ("RayService", unready("Ready"), "not ready: no luck"),
     ],
@@ -220,7 +228,7 @@ def test_up_fails_and_a_preview_warns_unless_it_is_told_not_to_wait(update, kind
 def test_a_suspended_cluster_fails_no_update(update):
     update("RayCluster", unready("HeadPodReady"), suspended=True)
     (warning,) = update("RayCluster", None, suspended=True)
-    assert "is not on the cluster" in warning
+    assert "is not on the Kubernetes cluster" in warning
 
 
 def test_up_warns_of_a_failed_job_that_it_does_not_wait_for(update):

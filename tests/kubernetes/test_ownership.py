@@ -237,6 +237,9 @@ def test_a_helm_release_of_another_name_is_never_taken_over(had_claim):
 def test_a_workload_does_not_get_the_provider_of_a_queue_of_its_name_that_was_taken_over():
     settings = {"queues": {"q": {}}, "clusters": {"q": {}}}
     left = queue("q", annotations={"pulumi-ray/adoptable": "true"})
-    later = environment(Declared(earlier=environment(cluster_with(left), **settings)), **settings)
+    earlier = environment(cluster_with(left), **settings)
+    later = Declared(earlier=earlier)
+    later.cluster.add(earlier.one("RayCluster").inputs)
+    environment(later, **settings)
     (adopter,) = (resource for resource in later.resources if resource.name == "ray-q-adopter")
     assert "VolcanoQueue$" in adopter.urn

@@ -3,6 +3,7 @@
 import collections
 import functools
 import itertools
+import math
 from types import SimpleNamespace
 
 import pytest
@@ -15,6 +16,8 @@ from pulumi_ray.remote.head.dry_run import DryRuns
 from pulumi_ray.remote.head.failures import GroupAttempts
 from pulumi_ray.remote.head.node_provider import extend_provider
 from pulumi_ray.remote.shared import report
+from pulumi_ray.remote.shared.facts import Facts
+from pulumi_ray.remote.shared.health import findings
 from tests.remote.head import CLUSTER, RENDERED
 from tests.support import changed
 
@@ -61,10 +64,14 @@ def tried(head, monkeypatch):
     return SimpleNamespace(runs=runs, ec2=ec2, extend=extend, once=lambda: runs.run_once(provider))
 
 
+def causes(latest, level, **facts):
+    return [item.cause for item in findings(Facts(report=latest, **facts)) if item.level == level]
+
+
 def status(runs):
     group = {"min": 0, "running": 0, "step": ""}
     group |= {"unproven": runs.is_unproven("cpu"), "failure": runs.failure("cpu")}
-    return {"state": "ready", "groups": {"cpu": group}}
+    return {"state": "ready", "steps": ["autoscale"], "time": math.inf, "groups": {"cpu": group}}
 
 
 def test_the_request_is_the_one_that_ray_sends_for_a_real_launch(tried):
@@ -95,15 +102,15 @@ def test_the_request_is_the_one_that_ray_sends_for_a_real_launch(tried):
 def test_a_refusal_fails_the_update_once_iam_has_had_time(tried, instance_type):
     tried.ec2.refusals[instance_type] = "UnauthorizedOperation"
     assert not tried.once()
-    assert report.fatal_failure(status(tried.runs), with_workers=True) is None
+    assert not causes(status(tried.runs), "error")
     tried.once(), tried.once()
-    cause = report.fatal_failure(status(tried.runs), with_workers=True)
+    (cause,) = causes(status(tried.runs), "error")
     assert cause.endswith(f"dry run\nUnauthorizedOperation, for {instance_type}: No.")
-    assert report.tolerated_failures(status(tried.runs), with_workers=False) == [cause]
+    assert causes(status(tried.runs), "warning", is_awaited=False) == [cause]
 
     tried.ec2.refusals.clear()
     assert tried.once()
-    assert report.fatal_failure(status(tried.runs), with_workers=True) is None
+    assert not causes(status(tried.runs), "error")
 
 
 def test_what_may_pass_by_itself_is_no_failure(tried):

@@ -58,7 +58,8 @@ def _workload(resource: Json, provider: Json) -> Iterator[Recorded]:
         return
     metadata, kubeconfig = dig(manifest, "metadata"), provider.get("kubeconfig")
     parameters = Located(manifest).at(*kind.cluster_path, "headGroupSpec", "rayStartParams")
-    port = parameters.at("dashboard-port").text or LISTENERS["dashboard"].default
+    port = parameters.at("dashboard-port").text
+    port_number = int(port) if port.isdecimal() else LISTENERS["dashboard"].default
     has_content = bool(kubeconfig_content(kubeconfig))
     flags = cluster_flags(provider.get("context"), kubeconfig if has_content else None)
     # A default provider has recorded the $KUBECONFIG of whichever machine deployed.
@@ -70,7 +71,7 @@ def _workload(resource: Json, provider: Json) -> Iterator[Recorded]:
         "namespace": metadata.get("namespace"),
         "kind": kind.name,
         "name": metadata["name"],
-        "dashboard_port": port,
+        "dashboard_port": port_number,
     }
     path = f"kubernetes.{kind.section}.{metadata['name']}"
     yield Recorded(path, connection, kubeconfig if has_content else None)
@@ -87,12 +88,12 @@ def _ec2_cluster(upload: Json, provider: Json, resources: dict[str, Json]) -> It
         for item in resources.values()
         if item.get("parent") == component["urn"] and item["type"] == "aws:ec2/instance:Instance"
     ]
-    roles = json.loads(provider.get("assumeRoles") or "[]")
+    roles = provider.get("assumeRoles") or []
     login = {
         "profile": provider.get("profile"),
         "roles": [
             drop_empty({"arn": role.get("roleArn"), "external_id": role.get("externalId")})
-            for role in roles
+            for role in (json.loads(roles) if isinstance(roles, str) else roles)
         ],
     }
     connection = {

@@ -138,9 +138,7 @@ def _workers_failing(tolerated: list[Finding]) -> Iterator[Problem]:
     for or for which AWS has no capacity."""
     for _, subject, cause, fix in tolerated:
         if subject == "workers":
-            yield warning(
-                (), cause, fix or "The autoscaler keeps trying, and `pulumi up` does not wait."
-            )
+            yield warning((), cause, f"{fix} `pulumi up` does not wait.")
 
 
 @rule("disk-full")

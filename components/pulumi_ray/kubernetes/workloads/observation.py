@@ -7,7 +7,7 @@ from pulumi_ray.core.problems import listed
 from pulumi_ray.formats import manifest
 from pulumi_ray.formats.capacity import GroupCapacity
 from pulumi_ray.formats.located import Located
-from pulumi_ray.kubernetes.status import Reader, condition, last_event
+from pulumi_ray.kubernetes.status import Reader, condition, last_event, seconds_since
 from pulumi_ray.kubernetes.workloads import job_runs, pending_reasons
 from pulumi_ray.kubernetes.workloads.pending_reasons import failure_of, is_head, is_new, is_ready
 from pulumi_ray.remote.shared.facts import Facts, Group, Obstacle, Run, Workload
@@ -18,6 +18,7 @@ _CLUSTER_NAMES = (
     ("activeServiceStatus", "rayClusterName"),
     ("pendingServiceStatus", "rayClusterName"),
 )
+_SERVE_SECONDS = 60  # for KubeRay to start Serve on a head that has become ready
 _KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 
 
@@ -58,7 +59,7 @@ async def observe(reader: Reader, kind: Kind, live: Json) -> Observation:
         found = await pending_reasons.obstacle(reader, current, seen.pods)
         if not found or found.kind == "progress":
             found = _missing_pods(seen) or found
-        workload.obstacle = found or _unexplained(current, workload)
+        workload.obstacle = found or _unexplained(current, seen)
     return seen
 
 
@@ -187,16 +188,17 @@ def _missing_pods(seen: Observation) -> Obstacle | None:
     return Obstacle("stuck", cause, pending_reasons.CHECK_OPERATOR)
 
 
-def _unexplained(current: Json, workload: Workload) -> Obstacle | None:
-    if workload.is_ready:
+def _unexplained(current: Json, seen: Observation) -> Obstacle | None:
+    if seen.workload.is_ready:
         return None
     verdict = condition(current, "Ready") or condition(current, "HeadPodReady")
     cause = (
         f"KubeRay reports that it is not ready: {verdict.get('message') or 'it gives no reason'}"
     )
-    return Obstacle(
-        "progress" if is_new(current) else "stuck", cause, pending_reasons.CHECK_OPERATOR
-    )
+    head_since = condition(seen.head, "Ready").get("lastTransitionTime")
+    if is_new(current) or (head_since and seconds_since(head_since) < _SERVE_SECONDS):
+        return Obstacle("progress", cause)
+    return Obstacle("stuck", cause, pending_reasons.CHECK_OPERATOR)
 
 
 def _label(pod: Json, key: str) -> object:

@@ -19,6 +19,7 @@ from pulumi_ray.remote.shared.health import Finding
 from pulumi_ray.runtime.component import declared_so_far
 from pulumi_ray.runtime.inputs import with_outputs
 from pulumi_ray.runtime.outputs import known
+from pulumi_ray.runtime.reporting import RefusedError, UpdateError
 from pulumi_ray.runtime.state import recorded_resources
 from pulumi_ray.upstream.kinds import API_VERSION, KINDS
 
@@ -57,7 +58,13 @@ class WorkloadWatcher:
         found = [item._replace(cause=rollout.redact(item.cause)) for item in found]
         if not getattr(self._spec, "wait", False):  # with it, a failed job fails the update
             rollout.report(_job_failed([item for item in found if item.subject == "job"]))
-        rollout.report(_workload_unhealthy([item for item in found if item.subject != "job"]))
+        try:
+            rollout.report(_workload_unhealthy([item for item in found if item.subject != "job"]))
+        except RefusedError as refusal:  # the settings have been applied, and not refused
+            first = refusal.problems[0]
+            raise UpdateError(
+                f"{rollout.name}: {first.message} [{first.rule}]", first.fix
+            ) from None
 
     async def _settled_findings(self) -> list[Finding]:
         """Waits for a head that is starting, and gives an error a moment to go away."""
@@ -97,7 +104,7 @@ class WorkloadWatcher:
         if live:
             seen = await observe(self._rollout.cluster, kind, live)
         else:
-            seen = missing(kind, "the cluster")
+            seen = missing(kind, "the Kubernetes cluster")
             seen.workload.is_suspended = dig(self._manifest, "spec", "suspend") is True
         seen.facts.name = await known(with_outputs(self._manifest["metadata"]["name"]))
         seen.facts.is_awaited = self._spec.ready_timeout_minutes > 0

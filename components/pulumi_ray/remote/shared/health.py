@@ -90,7 +90,7 @@ def _launches(latest: Report, facts: Facts) -> Iterator[Finding]:
     for name, group in latest["groups"].items():
         if failure := group["failure"]:
             cause = f"Workers of group {name} keep failing at the step: {failure['step']}"
-            fix = ""  # the head ends the detail with one
+            fix = f"For the autoscaler's log, run `pulumi-ray logs {facts.name} --autoscaler`."
             if failure["lacks_capacity"]:
                 fix = "The autoscaler keeps trying. To give it more choice, set `fallback`."
             level: Level = "error" if facts.is_awaited and name in needed else "warning"

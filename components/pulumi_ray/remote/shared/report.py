@@ -1,4 +1,4 @@
-"""The report that a head keeps in its bucket, and what it means for `pulumi up`."""
+"""The report that a head keeps in its bucket. `health` says what it means."""
 
 import time
 from typing import Literal, TypedDict
@@ -55,21 +55,6 @@ def is_silent(report: Report) -> bool:
     return report["state"] == "ready" and time.time() - report["time"] > 5 * HEARTBEAT_SECONDS
 
 
-def fatal_failure(report: Report, with_workers: bool) -> str | None:
-    """Describe the failure that must fail an update, if there is one."""
-    if report["state"] == "failed":
-        return describe_head_failure(report["steps"][-1], report["detail"])
-    awaited = groups_below_min(report) if with_workers else {}
-    return next(iter(_describe_failures(awaited)), None)
-
-
-def tolerated_failures(report: Report, with_workers: bool) -> list[str]:
-    """Describe the failures in the groups that an update does not wait for."""
-    awaited = groups_below_min(report) if with_workers else {}
-    others = {name: group for name, group in report["groups"].items() if name not in awaited}
-    return _describe_failures(others)
-
-
 def full_disks(report: Report) -> list[str]:
     return [
         f"The disk of the worker {disk['instance']} of group {disk['group']} is full, so its tasks "
@@ -117,11 +102,3 @@ def describe_lost_head(head: str, state: str, region: str) -> str | None:
     if state in ("shutting-down", "terminated"):
         return f"The head {head} is terminated. To launch a new one, run `pulumi up --refresh`."
     return None
-
-
-def _describe_failures(groups: dict[str, Group]) -> list[str]:
-    return [
-        f"Workers of group {name} keep failing at the step: {failure['step']}\n{failure['detail']}"
-        for name, group in groups.items()
-        if (failure := group["failure"])
-    ]
