@@ -105,7 +105,6 @@ def test_the_state_has_each_workloads_connection(edited):
     assert recorded_connections(edited.stack) == exported
 
 
-@pytest.mark.slow
 def test_up_fails_for_a_deleted_cluster_after_its_other_edits_and_a_refresh_fixes_it(edited):
     edited.kubernetes.delete("ray.io/v1", "RayCluster", "old", "edits")
     with pytest.raises(PulumiError, match=r"RayCluster is not on[^`]*`pulumi up --refresh`"):
