@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from pulumi_ray.remote.shared import fleet
 from pulumi_ray.remote.shared.bucket import AGENT
 from sandbox.aws import FORBIDDEN, OVER_QUOTA
 from sandbox.processes import wait_until
@@ -105,15 +106,6 @@ def test_an_edit_replaces_a_min_worker_only_once_its_actor_has_gone(cluster):
     assert cluster.sandbox.hosts.run(worker, "echo $VERSION").stdout.strip() == "2"
 
 
-def test_status_names_a_full_disk_on_a_worker_and_on_the_head(cluster):
-    (worker,) = cluster.workers()["cpu"]
-    with full_disk(cluster, worker, "/tmp/ray"):
-        await_fault(cluster, f"The disk of the worker {worker} of group cpu is full")
-    with full_disk(cluster, cluster.head, "/home/ubuntu/.ray"):
-        await_fault(cluster, "The head's disk is full")
-    wait_until(lambda: status(cluster)[0] == 0, "the cluster to be healthy", 90, pause=3)
-
-
 def test_a_quota_that_keeps_a_group_below_its_min_fails_up(cluster):
     subnet = cluster.instances("head")[0]["SubnetId"]
     over_quota = [{"Key": OVER_QUOTA, "Value": "m6i.large"}]
@@ -137,3 +129,17 @@ def test_the_head_boots_from_its_own_copy_of_the_agent(cluster):
     cluster.sandbox.aws("s3").delete_object(Bucket=cluster.name, Key=AGENT)
     cluster.sandbox.hosts.reboot(cluster.head)
     assert cluster.task()
+
+
+def test_status_names_the_heads_full_disk_until_it_has_room(cluster):
+    with full_disk(cluster, cluster.head, "/home/ubuntu/.ray"):
+        await_fault(cluster, "The head's disk is full")
+    wait_until(lambda: cluster.report()["state"] == "ready", "the head to recover", 90, pause=1)
+
+
+def test_status_names_a_workers_full_disk(cluster):
+    worker = cluster.task()
+    name, group = worker["InstanceId"], fleet.group_of(worker)
+    with full_disk(cluster, name, "/tmp/ray"):
+        wait_until(lambda: cluster.report()["full_disks"], "the head to notice", 60, pause=1)
+        await_fault(cluster, f"The disk of the worker {name} of group {group} is full")
