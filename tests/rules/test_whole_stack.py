@@ -69,6 +69,10 @@ L4 = {"ray_actor_options": {"num_gpus": 1, "accelerator_type": "L4"}}
 READS = {"s3_read": ["s3://data/train"]}
 EFS = {"efs": "fs-0123456789abcdef0"}
 ARM = {"w": {"instance_type": "c7g.large"}}
+TWO_ON_ONE_GPU = {
+    "eks": NEW | {"node_pools": {"gpu": {"limits": {"gpu": 1}}}},
+    "clusters": {name: {"workers": {"w": {"gpu": 1}}} for name in "ab"},
+}
 
 ERRORS = [
     ("pip", "pip[0]", "two items", on_ec2(pip=["-r /opt/app/requirements.txt"])),
@@ -103,6 +107,11 @@ ERRORS = [
     ("redis-address", "redis.address", "HOST:PORT", job(redis={"address": "redis"})),
 ]
 WARNINGS = [
+    ("pip", "setup_commands[0]", "2.61.0", on_ec2(setup_commands=["pip install -U ray==2.60.0"])),
+    ("memory-fits", "memory", "16Gi", on_ec2(start_params={"object-store-memory": 2**35})),
+    ("ray-variable", "RAY_REDIS_ADDRESS", "HOST:PORT", on_ec2(env={"RAY_REDIS_ADDRESS": "redis"})),
+    ("node-unmatched", "workers.w", "disk_gib", on_eks(ephemeral_storage="500Gi")),
+    ("node-pool-full", "gpu.limits", "a and b need 2", {"kubernetes": TWO_ON_ONE_GPU}),
     ("pip", "pip[0]", "not among", on_ec2(files={"/opt/a": APP}, pip=["-r", "/opt/a/r.txt"])),
     ("image-exists", "image", "ray-ml", on_ec2(container={"image": "rayproject/ray-ml:2.61.0"})),
     ("image-architecture", "image", "arm64", on_eks(image="rayproject/ray:2.61.0-py312-aarch64")),

@@ -131,7 +131,7 @@ def _labels_of(type_or_family: str) -> dict[str, str | None]:
     if architecture := aws.architecture(f"{family}."):
         labels[karpenter.ARCHITECTURE] = "amd64" if architecture == "x86_64" else architecture
     if aws.lacks_gpu(f"{family}."):
-        labels |= {eks.GPU_MAKER: None, _GPU_NAME: None}
+        labels[eks.GPU_MAKER] = labels[_GPU_NAME] = None
     elif (model := gpus.of_instance_type(f"{family}.")) and "-" not in model:
         labels[_GPU_NAME] = model.lower()
     return labels

@@ -150,6 +150,27 @@ def _over_limits(
                 )
 
 
+@rule("node-pool-full")
+def shared_limit_problems(cluster: EksSpec, demands: Sequence[Demand]) -> Iterator[Problem]:
+    """The stack's clusters and services together fit within the `limits` that a pool is given."""
+    for key, pool in cluster.node_pools:
+        own = [demand for demand in demands if demand.pool == key and demand.is_lasting]
+        for unit, text in node_pools.limits(key, pool, None).items():
+            needs: dict[KeyPath, Fraction] = defaultdict(Fraction)
+            for demand in own:
+                needs[demand.workload] += demand.min_pods * demand.requests.get(unit, Fraction())
+            limit, total = amount(text), sum(needs.values())
+            # One that is too large by itself has an error of its own.
+            if limit is not None and max(needs.values(), default=0) <= limit < total:
+                names = listed(path[-1] for path, needed in needs.items() if needed)
+                yield warning(
+                    ("eks", "node_pools", key, "limits"),
+                    f"{names} need {show(unit, total)} of {unit} together, and the pool is limited "
+                    f"to {text}, so one of them would wait for ever.",
+                    "Raise the limit, or lower the minimum number of pods.",
+                )
+
+
 def _capacity(machine: Machine) -> dict[str, Fraction]:
     amounts = {"cpu": machine.cpus, "memory": machine.memory_mib * _MIB, GPU: machine.gpus}
     return {unit: Fraction(value) for unit, value in amounts.items()}

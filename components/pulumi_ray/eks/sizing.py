@@ -46,6 +46,7 @@ class Demand(NamedTuple):
     queue: str
     workload: KeyPath = ()
     pod: Located = NOTHING  # its spec, as rendered
+    is_lasting: bool = False  # whether its workload runs until it is removed
 
     @property
     def path(self) -> KeyPath:
@@ -95,8 +96,9 @@ def workload_demands(name: str, spec: WorkloadSpec, platform: Platform) -> Itera
 def section_demands(spec: KubernetesSpec) -> Iterator[Demand]:
     platform = spec.platform
     for section, name, workload in spec.workloads():
+        is_lasting = not (workload.kind.runs_once or dict(workload).get("suspended"))
         for demand in workload_demands(name, workload, platform):
-            yield demand._replace(workload=(section, name))
+            yield demand._replace(workload=(section, name), is_lasting=is_lasting)
 
 
 def pool_sizes(spec: KubernetesSpec, machines: Mapping[str, Machine]) -> dict[str, int | None]:

@@ -12,7 +12,7 @@ from pulumi_ray.core.rules import error, rule, warning
 from pulumi_ray.ec2.network.settings import NetworkSpec
 from pulumi_ray.eks import node_pools, sizing
 from pulumi_ray.eks.node_labels import unmatched_pods
-from pulumi_ray.eks.node_pool_rules import pool_problems
+from pulumi_ray.eks.node_pool_rules import pool_problems, shared_limit_problems
 from pulumi_ray.eks.settings import EksSpec, KubernetesSpec
 from pulumi_ray.kubernetes.features import identity
 from pulumi_ray.kubernetes.schedulers.volcano.settings import VolcanoSpec
@@ -144,6 +144,7 @@ def _section_problems(
         demands = list(sizing.section_demands(spec))
         yield from pool_problems(cluster, demands, {}, None)
         yield from unmatched_pods(cluster, demands, network)
+        yield from shared_limit_problems(cluster, demands)
         yield from _unused_pools(spec, cluster, demands)
 
 

@@ -8,8 +8,8 @@ from pulumi_ray.ec2.cluster.validate import LONGEST_AWS_NAME, ec2_problems
 from pulumi_ray.ec2.network.validate import network_problems
 from pulumi_ray.eks import validate
 from pulumi_ray.environment.settings import DEFAULT_NAME, EnvironmentSpec
+from pulumi_ray.kubernetes.queue_room import queue_room_problems
 from pulumi_ray.kubernetes.schedulers.volcano.queues import queue_problems
-from pulumi_ray.kubernetes.workloads.queue_room import queue_room_problems
 from pulumi_ray.kubernetes.workloads.validate import workload_problems
 from pulumi_ray.ports.validate import port_problems
 from pulumi_ray.upstream.names import Name

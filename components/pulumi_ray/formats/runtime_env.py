@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pulumi_ray.core import yaml_reader
 from pulumi_ray.core.placeholders import is_pending
 from pulumi_ray.core.shapes import Violation, violations
+from pulumi_ray.formats.llm import llm_configs
 from pulumi_ray.formats.located import NOTHING, Located, is_within
 from pulumi_ray.formats.manifest import Workload, parse_embedded_yaml
 from pulumi_ray.formats.serve import ServeConfig
@@ -62,6 +63,11 @@ def _serve_envs(config: ServeConfig) -> Iterator[RuntimeEnv]:
         yield env_of(application)
         for deployment in application.at("deployments").items:
             yield env_of(deployment.at("ray_actor_options"), application.at("runtime_env"))
+    shape = shape_in(config.workload.ray_version, RUNTIME_ENV)
+    for root in (model.at("runtime_env") for model in llm_configs(config.applications)):
+        if root.entries:
+            invalid = list(violations(root.value, shape, root.path))
+            yield RuntimeEnv(root, config.workload, invalid, reader)
 
 
 def _job_envs(job: Workload) -> Iterator[RuntimeEnv]:

@@ -83,7 +83,7 @@ def package_problems(
         if name == "ray" and ray and not requirement.specifier.contains(ray, prereleases=True):
             yield (error if is_ray_certain else warning)(
                 path,
-                f"{text} excludes the cluster's Ray {ray}, so the installation would fail.",
+                f"{text} excludes the cluster's Ray {ray}, and every process must have the same.",
                 "Remove the version here, or change the cluster's version of Ray.",
             )
         elif other := next((r for r in earlier.get(name, ()) if _conflict(r, requirement)), None):

@@ -34,6 +34,23 @@ _FAMILIES = {
     "V100": "p3 p3dn",
 }
 MODELS = tuple(_FAMILIES)
+# The memory of each model's largest variant.
+MOST_GIB = {
+    "T4": 16,
+    "T4G": 16,
+    "P100": 16,
+    "V100": 32,
+    "A10": 24,
+    "A10G": 24,
+    "L4": 24,
+    "L40": 48,
+    "L40S": 48,
+    "A100": 80,
+    "H100": 94,
+    "H200": 141,
+    "RTX-PRO-6000": 96,
+}
+WITHOUT_BFLOAT16 = ("K80", "M60", "P4", "P100", "V100", "T4", "T4G")
 _BY_FAMILY = {family: model for model, names in _FAMILIES.items() for family in names.split()}
 
 

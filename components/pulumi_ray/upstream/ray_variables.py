@@ -44,6 +44,8 @@ def expected_instead(name: str, value: str) -> Expected | None:
             return Expected("a number from 0 to 1", name in FRACTIONS and not is_number)
     elif name in _JSON_OBJECTS and value and json_object(value) is None:
         return Expected("a JSON object", aborts=False)
+    elif name == "RAY_REDIS_ADDRESS" and not redis_host(value):
+        return Expected("HOST:PORT, or rediss://HOST:PORT for TLS", aborts=False)  # only on a head
     elif is_of_core and name.startswith("RAY_enable_") and value.lower() in ("yes", "on", "y"):
         return Expected("1 or true, since anything else counts as false", aborts=False)
     return None

@@ -60,6 +60,11 @@ def downloading(*egress):
     return job(spec=policy, own={"runtimeEnvYAML": f"working_dir: {ZIP}"})
 
 
+def named(source):
+    return {"model_loading_config": {"model_id": "chat", "model_source": source}}
+
+
+EIGHT = {"tensor_parallel_size": 8}
 L4 = on_nodes("g6.xlarge", image=LLM_IMAGE)
 STATED = {"resources": """'{"accelerator_type:A10G": 1}'"""}
 GPUS = [
@@ -96,6 +101,26 @@ GPUS = [
         "a model with its own bundles",
         llm(group(image=LLM_IMAGE), placement_group_config={"bundles": [{"CPU": 1}]}),
     ),
+    warning(
+        "demand-unmet",
+        "1 replica of 8 x 1 GPU",
+        llm(L4, engine_kwargs=EIGHT, deployment_config={"autoscaling_config": {"min_replicas": 0}}),
+    ),
+    warning(
+        "demand-unmet",
+        "needs 2 GPU in one pod",
+        llm(L4, placement_group_config={"bundles": [{"GPU": 1}] * 2, "strategy": "STRICT_PACK"}),
+    ),
+    warning("llm-exceeds-gpu", "about 134 GiB", llm(L4, **named("Qwen/Qwen2.5-72B-Instruct"))),
+    silent("a model that fits", llm(L4, **named("Qwen/Qwen2.5-7B-Instruct"))),
+    silent("a quantized model", llm(L4, **named("Qwen/Qwen2.5-32B-Instruct-AWQ"))),
+    warning(
+        "llm-exceeds-gpu",
+        "T4 has no bfloat16",
+        llm(on_nodes("g4dn.xlarge", image=LLM_IMAGE), engine_kwargs={"dtype": "bfloat16"}),
+    ),
+    error("pip", "not a requirement", llm(L4, runtime_env={"pip": ["vllm=0.11"]})),
+    warning("gpu-not-requested", "ask for none", cluster(group({"num-gpus": "1"}))),
     warning("llm-engine-missing", "needs vLLM", llm(on_nodes())),
     silent("the model installs vLLM", llm(on_nodes(), runtime_env={"pip": ["vllm"]})),
     warning("label-unmatched", "tier=gold", selecting({"tier": "gold"})),
@@ -165,6 +190,7 @@ PACKAGES = [
     error("pip", "in one item", running(pip=INDEX.split())),
     error("pip", "--no-deps is refused", running(pip=["--no-deps", "torch"])),
     error("pip", "two items", running(pip={"packages": ["a"], "pip_install_options": [INDEX]})),
+    warning("pip", "ray==2.9.0", running(conda={"dependencies": [{"pip": ["ray==2.9.0"]}]})),
     warning("pip", "own item", running(pip=[f"torch {INDEX}"])),
     warning("pip", "PyPI has no version", running(pip=["torch==2.9.1+cu128"])),
     silent(

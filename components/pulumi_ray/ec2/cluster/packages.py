@@ -1,13 +1,14 @@
-"""Validates `pip`, whose items each node passes to one `pip install` as its arguments."""
+"""Validates what a node installs. The items of `pip` are the arguments of one `pip install`."""
 
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from pulumi_ray.core.placeholders import as_preview, holds_pending
+from pulumi_ray.core.placeholders import as_preview, holds_pending, placeholders_in
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.rules import rule, warning
 from pulumi_ray.ec2.cluster.settings import Ec2ClusterSpec
 from pulumi_ray.formats.located import Located
+from pulumi_ray.formats.pip import installs_in
 from pulumi_ray.formats.requirements import Entry, as_arguments
 from pulumi_ray.rules import requirements
 from pulumi_ray.settings.files import hashes
@@ -41,6 +42,23 @@ def pip_problems(spec: Ec2ClusterSpec) -> Iterator[Problem]:
                     )
                 )
     yield from dict.fromkeys(problems)  # the cluster's items are read once for each kind of node
+
+
+@rule("pip")
+def setup_problems(spec: Ec2ClusterSpec) -> Iterator[Problem]:
+    """A `pip install` in `setup_commands` gets a warning for the same mistakes in a package."""
+    lists = [Located(as_preview(spec.setup_commands), ("setup_commands",))]
+    for path, node in spec.nodes().items():
+        lists.append(Located(as_preview(node.setup_commands), (*path, "setup_commands")))
+    commands = [command for commands in lists for command in commands.items]
+    for command in commands:
+        for install in installs_in(command.text):
+            if placeholders_in(command.value) or any(word.expands for word in install.arguments):
+                continue
+            words = (Located(word.text, command.path) for word in install.arguments)
+            ray = None if "/" in install.program else spec.ray_version  # it may be another Python
+            for problem in requirements.package_problems(list(as_arguments(words)), ray):
+                yield warning(problem.path, problem.message, problem.fix)  # it may never be run
 
 
 def _file_not_copied(entry: Entry, spec: Ec2ClusterSpec) -> str | None:

@@ -7,6 +7,7 @@ from pulumi_ray import rules
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.placeholders import DeferredText, as_preview
 from pulumi_ray.core.problems import KeyPath, Problem
+from pulumi_ray.core.quantity import show
 from pulumi_ray.core.rules import rule, warning
 from pulumi_ray.ec2.cluster.aws_limits import limit_problems
 from pulumi_ray.ec2.cluster.cluster_yaml import cluster_config
@@ -14,8 +15,9 @@ from pulumi_ray.ec2.cluster.commands import ENV_FILE, setup_commands
 from pulumi_ray.ec2.cluster.deployed import Deployed
 from pulumi_ray.ec2.cluster.image_rules import image_problems
 from pulumi_ray.ec2.cluster.node_paths import path_problems
-from pulumi_ray.ec2.cluster.packages import pip_problems
+from pulumi_ray.ec2.cluster.packages import pip_problems, setup_problems
 from pulumi_ray.ec2.cluster.settings import GROUP_NAME, HEAD, Ec2ClusterSpec, Ec2Node
+from pulumi_ray.formats.located import Located
 from pulumi_ray.ports.validate import flag_setting, port_problems
 from pulumi_ray.settings import auth
 from pulumi_ray.settings.load import drop_placeholder_problems
@@ -24,6 +26,7 @@ from pulumi_ray.settings.s3_access import s3_problems
 from pulumi_ray.settings.shared import nodes_by_path
 from pulumi_ray.upstream.aws import LAUNCH_KEYS
 from pulumi_ray.upstream.env_vars import InstanceVariable
+from pulumi_ray.upstream.instance_types import known_size
 from pulumi_ray.upstream.names import Name
 from pulumi_ray.upstream.ray_start_flags import RESOURCE_FLAGS
 
@@ -41,7 +44,9 @@ def ec2_problems(name: str, spec: Ec2ClusterSpec, prefix: str = "") -> Iterator[
     yield from port_problems(spec, nodes_by_path(spec.head, spec.workers))
     yield from rules.run_rules(_variables(spec))
     yield from pip_problems(spec)
+    yield from setup_problems(spec)
     yield from path_problems(spec)
+    yield from _memory_exceeded(spec)
     yield from image_problems(spec)
     if not (spec.iam.head_profile or spec.iam.worker_profile):
         yield from s3_problems(spec, spec.iam)
@@ -75,6 +80,20 @@ def _is_never_launched(problem: Problem, spec: Ec2ClusterSpec) -> bool:
 def _downgrade(problem: Problem) -> Iterator[Problem]:
     """In a group whose `max` is 0, a launch that EC2 would refuse is only a warning."""
     yield warning(problem.path, problem.message, problem.fix)
+
+
+@rule("memory-fits")
+def _memory_exceeded(spec: Ec2ClusterSpec) -> Iterator[Problem]:
+    """`object-store-memory` is less than the memory of a common instance type."""
+    for path, node in spec.nodes().items():
+        size = Located(as_preview(node.start_params)).at("object-store-memory").number(0)
+        if size >= (memory := known_size(node.instance_type).get("memory", size + 1)):
+            yield warning(
+                (*path, "start_params", "object-store-memory"),
+                f"The object store would take {show('memory', size)}, and {node.instance_type} "
+                f"has {show('memory', memory)} in all, so Ray would not start.",
+                "Lower it to about 30% of the memory, or name a larger type.",
+            )
 
 
 def _variables(spec: Ec2ClusterSpec) -> Iterator[InstanceVariable]:

@@ -11,6 +11,7 @@ from pulumi_ray.core.placeholders import holds_pending, is_pending
 from pulumi_ray.core.problems import KeyPath, Problem, counted, listed
 from pulumi_ray.core.quantity import show
 from pulumi_ray.core.rules import rule, warning
+from pulumi_ray.formats import llm
 from pulumi_ray.formats.capacity import Demand, GroupCapacity, group_capacities
 from pulumi_ray.formats.located import Located
 from pulumi_ray.formats.manifest import Workload
@@ -20,8 +21,8 @@ from pulumi_ray.upstream import gpus, karpenter
 
 _MORE_PODS = "Raise a group's maximum, or ask for less."
 _MOST_ENGINE_GPUS = 4096  # above this, the number is a mistake that vLLM itself reports
-# With one of these, a model's bundles are not one GPU each.
-_OWN_BUNDLES = ("placement_group_config", "resources_per_bundle", "accelerator_config", "use_cpu")
+# With one of these, a model's bundles follow other rules.
+_OTHER_DEVICES = ("resources_per_bundle", "accelerator_config", "use_cpu")
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def serve_demand(config: ServeConfig) -> Iterator[Problem]:
     if not (groups := group_capacities(config.workload)):
         return
     deployments = [_read(entry, config) for entry in config.deployments if config.is_valid(entry)]
-    deployments += filter(None, map(_read_llm, _llm_configs(config)))
+    deployments += filter(None, map(_read_llm, llm.llm_configs(config.applications)))
     problems = [problem for entry in deployments if (problem := _unmet_alone(entry, groups))]
     for entry in deployments:
         subject = f"A replica of {entry.name}"
@@ -77,9 +78,6 @@ def _read(deployment: Located, config: ServeConfig) -> _Deployment:
     bundles = deployment.at("placement_group_bundles")
     strategy = deployment.at("placement_group_strategy").text
     demands = [_amounts(bundle.entries) for bundle in bundles.items]
-    if strategy == "STRICT_PACK":
-        names = [name for demand in demands for name in demand]
-        demands = [{name: sum(demand.get(name, 0) for demand in demands) for name in names}]
     options = deployment.at("ray_actor_options")
     if not bundles and not is_pending(options.at("accelerator_type").value):
         demands = [actor_demand(deployment)]
@@ -90,42 +88,44 @@ def _read(deployment: Located, config: ServeConfig) -> _Deployment:
         name=deployment.at("name").text,
         path=(bundles or options or deployment).path,
         replicas=int(number_or(deployment.at("num_replicas"), minimum) * (percent / 100)),
-        bundles=[demand for demand in map(_positive, demands) if demand],
+        bundles=_as_placed(demands, strategy),
         max_per_pod=number_or(deployment.at("max_replicas_per_node"), math.inf),
         is_spread=strategy == "STRICT_SPREAD",
     )
 
 
-def _llm_configs(config: ServeConfig) -> Iterator[Located]:
-    for application in config.applications:
-        if application.at("import_path").text.startswith("ray.serve.llm"):
-            arguments = application.at("args")
-            yield from arguments.at("llm_configs").items
-            yield from map(arguments.at, ("llm_config", "prefill_config", "decode_config"))
-
-
-def _read_llm(llm: Located) -> _Deployment | None:
-    """Returns None for a config that is in a file, or that has bundles of its own."""
-    model = llm.at("accelerator_type").text
-    is_plain = not (any(map(llm.at, _OWN_BUNDLES)) or model.startswith("TPU"))
-    if not (llm.entries and is_plain) or holds_pending(llm.value):
+def _read_llm(model: Located) -> _Deployment | None:
+    """Returns None if the model's bundles are not known."""
+    accelerator, workers = llm.accelerator_type(model), llm.parallel_workers(model)
+    is_plain = not (any(map(model.at, _OTHER_DEVICES)) or accelerator.startswith("TPU"))
+    if not (is_plain and 0 < workers <= _MOST_ENGINE_GPUS) or holds_pending(model.value):
         return None
-    engine, scale = llm.at("engine_kwargs"), llm.at("deployment_config")
-    workers = math.prod(
-        engine.at(f"{way}_parallel_size").number(1) for way in ("tensor", "pipeline")
-    )
-    bundle: dict[str, float] = {"GPU": 1}
-    if model:
-        bundle[gpus.RESOURCE_PREFIX + {"A10": "A10G"}.get(model, model)] = 0.001
+    placement, scale = model.at("placement_group_config"), model.at("deployment_config")
+    bundles: list[Demand] = [{"GPU": 1}] * workers
+    if per_worker := placement.at("bundle_per_worker"):
+        bundles = [_amounts(per_worker.entries)] * workers
+    elif placement:
+        bundles = [_amounts(bundle.entries) for bundle in placement.at("bundles").items]
+    if accelerator:
+        bundles = [{**bundle, gpus.RESOURCE_PREFIX + accelerator: 0.001} for bundle in bundles]
+    strategy = placement.at("strategy").text
     minimum = scale.at("autoscaling_config", "min_replicas").number(1)
     return _Deployment(
-        name=f"the model {llm.at('model_loading_config', 'model_id').text}".strip(),
-        path=llm.path,
+        name=llm.model_name(model),
+        path=model.path,
         replicas=scale.at("num_replicas").number(minimum),
-        bundles=[bundle] * workers if 0 < workers <= _MOST_ENGINE_GPUS else [],
+        bundles=_as_placed(bundles, strategy),
         max_per_pod=math.inf,
-        is_spread=False,
+        is_spread=strategy == "STRICT_SPREAD",
     )
+
+
+def _as_placed(bundles: list[Demand], strategy: str) -> list[Demand]:
+    """Returns what must fit one pod each."""
+    if strategy == "STRICT_PACK":
+        names = dict.fromkeys(name for bundle in bundles for name in bundle)
+        bundles = [{name: sum(bundle.get(name, 0) for bundle in bundles) for name in names}]
+    return [bundle for bundle in map(_positive, bundles) if bundle]
 
 
 def _model_in(demand: Demand) -> str | None:
@@ -152,12 +152,12 @@ def _model_not_assured(
             f'Give the group the resource "{resource}": 1. In a stack, instance_types that all '
             "have this GPU do so.",
         )
-    elif not workload.context.from_files and all(map(_gets_any_gpu, usable)):
+    elif all(_may_get_another_gpu(capacity, workload) for capacity in usable):
         yield warning(
             path,
-            f"{subject} needs the accelerator {model}, but for {names} Karpenter buys whichever "
-            "GPU is cheapest, so it may wait for ever.",
-            "Name instance_types that have this GPU.",
+            f"{subject} needs the accelerator {model}, but {names} may get nodes with another GPU, "
+            "such as the cheapest, and then it waits for ever.",
+            "Allow only instance types that have this GPU.",
         )
 
 
@@ -166,8 +166,10 @@ def _starts_from_zero(capacity: GroupCapacity) -> bool:
     return not (group.is_head or group.min_replicas or group.spec.at("replicas").number(0))
 
 
-def _gets_any_gpu(capacity: GroupCapacity) -> bool:
-    """Whether the pod leaves its node to Karpenter, and narrows only its market and its pool."""
+def _may_get_another_gpu(capacity: GroupCapacity, workload: Workload) -> bool:
+    """Whether the pod allows several models, or is a stack's and leaves the choice to Karpenter."""
+    if capacity.gpu_models or workload.context.from_files:
+        return len(capacity.gpu_models or ()) > 1
     labels = {required.label for term in node_terms(capacity.group.pod) for required in term}
     generated = {karpenter.CAPACITY_TYPE, karpenter.ARCHITECTURE, karpenter.NODE_POOL}
     return labels == generated and not capacity.group.pod.at("nodeSelector", karpenter.NODE_POOL)
@@ -196,7 +198,8 @@ def _unmet_alone(deployment: _Deployment, groups: list[GroupCapacity]) -> Proble
             if (fitting := capacity.times_fitting(bundle))
         ]
         room = sum(capacity.pods * per_pod for capacity, per_pod in slots)
-        if deployment.replicas * times > room:
+        replicas = max(deployment.replicas, 1)  # one that scales to zero needs one to answer
+        if replicas * times > room:
             terms = " + ".join(
                 f"{capacity.pods} x {per_pod:g} in {capacity.group.name}"
                 for capacity, per_pod in slots
@@ -204,7 +207,7 @@ def _unmet_alone(deployment: _Deployment, groups: list[GroupCapacity]) -> Proble
             size = f"{times} x {_format_demand(bundle)}" if times > 1 else _format_demand(bundle)
             return warning(
                 deployment.path,
-                f"{name} needs {counted(deployment.replicas, 'replica')} of {size}, but the pods "
+                f"{name} needs {counted(replicas, 'replica')} of {size}, but the pods "
                 f"have room for {room:g} such at most: {terms}.",
                 _MORE_PODS,
             )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from pulumi_ray.core.placeholders import holds_pending
 from pulumi_ray.core.problems import Problem, listed
 from pulumi_ray.core.quantity import show
 from pulumi_ray.core.rules import rule, warning
@@ -82,4 +83,26 @@ def node_too_small(workload: Workload) -> Iterator[Problem]:
                 f"A pod of {group.name} fits none of its instance types, and would stay pending: "
                 f"{listed(lacking.values())}.",
                 "Name a larger type, or ask for less. A node keeps some CPU and memory for itself.",
+            )
+
+
+@rule("gpu-not-requested", Workload)
+def gpu_not_requested(workload: Workload) -> Iterator[Problem]:
+    """A group whose `num-gpus` offers GPUs to Ray asks Kubernetes for some."""
+    for group in workload.groups:
+        flag, resources = group.start.flag("num-gpus"), group.container.at("resources")
+        has_devices = any("/" in str(name) for name in pod_requests(group.pod))
+        has_other_way = (
+            resources.at("claims")
+            or group.pod.at("runtimeClassName")
+            or group.container.at("securityContext", "privileged").is_true
+            or "NVIDIA_VISIBLE_DEVICES" in group.env
+        )
+        is_known = not holds_pending(resources.value)
+        if flag and (flag.integer or 0) > 0 and is_known and not (has_devices or has_other_way):
+            yield warning(
+                flag.path,
+                f"Ray is told that {group.name} has GPUs, but its pods ask for none, so tasks "
+                "there find no GPU.",
+                f"Ask for them, with gpu in a stack or a limit of {GPU} in a manifest.",
             )

@@ -7,11 +7,10 @@ from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.rules import rule, warning
 from pulumi_ray.formats.requirements import as_arguments, as_lines
 from pulumi_ray.formats.runtime_env import RuntimeEnv, scheme_of
-from pulumi_ray.formats.serve import ServeConfig
 from pulumi_ray.rules import requirements
 from pulumi_ray.rules.shared import mismatched_images
 from pulumi_ray.upstream import images
-from pulumi_ray.upstream.runtime_env import IMAGES, INSTALLERS, REMOTE_SCHEMES
+from pulumi_ray.upstream.runtime_env import REMOTE_SCHEMES
 
 _DNS_PORT = "53"
 
@@ -37,6 +36,9 @@ def invalid_packages(env: RuntimeEnv) -> Iterator[Problem]:
             yield from requirements.package_problems(lines, ray, is_tagged)
         if not (may_have_index or holds_pending(installer.value) or "$" in str(installer.value)):
             yield from requirements.local_build_problems([*lines, *options])
+    for dependency in env.root.at("conda", "dependencies").items:
+        if lines := list(as_lines(dependency.at("pip").items)):
+            yield from requirements.package_problems(lines, ray, is_ray_certain=False)
 
 
 @rule("version-mismatch", RuntimeEnv)
@@ -66,24 +68,3 @@ def download_denied(env: RuntimeEnv) -> Iterator[Problem]:
             f"Ray must download {key}, but the networkPolicy allows no connection to its source.",
             "Add egressRules for the head and the workers, or put it into the image.",
         )
-
-
-@rule("llm-engine-missing", ServeConfig)
-def llm_engine_missing(config: ServeConfig) -> Iterator[Problem]:
-    """An application of `ray.serve.llm` gets vLLM, which `rayproject/ray` does not have."""
-    groups = config.workload.groups
-    if not groups or not all(images.published_name(g.image.text) == "ray" for g in groups):
-        return
-    if any(group.container.at(key) for group in groups for key in ("command", "args", "lifecycle")):
-        return  # these may install it
-    for application in config.applications:
-        path = application.at("import_path")
-        installs = any(application.find_all(*INSTALLERS, *IMAGES, "py_executable"))
-        is_known = not holds_pending(application.value)
-        if path.text.startswith("ray.serve.llm") and is_known and not installs:
-            yield warning(
-                path.path,
-                f"{path.text} needs vLLM, which the image rayproject/ray does not have, so the "
-                "application would fail to start.",
-                "Use an image of rayproject/ray-llm, or one of your own that has ray[llm].",
-            )

@@ -22,7 +22,8 @@ def ray_variables(workload: Workload) -> Iterator[Problem]:
         values = {name: variable.at("value") for name, variable in group.env.items()}
         for name, value in values.items():
             # A stack's variables are validated as settings. Kubernetes fills in $(NAME).
-            if workload.context.from_files and value and "$" not in value.text:
+            is_known = workload.context.from_files and value and "$" not in value.text
+            if is_known and name != "RAY_REDIS_ADDRESS":  # which has a rule of its own
                 yield from invalid_ray_variable(value.path, name, value.text)
         uses_tls = values.get(switch, NOTHING).text.lower() in ("1", "true")
         is_complete = images.is_ray(group.image.text) and not any(
