@@ -1,13 +1,17 @@
 import pytest
 
 from tests.e2e.named import add_rankers_objects, work_in
-from tests.support import complete_in, config
+from tests.support import changed, complete_in, config
 
 pytestmark = pytest.mark.slow
 
 
 def test_the_complete_stack_goes_up_previews_clean_and_goes_down(sandbox):
-    stack = sandbox.stack("complete", config(complete_in(sandbox)))
+    # Nobody else can have created a queue before this stack has installed Volcano.
+    settings = changed(
+        complete_in(sandbox), {"kubernetes.queues.legacy.ignore_rules": ["not-found"]}
+    )
+    stack = sandbox.stack("complete", config(settings))
     add_rankers_objects(sandbox.kubernetes)
     stack.up()
     outputs = stack.outputs()["kubernetes"]

@@ -47,6 +47,7 @@ class Account:
 
     def send(self, action: str, region: str, parameters: Json) -> Json:
         from botocore.exceptions import BotoCoreError, ClientError  # slow, and seldom needed
+        from botocore.parsers import ResponseParserError
 
         service, operation = action.split(":")
         try:
@@ -57,7 +58,7 @@ class Account:
             return dict(getattr(self._clients[service, region], operation)(**parameters))
         except ClientError as error:
             raise AwsError(error, error.response["Error"].get("Code", "")) from None
-        except BotoCoreError as error:
+        except (BotoCoreError, ResponseParserError) as error:  # the latter for a proxy's page
             raise AwsError(error) from None
 
     def _log_in(self) -> Any:
