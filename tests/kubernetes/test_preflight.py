@@ -230,13 +230,15 @@ def test_a_preview_only_warns_where_it_cannot_see_what_is_created(monkeypatch):
 
 
 @slow
-def test_a_preview_lets_the_stack_create_the_namespace_that_a_secret_is_to_go_in():
+def test_a_preview_lets_the_stack_create_what_a_secret_or_a_queue_needs_first():
     def program():
-        RayEnvironment("ray", **RAY, kubernetes={"namespace": "ml", "clusters": {"c": TOKEN}})
+        named = {"clusters": {"c": TOKEN}, "queues": {"theirs": {"existing": True}}}
+        RayEnvironment("ray", **RAY, kubernetes={"namespace": "ml", **named})
 
     declared = Declared(checks_needs=True)
-    (warning,) = declare(program, preview=True, declared=declared).warnings
-    assert "The Secret ml/hf does not exist" in warning
+    of_secret, of_queue = sorted(declare(program, preview=True, declared=declared).warnings)
+    assert "The Secret ml/hf does not exist" in of_secret
+    assert "The queue theirs does not exist" in of_queue
 
 
 @slow

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
+import pulumi
+
 from pulumi_ray import rules
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.placeholders import placeholders_in
+from pulumi_ray.core.preview_keys import TYPE_PREFIX
 from pulumi_ray.core.problems import KeyPath, Problem, suggestion
 from pulumi_ray.core.rules import error, rule
 from pulumi_ray.formats.located import Located
@@ -12,8 +15,9 @@ from pulumi_ray.formats.manifest import Workload
 from pulumi_ray.kubernetes.client.reads import Address, LiveCluster
 from pulumi_ray.kubernetes.platform import Platform
 from pulumi_ray.kubernetes.preflight.inventory import Inventory, need, suppliers_of
-from pulumi_ray.runtime.preflight import Need
-from pulumi_ray.upstream.volcano import API_VERSION, DEFAULT_QUEUE, ROOT_QUEUE
+from pulumi_ray.runtime.preflight import Need, provisional
+from pulumi_ray.runtime.siblings import program_resources
+from pulumi_ray.upstream.volcano import API_VERSION, DEFAULT_QUEUE, GROUP, ROOT_QUEUE
 
 _QUEUE = (API_VERSION, "Queue")
 _BUILT_IN = (DEFAULT_QUEUE, ROOT_QUEUE)  # Volcano creates them when it starts
@@ -27,9 +31,18 @@ def queue_need(name: str, queue: str, path: KeyPath, cluster: LiveCluster) -> Ne
         if queue in _BUILT_IN or await inventory.get(*_QUEUE, queue):
             return []
         others = await inventory.all_if_allowed(*_QUEUE) or []
-        return list(_queue_not_found(path, queue, [other["metadata"]["name"] for other in others]))
+        problems = _queue_not_found(path, queue, [other["metadata"]["name"] for other in others])
+        return list(map(provisional, problems) if await _awaits_volcano(cluster) else problems)
 
     return need(name, cluster, f"the queue {queue}", check, suppliers_of(Address(*_QUEUE, queue)))
+
+
+async def _awaits_volcano(cluster: LiveCluster) -> bool:
+    """Nobody can create a queue until an update has installed Volcano, so its preview must pass."""
+    if not pulumi.runtime.is_dry_run() or await cluster.serves_group(GROUP):
+        return False
+    types = {resource.pulumi_resource_type for resource in await program_resources()}
+    return f"{TYPE_PREFIX}Volcano" in types
 
 
 def workload_queue_needs(

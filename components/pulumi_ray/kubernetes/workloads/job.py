@@ -89,7 +89,7 @@ class RayJob(Workload[JobSpec]):
         if live and job_runs.has_ended(live):
             last_run = job_runs.digests(live)
         plain = last_run and await known(with_outputs(self._manifest))
-        return bool(plain and job_runs.is_same_run(last_run, job_runs.digests(plain)))
+        return bool(last_run and plain and job_runs.is_same_run(last_run, job_runs.digests(plain)))
 
     async def _before_applying(self) -> None:
         await super()._before_applying()
