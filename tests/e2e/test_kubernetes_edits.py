@@ -20,6 +20,7 @@ SETTINGS = {
             "c": {"workers": {"gpu": {"min": 1}}},
             # As earlier releases deployed a cluster of fixed size.
             "old": {"workers": {"gpu": {"min": 1}}, "autoscaling": False},
+            "gone": {},
         },
         "jobs": {"j": {"entrypoint": "true", "wait": True, "workers": {"gpu": {"min": 1}}}},
         "services": {
@@ -106,12 +107,12 @@ def test_the_state_has_each_workloads_connection(edited):
 
 
 def test_up_fails_for_a_deleted_cluster_after_its_other_edits_and_a_refresh_fixes_it(edited):
-    edited.kubernetes.delete("ray.io/v1", "RayCluster", "old", "edits")
+    edited.kubernetes.delete("ray.io/v1", "RayCluster", "gone", "edits")
     with pytest.raises(PulumiError, match=r"RayCluster is not on[^`]*`pulumi up --refresh`"):
         edited.up({"jobs.j.retries": 2})
     assert edited.live("RayJob", "j")["spec"]["backoffLimit"] == 2
     assert "workload-unhealthy" not in edited.stack.up("--refresh")
-    assert edited.live("RayCluster", "old")
+    assert edited.live("RayCluster", "gone")
 
 
 def test_a_refresh_does_not_run_a_job_that_was_cleaned_up(edited):
