@@ -187,7 +187,7 @@ def update(monkeypatch):
     """Runs an unchanged update over a workload with this status. With none, it has been deleted."""
     monkeypatch.setattr(watch, "GRACE_SECONDS", 0)
 
-    def run(kind, status, preview=False, **settings):
+    def run(kind, status, preview=False, beside=(), **settings):
         def program():
             getattr(pulumi_ray, kind)("a", ray_version="2.61.0", **SETTINGS[kind], **settings)
 
@@ -195,6 +195,12 @@ def update(monkeypatch):
         declared.cluster.add(
             changed(deployed, {"status": status, "metadata.creationTimestamp": ago(600)})
         )
+        for obj in beside:
+            declared.cluster.add(obj)
+        for urn, recorded in [*declared.cluster.state.items()]:  # under the program's own names
+            del declared.cluster.state[urn]
+            name = recorded["outputs"]["metadata"]["name"]
+            declared.cluster.state[f"{urn.rpartition('::')[0]}::{name}"] = recorded
         if not status:
             declared.cluster.objects.clear()
         return declare(program, preview=preview, declared=declared).warnings
@@ -222,6 +228,20 @@ def test_up_fails_and_a_preview_warns_unless_it_is_told_not_to_wait(update, kind
     for options in ({"preview": True}, {"ready_timeout_minutes": 0}):
         (warning,) = update(kind, status, **options)
         assert words in warning
+
+
+@pytest.mark.slow
+def test_a_lack_of_room_does_not_hold_back_the_deletion_that_makes_room(update):
+    place = {
+        "metadata.namespace": "default",
+        "metadata.labels": {"pulumi-ray/workload": "cluster.a"},
+    }
+    head = changed(unscheduled("head", NOWHERE), place) | {"apiVersion": "v1", "kind": "Pod"}
+    with pytest.raises(pulumi.RunError, match="Pod head has no node"):
+        update("RayCluster", {"head": {}}, beside=[head])
+    removed = {"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": named("hog")}
+    (warning,) = update("RayCluster", {"head": {}}, beside=[head, removed])
+    assert "Pod head has no node" in warning
 
 
 @pytest.mark.slow

@@ -27,17 +27,20 @@ _REQUESTED = re.compile(r"^ (\{.*\}): (\d+) from request_resources", re.M)
 
 
 def add_scheduling(facts: Facts, get: Get, jobs: list[Json]) -> None:
+    def ask(what: str, path: str, *keys: str) -> Any:
+        try:
+            return dig(get(path), "data", *keys)
+        except DashboardError as error:  # it refuses some requests when it is busy
+            facts.unread.append(f"Ray's list of {what} is not known. {error}")
+            return None
+
     def records(kind: str, state: str = "", limit: int = _MAX_RECORDS) -> list[Json]:
         query = {"detail": 1, "limit": limit, "timeout": 10}
         only = {"filter_keys": "state", "filter_predicates": "=", "filter_values": state}
-        try:
-            answer = get(f"/api/v0/{kind}?{urlencode(query | only if state else query)}")
-        except DashboardError as error:  # it refuses some requests when it is busy
-            facts.unread.append(f"Ray's list of {kind} is not known. {error}")
-            return []
-        return list(dig(answer, "data", "result", "result") or [])
+        path = f"/api/v0/{kind}?{urlencode(query | only if state else query)}"
+        return list(ask(kind, path, "result", "result") or [])
 
-    text = str(dig(get("/api/cluster_status?format=1"), "data", "clusterStatus"))
+    text = str(ask("demands", "/api/cluster_status?format=1", "clusterStatus"))
     gangs = records("placement_groups", "PENDING") + records("placement_groups", "RESCHEDULING")
     actors = records("actors", "PENDING_CREATION") + records("actors", "RESTARTING")
     tasks = records("tasks", "PENDING_NODE_ASSIGNMENT")
@@ -58,7 +61,7 @@ def add_scheduling(facts: Facts, get: Get, jobs: list[Json]) -> None:
         busy = {task["node_id"] for task in running} if len(running) < _MAX_RECORDS else holders
         holders = {node: holder for node, holder in holders.items() if node not in busy}
     # This page has disks and instances' ids. It lags behind, and it respells resources and labels.
-    summary = dig(get("/nodes?view=summary"), "data", "summary") or []
+    summary = ask("disks", "/nodes?view=summary", "summary") or []
     machines = {dig(machine, "raylet", "nodeId"): machine for machine in summary}
     facts.nodes = [
         _node(node, machines.get(node["node_id"]), holders.get(node["node_id"], ""))

@@ -130,10 +130,12 @@ async def _other_steps() -> None:
 
 
 async def _deletes_a_workload() -> bool:
+    declared = {
+        (item.pulumi_resource_type, item.pulumi_resource_name) for item in declared_so_far()
+    }
     types = {f"kubernetes:{API_VERSION}:{kind}" for kind in KINDS}
-    declared = {item.pulumi_resource_name for item in declared_so_far()}
-    recorded = await recorded_resources()
-    return any(item.type in types and item.name not in declared for item in recorded)
+    recorded = ((item.type, item.name) for item in await recorded_resources() if item.type in types)
+    return not declared.issuperset(recorded)
 
 
 @rule("workload-unhealthy")
