@@ -97,7 +97,8 @@ def files_with(value):
         "kubernetes.jobs.nightly.entrypoint",
         "kubernetes.jobs.nightly.runtime_env.x",
     )
-    settings = example(dict.fromkeys(places, value) | {"ec2.clusters.train.pip": [value]})
+    pip = {"ec2.clusters.train.pip": ["--proxy", value]}  # a package would have to be valid
+    settings = example(dict.fromkeys(places, value) | pip)
     return rendered_files(spec_of(settings), KNOWN)
 
 

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+import pulumi_ray
 from pulumi_ray.core.problems import dotted
 from pulumi_ray.environment.settings import EnvironmentSpec
 from pulumi_ray.environment.validate import environment_problems
@@ -12,6 +13,7 @@ from pulumi_ray.settings.files import paths_relative_to
 from pulumi_ray.settings.load import load
 from pulumi_ray.upstream import ray_variables
 from tests.eks.support import NEW
+from tests.mocks import declare
 from tests.rules.command import check
 from tests.support import DATA, ROOT
 
@@ -212,6 +214,17 @@ def test_a_near_miss_gets_none(name):
 def test_check_refuses_what_would_break_a_new_head(name, rules):
     status, found = check(DATA / f"inputs/{name}.yaml")
     assert (status, [finding["rule"] for finding in found]) == (1, rules)
+
+
+@pytest.mark.slow
+def test_a_component_on_eks_is_held_against_its_cluster():
+    def program():
+        eks = pulumi_ray.EksCluster("ml", **NEW)
+        head = {"node_selector": {"tier": "a"}, "env": {"DATA": "s3://data/a"}}
+        pulumi_ray.RayCluster("a", ray_version="2.61.0", eks=eks, head=head)
+
+    warnings = "".join(declare(program).warnings)
+    assert (warnings.count("[node-unmatched]"), warnings.count("[s3-not-granted]")) == (1, 1)
 
 
 # Prints the type that Ray's core wants for each variable, from the message with which it aborts.
