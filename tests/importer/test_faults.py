@@ -13,7 +13,10 @@ from tests.importer.test_launcher import LAUNCHER
 from tests.importer.test_manifests import cluster, job, pods
 from tests.support import DATA, imported, piped
 
-CASES = sorted(path.parent for path in DATA.glob("cases/*/bad.yaml"))
+# The first is a stack file already. The second's image does not tell its Python, so even its good
+# file is not ready.
+LEFT_OUT = {"eks-selector-no-pool", "launcher-workers-without-role"}
+CASES = sorted(path for path in DATA.glob("cases/*") if path.is_dir() and path.name not in LEFT_OUT)
 # Where only the user can say what was meant.
 STILL_ERRORS = {
     "autoscaled-group-without-cpu",
@@ -21,6 +24,7 @@ STILL_ERRORS = {
     "node-selector-misplaced",
     "launcher-node-config-misspelt",
     "object-store-exceeds-shm",
+    "pip-pins-other-ray",
     "queue-below-min-gang",
     "queue-name-unknown",
     "serve-proxy-head-only",
@@ -32,9 +36,11 @@ KEPT_WITH_WARNING = {
     "autoscaler-without-tls",
     "command-blocks-ray-start",
     "head-memory-too-small",
+    "image-ray-ml-gone",
     "job-working-dir-only-on-head",
     "launcher-activate-in-own-command",
     "launcher-flag-repeated",
+    "llm-accelerator-not-on-nodes",
     "serve-replica-exceeds-every-pod",
     "service-fixed-storage-namespace",
 }

@@ -125,7 +125,9 @@ def _can_be_met(requirements: list[Requirement]) -> bool:
 def _labels_of(type_or_family: str) -> dict[str, str | None]:
     """Returns the labels that follow from the name. None stands for one that the node lacks."""
     family, _, size = type_or_family.partition(".")
-    labels: dict[str, str | None] = {_FAMILY: family} | ({_SIZE: size} if size else {})
+    labels: dict[str, str | None] = {_FAMILY: family}
+    if size:
+        labels[_SIZE] = size
     if match := re.match(r"([a-z]+)(\d+)", family):
         labels |= {eks.CATEGORY: match[1], eks.GENERATION: match[2]}
     if architecture := aws.architecture(f"{family}."):
