@@ -43,9 +43,9 @@ def test_work_that_waits_for_a_worker_is_healthy(cluster):
 
 
 def test_a_dead_worker_is_a_fault_until_it_is_replaced(cluster):
-    (worker,) = cluster.workers()["cpu"]
-    cluster.sandbox.aws("ec2").terminate_instances(InstanceIds=[worker])
+    (worker,) = cluster.instances("worker")
+    cluster.sandbox.aws("ec2").terminate_instances(InstanceIds=[worker["InstanceId"]])
     (fault,) = wait_until(lambda: status(cluster.stack)["faults"], "the death", 60, pause=1)
     assert fault.startswith("Group cpu has lost 1 worker, and has none left")
-    assert f"\n{worker}: " in fault
+    assert f"\n{worker['PrivateIpAddress']}: Unexpected termination" in fault
     wait_until(lambda: status(cluster.stack)["healthy"], "a new worker", 240, pause=3)

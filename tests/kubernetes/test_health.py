@@ -125,7 +125,7 @@ def verdict(live, kind="RayCluster", **around):
             ],
             {},
             "error",
-            f"Pod w has no node: {NOWHERE} Add a node with room for cpu 30, or change what group",
+            f"Pod w has no node: {NOWHERE} Add a node that suits it and has room for cpu 30",
         ),
     ],
 )

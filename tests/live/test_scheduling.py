@@ -16,7 +16,7 @@ import pytest
 from pulumi_ray.live import tunnel
 from pulumi_ray.live.cluster import Status
 from pulumi_ray.live.dashboard import full_status
-from pulumi_ray.remote.shared.facts import Facts, Group
+from pulumi_ray.remote.shared.facts import Facts, Group, Loss
 from tests.support import ROOT
 
 RECORDED = json.loads((ROOT / "tests/data/dashboard.json").read_text())
@@ -32,7 +32,7 @@ ENOUGH = {
 
 @pytest.fixture
 def status(monkeypatch):
-    def look(answers, groups, now=DIED + 30, reasons=()):
+    def look(answers, groups, now=DIED + 30, losses=()):
         def get(path, token):
             url = urlsplit(path)
             if url.path.startswith("/api/v0/"):
@@ -54,7 +54,7 @@ def status(monkeypatch):
             status=lambda: Status("running", facts=Facts(now=now, groups=groups)),
             token=lambda: None,
             forward_command=None,
-            death_reasons=lambda _: dict(reasons),
+            lost_workers=lambda: losses,
         )
         return full_status(cluster, "train").as_json()
 
@@ -107,11 +107,12 @@ def test_a_busy_state_api_hides_no_demand(status):
 
 def test_a_group_that_has_lost_its_last_worker_says_why(status):
     groups = ENOUGH | {"cpu": replace(CPU, running=0, starting=1, max=8)}
-    (fault,) = status(KILLED, groups, reasons={"i-w": "Spot took it"})["faults"]
-    assert fault.splitlines()[:2] == [
+    losses = [Loss("cpu", "i-w", "Spot took it"), Loss("gpu", "i-x", "Not this group's")]
+    (fault,) = status(KILLED | {"summary": []}, groups, losses=losses)["faults"]
+    assert fault.splitlines()[:-1] == [
         "Group cpu has lost 1 worker, and has none left, with 1 starting.",
-        "i-w: Spot took it (Unexpected termination: health check failed due to missing too many "
-        "heartbeats)",
+        "127.0.0.1: Unexpected termination: health check failed due to missing too many heartbeats",
+        "i-w: Spot took it",
     ]
 
 

@@ -6,7 +6,9 @@ from contextlib import nullcontext
 from types import SimpleNamespace
 from unittest.mock import Mock
 
+import botocore.session
 import pytest
+from botocore.stub import Stubber
 
 from pulumi_ray.cli import main
 from pulumi_ray.cli import status as command
@@ -14,6 +16,7 @@ from pulumi_ray.core.errors import CommandError
 from pulumi_ray.live import tunnel
 from pulumi_ray.live.cluster import Status
 from pulumi_ray.live.dashboard import full_status
+from pulumi_ray.live.ec2 import Ec2Cluster
 from pulumi_ray.live.kubernetes import Kubectl, KubernetesCluster
 from pulumi_ray.live.programs import Command
 from pulumi_ray.live.stack import StackOutputs
@@ -92,3 +95,37 @@ def test_watch_prints_each_change_and_outlasts_an_error(monkeypatch, capsys):
     lines = map(json.loads, printed.out.splitlines())
     assert [line.get("a", {}).get("faults") for line in lines] == [[], None, ["Gone."]]
     assert printed.err == "error: a: No. Retry.\n"
+
+
+def test_kubernetes_says_why_a_worker_ended(monkeypatch):
+    def event(pod, reason):
+        return {"metadata": POD["metadata"], "involvedObject": {"name": pod}, "reason": reason}
+
+    killed = {"name": "ray", "lastState": {"terminated": {"reason": "OOMKilled", "exitCode": 137}}}
+    changes = {"metadata.labels": {"ray.io/group": "cpu"}, "status.containerStatuses": [killed]}
+    evicted = event("head-cpu-worker-x", "Evicted") | {"message": "Low on ephemeral-storage."}
+    others = [event("head-cpu-worker-y", "Pulled"), event("other-cpu-worker-z", "Evicted")]
+    lists = {"pod": [changed(READY, changes | {"metadata.name": "w"})], "event": [evicted, *others]}
+    cluster = CLUSTER | {"spec": {"workerGroupSpecs": [{"groupName": "cpu"}]}}
+    monkeypatch.setattr(Kubectl, "get_one", lambda *_: cluster)
+    monkeypatch.setattr(Kubectl, "get_all", lambda _, kind, *__, **___: lists[kind])
+    assert KubernetesCluster(CONNECTION, []).lost_workers() == [
+        ("cpu", "head-cpu-worker-x", "Evicted: Low on ephemeral-storage."),
+        ("cpu", "w", "OOMKilled, with status 137"),
+    ]
+
+
+def test_ec2_says_why_a_worker_ended(monkeypatch):
+    def instance(name, code):
+        tags = [{"Key": "ray-user-node-type", "Value": "cpu"}]
+        return {"InstanceId": name, "Tags": tags, "StateReason": {"Code": code, "Message": code}}
+
+    spot = "Server.SpotInstanceTermination"
+    ended = [instance("i-1", spot), instance("i-2", "Client.UserInitiatedShutdown")]
+    keys = {"aws_access_key_id": "fake", "aws_secret_access_key": "fake"}
+    ec2 = botocore.session.Session().create_client("ec2", "eu-west-1", **keys)
+    monkeypatch.setattr(Ec2Cluster, "client", lambda *_: ec2)
+    with Stubber(ec2) as stubber:
+        stubber.add_response("describe_instances", {"Reservations": [{"Instances": ended}]})
+        cluster = Ec2Cluster({"cluster": "c", "head": "i-0", "region": "eu-west-1"})
+        assert cluster.lost_workers() == [("cpu", "i-1", spot)]

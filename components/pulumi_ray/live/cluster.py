@@ -6,7 +6,7 @@ from typing import Literal, Protocol, TypedDict
 from pulumi_ray.core.data import Json
 from pulumi_ray.live.programs import Command
 from pulumi_ray.remote.shared import health
-from pulumi_ray.remote.shared.facts import Facts
+from pulumi_ray.remote.shared.facts import Facts, Loss
 
 Autoscaler = Literal["working", "failing", "off", "unknown"]
 
@@ -55,8 +55,8 @@ class Cluster(Protocol):
     def status(self) -> Status:
         """Return as much of the status as is known without the dashboard."""
 
-    def death_reasons(self, workers: list[str]) -> dict[str, str]:
-        """Return what the platform still knows of the end of these instances or pods."""
+    def lost_workers(self) -> list[Loss]:
+        """Return the workers that the platform has lately seen end for a reason of its own."""
 
     def token(self) -> str | None: ...
 

@@ -1,7 +1,6 @@
 """Adds what Ray's own REST API knows to a cluster's status."""
 
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 from pulumi_ray.core.data import Json, dig
@@ -9,11 +8,10 @@ from pulumi_ray.core.errors import PulumiRayError
 from pulumi_ray.live import tunnel
 from pulumi_ray.live.cluster import Cluster, Job, Service, Status
 from pulumi_ray.live.scheduling import add_scheduling
-from pulumi_ray.remote.shared.facts import Application, Facts
+from pulumi_ray.remote.shared.facts import Application
 from pulumi_ray.remote.shared.health import FAILING
 
 _FINISHED, _MAX_FINISHED = ("SUCCEEDED", "FAILED", "STOPPED"), 5
-_MAX_DEATHS_EXPLAINED = 5
 
 
 def full_status(cluster: Cluster, name: str) -> Status:
@@ -34,8 +32,9 @@ def full_status(cluster: Cluster, name: str) -> Status:
         facts.dashboard_error = str(error)
     except PulumiRayError as error:  # the rest is still useful to a user with read-only rights
         facts.unread.append(f"Jobs, services and unmet demand are not shown. {error}")
-    with suppress(PulumiRayError):  # Ray's own reasons remain
-        _explain_deaths(facts, cluster)
+    if any(node.death not in ("", "idle") for node in facts.nodes):
+        with suppress(PulumiRayError):  # Ray's own reasons remain
+            facts.losses = cluster.lost_workers()
     return status
 
 
@@ -62,16 +61,3 @@ def _add_services(status: Status, applications: Json) -> None:
         status.services.append(Service(name=name, status=application["status"], message=message))
         if application["status"] in FAILING:  # or it may be failing on an upgrade's new cluster
             status.facts.applications[name] = Application(application["status"], message)
-
-
-def _explain_deaths(facts: Facts, cluster: Cluster) -> None:
-    """Ray sees only that a node has gone. Its platform may know why."""
-    dead = [node for node in facts.nodes if node.death not in ("", "idle")]
-    latest = sorted(dead, key=lambda node: -node.died)[:_MAX_DEATHS_EXPLAINED]
-    reasons = cluster.death_reasons([node.name for node in latest]) if latest else {}
-    facts.nodes = [
-        replace(node, death="unexpected", reason=f"{reasons[node.name]} ({node.reason})")
-        if node in latest and node.name in reasons
-        else node
-        for node in facts.nodes
-    ]

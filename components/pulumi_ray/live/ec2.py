@@ -16,7 +16,7 @@ from pulumi_ray.live.aws import CLIENT_CONFIG, explain_aws_errors, login_environ
 from pulumi_ray.live.cluster import Status
 from pulumi_ray.live.programs import Command, require_programs
 from pulumi_ray.remote.shared import bucket, fleet, health, report
-from pulumi_ray.remote.shared.facts import Facts, Group
+from pulumi_ray.remote.shared.facts import Facts, Group, Loss
 from pulumi_ray.remote.shared.report import Report
 
 _NO_HEAD = "The stack has no head, since its last update has not launched one. Run `pulumi up`."
@@ -54,14 +54,18 @@ class Ec2Cluster:
         return _status_of_head(facts)
 
     @explain_aws_errors()
-    def death_reasons(self, workers: list[str]) -> dict[str, str]:
-        ids = [worker for worker in workers if worker.startswith("i-")]
-        return {
-            node["InstanceId"]: reason["Message"]
-            for node in fleet.terminated(self.client("ec2"), ids)
+    def lost_workers(self) -> list[Loss]:
+        filters = [
+            {"Name": f"tag:{fleet.CLUSTER_TAG}", "Values": [self._name]},
+            {"Name": "instance-state-name", "Values": ["shutting-down", "terminated"]},
+        ]
+        pages = self.client("ec2").get_paginator("describe_instances").paginate(Filters=filters)
+        return [
+            Loss(fleet.group_of(node), node["InstanceId"], reason["Message"])
+            for node in pages.search("Reservations[].Instances[]")
             # The autoscaler terminates any worker that has died, and EC2 puts that down to a user.
             if (reason := node.get("StateReason", {})).get("Code", "").startswith("Server.")
-        }
+        ]
 
     def _describe_stray_head(self) -> str | None:
         for head in fleet.instances(self.client("ec2"), self._name, "head"):

@@ -17,7 +17,7 @@ from pulumi_ray.kubernetes.workloads import job_runs, pending_reasons
 from pulumi_ray.kubernetes.workloads.observation import Observation, missing, observe
 from pulumi_ray.live.cluster import Autoscaler, Status
 from pulumi_ray.live.programs import Command, read_output
-from pulumi_ray.remote.shared.facts import Run
+from pulumi_ray.remote.shared.facts import Loss, Run
 from pulumi_ray.upstream.kinds import API_VERSION, KINDS
 
 _JSON = ("--output=json", "--show-managed-fields")  # which say who has suspended a workload
@@ -104,21 +104,22 @@ class KubernetesCluster:
             if failure := dig(record, "metadata", "annotations", job_runs.FAILURE):
                 workload.runs = [Run(self._name, failure)]
 
-    def death_reasons(self, workers: list[str]) -> dict[str, str]:
-        reasons = {}
-        for name in workers:
-            events = self.kubectl.get_all("event", fields=f"involvedObject.name={name}")
-            for event in sorted(events, key=event_time):
-                if event.get("reason") in _POD_ENDINGS:
-                    reasons[name] = f"{event['reason']}: {event.get('message')}"
+    def lost_workers(self) -> list[Loss]:
+        """A pod that KubeRay has deleted lives on in its events, under a name with its group's."""
+        losses, cluster = {}, dig(self._seen.cluster, "metadata", "name")
+        events = self.kubectl.get_all("event", fields="involvedObject.kind=Pod")
+        for event in sorted(events, key=event_time, reverse=True):
+            name, reason = dig(event, "involvedObject", "name") or "", event.get("reason")
+            for group in self._seen.facts.groups:
+                if reason in _POD_ENDINGS and name.startswith(f"{cluster}-{group}-worker-"):
+                    losses[name] = Loss(group, name, f"{reason}: {event.get('message')}")
         for pod in map(Located, self._seen.pods):
-            ray = pod.at("status", "containerStatuses").by_name.get(
-                pod.at("spec", "containers", 0, "name").text
-            )
-            if ray and (end := _termination(ray)).at("exitCode").integer:
-                cause = f"{end.at('reason').text}, with status {end.at('exitCode').integer}"
-                reasons[pod.at("metadata", "name").text] = cause
-        return reasons
+            name, statuses = pod.at("metadata", "name").text, pod.at("status", "containerStatuses")
+            for end in map(_termination, statuses.items):
+                if code := end.at("exitCode").integer:
+                    group = pod.at("metadata", "labels", "ray.io/group").text
+                    losses[name] = Loss(group, name, f"{end.at('reason').text}, with status {code}")
+        return [*losses.values()]
 
     def token(self) -> str | None:
         variable = Located(self._container).at("env").by_name.get("RAY_AUTH_TOKEN")

@@ -60,7 +60,7 @@ def add_scheduling(facts: Facts, get: Get, jobs: list[Json]) -> None:
         running = records("tasks", "RUNNING")
         busy = {task["node_id"] for task in running} if len(running) < _MAX_RECORDS else holders
         holders = {node: holder for node, holder in holders.items() if node not in busy}
-    # This page has disks and instances' ids. It lags behind, and it respells resources and labels.
+    # This page has disks and live nodes' instances. It lags behind, and respells resources.
     summary = ask("disks", "/nodes?view=summary", "summary") or []
     machines = {dig(machine, "raylet", "nodeId"): machine for machine in summary}
     facts.nodes = [

@@ -7,7 +7,7 @@ from pulumi_ray.core.problems import listed
 from pulumi_ray.formats import manifest
 from pulumi_ray.formats.capacity import GroupCapacity
 from pulumi_ray.formats.located import Located
-from pulumi_ray.kubernetes.status import Reader, condition, last_event, seconds_since
+from pulumi_ray.kubernetes.status import Reader, condition, latest_event, seconds_since
 from pulumi_ray.kubernetes.workloads import job_runs, pending_reasons
 from pulumi_ray.kubernetes.workloads.pending_reasons import failure_of, is_head, is_new, is_ready
 from pulumi_ray.remote.shared.facts import Facts, Group, Obstacle, Run, Workload
@@ -134,8 +134,8 @@ async def _holder(reader: Reader, suspended: Json) -> str:
     # What a webhook sets has no manager.
     has_queue = dig(suspended, "metadata", "labels", _KUEUE_LABEL)
     holder = listed(managers) if managers else "Kueue" if has_queue else "a scheduler"
-    event = await last_event(reader, suspended, "Normal")
-    return f"{holder} ({event})" if event else holder
+    event = await latest_event(reader, suspended, "Normal", "Stopped", "Suspended")  # Kueue's
+    return f"{holder} ({event.get('message')})" if event else holder
 
 
 def _is_ready(current: Json, seen: Observation) -> bool:

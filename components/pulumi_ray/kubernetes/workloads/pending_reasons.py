@@ -156,7 +156,7 @@ async def _scheduling(cluster: Reader, workload: Json, unscheduled: list[Json]) 
     whose = f"group {group}" if group and not is_head(pod) else "the pod"
     fix = "Make room in its queue or on the nodes, or ask for less."
     if refused and sizes:
-        fix = f"Add a node with room for {sizes}, or change what {whose} asks for."
+        fix = f"Add a node that suits it and has room for {sizes}, or change what {whose} asks for."
     if is_new(pod):
         return Obstacle("progress", str(cause))
     return Obstacle("no room", str(cause), fix)

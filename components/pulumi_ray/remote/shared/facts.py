@@ -26,7 +26,7 @@ class Group:
 class Node:
     """A node that Ray has, or has had."""
 
-    name: str  # of its instance or its pod
+    name: str  # of its instance or its pod. For a dead one, its address
     group: str
     resources: Resources
     labels: Mapping[str, str]
@@ -48,6 +48,14 @@ class Demand:
     strategy: str = ""  # of a placement group
     since: float = 0  # if it is known
     is_queued: bool = True  # otherwise it may have a node already, and be starting
+
+
+class Loss(NamedTuple):
+    """A worker's end, as its platform tells it. Ray forgets which instance a dead node was."""
+
+    group: str
+    worker: str
+    reason: str
 
 
 class Obstacle(NamedTuple):
@@ -94,6 +102,7 @@ class Facts:
     now: float = field(default_factory=time.time)
     is_awaited: bool = True  # on EC2 that is `wait_for_workers`, and elsewhere a ready timeout
     groups: dict[str, Group] = field(default_factory=dict)
+    losses: list[Loss] = field(default_factory=list)
     applications: dict[str, Application] = field(default_factory=dict)
 
     # On EC2.

@@ -188,14 +188,17 @@ def _deaths(facts: Facts) -> Iterator[Finding]:
             is_missed = len(alive) < group.min and not is_replaced
         else:
             is_missed = group.min > 0 or is_wanted
-        shown = dead if is_missed else [node for node in dead if node.death == "unexpected"]
+        losses = [loss for loss in facts.losses if loss.group == name]
+        unexpected = [node for node in dead if node.death == "unexpected"]
+        shown = dead if is_missed or losses else unexpected
         if not shown:
             continue
         lost, left = _counted(len(shown), "worker"), len(alive) or "none"
         cause = (
             f"Group {name} has lost {lost}, and has {left} left, with {group.starting} starting."
         )
-        lines = (f"{node.name}: {node.reason}" for node in shown[:_MAX_LISTED])
+        lines = [f"{node.name}: {node.reason}" for node in shown[:_MAX_LISTED]]
+        lines += (f"{loss.worker}: {loss.reason}" for loss in losses[:_MAX_LISTED])
         fix = (
             "If they ran out of memory, give the group more. If they are not replaced, see "
             f"`pulumi-ray logs {facts.name} --autoscaler`."
