@@ -7,10 +7,12 @@ import pytest
 from pulumi_ray import RayService
 from pulumi_ray.core.data import without_nulls
 from pulumi_ray.environment.settings import EnvironmentSpec
+from pulumi_ray.environment.validate import environment_problems
 from pulumi_ray.formats.located import Located
 from pulumi_ray.kubernetes.features.network_policy import allowed_ingress, network_policies
 from pulumi_ray.kubernetes.workloads.access import kubernetes_access
 from pulumi_ray.kubernetes.workloads.manifest import workload_manifest
+from pulumi_ray.settings.load import load
 from pulumi_ray.settings.parse import parse
 from tests.diff.previews import comment
 from tests.mocks import declare
@@ -31,6 +33,11 @@ def service(edits, kuberay="1.7.0"):
     settings = changed(edited(edits), {"kubernetes.operator.version": kuberay})
     section = parse(EnvironmentSpec, settings)[0].kubernetes
     return "a", section.services["sanderling"], section.platform
+
+
+def declaring(name):
+    ray = {"name": "ray", "ports": [{"name": name, "containerPort": 9000}]}
+    return {"head": {"pod_template": {"spec": {"containers": [ray]}}}}
 
 
 def sources(edits, port):
@@ -93,6 +100,23 @@ def test_it_is_open_to_the_callers_of_http_unless_it_has_its_own(allow, allowed)
     assert sources({"expose": "cluster", "allow": allow}, 9000) == allowed
 
 
+@pytest.mark.parametrize(
+    ("callers", "more"), [([], {}), (["namespace:web"], {"ports.serve_grpc": 9000})]
+)
+def test_callers_with_no_cidr_keep_it_off_a_public_load_balancer(callers, more):
+    public = {"expose": "public", "allow_public": ["serve"]}
+    edits = public | more | {"allow": {"serve_grpc": callers}}
+    assert not load(EnvironmentSpec, edited(edits), environment_problems)[1]
+    assert "serve-grpc" not in str(workload_manifest(*service(edits)))
+    assert sources(edits, 9000) == set(callers)
+    address = kubernetes_access(*service(edits), None)["serve_grpc_address"]
+    assert address == "a-head-svc.default.svc:9000"
+
+
+def test_a_port_that_the_service_lacks_is_not_blamed_on_the_http_port():
+    assert not problems(edited({"serve_config.http_options": {"port": 8000}, **declaring("grpc")}))
+
+
 def test_a_domain_offers_http2_only_for_grpc():
     edits = {"domain": {"name": "a.example.com", "zone": "example.com"}}
     assert "HTTP2Optional" in repr(workload_manifest(*service(edits)))
@@ -106,6 +130,12 @@ def test_a_domain_offers_http2_only_for_grpc():
         ({"ports.serve_grpc": 9123}, PORT, "differs from ports.serve_grpc"),
         ({PORT: 8265}, PORT, "one port"),
         ({"expose": "public", "allow_public": ["serve"]}, "allow_public", "9000 to everyone"),
+        (
+            {"expose": "cluster", "allow": {"serve": ["0.0.0.0/0"]}, "allow_public": ["serve"]},
+            "allow_public",
+            "9000 to everyone",
+        ),
+        ({"allow": {"serve_grpc": []}, **declaring("serve-own")}, "allow.serve_grpc", "serve-own"),
         ({"allow": {"serve": OFFICE, "serve_grpc": OTHER}}, "allow.serve_grpc", "same sources"),
         ({"workers.general.ports.serve_grpc": 9123}, "workers.general.ports.serve_grpc", "shared"),
     ],

@@ -249,8 +249,8 @@ PODS = [
     silent("an fsGroup", with_claim({"securityContext": {"fsGroup": 100}})),
     silent("root", with_claim({"securityContext": {"runAsUser": 0}})),
     silent("a claim that is only read", with_claim(readOnly=True)),
-    warning("serve-port", "gRPC on 9000", with_grpc(grpc=9000)),
-    warning("serve-port", "only the HTTP port", with_grpc(serve_grpc=9000), kuberay="1.5.2"),
+    warning("serve-grpc-port", "gRPC on 9000", with_grpc(grpc=9000)),
+    warning("serve-grpc-port", "only the HTTP port", with_grpc(serve_grpc=9000), kuberay="1.5.2"),
     silent("a gRPC port on the Service", with_grpc(serve_rpc=9000)),
 ]
 

@@ -42,7 +42,7 @@ def _policy(name: str, spec: WorkloadSpec, operator: OperatorSpec, role: Role) -
         polled = [spans["dashboard"], spans["serve"]] if spec.kind.serves else [spans["dashboard"]]
         rules.append({"from": [_operator_peer(operator)], "ports": _ports(polled)})
     if isinstance(spec, ServiceSpec):
-        served = [port for port in SERVE_PORTS if port in spans]
+        served = ["serve"] if grpc.stays_inside(spec) else [p for p in SERVE_PORTS if p in spans]
         serve = {"ports": _ports(spans[port] for port in served)}
         if is_open_to_everyone(spec):
             rules.append(serve)

@@ -73,7 +73,7 @@ def exposure_problems(spec: WorkloadSpec, workload: Workload) -> Iterator[Proble
     # Where `allow` itself names everyone, that setting has the finding.
     reported = [port for port, sources in spec.allow.items() if whole_internet(sources)]
     for field, effect, behind in _openings(workload):
-        if "serve" in behind and grpc.port(spec):
+        if "serve" in behind and grpc.port(spec) and not grpc.stays_inside(spec):
             behind = [*behind, "serve_grpc"]
         if ports := [port for port in behind if port not in (*spec.allow_public, *reported)]:
             fix = "Remove it, or use a LoadBalancer with loadBalancerSourceRanges of your own."

@@ -8,6 +8,7 @@ from pulumi_ray.core.placeholders import DeferredText, as_preview, unknowns
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.rules import error, rule
 from pulumi_ray.formats.located import Located
+from pulumi_ray.formats.manifest import Workload
 from pulumi_ray.kubernetes.workloads.pod_settings import Pods
 from pulumi_ray.kubernetes.workloads.settings import ServiceSpec, WorkloadSpec
 from pulumi_ray.settings.allow import cidrs_among, whole_internet
@@ -38,10 +39,21 @@ def port(spec: WorkloadSpec) -> int | None:
     return in_config and (stated or in_config)
 
 
+def stays_inside(spec: WorkloadSpec) -> bool:
+    """Whether `allow.serve_grpc` keeps the port off a load balancer, by naming no CIDR.
+
+    The pods then do not declare it, since KubeRay would put it on the load balancer's Service.
+    The head's Service has no address of its own, so its name reaches undeclared ports too.
+    """
+    own = spec.allow.get("serve_grpc")
+    has_balancer = isinstance(spec, ServiceSpec) and spec.expose != "cluster"
+    return has_balancer and own is not None and not any(unknowns(own)) and not cidrs_among(own)
+
+
 def service_port(spec: WorkloadSpec, kuberay: str) -> int | None:
     """Returns the port if KubeRay puts it on Serve's Service, and so on the load balancer."""
     is_forwarded = spec.kind.serves and versions.SERVE_SERVICE_PORTS.holds(kuberay=kuberay)
-    return port(spec) if is_forwarded else None
+    return port(spec) if is_forwarded and not stays_inside(spec) else None
 
 
 def with_port(spec: W) -> W:
@@ -76,29 +88,49 @@ def problems(spec: WorkloadSpec) -> Iterator[Problem]:
             "Service would forward calls to a closed port."
         )
         yield error(PORT_SETTING, message, "Keep one of the two.")
-    if spec.expose != "cluster":
+    if not stays_inside(spec):
         yield from _opened_with_http(spec, number)
 
 
 @rule("port-public", mandatory=True)
 def _opened_with_http(spec: ServiceSpec, number: int) -> Iterator[Problem]:
-    """A load balancer has one list of sources, so Serve's two ports are open to the same ones."""
+    """A load balancer has one list of sources, so Serve's two ports are open to the same ones,
+    unless `allow.serve_grpc` names no CIDR."""
     http, own = spec.allow.get("serve"), spec.allow.get("serve_grpc")
-    if own is not None and not any(unknowns([http, own])):
-        if http is None or cidrs_among(own) != cidrs_among(http):
-            yield error(
-                ("allow", "serve_grpc"),
-                "These networks differ from those of allow.serve, but a load balancer allows the "
-                f"same sources on all of its ports, so {number} would be open to others.",
-                "Give both the same CIDRs, or remove allow.serve_grpc, which then follows serve.",
-            )
-    elif "serve" in spec.allow_public and "serve_grpc" not in spec.allow_public:
-        is_limited = http is not None and (any(unknowns(http)) or not whole_internet(http))
-        if not is_limited and (http is not None or spec.expose == "public"):
+    if own is None:
+        is_open = spec.expose == "public" if http is None else bool(whole_internet(http))
+        if is_open and "serve" in spec.allow_public and "serve_grpc" not in spec.allow_public:
             yield error(
                 ("allow_public",),
-                f"The load balancer would open Serve's gRPC port {number} to everyone too, and "
-                "that port asks for no token.",
-                "Accept that with allow_public: [serve, serve_grpc], or name your networks in "
-                "allow.serve.",
+                f"This would open Serve's gRPC port {number} to everyone too, and that port asks "
+                "for no token.",
+                "To keep it inside Kubernetes, name its callers' namespaces in allow.serve_grpc. "
+                "Or accept that with allow_public: [serve, serve_grpc].",
+            )
+    elif spec.expose == "cluster":
+        return
+    elif any(unknowns(own)):  # it decides whether the load balancer has the port
+        yield must_be_plain(("allow", "serve_grpc"))
+    elif http is None or (not any(unknowns(http)) and cidrs_among(own) != cidrs_among(http)):
+        yield error(
+            ("allow", "serve_grpc"),
+            "These networks differ from those of allow.serve, but a load balancer allows the "
+            f"same sources on all of its ports, so {number} would be open to others.",
+            "Remove allow.serve_grpc, which then follows serve. Or name only namespaces in it, "
+            "which keeps the port off the load balancer.",
+        )
+
+
+@rule("port-public", mandatory=True)
+def declared_problems(spec: WorkloadSpec, workload: Workload) -> Iterator[Problem]:
+    """No override puts a gRPC port on the load balancer that `allow.serve_grpc` keeps off it."""
+    if not (stays_inside(spec) and (number := port(spec))):
+        return
+    for name, declared in workload.head.declared_ports.items():
+        if name.startswith("serve-") and declared.integer == number:
+            yield error(
+                ("allow", "serve_grpc"),
+                f"This names no CIDR, but the head declares {number} as {name}, which KubeRay puts "
+                "on the load balancer.",
+                "Remove that port from the override, or remove allow.serve_grpc.",
             )

@@ -157,6 +157,8 @@ def _resources_word(resources: Json) -> str:
 
 
 def _undeclared_grpc_port(group: Json, spec: WorkloadSpec) -> int | None:
+    if grpc.stays_inside(spec):
+        return None
     number, ports = grpc.port(spec), Located(dig(group, *_PORTS))
     numbers = [port.at("containerPort").integer for port in ports.items]
     return number if numbers and number not in numbers and _GRPC not in ports.by_name else None

@@ -11,7 +11,7 @@ from pulumi_ray.core.quantity import amount
 from pulumi_ray.kubernetes.features import code, identity, monitor
 from pulumi_ray.kubernetes.labels import selector
 from pulumi_ray.kubernetes.platform import Platform
-from pulumi_ray.kubernetes.workloads import placement
+from pulumi_ray.kubernetes.workloads import grpc, placement
 from pulumi_ray.kubernetes.workloads.pod_settings import Pods, PodSettings, Requests, SecretKey
 from pulumi_ray.kubernetes.workloads.settings import WorkloadSpec
 from pulumi_ray.ports import ray_start
@@ -157,6 +157,7 @@ def _container(spec: WorkloadSpec, pods: Pods, role: Role, kuberay: str) -> Json
                 for name, port in ports.numbers(role).items()
                 if LISTENERS[name].container_port
                 and (name not in SERVE_PORTS or role == "head" or serves)
+                and not (name == "serve_grpc" and grpc.stays_inside(spec))
             ],
             "env": [
                 *env_list(ray_variables(spec, ports, role, kuberay) | pods.env),

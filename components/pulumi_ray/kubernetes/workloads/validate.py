@@ -57,6 +57,7 @@ def workload_problems(
     of_scheduler = list(platform.scheduler.workload_problems(spec, workload))
     yield from of_scheduler
     yield from exposure_problems(spec, workload)
+    yield from grpc.declared_problems(spec, workload)
     if spec.uses_token(platform.operator.version):
         yield from setting_problems(spec)
         yield from _token_overridden(spec, workload, platform.operator)
@@ -170,6 +171,8 @@ def _traced_problems(
             continue  # the settings know whether the feature gate is on
         if problem.rule in rules.FIELD_RULES and path == ("time_zone",):
             continue  # and whether the operator has the field
+        if problem.rule == "serve-grpc-port" and grpc.stays_inside(spec):
+            continue  # it is meant to be off the Service
         if problem.rule == "serve-port" and dig(dict(spec), *_OWN_SERVE_PORT) is not None:
             message = "This port differs from ports.serve, which the Service and the probes follow."
             yield Problem(_OWN_SERVE_PORT, message, "Set ports.serve instead.", rule=problem.rule)

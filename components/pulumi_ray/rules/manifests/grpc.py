@@ -10,7 +10,7 @@ from pulumi_ray.upstream import versions
 from pulumi_ray.upstream.listeners import LISTENERS, SERVE_GRPC_DEFAULT
 
 
-@rule("serve-port", ServeConfig)
+@rule("serve-grpc-port", ServeConfig)
 def grpc_port(config: ServeConfig) -> Iterator[Problem]:
     """If Serve answers gRPC, the head declares that port under a name that starts with `serve-`,
     since Serve's Service carries no other."""
