@@ -125,6 +125,13 @@ def test_every_kind_of_reference_is_found_unless_it_is_optional():
     assert all(it.is_dormant for it in references(workload(pod, maxReplicas=0)))
 
 
+def test_an_absent_pull_secret_only_warns_since_the_kubelet_pulls_without_it():
+    (said,) = run(installed(), pull_secrets=["hf"]).warnings
+    assert "The Secret default/hf does not exist, so an image" in said
+    pod = {"imagePullSecrets": [{"name": "a"}], "volumes": [{"secret": {"secretName": "a"}}]}
+    assert [it.is_for_pulls for it in references(workload(pod))] == [False]
+
+
 def test_a_missing_key_is_refused_and_no_value_is_shown():
     said = refusal(installed(secret(tokn="aHVudGVyMg==")), **TOKEN)
     assert "secret_env.TOKEN: The Secret default/hf has no key token" in said

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pulumi
 
 from pulumi_ray.core.problems import Problem, suggestion
-from pulumi_ray.core.rules import error, rule
+from pulumi_ray.core.rules import error, rule, warning
 from pulumi_ray.kubernetes.client.reads import Address, ApiError, LiveCluster
 from pulumi_ray.kubernetes.preflight.inventory import INSTALLERS, Inventory, need, suppliers_of
 from pulumi_ray.kubernetes.preflight.references import Reference
@@ -42,7 +42,10 @@ def _object_not_found(
 ) -> Iterator[Problem]:
     """The cluster has each namespace, Secret, ConfigMap, key, claim, service account, CSI driver,
     and priority, runtime or storage class that a workload's pods name, unless it is `optional`."""
-    if keys is None:
+    if keys is None and reference.is_for_pulls:
+        message = f"The {address} does not exist, so an image that needs it cannot be pulled."
+        yield warning(reference.path, message, "Create it, or name one that exists.")
+    elif keys is None:
         message = f"The {address} does not exist, and the workload's pods need it."
         yield error(reference.path, message, "Create it, or name one that exists.")
     elif reference.key and reference.key not in keys:

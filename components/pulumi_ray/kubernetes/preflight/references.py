@@ -38,6 +38,7 @@ class Reference(NamedTuple):
     key: str  # empty if the object only has to exist
     path: KeyPath
     is_dormant: bool = False
+    is_for_pulls: bool = False  # the kubelet tries to pull without such a Secret
 
 
 def references(workload: Workload) -> list[Reference]:
@@ -56,7 +57,7 @@ def references(workload: Workload) -> list[Reference]:
     if workload.autoscales and not workload.kind.makes_cluster:
         created.add((_ACCOUNT, workload.name))
     distinct: dict[object, Reference] = {}
-    for item in sorted(found, key=lambda item: item.is_dormant):
+    for item in sorted(found, key=lambda item: item.is_dormant or item.is_for_pulls):
         if item[:2] not in _BUILT_IN | created:
             distinct.setdefault(item[:3], item)
     return list(distinct.values())
@@ -112,7 +113,7 @@ def _in_pod(pod: Located) -> Iterator[Reference]:
     yield from _named(_PRIORITY_CLASS, pod.at("priorityClassName"))
     yield from _named(_RUNTIME_CLASS, pod.at("runtimeClassName"))
     for secret in pod.at("imagePullSecrets").items:
-        yield from _selected(SECRET, secret)
+        yield from (item._replace(is_for_pulls=True) for item in _selected(SECRET, secret))
     for container in (*pod.at("initContainers").items, *pod.at("containers").items):
         yield from _in_container(container)
     for volume in pod.at("volumes").items:
