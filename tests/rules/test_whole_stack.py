@@ -173,6 +173,9 @@ FINE = {
         ]
     ),
     "a folder in the home": on_ec2(files={"/home/ubuntu": APP, "/etc/app.py": SCRIPT}),
+    "scratch space": on_ec2(
+        files={"/dev/shm/a": APP}, volumes={"v": EFS | {"mount_path": "/tmp/ray/spill"}}
+    ),
     "a granted address": on_ec2(
         iam=READS, env={"A": "s3://data/train/a"}, setup_commands=["ls s3://data/$A"]
     ),

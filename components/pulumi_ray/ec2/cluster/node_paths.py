@@ -1,5 +1,6 @@
 """Keeps `files` and `volumes` away from the paths that a node needs."""
 
+import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
@@ -35,6 +36,8 @@ _ON_HOST = {
     ),
     "/etc/systemd/system/ray-.service.d": "the settings of Ray's services",
 }
+# Scratch space inside those paths. Ray's own entries in its folder have other names.
+_FREE = r"/dev/shm/[^/]|/tmp/ray/(?!session_|ray_current_cluster|prom_metrics_)[^/]"
 # A container's user is the image's. These are the homes of Ray's own images, and of most others.
 _CONTAINER_HOMES = ("/home/ray", "/root")
 
@@ -81,7 +84,7 @@ def path_problems(spec: Ec2ClusterSpec) -> Iterator[Problem]:
 
 def _first_overlap(paths: list[str], needed: dict[PurePosixPath, str]) -> PurePosixPath | None:
     """Returns a needed path that one of `paths` is, lies in, or lies above."""
-    folders = [f"{path.rstrip('/')}/" for path in paths]
+    folders = [f"{path.rstrip('/')}/" for path in paths if not re.match(_FREE, path)]
     for path in needed:
         own = f"{path}/"
         if any(folder.startswith(own) or own.startswith(folder) for folder in folders):
