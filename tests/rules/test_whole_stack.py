@@ -83,6 +83,7 @@ ERRORS = [
     ("pip", "pip[0]", "not a requirement", on_ec2(pip=["torch=2.1"])),
     ("pip", "head.pip[0]", "Ray 2.61.0", on_ec2(head={"pip": ["ray[data]==2.60.0"]})),
     ("pip", "head.pip[0]", "contradicts", on_ec2(pip=["a==1"], head={"pip": ["a==2"]})),
+    ("pip", "head.pip[0]", "contradicts", on_ec2(pip=["a<2"], head={"pip": ["a>=2.0"]})),
     *(
         ("files-break-node", f"files.{place}", "Use a path", on_ec2(files={place: source}))
         for place, source in {
@@ -176,6 +177,7 @@ FINE = {
     "scratch space": on_ec2(
         files={"/dev/shm/a": APP}, volumes={"v": EFS | {"mount_path": "/tmp/ray/spill"}}
     ),
+    "ranges that overlap": on_ec2(pip=["a>=2", "a<=2", "b>1", "b<1.1", "c~=1.4", "c<1.5"]),
     "a granted address": on_ec2(
         iam=READS, env={"A": "s3://data/train/a"}, setup_commands=["ls s3://data/$A"]
     ),

@@ -11,6 +11,8 @@ from pulumi_ray.upstream import pip
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
 
+_FROM, _UP_TO = (">", ">=", "~="), ("<", "<=")
+
 
 def argument_problems(entries: Iterable[Entry]) -> Iterator[Problem]:
     """Validates the options among pip's arguments."""
@@ -93,10 +95,16 @@ def package_problems(
 
 
 def _conflict(first: "Requirement", second: "Requirement") -> bool:
-    """Whether one of the two pins a version, and no pinned version satisfies both."""
+    """Whether no pinned version satisfies both, or one's range ends before the other's starts."""
+    from packaging.version import Version
+
     both = first.specifier & second.specifier
     pins = [limit.version for limit in both if limit.operator == "==" and "*" not in limit.version]
-    return bool(pins) and not any(both.contains(pin, prereleases=True) for pin in pins)
+    if pins:
+        return not any(both.contains(pin, prereleases=True) for pin in pins)
+    lower = [(Version(it.version), it.operator == ">") for it in both if it.operator in _FROM]
+    upper = [(Version(it.version), it.operator == "<=") for it in both if it.operator in _UP_TO]
+    return bool(lower and upper) and max(lower) >= min(upper)
 
 
 def local_build_problems(entries: Sequence[Entry]) -> Iterator[Problem]:
