@@ -136,9 +136,14 @@ def test_a_node_pool_tells_the_model_of_its_own_groups():
     assert "accelerator_type" not in str(on_spot)
 
 
-def test_a_model_that_the_nodes_lack_is_reported():
-    (finding,) = parse(MODELS[CLUSTER], settings(CLUSTER, {f"{GPU}.accelerator_type": "L4"}))[1]
-    assert (finding.rule, "A10G" in finding.message) == ("accelerator-type-mismatch", True)
+@pytest.mark.parametrize(
+    ("model", "gpu", "words"),
+    [("L4", 1, "may have A10G"), ("nvidia-a10g", 1, "this model A10G"), ("A10G", 0, "no GPU")],
+)
+def test_a_model_that_the_pods_would_not_offer_is_reported(model, gpu, words):
+    edits = {f"{GPU}.accelerator_type": model, f"{GPU}.gpu": gpu}
+    (finding,) = parse(MODELS[CLUSTER], settings(CLUSTER, edits))[1]
+    assert (finding.rule, words in finding.message) == ("accelerator-type-mismatch", True)
 
 
 @pytest.mark.slow

@@ -147,11 +147,26 @@ class Pods(Node, PodSettings):
 
 @rule("accelerator-type-mismatch")
 def _other_gpu_model(pods: Pods) -> Iterator[Problem]:
-    """A group's `accelerator_type` is the model on each of the nodes that it selects."""
+    """A group's `accelerator_type` is Ray's name for the model on each node that it selects, and
+    the group has a `gpu`."""
     selected = [(label, [as_preview(value)]) for label, value in pods.node_selector.items()]
     possible = gpus.possible_models([(karpenter.INSTANCE_TYPE, pods.instance_types), *selected])
     stated = gpus.named_in(pods.accelerator_type or "")
-    if stated and possible and (others := sorted(possible - {stated})):
+    if not stated:
+        return
+    if not f"{pods.accelerator_type}-".startswith(f"{stated}-"):  # as A100-80G does
+        yield warning(
+            ("accelerator_type",),
+            f"Ray calls this model {stated}, so work that asks for it would not start the group.",
+            f"Write {stated}.",
+        )
+    if not (pods.gpu or pods.pod_template):
+        yield warning(
+            ("accelerator_type",),
+            f"The pods ask for no GPU, so work that asks for {stated} would find none in them.",
+            "Set gpu, or remove accelerator_type.",
+        )
+    if possible and (others := sorted(possible - {stated})):
         yield warning(
             ("accelerator_type",),
             f"The group's nodes may have {listed(others)}, so work that asks for "
