@@ -11,8 +11,9 @@ from pulumi_ray.core.errors import InvalidValueError
 from pulumi_ray.core.placeholders import as_preview
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.rules import error, rule, warning
-from pulumi_ray.formats.gpu_models import allowed_values
+from pulumi_ray.formats.gpu_models import models_meeting
 from pulumi_ray.formats.located import Located
+from pulumi_ray.formats.node_affinity import requirements_in
 from pulumi_ray.kubernetes.platform import Connection, Platform
 from pulumi_ray.kubernetes.schedulers.volcano.settings import VolcanoSpec
 from pulumi_ray.kubernetes.settings import KubernetesSection
@@ -31,7 +32,7 @@ from pulumi_ray.settings.types import (
     parsed_by,
     version_of,
 )
-from pulumi_ray.upstream import eks, gpus, versions
+from pulumi_ray.upstream import eks, versions
 
 
 def _ipv4_cidr(value: object) -> str:
@@ -90,7 +91,7 @@ class NodePools(Spec):
         limited = {}
         for is_spot, pool in ((False, self.gpu), (True, self.gpu_spot)):
             node = Located(as_preview(pool.manifest)).at("spec", "template", "spec")
-            if models := gpus.possible_models(allowed_values(node.at("requirements"))):
+            if models := models_meeting(requirements_in(node.at("requirements"))):
                 limited[is_spot] = models
         return limited
 
