@@ -9,6 +9,7 @@ from pulumi_ray.remote.shared.demand import Bundle, Pool, shortfall
 CPU, BIG, GPU = Bundle.of({"CPU": 1}), Bundle.of({"CPU": 3}), Bundle.of({"GPU": 0.5})
 TWO = [Pool(2, {"CPU": 4, "GPU": 1}, {"zone": "a"})]
 MODEL = Bundle.of({"accelerator_type:L4": 0.001}, {"ray.io/accelerator-type": "L4"})
+REPLICA = Bundle.of({"CPU": 1, "node:__internal_implicit_resource_app:Model": 0.5})
 
 
 @pytest.mark.parametrize(
@@ -28,6 +29,8 @@ MODEL = Bundle.of({"accelerator_type:L4": 0.001}, {"ray.io/accelerator-type": "L
         ([GPU], "", [Pool(1, None)], None),
         ([Bundle.of({}, {"zone": "!in(b, a)"})], "", TWO, "zone=!in(b, a)"),
         ([Bundle.of({}, {"rack": "!r1"})], "", TWO, None),
+        ([REPLICA], "", TWO, None),
+        ([REPLICA] * 5, "PACK", TWO, "only 4 of those 5"),
         ([MODEL], "", TWO, "accelerator_type:L4"),
         ([MODEL], "", [Pool(1, {"GPU": 1}, may_detect_more=True)], None),
     ],

@@ -14,6 +14,8 @@ Resources = Mapping[str, float]
 
 # What a node finds out only when it starts, so that the autoscaler launches none for it.
 _DETECTED_RESOURCES = ("accelerator_type:", "node:", "object_store_memory", "neuron_cores", "HPU")
+# Every node has one of each, and lists none. Serve's `max_replicas_per_node` asks for a share.
+_IMPLICIT_RESOURCES = "node:__internal_implicit_resource_"
 _DETECTED_LABELS = "ray.io/"
 _ROUNDING = 1e-9
 
@@ -46,6 +48,8 @@ class Pool:
     may_detect_more: bool = False
 
     def amount(self, resource: str) -> float:
+        if resource.startswith(_IMPLICIT_RESOURCES):
+            return 1
         if self.resources is None:
             return math.inf
         is_open = self.may_detect_more and resource.startswith(_DETECTED_RESOURCES)
