@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import botocore.session
 import pytest
+from botocore.credentials import ReadOnlyCredentials
 
 from pulumi_ray.cli import connect, ray_cli
 from pulumi_ray.core.errors import CommandError
@@ -85,6 +86,18 @@ def test_the_plugin_gets_a_login_that_it_can_renew_or_else_keys(fake_aws, monkey
 
     session.set_credentials("assumed", "secret", "token")  # as after the provider's own roles
     assert login_environment(session)["AWS_ACCESS_KEY_ID"] == "assumed"
+
+
+def test_a_role_that_is_assumed_with_the_environments_keys_is_passed_as_keys(
+    fake_aws, monkeypatch, tmp_path
+):
+    config = tmp_path / "config"
+    config.write_text("[profile ci]\nrole_arn = arn:role\ncredential_source = Environment\n")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(config))
+    session = botocore.session.Session(profile="ci")
+    keys = ReadOnlyCredentials("assumed", "secret", "token")
+    monkeypatch.setattr(session.get_credentials(), "get_frozen_credentials", lambda: keys)
+    assert login_environment(session).get("AWS_ACCESS_KEY_ID") == "assumed"
 
 
 @pytest.fixture

@@ -30,8 +30,12 @@ def login_environment(session: Any) -> dict[str, str]:
     The plugin needs valid keys to resume a session hours later, so it logs in itself if it can.
     """
     credentials = session.get_credentials()
-    asks_for_code = any("mfa_serial" in entry for entry in session.full_config["profiles"].values())
-    if credentials.method in _RENEWABLE and not asks_for_code:
+    # Such a role takes a code from a terminal, or the very keys that would be removed.
+    needs_us = any(
+        "mfa_serial" in entry or entry.get("credential_source", "").lower() == "environment"
+        for entry in session.full_config["profiles"].values()
+    )
+    if credentials.method in _RENEWABLE and not needs_us:
         keyless = {name: value for name, value in os.environ.items() if name not in _KEYS}
         profile = dict.fromkeys(("AWS_PROFILE", "AWS_DEFAULT_PROFILE"), session.profile)
         return drop_empty(keyless | profile)
