@@ -76,6 +76,20 @@ def test_which_edits_replace_idle_workers(fingerprint, changes, replaces):
     assert (fingerprint(changes) != fingerprint()) is replaces
 
 
+@pytest.mark.parametrize(
+    "iam", [{"s3_read": ["s3://data"]}, {"policy_arns": ["arn:aws:iam::aws:policy/ReadOnlyAccess"]}]
+)
+def test_a_new_right_ends_a_back_off_and_replaces_no_node(iam):
+    cluster = {"ray_version": "2.61.0", "workers": {"cpu": {"instance_type": "c6i.large"}}}
+    old, new = (
+        cluster_config(parse(Ec2ClusterSpec, settings)[0], KNOWN)
+        for settings in (cluster, cluster | {"iam": iam})
+    )
+    assert old != new  # so the head restarts the autoscaler, and `pulumi up` waits for that
+    for key in ("boot_settings", "worker_settings"):
+        assert old["metadata"][key] == new["metadata"][key]
+
+
 def test_resources_come_from_the_instance_type():
     changes = {
         f"{TRAIN}.workers.gpu": GPU | {"resources": {"fabric": 1}},

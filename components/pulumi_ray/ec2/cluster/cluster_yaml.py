@@ -100,6 +100,7 @@ def _metadata(spec: Ec2ClusterSpec, deployed: Deployed, config: Json) -> Json:
             for name, group in spec.workers.items()
         },
         **drop_empty({"surroundings": drop_empty(per_node)}),
+        **_rights(spec),
         **features.agent,
         **({"suspended": True} if spec.suspended else {}),
         "checks": spec.probes.model_dump(),
@@ -108,6 +109,12 @@ def _metadata(spec: Ec2ClusterSpec, deployed: Deployed, config: Json) -> Json:
         "drain_seconds": spec.drain_seconds,
         "setup_timeout_minutes": spec.setup_timeout_minutes,
     }
+
+
+def _rights(spec: Ec2ClusterSpec) -> Json:
+    """A new right may be what a failing setup lacks, so it must end a back-off as any edit does."""
+    rights = [spec.iam.policy_arns, spec.iam.s3_read, spec.iam.s3_write]
+    return {"rights": fingerprint(rights)} if any(rights) else {}
 
 
 def _worker_settings(spec: Ec2ClusterSpec, group: Ec2Workers, from_features: Json | None) -> Json:

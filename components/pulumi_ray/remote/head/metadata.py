@@ -42,6 +42,7 @@ class OptionalMetadata(TypedDict, total=False):
     files: dict[str, Files]  # by their path on the node
     fallbacks: dict[str, Fallback]  # by group
     reservations: dict[str, str]  # their ids, by group
+    rights: str  # a fingerprint, which is here only so that an edit restarts the autoscaler
     suspended: bool
     logs: Logs
     worker_settings: dict[str, str]  # for each group, a fingerprint of what shapes its workers
