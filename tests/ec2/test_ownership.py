@@ -23,6 +23,7 @@ SERVICE = {"serve_config": {"applications": [{"import_path": "main:app"}]}, "exp
 
 def update(settings, earlier=None, **account):
     declared = Declared(earlier=earlier, **account)
+    settings = {"ignore_rules": ["workload-unhealthy"]} | settings  # the mock cluster runs none
     return declare(lambda: pulumi_ray.RayEnvironment("ray", **settings).outputs, declared=declared)
 
 
