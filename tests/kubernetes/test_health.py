@@ -49,8 +49,8 @@ def unscheduled(name, message, age=600):
     return pod(name, age, node=None, conditions=[{"type": "PodScheduled", "message": message}])
 
 
-def event(reason, kind="Warning"):
-    return {"metadata": named("e"), "type": kind, "reason": reason, "message": f"{reason}!"}
+def event(reason, kind="Warning", age=600):
+    return {"metadata": named("e", age), "type": kind, "reason": reason, "message": f"{reason}!"}
 
 
 def running_for(seconds):
@@ -70,13 +70,13 @@ NOWHERE = "0/1 nodes are unavailable: 1 Insufficient cpu."
 
 class Reader:
     def __init__(self, pods=(), events=(), runs=()):
-        self.lists, self.events = {"Pod": list(pods), "RayJob": list(runs)}, dict(events)
+        self.lists, self.events = {"Pod": list(pods), "RayJob": list(runs)}, events
 
     async def get(self, *address):
         return None
 
     async def find(self, api_version, kind, namespace, label_selector="", field_selector=""):
-        events = self.events.items()
+        events = self.events.items() if isinstance(self.events, dict) else self.events
         wanted = [e for uid, e in events if field_selector.endswith(f"={uid},type={e['type']}")]
         return self.lists.get(kind, wanted)
 
@@ -136,6 +136,14 @@ def test_the_pods_of_a_cluster(pods, events, level, words):
 
 def test_a_settled_cluster_has_no_findings_whatever_its_old_events():
     assert verdict(CLUSTER, pods=[HEAD, pod("w")], events={"head": event("Unhealthy")}) == []
+
+
+@pytest.mark.parametrize(("pull_age", "level"), [(80, "note"), (89, "error")])
+def test_a_warning_is_over_once_the_kubelet_has_gone_on(pull_age, level):
+    events = [event("FailedCreatePodSandBox", age=85), event("Pulling", "Normal", pull_age)]
+    pods = [pod("head", 90, "False"), pod("w")]
+    ((found, _),) = verdict(CLUSTER, pods=pods, events=[("head", item) for item in events])
+    assert found == level
 
 
 @pytest.mark.parametrize(("manager", "levels"), [("kueue", ["warning"]), ("pulumi-kubernetes", [])])

@@ -9,6 +9,7 @@ from pulumi_ray.kubernetes.platform import SCHEDULERS
 from pulumi_ray.kubernetes.status import (
     Reader,
     condition,
+    event_time,
     last_event,
     latest_event,
     scheduling_message,
@@ -22,6 +23,7 @@ _PROBE_MINUTES = 5  # for which a new container may fail its probes
 _REACTION_SECONDS = 30  # for an operator, a scheduler or a node autoscaler to see a new object
 _CANNOT_PULL = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _STARTING = ("ContainerCreating", "PodInitializing")
+_KUBELET_STEPS = ("Pulling", "Pulled", "Created", "Started")
 _NODE_IS_COMING = ("Nominated", "TriggeredScaleUp")  # events of Karpenter and Cluster Autoscaler
 CHECK_OPERATOR = "Check that KubeRay's operator runs, and see its log."
 
@@ -165,7 +167,7 @@ async def _scheduling(cluster: Reader, workload: Json, unscheduled: list[Json]) 
 async def _start(cluster: Reader, pod: Json) -> Obstacle:
     """Tells a pod that is starting from one that will not, or that has stopped being ready."""
     name, warning = pod["metadata"]["name"], await latest_event(cluster, pod, "Warning")
-    if warning and warning.get("reason") == "FailedScheduling":  # it has a node now
+    if warning and await _is_overcome(cluster, pod, warning):
         warning = None
     fix = f"See `kubectl describe pod {name} -n {pod['metadata']['namespace']}`, and its log."
     cause = f"pod {name} reports: {warning.get('message')}" if warning else None
@@ -182,6 +184,14 @@ async def _start(cluster: Reader, pod: Json) -> Obstacle:
         return Obstacle("progress", f"pod {name} starts.")
     is_early = warning.get("reason") == "Unhealthy" and running < _PROBE_MINUTES * 60
     return Obstacle("progress", cause) if is_early or is_new(pod) else Obstacle("stuck", cause, fix)
+
+
+async def _is_overcome(cluster: Reader, pod: Json, warning: Json) -> bool:
+    """On a new node a pod's network or volume often fails once, and a long pull then follows."""
+    if (reason := warning.get("reason")) in ("FailedScheduling", "Unhealthy"):
+        return bool(reason == "FailedScheduling")  # it has a node now
+    step = await latest_event(cluster, pod, "Normal", *_KUBELET_STEPS)
+    return bool(step and event_time(step) >= event_time(warning))
 
 
 def _pod_errors(pod: Json) -> Iterator[Obstacle]:
