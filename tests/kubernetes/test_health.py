@@ -146,6 +146,12 @@ def test_a_warning_is_over_once_the_kubelet_has_gone_on(pull_age, level):
     assert found == level
 
 
+def test_a_stopped_job_has_not_succeeded():
+    status = {"jobDeploymentStatus": "Complete", "jobStatus": "STOPPED", "message": "On purpose."}
+    ((level, sentence),) = verdict({"metadata": named("j"), "status": status}, "RayJob")
+    assert (level, "has failed (Stopped): On purpose." in sentence) == ("warning", True)
+
+
 @pytest.mark.parametrize(("manager", "levels"), [("kueue", ["warning"]), ("pulumi-kubernetes", [])])
 def test_a_suspended_job_is_healthy_only_if_the_stack_suspended_it(manager, levels):
     owner = {"manager": manager, "fieldsV1": {"f:spec": {"f:suspend": {}}}}

@@ -47,6 +47,8 @@ def _age(obj: Json) -> float:
 def failure_of(job: Json) -> str:
     """Returns how a RayJob has failed, or nothing."""
     status = job.get("status", {})
+    if status.get("jobDeploymentStatus") == "Complete" and status.get("jobStatus") == "STOPPED":
+        return f"(Stopped): {status.get('message')}"
     if status.get("jobDeploymentStatus") not in ("Failed", "ValidationFailed"):
         return ""
     return f"({status.get('reason')}): {status.get('message')}"
