@@ -152,6 +152,16 @@ def test_a_stopped_job_has_not_succeeded():
     assert (level, "has failed (Stopped): On purpose." in sentence) == ("warning", True)
 
 
+def test_a_submitter_that_has_been_replaced_is_no_fault():
+    def submitter(*args, **status):
+        return changed(pod(*args, **status), {"metadata.labels": {"job-name": "j"}})
+
+    job = {"metadata": named("j"), "status": {"jobDeploymentStatus": "Running"}}
+    evicted = submitter("s1", 600, "False", phase="Failed", reason="Evicted")
+    assert [level for level, _ in verdict(job, "RayJob", pods=[evicted])] == ["warning"]
+    assert verdict(job, "RayJob", pods=[evicted, submitter("s2", 60)]) == []
+
+
 @pytest.mark.parametrize(("manager", "levels"), [("kueue", ["warning"]), ("pulumi-kubernetes", [])])
 def test_a_suspended_job_is_healthy_only_if_the_stack_suspended_it(manager, levels):
     owner = {"manager": manager, "fieldsV1": {"f:spec": {"f:suspend": {}}}}

@@ -98,7 +98,9 @@ async def pods_of(cluster: Reader, workload: Json) -> list[Json]:
     pods = [pod for pod in pods if not pod["metadata"].get("deletionTimestamp")]
     if dig(metadata, "labels", "ray.io/cronjob-name"):  # the other runs' pods have the same label
         pods = [pod for pod in pods if _is_of_run(pod, workload)]
-    return sorted(pods, key=lambda pod: not is_head(pod))
+    submitters = [pod for pod in pods if dig(pod, "metadata", "labels", "job-name")]
+    replaced = sorted(submitters, key=_age)[1:]  # a Job keeps the pods that it has retried
+    return sorted((pod for pod in pods if pod not in replaced), key=lambda pod: not is_head(pod))
 
 
 def _is_of_run(pod: Json, run: Json) -> bool:
