@@ -162,6 +162,15 @@ def test_a_submitter_that_has_been_replaced_is_no_fault():
     assert verdict(job, "RayJob", pods=[evicted, submitter("s2", 60)]) == []
 
 
+@pytest.mark.parametrize(("least", "level"), [(1, "error"), (0, "warning")])
+def test_a_quota_is_an_error_if_it_keeps_a_group_below_its_min(least, level):
+    refusal = {"type": "ReplicaFailure", "status": "True", "message": "exceeded quota"}
+    group = {"groupName": "cpu", "replicas": 1, "minReplicas": least}
+    live = changed(CLUSTER, {"status.conditions": [refusal], "spec.workerGroupSpecs": [group]})
+    ((found, sentence),) = verdict(live, pods=[HEAD])
+    assert (found, "cannot create a pod: exceeded quota" in sentence) == (level, True)
+
+
 @pytest.mark.parametrize(("manager", "levels"), [("kueue", ["warning"]), ("pulumi-kubernetes", [])])
 def test_a_suspended_job_is_healthy_only_if_the_stack_suspended_it(manager, levels):
     owner = {"manager": manager, "fieldsV1": {"f:spec": {"f:suspend": {}}}}
@@ -266,6 +275,9 @@ def test_a_lack_of_room_does_not_hold_back_the_deletion_that_makes_room(update):
     removed = {"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": named("hog")}
     (warning,) = update("RayCluster", {"head": {}}, beside=[head, removed])
     assert "Pod head has no node" in warning
+    refusal = {"type": "ReplicaFailure", "status": "True", "message": "exceeded quota"}
+    (warning,) = update("RayCluster", {"head": {}, "conditions": [refusal]}, beside=[removed])
+    assert "exceeded quota" in warning
 
 
 @pytest.mark.slow

@@ -140,7 +140,7 @@ async def _obstacles(cluster: Reader, workload: Json, pods: list[Json]) -> Async
         failure = condition({"status": dig(status, *path)}, "ReplicaFailure")
         if failure.get("status") == "True":
             fix = "Change what the API server refuses, or raise the namespace's quota."
-            yield Obstacle("stuck", f"KubeRay cannot create a pod: {failure.get('message')}", fix)
+            yield Obstacle("broken", f"KubeRay cannot create a pod: {failure.get('message')}", fix)
     if not status:
         cause = "no KubeRay operator has taken it up."
         yield Obstacle("progress" if is_new(workload) else "stuck", cause, CHECK_OPERATOR)

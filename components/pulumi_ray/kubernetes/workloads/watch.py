@@ -95,7 +95,7 @@ class WorkloadWatcher:
             if self._is_starting(seen):
                 fix = "To keep waiting, run `pulumi up` again."
                 seen.workload.obstacle = obstacle._replace(kind="stuck", fix=fix)
-            elif obstacle.kind == "no room" and await _deletes_a_workload():
+            elif await _deletes_a_workload():  # which may hold its nodes, a quota or a volume
                 seen.facts.is_awaited = False  # Pulumi deletes nothing after an error
         return health.findings(seen.facts)
 
