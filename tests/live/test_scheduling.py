@@ -126,6 +126,14 @@ def test_a_death_is_over_once_a_worker_has_joined_or_none_is_needed(status):
     assert status(answers, needed, now=DIED + 3600)["notes"] == []
 
 
+@pytest.mark.parametrize(("delay", "is_healthy"), [(-10, False), (600, True)])
+def test_a_job_that_came_after_a_death_only_waits(status, delay, is_healthy):
+    answers = quiet(KILLED) | {"text": " {'GPU': 1.0}: 1+ pending tasks/actors"}
+    answers["jobs"][1]["start_time"] = (DIED + delay) * 1000  # of gpu-entry
+    groups = {"cpu": Group(0, 1, 0, 1, {"GPU": 1})}
+    assert status(answers, groups, now=DIED + 700)["healthy"] is is_healthy
+
+
 def test_scaling_down_is_no_death(status):
     answers = deepcopy(KILLED)
     answers["nodes"][1]["state_message"] = "Terminated due to idle (no Ray activity)"

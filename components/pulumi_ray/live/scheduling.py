@@ -47,6 +47,7 @@ def add_scheduling(facts: Facts, get: Get, jobs: list[Json]) -> None:
     # An actor is the better record of its own creation.
     tasks = [task for task in tasks if task["type"] == "NORMAL_TASK"]
     names = {job["job_id"]: job.get("submission_id") or job["job_id"] for job in jobs}
+    actors = [actor | {"creation_time_ms": _start_of_job(actor, jobs)} for actor in actors]
     facts.demands = [*_single_demands(text, actors, tasks, names), *_gangs(text, gangs, names)]
     requests = (f"{count} x ({_bundle(shape)})" for shape, count in _REQUESTED.findall(text))
     facts.requested = " and ".join(requests)
@@ -67,6 +68,15 @@ def add_scheduling(facts: Facts, get: Get, jobs: list[Json]) -> None:
         _node(node, machines.get(node["node_id"]), holders.get(node["node_id"], ""))
         for node in records("nodes", limit=_MAX_NODES)
     ]
+
+
+def _start_of_job(actor: Json, jobs: list[Json]) -> int:
+    """Ray lists no time for an actor, which is no older than its job."""
+    for job in jobs:
+        is_supervisor = actor.get("name") == f"{_SUPERVISOR}{job.get('submission_id')}"
+        if is_supervisor or actor["job_id"] == job["job_id"]:
+            return int(job.get("start_time") or 0)
+    return 0
 
 
 def _bundle(shape: str) -> Bundle:
