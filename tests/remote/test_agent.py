@@ -159,11 +159,11 @@ def test_a_full_disk_is_the_heads_failure_until_it_has_room(ready, monkeypatch, 
 
 
 def test_a_workers_full_disk_is_reported(ready):
-    def node(name, free, state="ALIVE"):
+    def node(name, percent, state="ALIVE"):
         raylet = {"instanceId": name, "nodeTypeName": "cpu", "state": state, "isHeadNode": False}
-        return {"raylet": raylet, "disk": {"/": {"total": 2**37, "free": free}}}
+        return {"raylet": raylet, "disk": {"/": {"percent": percent}}}
 
-    ready.ray.nodes = [node("i-full", 0), node("i-roomy", 2**30), node("i-gone", 0, "DEAD")]
+    ready.ray.nodes = [node("i-full", 95), node("i-roomy", 94), node("i-gone", 100, "DEAD")]
     ready.agent.check_disks()
     (sentence,) = report.full_disks(ready.status)
     assert sentence.startswith("The disk of the worker i-full of group cpu is full")

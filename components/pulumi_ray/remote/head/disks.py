@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from ..shared.report import WorkerDisk
+from ..shared.report import FULL_PERCENT, WorkerDisk
 from .host import Host
 
 _MIN_FREE_BYTES, _MIN_FREE_SHARE = 100 * 2**20, 0.01
@@ -20,7 +20,7 @@ def describe_full_head(folders: Iterable[Path]) -> str | None:
     for folder in filter(Path.exists, folders):
         disk = os.statvfs(folder)
         free, total = disk.f_bavail * disk.f_frsize, disk.f_blocks * disk.f_frsize
-        if _is_full(free, total):
+        if free < min(_MIN_FREE_BYTES, total * _MIN_FREE_SHARE):
             lack = f"its {total / 2**30:.3g} GiB are used up"
         elif disk.f_files and disk.f_favail < _MIN_FREE_INODES:
             lack = "it has too many files"
@@ -48,9 +48,5 @@ def full_workers(host: Host, dashboard_port: int) -> list[WorkerDisk]:
         WorkerDisk(instance=raylet["instanceId"], group=raylet["nodeTypeName"])
         for node in nodes
         if (raylet := node["raylet"]).get("state") == "ALIVE" and not raylet.get("isHeadNode")
-        if any(_is_full(disk["free"], disk["total"]) for disk in node.get("disk", {}).values())
+        if any(disk["percent"] >= FULL_PERCENT for disk in node.get("disk", {}).values())
     ]
-
-
-def _is_full(free: int, total: int) -> bool:
-    return free < min(_MIN_FREE_BYTES, total * _MIN_FREE_SHARE)

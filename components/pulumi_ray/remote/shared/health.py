@@ -25,7 +25,6 @@ FAILING = ("DEPLOY_FAILED", "UNHEALTHY")  # of a Serve application
 _MAX_STEP_MINUTES = 45
 _RECENT_SECONDS = 30 * 60  # for which a worker's death is shown
 _RETRY_SECONDS = 60  # within which the work of a dead worker asks for another
-_FULL_PERCENT = 95  # from which Ray spills no objects
 _MAX_LISTED = 5
 
 
@@ -292,7 +291,7 @@ def _disks(facts: Facts) -> Iterator[Finding]:
     reported = facts.report.get("full_disks", []) if facts.report else []
     known = {disk["instance"] for disk in reported}
     for node in facts.nodes:
-        if node.disk_percent >= _FULL_PERCENT and not node.death and node.name not in known:
+        if node.disk_percent >= report.FULL_PERCENT and not node.death and node.name not in known:
             role = "the head" if node.is_head else f"the worker {node.name} of group {node.group}"
             cause = (
                 f"The disk of {role} is {node.disk_percent:.0f}% full, so its tasks cannot spill "

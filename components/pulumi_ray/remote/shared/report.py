@@ -6,6 +6,7 @@ from typing import Literal, TypedDict
 State = Literal["working", "ready", "failed"]
 
 HEARTBEAT_SECONDS = 60
+FULL_PERCENT = 95  # of a disk, from which Ray spills no objects
 AUTOSCALE = "autoscale"  # the last step, at which a head stays
 WRITE_TO_DISK = "write to the disk"  # it follows the other steps while the head's disk is full
 SILENT_HEAD = "The head has stopped reporting. If that continues, reboot it."
@@ -58,8 +59,8 @@ def is_silent(report: Report) -> bool:
 def full_disks(report: Report) -> list[str]:
     return [
         f"The disk of the worker {disk['instance']} of group {disk['group']} is full, so its tasks "
-        "cannot write files or spill objects. Have jobs write less there, or raise the group's "
-        "`disk_gib`."
+        "cannot spill objects, and may fail to write files. Have jobs write less there, or raise "
+        "the group's `disk_gib`."
         for disk in report.get("full_disks", [])
     ]
 
