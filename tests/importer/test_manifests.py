@@ -119,16 +119,19 @@ def test_requests_storage_labels_and_annotations_need_no_override():
     }
 
 
-def test_a_grpc_port_arrives_under_the_name_that_reaches_the_service():
+@pytest.mark.parametrize(("kind", "name"), [("ClusterIP", "serve-grpc"), ("LoadBalancer", "grpc")])
+def test_a_grpc_port_joins_the_service_unless_that_would_open_it_to_the_outside(kind, name):
     config = {
         "grpc_options": {"port": 9123, "grpc_servicer_functions": ["a_pb2_grpc.add"]},
         "applications": [{"name": "a", "import_path": "a:b"}],
     }
     head = pods(ports=[{"name": "grpc", "containerPort": 9123}])
     body = {"serveConfigV2": yaml.safe_dump(config), "rayClusterConfig": cluster(head)["spec"]}
+    if kind == "LoadBalancer":
+        body["serveService"] = {"spec": {"type": kind, "loadBalancerSourceRanges": ["10.0.0.0/8"]}}
     now = imported_and_rendered(cluster() | {"kind": "RayService", "spec": body})
     ports = container(cluster_spec(now)["headGroupSpec"])["ports"]
-    assert [port["name"] for port in ports if port["containerPort"] == 9123] == ["serve-grpc"]
+    assert [port["name"] for port in ports if port["containerPort"] == 9123] == [name]
     assert yaml.safe_load(now["spec"]["serveConfigV2"])["grpc_options"] == config["grpc_options"]
 
 

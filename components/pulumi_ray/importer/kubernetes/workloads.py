@@ -171,6 +171,7 @@ def _cluster_settings(cluster: Workload) -> Json:
 
 def _service_settings(service: Workload) -> Json:
     config = _pop_embedded_yaml(service.root.at("spec"), "serveConfigV2")
+    settings: Json = {"serve_config": config}
     if isinstance(options := config.get("http_options"), dict):
         if Located(options).at("port").integer:
             del options["port"]
@@ -178,9 +179,18 @@ def _service_settings(service: Workload) -> Json:
             del options["host"]
         if not options:
             del config["http_options"]
-    if grpc.port_in(config):
+    if port := grpc.port_in(config):
         config["grpc_options"].pop("port", None)
-    return {"serve_config": config}
+        if _is_kept_from_outside(service, port):
+            settings["allow"] = {"serve_grpc": []}
+    return settings
+
+
+def _is_kept_from_outside(service: Workload, port: int) -> bool:
+    """Whether Serve's Service can be reached from outside the cluster, and lacks this port."""
+    own_type = service.root.at("spec", "serveService", "spec", "type")
+    is_outside = (own_type or service.head.spec.at("serviceType")).text not in ("", "ClusterIP")
+    return is_outside and not grpc.forwarded_as(service, port)
 
 
 _OWN_SETTINGS: Mapping[Kind, Callable[[Workload], Json]] = for_each_kind(
@@ -228,7 +238,10 @@ def _add_pod_templates(workload: Workload, settings: Json, nodes: Json, notes: N
         [nodes["head"], *nodes["workers"].values()],
         strict=False,
     ):
-        normalize.align_ports(group, spec.ports_of(group_spec).numbers(), notes)
+        numbers = spec.ports_of(group_spec).numbers()
+        if grpc.stays_inside(spec):  # its usual name would put it on the Service
+            numbers.pop("serve_grpc", None)
+        normalize.align_ports(group, numbers, notes)
         default_image = pods.image(spec, group_spec.model_copy(update={"image": None}))
         if group_settings.get("image") == default_image:
             del group_settings["image"]

@@ -46,8 +46,10 @@ def stays_inside(spec: WorkloadSpec) -> bool:
     The head's Service has no address of its own, so its name reaches undeclared ports too.
     """
     own = spec.allow.get("serve_grpc")
-    has_balancer = isinstance(spec, ServiceSpec) and spec.expose != "cluster"
-    return has_balancer and own is not None and not any(unknowns(own)) and not cidrs_among(own)
+    if not isinstance(spec, ServiceSpec) or own is None or any(unknowns(own)):
+        return False
+    # An empty list holds for a load balancer from `manifest` too.
+    return not own or (spec.expose != "cluster" and not cidrs_among(own))
 
 
 def service_port(spec: WorkloadSpec, kuberay: str) -> int | None:
@@ -124,13 +126,16 @@ def _opened_with_http(spec: ServiceSpec, number: int) -> Iterator[Problem]:
 @rule("port-public", mandatory=True)
 def declared_problems(spec: WorkloadSpec, workload: Workload) -> Iterator[Problem]:
     """No override puts a gRPC port on the load balancer that `allow.serve_grpc` keeps off it."""
-    if not (stays_inside(spec) and (number := port(spec))):
-        return
-    for name, declared in workload.head.declared_ports.items():
-        if name.startswith("serve-") and declared.integer == number:
-            yield error(
-                ("allow", "serve_grpc"),
-                f"This names no CIDR, but the head declares {number} as {name}, which KubeRay puts "
-                "on the load balancer.",
-                "Remove that port from the override, or remove allow.serve_grpc.",
-            )
+    if stays_inside(spec) and (number := port(spec)) and (name := forwarded_as(workload, number)):
+        yield error(
+            ("allow", "serve_grpc"),
+            f"This names no CIDR, but the head declares {number} as {name}, which KubeRay puts on "
+            "Serve's Service and its load balancer.",
+            "Remove that port from the override, or remove allow.serve_grpc.",
+        )
+
+
+def forwarded_as(workload: Workload, number: int) -> str | None:
+    """Returns the name under which KubeRay puts a port of the head on Serve's Service."""
+    names = (name for name, port in workload.head.declared_ports.items() if port.integer == number)
+    return next((name for name in names if name.startswith("serve-")), None)
