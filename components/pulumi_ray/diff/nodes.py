@@ -10,7 +10,7 @@ from pulumi_ray.diff.preview import ClusterYaml, Preview, is_hidden
 from pulumi_ray.formats import gang_resources
 from pulumi_ray.formats.launcher import Launcher
 from pulumi_ray.formats.located import NOTHING, Located
-from pulumi_ray.kubernetes.workloads.placement import allowed_label_values
+from pulumi_ray.formats.node_affinity import possible_values
 from pulumi_ray.upstream import karpenter
 
 Amount = TypeVar("Amount", int, Decimal)
@@ -119,8 +119,8 @@ def _kubernetes_nodes(manifest: Located) -> dict[str, Nodes] | None:
         HEAD if group.is_head else f"group {code(group.spec.at('groupName').text)}": Nodes(
             always_on.get(group.name, 0),
             maximum.get(group.name, 0),
-            allowed_label_values(group.pod, karpenter.INSTANCE_TYPE),
-            _market(allowed_label_values(group.pod, karpenter.CAPACITY_TYPE) == (karpenter.SPOT,)),
+            tuple(possible_values(group.pod, karpenter.INSTANCE_TYPE)),
+            _market(possible_values(group.pod, karpenter.CAPACITY_TYPE) == [karpenter.SPOT]),
         )
         for group in workload.groups
     }

@@ -8,9 +8,9 @@ from pulumi_ray.core.problems import KeyPath
 from pulumi_ray.ec2.network.component import RayNetwork
 from pulumi_ray.eks.settings import EksSpec
 from pulumi_ray.formats.manifest import Workload
+from pulumi_ray.formats.node_affinity import possible_values
 from pulumi_ray.kubernetes.features.domain import CERTIFICATE, DOMAIN
 from pulumi_ray.kubernetes.preflight.references import is_dormant
-from pulumi_ray.kubernetes.workloads.placement import allowed_label_values
 from pulumi_ray.kubernetes.workloads.settings import WorkloadSpec
 from pulumi_ray.remote.shared.registries import ecr_repository
 from pulumi_ray.runtime.component import handle_of
@@ -30,7 +30,7 @@ def named_by_workload(
     if spec.iam:
         yield from named.named_by_iam(spec.iam, spec.roles)
     for group in workload.groups:
-        allowed = allowed_label_values(group.pod, karpenter.ARCHITECTURE)
+        allowed = possible_values(group.pod, karpenter.ARCHITECTURE)
         context = {"architecture": allowed[0] if len(allowed) == 1 else None}
         for container in (*group.pod.at("containers").items, *group.pod.at("initContainers").items):
             if ecr_repository((image := container.at("image")).text):

@@ -14,6 +14,7 @@ from pulumi_ray.core.placeholders import DeferredText, as_preview
 from pulumi_ray.core.problems import KeyPath
 from pulumi_ray.formats.gpu_models import gpu_models
 from pulumi_ray.formats.located import Located
+from pulumi_ray.formats.node_affinity import possible_values
 from pulumi_ray.kubernetes import labels
 from pulumi_ray.kubernetes.platform import Platform
 from pulumi_ray.kubernetes.workloads import grpc, placement
@@ -132,7 +133,9 @@ def _gpu_model(group: Json, pods: Pods, platform: Platform) -> str | None:
     ):
         return None
     pool = None
-    if not placement.allowed_label_values(pod, karpenter.NODE_POOL):
+    if not (
+        pod.at("nodeSelector", karpenter.NODE_POOL) or possible_values(pod, karpenter.NODE_POOL)
+    ):
         pool = platform.gpu_models.get(placement.is_spot(pods))
     limits = [models for models in (gpu_models(pod), pool) if models is not None]
     possible = frozenset.intersection(*limits) if limits else frozenset()

@@ -7,7 +7,7 @@ from typing import Any
 
 from pulumi_ray.core.data import Json
 from pulumi_ray.core.placeholders import DeferredText, as_preview
-from pulumi_ray.formats.located import Located
+from pulumi_ray.formats import node_affinity
 from pulumi_ray.kubernetes.workloads.pod_settings import Pods, WorkerPods
 from pulumi_ray.upstream import karpenter
 from pulumi_ray.upstream.names import GPU
@@ -15,10 +15,7 @@ from pulumi_ray.upstream.names import GPU
 WORKERS_TAINT, SPOT_TAINT = "pulumi-ray/workers", "pulumi-ray/spot"
 HEADS_POOL = "ray-heads"
 
-_TERMS = (
-    *("spec", "affinity", "nodeAffinity"),
-    *("requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms"),
-)
+_TERMS = ("spec", *node_affinity.TERMS)
 
 
 def is_spot(pods: Pods) -> bool:
@@ -77,20 +74,6 @@ def with_node_constraints(template: Json, pods: Pods, has_node_autoscaler: bool)
     if tolerations:
         result = _edit_at(result, ("spec", "tolerations"), partial(_extended, tolerations))
     return result
-
-
-def allowed_label_values(pod: Located, label: str) -> tuple[str, ...]:
-    """Returns the values that a pod's spec allows for a label of its node, if it names any."""
-    if selected := pod.at("nodeSelector", label).text:
-        return (selected,)
-    named = (
-        value.text
-        for term in pod.at(*_TERMS[1:]).items
-        for expression in term.at("matchExpressions").items
-        if (expression.at("key").text, expression.at("operator").text) == (label, "In")
-        for value in expression.at("values").items
-    )
-    return tuple(dict.fromkeys(named))
 
 
 def node_requirement(label: str, values: list[str], is_among: bool = True) -> Json:
