@@ -42,7 +42,7 @@ _WRITABLE = {"fsGroup": 100, "fsGroupChangePolicy": "OnRootMismatch"}
 class Inferred(NamedTuple):
     """What is inferred for the head, or for one worker group."""
 
-    tags: dict[str, str]
+    tags: dict[str, str | None]
     fs_group: bool = False
     accelerator_type: str | None = None
     grpc_port: int | None = None
@@ -66,7 +66,11 @@ def add(manifest: Json, spec: WorkloadSpec, platform: Platform) -> Json:
         # A null is how an override says that a key is to be left out.
         overrides = walk([pods.pod_template, spec.manifest])
         declined = {path[-1] for path, value in overrides if value is None}
-        tags = labels.pod_labels_from_tags(spec.tags)
+        # A tag whose value is no label is recorded too, since an Output's value comes too late.
+        valid = labels.pod_labels_from_tags(spec.tags)
+        tags = {
+            key: valid.get(key) for key in labels.pod_labels_from_tags(dict.fromkeys(spec.tags, ""))
+        }
         taken = {*declined, *Located(dig(group, *_LABELS)).entries}
         may_own = declined.isdisjoint({"securityContext", *_WRITABLE})
         inferred = Inferred(
@@ -211,7 +215,6 @@ def _recorded(group: Json) -> Inferred:
     text = dig(group, *_ANNOTATIONS, ANNOTATION)
     record = (json_object(text) if isinstance(text, str) else None) or {}
     values = Located(dig(group, *_LABELS)).entries
-    # A tag that was an Output has no label if its value turned out not to be valid for one.
     tags: Json = {
         key: values[key].value if key in values else None for key in record.get("tags", [])
     }
