@@ -132,7 +132,7 @@ class GroupAttempts:
         self._failed_at = time.monotonic()
         detail = (
             f"{output}\nThe group's next launch waits {self._back_off_minutes} min, or until an "
-            f"edit. For the whole output, run `pulumi-ray logs NAME --setup {setup.worker}`."
+            f"edit. For the whole output, run `pulumi-ray logs` with `--setup {setup.worker}`."
         )
         self._failed_setup = Failure(step=setup.step, detail=detail, lacks_capacity=False)
 
