@@ -50,7 +50,8 @@ def test_a_failed_job_loses_its_workers_at_once_and_its_head_later():
         ("Failed", "DeleteWorkers"): 0,
         ("Failed", "DeleteCluster"): 900,
     }
-    assert rules(manifest({"retries": 2, "deadline_seconds": 60})["spec"]) == expected
+    assert rules(manifest({"deadline_seconds": 60})["spec"]) == expected
+    assert rules(manifest({"retries": 2, KEEP: 15})["spec"]) == expected
     assert rules(manifest({"schedule": "@daily"})["spec"]["jobTemplate"]) == expected
     later = manifest({"clean_up_delay_seconds": 1000})["spec"]
     assert (rules(later), later["ttlSecondsAfterFinished"]) == (dict.fromkeys(expected, 1000), 0)
@@ -69,6 +70,7 @@ def test_an_autoscaled_job_leaves_its_workers_to_the_autoscaler():
     [
         ({KEEP: 0}, {}),
         ({"head.gpu": 1}, {}),
+        ({"retries": 1}, {}),
         ({"workers.cpu.max": 2}, {}),
         (SCALED | {"deadline_seconds": 60}, {}),
         ({"workers": None, "deadline_seconds": 60}, {}),

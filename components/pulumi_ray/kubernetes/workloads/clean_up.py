@@ -67,6 +67,8 @@ def _default_minutes(spec: JobSpec, job: Json) -> int:
         return 0
     if spec.head.gpu or not submitter.is_needed(job):
         return 0
+    if spec.retries:  # with the rules, a job that someone stops has failed, and would run again
+        return 0
     goes_on = spec.deadline_seconds or any(group.min for group in spec.workers.values())
     return 0 if goes_on and not _can_delete_workers(job) else DEFAULT_MINUTES
 
