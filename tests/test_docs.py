@@ -56,6 +56,13 @@ def test_the_modules_that_a_page_names_exist(page):
     assert [path for path in paths if not (ROOT / "components/pulumi_ray" / path).exists()] == []
 
 
+def test_whoever_may_start_a_session_may_resume_it():
+    """Session Manager's plugin calls ResumeSession after a dropped connection."""
+    lines = (ROOT / "docs/permissions.md").read_text().splitlines()
+    (rights,) = (line for line in lines if "AWS-StartPortForwardingSession" in line)
+    assert "ssm:ResumeSession" in rights
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):

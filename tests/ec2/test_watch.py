@@ -6,6 +6,7 @@ import time
 import pytest
 
 import pulumi_ray
+from pulumi_ray.runtime.reporting import RefusedError
 from tests.mock_account import Account
 from tests.mocks import Declared, declare
 
@@ -19,14 +20,15 @@ RULE = {
 }
 
 
-def deploy(preview=True, ignore_rules=(), **account):
+def deploy(preview=True, ignore_rules=(), earlier=None, **account):
     def program():
         settings = {"ray_version": "2.61.0", "network": {"zones": 2}}
         return pulumi_ray.Ec2RayCluster(
             "c", ignore_rules=list(ignore_rules), **settings
         ).head_instance_id
 
-    return declare(program, preview=preview, declared=Declared(account=Account(**account)))
+    declared = Declared(account=Account(**account), earlier=earlier)
+    return declare(program, preview=preview, declared=declared)
 
 
 def trouble(declared):
@@ -62,6 +64,12 @@ def test_a_lost_head_is_told_and_makes_the_wait_run(state, words):
     declared = deploy(head_state=state)
     assert words in declared.warnings[0]
     assert trouble(declared) not in (None, trouble(deploy(head_state=state)))
+
+
+def test_a_head_that_the_state_lacks_is_refused_with_the_command_that_ends_it(healthy):
+    with pytest.raises(RefusedError, match=r"terminate-instances .*--instance-ids i-2 ") as refused:
+        deploy(earlier=healthy, heads=[healthy.returned, "i-2"])
+    assert healthy.returned not in str(refused.value)
 
 
 @pytest.mark.parametrize(

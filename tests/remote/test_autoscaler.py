@@ -2,6 +2,8 @@
 
 import collections
 import logging
+import os
+import runpy
 import subprocess
 import time
 from types import SimpleNamespace
@@ -12,6 +14,7 @@ import pytest
 from botocore.exceptions import ClientError
 from moto.ec2.models import ec2_backends
 from ray.autoscaler._private.aws.node_provider import AWSNodeProvider
+from ray.autoscaler.v2.instance_manager import config as ray_config
 from ray.core.generated.autoscaler_pb2 import (
     AutoscalingState,
     DrainNodeReason,
@@ -21,6 +24,7 @@ from ray.core.generated.autoscaler_pb2 import (
 )
 
 from pulumi_ray.remote.head import autoscaler, draining, failures, health, launches, node_provider
+from pulumi_ray.remote.head.agent import _run_service
 from pulumi_ray.remote.head.autoscaler import Supervisor
 from pulumi_ray.remote.head.failures import GroupAttempts, Setup
 from pulumi_ray.remote.shared import bucket, fleet, report
@@ -245,6 +249,17 @@ def test_a_setup_that_takes_too_long_is_its_groups_failure(head, gcs, launch, cl
     assert attempts.is_backing_off
     (left,) = fleet.instances(head.host.client("ec2"), CLUSTER)
     assert left["InstanceId"] == joined
+
+
+def test_ray_allows_a_setup_more_time_than_the_supervisor_does(head, monkeypatch):
+    head.publish({"metadata.setup_timeout_minutes": 45})
+    head.agent.set_up()
+    monkeypatch.setattr(autoscaler, "run", lambda _: None)
+    monkeypatch.chdir(head.host.home)
+    with patch.dict(os.environ):
+        _run_service(head.host, "autoscaler")
+        limits = runpy.run_path(ray_config.__file__)["InstanceReconcileConfig"]  # read at import
+    assert limits.ray_install_status_timeout_s > 45 * 60
 
 
 def test_the_back_off_doubles_up_to_a_cap_and_ends_when_a_worker_joins(clock):
