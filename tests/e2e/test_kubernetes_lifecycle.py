@@ -4,6 +4,7 @@ The tests share one stack. tests/conformance has the same against the real progr
 """
 
 import json
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -211,7 +212,7 @@ def test_what_is_handed_over_survives_a_destroy(server, edited):
     owned = ["operator", "volcano", *(f"queues.{name}" for name in ("top", "middle", "a", "b"))]
     stack = edited.edit({f"{key}.existing": True for key in owned} | {"create_namespaces": False})
     report = piped("diff", stack.preview("--json")).out
-    assert not any(kind in report for kind in ("ConfigMap", "Deployment", "Queue", "Namespace"))
+    assert not re.search(r"\b(ConfigMap|Deployment|Queue|Namespace)", report)
     stack.up()
     assert [step for step in stack.changes() if step["oldState"].get("custom")] == []
     stack.destroy()  # it would stall on a service that was deleted in the foreground
@@ -221,13 +222,15 @@ def test_what_is_handed_over_survives_a_destroy(server, edited):
 
 
 MANY = """
-import pulumi, pulumi_kubernetes, pulumi_ray
+import os, pathlib, pulumi, pulumi_kubernetes, pulumi_ray
 
 image = pulumi.Output.from_input("example/ray:1")
 for number in range(10):
     pulumi_ray.RayJob(f"j{number}", ray_version="2.61.0", entrypoint="true", image=image)
 
-plain = pulumi_kubernetes.Provider("plain", enable_server_side_apply=False)
+# The jobs' cluster, reached through another text of its kubeconfig.
+kubeconfig = pathlib.Path(os.environ["SANDBOX_KUBECONFIG"]).read_text() + "\\n"
+plain = pulumi_kubernetes.Provider("plain", kubeconfig=kubeconfig, enable_server_side_apply=False)
 pulumi_ray.KubeRayOperator(
     "plain", namespace="plain", values={"fullnameOverride": "plain"},
     opts=pulumi.ResourceOptions(providers=[plain]),

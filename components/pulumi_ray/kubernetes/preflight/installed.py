@@ -1,9 +1,10 @@
 """Checks that an `existing` KubeRay or Volcano is installed."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
-from pulumi_ray.core.data import Json
+from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.rules import error, rule
 from pulumi_ray.kubernetes.charts import crds
@@ -36,8 +37,22 @@ def installed_by_program(product: Product) -> list[LiveCluster]:
 
 async def _is_installed_by_program(product: Product, cluster: LiveCluster) -> bool:
     await program_resources()  # that component may come further down
-    targets = [await target.access() for target in installed_by_program(product)]
-    return None in targets or await cluster.access() in targets
+    targets = installed_by_program(product)
+    accesses = [await target.access() for target in targets]
+    if None in accesses or await cluster.access() in accesses:
+        return True
+    others = [await _identity(target) for target in targets]
+    return any(others) and await _identity(cluster) in filter(None, others)
+
+
+async def _identity(cluster: LiveCluster) -> str | None:
+    """Two providers may reach one cluster with different kubeconfigs."""
+    with suppress(ApiError):
+        uid: str | None = dig(
+            await cluster.get("v1", "Namespace", "kube-system"), "metadata", "uid"
+        )
+        return uid
+    return None
 
 
 @once_per_run
