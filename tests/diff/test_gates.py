@@ -132,3 +132,14 @@ def test_another_repository_is_access_and_another_tag_is_not():
 )
 def test_a_cause_shows_where_old_and_new_differ(old, new, shown):
     assert format_change(old, new) == shown
+
+
+@pytest.mark.parametrize("kind", ["RayCluster", "RayJob", "RayService"])
+def test_a_workload_that_is_deleted_with_its_policy_opens_nothing(kind):
+    result = diff(
+        workload("delete", kind, {"suspend": False}),
+        child("delete", kind, "kubernetes:networking.k8s.io/v1:NetworkPolicy", {"spec": {}}),
+        step("delete", f"ray:index:{kind}", "a", {"settings": {"ray_version": "2.61.0"}}),
+        flags=["--fail-on", "access"],
+    )
+    assert (result.status, "Opens" in result.out) == (0, False)

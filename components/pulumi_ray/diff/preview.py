@@ -159,7 +159,8 @@ def _parse_step(step: Located) -> Step:
 
 def _is_finished_job(job: Step, steps: Iterable[Step]) -> bool:
     """Return whether a RayJob leaves the state only because it has already left the cluster."""
-    return job.kind == JOB.name and not any(
+    is_job = job.kind == JOB.name and not job.is_component
+    return is_job and not any(
         (step.op == "delete" and (step.urn == job.parent or step.name == f"{job.name}-run"))
         or (step.parent == job.parent and step.kind in KINDS and step.urn != job.urn)
         for step in steps
