@@ -41,8 +41,8 @@ async def _is_installed_by_program(product: Product, cluster: LiveCluster) -> bo
     accesses = [await target.access() for target in targets]
     if None in accesses or await cluster.access() in accesses:
         return True
-    others = [await _identity(target) for target in targets]
-    return any(others) and await _identity(cluster) in filter(None, others)
+    others = {await _identity(target) for target in targets} - {None}
+    return bool(others) and await _identity(cluster) in others
 
 
 async def _identity(cluster: LiveCluster) -> str | None:
