@@ -177,7 +177,7 @@ def test_released_objects_are_adopted_from_a_stack_file(sandbox, server, platfor
     settings = {"namespace": "team", "clusters.train.queue": "shared", **PLATFORM}
     heir = Tenant(sandbox, "heir", settings | {"queues.top.deserved.cpu": 9})
     assert "differ from it in" in heir.refused({"clusters.train.env.NEW": "1"}, "preview")
-    heir.up()
+    heir.up({"clusters.train.ready_timeout_minutes": 1})  # its pods lose the team's tag as a label
     assert heir.stack.changes() == []
     platform.stack.destroy()
     after = (

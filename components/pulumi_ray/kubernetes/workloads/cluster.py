@@ -14,6 +14,7 @@ from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.rules import error, rule
 from pulumi_ray.kubernetes.client.annotations import FORCE, NO_WAIT, wait_for
 from pulumi_ray.kubernetes.platform import SCHEDULERS
+from pulumi_ray.kubernetes.status import condition
 from pulumi_ray.kubernetes.workloads.component import Links, Workload
 from pulumi_ray.kubernetes.workloads.rollout import POLL_SECONDS
 from pulumi_ray.kubernetes.workloads.settings import ClusterSpec
@@ -23,6 +24,7 @@ from pulumi_ray.runtime.reporting import UpdateError
 from pulumi_ray.upstream import kinds
 
 _TERMINATION_SECONDS = 300
+_PROVISIONED = "RayClusterProvisioned"
 
 
 class RayClusterArgs(ClusterArgs, Links): ...
@@ -47,15 +49,34 @@ class RayCluster(Workload[ClusterSpec]):
         if self._is_suspended:
             in_background(self._free_queue(name, uid))
         elif self._timeout:
-            waits = wait_for("condition=RayClusterProvisioned")
+            waits = wait_for(f"condition={_PROVISIONED}")
             self._awaited = k8s.apiextensions.CustomResourcePatch(
                 f"{name}-ready",
                 api_version=self._manifest["apiVersion"],
                 kind=self._manifest["kind"],
                 metadata=self._patch_metadata(uid, own_name, waits),
-                opts=self._patch_options(custom_timeouts=self._timeouts()),
+                opts=self._patch_options(
+                    custom_timeouts=self._timeouts(), transforms=[self._skip_if_provisioned(uid)]
+                ),
             ).id
         return {}
+
+    def _skip_if_provisioned(self, uid: pulumi.Output[str]) -> pulumi.ResourceTransform:
+        """Keeps the patch from waiting for a cluster that was provisioned before this update.
+
+        That wait would hang after an edit, such as one of `tags` that comes with a take-over.
+        """
+
+        async def skip(args: pulumi.ResourceTransformArgs) -> pulumi.ResourceTransformResult | None:
+            live = self._rollout.before
+            is_provisioned = condition(live, _PROVISIONED).get("status") == "True"
+            if not (is_provisioned and await known(uid) == dig(live, "metadata", "uid")):
+                return None
+            metadata = self._patch_metadata(uid, self._manifest["metadata"]["name"], NO_WAIT)
+            opts = args.opts.merge(pulumi.ResourceOptions(ignore_changes=["metadata"]))
+            return pulumi.ResourceTransformResult({**args.props, "metadata": metadata}, opts)
+
+        return skip
 
     @property
     def _is_suspended(self) -> bool:

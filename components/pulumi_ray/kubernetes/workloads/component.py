@@ -15,7 +15,7 @@ from pulumi_ray.args import OperatorArgs
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.kubernetes import labels
-from pulumi_ray.kubernetes.client.annotations import FORCE, NO_WAIT, OWNER_FIRST, wait_for
+from pulumi_ray.kubernetes.client.annotations import AWAITED, FORCE, NO_WAIT, OWNER_FIRST, wait_for
 from pulumi_ray.kubernetes.client.provider import context_flags
 from pulumi_ray.kubernetes.component import (
     KubernetesComponent,
@@ -308,7 +308,7 @@ class Workload(KubernetesComponent[W], ClusterOutputs):
 
     def _patch_metadata(self, uid: pulumi.Output[str], name: str, waits: Json) -> Any:
         """Returns the metadata of a patch that changes, and so waits, only for a new object."""
-        annotations = {**FORCE, **waits, "pulumi-ray/awaited": uid}
+        annotations = {**FORCE, **waits, AWAITED: uid}
         return {
             "name": with_outputs(name),
             "namespace": with_outputs(self._spec.namespace),
