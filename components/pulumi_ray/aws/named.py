@@ -279,7 +279,3 @@ def named_by_iam(iam: WorkloadIam, roles: Roles) -> Iterator[Named]:
     yield Named(POLICY, ("iam", "policy_arns"), iam.policy_arns)
     yield Named(BUCKET, ("iam", "s3_read"), iam.s3_read)
     yield Named(BUCKET, ("iam", "s3_write"), iam.s3_write)
-
-
-def docker_architecture(aws_name: str) -> str:
-    return "amd64" if aws_name == "x86_64" else aws_name

@@ -131,7 +131,7 @@ def _labels_of(type_or_family: str) -> dict[str, str | None]:
     if match := re.match(r"([a-z]+)(\d+)", family):
         labels |= {eks.CATEGORY: match[1], eks.GENERATION: match[2]}
     if architecture := aws.architecture(f"{family}."):
-        labels[karpenter.ARCHITECTURE] = "amd64" if architecture == "x86_64" else architecture
+        labels[karpenter.ARCHITECTURE] = aws.docker_architecture(architecture)
     if aws.lacks_gpu(f"{family}."):
         labels[eks.GPU_MAKER] = labels[_GPU_NAME] = None
     elif (model := gpus.of_instance_type(f"{family}.")) and "-" not in model:

@@ -25,6 +25,7 @@ OURS = (*GANG, WORKLOAD)
 CLAIM = "pulumi-ray/claim"
 # On a chart's CRDs, and on the ConfigMap in which release 0.2.0 listed its objects.
 INSTALLATION = "pulumi-ray/installation"
+KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 # On a pod, these belong to KubeRay's Services, to a scheduler or to us, and no tag may change them.
 _RESERVED_ON_PODS = re.compile(
     r"app\.kubernetes\.io/(name|created-by)"

@@ -10,6 +10,8 @@ from pulumi_ray.remote.shared.facts import Facts, Loss
 
 Autoscaler = Literal["working", "failing", "off", "unknown"]
 
+FINISHED = ("SUCCEEDED", "FAILED", "STOPPED")  # the last statuses of a job in Ray
+
 
 class Job(TypedDict):
     id: str

@@ -6,12 +6,12 @@ from functools import partial
 from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.errors import PulumiRayError
 from pulumi_ray.live import tunnel
-from pulumi_ray.live.cluster import Cluster, Job, Service, Status
+from pulumi_ray.live.cluster import FINISHED, Cluster, Job, Service, Status
 from pulumi_ray.live.scheduling import add_scheduling
 from pulumi_ray.remote.shared.facts import Application
 from pulumi_ray.remote.shared.health import FAILING
 
-_FINISHED, _MAX_FINISHED = ("SUCCEEDED", "FAILED", "STOPPED"), 5
+_MAX_FINISHED = 5
 
 
 def full_status(cluster: Cluster, name: str) -> Status:
@@ -41,7 +41,7 @@ def full_status(cluster: Cluster, name: str) -> Status:
 def _recent_jobs(jobs: list[Json]) -> list[Job]:
     """Return every unfinished job and the last few finished ones, the newest first."""
     jobs = sorted(jobs, key=lambda job: job.get("start_time") or 0, reverse=True)
-    older = [job for job in jobs if job["status"] in _FINISHED][_MAX_FINISHED:]
+    older = [job for job in jobs if job["status"] in FINISHED][_MAX_FINISHED:]
     return [
         Job(
             id=job.get("submission_id") or job["job_id"],

@@ -52,16 +52,16 @@ class Kubectl:
     # These two make it a `Reader`.
 
     async def get(self, api_version: str, kind: str, name: str, _: str | None, /) -> Json | None:
-        return self.get_one(_resource_name(api_version, kind), name)
+        return self.get_one(resource_name(api_version, kind), name)
 
     async def find(
         self, api_version: str, kind: str, _: str | None, /, **selectors: str
     ) -> list[Json]:
         labels, fields = (selectors.get(f"{by}_selector", "") for by in ("label", "field"))
-        return self.get_all(_resource_name(api_version, kind), labels, fields)
+        return self.get_all(resource_name(api_version, kind), labels, fields)
 
 
-def _resource_name(api_version: str, kind: str) -> str:
+def resource_name(api_version: str, kind: str) -> str:
     """Return kubectl's name for a kind. The group tells schedulers' PodGroups apart."""
     group = api_version.rpartition("/")[0]
     return f"{kind.lower()}.{group}" if group else kind.lower()
@@ -145,7 +145,7 @@ class KubernetesCluster:
     @cached_property
     def _seen(self) -> Observation:
         kubectl, kind = self.kubectl, self._kind
-        if live := kubectl.get_one(_resource_name(API_VERSION, kind.name), self._name):
+        if live := kubectl.get_one(resource_name(API_VERSION, kind.name), self._name):
             return asyncio.run(observe(kubectl, kind, live))
         return missing(kind, f"the cluster that `{shlex.join(kubectl.argv)}` reaches")
 

@@ -85,3 +85,8 @@ LOG_RETENTION_DAYS = (
     *(1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731),
     *(1096, 1827, 2192, 2557, 2922, 3288, 3653),
 )
+
+
+def docker_architecture(aws_name: str) -> str:
+    """Returns the name that images and Kubernetes have for one of AWS's architectures."""
+    return "amd64" if aws_name == "x86_64" else aws_name

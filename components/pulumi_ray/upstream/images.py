@@ -86,3 +86,9 @@ def lacks_wget(image: str) -> bool:
 def _tag(image: str) -> str:
     match = _RAY.search(image)
     return (match[1] or "") if match else ""
+
+
+def kuberay_version(image: str) -> str | None:
+    """Returns the version in the name of an image of KubeRay's operator."""
+    match = re.search(r"operator:v?(\d+\.\d+\.\d+)", image)
+    return match[1] if match else None

@@ -19,6 +19,7 @@ from pulumi_ray.remote.shared.registries import ecr_repository
 from pulumi_ray.runtime.component import provider_for
 from pulumi_ray.runtime.inputs import with_outputs
 from pulumi_ray.runtime.outputs import as_output, known_unless_secret
+from pulumi_ray.upstream.aws import docker_architecture
 
 _IN_NODE_CONFIG = {
     "KeyName": named.KEY_PAIR,
@@ -80,7 +81,7 @@ class ClusterPreflight:
             yield _secret(("secret_env", variable), secret)
         if container := node.container:
             machine = self._machines.get(node.instance_type)
-            context = {"architecture": machine and named.docker_architecture(machine.architecture)}
+            context = {"architecture": machine and docker_architecture(machine.architecture)}
             if isinstance(container.image, DeferredText) or ecr_repository(container.image):
                 yield Named(named.IMAGE, ("container", "image"), container.image, context)
             if container.pull_secret:

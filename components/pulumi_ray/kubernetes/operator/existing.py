@@ -1,7 +1,6 @@
 """Checks that someone else's KubeRay would run a workload as it is written, with its token."""
 
 import asyncio
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from pulumi_ray.kubernetes.client.reads import ApiError, LiveCluster
 from pulumi_ray.runtime.per_run import once_per_run
 from pulumi_ray.runtime.reporting import report
 from pulumi_ray.upstream import kinds, versions
+from pulumi_ray.upstream.images import kuberay_version
 
 _FIX = "Upgrade KubeRay, or set operator.version to the version that is installed."
 
@@ -68,9 +68,9 @@ async def _read_operator(cluster: LiveCluster) -> _Operator:
         dig(deployment, "spec", "template", "spec", "containers", 0, "image")
         for deployment in deployments
     )
-    tags = (re.search(r"operator:v?(\d+\.\d+\.\d+)", image or "") for image in images)
+    tags = (kuberay_version(image or "") for image in images)
     schemas = await cluster.schemas(kinds.API_VERSION)
-    return _Operator(schemas, [tag[1] for tag in tags if tag], deployments)
+    return _Operator(schemas, [tag for tag in tags if tag], deployments)
 
 
 def _unknown_fields(value: object, schema: Json, path: KeyPath) -> Iterator[KeyPath]:

@@ -10,10 +10,12 @@ from collections.abc import Iterator
 from pulumi_ray.core.data import Json, by_name, dig
 from pulumi_ray.core.problems import Problem
 from pulumi_ray.core.rules import error
+from pulumi_ray.kubernetes.labels import KUEUE_QUEUE
 from pulumi_ray.kubernetes.operator.settings import OperatorSpec
 from pulumi_ray.kubernetes.workloads import job_runs, submitter
 from pulumi_ray.kubernetes.workloads.settings import JobSpec
 from pulumi_ray.upstream import versions
+from pulumi_ray.upstream.images import kuberay_version
 
 SETTING = "keep_failed_head_minutes"
 DEFAULT_MINUTES = 15
@@ -25,7 +27,6 @@ _OWN_PLAN = {
     *("clusterSelector", "deletionStrategy", "managedBy", "shutdownAfterJobFinishes"),
     *("suspend", "ttlSecondsAfterFinished"),
 }
-_KUEUE_LABEL = "kueue.x-k8s.io/queue-name"  # Kueue suspends a job, which needs the older field
 
 
 def fields(spec: JobSpec, job: Json, operator: OperatorSpec) -> Json:
@@ -63,7 +64,8 @@ def _default_minutes(spec: JobSpec, job: Json) -> int:
     overridden = dig(spec.manifest, *spec.kind.body_path)
     if isinstance(overridden, dict) and _OWN_PLAN & overridden.keys():
         return 0
-    if dig(spec.tags, _KUEUE_LABEL) or dig(spec.manifest, "metadata", "labels", _KUEUE_LABEL):
+    # Kueue suspends a job, which needs the older field.
+    if dig(spec.tags, KUEUE_QUEUE) or dig(spec.manifest, "metadata", "labels", KUEUE_QUEUE):
         return 0
     if spec.head.gpu or not submitter.is_needed(job):
         return 0
@@ -103,8 +105,8 @@ def _installs_support(operator: OperatorSpec) -> bool:
 
 def _runs_with_support(deployment: Json) -> bool:
     container = _container(deployment)
-    tag = re.search(r"operator:v?(\d+\.\d+\.\d+)", container.get("image", ""))
-    is_recent = bool(tag and versions.DELETION_POLICY.holds(kuberay=tag[1]))
+    tag = kuberay_version(container.get("image", ""))
+    is_recent = bool(tag and versions.DELETION_POLICY.holds(kuberay=tag))
     return is_recent and not _runs_with_gate_off(deployment) and not _deletes_jobs(container)
 
 

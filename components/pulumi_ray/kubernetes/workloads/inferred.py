@@ -60,17 +60,15 @@ class Inferred(NamedTuple):
 
 def add(manifest: Json, spec: WorkloadSpec, platform: Platform) -> Json:
     """Call it after the overrides: whatever they state is left as it is."""
+    # A tag whose value is no label is recorded too, since an Output's value comes too late.
+    keys = labels.pod_labels_from_tags(dict.fromkeys(spec.tags, ""))
+    tags = dict.fromkeys(keys) | labels.pod_labels_from_tags(spec.tags)
 
     def add_to(name: str, group: Json) -> Json:
         pods = spec.head if name == HEAD else spec.workers.get(name) or Pods()
         # A null is how an override says that a key is to be left out.
         overrides = walk([pods.pod_template, spec.manifest])
         declined = {path[-1] for path, value in overrides if value is None}
-        # A tag whose value is no label is recorded too, since an Output's value comes too late.
-        valid = labels.pod_labels_from_tags(spec.tags)
-        tags = {
-            key: valid.get(key) for key in labels.pod_labels_from_tags(dict.fromkeys(spec.tags, ""))
-        }
         taken = {*declined, *Located(dig(group, *_LABELS)).entries}
         may_own = declined.isdisjoint({"securityContext", *_WRITABLE})
         inferred = Inferred(

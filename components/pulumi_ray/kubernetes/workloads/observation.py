@@ -7,6 +7,7 @@ from pulumi_ray.core.problems import listed
 from pulumi_ray.formats import manifest
 from pulumi_ray.formats.capacity import GroupCapacity
 from pulumi_ray.formats.located import Located
+from pulumi_ray.kubernetes.labels import KUEUE_QUEUE
 from pulumi_ray.kubernetes.status import Reader, condition, latest_event, seconds_since
 from pulumi_ray.kubernetes.workloads import job_runs, pending_reasons
 from pulumi_ray.kubernetes.workloads.pending_reasons import failure_of, is_head, is_new, is_ready
@@ -19,7 +20,6 @@ _CLUSTER_NAMES = (
     ("pendingServiceStatus", "rayClusterName"),
 )
 _SERVE_SECONDS = 60  # for KubeRay to start Serve on a head that has become ready
-_KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 
 
 @dataclass
@@ -132,7 +132,7 @@ async def _holder(reader: Reader, suspended: Json) -> str:
     if any(manager.startswith("pulumi") for manager in managers):
         return ""
     # What a webhook sets has no manager.
-    has_queue = dig(suspended, "metadata", "labels", _KUEUE_LABEL)
+    has_queue = dig(suspended, "metadata", "labels", KUEUE_QUEUE)
     holder = listed(managers) if managers else "Kueue" if has_queue else "a scheduler"
     event = await latest_event(reader, suspended, "Normal", "Stopped", "Suspended")  # Kueue's
     return f"{holder} ({event.get('message')})" if event else holder

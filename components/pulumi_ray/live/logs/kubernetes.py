@@ -12,11 +12,11 @@ from pulumi_ray.kubernetes.labels import WORKLOAD
 from pulumi_ray.kubernetes.workloads import job_runs, pending_reasons
 from pulumi_ray.live import tunnel
 from pulumi_ray.live.cluster import Cluster
-from pulumi_ray.live.kubernetes import Kubectl
+from pulumi_ray.live.kubernetes import Kubectl, resource_name
 from pulumi_ray.live.logs import containers, lines
 from pulumi_ray.live.logs.lines import HEAD, Lines, Note, Request, first_of
 from pulumi_ray.live.logs.ray_files import RayFiles
-from pulumi_ray.upstream.kinds import GROUP, JOB, KINDS, Kind
+from pulumi_ray.upstream.kinds import API_VERSION, JOB, KINDS, Kind
 
 _SEE_STATUS = "To see why, run `pulumi-ray status`."
 _KEEP_JOBS = "To keep a job's cluster, set clean_up_delay_seconds or keep_failed_head_minutes."
@@ -62,9 +62,10 @@ class KubernetesLogs:
             yield from files.serve(job) if self._kind.serves else files.job(job)
 
     def _scheduled_run(self, wanted: str | None) -> str:
-        runs = self._kubectl.get_all(_resource(JOB), f"ray.io/cronjob-name={self._name}")
-        names = [run["metadata"]["name"] for run in _newest_first(runs)]
-        for run in _newest_first(runs):
+        selector = f"ray.io/cronjob-name={self._name}"
+        runs = _newest_first(self._kubectl.get_all(resource_name(API_VERSION, JOB.name), selector))
+        names = [run["metadata"]["name"] for run in runs]
+        for run in runs:
             if wanted in (None, run["metadata"]["name"]) or wanted == dig(run, "status", "jobId"):
                 return str(run["metadata"]["name"])
         if not (wanted and names):
@@ -161,15 +162,11 @@ class KubernetesLogs:
         raise CommandError(cause, _KEEP_JOBS if self._kind.runs_once else _SEE_STATUS)
 
     def _get(self, kind: Kind, name: str) -> Json | None:
-        return self._kubectl.get_one(_resource(kind), name)
+        return self._kubectl.get_one(resource_name(API_VERSION, kind.name), name)
 
     def _pods(self, labels: str) -> list[Json]:
         pods = _newest_first(self._kubectl.get_all("pod", labels))
         return [pod for pod in pods if not pod["metadata"].get("deletionTimestamp")]
-
-
-def _resource(kind: Kind) -> str:
-    return f"{kind.name.lower()}.{GROUP}"
 
 
 def _newest_first(objects: Iterable[Json]) -> list[Json]:
@@ -177,8 +174,8 @@ def _newest_first(objects: Iterable[Json]) -> list[Json]:
 
 
 def _group(pod: Json) -> str:
-    labels = pod["metadata"]["labels"]
-    return HEAD if labels.get("ray.io/node-type") == "head" else str(labels.get("ray.io/group"))
+    is_head = pending_reasons.is_head(pod)
+    return HEAD if is_head else str(pod["metadata"]["labels"].get("ray.io/group"))
 
 
 def _describe_failure(name: str, run: Json | None) -> str:

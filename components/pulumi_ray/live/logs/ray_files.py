@@ -12,10 +12,10 @@ from pulumi_ray.core.data import Json, dig
 from pulumi_ray.core.errors import CommandError
 from pulumi_ray.core.problems import listed, suggestion
 from pulumi_ray.live import tunnel
+from pulumi_ray.live.cluster import FINISHED
 from pulumi_ray.live.logs import lines
 from pulumi_ray.live.logs.lines import Lines, Note, decode
 
-_ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
 _LONGEST_DOWNLOAD_SECONDS = 3600  # Ray's own limit is 30
 
 
@@ -68,7 +68,7 @@ class RayFiles:
             if not (job := self._get(f"/api/jobs/{quote(name, safe='')}")):
                 raise CommandError(f"The cluster has lost the job {name}", "Submit it again.")
             node = job.get("driver_node_id")
-            return Found([File(node, job_file(name))] if node else [], job["status"] in _ENDED)
+            return Found([File(node, job_file(name))] if node else [], job["status"] in FINISHED)
 
         yield from self.read(find)
         if job["status"] in ("FAILED", "STOPPED", "PENDING"):
